@@ -1,0 +1,2 @@
+# This charm has no actions.
+{}

@@ -1,3 +1,5 @@
-//! The executable.
+//! The `kubecharm` executable.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    kubecharm::run()
+}

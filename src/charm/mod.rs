@@ -1,0 +1,61 @@
+//! A charm folder: loading, validation, config typing and packing.
+
+mod config;
+mod executable;
+mod image;
+mod pack;
+mod spec;
+mod templates;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+
+pub use config::{Config, Options};
+pub use image::ImageRef;
+pub use pack::{Compression, pack};
+pub use spec::{Spec, Step, is_juju_name};
+pub use templates::Templates;
+
+use crate::{text, yaml};
+
+/// A loaded and validated charm folder.
+pub struct Charm {
+    pub dir: PathBuf,
+    pub spec: Spec,
+    pub options: Options,
+    pub templates: Templates,
+}
+
+impl Charm {
+    /// Loads the charm in `dir`. Templates are listed now and read when they are rendered.
+    pub fn load(dir: &Path) -> Result<Self> {
+        ensure!(
+            dir.join("charm.yaml").exists(),
+            "{} has no charm.yaml; run this in a charm's folder, or name one with -C",
+            dir.display()
+        );
+        let dir = dir.canonicalize()?;
+        let spec: Spec = read(&dir, "charm.yaml")?;
+        let options: Options = read(&dir, "config.yaml")?;
+        options.check().context("config.yaml")?;
+        let templates = Templates::list(&dir)?;
+        spec.check(&options, &templates).context("charm.yaml")?;
+        Ok(Self { dir, spec, options, templates })
+    }
+}
+
+/// Reads one of the charm's YAML files. A missing one counts as empty.
+fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
+    let text = if dir.join(name).exists() { text::read(&inside(dir, name)?)? } else { String::new() };
+    yaml::from_str(&text).context(name)
+}
+
+/// The real path of a file of the charm, which no symbolic link may take out of `dir`.
+fn inside(dir: &Path, relative: impl AsRef<Path>) -> Result<PathBuf> {
+    let relative = relative.as_ref();
+    let real = dir.join(relative).canonicalize().with_context(|| format!("cannot read {}", relative.display()))?;
+    ensure!(real.starts_with(dir), "{} leads outside the charm folder", relative.display());
+    Ok(real)
+}

@@ -1,0 +1,150 @@
+//! The contents of `charm.yaml`.
+
+use std::{collections::HashSet, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Options, Templates, config::Rules};
+
+/// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Spec {
+    /// The charm's name, and the default name of its application.
+    pub name: String,
+    /// What the charm deploys, in one line.
+    pub summary: String,
+    /// What the charm deploys, at any length.
+    pub description: String,
+    /// The operating system that runs the hooks.
+    #[serde(default = "default_base", skip_serializing)]
+    pub base: String,
+
+    /// Literal values for templates. They are never rendered.
+    #[serde(default, skip_serializing)]
+    pub context: Map<String, Value>,
+    /// Jinja expressions, evaluated in order, whose values templates see.
+    #[serde(default, skip_serializing)]
+    pub computed: IndexMap<String, Expression>,
+    /// Whether every printed value becomes a JSON scalar or structure.
+    #[serde(default, skip_serializing)]
+    pub autoescape: bool,
+    /// Field managers whose fields this charm takes over. Each may use `{{ }}`.
+    #[serde(default, skip_serializing)]
+    pub previous_managers: Vec<String>,
+    /// An expression for the version that `juju status` shows.
+    #[serde(skip_serializing)]
+    pub workload_version: Option<Expression>,
+    /// Rules for config options, by option.
+    #[serde(default, skip_serializing)]
+    pub validate: IndexMap<String, Rules>,
+    /// What to apply, in order.
+    #[serde(skip_serializing)]
+    pub steps: Vec<Step>,
+
+    /// Endpoints that this charm provides.
+    pub provides: Option<Map<String, Value>>,
+    /// Endpoints that this charm requires.
+    pub requires: Option<Map<String, Value>>,
+    /// Endpoints between this charm's own units.
+    pub peers: Option<Map<String, Value>>,
+    assumes: Option<Value>,
+    categories: Option<Value>,
+    charm_user: Option<String>,
+    containers: Option<Value>,
+    devices: Option<Value>,
+    display_name: Option<String>,
+    docs: Option<Value>,
+    extra_bindings: Option<Value>,
+    issues: Option<Value>,
+    maintainer: Option<Value>,
+    maintainers: Option<Value>,
+    resources: Option<Value>,
+    source: Option<Value>,
+    storage: Option<Value>,
+    subordinate: Option<bool>,
+    tags: Option<Value>,
+    terms: Option<Value>,
+    website: Option<Value>,
+}
+
+fn default_base() -> String {
+    "ubuntu@24.04".into()
+}
+
+/// Templates that are applied together, and turn healthy before the next step starts.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Step {
+    /// The name under which reports show the step.
+    pub name: String,
+    /// Files or globs under `templates/`.
+    pub templates: Vec<String>,
+    /// An expression. While it is false, the step's objects are pruned.
+    pub when: Option<Expression>,
+    /// Whether the step's objects are never deleted.
+    #[serde(default)]
+    pub keep: bool,
+    /// Whether later steps wait until this one is healthy.
+    #[serde(default = "enabled")]
+    pub wait: bool,
+    /// How long to wait for the step's health, such as `5m`.
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+}
+
+fn enabled() -> bool {
+    true
+}
+
+/// A Jinja expression, without `{{ }}`.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Expression(pub String);
+
+impl TryFrom<Value> for Expression {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(source) if !source.starts_with("{{") => Ok(Self(source)),
+            Value::Bool(_) | Value::Number(_) => Ok(Self(value.to_string())),
+            _ => Err("expected a Jinja expression without {{ }}; quote one that starts with a bracket"),
+        }
+    }
+}
+
+/// Whether Juju accepts `name` for a charm or an application.
+pub fn is_juju_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.split('-').all(|part| {
+            part.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+                && part.bytes().any(|c| c.is_ascii_lowercase())
+        })
+}
+
+impl Spec {
+    pub(super) fn check(&self, options: &Options, templates: &Templates) -> Result<()> {
+        ensure!(
+            is_juju_name(&self.name),
+            "name `{}` must be lower-case words joined by hyphens, start with a letter, and have no word of digits alone",
+            self.name
+        );
+        for (name, rules) in &self.validate {
+            rules.check(options.get(name).context("validate")?).with_context(|| format!("validate.{name}"))?;
+        }
+        check_steps(&self.steps, templates)
+    }
+}
+
+fn check_steps(steps: &[Step], templates: &Templates) -> Result<()> {
+    let mut names = HashSet::new();
+    for step in steps {
+        ensure!(names.insert(&step.name), "two steps are named `{}`", step.name);
+        templates.matching(&step.templates).with_context(|| format!("step `{}`", step.name))?;
+    }
+    Ok(())
+}

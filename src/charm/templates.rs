@@ -1,0 +1,76 @@
+//! The files under `templates/`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use globset::GlobBuilder;
+use indexmap::IndexSet;
+use walkdir::WalkDir;
+
+use super::inside;
+use crate::text;
+
+/// The names of a charm's templates. Only these can be read, so no path can leave the folder.
+#[derive(Clone)]
+pub struct Templates {
+    root: PathBuf,
+    names: Vec<String>,
+}
+
+impl Templates {
+    pub(super) fn list(charm_dir: &Path) -> Result<Self> {
+        let root = charm_dir.join("templates");
+        let mut names = Vec::new();
+        if root.exists() {
+            let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
+            for entry in walk.filter_entry(|entry| !is_editor_litter(&entry.file_name().to_string_lossy())) {
+                let entry = entry.context("cannot list templates/")?;
+                if entry.path_is_symlink() || entry.depth() == 0 {
+                    inside(charm_dir, entry.path().strip_prefix(charm_dir)?)?;
+                }
+                if entry.file_type().is_file() {
+                    let name = entry.path().strip_prefix(&root)?;
+                    names.push(name.to_str().with_context(|| format!("{name:?} is not a UTF-8 name"))?.to_owned());
+                }
+            }
+        }
+        Ok(Self { root, names })
+    }
+
+    /// Every template, relative to `templates/`, in alphabetical order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    /// The templates that `patterns` name, in the patterns' order. Each must match something.
+    pub fn matching(&self, patterns: &[String]) -> Result<IndexSet<&str>> {
+        let mut found = IndexSet::new();
+        for pattern in patterns {
+            ensure!(
+                !pattern.starts_with('/') && !pattern.split('/').any(|part| part == ".."),
+                "`{pattern}` leads outside templates/"
+            );
+            let pattern = pattern.trim_start_matches("./");
+            if let Some(name) = self.names().find(|name| *name == pattern) {
+                found.insert(name);
+                continue;
+            }
+            let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
+            let mut matches = self.names().filter(|name| glob.is_match(name)).peekable();
+            if matches.peek().is_none() {
+                bail!("`{pattern}` matches no file in templates/{}", text::did_you_mean(pattern, self.names()));
+            }
+            found.extend(matches);
+        }
+        Ok(found)
+    }
+
+    /// The text of a template, or `None` if there is no such template.
+    pub fn read(&self, name: &str) -> Result<Option<String>> {
+        self.names().any(|known| known == name).then(|| text::read(&self.root.join(name))).transpose()
+    }
+}
+
+fn is_editor_litter(name: &str) -> bool {
+    name.starts_with('.') || name.ends_with('~')
+}

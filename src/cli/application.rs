@@ -1,0 +1,66 @@
+//! The flags that say which application a command is about, and how it is configured.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::{
+    charm::{Charm, Config, is_juju_name},
+    render::Inputs,
+    yaml,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Application")]
+pub struct Application {
+    /// The namespace, which under Juju is the model's name
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The application's name [default: the charm's name]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub app: Option<String>,
+    /// Set a config option; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    pub set: Vec<String>,
+    /// Read config options from a YAML file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub config: Option<PathBuf>,
+}
+
+impl Application {
+    /// The application's name, checked by Juju's rule.
+    pub fn name<'a>(&'a self, charm: &'a Charm) -> Result<&'a str> {
+        let name = self.app.as_deref().unwrap_or(&charm.spec.name);
+        ensure!(is_juju_name(name), "`{name}` cannot name an application: use lower-case words joined by hyphens");
+        Ok(name)
+    }
+
+    /// The options that `--config` and `--set` give, with their types.
+    pub fn overrides(&self, charm: &Charm) -> Result<Config> {
+        let mut overrides = Config::new();
+        if let Some(path) = &self.config {
+            let mut given: Config = yaml::read(path)?;
+            // `juju config --file` nests the options under the application's name.
+            if let Some(Value::Object(nested)) = given.get(self.name(charm)?) {
+                given = nested.clone();
+            }
+            for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+                let value = charm.options.typed(&name, value).with_context(|| path.display().to_string())?;
+                overrides.insert(name, value);
+            }
+        }
+        for setting in &self.set {
+            let (name, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
+            overrides.insert(name.to_owned(), charm.options.typed(name, value.into())?);
+        }
+        Ok(overrides)
+    }
+
+    /// What templates see outside Juju.
+    pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
+        let mut config = charm.options.defaults();
+        config.extend(self.overrides(charm)?);
+        Ok(Inputs::new(self.name(charm)?, self.namespace.as_deref().unwrap_or(default_namespace), config))
+    }
+}

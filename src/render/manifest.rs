@@ -1,0 +1,106 @@
+//! A rendered object, checked for what every Kubernetes object needs.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+/// The most objects that one application may render.
+pub const MAX_OBJECTS: usize = 5_000;
+
+pub fn too_many_objects() -> anyhow::Error {
+    anyhow!("the templates pass the limit of 5,000 objects")
+}
+
+/// One object as a template gives it.
+#[derive(Clone)]
+pub struct Manifest {
+    /// Where it starts in the rendered text.
+    pub line: usize,
+    pub object: Value,
+}
+
+impl Manifest {
+    pub fn api_version(&self) -> &str {
+        self.object["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// The API group, which is empty for the core kinds.
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.object["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// The namespace that the template names, if any.
+    pub fn namespace(&self) -> Option<&str> {
+        self.object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// What tells objects apart when no cluster can say which kinds have a namespace.
+    pub(super) fn key(&self, default_namespace: &str) -> [String; 4] {
+        [self.group(), self.kind(), self.namespace().unwrap_or(default_namespace), self.name()].map(str::to_owned)
+    }
+
+    fn check(&self) -> Result<()> {
+        let metadata = &self.object["metadata"];
+        let identity = [
+            ("apiVersion", &self.object["apiVersion"]),
+            ("kind", &self.object["kind"]),
+            ("metadata.name", &metadata["name"]),
+        ];
+        for (path, value) in identity {
+            ensure!(!value.is_null() && value != "", "the object has no {path}");
+            ensure!(value.is_string(), "{path} must be a string; quote it");
+        }
+        ensure!(
+            metadata["namespace"].is_null() || metadata["namespace"].is_string(),
+            "metadata.namespace must be a string; quote it"
+        );
+        // These become part of a URL.
+        for name in [self.name(), self.namespace().unwrap_or_default()] {
+            ensure!(
+                !matches!(name, "." | "..") && !name.contains(|c: char| c == '/' || c == '%' || c.is_control()),
+                "{name:?} cannot be the name of an object or a namespace"
+            );
+        }
+        let mut string_maps = vec![("labels", &metadata["labels"]), ("annotations", &metadata["annotations"])];
+        if (self.api_version(), self.kind()) == ("v1", "Secret") {
+            // The API server would refuse a number too, but would print it.
+            string_maps.extend([("data", &self.object["data"]), ("stringData", &self.object["stringData"])]);
+        }
+        for (field, map) in string_maps {
+            let object = format_args!("{}/{}", self.kind(), self.name());
+            ensure!(map.is_null() || map.is_object(), "{field} of {object} must be a map");
+            let mut values = map.as_object().into_iter().flatten();
+            if let Some((key, _)) = values.find(|(_, value)| !value.is_string() && !value.is_null()) {
+                bail!("{field}.{key} of {object} must be a string; quote it");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds the object in `document`, or the items of a list such as `kind: List`.
+pub(super) fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<()> {
+    ensure!(document.is_object(), "a document must be a Kubernetes object, which is a map");
+    let is_list = |kind: &str| kind == "List" || (kind.ends_with("List") && document["items"].is_array());
+    if document["kind"].as_str().is_some_and(is_list) {
+        return match document["items"].take() {
+            Value::Array(items) => items.into_iter().try_for_each(|item| expand(item, line, into)),
+            Value::Null => Ok(()),
+            _ => bail!("the items of a List must be a list"),
+        };
+    }
+    if into.len() == MAX_OBJECTS {
+        return Err(too_many_objects());
+    }
+    let manifest = Manifest { line, object: document };
+    manifest.check()?;
+    into.push(manifest);
+    Ok(())
+}

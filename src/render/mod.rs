@@ -1,0 +1,213 @@
+//! Context, Jinja and YAML to objects. Nothing here uses the network.
+
+mod convert;
+mod environment;
+mod filters;
+mod manifest;
+mod python;
+mod redact;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, io};
+
+use anyhow::{Context, Result, anyhow, bail};
+use indexmap::IndexMap;
+use minijinja::{Environment, OutputSpanKind, Value, value::Serde};
+use serde_json::json;
+
+pub use manifest::{MAX_OBJECTS, Manifest, too_many_objects};
+pub use redact::Redactor;
+
+use crate::{
+    charm::{Charm, Config, Step},
+    text::{self, MAX_BYTES},
+    yaml,
+};
+
+/// What a driver knows and templates may use.
+#[derive(Clone)]
+pub struct Inputs {
+    pub app: String,
+    pub namespace: String,
+    pub config: Config,
+    /// The value of `juju` in templates.
+    pub juju: serde_json::Value,
+}
+
+impl Inputs {
+    /// Inputs for a run outside Juju, where the model is just the namespace.
+    pub fn new(app: &str, namespace: &str, config: Config) -> Self {
+        let proxies = json!({"http": "", "https": "", "no_proxy": ""});
+        let juju = json!({"model": namespace, "model_uuid": "", "proxies": proxies});
+        Self { app: app.into(), namespace: namespace.into(), config, juju }
+    }
+}
+
+/// A template's output, not yet parsed.
+pub struct RenderedFile {
+    pub name: String,
+    pub text: String,
+}
+
+/// A charm's templates, bound to validated inputs.
+pub struct Renderer<'a> {
+    pub charm: &'a Charm,
+    pub redactor: Redactor,
+    environment: Environment<'static>,
+    names: IndexMap<String, Value>,
+    context: Value,
+}
+
+impl<'a> Renderer<'a> {
+    /// Validates the config and evaluates `computed`.
+    pub fn new(charm: &'a Charm, inputs: &Inputs) -> Result<Self> {
+        for (name, rules) in &charm.spec.validate {
+            rules
+                .enforce(inputs.config.get(name))
+                .map_err(|error| anyhow!("option `{name}` {error}; correct it or reset it"))?;
+        }
+        let mut renderer = Self {
+            charm,
+            redactor: Redactor::default(),
+            environment: environment::new(charm),
+            names: IndexMap::new(),
+            context: Value::UNDEFINED,
+        };
+        let given = [
+            ("app_name", Value::from(&inputs.app)),
+            ("namespace", Value::from(&inputs.namespace)),
+            ("config", Serde(&inputs.config).into()),
+            ("defaults", Serde(charm.options.defaults()).into()),
+            ("juju", Serde(&inputs.juju).into()),
+        ];
+        renderer.define(given);
+        renderer.define(charm.spec.context.iter().map(|(name, value)| (name.as_str(), Serde(value).into())));
+        for (name, expression) in &charm.spec.computed {
+            let value = renderer.evaluate(&expression.0).with_context(|| format!("charm.yaml: computed.{name}"))?;
+            renderer.define([(name.as_str(), value)]);
+        }
+        Ok(renderer)
+    }
+
+    fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
+        self.names.extend(values.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        self.context = Value::from_pairs(self.names.clone());
+    }
+
+    fn evaluate(&self, expression: &str) -> Result<Value> {
+        let compiled = self.environment.compile_expression_owned(expression.to_owned());
+        compiled.and_then(|compiled| compiled.eval(self.context.clone())).map_err(|error| self.describe(&error))
+    }
+
+    fn describe(&self, error: &minijinja::Error) -> anyhow::Error {
+        anyhow!(self.redactor.redact(&environment::describe(error)))
+    }
+
+    /// The version for `juju status`, if the charm has one to show.
+    pub fn workload_version(&self) -> Result<Option<String>> {
+        let Some(expression) = &self.charm.spec.workload_version else { return Ok(None) };
+        let version = self.evaluate(&expression.0).context("charm.yaml: workload-version")?;
+        Ok(version.is_true().then(|| version.to_string()))
+    }
+
+    /// The field managers whose fields this application takes over.
+    pub fn previous_managers(&self) -> Result<Vec<String>> {
+        let render = |source| self.environment.render_str(source, self.context.clone());
+        let managers = self.charm.spec.previous_managers.iter().map(|source| render(source));
+        managers
+            .collect::<Result<_, _>>()
+            .map_err(|error| self.describe(&error).context("charm.yaml: previous-managers"))
+    }
+
+    /// Renders a step's templates, or none if its `when` is false. `rendered` counts bytes across steps.
+    pub fn step(&self, step: &Step, rendered: &mut usize) -> Result<Vec<RenderedFile>> {
+        if let Some(when) = &step.when
+            && !self.evaluate(&when.0).with_context(|| format!("charm.yaml: `when` of step `{}`", step.name))?.is_true()
+        {
+            return Ok(Vec::new());
+        }
+        self.charm.templates.matching(&step.templates)?.into_iter().map(|name| self.file(name, rendered)).collect()
+    }
+
+    fn file(&self, name: &str, rendered: &mut usize) -> Result<RenderedFile> {
+        let template = self.environment.get_template(name).map_err(|error| self.describe(&error))?;
+        let bytes = Vec::with_capacity(template.source().len() + 1);
+        let mut output = BoundedOutput { bytes, room: MAX_BYTES.saturating_sub(*rendered) };
+        match template.render_captured_to(self.context.clone(), &mut output) {
+            Err(error) if error.kind() == minijinja::ErrorKind::WriteFailure => {
+                bail!("templates/{name}: the rendered text passes the limit of 64 MiB")
+            }
+            Err(error) => return Err(self.describe(&error)),
+            Ok(_) => {}
+        }
+        // Jinja drops the final newline, which a closing block scalar needs back.
+        output.bytes.push(b'\n');
+        *rendered += output.bytes.len();
+        Ok(RenderedFile { name: name.to_owned(), text: String::from_utf8(output.bytes)? })
+    }
+
+    /// The objects in a rendered file. From here on, the values of its Secrets are redacted.
+    pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
+        let at = |line, message: &str| anyhow!("{}: {}", self.locate(file, line), self.redactor.redact(message));
+        let mut manifests = Vec::new();
+        for document in yaml::stream(&file.text) {
+            let yaml::Document { line, value } = document.map_err(|error| at(error.line, &error.message))?;
+            manifest::expand(value, line, &mut manifests).map_err(|error| at(line, &error.to_string()))?;
+        }
+        manifests.iter().for_each(|manifest| self.redactor.learn_secret(&manifest.object));
+        Ok(manifests)
+    }
+
+    /// The template and line that produced a line of output. It renders again, so it is for errors.
+    pub fn locate(&self, file: &RenderedFile, line: usize) -> String {
+        let lines = file.text.split_inclusive('\n').take(line.saturating_sub(1));
+        let offset = lines.map(str::len).sum::<usize>();
+        let source_of_line = || {
+            let template = self.environment.get_template(&file.name).ok()?;
+            let (_, spans) = template.render_with_spans(self.context.clone()).ok()?;
+            let span = spans.iter().rfind(|span| span.output_range().start <= offset)?;
+            let before = file.text.as_bytes().get(span.output_range().start..offset)?;
+            let further = if span.kind() == OutputSpanKind::Raw { text::count_lines(before) } else { 0 };
+            Some(format!("templates/{}:{}", span.name(), span.line() + further))
+        };
+        source_of_line().unwrap_or_else(|| format!("templates/{}:{line}", file.name))
+    }
+
+    /// Every object of every step, as the templates give it.
+    pub fn all(&self, namespace: &str) -> Result<Vec<Manifest>> {
+        let mut bytes = 0;
+        let steps = self.charm.spec.steps.iter().map(|step| self.step(step, &mut bytes));
+        let files: Vec<_> = steps.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let (mut all, mut seen) = (Vec::new(), HashMap::new());
+        for file in &files {
+            for manifest in self.parse(file)? {
+                if let Some((first, line)) = seen.insert(manifest.key(namespace), (file, manifest.line)) {
+                    let (first, second) = (self.locate(first, line), self.locate(file, manifest.line));
+                    bail!("{}/{} is in both {first} and {second}", manifest.kind(), manifest.name());
+                }
+                all.push(manifest);
+            }
+            if all.len() > MAX_OBJECTS {
+                return Err(too_many_objects());
+            }
+        }
+        Ok(all)
+    }
+}
+
+struct BoundedOutput {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl io::Write for BoundedOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Text files as editors save them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+/// The most text that one file, or all rendered templates together, may hold.
+pub const MAX_BYTES: usize = 64 << 20;
+
+/// Reads a UTF-8 or UTF-16 file, dropping any byte order mark and turning CRLF into LF.
+pub fn read(path: &Path) -> Result<String> {
+    let read = || {
+        let metadata = std::fs::metadata(path)?;
+        ensure!(!metadata.is_dir(), "it is a folder");
+        ensure!(metadata.len() <= MAX_BYTES as u64, "it is larger than the limit of 64 MiB");
+        decode(std::fs::read(path)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let mut text = match bytes.as_slice() {
+        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
+        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            anyhow!("line {} is not UTF-8; save the file as UTF-8", count_lines(valid) + 1)
+        })?,
+    };
+    if text.contains('\0') {
+        bail!("it holds NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8");
+    }
+    if text.starts_with('\u{FEFF}') {
+        text.remove(0);
+    }
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    Ok(text)
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
+    let (pairs, odd) = bytes.as_chunks();
+    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    text.ok().filter(|_| odd.is_empty()).context("it is damaged UTF-16; save it as UTF-8")
+}
+
+/// The number of line feeds in `bytes`.
+pub fn count_lines(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|&&byte| byte == b'\n').count()
+}
+
+/// A hint such as ``; did you mean `steps`?``, or nothing if no known name is close.
+pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    known
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(unknown, name), name))
+        .filter(|(similarity, _)| *similarity >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| format!("; did you mean `{name}`?"))
+        .unwrap_or_default()
+}
+
+/// `text` on one line of at most `limit` characters.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= limit {
+        return line;
+    }
+    line.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// The bytes in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|n| char::from_digit(n.into(), 16)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_saved_form_decodes_alike() {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| "\u{FEFF}é: 1\r\n".encode_utf16().flat_map(unit).collect();
+        let forms: [Vec<u8>; 5] = [
+            "é: 1\n".into(),
+            "\u{FEFF}é: 1\r\n".into(),
+            "é: 1\r".into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        for form in forms {
+            assert_eq!(decode(form).unwrap(), "é: 1\n");
+        }
+    }
+
+    #[test]
+    fn undecodable_files_name_the_cause() {
+        let cases: [(&[u8], &str); 3] =
+            [(b"a\n\xE9", "line 2 is not UTF-8"), (b"a\0:\0", "UTF-16 without"), (b"\xFF\xFEa", "damaged UTF-16")];
+        for (bytes, cause) in cases {
+            assert!(decode(bytes.to_vec()).unwrap_err().to_string().contains(cause), "{cause}");
+        }
+    }
+}

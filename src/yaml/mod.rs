@@ -1,0 +1,68 @@
+//! YAML as kubectl reads it. No other module touches `serde_yaml`.
+
+mod limits;
+mod locate;
+mod parse;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use parse::{Document, Error, stream};
+pub use write::{to_flow, to_string};
+
+use crate::text;
+
+/// The documents of `text` that are not empty.
+pub fn documents(text: &str) -> Result<Vec<Document>> {
+    Ok(stream(text).collect::<Result<_, _>>()?)
+}
+
+/// The only document of `text`, or null if it has none.
+pub fn value(text: &str) -> Result<Value> {
+    let mut documents = documents(text)?.into_iter();
+    let first = documents.next();
+    if let Some(second) = documents.next() {
+        bail!("line {}: a second document starts here, but only one is expected", second.line);
+    }
+    Ok(first.map_or(Value::Null, |document| document.value))
+}
+
+/// Reads one document into `T`. Errors name the line and the key, and suggest the nearest known key.
+pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let value = match value(text)? {
+        Value::Null => Value::Object(Default::default()),
+        value => value,
+    };
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let line = locate::line_of(text, error.path()).map(|line| format!("line {line}: ")).unwrap_or_default();
+        let path = error.path().to_string();
+        let path = if path == "." { String::new() } else { format!("{path}: ") };
+        anyhow!("{line}{path}{}", explain(&error.inner().to_string()))
+    })
+}
+
+/// Reads a file with [`from_str`], naming it in errors.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let name = path.strip_prefix(".").unwrap_or(path).display();
+    from_str(&text::read(path)?).map_err(|error| anyhow!("{name}: {error}"))
+}
+
+/// Replaces serde's list of every known name with the nearest one, if one is near.
+fn explain(message: &str) -> String {
+    let mut names = message.split('`').skip(1).step_by(2);
+    let (true, Some(unknown)) = (message.starts_with("unknown "), names.next()) else {
+        return message.to_owned();
+    };
+    let what = if message.starts_with("unknown field") { "key" } else { "choice" };
+    match text::did_you_mean(unknown, names) {
+        hint if hint.is_empty() => message.replacen("unknown field", "unknown key", 1),
+        hint => format!("unknown {what} `{unknown}`{hint}"),
+    }
+}

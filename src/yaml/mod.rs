@@ -40,8 +40,18 @@ pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T> {
         Value::Null => Value::Object(Default::default()),
         value => value,
     };
+    deserialize(value, Some(text))
+}
+
+/// Like [`from_str`], for a part of a document that is already parsed.
+pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T> {
+    deserialize(value, None)
+}
+
+fn deserialize<T: DeserializeOwned>(value: Value, text: Option<&str>) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let line = locate::line_of(text, error.path()).map(|line| format!("line {line}: ")).unwrap_or_default();
+        let line = text.and_then(|text| locate::line_of(text, error.path()));
+        let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
         let path = error.path().to_string();
         let path = if path == "." { String::new() } else { format!("{path}: ") };
         anyhow!("{line}{path}{}", explain(&error.inner().to_string()))

@@ -5,6 +5,8 @@
 mod charm;
 mod cli;
 mod render;
+#[doc(hidden)]
+pub mod sandbox;
 mod text;
 mod yaml;
 
@@ -12,5 +14,8 @@ use std::process::ExitCode;
 
 /// Does what the process's arguments and environment ask for.
 pub fn run() -> ExitCode {
+    if let Some(code) = sandbox::run_as_helper() {
+        return code;
+    }
     cli::run()
 }

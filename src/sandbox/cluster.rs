@@ -1,0 +1,258 @@
+//! The administrator's view of the cluster, as plain JSON.
+//!
+//! It shares no code with the agent, so a mistake there cannot hide itself from the tests.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use http::{Method, Request, header};
+use serde_json::{Value, json};
+
+use super::{
+    ObjectRef,
+    poll::{PATIENCE, until_ok},
+    shared::Shared,
+};
+
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Clone, Copy, Debug)]
+pub enum PatchKind {
+    Merge,
+    Strategic,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Resource {
+    group: String,
+    version: String,
+    kind: String,
+    plural: String,
+    namespaced: bool,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    /// Where objects that name no namespace go.
+    namespace: String,
+    /// Every resource ever served, which tells a kind whose CRD has gone from a typing error.
+    seen: Shared<BTreeSet<Resource>>,
+}
+
+impl Cluster {
+    pub(super) fn new(client: kube::Client) -> Self {
+        Self { client, namespace: "default".into(), seen: Shared::default() }
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub async fn get(&self, object: &ObjectRef) -> Result<Option<Value>> {
+        match self.path(object).await? {
+            Some(path) => self.read(&path).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The objects of a `Kind` or `Kind.group` that match a label selector, which may be empty.
+    pub async fn list(&self, kind: &str, selector: &str) -> Result<Vec<Value>> {
+        let (kind, group) = kind.split_once('.').map_or((kind, None), |(k, g)| (k, Some(g)));
+        let Some(resource) = self.resource(kind, group).await? else { return Ok(Vec::new()) };
+        let selector: String = form_urlencoded::byte_serialize(selector.as_bytes()).collect();
+        self.items(&format!("{}?labelSelector={selector}", self.collection(&resource, None))).await
+    }
+
+    /// A forced server-side apply. Waits for the kind to be served, if its CRD is new.
+    pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value> {
+        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
+        let path = format!("{}?force=true&fieldManager={manager}", self.path_of(object).await?);
+        let apply = || self.send(Method::PATCH, &path, "application/apply-patch+yaml", object);
+        match apply().await? {
+            Some(applied) => Ok(applied),
+            None => {
+                until_ok(Duration::from_secs(5), || async {
+                    apply().await?.with_context(|| format!("{path} was not found"))
+                })
+                .await
+            }
+        }
+    }
+
+    pub async fn patch(
+        &self,
+        object: &ObjectRef,
+        subresource: Option<&str>,
+        kind: PatchKind,
+        patch: &Value,
+        manager: &str,
+    ) -> Result<Value> {
+        let missing = || format!("{object} does not exist");
+        let path = self.path(object).await?.with_context(missing)?;
+        let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
+        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
+        let media_type = match kind {
+            PatchKind::Merge => "application/merge-patch+json",
+            PatchKind::Strategic => "application/strategic-merge-patch+json",
+            PatchKind::Json => "application/json-patch+json",
+        };
+        let path = format!("{path}{subresource}?fieldManager={manager}");
+        self.send(Method::PATCH, &path, media_type, patch).await?.with_context(missing)
+    }
+
+    /// Starts a deletion, and tells whether there was anything to delete.
+    pub async fn delete(&self, object: &ObjectRef) -> Result<bool> {
+        match self.path(object).await? {
+            Some(path) => self.remove(&path).await,
+            None => Ok(false),
+        }
+    }
+
+    pub(super) async fn read(&self, path: &str) -> Result<Option<Value>> {
+        self.answer(Request::get(path).body(Vec::new())?).await
+    }
+
+    pub(super) async fn items(&self, path: &str) -> Result<Vec<Value>> {
+        match self.read(path).await?.map(|mut list| list["items"].take()) {
+            Some(Value::Array(items)) => Ok(items),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        let answer = self.send(Method::POST, path, "application/json", body).await?;
+        answer.with_context(|| format!("{path} was not found"))
+    }
+
+    pub(super) async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
+        self.send(Method::PATCH, path, "application/merge-patch+json", patch).await.map(drop)
+    }
+
+    pub(super) async fn remove(&self, path: &str) -> Result<bool> {
+        let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
+        Ok(self.send(Method::DELETE, path, "application/json", &options).await?.is_some())
+    }
+
+    /// The store's revision. A write that returns one no higher changed nothing.
+    pub(super) async fn revision(&self) -> Option<u64> {
+        let list = self.read("/api/v1/namespaces?limit=1").await.ok()??;
+        list["metadata"]["resourceVersion"].as_str()?.parse().ok()
+    }
+
+    pub(super) async fn kind_of(&self, group: &str, plural: &str) -> Option<String> {
+        let known = || {
+            self.seen.with(|seen| seen.iter().find(|r| r.group == group && r.plural == plural).map(|r| r.kind.clone()))
+        };
+        if known().is_none() {
+            self.discover().await.ok()?;
+        }
+        known()
+    }
+
+    pub(super) async fn path_of(&self, object: &Value) -> Result<String> {
+        let text = |pointer| {
+            let field = object.pointer(pointer).and_then(Value::as_str);
+            field.with_context(|| format!("the object has no {}", pointer[1..].replace('/', ".")))
+        };
+        let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
+        let name = text("/metadata/name")?;
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let resource = until_ok(PATIENCE / 6, || async {
+            self.resource(kind, Some(group)).await?.with_context(|| format!("{kind} is not served"))
+        })
+        .await?;
+        let resource = Resource { version: version.into(), ..resource };
+        Ok(format!("{}/{name}", self.collection(&resource, text("/metadata/namespace").ok())))
+    }
+
+    async fn path(&self, object: &ObjectRef) -> Result<Option<String>> {
+        let resource = self.resource(&object.kind, object.group.as_deref()).await?;
+        let collection = resource.map(|r| self.collection(&r, object.namespace.as_deref()));
+        Ok(collection.map(|collection| format!("{collection}/{}", object.name)))
+    }
+
+    fn collection(&self, resource: &Resource, namespace: Option<&str>) -> String {
+        let Resource { group, version, plural, .. } = resource;
+        let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+        if resource.namespaced {
+            format!("{root}/{version}/namespaces/{}/{plural}", namespace.unwrap_or(&self.namespace))
+        } else {
+            format!("{root}/{version}/{plural}")
+        }
+    }
+
+    /// `None` if the kind was served once and is no longer.
+    async fn resource(&self, kind: &str, group: Option<&str>) -> Result<Option<Resource>> {
+        let wanted = |r: &&Resource| r.kind == kind && group.is_none_or(|group| group == r.group);
+        let seen = || self.seen.with(|seen| seen.iter().find(wanted).cloned());
+        let built_in = |r: &Resource| !r.group.contains('.') || r.group.ends_with(".k8s.io");
+        if let Some(resource) = seen().filter(built_in) {
+            return Ok(Some(resource));
+        }
+        let served = self.discover().await?;
+        let known = seen().with_context(|| format!("the cluster has no kind {kind}"))?;
+        match served.iter().filter(wanted).collect::<Vec<_>>()[..] {
+            _ if built_in(&known) => Ok(Some(known)),
+            [] => Ok(None),
+            [only] => Ok(Some(only.clone())),
+            [first, ..] => bail!("{kind} is in several groups; write {kind}.{}", first.group),
+        }
+    }
+
+    /// Each served resource, at its most preferred version.
+    async fn discover(&self) -> Result<Vec<Resource>> {
+        let each = |value: &mut Value, key| match value[key].take() {
+            Value::Array(items) => items,
+            _ => Vec::new(),
+        };
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut served = Vec::<Resource>::new();
+        for root in ["/api", "/apis"] {
+            let request = Request::get(root).header(header::ACCEPT, DISCOVERY).body(Vec::new())?;
+            let mut groups = self.answer(request).await?.unwrap_or_default();
+            for mut group in each(&mut groups, "items") {
+                let name = text(&group["metadata"]["name"]);
+                for mut version in each(&mut group, "versions") {
+                    for resource in each(&mut version, "resources") {
+                        let plural = text(&resource["resource"]);
+                        if !served.iter().any(|r| r.group == name && r.plural == plural) {
+                            served.push(Resource {
+                                group: name.clone(),
+                                version: text(&version["version"]),
+                                kind: text(&resource["responseKind"]["kind"]),
+                                plural,
+                                namespaced: resource["scope"] == "Namespaced",
+                            });
+                        }
+                    }
+                }
+            }
+        }
+        ensure!(!served.is_empty(), "the API server lists no resources");
+        self.seen.with(|seen| seen.extend(served.iter().cloned()));
+        Ok(served)
+    }
+
+    async fn send(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<Option<Value>> {
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header(header::CONTENT_TYPE, media_type);
+        self.answer(request.body(serde_json::to_vec(body)?)?).await
+    }
+
+    /// `None` stands for 404.
+    async fn answer(&self, request: Request<Vec<u8>>) -> Result<Option<Value>> {
+        let answer = tokio::time::timeout(PATIENCE, self.client.request(request)).await;
+        match answer.context("the API server did not answer")? {
+            Ok(value) => Ok(Some(value)),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(kube::Error::Api(status)) => bail!("{}", status.message),
+            Err(error) => Err(error).context("cannot reach the API server"),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A packed charm, read as Juju reads it.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value};
+use zip::{ZipArchive, result::ZipError};
+
+use super::state::UserSecret;
+use crate::yaml;
+
+pub(super) struct Archive {
+    path: PathBuf,
+    metadata: Value,
+    options: Map<String, Value>,
+    pub actions: Value,
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(path).with_context(|| format!("cannot read the charm {}", path.display()))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let mut zip = ZipArchive::new(BufReader::new(File::open(path)?))?;
+        ensure!(zip.by_name("dispatch").is_ok(), "it has no dispatch");
+        let mut read = |name: &'static str| match zip.by_name(name) {
+            Ok(file) => yaml::from_str::<Value>(&io::read_to_string(file)?).context(name),
+            Err(ZipError::FileNotFound) => Ok(Value::Null),
+            Err(error) => Err(error.into()),
+        };
+        let (metadata, config) = (read("metadata.yaml")?, read("config.yaml")?);
+        ensure!(metadata["name"].is_string(), "metadata.yaml has no name");
+        ensure!(read("manifest.yaml")?["bases"][0].is_object(), "manifest.yaml has no bases");
+        ensure!(config.is_null() || config.get("options").is_some(), "config.yaml has no options");
+        let options = config["options"].as_object().cloned().unwrap_or_default();
+        Ok(Self { path: path.into(), metadata, options, actions: read("actions.yaml")? })
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn unpack(&self, dir: &Path) -> Result<()> {
+        if dir.exists() {
+            fs::remove_dir_all(dir)?;
+        }
+        fs::create_dir_all(dir)?;
+        Ok(ZipArchive::new(BufReader::new(File::open(&self.path)?))?.extract(dir)?)
+    }
+
+    /// An endpoint's role and interface.
+    pub fn endpoint(&self, name: &str) -> Option<(&'static str, &Value)> {
+        ["provides", "requires", "peers"].into_iter().find_map(|role| {
+            let endpoint = self.metadata[role].get(name)?;
+            Some((role, endpoint.get("interface").unwrap_or(endpoint)))
+        })
+    }
+
+    pub fn relation_limit(&self, endpoint: &str) -> Option<u64> {
+        self.metadata[self.endpoint(endpoint)?.0][endpoint]["limit"].as_u64()
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = &String> {
+        self.metadata["peers"].as_object().into_iter().flat_map(Map::keys)
+    }
+
+    /// Every option's value, which is null if it has neither a setting nor a default.
+    pub fn effective_config(&self, set: &Map<String, Value>) -> Map<String, Value> {
+        let value =
+            |(name, option): (&String, &Value)| (name.clone(), set.get(name).unwrap_or(&option["default"]).clone());
+        self.options.iter().map(value).collect()
+    }
+
+    /// `set` with `changes` checked and made; null resets an option. Settings that do not suit
+    /// this charm, left by an earlier one, are dropped.
+    pub fn configure(
+        &self,
+        set: &Map<String, Value>,
+        changes: &Map<String, Value>,
+        secrets: &[UserSecret],
+    ) -> Result<Map<String, Value>> {
+        let kept = |(name, value): (&String, _)| Some((name.clone(), self.typed(name, value, secrets).ok()?));
+        let mut config: Map<_, _> = set.iter().filter_map(kept).collect();
+        for (name, value) in changes {
+            match self.typed(name, value, secrets)? {
+                Value::Null => config.remove(name),
+                value => config.insert(name.clone(), value),
+            };
+        }
+        Ok(config)
+    }
+
+    fn typed(&self, name: &str, value: &Value, secrets: &[UserSecret]) -> Result<Value> {
+        let option = self.options.get(name).with_context(|| format!("unknown option {name:?}"))?;
+        Ok(match (option["type"].as_str().unwrap_or("string"), value) {
+            (_, Value::Null) | ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+            ("int", Value::Number(number)) if number.is_i64() => value.clone(),
+            ("float", Value::Number(number)) => number.as_f64().into(),
+            ("secret", Value::String(uri)) if uri.starts_with("secret:") => {
+                // A scenario cannot know the URI, so it gives the secret's name.
+                let named = secrets.iter().find(|s| uri.strip_prefix("secret:") == Some(&s.name));
+                named.map_or(uri, |secret| &secret.uri).as_str().into()
+            }
+            (kind, _) => bail!("option {name:?} expected {kind}, got {value}"),
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs `dispatch` once, and records what it does.
+
+use std::{
+    fs::{self, File},
+    io::ErrorKind,
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::Signal;
+use tokio::{net::UnixListener, process::Command};
+
+use super::{Exit, HookRun, Model, Status, record, state::Event, tools::HookContext};
+use crate::sandbox::{Session, reaper::Process};
+
+impl Model {
+    pub(super) async fn run(&self, app: &str, unit: u32, event: &Event) -> Result<HookRun> {
+        let mut context = self.state.with(|state| HookContext::open(state, app, unit, event))?;
+        let dir = tempfile::tempdir_in(self.dir())?;
+        let socket = UnixListener::bind(dir.path().join("socket"))
+            .context("cannot make a socket for hook tools; is TMPDIR a very long path?")?;
+        let session = self.settings.proxy.then(|| self.proxy.open()).transpose()?;
+        let server = session.as_ref().map_or(self.control_plane.endpoint(), Session::endpoint);
+        let revision = self.cluster.revision().await;
+
+        let charm_dir = self.charm_dir(app, unit);
+        let wrapper = self.settings.wrapper.iter().map(Into::into);
+        let words: Vec<_> = wrapper.chain([charm_dir.join("dispatch")]).collect();
+        let mut command = Command::new(&words[0]);
+        command
+            .args(&words[1..])
+            .current_dir(&charm_dir)
+            .env_clear()
+            .envs(self.environment((app, unit), event, server, dir.path())?)
+            .stdout(File::create(dir.path().join("stdout"))?)
+            .stderr(File::create(dir.path().join("stderr"))?);
+
+        let (mut process, started) = self.spawn(&mut command).await?;
+        session.iter().for_each(|session| session.aim_at(Some(process.group())));
+        let limit = self.settings.hook_timeout;
+        let exit = tokio::select! {
+            status = process.wait() => exit(status?),
+            error = context.serve(&socket, &self.state) => return Err(error.into()),
+            () = tokio::time::sleep(limit) => {
+                let limit = humantime::format_duration(limit);
+                bail!("{} on {app}/{unit} did not end within {limit}", event.name);
+            }
+        };
+        let duration = started.elapsed();
+        session.iter().for_each(|session| session.aim_at(None));
+
+        let mut status = self.state.with(|state| {
+            if exit == Exit::Code(0) {
+                context.commit(state)?;
+            }
+            state.app(app)?.unit(unit).map(|unit| unit.status.clone())
+        })?;
+        if matches!(exit, Exit::Code(1..)) && event.params.is_none() {
+            status = Status::hook_failed(&event.name);
+        }
+        let requests = session.map(|session| session.requests()).unwrap_or_default();
+        let output = |name| fs::read(dir.path().join(name));
+        let run = HookRun {
+            unit: format!("{app}/{unit}"),
+            hook: event.name.clone(),
+            is_action: event.params.is_some(),
+            started,
+            duration,
+            exit,
+            stdout: String::from_utf8_lossy(&output("stdout")?).into(),
+            stderr: String::from_utf8_lossy(&output("stderr")?).into(),
+            log: context.log,
+            tool_calls: context.calls,
+            statuses: context.statuses,
+            status,
+            changes: record::changes(&requests, revision, &self.cluster, self.name()).await,
+            requests,
+            results: context.results,
+            failure: context.failure,
+        };
+        self.observer.with(|observer| observer.iter().for_each(|observe| observe(&run)));
+        self.history.with(|history| history.push(run.clone()));
+        Ok(run)
+    }
+
+    async fn spawn(&self, command: &mut Command) -> Result<(Process, Instant)> {
+        let first_attempt = Instant::now();
+        loop {
+            let started = Instant::now();
+            match self.control_plane.reaper().spawn(command) {
+                // A fork on another thread can briefly hold the unpacked file open for writing.
+                Err(error)
+                    if error.kind() == ErrorKind::ExecutableFileBusy
+                        && first_attempt.elapsed() < Duration::from_secs(5) =>
+                {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                outcome => {
+                    let program = command.as_std().get_program().display();
+                    return Ok((outcome.with_context(|| format!("cannot run {program}"))?, started));
+                }
+            }
+        }
+    }
+}
+
+fn exit(status: ExitStatus) -> Exit {
+    match status.signal() {
+        Some(signal) if [Signal::KILL.as_raw(), Signal::TERM.as_raw()].contains(&signal) => Exit::Killed,
+        Some(signal) => Exit::Code(128 + signal),
+        None => Exit::Code(status.code().unwrap_or(1)),
+    }
+}

@@ -1,0 +1,185 @@
+//! Stands in for a Juju controller and its unit agents.
+//!
+//! Operations change the [`state`] and queue hooks on units; [`agent`] then works through the
+//! queues, and [`hook`] runs each one as a real process, answering its [`tools`].
+
+mod actions;
+mod agent;
+mod archive;
+mod clean_up;
+mod environment;
+mod hook;
+mod objects;
+mod operations;
+mod record;
+mod relations;
+mod state;
+mod sweep;
+mod tools;
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::state::State;
+pub use self::{
+    record::{Change, Exit, HookRun, LogLine, Status, StatusChange, ToolCall, Verb},
+    relations::Remote,
+};
+pub(super) use self::{
+    state::Bag,
+    tools::{TOOLS, call_tool},
+};
+use super::{
+    Cluster, ControlPlane, PodBehaviour, Proxy, Settings,
+    poll::{PATIENCE, until_ok},
+    shared::Shared,
+};
+
+type Observer = Box<dyn Fn(&HookRun) + Send>;
+
+/// A Juju model: a namespace and the applications in it.
+///
+/// An operation returns once every hook that it caused has run, or is held up behind a failed one.
+pub struct Model {
+    settings: Settings,
+    uuid: String,
+    cluster: Cluster,
+    proxy: Proxy,
+    state: Shared<State>,
+    history: Shared<Vec<HookRun>>,
+    observer: Shared<Option<Observer>>,
+    /// Paths of the cluster-scoped objects made through [`Model::apply`].
+    created: Shared<BTreeSet<String>>,
+    dir: TempDir,
+    control_plane: Arc<ControlPlane>,
+}
+
+impl Model {
+    pub async fn new(control_plane: Arc<ControlPlane>, settings: Settings) -> Result<Self> {
+        ensure!(
+            settings.webhook_admission == control_plane.has_webhook_admission(),
+            "the control plane was started with another `webhook-admission` setting"
+        );
+        let dir = tempfile::tempdir_in(control_plane.reaper().dir())?;
+        let tools = dir.path().join("tools");
+        fs::create_dir(&tools)?;
+        for tool in TOOLS {
+            symlink(control_plane.executable(), tools.join(tool))?;
+        }
+
+        let cluster = control_plane.cluster().in_namespace(&settings.model);
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.model}});
+        let namespace = cluster.apply(&namespace, "juju").await.context("cannot add the model")?;
+        // No pod is admitted without it.
+        let account = format!("/api/v1/namespaces/{}/serviceaccounts/default", settings.model);
+        until_ok(PATIENCE, || async {
+            cluster.read(&account).await?.context("the model has no default service account")
+        })
+        .await?;
+
+        Ok(Self {
+            uuid: namespace["metadata"]["uid"].as_str().unwrap_or_default().into(),
+            proxy: Proxy::new(&control_plane)?,
+            state: Shared::default(),
+            history: Shared::default(),
+            observer: Shared::default(),
+            created: Shared::default(),
+            settings,
+            cluster,
+            dir,
+            control_plane,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.settings.model
+    }
+
+    pub fn uuid(&self) -> &str {
+        &self.uuid
+    }
+
+    pub fn control_plane(&self) -> &Arc<ControlPlane> {
+        &self.control_plane
+    }
+
+    /// The administrator's view, with the model's namespace as its default.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
+    /// A folder that lasts as long as the model.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Writes an administrator's kubeconfig that bypasses the proxy.
+    pub fn kubeconfig(&self) -> Result<PathBuf> {
+        let (path, plane) = (self.dir().join("kubeconfig"), &self.control_plane);
+        fs::write(&path, plane.endpoint().kubeconfig(plane.admin_token(), self.name()))?;
+        Ok(path)
+    }
+
+    /// Applies an object as the administrator, noting it for [`Model::clean_up`].
+    pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value> {
+        let path = self.cluster.path_of(object).await?;
+        let is_new = self.cluster.read(&path).await?.is_none();
+        let applied = self.cluster.apply(object, manager).await?;
+        if is_new && applied["metadata"]["namespace"].is_null() {
+            self.created.with(|created| created.insert(path));
+        }
+        Ok(applied)
+    }
+
+    pub async fn set_pods(&self, image: &str, behaviour: PodBehaviour) -> Result<()> {
+        self.control_plane.node().set(self.name(), image, behaviour).await
+    }
+
+    /// Calls `observer` as each hook ends.
+    pub fn on_hook(&self, observer: impl Fn(&HookRun) + Send + 'static) {
+        self.observer.with(|slot| *slot = Some(Box::new(observer)));
+    }
+
+    pub fn hook_count(&self) -> usize {
+        self.history.with(|history| history.len())
+    }
+
+    /// The hooks and actions that have run, from the `first` on.
+    pub fn hooks_since(&self, first: usize) -> Vec<HookRun> {
+        self.history.with(|history| history.iter().skip(first).cloned().collect())
+    }
+
+    /// The leader's number, or else the lowest.
+    pub fn main_unit(&self, app: &str) -> Result<u32> {
+        self.state.with(|state| {
+            let application = state.app(app)?;
+            let lowest = application.units.keys().next().copied();
+            application.leader.or(lowest).with_context(|| format!("{app} has no units"))
+        })
+    }
+
+    pub fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
+        self.state.with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))
+    }
+
+    pub fn app_status(&self, app: &str) -> Result<Status> {
+        self.state.with(|state| Ok(state.app(app)?.status.clone()))
+    }
+
+    pub fn workload_version(&self, app: &str) -> Result<String> {
+        self.state.with(|state| Ok(state.app(app)?.workload_version.clone()))
+    }
+}

@@ -1,0 +1,245 @@
+//! What an operator can do to an application, and the hooks that follow.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value};
+
+use super::{
+    Model, Status,
+    archive::Archive,
+    state::{Application, Relation, State, Task, Unit},
+};
+
+impl Model {
+    /// Deploys a `.charm`, by default under its own name, and returns the application's name.
+    pub async fn deploy(
+        &self,
+        charm: &Path,
+        app: Option<&str>,
+        config: &Map<String, Value>,
+        trust: bool,
+        units: u32,
+    ) -> Result<String> {
+        let charm = Arc::new(Archive::open(charm)?);
+        let app = app.unwrap_or(charm.name()).to_owned();
+        ensure!(is_application_name(&app), "invalid application name {app:?}");
+        let config = self.state.with(|state| {
+            ensure!(!state.apps.contains_key(&app), "application {app:?} already exists");
+            charm.configure(&Map::new(), config, &state.secrets)
+        })?;
+        let token = self.create_own_objects(&app, trust).await?;
+        self.start_labelling(&app, &token).await?;
+        self.state.with(|state| {
+            let application = Application {
+                name: app.clone(),
+                charm,
+                config,
+                token,
+                units: BTreeMap::new(),
+                leader: None,
+                status: Status::default(),
+                workload_version: String::new(),
+                dying: false,
+            };
+            state.apps.insert(app.clone(), application);
+            state.add_peer_relations(&app)
+        })?;
+        self.scale(&app, units).await?;
+        Ok(app)
+    }
+
+    /// Sets options, or with null resets them. No hook runs if nothing changes.
+    pub async fn configure(&self, app: &str, changes: &Map<String, Value>) -> Result<()> {
+        self.state.with(|state| {
+            let charm = state.app(app)?.charm.clone();
+            let before = state.app(app)?.config.clone();
+            let after = charm.configure(&before, changes, &state.secrets)?;
+            let application = state.app(app)?;
+            if charm.effective_config(&before) != charm.effective_config(&after) {
+                application.broadcast(&[Task::hook("config-changed")]);
+            }
+            application.config = after;
+            anyhow::Ok(())
+        })?;
+        self.settle(app).await
+    }
+
+    pub async fn trust(&self, app: &str, trusted: bool) -> Result<()> {
+        self.state.with(|state| state.app(app).map(drop))?;
+        self.set_permissions(app, trusted).await?;
+        self.broadcast(app, "config-changed").await
+    }
+
+    pub async fn update_status(&self, app: &str) -> Result<()> {
+        self.broadcast(app, "update-status").await
+    }
+
+    pub async fn refresh(&self, app: &str, charm: &Path, config: &Map<String, Value>) -> Result<()> {
+        let charm = Arc::new(Archive::open(charm)?);
+        self.state.with(|state| {
+            let old = state.app(app)?.charm.clone();
+            for (_, relation) in state.live_relations(app).filter(|(_, r)| !r.is_peer()) {
+                let Relation { endpoint, remote_app, .. } = relation;
+                ensure!(
+                    charm.endpoint(endpoint) == old.endpoint(endpoint),
+                    "cannot refresh {app}: would break relation {app}:{endpoint} to {remote_app}"
+                );
+            }
+            let before = state.app(app)?.config.clone();
+            let config = charm.configure(&before, config, &state.secrets)?;
+            let application = state.app(app)?;
+            (application.charm, application.config) = (charm, config);
+            application.live_units().for_each(|unit| unit.replace_pod(false));
+            state.add_peer_relations(app)
+        })?;
+        self.settle(app).await
+    }
+
+    /// After a `crash` the old pod runs no stop hook.
+    pub async fn replace_pod(&self, app: &str, unit: u32, crash: bool) -> Result<()> {
+        self.state.with(|state| state.app(app)?.unit(unit).map(|unit| unit.replace_pod(crash)))?;
+        self.settle(app).await
+    }
+
+    pub async fn scale(&self, app: &str, units: u32) -> Result<()> {
+        self.state.with(|state| {
+            ensure!(!state.app(app)?.dying, "application {app:?} is being removed");
+            (0..units).try_for_each(|number| state.add_unit(app, number))?;
+            state.retire_units(app, units)
+        })?;
+        self.settle(app).await
+    }
+
+    pub async fn elect(&self, app: &str, unit: u32) -> Result<()> {
+        self.state.with(|state| {
+            let application = state.app(app)?;
+            ensure!(!application.unit(unit)?.dying, "unit {app}/{unit} is dying");
+            application.elect(unit);
+            anyhow::Ok(())
+        })?;
+        self.settle(app).await
+    }
+
+    /// With `force`, no hook runs: the worst that Juju allows itself.
+    pub async fn remove(&self, app: &str, force: bool) -> Result<()> {
+        self.state.with(|state| {
+            state.retire_units(app, 0)?;
+            let application = state.app(app)?;
+            application.dying = true;
+            if force {
+                application.units.clear();
+            }
+            anyhow::Ok(())
+        })?;
+        self.settle(app).await
+    }
+
+    /// Retries each hook that failed or was killed, or with `retry` off, skips it.
+    pub async fn resolve(&self, app: &str, retry: bool) -> Result<()> {
+        self.state.with(|state| {
+            for unit in state.app(app)?.units.values_mut() {
+                unit.failed = false;
+                let stalled = unit.queue.iter().position(|task| matches!(task, Task::Run(_)));
+                if let Some(position) = stalled.filter(|_| !retry) {
+                    unit.queue.remove(position);
+                }
+            }
+            anyhow::Ok(())
+        })?;
+        self.settle(app).await
+    }
+
+    async fn broadcast(&self, app: &str, hook: &str) -> Result<()> {
+        self.state.with(|state| state.app(app).map(|app| app.broadcast(&[Task::hook(hook)])))?;
+        self.settle(app).await
+    }
+}
+
+impl State {
+    fn add_unit(&mut self, app: &str, number: u32) -> Result<()> {
+        let name = format!("{app}/{number}");
+        if let Some(unit) = self.app(app)?.units.get(&number) {
+            ensure!(!unit.dying, "unit {name} is still being removed");
+            return Ok(());
+        }
+        let leads = *self.app(app)?.leader.get_or_insert(number) == number;
+        let mut unit = Unit::default();
+        unit.queue.extend([Task::NewPod, Task::hook("install")]);
+        let created = self.live_relations(app).map(|(id, r)| r.event(id, "created", None));
+        unit.queue.extend(created.map(Task::Run));
+        unit.queue.extend(leads.then(|| Task::hook("leader-elected")));
+        unit.queue.extend(["config-changed", "start"].map(Task::hook));
+        unit.queue.extend(self.live_relations(app).flat_map(|(id, r)| r.joining(id, &r.remote_units)));
+
+        let peers = self.live_relations(app).filter(|(_, relation)| relation.is_peer());
+        let greetings: Vec<_> = peers.flat_map(|(id, r)| r.joining(id, [&name])).collect();
+        for relation in self.relations.iter_mut().filter(|r| r.app == app && r.is_peer()) {
+            relation.remote_units.insert(name.clone());
+        }
+        let application = self.app(app)?;
+        application.broadcast(&greetings);
+        application.units.insert(number, unit);
+        Ok(())
+    }
+
+    /// Marks as dying every unit numbered `first` or higher.
+    fn retire_units(&mut self, app: &str, first: u32) -> Result<()> {
+        let units = self.app(app)?.units.range(first..).filter(|(_, unit)| !unit.dying);
+        for number in units.map(|(number, _)| *number).collect::<Vec<_>>() {
+            let name = format!("{app}/{number}");
+            let leaving = self.live_relations(app).flat_map(|(id, r)| r.leaving(id, Some(&name)));
+            let leaving: Vec<_> = leaving.collect();
+            let unit = self.app(app)?.unit(number)?;
+            unit.dying = true;
+            unit.queue.extend(leaving);
+            unit.queue.extend([Task::hook("stop"), Task::hook("remove"), Task::Die]);
+        }
+        Ok(())
+    }
+
+    fn add_peer_relations(&mut self, app: &str) -> Result<()> {
+        let charm = self.app(app)?.charm.clone();
+        for endpoint in charm.peers() {
+            if self.live_relations(app).any(|(_, relation)| relation.endpoint == *endpoint) {
+                continue;
+            }
+            let relation =
+                Relation { app: app.into(), endpoint: endpoint.clone(), remote_app: app.into(), ..Relation::default() };
+            let created = relation.event(self.relations.len(), "created", None);
+            self.app(app)?.broadcast(&[Task::Run(created)]);
+            self.relations.push(relation);
+        }
+        Ok(())
+    }
+}
+
+impl Application {
+    pub(super) fn elect(&mut self, number: u32) {
+        if let Some(unit) = self.units.get_mut(&number)
+            && self.leader.replace(number) != Some(number)
+        {
+            unit.queue.push_back(Task::hook("leader-elected"));
+        }
+    }
+}
+
+impl Unit {
+    fn replace_pod(&mut self, crash: bool) {
+        if self.queue.is_empty() && !crash {
+            self.queue.extend([Task::hook("stop"), Task::NewPod]);
+        } else {
+            // Whatever the old pod had not finished, the new one runs.
+            self.queue.push_front(Task::NewPod);
+        }
+        self.queue.extend(["upgrade-charm", "config-changed", "start"].map(Task::hook));
+    }
+}
+
+fn is_application_name(name: &str) -> bool {
+    let is_segment = |segment: &str| {
+        segment.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+            && segment.bytes().any(|byte| byte.is_ascii_lowercase())
+    };
+    name.starts_with(|first: char| first.is_ascii_lowercase()) && name.split('-').all(is_segment)
+}

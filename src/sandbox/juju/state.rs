@@ -1,0 +1,179 @@
+//! What a controller would hold in its database.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
+
+use super::{Status, archive::Archive};
+
+pub type Bag = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub(super) struct State {
+    pub apps: BTreeMap<String, Application>,
+    /// Indexed by id. Removed ones stay, as `dying`.
+    pub relations: Vec<Relation>,
+    pub secrets: Vec<UserSecret>,
+}
+
+pub(super) struct Application {
+    pub name: String,
+    pub charm: Arc<Archive>,
+    /// Only what the operator has set.
+    pub config: Map<String, Value>,
+    pub token: String,
+    pub units: BTreeMap<u32, Unit>,
+    pub leader: Option<u32>,
+    pub status: Status,
+    pub workload_version: String,
+    pub dying: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Unit {
+    pub queue: VecDeque<Task>,
+    /// The first task is a hook that failed, and holds up the rest.
+    pub failed: bool,
+    pub dying: bool,
+    pub status: Status,
+    pub stored: Bag,
+    /// The relations that its hooks have been told of, with their remote units.
+    pub scope: BTreeMap<usize, BTreeSet<String>>,
+    /// The revision that it reads of each secret, by URI.
+    pub secret_revisions: BTreeMap<String, usize>,
+}
+
+#[derive(Clone)]
+pub(super) enum Task {
+    /// Starts a pod, whose charm folder is freshly unpacked.
+    NewPod,
+    Run(Event),
+    /// Takes the unit out of the model.
+    Die,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Event {
+    pub name: String,
+    pub relation: Option<usize>,
+    pub remote_unit: Option<String>,
+    pub departing_unit: Option<String>,
+    pub secret: Option<String>,
+    /// Present for an action.
+    pub params: Option<Map<String, Value>>,
+}
+
+#[derive(Default)]
+pub(super) struct Relation {
+    pub app: String,
+    pub endpoint: String,
+    /// The same as `app` in a peer relation.
+    pub remote_app: String,
+    pub remote_units: BTreeSet<String>,
+    /// By the name of the application or unit that writes them.
+    pub bags: BTreeMap<String, Bag>,
+    pub dying: bool,
+}
+
+pub(super) struct UserSecret {
+    pub name: String,
+    pub uri: String,
+    pub revisions: Vec<Bag>,
+    pub granted_to: BTreeSet<String>,
+}
+
+impl State {
+    pub fn app(&mut self, name: &str) -> Result<&mut Application> {
+        self.apps.get_mut(name).with_context(|| format!("application {name:?} not found"))
+    }
+
+    pub fn live_relations(&self, app: &str) -> impl Iterator<Item = (usize, &Relation)> {
+        let relations = self.relations.iter().enumerate();
+        relations.filter(move |(_, relation)| relation.app == app && !relation.dying)
+    }
+}
+
+impl Application {
+    pub fn unit(&mut self, number: u32) -> Result<&mut Unit> {
+        let name = &self.name;
+        self.units.get_mut(&number).with_context(|| format!("unit {name}/{number} not found"))
+    }
+
+    pub fn live_units(&mut self) -> impl Iterator<Item = &mut Unit> {
+        self.units.values_mut().filter(|unit| !unit.dying)
+    }
+
+    pub fn broadcast(&mut self, tasks: &[Task]) {
+        self.live_units().for_each(|unit| unit.queue.extend(tasks.iter().cloned()));
+    }
+}
+
+impl Unit {
+    pub fn shown_status(&self) -> Status {
+        match self.queue.iter().find_map(Task::event) {
+            Some(event) if self.failed => Status::hook_failed(&event.name),
+            _ => self.status.clone(),
+        }
+    }
+
+    /// Brings the unit's view of a relation up to the event that is about to run.
+    pub fn observe(&mut self, event: &Event) {
+        let Some(id) = event.relation else { return };
+        let members = self.scope.entry(id).or_default();
+        match (event.name.rsplit('-').next(), &event.remote_unit) {
+            (Some("joined"), Some(unit)) => drop(members.insert(unit.clone())),
+            (Some("departed"), Some(unit)) => drop(members.remove(unit)),
+            (Some("broken"), _) => drop(self.scope.remove(&id)),
+            _ => {}
+        }
+    }
+}
+
+impl Task {
+    pub fn hook(name: &str) -> Self {
+        Self::Run(Event { name: name.into(), ..Event::default() })
+    }
+
+    fn event(&self) -> Option<&Event> {
+        match self {
+            Self::Run(event) => Some(event),
+            _ => None,
+        }
+    }
+}
+
+impl Relation {
+    pub fn is_peer(&self) -> bool {
+        self.app == self.remote_app
+    }
+
+    pub fn event(&self, id: usize, kind: &str, remote_unit: Option<&String>) -> Event {
+        Event {
+            name: format!("{}-relation-{kind}", self.endpoint),
+            relation: Some(id),
+            remote_unit: remote_unit.cloned(),
+            ..Event::default()
+        }
+    }
+
+    /// The hooks that tell of remote units arriving.
+    pub fn joining<'a>(&self, id: usize, units: impl IntoIterator<Item = &'a String>) -> Vec<Task> {
+        let events = |unit| ["joined", "changed"].map(|kind| self.event(id, kind, Some(unit)));
+        units.into_iter().flat_map(events).map(Task::Run).collect()
+    }
+
+    /// The hooks with which a unit leaves, because the relation or else `dying_unit` is going.
+    pub fn leaving(&self, id: usize, dying_unit: Option<&String>) -> Vec<Task> {
+        let others = self.remote_units.iter().filter(|unit| Some(*unit) != dying_unit);
+        let departed = others.map(|unit| Event {
+            departing_unit: Some(dying_unit.unwrap_or(unit).clone()),
+            ..self.event(id, "departed", Some(unit))
+        });
+        let broken = (!self.is_peer()).then(|| self.event(id, "broken", None));
+        departed.chain(broken).map(Task::Run).collect()
+    }
+}

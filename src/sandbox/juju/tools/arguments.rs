@@ -1,0 +1,130 @@
+//! The hook tools' command lines.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::client::Call;
+use crate::{sandbox::juju::Bag, yaml};
+
+/// Each tool with its options. Those that end in `=` take a value.
+const SYNTAX: [(&str, &[&str]); 20] = [
+    ("action-fail", &[]),
+    ("action-get", &[]),
+    ("action-log", &[]),
+    ("action-set", &[]),
+    ("application-version-set", &[]),
+    ("config-get", &["all"]),
+    ("goal-state", &[]),
+    ("is-leader", &[]),
+    ("juju-log", &["log-level=", "debug"]),
+    ("network-get", &["relation=", "bind-address", "ingress-address"]),
+    ("relation-get", &["relation=", "app"]),
+    ("relation-ids", &[]),
+    ("relation-list", &["relation=", "app"]),
+    ("relation-set", &["relation=", "app", "file="]),
+    ("secret-get", &["refresh", "peek", "label="]),
+    ("state-delete", &[]),
+    ("state-get", &[]),
+    ("state-set", &["file="]),
+    ("status-get", &["application", "include-data"]),
+    ("status-set", &["application"]),
+];
+
+pub const TOOLS: [&str; SYNTAX.len()] = {
+    let mut names = [""; SYNTAX.len()];
+    let mut index = 0;
+    while index < names.len() {
+        names[index] = SYNTAX[index].0;
+        index += 1;
+    }
+    names
+};
+
+/// A mistake in the command line, for which a tool exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Usage(pub String);
+
+pub(super) struct Arguments<'a> {
+    options: BTreeMap<&'a str, &'a str>,
+    pub words: Vec<&'a str>,
+    file: Option<&'a str>,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn parse(call: &'a Call) -> Result<Self> {
+        let syntax = SYNTAX.iter().find(|(tool, _)| *tool == call.tool);
+        let known = syntax.map_or(&[][..], |(_, options)| options);
+        let (mut options, mut words) = (BTreeMap::new(), Vec::new());
+        let mut args = call.args.iter().map(String::as_str);
+        while let Some(arg) = args.next() {
+            if arg == "--" {
+                words.extend(args.by_ref());
+                break;
+            }
+            if arg == "-" || !arg.starts_with('-') {
+                words.push(arg);
+                continue;
+            }
+            let (flag, value) = arg.split_once('=').map_or((arg, None), |(k, v)| (k, Some(v)));
+            let name = match flag {
+                "-r" => "relation",
+                "-l" => "log-level",
+                "-a" => "all",
+                _ => flag.strip_prefix("--").unwrap_or(flag),
+            };
+            let value = if name == "format" || known.contains(&format!("{name}=").as_str()) {
+                let value = value.or_else(|| args.next());
+                value.ok_or_else(|| Usage(format!("option needs an argument: {flag}")))?
+            } else if known.contains(&name) {
+                value.unwrap_or("true")
+            } else {
+                bail!(Usage(format!("option provided but not defined: {flag}")));
+            };
+            options.insert(name, value);
+        }
+        Ok(Self { options, words, file: call.file.as_deref() })
+    }
+
+    pub fn value(&self, option: &str) -> Option<&'a str> {
+        self.options.get(option).copied()
+    }
+
+    pub fn flag(&self, option: &str) -> bool {
+        self.value(option).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn word(&self, index: usize, what: &str) -> Result<&'a str> {
+        Ok(self.words.get(index).ok_or_else(|| Usage(format!("no {what} specified")))?)
+    }
+
+    /// The map in `--file`, then the `key=value` words.
+    pub fn pairs(&self) -> Result<Bag> {
+        let mut pairs = match self.file.filter(|text| !text.trim().is_empty()) {
+            Some(text) => serde_json::from_str(text).or_else(|_| yaml::from_str(text))?,
+            None => Bag::new(),
+        };
+        for word in &self.words {
+            let pair = word.split_once('=').filter(|(key, _)| !key.is_empty());
+            let (key, value) = pair.ok_or_else(|| Usage(format!("expected key=value, got {word:?}")))?;
+            pairs.insert(key.into(), value.into());
+        }
+        Ok(pairs)
+    }
+
+    pub fn format(&self, value: &Value) -> Result<String> {
+        Ok(match (self.value("format").unwrap_or("smart"), value) {
+            ("json", _) => format!("{value}\n"),
+            ("smart", Value::Null) => String::new(),
+            ("smart", Value::Bool(yes)) => if *yes { "True\n" } else { "False\n" }.into(),
+            ("smart", Value::String(text)) => format!("{text}\n"),
+            ("smart", Value::Array(items)) => {
+                items.iter().filter_map(Value::as_str).flat_map(|item| [item, "\n"]).collect()
+            }
+            ("smart" | "yaml", _) => yaml::to_string(value),
+            (other, _) => bail!(Usage(format!("unknown format {other:?}"))),
+        })
+    }
+}

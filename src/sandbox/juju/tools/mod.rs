@@ -1,0 +1,140 @@
+//! Answers a running hook's tools.
+
+mod action;
+mod arguments;
+mod client;
+mod relation;
+mod unit;
+
+use std::{collections::BTreeMap, io, time::Instant};
+
+use anyhow::{Result, bail};
+use serde_json::{Map, Value};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixListener, UnixStream},
+};
+
+pub use self::{
+    arguments::TOOLS,
+    client::{SOCKET_VARIABLE, call_tool},
+};
+use self::{
+    arguments::{Arguments, Usage},
+    client::{Call, Reply},
+};
+use super::{
+    LogLine, StatusChange, ToolCall,
+    state::{Bag, Event, State, Task},
+};
+use crate::sandbox::shared::Shared;
+
+/// What one hook has said so far, and the changes that wait for its success.
+#[derive(Default)]
+pub(super) struct HookContext {
+    app: String,
+    unit: u32,
+    event: Event,
+    stored: Bag,
+    /// By relation and by the bag's owner.
+    relation_writes: BTreeMap<(usize, String), Bag>,
+    pub calls: Vec<ToolCall>,
+    pub log: Vec<LogLine>,
+    pub statuses: Vec<StatusChange>,
+    pub results: Map<String, Value>,
+    pub failure: Option<String>,
+}
+
+impl HookContext {
+    pub fn open(state: &mut State, app: &str, unit: u32, event: &Event) -> Result<Self> {
+        let agent = state.app(app)?.unit(unit)?;
+        agent.observe(event);
+        let stored = agent.stored.clone();
+        Ok(Self { app: app.into(), unit, event: event.clone(), stored, ..Self::default() })
+    }
+
+    /// Answers one call at a time, as Juju does, for as long as the socket works.
+    pub async fn serve(&mut self, socket: &UnixListener, state: &Shared<State>) -> io::Error {
+        loop {
+            match socket.accept().await {
+                // A tool that was killed in mid-call harms nobody.
+                Ok((stream, _)) => drop(self.answer(stream, state).await),
+                Err(error) => return error,
+            }
+        }
+    }
+
+    pub fn commit(&self, state: &mut State) -> Result<()> {
+        state.app(&self.app)?.unit(self.unit)?.stored = self.stored.clone();
+        for ((id, owner), changes) in &self.relation_writes {
+            let relation = &mut state.relations[*id];
+            if relation.write(owner, changes) && relation.is_peer() {
+                let changed = relation.event(*id, "changed", Some(owner).filter(|o| **o != self.app));
+                let peers = state.app(&self.app)?.units.iter_mut();
+                for (_, peer) in peers.filter(|(number, peer)| **number != self.unit && !peer.dying) {
+                    peer.queue.push_back(Task::Run(changed.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, mut stream: UnixStream, state: &Shared<State>) -> Result<()> {
+        let mut request = Vec::new();
+        stream.read_to_end(&mut request).await?;
+        let call: Call = serde_json::from_slice(&request)?;
+        let at = Instant::now();
+        let outcome = Arguments::parse(&call)
+            .and_then(|args| args.format(&state.with(|state| self.perform(&call.tool, &args, state))?));
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.calls.push(ToolCall { tool: call.tool, args: call.args, at, error });
+        let reply = outcome.map(Reply::Output).unwrap_or_else(|error| Reply::Failure {
+            message: format!("{error:#}"),
+            code: if error.is::<Usage>() { 2 } else { 1 },
+        });
+        Ok(stream.write_all(&serde_json::to_vec(&reply)?).await?)
+    }
+
+    fn perform(&mut self, tool: &str, args: &Arguments, state: &mut State) -> Result<Value> {
+        let silent = |outcome: Result<()>| outcome.map(|()| Value::Null);
+        match tool {
+            "action-fail" => silent(self.action_fail(args)),
+            "action-get" => self.action_get(args),
+            "action-log" => silent(self.action_log(args)),
+            "action-set" => silent(self.action_set(args)),
+            "application-version-set" => silent(self.application_version_set(args, state)),
+            "config-get" => self.config_get(args, state),
+            "goal-state" => self.goal_state(state),
+            "is-leader" => self.is_leader(state).map(Value::Bool),
+            "juju-log" => silent(self.juju_log(args)),
+            "network-get" => self.network_get(args, state),
+            "relation-get" => self.relation_get(args, state),
+            "relation-ids" => self.relation_ids(args, state),
+            "relation-list" => self.relation_list(args, state),
+            "relation-set" => silent(self.relation_set(args, state)),
+            "secret-get" => self.secret_get(args, state),
+            "state-delete" => silent(self.state_delete(args)),
+            "state-get" => Ok(pick(serde_json::to_value(&self.stored)?, args.words.first())),
+            "state-set" => silent(self.state_set(args)),
+            "status-get" => self.status_get(args, state),
+            "status-set" => silent(self.status_set(args, state)),
+            _ => bail!("unknown command {tool:?}"),
+        }
+    }
+
+    fn unit_name(&self) -> String {
+        format!("{}/{}", self.app, self.unit)
+    }
+
+    fn is_leader(&self, state: &mut State) -> Result<bool> {
+        Ok(state.app(&self.app)?.leader == Some(self.unit))
+    }
+}
+
+/// One key of a map, or for `-` and no key the whole of it.
+fn pick(map: Value, key: Option<&&str>) -> Value {
+    match key {
+        None | Some(&"-") => map,
+        Some(key) => map[key].clone(),
+    }
+}

@@ -1,0 +1,81 @@
+//! The `relation-*` tools.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    HookContext,
+    arguments::{Arguments, Usage},
+    pick,
+};
+use crate::sandbox::juju::state::State;
+
+impl HookContext {
+    pub(super) fn relation_ids(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let endpoint = match self.event.relation {
+            Some(id) if args.words.is_empty() => state.relations[id].endpoint.clone(),
+            _ => args.word(0, "endpoint name")?.into(),
+        };
+        let scope = state.app(&self.app)?.unit(self.unit)?.scope.clone();
+        let ids = scope.into_keys().filter(|id| state.relations[*id].endpoint == endpoint);
+        Ok(ids.map(|id| format!("{endpoint}:{id}")).collect())
+    }
+
+    pub(super) fn relation_list(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let id = self.relation(args, state)?;
+        if args.flag("app") {
+            return Ok(json!(state.relations[id].remote_app));
+        }
+        let members = state.app(&self.app)?.unit(self.unit)?.scope.get(&id);
+        Ok(json!(members.cloned().unwrap_or_default()))
+    }
+
+    pub(super) fn relation_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let id = self.relation(args, state)?;
+        let is_leader = self.is_leader(state)?;
+        let relation = &state.relations[id];
+        let mut owner = match &self.event.remote_unit {
+            _ if args.words.len() > 1 => args.words[1],
+            _ if args.flag("app") => &relation.remote_app,
+            Some(unit) => unit,
+            None => args.word(1, "unit or application")?,
+        };
+        let owners_app = owner.split('/').next().unwrap_or(owner);
+        if args.flag("app") {
+            owner = owners_app;
+        } else {
+            ensure!(owner != owners_app, Usage(format!("expected unit name, got {owner:?}")));
+        }
+        let ours = owner == self.unit_name() || (owner == self.app && is_leader);
+        ensure!(ours || owners_app == relation.remote_app, "permission denied");
+
+        let mut bag = relation.bags.get(owner).cloned().unwrap_or_default();
+        bag.extend(self.relation_writes.get(&(id, owner.into())).cloned().unwrap_or_default());
+        bag.retain(|_, value| !value.is_empty());
+        Ok(pick(json!(bag), args.words.first()))
+    }
+
+    pub(super) fn relation_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let id = self.relation(args, state)?;
+        let owner = if args.flag("app") {
+            ensure!(self.is_leader(state)?, "cannot write relation settings");
+            self.app.clone()
+        } else {
+            self.unit_name()
+        };
+        self.relation_writes.entry((id, owner)).or_default().extend(args.pairs()?);
+        Ok(())
+    }
+
+    /// The relation that `-r` names, or else the hook's own.
+    fn relation(&self, args: &Arguments, state: &mut State) -> Result<usize> {
+        let Some(text) = args.value("relation") else {
+            return Ok(self.event.relation.ok_or_else(|| Usage("no relation id specified".into()))?);
+        };
+        let scope = &state.app(&self.app)?.unit(self.unit)?.scope;
+        let id = text.rsplit(':').next().and_then(|number| number.parse().ok());
+        let id = id.filter(|id| scope.contains_key(id) || self.event.relation == Some(*id));
+        let unknown = || Usage(format!("invalid value {text:?} for option -r: relation not found"));
+        Ok(id.ok_or_else(unknown)?)
+    }
+}

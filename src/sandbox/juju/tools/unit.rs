@@ -1,0 +1,146 @@
+//! The tools about a unit and its application.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::{
+    HookContext,
+    arguments::{Arguments, Usage},
+    pick,
+};
+use crate::sandbox::juju::{LogLine, Status, StatusChange, state::State};
+
+impl HookContext {
+    pub(super) fn config_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let application = state.app(&self.app)?;
+        let mut config = application.charm.effective_config(&application.config);
+        config.retain(|_, value| args.flag("all") || !value.is_null());
+        Ok(pick(config.into(), args.words.first()))
+    }
+
+    pub(super) fn juju_log(&mut self, args: &Arguments) -> Result<()> {
+        args.word(0, "message")?;
+        let default = if args.flag("debug") { "DEBUG" } else { "INFO" };
+        let level = args.value("log-level").unwrap_or(default).to_uppercase();
+        let levels = ["TRACE", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"];
+        let level = if level == "WARN" { "WARNING".into() } else { level };
+        ensure!(levels.contains(&level.as_str()), Usage(format!("invalid log level {level:?}")));
+        self.log.push(LogLine { level, message: args.words.join(" ") });
+        Ok(())
+    }
+
+    pub(super) fn status_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let name = args.word(0, "status")?;
+        let names = ["maintenance", "blocked", "waiting", "active"];
+        ensure!(names.contains(&name), Usage(format!("invalid status {name:?}")));
+        ensure!(args.words.len() <= 2, Usage(format!("unrecognized args: {:?}", &args.words[2..])));
+        let message = args.words.get(1).copied().unwrap_or_default();
+        let status = Status { name: name.into(), message: message.into() };
+        let for_application = args.flag("application");
+        if for_application {
+            ensure!(self.is_leader(state)?, "this unit is not the leader");
+            state.app(&self.app)?.status = status.clone();
+        } else {
+            state.app(&self.app)?.unit(self.unit)?.status = status.clone();
+        }
+        self.statuses.push(StatusChange { status, for_application, at: Instant::now() });
+        Ok(())
+    }
+
+    pub(super) fn status_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let describe = |status: &Status| match args.flag("include-data") {
+            true => json!({"status": status.name, "message": status.message, "status-data": {}}),
+            false => json!(status.name),
+        };
+        if !args.flag("application") {
+            return Ok(describe(&state.app(&self.app)?.unit(self.unit)?.status));
+        }
+        ensure!(self.is_leader(state)?, "this unit is not the leader");
+        let application = state.app(&self.app)?;
+        let units = application.units.iter();
+        let units = units.map(|(n, unit)| (format!("{}/{n}", self.app), describe(&unit.status)));
+        let units: Map<_, _> = units.collect();
+        Ok(json!({"application-status": describe(&application.status), "units": units}))
+    }
+
+    pub(super) fn application_version_set(&self, args: &Arguments, state: &mut State) -> Result<()> {
+        state.app(&self.app)?.workload_version = args.word(0, "version")?.into();
+        Ok(())
+    }
+
+    pub(super) fn goal_state(&self, state: &mut State) -> Result<Value> {
+        let since = jiff::Timestamp::now().to_string();
+        let since = format!("{}Z", since[..19].replace('T', " "));
+        let entry = |status: &str| json!({"status": status, "since": since});
+        let mut goal = json!({"units": {}, "relations": {}});
+        for (number, unit) in &state.app(&self.app)?.units {
+            let status = if unit.dying { "dying".into() } else { unit.shown_status().name };
+            goal["units"][format!("{}/{number}", self.app)] = entry(&status);
+        }
+        for (_, relation) in state.live_relations(&self.app).filter(|(_, r)| !r.is_peer()) {
+            let members = &mut goal["relations"][&relation.endpoint];
+            members[&relation.remote_app] = entry("joined");
+            relation.remote_units.iter().for_each(|unit| members[unit] = entry("active"));
+        }
+        Ok(goal)
+    }
+
+    pub(super) fn state_set(&mut self, args: &Arguments) -> Result<()> {
+        let mut stored = self.stored.clone();
+        stored.extend(args.pairs()?);
+        let mut size = 0;
+        for (key, value) in &stored {
+            ensure!(key.len() <= 256, "max allowed key length (256) exceeded");
+            ensure!(value.len() <= 64 << 10, "max allowed value length (65536) exceeded");
+            size += key.len() + value.len();
+        }
+        ensure!(size <= 2 << 20, "max allowed size (2097152) exceeded");
+        self.stored = stored;
+        Ok(())
+    }
+
+    pub(super) fn state_delete(&mut self, args: &Arguments) -> Result<()> {
+        self.stored.remove(args.word(0, "key")?);
+        Ok(())
+    }
+
+    pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let (peek, refresh) = (args.flag("peek"), args.flag("refresh"));
+        ensure!(!(peek && refresh), Usage("specify one of --peek or --refresh, not both".into()));
+        let uri = args.word(0, "secret URI")?;
+        let id = |uri: &str| uri.rsplit([':', '/']).next().map(str::to_owned);
+        let secret = state.secrets.iter().find(|secret| id(&secret.uri) == id(uri));
+        let secret = secret.with_context(|| format!("secret {uri:?} not found"))?;
+        ensure!(secret.granted_to.contains(&self.app), "permission denied");
+        let (uri, revisions) = (secret.uri.clone(), secret.revisions.clone());
+
+        let latest = revisions.len() - 1;
+        let unit = state.app(&self.app)?.unit(self.unit)?;
+        let pinned = unit.secret_revisions.entry(uri).or_insert(latest);
+        if refresh {
+            *pinned = latest;
+        }
+        Ok(pick(json!(revisions[if peek { latest } else { *pinned }]), args.words.get(1)))
+    }
+
+    pub(super) fn network_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let binding = args.word(0, "binding")?;
+        let known = binding == "juju-info" || state.app(&self.app)?.charm.endpoint(binding).is_some();
+        ensure!(known, "no network config found for binding {binding:?}");
+        let address = std::net::Ipv4Addr::from_bits(0x7f42_0001 + self.unit).to_string();
+        if args.flag("bind-address") || args.flag("ingress-address") {
+            return Ok(address.into());
+        }
+        Ok(json!({
+            "bind-addresses": [{
+                "interface-name": "",
+                "mac-address": "",
+                "addresses": [{"hostname": "", "value": address, "cidr": ""}],
+            }],
+            "egress-subnets": [format!("{address}/32")],
+            "ingress-addresses": [address],
+        }))
+    }
+}

@@ -1,0 +1,120 @@
+//! Which requests go wrong, and how.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::ApiRequest;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(try_from = "Value")]
+pub enum Effect {
+    /// Answers with this code, without asking the server.
+    Status(u16),
+    Reset,
+    /// Never answers.
+    Hang,
+    /// Lets a write take effect, then resets the connection.
+    LoseReply,
+    /// Ends a watch with 410 Gone.
+    ExpireWatch,
+    /// Drops every connection and refuses new ones.
+    Refuse,
+    /// Sends SIGKILL to the hook instead of forwarding its write.
+    KillBefore,
+    /// Sends SIGKILL to the hook once its write has taken effect.
+    KillAfter,
+}
+
+const NAMED_EFFECTS: [(&str, Effect); 7] = [
+    ("reset", Effect::Reset),
+    ("hang", Effect::Hang),
+    ("lose-reply", Effect::LoseReply),
+    ("expire-watch", Effect::ExpireWatch),
+    ("refuse", Effect::Refuse),
+    ("kill-before", Effect::KillBefore),
+    ("kill-after", Effect::KillAfter),
+];
+
+impl TryFrom<Value> for Effect {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        if let Some(code @ 400..600) = value.as_u64() {
+            return Ok(Self::Status(code as u16));
+        }
+        let named = NAMED_EFFECTS.iter().find(|(name, _)| value == *name);
+        named.map(|(_, effect)| *effect).ok_or_else(|| {
+            let names = NAMED_EFFECTS.map(|(name, _)| name).join(", ");
+            format!("{value} is neither a status from 400 to 599 nor one of {names}")
+        })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Fault {
+    pub effect: Effect,
+    /// An HTTP method, or `write` for any lasting change.
+    pub method: Option<String>,
+    /// A part of the path.
+    pub path: Option<String>,
+    /// How many matching requests pass first.
+    #[serde(default)]
+    pub skip: usize,
+    /// How many it strikes. By default all, except that a kill strikes once.
+    pub times: Option<usize>,
+    /// How long it lasts after its first strike.
+    #[serde(default, rename = "for", with = "humantime_serde")]
+    pub duration: Option<Duration>,
+    /// Seconds, for the header of that name.
+    pub retry_after: Option<u32>,
+}
+
+impl Fault {
+    pub(super) fn needs_no_request(&self) -> bool {
+        let unconditional = self.method.is_none() && self.path.is_none() && self.skip == 0;
+        self.effect == Effect::Refuse && unconditional
+    }
+
+    fn matches(&self, request: &ApiRequest) -> bool {
+        let suits_effect = match self.effect {
+            Effect::LoseReply | Effect::KillBefore | Effect::KillAfter => request.is_write(),
+            Effect::ExpireWatch => request.is_watch(),
+            _ => true,
+        };
+        let suits_method = match self.method.as_deref() {
+            Some("write") => request.is_write(),
+            Some(method) => method.eq_ignore_ascii_case(&request.method),
+            None => true,
+        };
+        suits_effect && suits_method && self.path.as_ref().is_none_or(|p| request.path.contains(p))
+    }
+}
+
+/// A fault, and how far it has got.
+pub(super) struct Armed {
+    fault: Fault,
+    matched: usize,
+    first_strike: Option<Instant>,
+}
+
+impl Armed {
+    pub fn new(fault: Fault) -> Self {
+        Self { fault, matched: 0, first_strike: None }
+    }
+
+    pub fn strike(&mut self, request: &ApiRequest) -> Option<Fault> {
+        let fault = &self.fault;
+        if !fault.matches(request) {
+            return None;
+        }
+        self.matched += 1;
+        let earlier_strikes = self.matched.checked_sub(fault.skip.saturating_add(1))?;
+        let once = matches!(fault.effect, Effect::KillBefore | Effect::KillAfter | Effect::Refuse);
+        let times = fault.times.unwrap_or(if once { 1 } else { usize::MAX });
+        let age = self.first_strike.get_or_insert_with(Instant::now).elapsed();
+        (earlier_strikes < times && fault.duration.is_none_or(|limit| age < limit)).then(|| fault.clone())
+    }
+}

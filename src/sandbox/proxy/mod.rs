@@ -1,0 +1,90 @@
+//! A TLS proxy in front of the API server, which records requests and injects faults.
+
+mod fault;
+mod relay;
+mod request;
+mod session;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::Result;
+use tokio::{sync::watch, time::Instant};
+use tokio_rustls::TlsAcceptor;
+
+use self::fault::Armed;
+pub use self::{
+    fault::{Effect, Fault},
+    request::ApiRequest,
+    session::Session,
+};
+use super::{ControlPlane, Endpoint, shared::Shared};
+
+/// Holds the faults. Each client gets a [`Session`] with a port of its own, which keeps apart the
+/// records of hooks that run at the same time.
+#[derive(Clone)]
+pub struct Proxy {
+    server: Endpoint,
+    upstream: kube::Client,
+    acceptor: TlsAcceptor,
+    faults: Shared<Vec<Armed>>,
+    outage: Arc<watch::Sender<Outage>>,
+    /// Paths of the cluster-scoped objects created through it, for cleaning up.
+    created: Shared<BTreeSet<String>>,
+}
+
+#[derive(Clone, Copy)]
+enum Outage {
+    None,
+    Until(Instant),
+    UntilCleared,
+}
+
+impl Proxy {
+    pub fn new(control_plane: &ControlPlane) -> Result<Self> {
+        Ok(Self {
+            server: control_plane.endpoint().clone(),
+            upstream: control_plane.endpoint().client(None)?,
+            acceptor: control_plane.acceptor(),
+            faults: Shared::default(),
+            outage: Arc::new(watch::Sender::new(Outage::None)),
+            created: Shared::default(),
+        })
+    }
+
+    /// Listens on a free port until the session is dropped. Needs a Tokio runtime.
+    pub fn open(&self) -> Result<Session> {
+        Session::open(self.clone())
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        if fault.needs_no_request() {
+            self.refuse(&fault);
+        } else {
+            self.faults.with(|faults| faults.push(Armed::new(fault)));
+        }
+    }
+
+    pub fn clear_faults(&self) {
+        self.faults.with(Vec::clear);
+        self.outage.send_replace(Outage::None);
+    }
+
+    pub(super) fn take_created(&self) -> BTreeSet<String> {
+        self.created.with(std::mem::take)
+    }
+
+    fn refuse(&self, fault: &Fault) {
+        let end = fault.duration.and_then(|duration| Instant::now().checked_add(duration));
+        self.outage.send_replace(end.map_or(Outage::UntilCleared, Outage::Until));
+    }
+}
+
+impl Outage {
+    fn is_on(&self) -> bool {
+        match self {
+            Self::None => false,
+            Self::Until(end) => Instant::now() < *end,
+            Self::UntilCleared => true,
+        }
+    }
+}

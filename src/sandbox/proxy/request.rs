@@ -1,0 +1,83 @@
+//! The record of one request to the API server.
+
+use std::time::{Duration, Instant};
+
+use super::Effect;
+
+#[derive(Clone, Debug)]
+pub struct ApiRequest {
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    pub accept: String,
+    pub body: bytes::Bytes,
+    pub started: Instant,
+    /// Until the answer's headers, or for a write its end.
+    pub duration: Option<Duration>,
+    /// The server's, even if the reply was then lost, or else a fault's.
+    pub status: Option<u16>,
+    pub fault: Option<Effect>,
+    /// Of the object that a write returned.
+    pub resource_version: Option<u64>,
+}
+
+/// The object that a request is about.
+#[derive(Debug, PartialEq)]
+pub(in crate::sandbox) struct Target {
+    pub group: String,
+    pub plural: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ApiRequest {
+    /// Whether it asks for a lasting change. Dry runs and access reviews do not.
+    pub fn is_write(&self) -> bool {
+        let is_review = ["/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/"]
+            .iter()
+            .any(|prefix| self.path.starts_with(prefix));
+        !matches!(self.method.as_str(), "GET" | "HEAD") && !is_review && !self.is_dry_run()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        // A deletion carries its options in the body.
+        self.parameter("dryRun").is_some() || (self.method == "DELETE" && self.json()["dryRun"][0].is_string())
+    }
+
+    pub fn is_watch(&self) -> bool {
+        matches!(self.parameter("watch").as_deref(), Some("true" | "1"))
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.status, Some(200..300))
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        let mut pairs = form_urlencoded::parse(self.query.as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+
+    /// The body, or null if it is not JSON.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    pub(in crate::sandbox) fn target(&self) -> Option<Target> {
+        let segments: Vec<_> = self.path.split('/').skip(1).collect();
+        let (group, rest) = match &segments[..] {
+            ["api", _, rest @ ..] => ("", rest),
+            ["apis", group, _, rest @ ..] => (*group, rest),
+            _ => return None,
+        };
+        let (namespace, rest) = match rest {
+            ["namespaces", _] | ["namespaces", _, "status" | "finalize"] => (None, rest),
+            ["namespaces", namespace, rest @ ..] => (Some((*namespace).to_owned()), rest),
+            _ => (None, rest),
+        };
+        let name = match rest.get(1) {
+            Some(name) => form_urlencoded::parse(name.as_bytes()).next()?.0.into_owned(),
+            None => self.json()["metadata"]["name"].as_str().unwrap_or("*").into(),
+        };
+        Some(Target { group: group.into(), plural: (*rest.first()?).into(), namespace, name })
+    }
+}

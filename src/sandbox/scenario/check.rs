@@ -1,0 +1,197 @@
+//! Compares an expectation with the model and the cluster.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+
+use super::expectation::Expectation;
+use crate::sandbox::{Exit, HookRun, Model, ObjectRef, Status, difference::differences, juju::Bag};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Check<'a> {
+    pub expected: &'a Expectation,
+    pub model: &'a Model,
+    pub app: &'a str,
+    /// Those of the last Juju operation.
+    pub hooks: &'a [HookRun],
+    /// The UID that each object had when the scenario last saw it.
+    pub uids: &'a mut BTreeMap<ObjectRef, Value>,
+}
+
+impl Check<'_> {
+    /// One line for each thing that is not as expected.
+    pub async fn differences(mut self) -> Result<Vec<String>> {
+        let mut lines = self.juju()?;
+        lines.extend(self.last_operation());
+        lines.extend(self.action()?);
+        let wait = self.expected.within.unwrap_or(DEFAULT_WAIT);
+        let start = Instant::now();
+        loop {
+            let cluster = self.cluster().await?;
+            if cluster.is_empty() || !lines.is_empty() || start.elapsed() >= wait {
+                lines.extend(cluster);
+                return Ok(lines);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    fn juju(&self) -> Result<Vec<String>> {
+        let Self { expected, model, app, .. } = *self;
+        let unit = || expected.unit.map_or_else(|| model.main_unit(app), Ok);
+        let mut lines = Vec::new();
+        if expected.status.is_some() || !expected.message.is_empty() {
+            let (whose, found) = (format!("{app}/{}", unit()?), model.unit_status(app, unit()?)?);
+            lines.extend(status(&whose, &expected.status, &expected.message, &found));
+        }
+        if expected.app_status.is_some() || !expected.app_message.is_empty() {
+            let found = model.app_status(app)?;
+            lines.extend(status(app, &expected.app_status, &expected.app_message, &found));
+        }
+        if let Some(version) = &expected.version {
+            lines.extend(under("version", &json!(version), &json!(model.workload_version(app)?)));
+        }
+        if let Some(relation) = &expected.relation {
+            let bags = model.relation_data(app, &relation.endpoint, relation.remote.as_deref())?;
+            lines.extend(bag("app-data", &relation.app_data, bags.get(app)));
+            if !relation.unit_data.is_empty() {
+                let found = bags.get(&format!("{app}/{}", unit()?));
+                lines.extend(bag("unit-data", &relation.unit_data, found));
+            }
+        }
+        Ok(lines)
+    }
+
+    fn last_operation(&self) -> Vec<String> {
+        let expected = self.expected;
+        let unit = expected.unit.map(|unit| format!("{}/{unit}", self.app));
+        let runs = || self.hooks.iter().filter(|run| unit.as_ref().is_none_or(|u| *u == run.unit));
+        let mut lines = Vec::new();
+
+        let ran: Vec<_> = runs().map(|run| run.hook.clone()).collect();
+        if let Some(hooks) = expected.hooks.as_ref().filter(|hooks| **hooks != ran) {
+            lines.push(format!("hooks: expected [{}], found [{}]", hooks.join(", "), ran.join(", ")));
+        }
+
+        let log: String = runs().map(HookRun::debug_log).collect();
+        for text in expected.log.iter().filter(|text| !log.contains(*text)) {
+            let last: Vec<_> = log.lines().filter(|line| !line.starts_with("DEBUG")).collect();
+            let last = last[last.len().saturating_sub(20)..].join("\n    ");
+            lines.push(format!("log: expected {text:?}, found:\n    {last}"));
+        }
+        let shown = runs().flat_map(|run| {
+            let statuses = run.statuses.iter().map(|change| change.status.to_string());
+            statuses.chain(run.failure.clone()).chain([json!(run.results).to_string()])
+        });
+        for line in log.lines().map(String::from).chain(shown) {
+            let leaks = expected.never_shown.iter().filter(|text| line.contains(*text));
+            lines.extend(leaks.map(|text| format!("never-shown: found {text:?} in: {line}")));
+        }
+
+        if let Some(wrote) = &expected.wrote {
+            let written: Vec<_> = runs().flat_map(|run| &run.changes).map(|c| &c.object).collect();
+            let missing = wrote.iter().filter(|o| !written.iter().any(|written| o.names(written)));
+            lines.extend(missing.map(|object| format!("wrote: {object} was not written")));
+            let extra = written.iter().filter(|written| !wrote.iter().any(|o| o.names(written)));
+            lines.extend(extra.map(|object| format!("wrote: {object} was written too")));
+        }
+        lines
+    }
+
+    fn action(&self) -> Result<Vec<String>> {
+        let expected = self.expected;
+        if expected.results.is_none() && expected.failed.is_none() {
+            return Ok(Vec::new());
+        }
+        let run = self.hooks.last().filter(|run| run.is_action);
+        let run = run.context("the last operation was not an action")?;
+        let results = expected.results.clone().unwrap_or_default();
+        let mut lines = under("results", &results.into(), &json!(run.results));
+        if let Some(text) = &expected.failed {
+            match action_failure(run) {
+                Some(failure) if failure.contains(text) => {}
+                Some(failure) => lines.push(format!("failed: expected {text:?}, found {failure:?}")),
+                None => lines.push(format!("failed: expected {text:?}, but the action succeeded")),
+            }
+        }
+        Ok(lines)
+    }
+
+    async fn cluster(&mut self) -> Result<Vec<String>> {
+        let (expected, cluster) = (self.expected, self.model.cluster());
+        let mut lines = Vec::new();
+        for object in &expected.same_uid {
+            let before = self.uids.get(object);
+            let before = before.with_context(|| format!("{object} was not seen before"))?;
+            match cluster.get(object).await? {
+                Some(found) if found["metadata"]["uid"] == *before => {}
+                Some(_) => lines.push(format!("{object}: expected the same object, found a new one")),
+                None => lines.push(format!("{object}: expected the same object, but it is gone")),
+            }
+        }
+        for object in &expected.absent {
+            if let Some(found) = cluster.get(object).await? {
+                let finalizers = found["metadata"].get("finalizers");
+                let held = finalizers.map(|names| format!(", with finalizers {names}"));
+                lines.push(format!("{object}: expected absent, found{}", held.unwrap_or_default()));
+            }
+        }
+        let mut seen = Vec::new();
+        let present = expected.present.iter().map(|object| (object, &Value::Null));
+        for (object, fields) in present.chain(&expected.objects) {
+            let Some(found) = cluster.get(object).await? else {
+                lines.push(format!("{object}: expected present, not found"));
+                continue;
+            };
+            // One that is being deleted is as good as lost, unless that is what was asked.
+            let deleted = |object: &Value| object["metadata"]["deletionTimestamp"].is_string();
+            if deleted(&found) && fields["metadata"].get("finalizers").is_none() {
+                lines.push(format!("{object}: expected present, but it is being deleted"));
+            }
+            if !fields.is_null() {
+                lines.extend(under(&format!("{object} "), fields, &found));
+            }
+            seen.push((object.clone(), found["metadata"]["uid"].clone()));
+        }
+        if lines.is_empty() {
+            self.uids.extend(seen);
+        }
+        Ok(lines)
+    }
+}
+
+pub(super) fn action_failure(run: &HookRun) -> Option<String> {
+    match run.exit {
+        _ if !run.is_action => None,
+        Exit::Code(0) => run.failure.clone(),
+        Exit::Code(code) => Some(run.failure.clone().unwrap_or(format!("exit status {code}"))),
+        Exit::Killed => Some("killed".into()),
+    }
+}
+
+fn status(whose: &str, name: &Option<String>, parts: &[String], found: &Status) -> Vec<String> {
+    let name = name.iter().filter(|name| **name != found.name).cloned();
+    let parts = parts.iter().filter(|part| !found.message.contains(*part));
+    let wanted = name.chain(parts.map(|part| format!("a message with {part:?}")));
+    wanted.map(|wanted| format!("{whose}: expected {wanted}, found {found}")).collect()
+}
+
+/// Bags hold text. Where anything else is expected, the text is read as JSON or YAML.
+fn bag(label: &str, expected: &Map<String, Value>, found: Option<&Bag>) -> Vec<String> {
+    let read = |(key, text): (&String, &String)| {
+        let structured = expected.get(key).is_some_and(|value| !value.is_string() && !value.is_null());
+        let parsed = structured.then(|| crate::yaml::from_str(text).ok()).flatten();
+        (key.clone(), parsed.unwrap_or_else(|| json!(text)))
+    };
+    let found: Map<_, _> = found.into_iter().flatten().map(read).collect();
+    under(label, &expected.clone().into(), &found.into())
+}
+
+fn under(label: &str, expected: &Value, found: &Value) -> Vec<String> {
+    differences(expected, found).into_iter().map(|line| format!("{label}{line}")).collect()
+}

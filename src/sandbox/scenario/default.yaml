@@ -1,0 +1,5 @@
+- deploy: {trust: true}
+- expect: {status: active}
+- refresh
+- expect: {status: active}
+- remove

@@ -1,0 +1,64 @@
+//! What an `expect` step can ask for.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use crate::sandbox::ObjectRef;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Expectation {
+    /// Whose status and relation data are meant; by default the leader's.
+    pub unit: Option<u32>,
+    pub status: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub message: Vec<String>,
+    pub app_status: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub app_message: Vec<String>,
+    pub version: Option<String>,
+    pub relation: Option<RelationData>,
+
+    // These are about the last Juju operation.
+    pub hooks: Option<Vec<String>>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub log: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub never_shown: Vec<String>,
+    pub wrote: Option<Vec<ObjectRef>>,
+    pub results: Option<Map<String, Value>>,
+    pub failed: Option<String>,
+    /// A part of the error with which the step before was refused.
+    pub refused: Option<String>,
+
+    pub objects: IndexMap<ObjectRef, Value>,
+    pub present: Vec<ObjectRef>,
+    pub absent: Vec<ObjectRef>,
+    pub same_uid: Vec<ObjectRef>,
+    /// How long the cluster has to come to match.
+    #[serde(with = "humantime_serde")]
+    pub within: Option<Duration>,
+}
+
+/// Our side of a relation.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct RelationData {
+    pub endpoint: String,
+    pub remote: Option<String>,
+    #[serde(default)]
+    pub app_data: Map<String, Value>,
+    #[serde(default)]
+    pub unit_data: Map<String, Value>,
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let texts = match Value::deserialize(deserializer)? {
+        Value::Array(texts) => texts,
+        text => vec![text],
+    };
+    texts.into_iter().map(|text| String::deserialize(text).map_err(serde::de::Error::custom)).collect()
+}

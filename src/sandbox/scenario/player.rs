@@ -1,0 +1,258 @@
+//! Plays scenarios against a model.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::{
+    Scenario,
+    check::{Check, action_failure},
+    expectation::Expectation,
+    step::{Apply, NamedHook, Operation, Patch, Step, Switch},
+    transcript,
+};
+use crate::{
+    charm::{Charm, Compression, pack},
+    sandbox::{HookRun, Model, ObjectRef, PatchKind},
+    yaml,
+};
+
+const MANAGER: &str = "kubectl";
+
+/// Remembers enough between calls that a scenario can be played in pieces.
+pub struct Player {
+    model: Model,
+    /// The charm to deploy unless a step names another. Paths in steps are relative to it.
+    folder: PathBuf,
+    /// The application of steps that name none.
+    app: Option<String>,
+    /// Options for every deployment of that charm, which override the step's.
+    overrides: Map<String, Value>,
+    /// What each application was last deployed or refreshed from.
+    sources: BTreeMap<String, PathBuf>,
+    /// Where in the model's history the last Juju operation began.
+    first_hook: usize,
+    uids: BTreeMap<ObjectRef, Value>,
+    print: fn(&str),
+}
+
+impl Player {
+    /// `print` receives the transcript, some lines at a time.
+    pub fn new(model: Model, folder: &Path, app: Option<String>, print: fn(&str)) -> Self {
+        model.on_hook(move |run| print(&transcript::hook(run)));
+        let (overrides, sources, uids) = Default::default();
+        Self { model, folder: folder.into(), app, overrides, sources, first_hook: 0, uids, print }
+    }
+
+    pub fn with_config(self, overrides: Map<String, Value>) -> Self {
+        Self { overrides, ..self }
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Plays the steps of a scenario, in which `$MODEL` stands for the model's name, and returns
+    /// the hooks that ran. Its settings are not looked at: they were needed to make the model.
+    pub async fn play(&mut self, text: &str) -> Result<Vec<HookRun>> {
+        let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
+        let first_hook = self.model.hook_count();
+        for (index, step) in steps.iter().enumerate() {
+            let following: Vec<_> = steps[index + 1..].iter().map_while(Step::expectation).collect();
+            let outcome = match step.expectation() {
+                Some(expected) => {
+                    let follows_step = steps[..index].iter().any(|s| s.expectation().is_none());
+                    ensure!(follows_step || expected.refused.is_none(), "nothing was refused");
+                    self.expect(step, expected).await
+                }
+                None => self.attempt(step, &following).await,
+            };
+            let name = step.title.split(' ').next().unwrap_or_default();
+            outcome.with_context(|| format!("step {} ({name})", index + 1))?;
+        }
+        Ok(self.model.hooks_since(first_hook))
+    }
+
+    async fn expect(&mut self, step: &Step, expected: &Expectation) -> Result<()> {
+        let app = step.app.as_deref().or(self.app.as_deref()).unwrap_or_default();
+        let hooks = &self.model.hooks_since(self.first_hook);
+        let check = Check { expected, model: &self.model, app, hooks, uids: &mut self.uids };
+        let differences = check.differences().await?;
+        ensure!(differences.is_empty(), "not as expected\n  {}", differences.join("\n  "));
+        (self.print)(&transcript::met(step));
+        Ok(())
+    }
+
+    /// Any trouble fails the scenario, unless one of the expectations that follow asks for it.
+    async fn attempt(&mut self, step: &Step, following: &[&Expectation]) -> Result<()> {
+        (self.print)(&transcript::step(step));
+        for object in following.iter().flat_map(|expected| &expected.same_uid) {
+            if !self.uids.contains_key(object)
+                && let Some(found) = self.model.cluster().get(object).await?
+            {
+                self.uids.insert(object.clone(), found["metadata"]["uid"].clone());
+            }
+        }
+        let first_hook = self.model.hook_count();
+        if step.involves_juju() {
+            self.first_hook = first_hook;
+        }
+
+        let refusal = following.iter().find_map(|expected| expected.refused.as_ref());
+        match (self.perform(step).await, refusal) {
+            (Err(error), Some(text)) if format!("{error:#}").contains(text) => {}
+            (Ok(()), Some(text)) => bail!("expected a refusal with {text:?}, but it succeeded"),
+            (outcome, _) => outcome?,
+        }
+        for run in self.model.hooks_since(first_hook) {
+            let expects_error = following.iter().any(|e| e.status.as_deref() == Some("error"));
+            ensure!(!run.failed() || expects_error, "{} failed on {}", run.hook, run.unit);
+            if let Some(failure) = action_failure(&run) {
+                let expects_failure = following.iter().any(|expected| expected.failed.is_some());
+                ensure!(expects_failure, "the action failed: {failure}");
+            }
+        }
+        Ok(())
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<()> {
+        let named = step.app.clone().or(self.app.clone());
+        let app = || named.as_deref().context("nothing is deployed yet");
+        let model = &self.model;
+        let unit_or_leader = |unit: &Option<u32>| unit.map_or_else(|| model.main_unit(app()?), Ok);
+        match &step.operation {
+            Operation::Deploy { charm, config, trust, units } => {
+                let source = self.resolve(charm.as_deref());
+                let archive = self.pack(&source).await?;
+                let mut config = config.clone();
+                if charm.is_none() {
+                    config.extend(self.overrides.clone());
+                }
+                let app = model.deploy(&archive, named.as_deref(), &config, *trust, units.unwrap_or(1)).await?;
+                self.sources.insert(app.clone(), source);
+                self.app.get_or_insert(app);
+            }
+            Operation::Refresh { charm, config } => {
+                let last = self.sources.get(app()?).filter(|_| charm.is_none()).cloned();
+                let source = last.unwrap_or_else(|| self.resolve(charm.as_deref()));
+                model.refresh(app()?, &self.pack(&source).await?, config).await?;
+                self.sources.insert(app()?.into(), source);
+            }
+            Operation::Config(changes) => model.configure(app()?, changes).await?,
+            Operation::Trust(trusted) => model.trust(app()?, *trusted).await?,
+            Operation::Scale(units) => model.scale(app()?, *units).await?,
+            Operation::Elect(unit) => model.elect(app()?, *unit).await?,
+            Operation::ReplacePod { unit, crash } => {
+                model.replace_pod(app()?, unit_or_leader(unit)?, *crash).await?;
+            }
+            Operation::UpdateStatus {} => model.update_status(app()?).await?,
+            Operation::Remove { force } => model.remove(app()?, *force).await?,
+            Operation::Resolve { retry } => model.resolve(app()?, retry.unwrap_or(true)).await?,
+            Operation::Hook(hook) => self.race(app()?, std::slice::from_ref(hook)).await?,
+            Operation::Race(hooks) => self.race(app()?, hooks).await?,
+            Operation::Integrate(remote) => model.integrate(app()?, remote).await?,
+            Operation::RemoteData(remote) => model.set_remote_data(app()?, remote).await?,
+            Operation::RemoveRelation { endpoint, remote } => {
+                model.remove_relation(app()?, endpoint, remote.as_deref()).await?;
+            }
+            Operation::Secret { name, content, grant } => {
+                model.set_secret(app()?, name, content, grant.unwrap_or(true)).await?;
+            }
+            Operation::Action { name, unit, params } => {
+                model.run_action(app()?, unit_or_leader(unit)?, name, params).await?;
+            }
+            Operation::Apply(apply) => self.apply(apply).await?,
+            Operation::Patch(patch) => self.patch(patch).await?,
+            Operation::Delete(object) => {
+                ensure!(model.cluster().delete(object).await?, "{object} does not exist");
+            }
+            Operation::Node { image, pods } => model.set_pods(image, *pods).await?,
+            Operation::Fault(fault) => model.proxy().inject(fault.clone()),
+            Operation::ClearFaults {} => model.proxy().clear_faults(),
+            Operation::ApiServer(Switch::Stop) => model.control_plane().stop_api_server().await?,
+            Operation::ApiServer(Switch::Start) => model.control_plane().start_api_server().await?,
+            Operation::Sleep(duration) => tokio::time::sleep(*duration).await,
+            Operation::Expect(expected) => self.expect(step, expected).await?,
+        }
+        Ok(())
+    }
+
+    fn resolve(&self, path: Option<&Path>) -> PathBuf {
+        path.map_or_else(|| self.folder.clone(), |path| self.folder.join(path))
+    }
+
+    /// Packs a folder as it is now. A file is taken to be packed already.
+    async fn pack(&self, source: &Path) -> Result<PathBuf> {
+        if source.is_file() {
+            return Ok(source.into());
+        }
+        let archive = self.model.dir().join(format!("{:x}.charm", fastrand::u64(..)));
+        let (source, dispatch) = (source.to_owned(), self.model.control_plane().executable().to_owned());
+        tokio::task::spawn_blocking(move || {
+            pack(&Charm::load(&source)?, &dispatch, &archive, Compression::Store)?;
+            Ok(archive)
+        })
+        .await?
+    }
+
+    async fn race(&self, app: &str, hooks: &[NamedHook]) -> Result<()> {
+        let mut resolved = Vec::new();
+        for hook in hooks {
+            let app = hook.app.as_deref().unwrap_or(app);
+            let unit = hook.unit.map_or_else(|| self.model.main_unit(app), Ok)?;
+            resolved.push((app, unit, hook.name.as_str()));
+        }
+        self.model.run_hooks(&resolved).await.map(drop)
+    }
+
+    async fn apply(&mut self, apply: &Apply) -> Result<()> {
+        let objects = match &apply.file {
+            Some(file) => {
+                ensure!(apply.object.is_empty(), "give either `file` or an object's fields");
+                let path = self.folder.join(file);
+                let read = || {
+                    let text = fs::read_to_string(&path)?.replace("$MODEL", self.model.name());
+                    yaml::documents(&text)
+                };
+                let documents = read().with_context(|| format!("cannot read {}", path.display()))?;
+                let listed = |document: yaml::Document| match document.value {
+                    Value::Array(objects) => objects,
+                    object => vec![object],
+                };
+                documents.into_iter().flat_map(listed).collect()
+            }
+            None => vec![Value::Object(apply.object.clone())],
+        };
+        for object in objects.iter().filter(|object| !object.is_null()) {
+            let applied = self.model.apply(object, apply.manager.as_deref().unwrap_or(MANAGER)).await?;
+            let metadata = &applied["metadata"];
+            let namespace = metadata["namespace"].as_str().filter(|name| *name != self.model.name());
+            let reference = ObjectRef {
+                kind: applied["kind"].as_str().unwrap_or_default().into(),
+                group: None,
+                namespace: namespace.map(Into::into),
+                name: metadata["name"].as_str().unwrap_or_default().into(),
+            };
+            self.uids.insert(reference, metadata["uid"].clone());
+        }
+        Ok(())
+    }
+
+    async fn patch(&self, patch: &Patch) -> Result<()> {
+        let (kind, body) = match (&patch.merge, &patch.strategic, &patch.json) {
+            (Some(body), None, None) => (PatchKind::Merge, body),
+            (None, Some(body), None) => (PatchKind::Strategic, body),
+            (None, None, Some(body)) => (PatchKind::Json, body),
+            _ => bail!("give one of `merge`, `strategic` and `json`"),
+        };
+        let (subresource, manager) = (patch.subresource.as_deref(), patch.manager.as_deref());
+        let cluster = self.model.cluster();
+        cluster.patch(&patch.object, subresource, kind, body, manager.unwrap_or(MANAGER)).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! The steps that a scenario can hold.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::expectation::Expectation;
+use crate::{
+    sandbox::{Fault, ObjectRef, PodBehaviour, Remote, juju::Bag},
+    yaml,
+};
+
+pub(super) struct Step {
+    /// By default the first application that was deployed.
+    pub app: Option<String>,
+    pub operation: Operation,
+    /// As it was written, on one line.
+    pub title: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub(super) enum Operation {
+    Deploy {
+        charm: Option<PathBuf>,
+        #[serde(default)]
+        config: Map<String, Value>,
+        #[serde(default)]
+        trust: bool,
+        units: Option<u32>,
+    },
+    Config(Map<String, Value>),
+    Trust(bool),
+    Refresh {
+        charm: Option<PathBuf>,
+        #[serde(default)]
+        config: Map<String, Value>,
+    },
+    Scale(u32),
+    Elect(u32),
+    ReplacePod {
+        unit: Option<u32>,
+        #[serde(default)]
+        crash: bool,
+    },
+    UpdateStatus {},
+    Remove {
+        #[serde(default)]
+        force: bool,
+    },
+    Resolve {
+        retry: Option<bool>,
+    },
+    Hook(NamedHook),
+    Race(Vec<NamedHook>),
+    Integrate(Remote),
+    RemoteData(Remote),
+    RemoveRelation {
+        endpoint: String,
+        remote: Option<String>,
+    },
+    Secret {
+        name: String,
+        #[serde(default)]
+        content: Bag,
+        grant: Option<bool>,
+    },
+    Action {
+        name: String,
+        unit: Option<u32>,
+        #[serde(default)]
+        params: Map<String, Value>,
+    },
+
+    Apply(Apply),
+    Patch(Patch),
+    Delete(ObjectRef),
+    Node {
+        #[serde(default)]
+        image: String,
+        pods: PodBehaviour,
+    },
+    Fault(Fault),
+    ClearFaults {},
+    ApiServer(Switch),
+    Sleep(#[serde(with = "humantime_serde")] Duration),
+
+    Expect(Box<Expectation>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NamedHook {
+    pub name: String,
+    pub unit: Option<u32>,
+    pub app: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Apply {
+    pub manager: Option<String>,
+    pub file: Option<PathBuf>,
+    #[serde(flatten)]
+    pub object: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Patch {
+    pub object: ObjectRef,
+    pub subresource: Option<String>,
+    pub manager: Option<String>,
+    pub merge: Option<Value>,
+    pub strategic: Option<Value>,
+    pub json: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Switch {
+    Stop,
+    Start,
+}
+
+impl Step {
+    pub fn parse(step: Value) -> Result<Self> {
+        let mut step = match step {
+            Value::String(name) => Map::from_iter([(name, Value::Null)]),
+            Value::Object(step) => step,
+            other => bail!("{other} is not a step"),
+        };
+        let app: Option<String> = yaml::from_value(step.shift_remove("app").unwrap_or_default())?;
+        let keys: Vec<_> = step.keys().cloned().collect();
+        ensure!(keys.len() == 1, "a step has one operation, and perhaps `app`; found {keys:?}");
+        let (name, argument) = (keys[0].as_str(), step[&keys[0]].take());
+
+        let title = [Some(name.to_owned()), app.clone(), Some(summary(&argument))];
+        let title = title.into_iter().flatten().collect::<Vec<_>>().join(" ").trim_end().into();
+        let argument = match (name, argument) {
+            (_, Value::Null) => json!({}),
+            ("hook" | "action", Value::String(name)) => json!({"name": name}),
+            ("integrate" | "remove-relation", Value::String(name)) => json!({"endpoint": name}),
+            (_, argument) => argument,
+        };
+        Ok(Self { app, operation: yaml::from_value(json!({name: argument}))?, title })
+    }
+
+    pub fn expectation(&self) -> Option<&Expectation> {
+        match &self.operation {
+            Operation::Expect(expectation) => Some(expectation),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an operation of Juju's, which later expectations about hooks refer to.
+    pub fn involves_juju(&self) -> bool {
+        use Operation::*;
+        !matches!(
+            self.operation,
+            Apply(_)
+                | Patch(_)
+                | Delete(_)
+                | Node { .. }
+                | Fault(_)
+                | ClearFaults {}
+                | ApiServer(_)
+                | Sleep(_)
+                | Expect(_)
+        )
+    }
+}
+
+fn summary(argument: &Value) -> String {
+    let plain = |value: &Value| match value.as_str() {
+        Some(text) if !text.is_empty() && !text.contains(char::is_control) => text.to_owned(),
+        _ => value.to_string(),
+    };
+    match argument {
+        Value::Null => String::new(),
+        Value::Object(object) if object.contains_key("apiVersion") => {
+            format!("{}/{}", plain(&argument["kind"]), plain(&argument["metadata"]["name"]))
+        }
+        Value::Object(fields) => {
+            let shown = fields.iter().filter(|(key, _)| *key != "content");
+            shown.map(|(key, value)| format!("{key}={}", plain(value))).collect::<Vec<_>>().join(" ")
+        }
+        other => plain(other),
+    }
+}

@@ -1,0 +1,83 @@
+//! How a scenario looks while it plays.
+
+use std::{fmt::Write, time::Duration};
+
+use console::{Style, style, truncate_str};
+use serde_json::json;
+
+use super::step::Step;
+use crate::{
+    sandbox::{Exit, HookRun, Verb},
+    yaml,
+};
+
+/// More changes than this in one hook are only counted.
+const LISTED: usize = 30;
+const WIDTH: usize = 110;
+
+pub(super) fn step(step: &Step) -> String {
+    format!("\n{}", style(truncate_str(&step.title, WIDTH, "…")).bold())
+}
+
+pub(super) fn met(step: &Step) -> String {
+    let title = step.title.trim_start_matches("expect").trim_start();
+    format!("  {} {}", style("✓").green(), style(truncate_str(title, WIDTH - 4, "…")).dim())
+}
+
+pub(super) fn hook(run: &HookRun) -> String {
+    let (outcome, colour) = match (run.exit, run.status.name.as_str()) {
+        (Exit::Killed, _) => ("killed".into(), Style::new().red()),
+        _ if run.statuses.is_empty() && !run.failed() => (String::new(), Style::new()),
+        (_, "active") => (run.status.to_string(), Style::new().green()),
+        (_, "blocked" | "error") => (run.status.to_string(), Style::new().red()),
+        _ => (run.status.to_string(), Style::new().yellow()),
+    };
+    let (unit, time) = (style(&run.unit).dim(), duration(run.duration));
+    let mut text = format!("  {unit}  {:<16} {time:>8}", run.hook);
+    if !outcome.is_empty() {
+        let _ = write!(text, "  {}", colour.apply_to(outcome));
+    }
+    for detail in details(run) {
+        let _ = write!(text, "\n      {detail}");
+    }
+    text
+}
+
+fn details(run: &HookRun) -> Vec<String> {
+    let mut lines = Vec::new();
+    for change in run.changes.iter().take(LISTED) {
+        let verb = match change.verb {
+            Verb::Created => style("created  ").green(),
+            Verb::Changed => style("changed  ").yellow(),
+            Verb::Recreated => style("recreated").yellow(),
+            Verb::Deleted => style("deleted  ").red(),
+            Verb::Unchanged => style("unchanged").dim(),
+        };
+        lines.push(format!("{verb} {}", change.object));
+    }
+    if run.changes.len() > LISTED {
+        lines.push(format!("and {} more", run.changes.len() - LISTED));
+    }
+    let faults = run.requests.iter().filter(|request| request.fault.is_some()).count();
+    if faults > 0 {
+        let requests = run.requests.len();
+        lines.push(format!("{}   {faults} of {requests} requests", style("spoiled").magenta()));
+    }
+    for line in run.log.iter().filter(|line| !matches!(&*line.level, "TRACE" | "DEBUG" | "INFO")) {
+        let level = style(format!("{:<9}", line.level.to_lowercase())).yellow();
+        lines.extend(line.message.lines().map(|message| format!("{level} {message}")));
+    }
+    lines.extend(run.stderr.lines().map(|line| format!("{}    {line}", style("stderr").yellow())));
+    if !run.results.is_empty() {
+        lines.extend(yaml::to_string(&json!(run.results)).lines().map(String::from));
+    }
+    lines.extend(run.failure.iter().map(|why| format!("{}    {why}", style("failed").red())));
+    lines
+}
+
+fn duration(duration: Duration) -> String {
+    match duration.as_millis() {
+        millis @ ..1000 => format!("{millis} ms"),
+        _ => format!("{:.2} s", duration.as_secs_f64()),
+    }
+}

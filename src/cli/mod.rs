@@ -3,6 +3,7 @@
 mod application;
 mod pack;
 mod render;
+mod try_scenario;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -28,6 +29,8 @@ struct Arguments {
 enum Command {
     /// Write a .charm for `juju deploy`, with this executable as its dispatch
     Pack(pack::Arguments),
+    /// Run the packed charm through a scenario on a throw-away control plane
+    Try(try_scenario::Arguments),
     /// Print the objects that the templates give; needs no cluster
     Render(render::Arguments),
 }
@@ -47,6 +50,7 @@ pub fn run() -> ExitCode {
 fn execute(Arguments { charm_dir, application, command }: Arguments) -> Result<ExitCode> {
     match command {
         Command::Pack(arguments) => pack::run(&charm_dir, arguments),
+        Command::Try(arguments) => try_scenario::run(&charm_dir, &application, &arguments),
         Command::Render(arguments) => render::run(&charm_dir, &application, &arguments),
     }
 }

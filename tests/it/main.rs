@@ -1,0 +1,6 @@
+//! Every integration test, in one executable so that they share a control plane and link once.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod harness;
+mod sandbox;

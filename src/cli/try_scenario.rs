@@ -4,7 +4,7 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -62,7 +62,7 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
         let mut player = Player::new(model, charm_dir, app, print).with_config(overrides);
         let outcome = player.play(&text).await.context(name);
         if let Ok(hooks) = &outcome {
-            let seconds: f64 = hooks.iter().map(|hook| hook.duration.as_secs_f64()).sum();
+            let seconds = hooks.iter().map(|hook| hook.duration).sum::<Duration>().as_secs_f64();
             print(&format!("\n{} {} hooks took {seconds:.2} s.", style("Passed.").green().bold(), hooks.len()));
         }
         anyhow::Ok((player, outcome))

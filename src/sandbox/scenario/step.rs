@@ -75,7 +75,7 @@ pub(super) enum Operation {
     },
 
     Apply(Apply),
-    Patch(Patch),
+    Patch(Box<Patch>),
     Delete(ObjectRef),
     Node {
         #[serde(default)]

@@ -33,7 +33,7 @@ pub(super) fn hook(run: &HookRun) -> String {
         _ => (run.status.to_string(), Style::new().yellow()),
     };
     let (unit, time) = (style(&run.unit).dim(), duration(run.duration));
-    let mut text = format!("  {unit}  {:<16} {time:>8}", run.hook);
+    let mut text = format!("  {unit}  {:<24} {time:>8}", run.hook);
     if !outcome.is_empty() {
         let _ = write!(text, "  {}", colour.apply_to(outcome));
     }

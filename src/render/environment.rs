@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
 
-use super::{convert, filters, python};
+use super::{convert, filters, lenient, python};
 use crate::{charm::Charm, yaml};
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
@@ -16,7 +16,10 @@ const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("
 pub fn new(charm: &Charm) -> Environment<'static> {
     let mut environment = Environment::new();
     let templates = charm.templates.clone();
-    environment.set_loader(move |name| templates.read(name).map_err(|error| convert::invalid(format!("{error:#}"))));
+    environment.set_loader(move |name| match templates.read(name) {
+        Ok(source) => Ok(source.map(lenient::template)),
+        Err(error) => Err(convert::invalid(format!("{error:#}"))),
+    });
     let mode = if charm.spec.autoescape { AutoEscape::Json } else { CHECKED_TEXT };
     // Names in angle brackets are strings from charm.yaml, which never become YAML.
     environment.set_auto_escape_callback(move |name| if name.starts_with('<') { CHECKED_TEXT } else { mode.clone() });

@@ -3,6 +3,7 @@
 mod convert;
 mod environment;
 mod filters;
+mod lenient;
 mod manifest;
 mod python;
 mod redact;
@@ -96,7 +97,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn evaluate(&self, expression: &str) -> Result<Value> {
-        let compiled = self.environment.compile_expression_owned(expression.to_owned());
+        let compiled = self.environment.compile_expression_owned(lenient::expression(expression));
         compiled.and_then(|compiled| compiled.eval(self.context.clone())).map_err(|error| self.describe(&error))
     }
 

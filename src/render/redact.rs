@@ -12,9 +12,11 @@ use serde_json::Value;
 /// Shorter values are only hidden in quotes: hiding every `a` would garble a message and reveal it.
 const SHORTEST_BARE_VALUE: usize = 4;
 
-/// The confidential values seen so far, longest first. Clones share them.
+/// The confidential values seen so far. Clones share them.
 #[derive(Clone, Default)]
-pub struct Redactor(Arc<Mutex<BTreeSet<(Reverse<usize>, String)>>>);
+pub struct Redactor(Arc<Mutex<LongestFirst>>);
+
+type LongestFirst = BTreeSet<(Reverse<usize>, String)>;
 
 impl Redactor {
     /// Hides `value` from now on, in each form that a message may give it.

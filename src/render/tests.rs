@@ -27,6 +27,7 @@ fn templates_for_jinja2_give_the_same_objects() {
         ("{% for k, v in d.items() %}{{ k }}{% endfor %}", json!("ba")),
         ("'{{ braces }}'", json!("{{ t }}")),
         ("{% if missing or missing == 'x' %}a{% else %}b{% endif %}", json!("b")),
+        ("é{{ 'x' != d.nope }}{{ d['no'] not in [1] }}{% for x in missing %}!{% endfor %}", json!("éTrueTrue")),
         ("a{{ 'x' if false }}", json!("a")),
         ("|\n  {{ d | tojson }}", json!("{\"a\": [1, \"\\u00e9\\u003c\"], \"b\": \"x\"}\n")),
         ("|\n  {{ d.a | tojson(indent=1) | indent(2) }}", json!("[\n 1,\n \"\\u00e9\\u003c\"\n]\n")),
@@ -80,7 +81,7 @@ fn errors_name_the_templates_own_line() {
 
 #[test]
 fn each_limit_is_refused_by_name() {
-    let doubling = "{% set n = namespace(v=[1]) %}{% for i in range(60) %}{% set n.v = [n.v, n.v] %}{% endfor %}";
+    let doubling = "{% set n = scope(v=[1]) %}{% for i in range(60) %}{% set n.v = [n.v, n.v] %}{% endfor %}";
     let object = "{apiVersion: v1, kind: Pod, metadata: {name: p{{ i }} } }";
     let cases = [
         ("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}".to_owned(), "fuel"),

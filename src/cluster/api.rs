@@ -1,0 +1,204 @@
+//! The verbs, on the objects of one kind.
+
+use http::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Class, Cluster, Live, Metadata, Request, Resource, Result};
+
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const PAGE: usize = 2_000;
+
+/// How much of an object a reply holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum View {
+    Metadata,
+    Whole,
+}
+
+/// Which objects to list or watch. The default is all of them.
+#[derive(Clone, Default)]
+pub struct Query {
+    pub labels: String,
+    pub fields: String,
+}
+
+impl Query {
+    pub fn labels(selector: impl Into<String>) -> Self {
+        Self { labels: selector.into(), ..Self::default() }
+    }
+
+    pub fn fields(selector: impl Into<String>) -> Self {
+        Self { fields: selector.into(), ..Self::default() }
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::fields(format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ApplyOptions<'a> {
+    pub manager: &'a str,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+/// A list's objects, or one page of them.
+#[derive(Deserialize)]
+pub struct Page {
+    items: Option<Vec<Live>>,
+    metadata: PageMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Page {
+    pub fn items(&self) -> &[Live] {
+        self.items.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_last(&self) -> bool {
+        self.metadata.r#continue.is_empty()
+    }
+}
+
+/// One kind in one namespace, or in all. Replies hold only metadata unless [`Api::view`] asks for more.
+#[derive(Clone)]
+pub struct Api {
+    pub(super) cluster: Cluster,
+    collection: String,
+    view: View,
+}
+
+impl Api {
+    pub(super) fn new(cluster: Cluster, resource: &Resource, namespace: Option<&str>) -> Self {
+        let Resource { group, version, plural, .. } = resource;
+        let root = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let collection = match namespace.filter(|_| resource.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
+            None => format!("{root}/{plural}"),
+        };
+        Self { cluster, collection, view: View::Metadata }
+    }
+
+    pub fn view(self, view: View) -> Self {
+        Self { view, ..self }
+    }
+
+    /// A request about the object `name`, or about the collection. Empty parameters are left out.
+    pub(super) fn request(&self, method: Method, name: Option<&str>, parameters: &[(&str, &str)]) -> Request {
+        let mut path =
+            name.map_or_else(|| self.collection.clone(), |name| format!("{}/{}", self.collection, escape(name)));
+        let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        if !query.is_empty() {
+            path.extend(["?", &query]);
+        }
+        Request::new(method, path).accept(if self.view == View::Whole { JSON } else { METADATA })
+    }
+
+    /// A consistent read. `None` means that the server said that this object does not exist.
+    pub async fn get(&self, name: &str) -> Result<Option<Live>> {
+        self.send_if_present(&self.request(Method::GET, Some(name), &[])).await
+    }
+
+    /// A read from the server's cache, which may lag behind a recent write.
+    pub async fn get_cached(&self, name: &str) -> Result<Option<Live>> {
+        self.send_if_present(&self.request(Method::GET, Some(name), &[("resourceVersion", "0")])).await
+    }
+
+    /// A consistent list, read page by page.
+    pub async fn list(&self, query: &Query) -> Result<Vec<Live>> {
+        Ok(self.list_with_version(query).await?.0)
+    }
+
+    pub(super) async fn list_with_version(&self, query: &Query) -> Result<(Vec<Live>, String)> {
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let Page { items, metadata } = self.page(query, PAGE, &token).await?;
+            all.extend(items.into_iter().flatten());
+            token = metadata.r#continue;
+            if token.is_empty() {
+                return Ok((all, metadata.resource_version));
+            }
+        }
+    }
+
+    /// The first objects of a consistent list.
+    pub async fn first(&self, limit: usize) -> Result<Page> {
+        self.page(&Query::default(), limit, "").await
+    }
+
+    async fn page(&self, query: &Query, limit: usize, token: &str) -> Result<Page> {
+        let parameters = [
+            ("labelSelector", query.labels.as_str()),
+            ("fieldSelector", &query.fields),
+            ("limit", &limit.to_string()),
+            ("continue", token),
+        ];
+        let accept = if self.view == View::Whole { JSON } else { METADATA_LIST };
+        self.cluster.send(&self.request(Method::GET, None, &parameters).accept(accept)).await?.json()
+    }
+
+    /// Server-side apply. Also returns whether it created the object.
+    pub async fn apply(&self, name: &str, body: &Value, options: ApplyOptions<'_>) -> Result<(Live, bool)> {
+        let parameters = [
+            ("fieldManager", options.manager),
+            ("force", if options.force { "true" } else { "" }),
+            ("dryRun", if options.dry_run { "All" } else { "" }),
+            // Apply refuses unknown fields regardless. This only spares the server parsing the body twice.
+            ("fieldValidation", "Ignore"),
+        ];
+        let request = self.request(Method::PATCH, Some(name), &parameters).body("application/apply-patch+yaml", body);
+        let reply = self.cluster.send(&request).await?;
+        Ok((reply.json()?, reply.status == StatusCode::CREATED))
+    }
+
+    /// A JSON merge patch. A `resourceVersion` in it makes it conditional.
+    pub async fn merge(&self, name: &str, patch: &Value, manager: &str) -> Result<Live> {
+        let request = self.request(Method::PATCH, Some(name), &[("fieldManager", manager)]);
+        self.cluster.send(&request.body("application/merge-patch+json", patch)).await?.json()
+    }
+
+    pub async fn create(&self, body: &Value, manager: &str, dry_run: bool) -> Result<Live> {
+        let parameters = [("fieldManager", manager), ("dryRun", if dry_run { "All" } else { "" })];
+        self.cluster.send(&self.request(Method::POST, None, &parameters).body(JSON, body)).await?.json()
+    }
+
+    /// Replaces the object, if its `resourceVersion` is still that of `body`.
+    pub async fn replace(&self, name: &str, body: &Value, manager: &str) -> Result<Live> {
+        let request = self.request(Method::PUT, Some(name), &[("fieldManager", manager)]);
+        self.cluster.send(&request.body(JSON, body)).await?.json()
+    }
+
+    /// Deletes the object if it is still exactly as `seen`. Returns it if it lingers, held by a finalizer.
+    pub async fn delete(&self, seen: &Metadata) -> Result<Option<Live>> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+        });
+        let request = self.request(Method::DELETE, Some(&seen.name), &[]).body(JSON, &options);
+        Ok(self.send_if_present(&request).await?.filter(|live| live.metadata.is_deleting()))
+    }
+
+    async fn send_if_present(&self, request: &Request) -> Result<Option<Live>> {
+        match self.cluster.send(request).await {
+            Ok(reply) => reply.json(),
+            Err(error) if matches!(error.class, Class::NotFound | Class::NoNamespace) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The names of roles may hold almost any character.
+fn escape(segment: &str) -> String {
+    form_urlencoded::byte_serialize(segment.as_bytes()).collect::<String>().replace('+', "%20").replace("%3A", ":")
+}

@@ -1,0 +1,33 @@
+//! How long to wait.
+
+use std::{sync::LazyLock, time::Duration};
+
+/// A time limit, multiplied by `KUBECHARM_TIMEOUT_SCALE` so that tests of timeouts end soon.
+pub fn scaled(limit: Duration) -> Duration {
+    static SCALE: LazyLock<Option<f64>> = LazyLock::new(|| {
+        std::env::var("KUBECHARM_TIMEOUT_SCALE").ok()?.parse().ok().filter(|scale| (0.001..=100.0).contains(scale))
+    });
+    SCALE.map_or(limit, |scale| limit.mul_f64(scale))
+}
+
+/// Pauses that double up to a limit, with jitter.
+pub struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub fn from_millis(first: u64, longest: u64) -> Self {
+        Self { next: Duration::from_millis(first), longest: Duration::from_millis(longest) }
+    }
+
+    pub fn pause(&mut self) -> Duration {
+        let pause = self.next;
+        self.next = self.longest.min(pause * 2);
+        pause.mul_f64(0.75 + fastrand::f64() / 4.0)
+    }
+
+    pub async fn sleep(&mut self) {
+        tokio::time::sleep(self.pause()).await;
+    }
+}

@@ -1,0 +1,113 @@
+//! One request, with a deadline, retried while the server is unavailable.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode, header};
+use kube::client::Body;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Backoff, Class, Cluster, Error, Result, scaled};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// An admission webhook may take 30 seconds, and the server's own error says more than ours.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
+const RETRY_WINDOW: Duration = Duration::from_secs(12);
+
+pub struct Request {
+    method: Method,
+    path: String,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl Request {
+    pub fn new(method: Method, path: String) -> Self {
+        Self { method, path, accept: "application/json", body: None }
+    }
+
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub fn body(self, content_type: &'static str, body: &impl Serialize) -> Self {
+        Self { body: Some((content_type, serde_json::to_vec(body).unwrap_or_default().into())), ..self }
+    }
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    body: Bytes,
+}
+
+impl Reply {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        // Only the position: serde's message could quote a Secret.
+        serde_json::from_slice(&self.body)
+            .map_err(|error| Error::unavailable(format!("its reply is malformed at byte {}", error.column())))
+    }
+}
+
+impl Cluster {
+    /// Every request that we make is safe to repeat, even if the first attempt took effect.
+    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+        // Once one request has waited out an outage, the rest of the run should not do so again.
+        let is_patient = self.strikes.load(Ordering::Relaxed) == 0;
+        let mut give_up = None;
+        let mut backoff = Backoff::from_millis(50, 2000);
+        loop {
+            let error = match self.attempt(request).await {
+                Err(error) if error.class == Class::Unavailable => error,
+                answer => {
+                    self.strikes.store(0, Ordering::Relaxed);
+                    return answer;
+                }
+            };
+            let pause = error.retry_after.unwrap_or_else(|| backoff.pause());
+            if !is_patient || Instant::now() + pause > *give_up.get_or_insert_with(|| self.within(RETRY_WINDOW)) {
+                self.strikes.fetch_add(1, Ordering::Relaxed);
+                return Err(error);
+            }
+            tracing::debug!("{} {}: retrying in {pause:.0?}", request.method, request.path);
+            sleep(pause).await;
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Reply> {
+        let exchange = async {
+            let (head, body) = self.open(request).await?.into_parts();
+            Ok(Reply { status: head.status, body: body.collect_bytes().await? })
+        };
+        let limit = if request.method == Method::GET { READ_TIMEOUT } else { WRITE_TIMEOUT };
+        timeout_at(self.within(limit), exchange).await.unwrap_or_else(|_| Err(Error::unavailable("no answer in time")))
+    }
+
+    /// Sends `request` once, and returns a successful reply with its body unread.
+    pub(super) async fn open(&self, request: &Request) -> Result<Response<Body>> {
+        let head = http::Request::builder()
+            .method(&request.method)
+            .uri(&request.path)
+            .header(header::ACCEPT, request.accept)
+            .header(header::USER_AGENT, concat!("kubecharm/", env!("CARGO_PKG_VERSION")));
+        let built = match &request.body {
+            Some((content_type, body)) => head.header(header::CONTENT_TYPE, *content_type).body(body.clone().into()),
+            None => head.body(Body::empty()),
+        };
+        let response = self.client.send(built.map_err(|error| Error::new(Class::Invalid, error))?).await?;
+        tracing::debug!("{} {}: {}", request.method, request.path, response.status().as_u16());
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let mut error = Error::from_reply(head.status.as_u16(), &body.collect_bytes().await?);
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        error.retry_after = seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        Err(error)
+    }
+
+    pub(super) fn within(&self, limit: Duration) -> Instant {
+        let own = Instant::now() + scaled(limit);
+        self.deadline.map_or(own, |deadline| deadline.min(own))
+    }
+}

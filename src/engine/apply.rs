@@ -1,0 +1,237 @@
+//! Applying one object.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{
+    ATTEMPTS, Cause, Engine, Outcome, Problem, RemovalPolicy,
+    adoption::Succession,
+    autoscaler::{self, Autoscalers},
+    body, fields,
+    id::SECRET,
+    inventory::{Applied, Fingerprint},
+    plan::Target,
+    problem::Result,
+    recreate,
+    sharing::{self, Neighbours},
+    sweep::Exposure,
+    tracker,
+};
+use crate::{
+    cluster::{self, Api, ApplyOptions, Class, Live, View},
+    render::Redactor,
+};
+
+/// What the applies of one run share.
+pub struct Applier<'a> {
+    pub engine: &'a Engine,
+    pub policy: RemovalPolicy,
+    pub previous_managers: Vec<String>,
+    pub redactor: Redactor,
+    pub neighbours: Neighbours<'a>,
+    pub autoscalers: Autoscalers<'a>,
+}
+
+/// A successful apply.
+pub struct Written {
+    pub live: Live,
+    pub outcome: Outcome,
+    pub autoscaled: bool,
+}
+
+/// The body as it has to be sent, given what is live.
+struct Adapted<'a> {
+    body: Cow<'a, Value>,
+    autoscaled: bool,
+}
+
+impl Applier<'_> {
+    fn succession(&self) -> Succession<'_> {
+        Succession { owner: &self.engine.owner, previous: &self.previous_managers }
+    }
+
+    fn exposure(&self, target: &Target, live: &Live) -> Exposure {
+        Exposure::of(self.engine, &target.id, &target.traits, self.policy, &live.metadata)
+    }
+
+    /// Whether applying the target could change anything. When in doubt, it could.
+    pub async fn is_due(&self, target: &Target, applied: Option<&Applied>) -> Result<bool> {
+        let Some(applied) = applied.filter(|applied| applied.digest == target.digest) else { return Ok(true) };
+        let Some(live) = &target.live else { return Ok(!target.traits.expires || applied.failed) };
+        let manager = &self.engine.owner.manager;
+        Ok(live.metadata.is_deleting()
+            || !applied.seen.matches(&Fingerprint::of(&target.id, &live.metadata, manager))
+            || self.succession().is_pending(target, &live.metadata)
+            || self.exposure(target, live).next_change(&live.metadata, manager).is_some()
+            || (applied.autoscaled && !self.autoscalers.target(&target.id).await?))
+    }
+
+    /// The API at exactly the template's version, and the body.
+    async fn prepare<'t>(&self, target: &'t Target) -> Result<(Api, &'t Value)> {
+        let Target { id, traits, .. } = target;
+        let discovery = self.engine.cluster.discovery().await?;
+        let body = target.body.as_ref().ok_or_else(|| Problem::blocked("the inventory disagrees with its template"))?;
+        let Some(resource) = discovery.exact(&id.group, &traits.version, &id.kind) else {
+            let api_version = body["apiVersion"].as_str().unwrap_or_default();
+            return Err(if id.is_custom() {
+                Problem::pending(format!(
+                    "the cluster does not serve {} of {api_version} yet; install its CRD",
+                    id.kind
+                ))
+            } else {
+                Problem::blocked(format!(
+                    "the cluster has no {} in {api_version}; correct templates/{}",
+                    id.kind, target.file
+                ))
+            });
+        };
+        Ok((self.engine.cluster.api(resource, id.namespace.as_deref()).view(id.view()), body))
+    }
+
+    /// Finds out by a dry run whether another application disagrees about a shared object, and if so
+    /// lets go of our fields on it.
+    pub async fn check_agreement(&self, target: &Target) -> Result<()> {
+        let Some(live) = &target.live else { return Ok(()) };
+        let others = self.neighbours.of(&live.metadata).await?;
+        if others.is_empty() {
+            return Ok(());
+        }
+        // A version that is not served yet is checked when its turn comes.
+        let Ok((api, body)) = self.prepare(target).await else { return Ok(()) };
+        let adapted = self.adapt(&api, target, body, Some(live)).await?;
+        let options = ApplyOptions { manager: &self.engine.owner.manager, force: false, dry_run: true };
+        let conflict = match api.apply(&target.id.name, &adapted.body, options).await {
+            Err(error) if error.class == Class::FieldConflict => error,
+            Err(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => return Err(error.into()),
+            _ => return Ok(()),
+        };
+        let Some(problem) = sharing::disagreement(&conflict, &others) else { return Ok(()) };
+        sharing::release_fields(&api, live, &self.engine.owner).await?;
+        Err(problem)
+    }
+
+    /// Applies the target, reading it again and starting over if someone else writes it meanwhile.
+    pub async fn apply(&self, target: &Target) -> Result<Written> {
+        let converge = async {
+            let (api, body) = self.prepare(target).await?;
+            let mut attempt = self.attempt(&api, target, body, target.live.clone()).await;
+            for _ in 0..ATTEMPTS {
+                if !matches!(&attempt, Err(problem) if problem.cause == Cause::Raced) {
+                    break;
+                }
+                attempt = self.attempt(&api, target, body, api.get(&target.id.name).await?).await;
+            }
+            attempt
+        };
+        converge.await.map_err(|problem| Problem::new(problem.cause, self.redactor.redact(&problem.message)))
+    }
+
+    async fn attempt(&self, api: &Api, target: &Target, body: &Value, mut live: Option<Live>) -> Result<Written> {
+        let (owner, name) = (&self.engine.owner, &target.id.name);
+        let before =
+            live.as_ref().map(|live| (owner.has_marked(&live.metadata), live.metadata.resource_version.clone()));
+        let mut others = Vec::new();
+        if let Some(live) = &mut live {
+            if live.metadata.is_deleting() {
+                return Err(tracker::still_deleting(live));
+            }
+            others = self.neighbours.of(&live.metadata).await?;
+            if let Some(patch) = self.succession().patch(target, body, &live.metadata, &others) {
+                tracing::debug!("{}: inheriting the fields of its previous managers", target.id);
+                *live = api.merge(name, &patch, &owner.manager).await?;
+            }
+        }
+        let Adapted { body: sent, autoscaled } = self.adapt(api, target, body, live.as_ref()).await?;
+        if let Some(live) = live.as_ref().filter(|_| autoscaled) {
+            autoscaler::hand_over(api, body, live, &owner.manager).await?;
+        }
+
+        let options = ApplyOptions { manager: &owner.manager, force: false, dry_run: false };
+        let mut reply = api.apply(name, &sent, options).await;
+        if let Err(conflict) = &reply
+            && conflict.class == Class::FieldConflict
+        {
+            self.permit_force(api, target, conflict).await?;
+            reply = api.apply(name, &sent, ApplyOptions { force: true, ..options }).await;
+        }
+        let (written, outcome) = match (reply, &live) {
+            (Ok((written, true)), _) => (written, Outcome::Created),
+            (Ok((written, false)), _) => {
+                let outcome = match before {
+                    // The reply to an earlier try was lost.
+                    None => Outcome::Created,
+                    Some((false, _)) => Outcome::Adopted,
+                    Some((_, version)) if version == written.metadata.resource_version => Outcome::Unchanged,
+                    Some(_) => Outcome::Updated,
+                };
+                (written, outcome)
+            }
+            (Err(refusal), Some(live)) if refusal.class == Class::Immutable => {
+                recreate::make_way(self.engine, api, (target, body), (live, &others), &refusal).await?;
+                (api.apply(name, body, options).await?.0, Outcome::Recreated)
+            }
+            (Err(error), _) if error.class == Class::Invalid => {
+                return Err(Problem::blocked(format!(
+                    "templates/{}: {}",
+                    target.file,
+                    without_preamble(&error.message)
+                )));
+            }
+            (Err(error), _) => return Err(error.into()),
+        };
+        if written.metadata.is_deleting() {
+            return Err(tracker::still_deleting(&written));
+        }
+        let live = self.exposure(target, &written).enforce(api, written, &owner.manager).await?;
+        Ok(Written { live, outcome, autoscaled })
+    }
+
+    /// Fields are taken from anyone but another live application, which may have arrived since we looked.
+    async fn permit_force(&self, api: &Api, target: &Target, conflict: &cluster::Error) -> Result<()> {
+        let owner = &self.engine.owner;
+        if conflict.causes.iter().any(|cause| owner.is_other_manager(cause.manager()))
+            && let Some(live) = api.get(&target.id.name).await?
+            && let Some(problem) = sharing::disagreement(conflict, &self.neighbours.of(&live.metadata).await?)
+        {
+            sharing::release_fields(api, &live, owner).await?;
+            return Err(problem);
+        }
+        let taken = conflict.causes.iter().map(|cause| format!("{} from {}", cause.field, cause.manager()));
+        tracing::warn!("{}: conflict; forcing {}", target.id, taken.collect::<Vec<_>>().join(", "));
+        Ok(())
+    }
+
+    async fn adapt<'b>(&self, api: &Api, target: &Target, body: &'b Value, live: Option<&Live>) -> Result<Adapted<'b>> {
+        let mut adapted = Adapted { body: Cow::Borrowed(body), autoscaled: false };
+        if live.is_none() {
+            return Ok(adapted);
+        }
+        if body["spec"]["replicas"].is_number() && self.autoscalers.target(&target.id).await? {
+            body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
+            adapted.autoscaled = true;
+        }
+        let data = body["data"].as_object().filter(|_| target.id.is(SECRET)).into_iter().flatten();
+        let blanks: Vec<_> = data.filter(|(_, value)| *value == "").map(|(key, _)| key).collect();
+        if !blanks.is_empty()
+            && let Some(secret) = api.clone().view(View::Whole).get(&target.id.name).await?
+        {
+            let body = adapted.body.to_mut();
+            // A blank might be filled between this read and our write.
+            body["metadata"]["resourceVersion"] = secret.metadata.resource_version.as_str().into();
+            for key in blanks {
+                let is_ours = fields::holds(&secret.metadata, &self.engine.owner.manager, &["data", key]);
+                if !is_ours && secret["data"][key].as_str().is_some_and(|value| !value.is_empty()) {
+                    body::remove(&mut body["data"], key);
+                }
+            }
+        }
+        Ok(adapted)
+    }
+}
+
+/// The server's complaint without its opening, which only names the object again.
+fn without_preamble(message: &str) -> &str {
+    let marker = if message.starts_with("failed to create typed") { "): " } else { " is invalid: " };
+    message.split_once(marker).map_or(message, |(_, complaint)| complaint)
+}

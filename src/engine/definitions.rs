@@ -1,0 +1,79 @@
+//! Waiting until the server serves a kind.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Engine, ObjectId, Problem, health, id::CRD, plan::Target, problem::Result};
+use crate::cluster::{Backoff, Discovery, Resource, View, scaled};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// A sound CRD is served by then, so only after it do we read one whole to see what is wrong.
+const USUAL_DELAY: Duration = Duration::from_secs(1);
+
+/// The served versions of the kind that the CRD called `name` defines.
+pub fn served_by<'a>(discovery: &'a Discovery, name: &'a str) -> impl Iterator<Item = &'a Resource> {
+    let (plural, group) = name.split_once('.').unwrap_or_default();
+    discovery.group(group).filter(move |resource| resource.plural == plural)
+}
+
+fn is_served(discovery: &Discovery, crd: &Target) -> bool {
+    let versions = crd.body.iter().filter_map(|body| body["spec"]["versions"].as_array()).flatten();
+    let served = || served_by(discovery, &crd.id.name);
+    served().next().is_some()
+        && versions
+            .filter(|version| version["served"] == true)
+            .all(|version| served().any(|at| version["name"] == at.version))
+}
+
+impl Engine {
+    /// Waits until discovery lists each CRD's kind, and returns those for which it does not. Polling
+    /// discovery is far cheaper than a watch, which would send each large CRD whole several times.
+    pub(super) async fn await_served(&self, mut crds: Vec<&Target>) -> Result<Vec<(ObjectId, Problem)>> {
+        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(10, 250));
+        let mut discovery = self.cluster.discovery().await?;
+        let mut problems = Vec::new();
+        loop {
+            crds.retain(|crd| !is_served(&discovery, crd));
+            if start.elapsed() > USUAL_DELAY || crds.iter().all(|crd| crd.body.is_none()) {
+                let out_of_time = start.elapsed() > scaled(TIMEOUT).max(USUAL_DELAY);
+                for crd in std::mem::take(&mut crds) {
+                    match self.why_unserved(&discovery, crd).await? {
+                        Some(problem) if problem.needs_a_person() || out_of_time => {
+                            problems.push((crd.id.clone(), problem))
+                        }
+                        Some(_) => crds.push(crd),
+                        None => {}
+                    }
+                }
+            }
+            if crds.is_empty() {
+                return Ok(problems);
+            }
+            backoff.sleep().await;
+            discovery = self.cluster.rediscover().await?;
+        }
+    }
+
+    /// Whether a kind that is not served is gone for good. Discovery also lacks one whose own server
+    /// is down, or whose CRD serves no version for now.
+    pub(super) async fn is_undefined(&self, plural: &str, group: &str) -> Result<bool> {
+        if self.cluster.discovery().await?.stale_groups().contains(group) {
+            return Ok(false);
+        }
+        let definitions = self.cluster.api(&Resource::well_known(CRD.0, CRD.1, false), None);
+        Ok(definitions.get(&format!("{plural}.{group}")).await?.is_none())
+    }
+
+    /// `None` for a CRD that is established and serves no version, as it wishes.
+    async fn why_unserved(&self, discovery: &Discovery, crd: &Target) -> Result<Option<Problem>> {
+        let live = match self.api(discovery, &crd.id, &crd.traits.version) {
+            Some(api) => api.view(View::Whole).get(&crd.id.name).await?,
+            None => None,
+        };
+        let Some(live) = live else { return Ok(Some(Problem::pending("it does not exist"))) };
+        let serves_any =
+            live["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["served"] == true);
+        Ok(health::of_definition(&live).err().or(serves_any.then(|| Problem::pending("it is not served yet"))))
+    }
+}

@@ -1,0 +1,68 @@
+//! Which objects would take a volume or a claim with them, through garbage collection.
+
+use std::collections::HashMap;
+
+use tokio::sync::Mutex;
+
+use crate::{
+    cluster::{Metadata, Query, Resource},
+    engine::{Engine, ObjectId, Problem, concurrently, problem::Result},
+};
+
+/// For the UID of every direct or indirect owner of a volume, one such volume.
+type Owners = HashMap<String, ObjectId>;
+
+/// The owners of volumes, read once for each namespace and once for the whole cluster.
+pub struct Volumes<'a> {
+    engine: &'a Engine,
+    by_scope: Mutex<HashMap<Option<String>, Result<Owners>>>,
+}
+
+impl<'a> Volumes<'a> {
+    pub fn new(engine: &'a Engine) -> Self {
+        Self { engine, by_scope: Mutex::default() }
+    }
+
+    /// A volume or claim that deleting the object would delete.
+    pub async fn owned_by(&self, id: &ObjectId, object: &Metadata) -> Result<Option<ObjectId>> {
+        let mut known = self.by_scope.lock().await;
+        if !known.contains_key(&id.namespace) {
+            known.insert(id.namespace.clone(), self.owners(id.namespace.as_deref()).await);
+        }
+        known[&id.namespace].as_ref().map(|owners| owners.get(&object.uid).cloned()).map_err(Problem::clone)
+    }
+
+    /// A namespaced object can own only its own namespace's claims, and a cluster-scoped one anything.
+    async fn owners(&self, namespace: Option<&str>) -> Result<Owners> {
+        let cluster = &self.engine.cluster;
+        let mut kinds = vec![Resource::well_known("", "PersistentVolumeClaim", true)];
+        kinds.extend(namespace.is_none().then(|| Resource::well_known("", "PersistentVolume", false)));
+        let lists =
+            concurrently(kinds.iter().map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await))
+                .await;
+        let mut dependents = Vec::new();
+        for (kind, volumes) in kinds.iter().zip(lists) {
+            dependents.extend(volumes?.into_iter().map(|volume| (ObjectId::of(kind, &volume), volume.metadata)));
+        }
+
+        let (discovery, mut owners) = (cluster.discovery().await?, Owners::new());
+        while let Some((volume, dependent)) = dependents.pop() {
+            for reference in &dependent.owner_references {
+                if owners.insert(reference.uid.clone(), volume.clone()).is_some() {
+                    continue;
+                }
+                match discovery.preferred(reference.group(), &reference.kind) {
+                    Some(kind) => {
+                        let owner = cluster.api(kind, dependent.namespace.as_deref()).get(&reference.name).await?;
+                        dependents.extend(owner.map(|owner| (volume.clone(), owner.metadata)));
+                    }
+                    None if discovery.stale_groups().contains(reference.group()) => {
+                        return Err(Problem::pending(format!("the owner of {volume} cannot be read")));
+                    }
+                    None => {}
+                }
+            }
+        }
+        Ok(owners)
+    }
+}

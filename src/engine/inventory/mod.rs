@@ -1,0 +1,121 @@
+//! The record of what an application has put in the cluster. It holds no manifests.
+
+mod format;
+mod rebuild;
+mod store;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use store::{Store, live_owner};
+
+use super::{ObjectId, RemovalPolicy, fields, id::SECRET};
+use crate::cluster::Metadata;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Inventory {
+    /// Whether the application is removed, and the inventory only lists what was kept.
+    pub torn_down: bool,
+    pub under_juju: bool,
+    pub policy: RemovalPolicy,
+    /// When an object was last written or deleted.
+    pub changed: Option<Timestamp>,
+    /// For the digest of each rendered file, how many objects it gave.
+    pub sources: BTreeMap<String, usize>,
+    #[serde(with = "format::entries")]
+    pub objects: BTreeMap<ObjectId, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub traits: Traits,
+    /// Whether the object did not exist before we applied it.
+    pub created: bool,
+    /// Absent from the moment the object is recorded until it is known to be applied.
+    pub applied: Option<Applied>,
+}
+
+/// What we know of an object from its template, and need when the template is not at hand.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Traits {
+    /// The version last rendered. It is a hint: any served version reaches the object.
+    pub version: String,
+    pub plural: String,
+    pub step: String,
+    /// The step's place in the charm, from 0.
+    pub position: usize,
+    /// Never deleted.
+    pub keep: bool,
+    /// Deleting it could destroy users' data.
+    pub holds_data: bool,
+    /// The template itself opts out of Juju's labelling.
+    pub unswept: bool,
+    /// A Job that the cluster deletes once it has finished.
+    pub expires: bool,
+}
+
+/// What we last sent, and what the object then looked like.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Applied {
+    pub digest: String,
+    /// The digest of the rendered file that gave the object.
+    pub source: Option<String>,
+    #[serde(flatten)]
+    pub seen: Fingerprint,
+    /// `replicas` was left to an autoscaler.
+    pub autoscaled: bool,
+    /// An expiring Job was seen to fail, so its vanishing is no success.
+    pub failed: bool,
+}
+
+/// What changes whenever anyone replaces the object, or edits or removes a field of ours.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Fingerprint {
+    pub uid: String,
+    generation: Option<i64>,
+    fields: Option<String>,
+    resource_version: Option<String>,
+}
+
+impl Fingerprint {
+    pub fn of(id: &ObjectId, metadata: &Metadata, manager: &str) -> Self {
+        Self {
+            uid: metadata.uid.clone(),
+            generation: metadata.generation,
+            fields: fields::digest_of(metadata, manager),
+            resource_version: id.is(SECRET).then(|| metadata.resource_version.clone()),
+        }
+    }
+
+    /// An object on which we hold no fields never matches, as nothing would show its drift.
+    pub fn matches(&self, now: &Self) -> bool {
+        self == now && self.fields.is_some()
+    }
+}
+
+impl Entry {
+    /// Whether `live` is the object that this entry records, rather than someone's namesake.
+    pub fn describes(&self, live: &Metadata, owner: &super::Owner) -> bool {
+        owner.has_marked(live) || self.applied.as_ref().is_some_and(|applied| applied.seen.uid == live.uid)
+    }
+
+    /// Keeps the entry from standing in for the parsing of a file.
+    pub fn forget_source(&mut self) {
+        if let Some(applied) = &mut self.applied {
+            applied.source = None;
+        }
+    }
+}
+
+impl Inventory {
+    pub fn applied(&self, id: &ObjectId) -> Option<&Applied> {
+        self.objects.get(id)?.applied.as_ref()
+    }
+}

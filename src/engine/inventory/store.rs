@@ -1,0 +1,137 @@
+//! The Secret that holds the inventory, because a charm's disk dies with its pod.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::json;
+
+use super::{
+    Inventory,
+    format::{self, Unreadable},
+};
+use crate::{
+    cluster::{Api, Cluster, Live, Metadata, Query, Resource, View},
+    engine::{Cause, Engine, Owner, Problem, problem::Result, sweep},
+};
+
+const NAME_PREFIX: &str = "kubecharm.";
+const TYPE: &str = "kubecharm/inventory";
+/// Tells other applications whether this one is `live` or `torn-down`, without their reading its data.
+const STATE_LABEL: &str = "kubecharm/inventory";
+const MAX_BYTES: usize = 1_000_000;
+/// What an entry's digests add once its object is applied.
+const BYTES_PER_APPLIED: usize = 64;
+
+/// An application's inventory, and what is needed to write it back safely.
+pub struct Store {
+    pub inventory: Inventory,
+    owner: Owner,
+    api: Api,
+    secret: Option<Metadata>,
+    saved: Option<Inventory>,
+}
+
+fn secrets(cluster: &Cluster, namespace: &str) -> Api {
+    cluster.api(&Resource::well_known("", "Secret", true), Some(namespace))
+}
+
+impl Store {
+    /// Reads the inventory. One that is missing or damaged reads as empty, and [`Store::is_lost`].
+    pub async fn load(engine: &Engine) -> Result<Self> {
+        // Progress is worth recording even when the run's time is up.
+        let api = secrets(&engine.cluster.until(None), &engine.owner.namespace);
+        let mut store =
+            Self { inventory: Inventory::default(), owner: engine.owner.clone(), api, secret: None, saved: None };
+        if let Some(secret) = store.api.clone().view(View::Whole).get(&store.name()).await? {
+            store.saved = decode(&secret)?;
+            store.inventory = store.saved.clone().unwrap_or_default();
+            store.secret = Some(secret.metadata);
+        }
+        Ok(store)
+    }
+
+    fn name(&self) -> String {
+        format!("{NAME_PREFIX}{}", self.owner.app)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.saved.is_none()
+    }
+
+    /// Writes the inventory if it changed. It fails if someone else has written it since it was read.
+    pub async fn save(&mut self) -> Result<()> {
+        if self.saved.as_ref() == Some(&self.inventory) {
+            return Ok(());
+        }
+        let content = format::encode(&self.inventory);
+        let unapplied = self.inventory.objects.values().filter(|entry| entry.applied.is_none()).count();
+        if content.len() + unapplied * BYTES_PER_APPLIED > MAX_BYTES {
+            return Err(Problem::blocked("the inventory would pass the 1 MiB limit of a Secret; split the charm"));
+        }
+        let state = if self.inventory.torn_down { "torn-down" } else { "live" };
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": TYPE,
+            "metadata": {
+                "name": self.name(),
+                "resourceVersion": self.secret.as_ref().map(|secret| &secret.resource_version),
+                "labels": {STATE_LABEL: state, &self.owner.label: self.owner.namespace, sweep::OPT_OUT: "true"},
+            },
+            "data": {
+                "format": BASE64_STANDARD.encode(format::CURRENT.to_string()),
+                "inventory.json.gz": BASE64_STANDARD.encode(content),
+            },
+        });
+        let written = match self.secret {
+            Some(_) => self.api.replace(&self.name(), &secret, &self.owner.manager).await,
+            None => self.api.create(&secret, &self.owner.manager, false).await,
+        };
+        self.secret = Some(written.map_err(|error| Problem::from(error).about("the inventory"))?.metadata);
+        self.saved = Some(self.inventory.clone());
+        Ok(())
+    }
+
+    /// Saves, and makes sure that no other run has written the inventory. Deletions rest on this.
+    pub async fn fence(&mut self) -> Result<()> {
+        if self.saved.as_ref() != Some(&self.inventory) {
+            return self.save().await;
+        }
+        let current = self.api.get(&self.name()).await?.map(|secret| secret.metadata.resource_version);
+        if current.as_ref() == self.secret.as_ref().map(|secret| &secret.resource_version) {
+            Ok(())
+        } else {
+            Err(Problem::new(Cause::Raced, "another run is changing this application"))
+        }
+    }
+
+    pub async fn delete(self) -> Result<()> {
+        if let Some(secret) = &self.secret {
+            self.api.delete(secret).await.map_err(|error| Problem::from(error).about("the inventory"))?;
+        }
+        Ok(())
+    }
+}
+
+fn decode(secret: &Live) -> Result<Option<Inventory>> {
+    let name = &secret.metadata.name;
+    if secret["type"] != TYPE {
+        return Err(Problem::blocked(format!("Secret/{name} is not an inventory, but has its name; rename it")));
+    }
+    let field =
+        |key: &str| BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap_or_default()).unwrap_or_default();
+    match format::decode(&field("format"), &field("inventory.json.gz")) {
+        Ok(inventory) => Ok(Some(inventory)),
+        Err(Unreadable::Newer(format)) => Err(Problem::blocked(format!(
+            "the inventory has format {format}, from a newer kubecharm; go back to the newer charm"
+        ))),
+        Err(Unreadable::Damaged) => {
+            tracing::warn!("the inventory in Secret/{name} is damaged; rebuilding it");
+            Ok(None)
+        }
+    }
+}
+
+/// The application that marks its objects with `label`, if it exists and is not torn down.
+pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Result<Option<Owner>> {
+    let found = secrets(cluster, namespace).list(&Query::labels(format!("{label},{STATE_LABEL}=live"))).await?;
+    Ok(found.iter().find_map(|secret| Some(Owner::new(namespace, secret.metadata.name.strip_prefix(NAME_PREFIX)?))))
+}

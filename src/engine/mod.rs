@@ -1,0 +1,110 @@
+//! The one reconcile and the one teardown that every driver runs.
+
+mod adoption;
+mod apply;
+mod autoscaler;
+mod body;
+mod definitions;
+mod digest;
+mod fields;
+mod guard;
+mod health;
+mod id;
+mod inventory;
+mod owner;
+mod plan;
+mod policy;
+mod problem;
+mod reads;
+mod reconcile;
+mod recreate;
+mod removal;
+mod report;
+mod sharing;
+mod step;
+mod sweep;
+mod teardown;
+mod tracker;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+pub use id::ObjectId;
+pub use owner::Owner;
+pub use policy::RemovalPolicy;
+pub use problem::{Cause, Problem};
+pub use report::{ObjectReport, Outcome, Report};
+pub use teardown::Teardown;
+
+use crate::cluster::Cluster;
+
+/// How often a run starts over when another writer got to the inventory first.
+const ATTEMPTS: usize = 4;
+
+/// One application's view of a cluster.
+#[derive(Clone)]
+pub struct Engine {
+    cluster: Cluster,
+    owner: Owner,
+    /// Whether Juju runs the application, and so owns some names and may sweep objects up.
+    under_juju: bool,
+    listener: Arc<dyn Fn(Progress) + Send + Sync>,
+}
+
+/// What a run is doing, for drivers that show it.
+pub enum Progress<'a> {
+    /// A step has this many objects to write.
+    Applying { step: &'a str, objects: usize },
+    /// The run is waiting, for what the text names.
+    Waiting(&'a str),
+    /// An object is about to be deleted.
+    Deleting,
+}
+
+/// How long a run waits for objects to turn healthy or to go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    /// Look once.
+    No,
+    /// This long in all, and never longer than this after the last change, whichever run made it.
+    AfterChange(Duration),
+}
+
+impl Engine {
+    pub fn new(cluster: Cluster, owner: Owner) -> Self {
+        Self { cluster, owner, under_juju: false, listener: Arc::new(|_| {}) }
+    }
+
+    pub fn under_juju(self) -> Self {
+        Self { under_juju: true, ..self }
+    }
+
+    /// Makes every run end soon after `deadline`, whatever the server does.
+    pub fn until(self, deadline: Instant) -> Self {
+        Self { cluster: self.cluster.until(Some(deadline)), ..self }
+    }
+
+    pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { listener: Arc::new(listener), ..self }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    fn announce(&self, progress: Progress) {
+        (self.listener)(progress);
+    }
+}
+
+/// Runs the futures a bounded number at a time, and returns their outputs in order.
+async fn concurrently<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    use futures::StreamExt;
+    let numbered: Vec<_> =
+        futures.into_iter().enumerate().map(|(at, future)| async move { (at, future.await) }).collect();
+    let mut outputs: Vec<_> =
+        futures::stream::iter(numbered).buffer_unordered(crate::cluster::CONCURRENCY).collect().await;
+    outputs.sort_unstable_by_key(|(at, _)| *at);
+    outputs.into_iter().map(|(_, output)| output).collect()
+}

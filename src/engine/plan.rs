@@ -1,0 +1,230 @@
+//! What should exist: the rendered objects, each with its identity and the digest of its body.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{
+    Engine, ObjectId, RemovalPolicy, body,
+    digest::digest,
+    id::CRD,
+    inventory::{Inventory, Traits},
+    sweep,
+};
+use crate::{
+    charm::Step,
+    cluster::{Discovery, Live},
+    render::{MAX_OBJECTS, Manifest, RenderedFile, Renderer, too_many_objects},
+};
+
+/// An object that should exist.
+pub struct Target {
+    pub id: ObjectId,
+    pub traits: Traits,
+    /// The digest of `body`.
+    pub digest: String,
+    /// The digest of the rendered file that gave it, and that file's name.
+    pub source: String,
+    pub file: String,
+    /// What to send. It is absent while the inventory vouches for the file, which saves parsing it.
+    pub body: Option<Value>,
+    /// The object as last read or written.
+    pub live: Option<Live>,
+    /// Whether it has to be applied.
+    pub due: bool,
+}
+
+impl Target {
+    /// Whether neither the cluster nor the charm defines its kind, so that its identity is a guess.
+    pub fn is_unresolved(&self) -> bool {
+        self.traits.plural.is_empty()
+    }
+}
+
+/// A rendered file and the step that it belongs to.
+struct Source<'a> {
+    step: &'a Step,
+    position: usize,
+    file: RenderedFile,
+    digest: String,
+}
+
+/// Turns a charm's rendered text into targets.
+pub struct Planner<'a> {
+    engine: &'a Engine,
+    renderer: &'a Renderer<'a>,
+    policy: RemovalPolicy,
+    sources: Vec<Source<'a>>,
+}
+
+/// The plural of each kind that the charm's own CRDs define, and whether it has a namespace.
+type OwnKinds = HashMap<(String, String), (String, bool)>;
+
+impl<'a> Planner<'a> {
+    /// Renders every step.
+    pub fn new(engine: &'a Engine, renderer: &'a Renderer<'a>, policy: RemovalPolicy) -> Result<Self> {
+        let (mut sources, mut bytes) = (Vec::new(), 0);
+        for (position, step) in renderer.charm.spec.steps.iter().enumerate() {
+            // Everything besides the text on which bodies and traits depend.
+            let salt = format!(
+                "{} {policy} {} {position} {} {}",
+                env!("CARGO_PKG_VERSION"),
+                engine.under_juju,
+                step.keep,
+                step.name
+            );
+            for file in renderer.step(step, &mut bytes)? {
+                let digest = digest([salt.as_bytes(), file.name.as_bytes(), file.text.as_bytes()]);
+                sources.push(Source { step, position, file, digest });
+            }
+        }
+        Ok(Self { engine, renderer, policy, sources })
+    }
+
+    /// The targets of every step, in the order of steps and tiers.
+    pub fn targets(&self, inventory: &Inventory, discovery: &Discovery) -> Result<Vec<Target>> {
+        let mut targets = self.collect(vouched_for(inventory), discovery)?;
+        // The missing kind's CRD may be in a file that was not parsed.
+        if targets.iter().any(Target::is_unresolved) && targets.iter().any(|target| target.body.is_none()) {
+            targets = self.collect(HashMap::new(), discovery)?;
+        }
+        let mut seen = HashMap::new();
+        for target in &targets {
+            if let Some(first) = seen.insert(&target.id, &target.file) {
+                bail!("{} is in both templates/{first} and templates/{}", target.id, target.file);
+            }
+        }
+        targets.sort_by(|a, b| (a.traits.position, a.id.tier(), &a.id).cmp(&(b.traits.position, b.id.tier(), &b.id)));
+        Ok(targets)
+    }
+
+    fn collect(&self, mut vouched: HashMap<&str, Vec<Target>>, discovery: &Discovery) -> Result<Vec<Target>> {
+        let (mut targets, mut parsed) = (Vec::new(), Vec::new());
+        for source in &self.sources {
+            match vouched.remove(source.digest.as_str()) {
+                Some(known) => {
+                    targets.extend(known.into_iter().map(|target| Target { file: source.file.name.clone(), ..target }));
+                }
+                None => parsed.extend(self.renderer.parse(&source.file)?.into_iter().map(|found| (source, found))),
+            }
+            if targets.len() + parsed.len() > MAX_OBJECTS {
+                return Err(too_many_objects());
+            }
+        }
+        let own_kinds: OwnKinds = parsed.iter().filter_map(|(_, manifest)| defined_kind(manifest)).collect();
+        for (source, manifest) in parsed {
+            let (group, kind) = (manifest.group(), manifest.kind());
+            let served =
+                discovery.preferred(group, kind).map(|resource| (resource.plural.clone(), resource.namespaced));
+            let known = served.or_else(|| own_kinds.get(&(group.to_owned(), kind.to_owned())).cloned());
+            let (plural, namespaced) = known.unwrap_or((String::new(), true));
+            targets.push(self.target(source, manifest, plural, namespaced));
+        }
+        Ok(targets)
+    }
+
+    /// Parses the files of the due targets that have no body yet.
+    pub fn load_bodies(&self, targets: &mut [Target]) -> Result<()> {
+        for source in &self.sources {
+            let is_wanted =
+                |target: &&mut Target| target.due && target.body.is_none() && target.source == source.digest;
+            let mut wanted: HashMap<_, _> =
+                targets.iter_mut().filter(is_wanted).map(|target| (target.id.clone(), target)).collect();
+            if wanted.is_empty() {
+                continue;
+            }
+            for manifest in self.renderer.parse(&source.file)? {
+                let candidates = [true, false].map(|namespaced| self.identify(&manifest, namespaced));
+                if let Some(target) = candidates.iter().find_map(|id| wanted.remove(id)) {
+                    let parsed =
+                        self.target(source, manifest, target.traits.plural.clone(), target.id.namespace.is_some());
+                    (target.body, target.digest) = (parsed.body, parsed.digest);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// For each file's digest, how many objects it gave.
+    pub fn source_counts(targets: &[Target]) -> BTreeMap<String, usize> {
+        targets.iter().fold(BTreeMap::new(), |mut counts, target| {
+            *counts.entry(target.source.clone()).or_default() += 1;
+            counts
+        })
+    }
+
+    fn identify(&self, manifest: &Manifest, namespaced: bool) -> ObjectId {
+        ObjectId {
+            group: manifest.group().to_owned(),
+            kind: manifest.kind().to_owned(),
+            namespace: namespaced.then(|| manifest.namespace().unwrap_or(&self.engine.owner.namespace).to_owned()),
+            name: manifest.name().to_owned(),
+        }
+    }
+
+    fn target(&self, source: &Source, manifest: Manifest, plural: String, namespaced: bool) -> Target {
+        let id = self.identify(&manifest, namespaced);
+        let version = manifest.api_version().rsplit('/').next().unwrap_or_default().to_owned();
+        let mut body = manifest.object;
+        let traits = Traits {
+            version,
+            plural,
+            step: source.step.name.clone(),
+            position: source.position,
+            keep: source.step.keep || body::declares_flag(&body, body::KEEP),
+            holds_data: body::holds_data(&id, &body),
+            unswept: body["metadata"]["labels"][sweep::OPT_OUT].is_string(),
+            expires: id.is(("batch", "Job")) && body["spec"]["ttlSecondsAfterFinished"].is_number(),
+        };
+        body::normalize(&id, &mut body);
+        let owner = &self.engine.owner;
+        body::mark(&mut body, "labels", &owner.label, &owner.namespace);
+        if traits.keep {
+            // On the object as well as in the inventory, which could be lost.
+            body::mark(&mut body, "annotations", body::KEEP, "true");
+        }
+        if !traits.unswept && sweep::applies_to(self.engine, &id) && sweep::may_be_kept(&traits, self.policy) {
+            body::mark(&mut body, "labels", sweep::OPT_OUT, "true");
+        }
+        Target {
+            digest: digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]),
+            id,
+            traits,
+            source: source.digest.clone(),
+            file: source.file.name.clone(),
+            body: Some(body),
+            live: None,
+            due: true,
+        }
+    }
+}
+
+/// The targets of each rendered file whose objects were all applied.
+fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
+    let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
+    for (id, entry) in &inventory.objects {
+        let Some((applied, Some(source))) = entry.applied.as_ref().map(|applied| (applied, &applied.source)) else {
+            continue;
+        };
+        by_source.entry(source.as_str()).or_default().push(Target {
+            id: id.clone(),
+            traits: entry.traits.clone(),
+            digest: applied.digest.clone(),
+            source: source.clone(),
+            file: String::new(),
+            body: None,
+            live: None,
+            due: true,
+        });
+    }
+    by_source.retain(|source, targets| inventory.sources.get(*source) == Some(&targets.len()));
+    by_source
+}
+
+fn defined_kind(manifest: &Manifest) -> Option<((String, String), (String, bool))> {
+    let spec = ((manifest.group(), manifest.kind()) == CRD).then(|| &manifest.object["spec"])?;
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let kind = (text(&spec["group"])?, text(&spec["names"]["kind"])?);
+    Some((kind, (text(&spec["names"]["plural"])?, spec["scope"] == "Namespaced")))
+}

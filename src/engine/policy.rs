@@ -1,0 +1,38 @@
+//! What removal may delete.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::charm::Config;
+
+/// The policies, from the least strict to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum RemovalPolicy {
+    /// Delete users' data too: custom resources, volumes, and namespaces with what they hold
+    DeleteAll,
+    /// Delete everything that holds no users' data
+    #[default]
+    KeepData,
+    /// Delete nothing
+    KeepAll,
+}
+
+impl RemovalPolicy {
+    /// The value of the option `removal-policy`, if it has a valid one.
+    pub fn from_config(config: &Config) -> Option<Self> {
+        Self::deserialize(config.get("removal-policy")?).ok()
+    }
+
+    /// `wanted`, or if that is unknown, the stricter of the recorded policy and the default.
+    pub(super) fn resolve(wanted: Option<Self>, recorded: Self) -> Self {
+        wanted.unwrap_or(recorded.max(Self::KeepData))
+    }
+}
+
+impl fmt::Display for RemovalPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a run did not succeed, in one line.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::cluster::{self, Class};
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub cause: Cause,
+    pub message: String,
+}
+
+/// What it takes to get past a problem, from the least pressing to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    /// Something in the cluster is on its way, such as a rollout or a webhook's pod.
+    Pending,
+    /// The API server is out of reach for now.
+    Unavailable,
+    /// Someone else wrote at the same time.
+    Raced,
+    /// A person has to act.
+    Blocked,
+    /// RBAC refused a request.
+    Forbidden,
+}
+
+impl Problem {
+    pub fn new(cause: Cause, message: impl Display) -> Self {
+        Self { cause, message: message.to_string() }
+    }
+
+    pub fn pending(message: impl Display) -> Self {
+        Self::new(Cause::Pending, message)
+    }
+
+    pub fn blocked(message: impl Display) -> Self {
+        Self::new(Cause::Blocked, message)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.cause >= Cause::Blocked
+    }
+
+    /// Puts `subject` in front, unless the problem is the server's and not the subject's.
+    pub fn about(self, subject: impl Display) -> Self {
+        if self.cause == Cause::Unavailable { self } else { Self::new(self.cause, format_args!("{subject}: {self}")) }
+    }
+
+    /// The first of the most pressing problems, with a count of the others.
+    pub fn worst<'a>(problems: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let problems: Vec<_> = problems.into_iter().collect();
+        let worst = problems.iter().rev().max_by_key(|problem| problem.cause)?;
+        Some(match problems.iter().filter(|problem| problem.message != worst.message).count() {
+            0 => (*worst).clone(),
+            others => Self::new(worst.cause, format_args!("{worst} (and {others} more)")),
+        })
+    }
+}
+
+impl From<cluster::Error> for Problem {
+    fn from(error: cluster::Error) -> Self {
+        let cause = match error.class {
+            Class::Unauthenticated => {
+                return Self::new(Cause::Unavailable, "the Kubernetes API does not accept our credentials");
+            }
+            Class::Unavailable | Class::Expired => Cause::Unavailable,
+            Class::NotServed | Class::NoNamespace | Class::Terminating | Class::WebhookDown => Cause::Pending,
+            Class::NotFound | Class::Stale | Class::FieldConflict => Cause::Raced,
+            Class::Denied | Class::Immutable | Class::Invalid => Cause::Blocked,
+            Class::Forbidden => Cause::Forbidden,
+        };
+        Self::new(cause, error.message.trim_start_matches("Internal error occurred: "))
+    }
+}
+
+/// Errors of the charm, its config and its templates.
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        Self::blocked(format_args!("{error:#}"))
+    }
+}

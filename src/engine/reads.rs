@@ -1,0 +1,80 @@
+//! Reading many objects with a number of requests that grows with kinds and namespaces, not objects.
+
+use std::collections::HashMap;
+
+use super::{Engine, ObjectId, Problem, concurrently, id::CRD, problem::Result};
+use crate::cluster::{Api, Class, Discovery, Live, Query, View};
+
+/// Up to this many objects of one kind and namespace are read by name. More are listed.
+const MOST_BY_NAME: usize = 8;
+
+/// One object to read.
+pub struct Read<'a> {
+    pub id: &'a ObjectId,
+    /// The version to read it at, if that is served.
+    pub version: &'a str,
+    pub view: View,
+}
+
+/// What a read found. `Ok(None)` is only ever the server's word that the object does not exist.
+pub type Found = Result<Option<Live>, Unread>;
+
+#[derive(Clone)]
+pub enum Unread {
+    /// No version of the kind is served.
+    NotServed,
+    Failed(Problem),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    Consistent,
+    /// CRDs may come from the server's cache, as decoding a large one afresh takes it many milliseconds.
+    CachedDefinitions,
+}
+
+impl Engine {
+    /// The API for an object, at `version` or else at any served one.
+    pub(super) fn api(&self, discovery: &Discovery, id: &ObjectId, version: &str) -> Option<Api> {
+        Some(self.cluster.api(discovery.nearest(&id.group, version, &id.kind)?, id.namespace.as_deref()))
+    }
+
+    /// Reads each object, and returns what was found in the same order.
+    pub(super) async fn read_all(&self, reads: &[Read<'_>], freshness: Freshness) -> Result<Vec<Found>> {
+        let discovery = self.cluster.discovery().await?;
+        let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
+        for (at, read) in reads.iter().enumerate() {
+            groups.entry((read.id.group_kind(), &read.id.namespace, read.version, read.view)).or_default().push(at);
+        }
+        let batches: Vec<_> = groups
+            .values()
+            .flat_map(|group| group.chunks(if group.len() > MOST_BY_NAME { group.len() } else { 1 }))
+            .collect();
+        let answers = concurrently(batches.iter().map(|batch| async {
+            let Read { id, version, view } = reads[batch[0]];
+            let api = self.api(&discovery, id, version).ok_or(Unread::NotServed)?.view(view);
+            let objects = match batch.len() {
+                1 if id.is(CRD) && freshness == Freshness::CachedDefinitions => {
+                    api.get_cached(&id.name).await.map(Vec::from_iter)
+                }
+                1 => api.get(&id.name).await.map(Vec::from_iter),
+                _ => api.list(&Query::default()).await,
+            };
+            objects.map_err(|error| match error.class {
+                Class::NotServed => Unread::NotServed,
+                _ => Unread::Failed(error.into()),
+            })
+        }));
+        let mut found: Vec<Found> = vec![Ok(None); reads.len()];
+        for (batch, answer) in batches.iter().zip(answers.await) {
+            let mut by_name = answer.map(|objects| {
+                objects.into_iter().map(|live| (live.metadata.name.clone(), live)).collect::<HashMap<_, _>>()
+            });
+            for &at in *batch {
+                found[at] =
+                    by_name.as_mut().map(|objects| objects.remove(&reads[at].id.name)).map_err(|why| why.clone());
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,191 @@
+//! Deleting recorded objects, for prune and teardown alike, in an order whose every prefix is safe.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy, Report, concurrently,
+    guard::{Guard, Verdict},
+    id::{CRD, NAMESPACE, Tier},
+    inventory::{Entry, Inventory},
+    problem::Result,
+    reads::{Found, Freshness, Read, Unread},
+    sharing,
+    sweep::{self, Exposure},
+    tracker::{self, Tracked},
+};
+use crate::cluster::{Api, Live, View};
+
+pub struct Removal<'a> {
+    pub engine: &'a Engine,
+    pub policy: RemovalPolicy,
+    /// Until when to wait for objects to go.
+    pub deadline: Instant,
+    /// Whether to wait for an object that an earlier run deleted, too.
+    pub waits_for_earlier_deletions: bool,
+    /// Asked before each phase.
+    pub may_proceed: &'a (dyn Fn() -> bool + Sync),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    /// While their controller runs and can clear their finalizers.
+    CustomResources(Reverse<usize>),
+    /// Under `delete-all`, CRDs take their instances with them, which need the controller as well.
+    DefinitionsWithInstances,
+    /// Before their backends, without which they would refuse requests.
+    Webhooks,
+    Step(Reverse<(usize, Tier)>),
+    /// Once everything of ours has left them.
+    Namespaces,
+}
+
+/// What became of an object, and the object if it has yet to go.
+struct Fate {
+    report: ObjectReport,
+    lingering: Option<Tracked>,
+    /// Whether it stays in the inventory.
+    is_listed: bool,
+}
+
+impl Fate {
+    fn settled(report: ObjectReport) -> Self {
+        Self { report, lingering: None, is_listed: false }
+    }
+
+    fn listed(report: ObjectReport) -> Self {
+        Self { is_listed: true, ..Self::settled(report) }
+    }
+}
+
+impl Removal<'_> {
+    fn phase(&self, id: &ObjectId, entry: &Entry) -> Phase {
+        match id.tier() {
+            Tier::CustomResources => Phase::CustomResources(Reverse(entry.traits.position)),
+            Tier::Webhooks => Phase::Webhooks,
+            _ if id.is(CRD) && self.policy == RemovalPolicy::DeleteAll => Phase::DefinitionsWithInstances,
+            _ if id.is(NAMESPACE) => Phase::Namespaces,
+            tier => Phase::Step(Reverse((entry.traits.position, tier))),
+        }
+    }
+
+    /// Removes what may be removed of `doomed`, and forgets what is gone or no longer ours.
+    pub async fn run(&self, inventory: &mut Inventory, doomed: Vec<ObjectId>, report: &mut Report) -> Result<()> {
+        let guard = Guard::new(self.engine, self.policy, inventory, &doomed);
+        let mut phases: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, entry) in doomed.iter().filter_map(|id| Some((id, inventory.objects.get(id)?.clone()))) {
+            phases.entry(self.phase(id, &entry)).or_default().push((id, entry));
+        }
+        let mut obstacle: Option<ObjectId> = None;
+        for (phase, objects) in phases {
+            if !(self.may_proceed)() {
+                return Err(Problem::pending("removal was called off"));
+            }
+            let fates = match obstacle.as_ref().filter(|_| phase > Phase::Webhooks) {
+                Some(obstacle) => {
+                    let note = format!("{obstacle} may need it and is not gone");
+                    objects
+                        .iter()
+                        .map(|(id, _)| Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note)))
+                        .collect()
+                }
+                None => self.run_phase(&guard, &objects).await?,
+            };
+            for ((id, entry), fate) in objects.iter().zip(fates) {
+                if fate.report.outcome == Outcome::Left && phase <= Phase::Webhooks {
+                    obstacle.get_or_insert_with(|| (*id).clone());
+                }
+                if matches!(fate.report.outcome, Outcome::Kept | Outcome::Released | Outcome::Left) {
+                    guard.note_survivor(id, entry);
+                }
+                if !fate.is_listed {
+                    inventory.objects.remove(id);
+                    inventory.changed = Some(Timestamp::now());
+                }
+                report.add(&entry.traits.step, [fate.report]);
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_phase(&self, guard: &Guard<'_>, objects: &[(&ObjectId, Entry)]) -> Result<Vec<Fate>> {
+        let start = Instant::now();
+        let reads = objects.iter().map(|(id, entry)| Read { id, version: &entry.traits.version, view: View::Metadata });
+        let found = self.engine.read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent).await?;
+        let fates = objects.iter().zip(found).map(async |((id, entry), found)| {
+            let mut fate = self
+                .remove(guard, id, entry, found)
+                .await
+                .unwrap_or_else(|problem| Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem)));
+            fate.report.elapsed = start.elapsed();
+            fate
+        });
+        let mut fates = concurrently(fates).await;
+
+        let lingering: Vec<_> = fates.iter_mut().filter_map(|fate| fate.lingering.take()).collect();
+        let left: BTreeMap<_, _> = tracker::until_gone(lingering, self.deadline).await.into_iter().collect();
+        for fate in &mut fates {
+            if let Some(problem) = left.get(&fate.report.id) {
+                *fate = Fate::listed(ObjectReport::new(&fate.report.id, Outcome::Left).with_problem(problem.clone()));
+                fate.report.elapsed = start.elapsed();
+            }
+        }
+        Ok(fates)
+    }
+
+    async fn remove(&self, guard: &Guard<'_>, id: &ObjectId, entry: &Entry, found: Found) -> Result<Fate> {
+        let gone = || Ok(Fate::settled(ObjectReport::new(id, Outcome::Deleted).because("it was already gone")));
+        let discovery = self.engine.cluster.discovery().await?;
+        let (mut live, api) = match (found, self.engine.api(&discovery, id, &entry.traits.version)) {
+            (Ok(live), Some(api)) => (live, api),
+            (Err(Unread::Failed(problem)), _) => return Err(problem),
+            _ if self.engine.is_undefined(&entry.traits.plural, &id.group).await? => return gone(),
+            _ => {
+                let report = ObjectReport::new(id, Outcome::Kept).because("its kind is not served, so we cannot tell");
+                return Ok(Fate::listed(report));
+            }
+        };
+        let mut attempts = 0..ATTEMPTS;
+        loop {
+            let Some(current) = live else { return gone() };
+            match self.settle(guard, &api, (id, entry), current).await {
+                // It changed after we judged it, so we judge it again.
+                Err(problem) if problem.cause == Cause::Raced && attempts.next().is_some() => {
+                    live = api.get(&id.name).await?
+                }
+                fate => return fate,
+            }
+        }
+    }
+
+    async fn settle(&self, guard: &Guard<'_>, api: &Api, (id, entry): (&ObjectId, &Entry), live: Live) -> Result<Fate> {
+        let owner = &self.engine.owner;
+        let report = |outcome| ObjectReport::new(id, outcome);
+        let exposure = if sweep::applies_to(self.engine, id) { Exposure::Shielded } else { Exposure::AsItIs };
+        match guard.judge(id, entry, &live).await? {
+            Verdict::NotOurs(why) => Ok(Fate::settled(report(Outcome::Kept).because(why))),
+            Verdict::Keep(why) => {
+                exposure.enforce(api, live, &owner.manager).await?;
+                Ok(Fate::listed(report(Outcome::Kept).because(why)))
+            }
+            Verdict::Release(why) => {
+                sharing::release(api, &exposure.enforce(api, live, &owner.manager).await?, owner).await?;
+                Ok(Fate::settled(report(Outcome::Released).because(why)))
+            }
+            Verdict::Delete => {
+                let lingers = if !live.metadata.is_deleting() {
+                    self.engine.announce(Progress::Deleting);
+                    api.delete(&live.metadata).await?.is_some()
+                } else if self.waits_for_earlier_deletions {
+                    true
+                } else {
+                    return Err(tracker::still_deleting(&live));
+                };
+                let lingering = lingers.then(|| Tracked { id: id.clone(), api: api.clone(), live });
+                Ok(Fate { lingering, ..Fate::settled(report(Outcome::Deleted)) })
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run did: one outcome per object, grouped by step.
+
+use std::{fmt, time::Duration};
+
+use serde::{Serialize, Serializer};
+
+use super::{ObjectId, Problem};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub steps: Vec<StepReport>,
+    /// The most pressing problem. Without one, everything is applied and healthy, or removed.
+    pub problem: Option<Problem>,
+    /// The version of the workload, once the templates that name it are applied.
+    #[serde(skip)]
+    pub workload_version: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct StepReport {
+    pub name: String,
+    pub objects: Vec<ObjectReport>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct ObjectReport {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    pub outcome: Outcome,
+    /// Why the object was kept, held or released.
+    pub note: Option<String>,
+    /// Why it failed, lingers or is unhealthy.
+    pub problem: Option<Problem>,
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub elapsed: Duration,
+}
+
+fn seconds<S: Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(elapsed.as_millis() as f64 / 1000.0)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Created,
+    /// It existed without being ours, and now is.
+    Adopted,
+    Updated,
+    /// Deleted and created again, to change an immutable field.
+    Recreated,
+    Unchanged,
+    /// Not applied, because something before it is not ready.
+    Held,
+    Failed,
+    Deleted,
+    Kept,
+    /// Left to its other owners.
+    Released,
+    /// It should be gone, but is not yet.
+    Left,
+}
+
+impl Outcome {
+    /// Whether the object was written or deleted.
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Created | Self::Adopted | Self::Updated | Self::Recreated | Self::Deleted | Self::Released)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl ObjectReport {
+    pub(super) fn new(id: &ObjectId, outcome: Outcome) -> Self {
+        Self { id: id.clone(), outcome, note: None, problem: None, elapsed: Duration::ZERO }
+    }
+
+    pub(super) fn because(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+
+    pub(super) fn with_problem(self, problem: Problem) -> Self {
+        Self { problem: Some(problem.about(&self.id)), ..self }
+    }
+}
+
+impl Report {
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectReport> {
+        self.steps.iter().flat_map(|step| &step.objects)
+    }
+
+    pub(super) fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
+        match self.steps.iter_mut().find(|known| known.name == step) {
+            Some(known) => known.objects.extend(objects),
+            None => self.steps.push(StepReport { name: step.to_owned(), objects: objects.into_iter().collect() }),
+        }
+    }
+
+    /// Sums up the objects' problems, and that of the run itself.
+    pub(super) fn conclude(mut self, ending: Result<(), Problem>) -> Self {
+        let of_objects = self.objects().filter_map(|object| object.problem.as_ref());
+        self.problem = Problem::worst(of_objects.chain(ending.as_ref().err()));
+        self
+    }
+}
+
+/// A run that could not start.
+impl From<Problem> for Report {
+    fn from(problem: Problem) -> Self {
+        Self::default().conclude(Err(problem))
+    }
+}

@@ -1,0 +1,58 @@
+//! Removing an application, from its inventory and without its templates.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    ATTEMPTS, Cause, Engine, Outcome, RemovalPolicy, Report, inventory::Store, problem::Result, removal::Removal,
+};
+use crate::cluster::scaled;
+
+/// How to tear an application down.
+pub struct Teardown<'a> {
+    /// `None` if it is unknown, in which case the stricter of the recorded one and `keep-data` holds.
+    pub policy: Option<RemovalPolicy>,
+    /// How long to wait, in all, for objects to go.
+    pub timeout: Duration,
+    /// Asked before each phase. False stops the teardown where it is.
+    pub may_proceed: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Engine {
+    /// Deletes what the policy lets go. It is safe to kill at any moment, and running it again resumes.
+    pub async fn teardown(&self, options: &Teardown<'_>) -> Report {
+        let deadline = Instant::now() + scaled(options.timeout);
+        let (mut report, mut attempts) = (Report::default(), 1..ATTEMPTS);
+        loop {
+            let ending = self.try_teardown(options, deadline, &mut report).await;
+            if !ending.as_ref().is_err_and(|problem| problem.cause == Cause::Raced) || attempts.next().is_none() {
+                return report.conclude(ending);
+            }
+            report = Report::default();
+        }
+    }
+
+    async fn try_teardown(&self, options: &Teardown<'_>, deadline: Instant, report: &mut Report) -> Result<()> {
+        let mut store = Store::load(self).await?;
+        self.cluster.rediscover().await?;
+        if store.is_lost() {
+            store.inventory.rebuild(self).await?;
+        }
+        // Juju's own clean-up follows whether or not we finish, so what must survive it is shielded first.
+        let policy = RemovalPolicy::resolve(options.policy, store.inventory.policy);
+        if let Err(problem) = self.change_policy(&mut store.inventory, policy).await {
+            tracing::warn!("cannot relabel for the policy {policy}: {problem}");
+        }
+        let doomed = store.inventory.objects.keys().cloned().collect();
+        let may_proceed = options.may_proceed;
+        let removal = Removal { engine: self, policy, deadline, waits_for_earlier_deletions: true, may_proceed };
+        let ending = removal.run(&mut store.inventory, doomed, report).await;
+        if store.inventory.objects.is_empty() {
+            return store.delete().await.and(ending);
+        }
+        // Leftovers are still ours to finish, but no longer a reason for another application to block.
+        store.inventory.torn_down = ending.is_ok() || report.objects().any(|object| object.outcome == Outcome::Left);
+        ending.and(store.save().await)
+    }
+}

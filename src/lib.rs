@@ -4,6 +4,9 @@
 
 mod charm;
 mod cli;
+mod cluster;
+mod engine;
+mod juju;
 mod render;
 #[doc(hidden)]
 pub mod sandbox;
@@ -17,5 +20,5 @@ pub fn run() -> ExitCode {
     if let Some(code) = sandbox::run_as_helper() {
         return code;
     }
-    cli::run()
+    if juju::is_dispatch() { juju::dispatch() } else { cli::run() }
 }

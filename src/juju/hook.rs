@@ -1,0 +1,146 @@
+//! Handling one hook.
+
+use std::{sync::Mutex, time::Duration};
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use super::{event::Event, log::Log, status::Status, tools, unit::Unit};
+use crate::{
+    charm::Charm,
+    cluster::{Backoff, Cluster, scaled},
+    engine::{Cause, Engine, Outcome, Owner, Problem, RemovalPolicy, Report, Teardown, Wait},
+};
+
+/// How long a hook waits for health, or for objects to go.
+const WAIT: Duration = Duration::from_secs(120);
+/// No request outlives this, but for the one that records how far the hook got.
+const DEADLINE: Duration = Duration::from_secs(300);
+/// Juju can run a hook before the RBAC of `juju trust` is in place.
+const TRUST_LAG: Duration = Duration::from_secs(8);
+
+pub struct Hook {
+    unit: Unit,
+    log: Log,
+}
+
+impl Hook {
+    pub fn new(unit: Unit, log: Log) -> Self {
+        Self { unit, log }
+    }
+
+    pub async fn handle(&self, event: &Event) -> Result<()> {
+        let (wait, trust_may_lag) = match *event {
+            Event::Other => return Ok(()),
+            Event::Remove => return self.remove().await,
+            Event::RelationEnding if self.may_be_dying() => return Ok(()),
+            Event::RelationEnding => (Wait::AfterChange(WAIT), false),
+            Event::Changed { trust_may_lag } => (Wait::AfterChange(WAIT), trust_may_lag),
+            Event::UpdateStatus => (Wait::No, false),
+        };
+        match tools::is_leader() {
+            Ok(true) => {}
+            Ok(false) => return Status::waiting("Waiting for leadership").set_on_unit(),
+            Err(error) => return Status::waiting(&format!("{error:#}")).set_on_unit(),
+        }
+        let report = self.reconcile(wait, trust_may_lag).await.unwrap_or_else(Report::from);
+        log_report(&report, false);
+        if let Some(version) = &report.workload_version
+            && let Err(error) = tools::application_version_set(version)
+        {
+            tracing::warn!("{error:#}");
+        }
+        Status::after(report.problem.as_ref(), &self.unit.app).set_on_unit_and_application()
+    }
+
+    /// A dying unit sees its relations end although they live on, so it must not act on that.
+    fn may_be_dying(&self) -> bool {
+        tools::goal_state().map_or(true, |goal| goal.is_dying(&self.unit.name))
+    }
+
+    async fn engine(&self) -> Result<Engine, Problem> {
+        let cluster = Cluster::from_pod().await.map_err(|error| Problem::pending(format_args!("{error:#}")))?;
+        let (log, shown) = (self.log.clone(), Mutex::new(None));
+        let engine = Engine::new(cluster, Owner::new(&self.unit.model, &self.unit.app));
+        Ok(engine.under_juju().until(Instant::now() + scaled(DEADLINE)).on_progress(move |progress| {
+            let status = Status::during(&progress);
+            if shown.lock().is_ok_and(|mut shown| shown.replace(status.clone()).as_ref() != Some(&status)) {
+                log.flush();
+                // The closing status matters, and a failure to set that is reported.
+                let _ = status.set_on_unit();
+            }
+        }))
+    }
+
+    async fn reconcile(&self, wait: Wait, trust_may_lag: bool) -> Result<Report, Problem> {
+        let config = tools::config_get().map_err(|error| Problem::pending(format_args!("{error:#}")))?;
+        let engine = self.engine().await?;
+        let charm = match Charm::load(&self.unit.charm_dir) {
+            Ok(charm) => charm,
+            Err(error) => {
+                if let Err(problem) = engine.record_policy(RemovalPolicy::from_config(&config)).await {
+                    tracing::warn!("cannot record the removal policy: {problem}");
+                }
+                return Err(error.into());
+            }
+        };
+        let inputs = self.unit.inputs(config);
+        let give_up = Instant::now() + scaled(TRUST_LAG);
+        let mut backoff = Backoff::from_millis(100, 1000);
+        loop {
+            let mut report = engine.reconcile(&charm, &inputs, wait).await;
+            let Some(refusal) = report.problem.as_mut().filter(|problem| problem.cause == Cause::Forbidden) else {
+                return Ok(report);
+            };
+            let is_trusted = engine.cluster().is_all_allowed().await.unwrap_or(false);
+            if Instant::now() >= give_up || !(is_trusted || trust_may_lag) {
+                // Trust is no cure for a refusal that a trusted application gets.
+                refusal.cause = if is_trusted { Cause::Blocked } else { Cause::Forbidden };
+                return Ok(report);
+            }
+            backoff.sleep().await;
+        }
+    }
+
+    /// `remove` also fires when the application only loses a unit, and on whichever unit goes last.
+    async fn remove(&self) -> Result<()> {
+        let is_last = || match tools::goal_state() {
+            Ok(goal) => goal.are_all_dying(),
+            Err(error) => {
+                tracing::warn!("cannot tell whether other units remain, so nothing more is deleted: {error:#}");
+                false
+            }
+        };
+        if !is_last() {
+            tracing::debug!("this may not be the last unit; leaving the cluster as it is");
+            return Ok(());
+        }
+        let policy = tools::config_get().ok().and_then(|config| RemovalPolicy::from_config(&config));
+        let report = self.engine().await?.teardown(&Teardown { policy, timeout: WAIT, may_proceed: &is_last }).await;
+        log_report(&report, true);
+        match &report.problem {
+            Some(problem) => Status::blocked(&format!("Removal is incomplete: {problem}")).set_on_unit(),
+            None => Status::maintenance("Removed").set_on_unit(),
+        }
+    }
+}
+
+/// Logs what happened. Outside a removal, what is kept is no news after the first time.
+fn log_report(report: &Report, is_removal: bool) {
+    let has_news = is_removal || report.objects().any(|object| object.outcome.is_change());
+    for object in report.objects().filter(|object| object.outcome != Outcome::Unchanged || object.problem.is_some()) {
+        let note = object.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        match (&object.problem, object.outcome) {
+            (Some(problem), Outcome::Left) => tracing::warn!("left {problem}"),
+            (None, Outcome::Left) => tracing::warn!("left {:#}{note}", object.id),
+            (Some(problem), Outcome::Unchanged | Outcome::Failed) => tracing::warn!("{problem}"),
+            (_, outcome) if has_news => tracing::info!("{outcome} {:#}{note}", object.id),
+            (_, outcome) => tracing::debug!("{outcome} {:#}{note}", object.id),
+        }
+    }
+    match &report.problem {
+        Some(problem) if problem.needs_a_person() => tracing::error!("{problem}"),
+        Some(problem) => tracing::warn!("{problem}"),
+        None => {}
+    }
+}

@@ -1,0 +1,71 @@
+//! What `juju status` shows.
+
+use anyhow::Result;
+
+use super::tools;
+use crate::{
+    engine::{Cause, Problem, Progress},
+    text,
+};
+
+/// A longer message wrecks the table. The log has it whole.
+const LONGEST_MESSAGE: usize = 400;
+
+#[derive(Clone, PartialEq)]
+pub struct Status {
+    level: &'static str,
+    message: String,
+}
+
+impl Status {
+    fn new(level: &'static str, message: &str) -> Self {
+        Self { level, message: text::one_line(message, LONGEST_MESSAGE) }
+    }
+
+    pub fn blocked(message: &str) -> Self {
+        Self::new("blocked", message)
+    }
+
+    pub fn waiting(message: &str) -> Self {
+        Self::new("waiting", message)
+    }
+
+    pub fn maintenance(message: &str) -> Self {
+        Self::new("maintenance", message)
+    }
+
+    /// The status after a run that ended with `problem`.
+    pub fn after(problem: Option<&Problem>, app: &str) -> Self {
+        match problem {
+            None => Self::new("active", ""),
+            Some(problem) if problem.cause == Cause::Forbidden => {
+                Self::blocked(&format!("Not trusted: run `juju trust {app} --scope=cluster`"))
+            }
+            Some(problem) if problem.needs_a_person() => Self::blocked(&problem.message),
+            Some(problem) => Self::waiting(&problem.message),
+        }
+    }
+
+    pub fn during(progress: &Progress) -> Self {
+        match progress {
+            Progress::Applying { step, objects } => {
+                Self::maintenance(&format!("Applying {step}: {}", text::counted(*objects, "object")))
+            }
+            Progress::Waiting(what) => Self::maintenance(&format!("Waiting for {what}")),
+            Progress::Deleting => Self::maintenance("Deleting objects"),
+        }
+    }
+
+    pub fn set_on_unit(&self) -> Result<()> {
+        tools::status_set(false, self.level, &self.message)
+    }
+
+    pub fn set_on_unit_and_application(&self) -> Result<()> {
+        self.set_on_unit()?;
+        // Leadership can pass during a hook, and the new leader then speaks for the application.
+        if let Err(error) = tools::status_set(true, self.level, &self.message) {
+            tracing::warn!("{error:#}");
+        }
+        Ok(())
+    }
+}

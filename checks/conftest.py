@@ -1,7 +1,10 @@
 """Fixtures that the checks share."""
 
+from collections.abc import Iterator
+
 import pytest
 
+from sandbox import Cluster, Step, cluster_after
 from support import CORPUS, Object, by_identity, read_json, render
 
 
@@ -15,3 +18,11 @@ def ours() -> dict[str, Object]:
 def published() -> dict[str, Object]:
     """What the Python charm deploys by default, by `Kind/name`."""
     return by_identity(read_json(CORPUS / "training-operator" / "objects.json"))
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    """A real control plane on which the root charm is deployed."""
+    steps: list[Step] = [{"deploy": {"trust": True}}, {"expect": {"status": "active"}}]
+    with cluster_after(steps, tmp_path_factory.mktemp("cluster")) as running:
+        yield running

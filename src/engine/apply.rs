@@ -8,8 +8,8 @@ use super::{
     ATTEMPTS, Cause, Engine, Outcome, Problem, RemovalPolicy,
     adoption::Succession,
     autoscaler::{self, Autoscalers},
-    body, fields,
-    id::SECRET,
+    body, fields, health,
+    id::{AUTOSCALER, SECRET},
     inventory::{Applied, Fingerprint},
     plan::Target,
     problem::Result,
@@ -59,6 +59,9 @@ impl Applier<'_> {
     pub async fn is_due(&self, target: &Target, applied: Option<&Applied>) -> Result<bool> {
         let Some(applied) = applied.filter(|applied| applied.digest == target.digest) else { return Ok(true) };
         let Some(live) = &target.live else { return Ok(!target.traits.expires || applied.failed) };
+        if target.traits.expires && health::is_expiring(live) {
+            return Ok(false);
+        }
         let manager = &self.engine.owner.manager;
         Ok(live.metadata.is_deleting()
             || !applied.seen.matches(&Fingerprint::of(&target.id, &live.metadata, manager))
@@ -183,6 +186,9 @@ impl Applier<'_> {
         if written.metadata.is_deleting() {
             return Err(tracker::still_deleting(&written));
         }
+        if target.id.is(AUTOSCALER) {
+            self.autoscalers.forget().await;
+        }
         let live = self.exposure(target, &written).enforce(api, written, &owner.manager).await?;
         Ok(Written { live, outcome, autoscaled })
     }
@@ -204,10 +210,11 @@ impl Applier<'_> {
 
     async fn adapt<'b>(&self, api: &Api, target: &Target, body: &'b Value, live: Option<&Live>) -> Result<Adapted<'b>> {
         let mut adapted = Adapted { body: Cow::Borrowed(body), autoscaled: false };
-        if live.is_none() {
-            return Ok(adapted);
-        }
-        if body["spec"]["replicas"].is_number() && self.autoscalers.target(&target.id).await? {
+        let Some(live) = live else { return Ok(adapted) };
+        // A template that has just dropped the field needs the same care as one that sets it.
+        let touches_replicas = body["spec"]["replicas"].is_number()
+            || fields::holds(&live.metadata, &self.engine.owner.manager, &["spec", "replicas"]);
+        if touches_replicas && self.autoscalers.target(&target.id).await? {
             body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
             adapted.autoscaled = true;
         }

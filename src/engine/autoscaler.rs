@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{Engine, ObjectId, fields, problem::Result};
+use super::{Engine, ObjectId, fields, id::AUTOSCALER, problem::Result};
 use crate::cluster::{Api, ApplyOptions, Live, Query, Resource, View};
 
 /// Holds `replicas` from when we drop it until the autoscaler first scales. Unheld, it would reset to 1.
 const CARETAKER: &str = "kubecharm-autoscaled";
 
-/// The autoscalers of each namespace, read at most once in a run.
+/// The autoscalers of each namespace, read once in a run unless it applies one.
 pub struct Autoscalers<'a> {
     engine: &'a Engine,
     by_namespace: Mutex<HashMap<String, Vec<Live>>>,
@@ -22,13 +22,17 @@ impl<'a> Autoscalers<'a> {
         Self { engine, by_namespace: Mutex::default() }
     }
 
+    pub async fn forget(&self) {
+        self.by_namespace.lock().await.clear();
+    }
+
     /// Whether an autoscaler targets the object. We have to look: one that has not scaled yet, or
     /// has scaled to the number that we send, causes no conflict.
     pub async fn target(&self, id: &ObjectId) -> Result<bool> {
         let Some(namespace) = &id.namespace else { return Ok(false) };
         let mut known = self.by_namespace.lock().await;
         if !known.contains_key(namespace) {
-            let resource = Resource::well_known("autoscaling", "HorizontalPodAutoscaler", true);
+            let resource = Resource::well_known(AUTOSCALER.0, AUTOSCALER.1, true);
             let api = self.engine.cluster.api(&resource, Some(namespace)).view(View::Whole);
             known.insert(namespace.clone(), api.list(&Query::default()).await?);
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Live, Resource, View};
 
+pub const AUTOSCALER: (&str, &str) = ("autoscaling", "HorizontalPodAutoscaler");
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub const SECRET: (&str, &str) = ("", "Secret");
@@ -61,7 +62,9 @@ impl ObjectId {
         match self.group_kind() {
             CRD | NAMESPACE => Tier::Definitions,
             (RBAC, "RoleBinding" | "ClusterRoleBinding") | ("", "Service" | "PersistentVolumeClaim") => Tier::Bindings,
-            ("apps" | "batch" | "autoscaling", _) | ("", "Pod" | "ReplicationController") => Tier::Workloads,
+            // Before its workload, which can then leave `replicas` to it.
+            AUTOSCALER => Tier::Bindings,
+            ("apps" | "batch", _) | ("", "Pod" | "ReplicationController") => Tier::Workloads,
             ("networking.k8s.io", "Ingress") => Tier::Workloads,
             ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Tier::Webhooks,
             (group, _) if is_built_in(group) => Tier::Foundations,
@@ -74,7 +77,7 @@ impl ObjectId {
         match self.group_kind() {
             ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
             | ("batch", "Job")
-            | ("", "Pod" | "PersistentVolumeClaim")
+            | ("", "Pod" | "PersistentVolumeClaim" | "ReplicationController")
             | ("apiregistration.k8s.io", _) => View::Whole,
             (group, _) if is_built_in(group) => View::Metadata,
             _ => View::Whole,

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::rules::{condition, explain};
+use super::rules::{condition, explain, rolls_by_itself};
 use crate::{
     cluster::{Api, Live, Query, Resource, View},
     engine::{Engine, ObjectId, Problem, problem::Result},
@@ -61,8 +61,8 @@ pub fn failure(pod: &Live) -> Option<Problem> {
     Some(if is_old { Problem::blocked(explain(unscheduled)) } else { Problem::pending(explain(unscheduled)) })
 }
 
-/// The worst failure among a workload's pods. Only one of the current revision needs a person: an
-/// older one may be just what the change under way repairs.
+/// The worst failure among a workload's pods. One of an older revision needs no person if the change
+/// under way will replace it.
 pub async fn diagnose(engine: &Engine, id: &ObjectId, workload: &Live) -> Result<Option<Problem>> {
     let is_current = workload["status"]["observedGeneration"].as_i64() == workload.metadata.generation;
     let has_pods = (id.group == "apps" && is_current) || id.is(("batch", "Job"));
@@ -91,12 +91,19 @@ pub async fn diagnose(engine: &Engine, id: &ObjectId, workload: &Live) -> Result
         )),
         _ => None,
     };
+    // An ordered StatefulSet waits for a pod to turn ready before it replaces any, even that one.
+    let replaces_failing_pods = rolls_by_itself(workload) && workload["spec"]["podManagementPolicy"] != "OrderedReady";
     let problems = pods.iter().filter_map(|pod| {
         let problem = failure(pod)?.about(format_args!("pod {}", pod.metadata.name));
         let is_outdated =
             revision.as_ref().is_some_and(|(label, current)| pod.metadata.labels.get(*label) != current.as_ref());
-        // A pod that has ended is replaced, or makes its Job fail in the end.
-        Some(if is_outdated || pod["status"]["phase"] == "Failed" { Problem::pending(problem) } else { problem })
+        Some(match is_outdated {
+            // A pod that has ended is replaced, or makes its Job fail in the end.
+            _ if pod["status"]["phase"] == "Failed" => Problem::pending(problem),
+            true if replaces_failing_pods => Problem::pending(problem),
+            true => Problem::new(problem.cause, format_args!("{problem}; delete this outdated pod to replace it")),
+            false => problem,
+        })
     });
     Ok(problems.max_by_key(|problem| problem.cause))
 }

@@ -11,13 +11,13 @@ use crate::{
 
 /// `Ok` if the object's current generation is healthy.
 pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
-    if live.metadata.is_deleting() {
+    if live.metadata.is_deleting() && !is_expiring(live) {
         return Err(tracker::still_deleting(live));
     }
     let observed = live["status"]["observedGeneration"].as_i64();
     let is_behind = match observed {
         Some(observed) => live.metadata.generation.is_some_and(|generation| generation != observed),
-        None => id.group == "apps" && !live["spec"].is_null(),
+        None => (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController")),
     };
     if is_behind {
         return Err(Problem::pending("its controller has not seen the change yet"));
@@ -33,7 +33,7 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
         ("apps", "Deployment") => deployment(live),
         ("apps", "StatefulSet") => stateful_set(live),
         ("apps", "DaemonSet") => daemon_set(live),
-        ("apps", "ReplicaSet") => replica_set(live),
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set(live),
         ("batch", "Job") => job(live),
         ("", "Pod") => pod(live),
         ("", "PersistentVolumeClaim") => claim(live),
@@ -41,6 +41,13 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
         _ if condition(live, "Ready").is_some() => require(live, "Ready"),
         _ => Ok(()),
     }
+}
+
+/// Whether it is a Job that has completed, and that the cluster is now clearing away.
+pub fn is_expiring(live: &Live) -> bool {
+    live.metadata.is_deleting()
+        && live["spec"]["ttlSecondsAfterFinished"].is_number()
+        && true_condition(live, "Complete").is_some()
 }
 
 /// The health of a CRD that was read whole.
@@ -76,8 +83,7 @@ fn stateful_set(live: &Live) -> Result<()> {
     let strategy = &live["spec"]["updateStrategy"];
     at_least(live, desired(live), &[("readyReplicas", "ready")])?;
     no_surplus(live)?;
-    // Nothing rolls by itself under OnDelete, so there ready pods are all that can be asked for.
-    if strategy["type"] == "OnDelete" {
+    if !rolls_by_itself(live) {
         return Ok(());
     }
     let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
@@ -95,6 +101,7 @@ fn daemon_set(live: &Live) -> Result<()> {
         ("numberReady", "ready"),
         ("numberAvailable", "available"),
     ];
+    let counts: Vec<_> = counts.into_iter().filter(|(_, state)| *state != "updated" || rolls_by_itself(live)).collect();
     at_least(live, count(live, "desiredNumberScheduled"), &counts)
 }
 
@@ -127,6 +134,11 @@ fn claim(live: &Live) -> Result<()> {
         Some("Lost") => Err(Problem::blocked("its volume is lost")),
         _ => Err(Problem::pending("it is not bound to a volume")),
     }
+}
+
+/// Under OnDelete it does not, so there ready pods are all that can be asked for.
+pub fn rolls_by_itself(live: &Live) -> bool {
+    live["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
 
 fn desired(live: &Live) -> i64 {

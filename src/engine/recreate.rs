@@ -27,7 +27,8 @@ pub async fn make_way(
     let fields: Vec<_> = refusal.causes.iter().map(|cause| cause.field.as_str()).collect();
     let refuse = |fix: &str| Err(Problem::blocked(format!("{} is immutable; {fix}", fields.join(", "))));
     let is_jujus = engine.under_juju && engine.owner.is_jujus(&target.id);
-    if target.traits.holds_data || target.traits.keep || is_jujus || !others.is_empty() {
+    let is_kept = target.traits.keep || body::has_flag(&live.metadata, body::KEEP);
+    if target.traits.holds_data || is_kept || is_jujus || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
     }
     if !body::declares_flag(body, body::RECREATE) {
@@ -36,8 +37,8 @@ pub async fn make_way(
             body::RECREATE
         ));
     }
-    if let Some(volume) = Volumes::new(engine).owned_by(&target.id, &live.metadata).await? {
-        return refuse(&format!("undo the change, as recreating the object would delete {volume}"));
+    if let Some(data) = Volumes::new(engine).owned_by(&target.id, &live.metadata).await? {
+        return refuse(&format!("undo the change, as recreating the object would delete {data}"));
     }
     // The server validates before it notices that the name is taken.
     match api.create(body, &engine.owner.manager, true).await {

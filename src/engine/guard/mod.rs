@@ -20,7 +20,7 @@ use super::{
     problem::Result,
     sharing::Neighbours,
 };
-use crate::cluster::{Backoff, Live};
+use crate::cluster::{Backoff, Cluster, Live, Resource};
 
 /// How long a CRD that was created a moment ago gets to be served, so that we can see it is empty.
 const SERVING_GRACE: Duration = Duration::from_secs(2);
@@ -155,7 +155,6 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// Only an empty and complete list means none.
     async fn has_instances(&self, crd: &str) -> Result<bool> {
         let cluster = &self.engine.cluster;
         let (start, mut backoff) = (Instant::now(), Backoff::from_millis(25, 250));
@@ -163,8 +162,7 @@ impl<'a> Guard<'a> {
         loop {
             let served = definitions::served_by(&discovery, crd).next().cloned();
             if let Some(resource) = served {
-                let page = cluster.api(&resource, None).first(1).await?;
-                return Ok(!page.items().is_empty() || !page.is_last());
+                return Ok(!is_empty(cluster, &resource).await?);
             }
             if start.elapsed() > SERVING_GRACE {
                 return Err(Problem::pending("it serves no version"));
@@ -173,4 +171,10 @@ impl<'a> Guard<'a> {
             discovery = cluster.rediscover().await?;
         }
     }
+}
+
+/// Only an empty and complete list means that a kind has no instances.
+async fn is_empty(cluster: &Cluster, kind: &Resource) -> Result<bool> {
+    let page = cluster.api(kind, None).first(1).await?;
+    Ok(page.items().is_empty() && page.is_last())
 }

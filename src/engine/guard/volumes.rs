@@ -1,4 +1,4 @@
-//! Which objects would take a volume or a claim with them, through garbage collection.
+//! Which objects would take a volume, a claim or other data with them, through garbage collection.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,11 @@ use tokio::sync::Mutex;
 
 use crate::{
     cluster::{Metadata, Query, Resource},
-    engine::{Engine, ObjectId, Problem, concurrently, problem::Result},
+    engine::{
+        Engine, ObjectId, Problem, concurrently, definitions,
+        id::{CRD, NAMESPACE},
+        problem::Result,
+    },
 };
 
 /// For the UID of every direct or indirect owner of a volume, one such volume.
@@ -23,7 +27,7 @@ impl<'a> Volumes<'a> {
         Self { engine, by_scope: Mutex::default() }
     }
 
-    /// A volume or claim that deleting the object would delete.
+    /// A volume, a claim, a Namespace or a CRD with instances that deleting the object would delete.
     pub async fn owned_by(&self, id: &ObjectId, object: &Metadata) -> Result<Option<ObjectId>> {
         let mut known = self.by_scope.lock().await;
         if !known.contains_key(&id.namespace) {
@@ -36,16 +40,26 @@ impl<'a> Volumes<'a> {
     async fn owners(&self, namespace: Option<&str>) -> Result<Owners> {
         let cluster = &self.engine.cluster;
         let mut kinds = vec![Resource::well_known("", "PersistentVolumeClaim", true)];
-        kinds.extend(namespace.is_none().then(|| Resource::well_known("", "PersistentVolume", false)));
+        if namespace.is_none() {
+            let cluster_scoped = [("", "PersistentVolume"), NAMESPACE, CRD];
+            kinds.extend(cluster_scoped.map(|(group, kind)| Resource::well_known(group, kind, false)));
+        }
         let lists =
             concurrently(kinds.iter().map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await))
                 .await;
-        let mut dependents = Vec::new();
-        for (kind, volumes) in kinds.iter().zip(lists) {
-            dependents.extend(volumes?.into_iter().map(|volume| (ObjectId::of(kind, &volume), volume.metadata)));
+        let (discovery, mut dependents) = (cluster.discovery().await?, Vec::new());
+        for (kind, listed) in kinds.iter().zip(lists) {
+            for live in listed?.into_iter().filter(|live| !live.metadata.owner_references.is_empty()) {
+                let id = ObjectId::of(kind, &live);
+                let is_empty = match definitions::served_by(&discovery, &id.name).next().filter(|_| id.is(CRD)) {
+                    Some(defined) => super::is_empty(cluster, defined).await.unwrap_or(false),
+                    None => false,
+                };
+                dependents.extend((!is_empty).then_some((id, live.metadata)));
+            }
         }
 
-        let (discovery, mut owners) = (cluster.discovery().await?, Owners::new());
+        let mut owners = Owners::new();
         while let Some((volume, dependent)) = dependents.pop() {
             for reference in &dependent.owner_references {
                 if owners.insert(reference.uid.clone(), volume.clone()).is_some() {

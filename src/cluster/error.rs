@@ -106,12 +106,12 @@ impl From<kube::Error> for Error {
 fn classify(Status { code, message, details }: &Status) -> Class {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {
-        // A webhook chooses its own code.
+        // A webhook or a policy chooses its own code and words.
         _ if message.starts_with("admission webhook \"") => Class::Denied,
+        400..500 if says(&["AdmissionPolicy '"]) => Class::Denied,
         401 => Class::Unauthenticated,
         403 | 405 if says(&["being terminated", "definition is terminating"]) => Class::Terminating,
         403 if says(&["\" cannot ", "attempting to grant RBAC permissions"]) => Class::Forbidden,
-        400 | 403 | 422 if says(&["AdmissionPolicy '"]) => Class::Denied,
         403 if says(&["not yet ready to handle request", "status unknown for quota"]) => Class::Unavailable,
         403 if says(&[" is forbidden: "]) => Class::Denied,
         403 => Class::Forbidden,

@@ -38,7 +38,7 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression
 }
 
 fn own_files(charm: &Charm) -> Result<BTreeMap<String, Vec<u8>>> {
-    let extras = ["LICENSE", "README.md", "icon.svg"].into_iter().filter(|name| charm.dir.join(name).is_file());
+    let extras = ["LICENSE", "icon.svg"].into_iter().filter(|name| charm.dir.join(name).is_file());
     let templates = charm.templates.names().map(|name| format!("templates/{name}"));
     let names = extras.chain(["charm.yaml"]).map(str::to_owned).chain(templates);
     names.map(|name| Ok((name.clone(), fs::read(inside(&charm.dir, &name)?).context(name)?))).collect()

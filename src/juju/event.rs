@@ -24,12 +24,11 @@ impl Event {
 
     fn parse(dispatch_path: &str) -> Self {
         let Some(hook) = dispatch_path.strip_prefix("hooks/") else { return Self::Other };
-        match hook.rsplit_once("-relation-").map_or(hook, |(_, change)| change) {
+        match hook.rfind("-relation-").map_or(hook, |at| &hook[at + 1..]) {
             "config-changed" | "upgrade-charm" | "start" => Self::Changed { trust_may_lag: true },
-            "install" | "leader-elected" | "secret-changed" | "created" | "joined" | "changed" => {
-                Self::Changed { trust_may_lag: false }
-            }
-            "departed" | "broken" => Self::RelationEnding,
+            "install" | "leader-elected" | "secret-changed" | "relation-created" | "relation-joined"
+            | "relation-changed" => Self::Changed { trust_may_lag: false },
+            "relation-departed" | "relation-broken" => Self::RelationEnding,
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,
             _ => Self::Other,

@@ -2,5 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod commands;
+mod files;
 mod harness;
+mod hooks;
+mod output;
 mod sandbox;

@@ -132,12 +132,13 @@ impl Run<'_> {
 
         let is_marked =
             |target: &Target| target.live.as_ref().is_some_and(|live| self.engine.owner.has_marked(&live.metadata));
-        if self.store.is_lost() && ahead.iter().any(is_marked) {
+        if self.store.is_damaged() || (self.store.is_lost() && ahead.iter().any(is_marked)) {
             self.store.inventory.rebuild(self.engine).await?;
         }
         let mut must_save = self.store.inventory.torn_down;
         for target in ahead.iter().filter(|target| !target.is_unresolved()) {
             must_save |= self.enrol(target);
+            must_save |= self.store.inventory.expect_content(&target.id, &target.digest);
         }
         let inventory = &mut self.store.inventory;
         (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);

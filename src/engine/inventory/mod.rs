@@ -118,4 +118,13 @@ impl Inventory {
     pub fn applied(&self, id: &ObjectId) -> Option<&Applied> {
         self.objects.get(id)?.applied.as_ref()
     }
+
+    /// Stops vouching for an object that is about to get other content. Returns whether that is news.
+    ///
+    /// Our own write may leave the fingerprint as it is. If the run then dies and the change is undone,
+    /// the object would pass for unchanged.
+    pub fn expect_content(&mut self, id: &ObjectId, digest: &str) -> bool {
+        let applied = self.objects.get_mut(id).and_then(|entry| entry.applied.as_mut());
+        applied.is_some_and(|applied| applied.digest != digest && applied.seen.fields.take().is_some())
+    }
 }

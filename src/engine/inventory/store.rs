@@ -17,8 +17,8 @@ const TYPE: &str = "kubecharm/inventory";
 /// Tells other applications whether this one is `live` or `torn-down`, without their reading its data.
 const STATE_LABEL: &str = "kubecharm/inventory";
 const MAX_BYTES: usize = 1_000_000;
-/// What an entry's digests add once its object is applied.
-const BYTES_PER_APPLIED: usize = 64;
+/// The most that an entry's digests add once its object is applied.
+const BYTES_PER_APPLIED: usize = 100;
 
 /// An application's inventory, and what is needed to write it back safely.
 pub struct Store {
@@ -54,6 +54,11 @@ impl Store {
 
     pub fn is_lost(&self) -> bool {
         self.saved.is_none()
+    }
+
+    /// Whether the Secret exists, but could not be read.
+    pub fn is_damaged(&self) -> bool {
+        self.is_lost() && self.secret.is_some()
     }
 
     /// Writes the inventory if it changed. It fails if someone else has written it since it was read.

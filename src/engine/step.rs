@@ -58,7 +58,12 @@ impl Run<'_> {
             objects => self.engine.announce(Progress::Applying { step: &step.name, objects }),
         }
         if let Err(problem) = self.converge(step, targets, gate, &mut reports).await {
-            // We cannot tell how the objects fare, which must not read as their being healthy.
+            for target in targets.iter().filter(|target| target.due) {
+                if let Some(report) = reports.get_mut(&target.id).filter(|report| report.outcome != Outcome::Failed) {
+                    *report = ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem.clone());
+                }
+            }
+            // We cannot tell how the others fare, which must not read as their being healthy.
             for report in reports.values_mut().filter(|report| report.problem.is_none()).take(1) {
                 report.problem = Some(problem.clone());
             }
@@ -92,7 +97,7 @@ impl Run<'_> {
             let mut ailments = self.engine.await_health(targets.iter_mut().filter(is_applied).collect(), until).await?;
             ailments.extend(unserved);
             if !will_retry || ailments.values().any(Problem::needs_a_person) {
-                self.record_health(ailments, reports);
+                self.record_health(targets, ailments, reports);
                 return Ok(());
             }
             sleep_until(until).await;
@@ -152,13 +157,15 @@ impl Run<'_> {
         ObjectReport::new(&target.id, outcome)
     }
 
-    fn record_health(&mut self, ailments: Ailments, reports: &mut Reports) {
-        for (id, problem) in ailments {
-            if let Some(entry) = self.store.inventory.objects.get_mut(&id).filter(|entry| entry.traits.expires)
-                && let Some(applied) = &mut entry.applied
+    fn record_health(&mut self, targets: &[Target], ailments: Ailments, reports: &mut Reports) {
+        for Target { id, .. } in targets.iter().filter(|target| target.traits.expires && target.live.is_some()) {
+            if !matches!(reports[id].outcome, Outcome::Held | Outcome::Failed)
+                && let Some(applied) = self.store.inventory.objects.get_mut(id).and_then(|entry| entry.applied.as_mut())
             {
-                applied.failed |= problem.needs_a_person();
+                applied.failed = ailments.get(id).is_some_and(Problem::needs_a_person);
             }
+        }
+        for (id, problem) in ailments {
             if let Some(report) = reports.get_mut(&id) {
                 report.problem =
                     Some(Problem::new(problem.cause, self.applier.redactor.redact(&problem.message)).about(&id));

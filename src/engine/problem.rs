@@ -23,6 +23,8 @@ pub enum Cause {
     Pending,
     /// The API server is out of reach for now.
     Unavailable,
+    /// The API server does not accept our credentials, which Juju may be renewing or may have revoked.
+    Unauthenticated,
     /// Someone else wrote at the same time.
     Raced,
     /// A person has to act.
@@ -48,9 +50,14 @@ impl Problem {
         self.cause >= Cause::Blocked
     }
 
-    /// Puts `subject` in front, unless the problem is the server's and not the subject's.
+    /// Whether the problem lies with the API server, and so says nothing of any object.
+    pub fn is_the_servers(&self) -> bool {
+        matches!(self.cause, Cause::Unavailable | Cause::Unauthenticated)
+    }
+
+    /// Puts `subject` in front, unless the problem is the server's.
     pub fn about(self, subject: impl Display) -> Self {
-        if self.cause == Cause::Unavailable { self } else { Self::new(self.cause, format_args!("{subject}: {self}")) }
+        if self.is_the_servers() { self } else { Self::new(self.cause, format_args!("{subject}: {self}")) }
     }
 
     /// The first of the most pressing problems, with a count of the others.
@@ -68,7 +75,7 @@ impl From<cluster::Error> for Problem {
     fn from(error: cluster::Error) -> Self {
         let cause = match error.class {
             Class::Unauthenticated => {
-                return Self::new(Cause::Unavailable, "the Kubernetes API does not accept our credentials");
+                return Self::new(Cause::Unauthenticated, "the Kubernetes API does not accept our credentials");
             }
             Class::Unavailable | Class::Expired => Cause::Unavailable,
             Class::NotServed | Class::NoNamespace | Class::Terminating | Class::WebhookDown => Cause::Pending,

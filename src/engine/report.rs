@@ -1,6 +1,6 @@
 //! What a run did: one outcome per object, grouped by step.
 
-use std::{fmt, time::Duration};
+use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Serialize, Serializer};
 
@@ -96,6 +96,17 @@ impl Report {
         match self.steps.iter_mut().find(|known| known.name == step) {
             Some(known) => known.objects.extend(objects),
             None => self.steps.push(StepReport { name: step.to_owned(), objects: objects.into_iter().collect() }),
+        }
+    }
+
+    /// Adds what an `earlier` try said of the objects that this one did not meet, where that `still_holds`.
+    pub(super) fn carry_over(&mut self, earlier: Self, still_holds: impl Fn(&ObjectReport) -> bool) {
+        let met: HashSet<_> = self.objects().map(|object| object.id.clone()).collect();
+        for StepReport { name, mut objects } in earlier.steps {
+            objects.retain(|object| !met.contains(&object.id) && still_holds(object));
+            if !objects.is_empty() {
+                self.add(&name, objects);
+            }
         }
     }
 

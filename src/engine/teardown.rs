@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{
     ATTEMPTS, Cause, Engine, Outcome, RemovalPolicy, Report, inventory::Store, problem::Result, removal::Removal,
 };
-use crate::cluster::scaled;
+use crate::cluster::{Backoff, scaled};
 
 /// How to tear an application down.
 pub struct Teardown<'a> {
@@ -23,13 +23,24 @@ impl Engine {
     /// Deletes what the policy lets go. It is safe to kill at any moment, and running it again resumes.
     pub async fn teardown(&self, options: &Teardown<'_>) -> Report {
         let deadline = Instant::now() + scaled(options.timeout);
-        let (mut report, mut attempts) = (Report::default(), 1..ATTEMPTS);
+        let (mut earlier, mut attempts, mut backoff) =
+            (Report::default(), 1..ATTEMPTS, Backoff::from_millis(500, 8000));
         loop {
+            let mut report = Report::default();
             let ending = self.try_teardown(options, deadline, &mut report).await;
-            if !ending.as_ref().is_err_and(|problem| problem.cause == Cause::Raced) || attempts.next().is_none() {
-                return report.conclude(ending);
+            // A try that broke off knows less about what is left than the one before it.
+            report.carry_over(earlier, |object| object.outcome.is_change() || ending.is_err());
+            let raced = ending.as_ref().is_err_and(|problem| problem.cause == Cause::Raced);
+            let report = report.conclude(ending);
+            // No hook follows a removal, so an outage is waited out for as long as time allows.
+            let is_outage = report.problem.as_ref().is_some_and(|problem| problem.cause == Cause::Unavailable);
+            let pause = backoff.pause();
+            if is_outage && Instant::now() + pause < deadline {
+                sleep(pause).await;
+            } else if !raced || attempts.next().is_none() {
+                return report;
             }
-            report = Report::default();
+            earlier = report;
         }
     }
 

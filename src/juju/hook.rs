@@ -131,6 +131,9 @@ fn log_report(report: &Report, is_removal: bool) {
     for object in report.objects().filter(|object| object.outcome != Outcome::Unchanged || object.problem.is_some()) {
         let note = object.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
         match (&object.problem, object.outcome) {
+            (Some(problem), Outcome::Left) if problem.is_the_servers() => {
+                tracing::warn!("left {:#}: {problem}", object.id)
+            }
             (Some(problem), Outcome::Left) => tracing::warn!("left {problem}"),
             (None, Outcome::Left) => tracing::warn!("left {:#}{note}", object.id),
             (Some(problem), Outcome::Unchanged | Outcome::Failed) => tracing::warn!("{problem}"),

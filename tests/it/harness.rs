@@ -13,6 +13,7 @@
 #![allow(dead_code, reason = "a toolbox for tests, present and to come")]
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
@@ -63,6 +64,15 @@ impl Charm {
         let spec = "{name: app, summary: s, description: d, steps: [{name: all, templates: ['*']}]}";
         let charm = Self::new(&[("charm.yaml", spec)]);
         templates.iter().for_each(|(name, text)| charm.write(&format!("templates/{name}"), text));
+        charm
+    }
+
+    pub fn copy_of(folder: &Path) -> Self {
+        let charm = Self::new(&[]);
+        for file in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).filter(|file| file.path().is_file()) {
+            let name = file.path().strip_prefix(folder).unwrap().to_str().unwrap();
+            charm.write(name, &fs::read_to_string(file.path()).unwrap());
+        }
         charm
     }
 
@@ -196,6 +206,23 @@ impl Model {
 
     pub fn apply(&self, object: &Value, manager: &str) -> Value {
         block_on(self.player.model().apply(object, manager)).unwrap()
+    }
+
+    /// What a charm folder renders in this model with the `KEY=VALUE` options, by each object's name in scenarios.
+    pub fn render(&self, folder: &Path, options: &[&str]) -> BTreeMap<String, Value> {
+        let mut command = Command::new(EXECUTABLE);
+        command.arg("-C").arg(folder).args(["render", "-o", "json", "-n", self.name()]);
+        let output = command.args(options.iter().flat_map(|option| ["--set", option])).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let named = |object: Value| {
+            let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+            let group = text("/apiVersion").unwrap().split_once('/').map(|(group, _)| format!(".{group}"));
+            let namespace = text("/metadata/namespace").filter(|name| *name != self.name());
+            let kind = format!("{}{}", text("/kind").unwrap(), group.unwrap_or_default());
+            let parts: Vec<_> = [Some(&*kind), namespace, text("/metadata/name")].into_iter().flatten().collect();
+            (parts.join("/"), object)
+        };
+        serde_json::from_slice::<Vec<Value>>(&output.stdout).unwrap().into_iter().map(named).collect()
     }
 
     /// An administrator's kubeconfig that goes through the model's proxy while the session lives.

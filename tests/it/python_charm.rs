@@ -1,0 +1,104 @@
+//! Refreshing from the Python charm and back. Its objects are ours, with its quirks and its field manager.
+
+use std::{collections::BTreeMap, path::Path};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+use crate::harness::{Charm, Model, ROOT, root_model};
+
+const DEPLOYMENT: &str = "Deployment.apps/training-operator";
+const SECRET: &str = "Secret/training-operator-webhook-cert";
+const AGGREGATED_ROLE: &str = "ClusterRole.rbac.authorization.k8s.io/kubeflow-training-admin";
+const WEBHOOKS: &str =
+    "ValidatingWebhookConfiguration.admissionregistration.k8s.io/validator.training-operator.kubeflow.org";
+const JOB: &str = "TFJob.kubeflow.org/job";
+
+fn old_objects(model: &Model) -> BTreeMap<String, Value> {
+    let mut objects = model.render(Path::new(ROOT), &[]);
+    objects.get_mut(AGGREGATED_ROLE).unwrap()["rules"] = json!([]);
+    objects.get_mut(SECRET).unwrap()["data"] = json!({});
+    objects.get_mut(DEPLOYMENT).unwrap()["metadata"]["labels"]["only-in-python"] = "yes".into();
+    objects
+}
+
+fn apply_as_lightkube(model: &Model, objects: &BTreeMap<String, Value>) {
+    objects.values().for_each(|object| drop(model.apply(object, "lightkube")));
+}
+
+/// Adds what Juju, the operator and a user would have by now.
+fn put_to_use(model: &mut Model, objects: &BTreeMap<String, Value>, certificate: &str) {
+    let labels = json!({
+        "app.juju.is/created-by": "training-operator",
+        "app.kubernetes.io/managed-by": "juju",
+        "model.juju.is/name": model.name(),
+        "model.juju.is/id": model.uuid(),
+    });
+    let definitions = objects.keys().filter(|name| name.starts_with("CustomResourceDefinition"));
+    let mut steps: Vec<_> = definitions
+        .map(|name| json!({"patch": {"object": name, "manager": "juju", "merge": {"metadata": {"labels": labels}}}}))
+        .collect();
+    let webhooks = objects[WEBHOOKS]["webhooks"].as_array().unwrap().iter();
+    let injected: Vec<_> =
+        webhooks.map(|webhook| json!({"name": webhook["name"], "clientConfig": {"caBundle": certificate}})).collect();
+    steps.extend([
+        json!({"patch": {"object": WEBHOOKS, "manager": "manager", "strategic": {"webhooks": injected}}}),
+        json!({"patch": {"object": SECRET, "manager": "manager", "merge": {"data": {"tls.crt": certificate}}}}),
+        json!({"apply": {
+            "apiVersion": "kubeflow.org/v1", "kind": "TFJob", "metadata": {"name": "job"}, "spec": {"tfReplicaSpecs": {}},
+        }}),
+        json!({"expect": {"objects": {DEPLOYMENT: {"status": {"availableReplicas": 1}}}, "within": "60s"}}),
+    ]);
+    model.play(&json!(steps).to_string());
+}
+
+/// All that a refresh must leave as it is. The same pods mean that there was no rollout.
+fn lasting_state(model: &Model, objects: &BTreeMap<String, Value>) -> Value {
+    let uid = |object: &Value| object["metadata"]["uid"].clone();
+    let names = objects.keys().map(String::as_str).chain([JOB]);
+    let webhooks = model.get(WEBHOOKS);
+    json!({
+        "uids": names.map(|name| (name, uid(&model.get(name)))).collect::<BTreeMap<_, _>>(),
+        "pods": model.list("Pod", "control-plane").iter().map(uid).collect::<Value>(),
+        "generation": model.get(DEPLOYMENT)["metadata"]["generation"],
+        "certificate": model.get(SECRET)["data"],
+        "bundles": webhooks["webhooks"].as_array().unwrap().iter().map(|hook| hook["clientConfig"]["caBundle"].clone()).collect::<Value>(),
+    })
+}
+
+#[test]
+fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
+    let folder = Charm::new(&[]);
+    folder.write_archive("python.charm", &[("dispatch", "#!/bin/sh"), ("metadata.yaml", "name: training-operator")]);
+    let python = folder.path().join("python.charm").display().to_string();
+    let mut model = root_model();
+    model.play(&format!("[deploy: {{charm: {python}, trust: true}}]"));
+    let objects = old_objects(&model);
+    apply_as_lightkube(&model, &objects);
+    let certificate = BASE64_STANDARD.encode(model.control_plane().endpoint().ca_pem());
+    put_to_use(&mut model, &objects, &certificate);
+    let before = lasting_state(&model, &objects);
+    assert!(before["bundles"][0] == certificate && before["pods"][0].is_string());
+
+    let forward = format!(
+        "
+        - refresh: {{charm: .}}
+        - expect: {{status: active, objects: {{{DEPLOYMENT}: {{metadata: {{labels: {{only-in-python: null}}}}}}}}}}
+        - update-status
+        - expect: {{status: active, wrote: []}}
+        "
+    );
+    let hooks = model.play(&forward);
+    assert_eq!(lasting_state(&model, &objects), before);
+    assert!(hooks.iter().flat_map(|hook| hook.writes()).all(|write| write.method != "DELETE"));
+    assert!(model.get(AGGREGATED_ROLE)["rules"][0].is_object());
+
+    model.play(&format!("[refresh: {{charm: {python}}}]"));
+    apply_as_lightkube(&model, &objects);
+    assert_eq!(lasting_state(&model, &objects), before);
+
+    model.play(&forward);
+    assert_eq!(lasting_state(&model, &objects), before);
+    // Juju's sweep would take the job's CRD, had it kept the labels from the Python charm's time.
+    model.play(&format!("[remove, expect: {{same-uid: [{JOB}], present: [{JOB}], absent: [{DEPLOYMENT}]}}]"));
+}

@@ -2,7 +2,7 @@
 //!
 //! From 3.6.11 Juju labels whatever a charm writes, and deletes it with the application: CRDs too,
 //! and with them every instance. Whatever we might keep therefore opts out and sheds those labels.
-//! The rest stays labelled, so that even `remove-application --force` leaves no litter.
+//! The rest stays labelled, so that Juju clears it away even after `remove-application --force`.
 
 use serde_json::{Map, Value, json};
 

@@ -2,17 +2,25 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod access;
+mod apply;
 mod commands;
 mod crashes;
 mod faults;
+mod fields;
 mod files;
+mod fixtures;
+mod guards;
 mod harness;
-mod harness;
+mod health;
 mod histories;
 mod hooks;
 mod inventory;
 mod output;
 mod python_charm;
+mod removal;
 mod sandbox;
 mod sharing;
 mod shop;
+mod sweep;
+mod training_operator;

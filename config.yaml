@@ -16,4 +16,5 @@ options:
       keep-all: delete nothing; the operator keeps running.
 
       WARNING: a charm cannot tell scaling to zero from removal, so under
-      delete-all, scaling to zero also deletes every job.
+      delete-all, scaling to zero also deletes every job. So does a refresh
+      to a revision that drops the jobs' CRD.

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::charm::Config;
 
+const OPTION: &str = "removal-policy";
+
 /// The policies, from the least strict to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -22,7 +24,17 @@ pub enum RemovalPolicy {
 impl RemovalPolicy {
     /// The value of the option `removal-policy`, if it has a valid one.
     pub fn from_config(config: &Config) -> Option<Self> {
-        Self::deserialize(config.get("removal-policy")?).ok()
+        Self::deserialize(config.get(OPTION)?).ok()
+    }
+
+    /// Fails if the option is set, but to no policy.
+    pub(super) fn check(config: &Config) -> anyhow::Result<()> {
+        let is_set = config.get(OPTION).is_some_and(|value| value != "");
+        anyhow::ensure!(
+            !is_set || Self::from_config(config).is_some(),
+            "option `{OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"
+        );
+        Ok(())
     }
 
     /// `wanted`, or if that is unknown, the stricter of the recorded policy and the default.

@@ -69,7 +69,7 @@ impl Engine {
     }
 
     async fn try_reconcile(&self, charm: &Charm, inputs: &Inputs, wait: Wait, report: &mut Report) -> Result<()> {
-        let renderer = Renderer::new(charm, inputs);
+        let renderer = RemovalPolicy::check(&inputs.config).and_then(|()| Renderer::new(charm, inputs));
         let store = self.open(RemovalPolicy::from_config(&inputs.config)).await;
         let (renderer, store) = (renderer?, store?);
         let applier = Applier {

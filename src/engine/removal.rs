@@ -1,6 +1,6 @@
 //! Deleting recorded objects, for prune and teardown alike, in an order whose every prefix is safe.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -16,7 +16,10 @@ use super::{
     sweep::{self, Exposure},
     tracker::{self, Tracked},
 };
-use crate::cluster::{Api, Live, View};
+use crate::cluster::{Api, Live, View, scaled};
+
+/// Deletion timestamps are in whole seconds, so up to one more passes for this.
+const FRESH_DELETION: Duration = Duration::from_secs(10);
 
 pub struct Removal<'a> {
     pub engine: &'a Engine,
@@ -178,7 +181,7 @@ impl Removal<'_> {
                 let lingers = if !live.metadata.is_deleting() {
                     self.engine.announce(Progress::Deleting);
                     api.delete(&live.metadata).await?.is_some()
-                } else if self.waits_for_earlier_deletions {
+                } else if self.waits_for_earlier_deletions || is_fresh_deletion(&live) {
                     true
                 } else {
                     return Err(tracker::still_deleting(&live));
@@ -188,4 +191,10 @@ impl Removal<'_> {
             }
         }
     }
+}
+
+/// Whether a run that was killed, or races with this one, has only just deleted the object.
+fn is_fresh_deletion(live: &Live) -> bool {
+    let age = live.metadata.deletion_timestamp.map(|since| Timestamp::now().duration_since(since));
+    age.is_some_and(|age| age.as_secs_f64() < scaled(FRESH_DELETION).as_secs_f64() + 1.0)
 }

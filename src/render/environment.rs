@@ -41,7 +41,8 @@ fn print(out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error
         return Ok(out.write_str(value.as_str().unwrap_or_default())?);
     }
     if *state.auto_escape() == AutoEscape::Json {
-        return Ok(out.write_str(&yaml::to_flow(&convert::to_json(value)?))?);
+        // An apostrophe could end single quotes that a template wrongly put around the value.
+        return Ok(out.write_str(&yaml::to_flow(&convert::to_json(value)?).replace('\'', "\\u0027"))?);
     }
     let text = convert::to_text(value)?;
     if text.contains(python::is_line_break) {

@@ -152,7 +152,8 @@ impl<'a> Renderer<'a> {
     pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let at = |line, message: &str| anyhow!("{}: {}", self.locate(file, line), self.redactor.redact(message));
         let mut manifests = Vec::new();
-        for document in yaml::stream(&file.text) {
+        let quotes = if self.charm.spec.autoescape { yaml::Quotes::AreMisplaced } else { yaml::Quotes::AreText };
+        for document in yaml::stream(&file.text, quotes) {
             let yaml::Document { line, value } = document.map_err(|error| at(error.line, &error.message))?;
             manifest::expand(value, line, &mut manifests).map_err(|error| at(line, &error.to_string()))?;
         }

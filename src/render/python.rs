@@ -16,6 +16,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("indent", indent);
     environment.add_filter("escape", escape);
     environment.add_filter("e", escape);
+    environment.add_filter("truncate", minijinja_contrib::filters::truncate);
     // The Kubernetes namespace shadows Jinja's function of that name.
     environment.add_function("scope", minijinja::functions::namespace);
 }

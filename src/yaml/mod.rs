@@ -14,14 +14,14 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use parse::{Document, Error, stream};
+pub use parse::{Document, Quotes, stream};
 pub use write::{to_flow, to_string};
 
 use crate::text;
 
 /// The documents of `text` that are not empty.
 pub fn documents(text: &str) -> Result<Vec<Document>> {
-    Ok(stream(text).collect::<Result<_, _>>()?)
+    Ok(stream(text, Quotes::AreText).collect::<Result<_, _>>()?)
 }
 
 /// The only document of `text`, or null if it has none.

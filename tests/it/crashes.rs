@@ -51,8 +51,8 @@ fn the_next_hook_finishes_the_job(shop: &mut Shop, crash: &Crash) -> bool {
     shop.play("[resolve]");
     shop.assert_converged(&[]);
     was_killed |= crash.during(shop, UPGRADE);
-    // A hook does not wait for a deletion that the killed one began, so its status may lag.
-    shop.play("[resolve, expect: {absent: [CustomResourceDefinition/gadgets.$MODEL.example.com]}, update-status]");
+    shop.play("[resolve, expect: {status: active, absent: [CustomResourceDefinition/gadgets.$MODEL.example.com]}]");
+    shop.play("[update-status]");
     assert!(shop.model.hooks_since(shop.model.hook_count() - 1)[0].writes().all(|write| write.method == "PUT"));
     shop.assert_converged(&["edition=2"]);
     // Unlike `remove`, this has no sweep by Juju after it to hide an orphan.

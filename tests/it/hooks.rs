@@ -179,7 +179,7 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
         - expect: {status: active, version: '2', wrote: [Deployment/training-operator, Secret/kubecharm.training-operator]}
         ",
     );
-    assert_eq!(change[0].writes().count(), 2);
+    assert_eq!(change[0].writes().count(), 1 + 2);
 
     let created: Vec<_> = deploy[0].changes.iter().map(|change| change.object.to_string()).collect();
     assert_eq!(created.len(), 17);
@@ -203,4 +203,11 @@ fn an_empty_image_means_the_default_and_a_malformed_one_blocks() {
         - expect: {status: active, wrote: []}
         ",
     );
+}
+
+#[test]
+fn a_misspelt_removal_policy_blocks_any_charm() {
+    let charm = settings_charm();
+    charm.write("config.yaml", "options: {colour: {default: red}, removal-policy: {default: keep_all}}");
+    charm.model().play("[deploy: {trust: true}, expect: {status: blocked, message: must be one of, wrote: []}]");
 }

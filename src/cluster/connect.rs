@@ -3,7 +3,13 @@
 use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result};
-use kube::{Client, Config, config::KubeConfigOptions};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use kube::{Client, Config, client::ConfigExt, config::KubeConfigOptions};
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tower::{BoxError, ServiceBuilder};
 
 use super::Cluster;
 
@@ -12,20 +18,30 @@ const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount
 impl Cluster {
     /// Connects with `KUBECONFIG` if that is set, and otherwise as the pod's service account.
     pub async fn from_pod() -> Result<Self> {
-        let mut config = if env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
+        let config = if env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
             Config::from_kubeconfig(&KubeConfigOptions::default()).await.context("cannot use KUBECONFIG")?
         } else {
             in_cluster().context("cannot use the pod's service account")?
         };
-        // A model's proxy is for the internet, and its default exceptions do not cover the API server.
-        config.proxy_url = None;
-        Self::new(config)
+        Self::new(&config)
     }
 
-    fn new(mut config: Config) -> Result<Self> {
-        // kube would retry for minutes, and not after a lost connection.
-        config.default_retry = false;
-        let client = Client::try_from(config).context("cannot set up the Kubernetes client")?;
+    /// kube's default client retries for minutes, and leaves Nagle's algorithm on, which delays the
+    /// first request on every connection by 40 ms. This one also uses no proxy: a model's is for the
+    /// internet, and its default exceptions do not cover the API server.
+    fn new(config: &Config) -> Result<Self> {
+        prefer_fast_key_exchange();
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let tls = config.rustls_https_connector_with_connector(tcp).context("cannot set up TLS")?;
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(config.auth_layer().context("cannot use the credentials")?)
+            .layer(config.extra_headers_layer()?)
+            .map_err(BoxError::from)
+            .service(legacy::Client::builder(TokioExecutor::new()).build(tls));
+        let client = Client::new(service, &config.default_namespace);
         Ok(Self { client, discovery: Default::default(), strikes: Default::default(), deadline: None })
     }
 }
@@ -37,7 +53,17 @@ fn in_cluster() -> Result<Config> {
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     let folder = env::var_os("KUBECHARM_SERVICE_ACCOUNT_DIR").map_or(SERVICE_ACCOUNT_DIR.into(), PathBuf::from);
     let mut config = Config::new(format!("https://{host}:{port}").parse()?);
+    // The file is what counts. Without this, kube would load the system's certificates as well.
+    config.root_cert = Some(Vec::new());
     config.root_cert_file = Some(folder.join("ca.crt"));
     config.auth_info.token_file = Some(folder.join("token").display().to_string());
     Ok(config)
+}
+
+/// rustls offers P-384 first, which costs each connection about 4 ms. With X25519 it is a tenth of that.
+#[expect(deprecated, reason = "it warns that ring has no post-quantum key exchange; kube would choose ring anyway")]
+fn prefer_fast_key_exchange() {
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    // It only fails if an earlier connection has done the same.
+    let _ = CryptoProvider { kx_groups, ..ring::default_provider() }.install_default();
 }

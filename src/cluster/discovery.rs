@@ -39,15 +39,19 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub(super) async fn read(cluster: &Cluster) -> Result<Self> {
+    /// The core group never changes, so it is taken from an `earlier` reading if there is one.
+    pub(super) async fn read(cluster: &Cluster, earlier: Option<&Self>) -> Result<Self> {
         let read = async |path: &str| {
             cluster.send(&Request::new(Method::GET, path.into()).accept(AGGREGATED)).await?.json::<Document>()
         };
-        let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
+        let core =
+            async { if earlier.is_some() { Ok(Document { items: Some(Vec::new()) }) } else { read("/api").await } };
+        let (core, named) = tokio::try_join!(core, read("/apis"))?;
         let (Some(core), Some(named)) = (core.items, named.items) else {
             return Err(Error::new(Class::Invalid, "this cluster is too old: Kubernetes 1.27 or later is needed"));
         };
         let mut discovery = Self::default();
+        discovery.groups.extend(earlier.map(|earlier| (String::new(), earlier.group("").cloned().collect())));
         for Group { metadata: GroupName { name: group }, versions } in core.into_iter().chain(named) {
             if versions.iter().any(|version| version.freshness == "Stale") {
                 discovery.stale.insert(group.clone());

@@ -47,13 +47,14 @@ impl Cluster {
         let mut known = self.discovery.lock().await;
         match &*known {
             Some(discovery) => Ok(discovery.clone()),
-            None => Ok(known.insert(Arc::new(Discovery::read(self).await?)).clone()),
+            None => Ok(known.insert(Arc::new(Discovery::read(self, None).await?)).clone()),
         }
     }
 
     /// The kinds that the server serves now.
     pub async fn rediscover(&self) -> Result<Arc<Discovery>> {
-        let fresh = Arc::new(Discovery::read(self).await?);
+        let earlier = self.discovery.lock().await.clone();
+        let fresh = Arc::new(Discovery::read(self, earlier.as_deref()).await?);
         *self.discovery.lock().await = Some(fresh.clone());
         Ok(fresh)
     }

@@ -8,7 +8,7 @@ use super::{Engine, ObjectId, Problem, health, id::CRD, plan::Target, problem::R
 use crate::cluster::{Backoff, Discovery, Resource, View, scaled};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// A sound CRD is served by then, so only after it do we read one whole to see what is wrong.
+/// Reading a CRD whole slows the server down, so we do that only after this long without progress.
 const USUAL_DELAY: Duration = Duration::from_secs(1);
 
 /// The served versions of the kind that the CRD called `name` defines.
@@ -30,12 +30,18 @@ impl Engine {
     /// Waits until discovery lists each CRD's kind, and returns those for which it does not. Polling
     /// discovery is far cheaper than a watch, which would send each large CRD whole several times.
     pub(super) async fn await_served(&self, mut crds: Vec<&Target>) -> Result<Vec<(ObjectId, Problem)>> {
-        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(10, 250));
+        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(10, 60));
         let mut discovery = self.cluster.discovery().await?;
         let mut problems = Vec::new();
+        let mut last_news = start;
         loop {
+            let pending = crds.len();
             crds.retain(|crd| !is_served(&discovery, crd));
-            if start.elapsed() > USUAL_DELAY || crds.iter().all(|crd| crd.body.is_none()) {
+            if crds.len() < pending {
+                last_news = Instant::now();
+            }
+            if last_news.elapsed() > USUAL_DELAY || (last_news == start && crds.iter().all(|crd| crd.body.is_none())) {
+                last_news = Instant::now();
                 let out_of_time = start.elapsed() > scaled(TIMEOUT).max(USUAL_DELAY);
                 for crd in std::mem::take(&mut crds) {
                     match self.why_unserved(&discovery, crd).await? {

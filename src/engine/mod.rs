@@ -100,11 +100,14 @@ impl Engine {
 
 /// Runs the futures a bounded number at a time, and returns their outputs in order.
 async fn concurrently<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    concurrently_up_to(crate::cluster::CONCURRENCY, futures).await
+}
+
+async fn concurrently_up_to<F: Future>(limit: usize, futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
     use futures::StreamExt;
     let numbered: Vec<_> =
         futures.into_iter().enumerate().map(|(at, future)| async move { (at, future.await) }).collect();
-    let mut outputs: Vec<_> =
-        futures::stream::iter(numbered).buffer_unordered(crate::cluster::CONCURRENCY).collect().await;
+    let mut outputs: Vec<_> = futures::stream::iter(numbered).buffer_unordered(limit).collect().await;
     outputs.sort_unstable_by_key(|(at, _)| *at);
     outputs.into_iter().map(|(_, output)| output).collect()
 }

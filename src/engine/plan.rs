@@ -62,24 +62,26 @@ pub struct Planner<'a> {
 type OwnKinds = HashMap<(String, String), (String, bool)>;
 
 impl<'a> Planner<'a> {
-    /// Renders every step.
-    pub fn new(engine: &'a Engine, renderer: &'a Renderer<'a>, policy: RemovalPolicy) -> Result<Self> {
+    /// Renders every step. This needs nothing from the cluster, so it can run while that is being read.
+    pub fn new(engine: &'a Engine, renderer: &'a Renderer<'a>) -> Result<Self> {
         let (mut sources, mut bytes) = (Vec::new(), 0);
         for (position, step) in renderer.charm.spec.steps.iter().enumerate() {
-            // Everything besides the text on which bodies and traits depend.
-            let salt = format!(
-                "{} {policy} {} {position} {} {}",
-                env!("CARGO_PKG_VERSION"),
-                engine.under_juju,
-                step.keep,
-                step.name
-            );
+            // Everything besides the text and the policy on which bodies and traits depend.
+            let salt =
+                format!("{} {} {position} {} {}", env!("CARGO_PKG_VERSION"), engine.under_juju, step.keep, step.name);
             for file in renderer.step(step, &mut bytes)? {
                 let digest = digest([salt.as_bytes(), file.name.as_bytes(), file.text.as_bytes()]);
                 sources.push(Source { step, position, file, digest });
             }
         }
-        Ok(Self { engine, renderer, policy, sources })
+        Ok(Self { engine, renderer, policy: RemovalPolicy::default(), sources })
+    }
+
+    pub fn with_policy(mut self, policy: RemovalPolicy) -> Self {
+        for source in &mut self.sources {
+            source.digest = digest([source.digest.as_bytes(), policy.to_string().as_bytes()]);
+        }
+        Self { policy, ..self }
     }
 
     /// The targets of every step, in the order of steps and tiers.

@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{Engine, ObjectId, Problem, concurrently, id::CRD, problem::Result};
+use super::{Engine, ObjectId, Problem, concurrently_up_to, id::CRD, problem::Result};
 use crate::cluster::{Api, Class, Discovery, Live, Query, View};
 
 /// Up to this many objects of one kind and namespace are read by name. More are listed.
 const MOST_BY_NAME: usize = 8;
+
+/// Each request in flight needs its own connection, and a read is quicker than a TLS handshake.
+const CONNECTIONS: usize = 6;
 
 /// One object to read.
 pub struct Read<'a> {
@@ -50,21 +53,24 @@ impl Engine {
             .values()
             .flat_map(|group| group.chunks(if group.len() > MOST_BY_NAME { group.len() } else { 1 }))
             .collect();
-        let answers = concurrently(batches.iter().map(|batch| async {
-            let Read { id, version, view } = reads[batch[0]];
-            let api = self.api(&discovery, id, version).ok_or(Unread::NotServed)?.view(view);
-            let objects = match batch.len() {
-                1 if id.is(CRD) && freshness == Freshness::CachedDefinitions => {
-                    api.get_cached(&id.name).await.map(Vec::from_iter)
-                }
-                1 => api.get(&id.name).await.map(Vec::from_iter),
-                _ => api.list(&Query::default()).await,
-            };
-            objects.map_err(|error| match error.class {
-                Class::NotServed => Unread::NotServed,
-                _ => Unread::Failed(error.into()),
-            })
-        }));
+        let answers = concurrently_up_to(
+            CONNECTIONS,
+            batches.iter().map(|batch| async {
+                let Read { id, version, view } = reads[batch[0]];
+                let api = self.api(&discovery, id, version).ok_or(Unread::NotServed)?.view(view);
+                let objects = match batch.len() {
+                    1 if id.is(CRD) && freshness == Freshness::CachedDefinitions => {
+                        api.get_cached(&id.name).await.map(Vec::from_iter)
+                    }
+                    1 => api.get(&id.name).await.map(Vec::from_iter),
+                    _ => api.list(&Query::default()).await,
+                };
+                objects.map_err(|error| match error.class {
+                    Class::NotServed => Unread::NotServed,
+                    _ => Unread::Failed(error.into()),
+                })
+            }),
+        );
         let mut found: Vec<Found> = vec![Ok(None); reads.len()];
         for (batch, answer) in batches.iter().zip(answers.await) {
             let mut by_name = answer.map(|objects| {

@@ -54,12 +54,10 @@ impl Engine {
 
     /// Makes a removal policy take effect without rendering anything, as for a charm that cannot load.
     pub async fn record_policy(&self, wanted: Option<RemovalPolicy>) -> Result<()> {
-        self.open(wanted).await.map(drop)
+        self.adopt_policy(Store::load(self).await?, wanted).await.map(drop)
     }
 
-    /// Loads the inventory, and brings its policy up to date before anything can block.
-    async fn open(&self, wanted: Option<RemovalPolicy>) -> Result<Store> {
-        let (mut store, _) = tokio::try_join!(Store::load(self), async { Ok(self.cluster.discovery().await?) })?;
+    async fn adopt_policy(&self, mut store: Store, wanted: Option<RemovalPolicy>) -> Result<Store> {
         let policy = RemovalPolicy::resolve(wanted, store.inventory.policy);
         self.change_policy(&mut store.inventory, policy).await?;
         if !store.is_lost() {
@@ -68,10 +66,28 @@ impl Engine {
         Ok(store)
     }
 
+    /// Starts reading the inventory and discovery, which goes on while the caller computes.
+    fn start_loading(&self) -> impl Future<Output = Result<Store>> + use<> {
+        let engine = self.clone();
+        let task = tokio::spawn(async move {
+            let discovery = async { Ok(engine.cluster.discovery().await?) };
+            tokio::try_join!(Store::load(&engine), discovery).map(|(store, _)| store)
+        });
+        async { task.await.map_err(Problem::pending)? }
+    }
+
     async fn try_reconcile(&self, charm: &Charm, inputs: &Inputs, wait: Wait, report: &mut Report) -> Result<()> {
-        let renderer = RemovalPolicy::check(&inputs.config).and_then(|()| Renderer::new(charm, inputs));
-        let store = self.open(RemovalPolicy::from_config(&inputs.config)).await;
-        let (renderer, store) = (renderer?, store?);
+        let loading = self.start_loading();
+        let renderer =
+            RemovalPolicy::check(&inputs.config).and_then(|()| Renderer::new(charm, inputs)).map_err(Problem::from);
+        let rendered = renderer
+            .as_ref()
+            .map_err(Problem::clone)
+            .and_then(|renderer| Ok((renderer, Planner::new(self, renderer)?)));
+        // A change of policy takes effect even if the charm is about to block.
+        let store = async { self.adopt_policy(loading.await?, RemovalPolicy::from_config(&inputs.config)).await }.await;
+        let ((renderer, planner), store) = (rendered?, store?);
+        let planner = planner.with_policy(store.inventory.policy);
         let applier = Applier {
             engine: self,
             policy: store.inventory.policy,
@@ -80,15 +96,14 @@ impl Engine {
             neighbours: Neighbours::new(self),
             autoscalers: Autoscalers::new(self),
         };
-        Run { engine: self, applier, store, wait, patience_ends: None }.all_steps(&renderer, report).await
+        Run { engine: self, applier, store, wait, patience_ends: None }.all_steps(renderer, &planner, report).await
     }
 }
 
 impl Run<'_> {
-    async fn all_steps(&mut self, renderer: &Renderer<'_>, report: &mut Report) -> Result<()> {
+    async fn all_steps(&mut self, renderer: &Renderer<'_>, planner: &Planner<'_>, report: &mut Report) -> Result<()> {
         let version = renderer.workload_version()?;
-        let planner = Planner::new(self.engine, renderer, self.applier.policy)?;
-        let mut targets = self.prepare(&planner, 0).await?;
+        let mut targets = self.prepare(planner, 0).await?;
         let (mut gate, mut is_stopped) = (Gate::Open, false);
         for (position, step) in renderer.charm.spec.steps.iter().enumerate() {
             if is_stopped {
@@ -98,7 +113,7 @@ impl Run<'_> {
                 continue;
             }
             if gate == Gate::Open && self.await_kinds(of_step(&mut targets, position)).await? {
-                targets = self.prepare(&planner, position).await?;
+                targets = self.prepare(planner, position).await?;
             }
             let objects = self.run_step(step, of_step(&mut targets, position), gate).await;
             is_stopped = objects.iter().any(|object| object.outcome == Outcome::Failed);
@@ -152,9 +167,13 @@ impl Run<'_> {
     /// Reads the targets and decides which have to be applied.
     async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
         let inventory = &self.store.inventory;
-        self.read(targets.iter_mut().collect(), Freshness::CachedDefinitions).await?;
+        let freshness = if self.store.is_lost() { Freshness::Consistent } else { Freshness::CachedDefinitions };
+        self.read(targets.iter_mut().collect(), freshness).await?;
         for target in targets.iter_mut() {
             target.due = self.applier.is_due(target, inventory.applied(&target.id)).await?;
+        }
+        if freshness == Freshness::Consistent {
+            return Ok(());
         }
         // The cache may tell that a CRD needs nothing, but not what to do about one that does.
         let mut doubtful: Vec<_> = targets.iter_mut().filter(|target| target.due && target.id.is(CRD)).collect();

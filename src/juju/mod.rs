@@ -24,7 +24,8 @@ pub fn dispatch() -> ExitCode {
     let log = log::install();
     let event = Event::from_env();
     let handled = panic::catch_unwind(|| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // One thread renders and calls hook tools, while the other talks to the API server.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let handled = runtime.block_on(Hook::new(Unit::from_env()?, log.clone()).handle(&event));
         // A name lookup that hangs must not hold the hook up.
         runtime.shutdown_background();

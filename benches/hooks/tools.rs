@@ -1,0 +1,90 @@
+//! kubectl and Helm on the same objects.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+use kubecharm::sandbox::Model;
+use tokio::process::Command;
+
+use crate::{
+    NAMESPACE, floor,
+    measure::{self, Usage, quiet},
+    table::{Sample, Table, Task},
+    work::Work,
+};
+
+#[derive(Clone, Copy)]
+pub enum Tool {
+    Kubectl,
+    Helm,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubectl => "kubectl",
+            Self::Helm => "Helm",
+        }
+    }
+
+    fn command(self, task: Task) -> &'static str {
+        match (self, task) {
+            (Self::Kubectl, Task::Removal) => "kubectl delete -R -f chart/templates -f chart/crds",
+            (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f chart/crds -f chart/templates",
+            (Self::Helm, Task::Removal) => "helm uninstall bench",
+            (Self::Helm, _) => "helm upgrade --install bench chart",
+        }
+    }
+
+    pub async fn lifecycle(self, model: &Model, work: &Work, table: &mut Table, is_counted: bool) -> Result<()> {
+        let dir = work.dir.path();
+        if let (Self::Helm, true) = (self, is_counted && work.manifests[0].contains(CRD)) {
+            write_chart(dir, &work.manifests[0], false)?;
+            let outcome = run(model, dir, self.command(Task::Install), false).await;
+            let verdict = outcome.map_or_else(|error| format!("is refused: {error}"), |_| "installs".into());
+            table.notes.push(format!("With the CRDs as plain templates, Helm's chart {verdict}"));
+            run(model, dir, "helm uninstall bench --ignore-not-found", false).await?;
+            floor::await_no_deletions(model).await?;
+        }
+        let tasks = [(Task::Install, 0), (Task::Idle, 0), (Task::Change, 1), (Task::Removal, 0)];
+        for (task, version) in tasks.into_iter().filter(|(task, _)| *task != Task::Change || work.change.is_some()) {
+            write_chart(dir, &work.manifests[version], true)?;
+            table.add(task, self.name(), run(model, dir, self.command(task), is_counted).await?);
+        }
+        if let (Self::Helm, true) = (self, work.manifests[0].contains(CRD)) {
+            // Helm never updates or deletes what is in crds/.
+            run(model, dir, "kubectl delete -f chart/crds", false).await?;
+        }
+        Ok(())
+    }
+}
+
+const CRD: &str = "\nkind: CustomResourceDefinition\n";
+
+/// A chart whose two folders serve kubectl as well.
+fn write_chart(dir: &Path, manifests: &str, crds_apart: bool) -> Result<()> {
+    let documents = manifests.split("\n---\n");
+    let (crds, rest): (Vec<_>, Vec<_>) = documents.partition(|text| crds_apart && format!("\n{text}").contains(CRD));
+    for (folder, documents) in [("chart/crds", crds), ("chart/templates", rest)] {
+        fs::create_dir_all(dir.join(folder))?;
+        fs::write(dir.join(folder).join("objects.yaml"), documents.join("\n---\n"))?;
+    }
+    Ok(fs::write(dir.join("chart/Chart.yaml"), "{apiVersion: v2, name: bench, version: 1.0.0}")?)
+}
+
+async fn run(model: &Model, dir: &Path, command: &str, is_counted: bool) -> Result<Sample> {
+    let session = is_counted.then(|| model.proxy().open()).transpose()?;
+    let endpoint = session.as_ref().map_or(model.control_plane().endpoint(), |session| session.endpoint());
+    fs::write(dir.join("kubeconfig"), endpoint.kubeconfig(model.control_plane().admin_token(), NAMESPACE))?;
+    quiet().await?;
+    let wrapper = measure::wrapper()?;
+    let mut process = Command::new(&wrapper[0]);
+    process.args(&wrapper[1..]).args(command.split(' ')).current_dir(dir);
+    // Their caches of discovery and schemas persist from run to run, as they do for a user.
+    let output = process.env("KUBECONFIG", dir.join("kubeconfig")).env("HOME", dir).output().await?;
+    ensure!(output.status.success(), "`{}`", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(match session {
+        Some(session) => Sample::counted(session.requests().iter(), None),
+        None => Sample::Timed(Usage::parse(&String::from_utf8_lossy(&output.stdout))?),
+    })
+}

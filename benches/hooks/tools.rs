@@ -32,7 +32,7 @@ impl Tool {
             (Self::Kubectl, Task::Removal) => "kubectl delete -R -f chart/templates -f chart/crds",
             (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f chart/crds -f chart/templates",
             (Self::Helm, Task::Removal) => "helm uninstall bench",
-            (Self::Helm, _) => "helm upgrade --install bench chart",
+            (Self::Helm, _) => "helm upgrade --install --force-conflicts bench chart",
         }
     }
 

@@ -1,11 +1,10 @@
 //! `config.yaml`, the typing of values by it, and the rules that `charm.yaml` adds.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
-use super::ImageRef;
 use crate::text::did_you_mean;
 
 /// The value of each option that has one.
@@ -46,13 +45,15 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn check(self, value: &Value) -> Result<()> {
+    pub(super) fn check(self, value: &Value) -> Result<()> {
         let (fits, expected) = match self {
             Self::String => (value.is_string(), "a string; quote it"),
             Self::Int => (value.is_i64(), "a whole number"),
             Self::Float => (value.is_number(), "a number"),
             Self::Boolean => (value.is_boolean(), "true or false"),
-            Self::Secret => (value.is_string(), "a secret's URI"),
+            Self::Secret => {
+                (value.is_string() || value.is_object(), "a secret's URI, or outside Juju a map of its content")
+            }
         };
         ensure!(fits, "must be {expected}");
         Ok(())
@@ -60,7 +61,8 @@ impl Kind {
 
     fn parse(self, text: &str) -> Option<Value> {
         match self {
-            Self::String | Self::Secret => None,
+            Self::String => None,
+            Self::Secret => crate::yaml::value(text).ok().filter(Value::is_object),
             Self::Int => text.parse::<i64>().ok().map(Value::from),
             Self::Float => text.parse().ok().and_then(Number::from_f64).map(Value::Number),
             Self::Boolean => text.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
@@ -85,6 +87,11 @@ impl Options {
         })
     }
 
+    /// The names of the options of `type: secret`.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().filter(|(_, option)| option.kind == Kind::Secret).map(|(name, _)| name.as_str())
+    }
+
     /// The config of a charm that nobody has configured.
     pub fn defaults(&self) -> Config {
         self.options.iter().filter_map(|(name, option)| Some((name.clone(), option.default.clone()?))).collect()
@@ -96,48 +103,5 @@ impl Options {
         let value = value.as_str().and_then(|text| kind.parse(text)).unwrap_or(value);
         kind.check(&value).map_err(|error| anyhow!("option `{name}` {error}"))?;
         Ok(value)
-    }
-}
-
-/// What an option's value must satisfy. An empty or unset value passes.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rules {
-    /// The only values allowed.
-    choices: Option<Vec<Value>>,
-    /// A well-known syntax.
-    format: Option<Format>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    /// A container image reference.
-    Image,
-}
-
-impl Rules {
-    /// Checks that the rules suit the option.
-    pub(super) fn check(&self, option: &Declaration) -> Result<()> {
-        for choice in self.choices.iter().flatten() {
-            option.kind.check(choice).map_err(|error| anyhow!("the choice {choice} {error}"))?;
-        }
-        ensure!(self.format.is_none() || option.kind == Kind::String, "only a string option can have a format");
-        Ok(())
-    }
-
-    /// Checks a value. The error names the rule but not the value, which may be confidential.
-    pub fn enforce(&self, value: Option<&Value>) -> Result<()> {
-        let Some(value) = value.filter(|value| !value.is_null() && value.as_str().map(str::trim) != Some("")) else {
-            return Ok(());
-        };
-        if let Some(choices) = self.choices.as_ref().filter(|choices| !choices.contains(value)) {
-            let shown = |choice: &Value| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned);
-            bail!("must be one of {}", choices.iter().map(shown).collect::<Vec<_>>().join(", "));
-        }
-        if let (Some(Format::Image), Some(text)) = (&self.format, value.as_str()) {
-            ImageRef::parse(text.trim()).map_err(|error| anyhow!("is not an image reference: {error}"))?;
-        }
-        Ok(())
     }
 }

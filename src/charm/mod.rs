@@ -4,6 +4,8 @@ mod config;
 mod executable;
 mod image;
 mod pack;
+mod relation;
+mod rules;
 mod spec;
 mod templates;
 
@@ -15,10 +17,14 @@ use serde::de::DeserializeOwned;
 pub use config::{Config, Options};
 pub use image::ImageRef;
 pub use pack::{Compression, pack};
-pub use spec::{Spec, Step, is_juju_name};
+pub use relation::{Endpoint, Required, Scrape};
+pub use spec::{Expression, Override, Spec, Step, is_juju_name};
 pub use templates::Templates;
 
 use crate::{text, yaml};
+
+/// The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
+pub const ACTIONS: [&str; 7] = ["diff", "list-images", "list-resources", "pause", "reconcile", "restart", "resume"];
 
 /// A loaded and validated charm folder.
 pub struct Charm {

@@ -4,10 +4,12 @@ use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Options, Templates, config::Rules};
+use super::{Endpoint, Options, Templates, config::Kind, rules::Rules};
+use crate::text::did_you_mean;
 
 /// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
 #[derive(Deserialize, Serialize)]
@@ -41,6 +43,12 @@ pub struct Spec {
     /// Rules for config options, by option.
     #[serde(default, skip_serializing)]
     pub validate: IndexMap<String, Rules>,
+    /// Options that every charm may offer. Each must be in `config.yaml` too.
+    #[serde(default, skip_serializing)]
+    pub overrides: Vec<Override>,
+    /// What the charm reads and publishes, by endpoint.
+    #[serde(default, skip_serializing)]
+    pub relations: IndexMap<String, Endpoint>,
     /// What to apply, in order.
     #[serde(skip_serializing)]
     pub steps: Vec<Step>,
@@ -75,6 +83,25 @@ fn default_base() -> String {
     "ubuntu@24.04".into()
 }
 
+/// An option whose meaning kubecharm supplies.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Override {
+    /// Moves every container image to another registry.
+    ImageRegistry,
+    /// Merges the operator's YAML into named objects.
+    Patches,
+}
+
+impl Override {
+    pub fn option(self) -> &'static str {
+        match self {
+            Self::ImageRegistry => "image-registry",
+            Self::Patches => "patches",
+        }
+    }
+}
+
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -101,7 +128,7 @@ fn enabled() -> bool {
 }
 
 /// A Jinja expression, without `{{ }}`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 pub struct Expression(pub String);
 
@@ -136,7 +163,24 @@ impl Spec {
         for (name, rules) in &self.validate {
             rules.check(options.get(name).context("validate")?).with_context(|| format!("validate.{name}"))?;
         }
+        for name in self.overrides.iter().map(|offered| offered.option()) {
+            let is_declared = options.get(name).is_ok_and(|option| option.kind == Kind::String);
+            ensure!(is_declared, "`overrides` needs a string option `{name}` in config.yaml");
+        }
+        for (name, endpoint) in &self.relations {
+            let hint = did_you_mean(name, self.endpoints());
+            ensure!(
+                self.endpoints().any(|known| known == name),
+                "relations.{name} is not under provides, requires or peers{hint}"
+            );
+            endpoint.check(templates).with_context(|| format!("relations.{name}"))?;
+        }
         check_steps(&self.steps, templates)
+    }
+
+    /// The name of every endpoint.
+    pub fn endpoints(&self) -> impl Iterator<Item = &str> {
+        [&self.provides, &self.requires, &self.peers].into_iter().flatten().flat_map(Map::keys).map(String::as_str)
     }
 }
 

@@ -42,6 +42,12 @@ impl Templates {
         self.names.iter().map(String::as_str)
     }
 
+    /// The files in a folder and below it, each as its name and its path within the folder.
+    pub fn under<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.names()
+            .filter_map(|name| Some((name, name.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/')?)))
+    }
+
     /// The templates that `patterns` name, in the patterns' order. Each must match something.
     pub fn matching(&self, patterns: &[String]) -> Result<IndexSet<&str>> {
         let mut found = IndexSet::new();

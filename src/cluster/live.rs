@@ -15,6 +15,13 @@ pub struct Live {
     pub rest: Map<String, Value>,
 }
 
+impl Live {
+    /// The object as JSON, without its `managedFields`.
+    pub fn to_json(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
 impl Index<&str> for Live {
     type Output = Value;
 

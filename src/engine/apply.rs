@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     cluster::{self, Api, ApplyOptions, Class, Live, View},
-    render::Redactor,
+    render::{Redactor, Renderer},
 };
 
 /// What the applies of one run share.
@@ -41,12 +41,23 @@ pub struct Written {
 }
 
 /// The body as it has to be sent, given what is live.
-struct Adapted<'a> {
-    body: Cow<'a, Value>,
-    autoscaled: bool,
+pub struct Adapted<'a> {
+    pub body: Cow<'a, Value>,
+    pub autoscaled: bool,
 }
 
-impl Applier<'_> {
+impl<'a> Applier<'a> {
+    pub fn new(engine: &'a Engine, renderer: &Renderer, policy: RemovalPolicy) -> Result<Self> {
+        Ok(Self {
+            engine,
+            policy,
+            previous_managers: renderer.previous_managers()?,
+            redactor: renderer.redactor.clone(),
+            neighbours: Neighbours::new(engine),
+            autoscalers: Autoscalers::new(engine),
+        })
+    }
+
     fn succession(&self) -> Succession<'_> {
         Succession { owner: &self.engine.owner, previous: &self.previous_managers }
     }
@@ -71,7 +82,7 @@ impl Applier<'_> {
     }
 
     /// The API at exactly the template's version, and the body.
-    async fn prepare<'t>(&self, target: &'t Target) -> Result<(Api, &'t Value)> {
+    pub(super) async fn prepare<'t>(&self, target: &'t Target) -> Result<(Api, &'t Value)> {
         let Target { id, traits, .. } = target;
         let discovery = self.engine.cluster.discovery().await?;
         let body = target.body.as_ref().ok_or_else(|| Problem::blocked("the inventory disagrees with its template"))?;
@@ -92,28 +103,6 @@ impl Applier<'_> {
         Ok((self.engine.cluster.api(resource, id.namespace.as_deref()).view(id.view()), body))
     }
 
-    /// Finds out by a dry run whether another application disagrees about a shared object, and if so
-    /// lets go of our fields on it.
-    pub async fn check_agreement(&self, target: &Target) -> Result<()> {
-        let Some(live) = &target.live else { return Ok(()) };
-        let others = self.neighbours.of(&live.metadata).await?;
-        if others.is_empty() {
-            return Ok(());
-        }
-        // A version that is not served yet is checked when its turn comes.
-        let Ok((api, body)) = self.prepare(target).await else { return Ok(()) };
-        let adapted = self.adapt(&api, target, body, Some(live)).await?;
-        let options = ApplyOptions { manager: &self.engine.owner.manager, force: false, dry_run: true };
-        let conflict = match api.apply(&target.id.name, &adapted.body, options).await {
-            Err(error) if error.class == Class::FieldConflict => error,
-            Err(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => return Err(error.into()),
-            _ => return Ok(()),
-        };
-        let Some(problem) = sharing::disagreement(&conflict, &others) else { return Ok(()) };
-        sharing::release_fields(&api, live, &self.engine.owner).await?;
-        Err(problem)
-    }
-
     /// Applies the target, reading it again and starting over if someone else writes it meanwhile.
     pub async fn apply(&self, target: &Target) -> Result<Written> {
         let converge = async {
@@ -127,7 +116,11 @@ impl Applier<'_> {
             }
             attempt
         };
-        converge.await.map_err(|problem| Problem::new(problem.cause, self.redactor.redact(&problem.message)))
+        converge.await.map_err(|problem| self.redacted(&problem))
+    }
+
+    pub fn redacted(&self, problem: &Problem) -> Problem {
+        Problem::new(problem.cause, self.redactor.redact(&problem.message))
     }
 
     async fn attempt(&self, api: &Api, target: &Target, body: &Value, mut live: Option<Live>) -> Result<Written> {
@@ -174,14 +167,7 @@ impl Applier<'_> {
                 recreate::make_way(self.engine, api, (target, body), (live, &others), &refusal).await?;
                 (api.apply(name, body, options).await?.0, Outcome::Recreated)
             }
-            (Err(error), _) if error.class == Class::Invalid => {
-                return Err(Problem::blocked(format!(
-                    "templates/{}: {}",
-                    target.file,
-                    without_preamble(&error.message)
-                )));
-            }
-            (Err(error), _) => return Err(error.into()),
+            (Err(error), _) => return Err(refusal_of(target, error)),
         };
         if written.metadata.is_deleting() {
             return Err(tracker::still_deleting(&written));
@@ -208,7 +194,13 @@ impl Applier<'_> {
         Ok(())
     }
 
-    async fn adapt<'b>(&self, api: &Api, target: &Target, body: &'b Value, live: Option<&Live>) -> Result<Adapted<'b>> {
+    pub(super) async fn adapt<'b>(
+        &self,
+        api: &Api,
+        target: &Target,
+        body: &'b Value,
+        live: Option<&Live>,
+    ) -> Result<Adapted<'b>> {
         let mut adapted = Adapted { body: Cow::Borrowed(body), autoscaled: false };
         let Some(live) = live else { return Ok(adapted) };
         // A template that has just dropped the field needs the same care as one that sets it.
@@ -234,6 +226,14 @@ impl Applier<'_> {
             }
         }
         Ok(adapted)
+    }
+}
+
+/// A body that the server finds invalid is its template's fault.
+pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
+    match error.class {
+        Class::Invalid => Problem::blocked(format!("templates/{}: {}", target.file, without_preamble(&error.message))),
+        _ => error.into(),
     }
 }
 

@@ -15,7 +15,7 @@ pub const KEEP: &str = "kubecharm/keep";
 pub const RECREATE: &str = "kubecharm/recreate";
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
-const SERVER_METADATA: [&str; 7] =
+pub const SERVER_METADATA: [&str; 7] =
     ["creationTimestamp", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
 pub fn has_flag(metadata: &Metadata, annotation: &str) -> bool {

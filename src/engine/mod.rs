@@ -5,15 +5,21 @@ mod apply;
 mod autoscaler;
 mod body;
 mod definitions;
+mod difference;
 mod digest;
+mod dry_run;
 mod fields;
 mod guard;
 mod health;
 mod id;
+mod inspect;
 mod inventory;
+mod maintenance;
 mod owner;
 mod plan;
 mod policy;
+mod prepare;
+mod preview;
 mod problem;
 mod reads;
 mod reconcile;
@@ -62,10 +68,19 @@ pub enum Progress<'a> {
     Deleting,
 }
 
+/// How to reconcile.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub wait: Wait,
+    /// Whether to apply every object, even one that the inventory says needs nothing.
+    pub everything: bool,
+}
+
 /// How long a run waits for objects to turn healthy or to go.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Wait {
     /// Look once.
+    #[default]
     No,
     /// This long in all, and never longer than this after the last change, whichever run made it.
     AfterChange(Duration),

@@ -9,7 +9,7 @@ use super::{
     Engine, ObjectId, RemovalPolicy, body,
     digest::digest,
     id::CRD,
-    inventory::{Inventory, Traits},
+    inventory::{Entry, Inventory, Traits},
     sweep,
 };
 use crate::{
@@ -36,6 +36,27 @@ pub struct Target {
 }
 
 impl Target {
+    /// The object as the inventory has it.
+    pub fn recorded(id: &ObjectId, entry: &Entry) -> Self {
+        let applied = entry.applied.clone().unwrap_or_default();
+        let (digest, source) = (applied.digest, applied.source.unwrap_or_default());
+        Self {
+            id: id.clone(),
+            traits: entry.traits.clone(),
+            digest,
+            source,
+            file: String::new(),
+            body: None,
+            live: None,
+            due: true,
+        }
+    }
+
+    /// By step, then by tier.
+    pub fn order(a: &Self, b: &Self) -> std::cmp::Ordering {
+        (a.traits.position, a.id.tier(), &a.id).cmp(&(b.traits.position, b.id.tier(), &b.id))
+    }
+
     /// Whether neither the cluster nor the charm defines its kind, so that its identity is a guess.
     pub fn is_unresolved(&self) -> bool {
         self.traits.plural.is_empty()
@@ -70,7 +91,8 @@ impl<'a> Planner<'a> {
             let salt =
                 format!("{} {} {position} {} {}", env!("CARGO_PKG_VERSION"), engine.under_juju, step.keep, step.name);
             for file in renderer.step(step, &mut bytes)? {
-                let digest = digest([salt.as_bytes(), file.name.as_bytes(), file.text.as_bytes()]);
+                let digest =
+                    digest([&salt, &renderer.overrides.fingerprint, &file.name, &file.text].map(String::as_bytes));
                 sources.push(Source { step, position, file, digest });
             }
         }
@@ -97,7 +119,10 @@ impl<'a> Planner<'a> {
                 bail!("{} is in both templates/{first} and templates/{}", target.id, target.file);
             }
         }
-        targets.sort_by(|a, b| (a.traits.position, a.id.tier(), &a.id).cmp(&(b.traits.position, b.id.tier(), &b.id)));
+        self.renderer.overrides.check_matched(
+            targets.iter().map(|Target { id, .. }| (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())),
+        )?;
+        targets.sort_by(Target::order);
         Ok(targets)
     }
 
@@ -206,19 +231,9 @@ impl<'a> Planner<'a> {
 fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
     let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
     for (id, entry) in &inventory.objects {
-        let Some((applied, Some(source))) = entry.applied.as_ref().map(|applied| (applied, &applied.source)) else {
-            continue;
-        };
-        by_source.entry(source.as_str()).or_default().push(Target {
-            id: id.clone(),
-            traits: entry.traits.clone(),
-            digest: applied.digest.clone(),
-            source: source.clone(),
-            file: String::new(),
-            body: None,
-            live: None,
-            due: true,
-        });
+        if let Some(source) = entry.applied.as_ref().and_then(|applied| applied.source.as_deref()) {
+            by_source.entry(source).or_default().push(Target::recorded(id, entry));
+        }
     }
     by_source.retain(|source, targets| inventory.sources.get(*source) == Some(&targets.len()));
     by_source

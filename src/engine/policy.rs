@@ -37,6 +37,11 @@ impl RemovalPolicy {
         Ok(())
     }
 
+    /// `keep-all` is about removal. An object whose template is dropped still goes, unless it holds data.
+    pub(super) fn for_pruning(self) -> Self {
+        self.min(Self::KeepData)
+    }
+
     /// `wanted`, or if that is unknown, the stricter of the recorded policy and the default.
     pub(super) fn resolve(wanted: Option<Self>, recorded: Self) -> Self {
         wanted.unwrap_or(recorded.max(Self::KeepData))

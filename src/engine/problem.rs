@@ -27,6 +27,8 @@ pub enum Cause {
     Unauthenticated,
     /// Someone else wrote at the same time.
     Raced,
+    /// An operator has paused the application.
+    Paused,
     /// A person has to act.
     Blocked,
     /// RBAC refused a request.
@@ -44,6 +46,10 @@ impl Problem {
 
     pub fn blocked(message: impl Display) -> Self {
         Self::new(Cause::Blocked, message)
+    }
+
+    pub fn paused() -> Self {
+        Self::new(Cause::Paused, "the application is paused; run the action `resume`")
     }
 
     pub fn needs_a_person(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Engine, ObjectId, Problem, concurrently_up_to, id::CRD, problem::Result};
+use super::{Cause, Engine, ObjectId, Problem, concurrently_up_to, id::CRD, plan::Target, problem::Result};
 use crate::cluster::{Api, Class, Discovery, Live, Query, View};
 
 /// Up to this many objects of one kind and namespace are read by name. More are listed.
@@ -40,6 +40,26 @@ impl Engine {
     /// The API for an object, at `version` or else at any served one.
     pub(super) fn api(&self, discovery: &Discovery, id: &ObjectId, version: &str) -> Option<Api> {
         Some(self.cluster.api(discovery.nearest(&id.group, version, &id.kind)?, id.namespace.as_deref()))
+    }
+
+    /// Sets each target's `live`.
+    pub(super) async fn read_targets(&self, targets: Vec<&mut Target>, freshness: Freshness) -> Result<()> {
+        let reads = targets.iter().map(|target| Read {
+            id: &target.id,
+            version: &target.traits.version,
+            view: target.id.view(),
+        });
+        let found = self.read_all(&reads.collect::<Vec<_>>(), freshness).await?;
+        for (target, found) in targets.into_iter().zip(found) {
+            target.live = match found {
+                Ok(live) => live,
+                Err(Unread::NotServed) => None,
+                // A conversion webhook that is down must not keep us from repairing its backend.
+                Err(Unread::Failed(problem)) if problem.cause == Cause::Pending => None,
+                Err(Unread::Failed(problem)) => return Err(problem.about(&target.id)),
+            };
+        }
+        Ok(())
     }
 
     /// Reads each object, and returns what was found in the same order.

@@ -6,17 +6,14 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    ATTEMPTS, Cause, Engine, ObjectReport, Outcome, Problem, RemovalPolicy, Report, Wait,
+    ATTEMPTS, Cause, Engine, ObjectReport, Options, Outcome, Problem, RemovalPolicy, Report, Wait,
     apply::Applier,
-    autoscaler::Autoscalers,
-    concurrently,
     id::CRD,
-    inventory::{Entry, Store},
+    inventory::Store,
     plan::{Planner, Target},
     problem::Result,
-    reads::{Freshness, Read, Unread},
-    removal::Removal,
-    sharing::Neighbours,
+    reads::Freshness,
+    removal::{Manner, Removal},
     step::Gate,
 };
 use crate::{
@@ -33,18 +30,18 @@ pub(super) struct Run<'a> {
     pub engine: &'a Engine,
     pub applier: Applier<'a>,
     pub store: Store,
-    pub wait: Wait,
+    pub options: Options,
     /// When the run's allowance for waiting is spent. It starts with the first wait.
     patience_ends: Option<Instant>,
 }
 
 impl Engine {
     /// Renders the charm and brings the cluster in line with it. It is safe to kill at any moment.
-    pub async fn reconcile(&self, charm: &Charm, inputs: &Inputs, wait: Wait) -> Report {
+    pub async fn reconcile(&self, charm: &Charm, inputs: &Inputs, options: Options) -> Report {
         let mut attempts = 1..ATTEMPTS;
         loop {
             let mut report = Report::default();
-            let ending = self.try_reconcile(charm, inputs, wait, &mut report).await;
+            let ending = self.try_reconcile(charm, inputs, options, &mut report).await;
             if !ending.as_ref().is_err_and(|problem| problem.cause == Cause::Raced) || attempts.next().is_none() {
                 return report.conclude(ending);
             }
@@ -52,9 +49,10 @@ impl Engine {
         }
     }
 
-    /// Makes a removal policy take effect without rendering anything, as for a charm that cannot load.
+    /// Makes a removal policy take effect without rendering anything, for a driver that cannot reconcile.
     pub async fn record_policy(&self, wanted: Option<RemovalPolicy>) -> Result<()> {
-        self.adopt_policy(Store::load(self).await?, wanted).await.map(drop)
+        let store = self.adopt_policy(Store::load(self).await?, wanted).await?;
+        if store.inventory.paused { Err(Problem::paused()) } else { Ok(()) }
     }
 
     async fn adopt_policy(&self, mut store: Store, wanted: Option<RemovalPolicy>) -> Result<Store> {
@@ -76,7 +74,7 @@ impl Engine {
         async { task.await.map_err(Problem::pending)? }
     }
 
-    async fn try_reconcile(&self, charm: &Charm, inputs: &Inputs, wait: Wait, report: &mut Report) -> Result<()> {
+    async fn try_reconcile(&self, charm: &Charm, inputs: &Inputs, options: Options, report: &mut Report) -> Result<()> {
         let loading = self.start_loading();
         let renderer =
             RemovalPolicy::check(&inputs.config).and_then(|()| Renderer::new(charm, inputs)).map_err(Problem::from);
@@ -86,21 +84,21 @@ impl Engine {
             .and_then(|renderer| Ok((renderer, Planner::new(self, renderer)?)));
         // A change of policy takes effect even if the charm is about to block.
         let store = async { self.adopt_policy(loading.await?, RemovalPolicy::from_config(&inputs.config)).await }.await;
+        if store.as_ref().is_ok_and(|store| store.inventory.paused) {
+            return Err(Problem::paused());
+        }
         let ((renderer, planner), store) = (rendered?, store?);
-        let planner = planner.with_policy(store.inventory.policy);
-        let applier = Applier {
-            engine: self,
-            policy: store.inventory.policy,
-            previous_managers: renderer.previous_managers()?,
-            redactor: renderer.redactor.clone(),
-            neighbours: Neighbours::new(self),
-            autoscalers: Autoscalers::new(self),
-        };
-        Run { engine: self, applier, store, wait, patience_ends: None }.all_steps(renderer, &planner, report).await
+        let policy = store.inventory.policy;
+        let mut run = Run::new(Applier::new(self, renderer, policy)?, store, options);
+        run.all_steps(renderer, &planner.with_policy(policy), report).await
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub(super) fn new(applier: Applier<'a>, store: Store, options: Options) -> Self {
+        Self { engine: applier.engine, applier, store, options, patience_ends: None }
+    }
+
     async fn all_steps(&mut self, renderer: &Renderer<'_>, planner: &Planner<'_>, report: &mut Report) -> Result<()> {
         let version = renderer.workload_version()?;
         let mut targets = self.prepare(planner, 0).await?;
@@ -128,99 +126,6 @@ impl Run<'_> {
             self.prune(&targets, report).await?;
         }
         self.store.save().await
-    }
-
-    /// Plans, reads and checks the steps from `position` on, and records their objects before any exists.
-    async fn prepare(&mut self, planner: &Planner<'_>, position: usize) -> Result<Vec<Target>> {
-        let mut targets = planner.targets(&self.store.inventory, &*self.engine.cluster.discovery().await?)?;
-        let first = targets.partition_point(|target| target.traits.position < position);
-        let ahead = &mut targets[first..];
-        self.find_due(ahead).await?;
-        planner.load_bodies(ahead)?;
-
-        let checks = ahead.iter().filter(|target| target.due).map(async |target| {
-            self.applier.check_agreement(target).await.map_err(|problem| problem.about(&target.id)).err()
-        });
-        if let Some(problem) = Problem::worst(concurrently(checks).await.iter().flatten()) {
-            return Err(problem);
-        }
-
-        let is_marked =
-            |target: &Target| target.live.as_ref().is_some_and(|live| self.engine.owner.has_marked(&live.metadata));
-        if self.store.is_damaged() || (self.store.is_lost() && ahead.iter().any(is_marked)) {
-            self.store.inventory.rebuild(self.engine).await?;
-        }
-        let mut must_save = self.store.inventory.torn_down;
-        for target in ahead.iter().filter(|target| !target.is_unresolved()) {
-            must_save |= self.enrol(target);
-            must_save |= self.store.inventory.expect_content(&target.id, &target.digest);
-        }
-        let inventory = &mut self.store.inventory;
-        (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);
-        inventory.sources = Planner::source_counts(&targets);
-        if must_save {
-            self.store.save().await?;
-        }
-        Ok(targets)
-    }
-
-    /// Reads the targets and decides which have to be applied.
-    async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
-        let inventory = &self.store.inventory;
-        let freshness = if self.store.is_lost() { Freshness::Consistent } else { Freshness::CachedDefinitions };
-        self.read(targets.iter_mut().collect(), freshness).await?;
-        for target in targets.iter_mut() {
-            target.due = self.applier.is_due(target, inventory.applied(&target.id)).await?;
-        }
-        if freshness == Freshness::Consistent {
-            return Ok(());
-        }
-        // The cache may tell that a CRD needs nothing, but not what to do about one that does.
-        let mut doubtful: Vec<_> = targets.iter_mut().filter(|target| target.due && target.id.is(CRD)).collect();
-        self.read(doubtful.iter_mut().map(|target| &mut **target).collect(), Freshness::Consistent).await?;
-        for target in doubtful {
-            target.due = self.applier.is_due(target, inventory.applied(&target.id)).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn read(&self, targets: Vec<&mut Target>, freshness: Freshness) -> Result<()> {
-        let reads = targets.iter().map(|target| Read {
-            id: &target.id,
-            version: &target.traits.version,
-            view: target.id.view(),
-        });
-        let found = self.engine.read_all(&reads.collect::<Vec<_>>(), freshness).await?;
-        for (target, found) in targets.into_iter().zip(found) {
-            target.live = match found {
-                Ok(live) => live,
-                Err(Unread::NotServed) => None,
-                // A conversion webhook that is down must not keep us from repairing its backend.
-                Err(Unread::Failed(problem)) if problem.cause == Cause::Pending => None,
-                Err(Unread::Failed(problem)) => return Err(problem.about(&target.id)),
-            };
-        }
-        Ok(())
-    }
-
-    /// Puts the target in the inventory. Returns whether that has to be saved before it is applied.
-    fn enrol(&mut self, target: &Target) -> bool {
-        let objects = &mut self.store.inventory.objects;
-        let known = objects.get(&target.id);
-        let created = match &target.live {
-            Some(live) => {
-                known.is_some_and(|entry| entry.created && entry.describes(&live.metadata, &self.engine.owner))
-            }
-            None => true,
-        };
-        if known.is_some_and(|entry| entry.created == created && entry.traits == target.traits) {
-            return false;
-        }
-        let mut entry =
-            Entry { traits: target.traits.clone(), created, applied: known.and_then(|entry| entry.applied.clone()) };
-        entry.forget_source();
-        objects.insert(target.id.clone(), entry);
-        true
     }
 
     /// Gives unknown kinds a moment to appear. Returns whether any did, which calls for a new plan.
@@ -253,7 +158,11 @@ impl Run<'_> {
         let ids: HashSet<_> = ailing.iter().map(|object| object.id.clone()).filter(|id| !id.is(CRD)).collect();
         let is_ailing = |target: &&mut Target| ids.contains(&target.id);
         if ids.is_empty()
-            || self.read(targets.iter_mut().filter(is_ailing).collect(), Freshness::Consistent).await.is_err()
+            || self
+                .engine
+                .read_targets(targets.iter_mut().filter(is_ailing).collect(), Freshness::Consistent)
+                .await
+                .is_err()
         {
             return;
         }
@@ -280,20 +189,19 @@ impl Run<'_> {
             return Ok(());
         }
         self.store.fence().await?;
-        let deadline = match self.wait {
+        let deadline = match self.options.wait {
             Wait::No => Instant::now(),
             Wait::AfterChange(limit) => self.patience_ends.unwrap_or_else(|| Instant::now() + scaled(limit)),
         };
-        // `keep-all` is about removal. A template that is dropped still goes, unless it holds data.
-        let policy = self.applier.policy.min(RemovalPolicy::KeepData);
-        Removal { engine: self.engine, policy, deadline, waits_for_earlier_deletions: false, may_proceed: &|| true }
+        let policy = self.applier.policy.for_pruning();
+        Removal { engine: self.engine, policy, deadline, manner: Manner::Prune, may_proceed: &|| true }
             .run(&mut self.store.inventory, retired, report)
             .await
     }
 
     /// Until when a wait that began at `start` may go on.
     pub(super) fn deadline(&mut self, timeout: Option<Duration>, start: Instant) -> Instant {
-        let Wait::AfterChange(limit) = self.wait else { return start };
+        let Wait::AfterChange(limit) = self.options.wait else { return start };
         let now = Instant::now();
         let age = self.store.inventory.changed.map(|changed| Timestamp::now().duration_since(changed));
         let age = age.and_then(|age| Duration::try_from(age).ok()).unwrap_or_default();

@@ -26,10 +26,19 @@ pub struct Removal<'a> {
     pub policy: RemovalPolicy,
     /// Until when to wait for objects to go.
     pub deadline: Instant,
-    /// Whether to wait for an object that an earlier run deleted, too.
-    pub waits_for_earlier_deletions: bool,
+    pub manner: Manner,
     /// Asked before each phase.
     pub may_proceed: &'a (dyn Fn() -> bool + Sync),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// Waits for every object to go.
+    Teardown,
+    /// Does not wait again for an object that has long been stuck.
+    Prune,
+    /// Only says what would become of each object.
+    Rehearsal,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +85,7 @@ impl Removal<'_> {
 
     /// Removes what may be removed of `doomed`, and forgets what is gone or no longer ours.
     pub async fn run(&self, inventory: &mut Inventory, doomed: Vec<ObjectId>, report: &mut Report) -> Result<()> {
-        let guard = Guard::new(self.engine, self.policy, inventory, &doomed);
+        let guard = Guard::new(self.engine, self.policy, inventory, &doomed, self.manner == Manner::Rehearsal);
         let mut phases: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, entry) in doomed.iter().filter_map(|id| Some((id, inventory.objects.get(id)?.clone()))) {
             phases.entry(self.phase(id, &entry)).or_default().push((id, entry));
@@ -169,6 +178,11 @@ impl Removal<'_> {
         let exposure = if sweep::applies_to(self.engine, id) { Exposure::Shielded } else { Exposure::AsItIs };
         match guard.judge(id, entry, &live).await? {
             Verdict::NotOurs(why) => Ok(Fate::settled(report(Outcome::Kept).because(why))),
+            verdict if self.manner == Manner::Rehearsal => Ok(Fate::listed(match verdict {
+                Verdict::Delete => report(Outcome::Deleted),
+                Verdict::Release(why) => report(Outcome::Released).because(why),
+                Verdict::Keep(why) | Verdict::NotOurs(why) => report(Outcome::Kept).because(why),
+            })),
             Verdict::Keep(why) => {
                 exposure.enforce(api, live, &owner.manager).await?;
                 Ok(Fate::listed(report(Outcome::Kept).because(why)))
@@ -181,7 +195,7 @@ impl Removal<'_> {
                 let lingers = if !live.metadata.is_deleting() {
                     self.engine.announce(Progress::Deleting);
                     api.delete(&live.metadata).await?.is_some()
-                } else if self.waits_for_earlier_deletions || is_fresh_deletion(&live) {
+                } else if self.manner == Manner::Teardown || is_fresh_deletion(&live) {
                     true
                 } else {
                     return Err(tracker::still_deleting(&live));

@@ -31,6 +31,9 @@ pub struct ObjectReport {
     pub note: Option<String>,
     /// Why it failed, lingers or is unhealthy.
     pub problem: Option<Problem>,
+    /// In a preview, what would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
     #[serde(rename = "seconds", serialize_with = "seconds")]
     pub elapsed: Duration,
 }
@@ -58,6 +61,10 @@ pub enum Outcome {
     Released,
     /// It should be gone, but is not yet.
     Left,
+    /// An inspection found that someone changed or removed a field of ours.
+    Drifted,
+    /// An inspection did not find it.
+    Missing,
 }
 
 impl Outcome {
@@ -75,7 +82,13 @@ impl fmt::Display for Outcome {
 
 impl ObjectReport {
     pub(super) fn new(id: &ObjectId, outcome: Outcome) -> Self {
-        Self { id: id.clone(), outcome, note: None, problem: None, elapsed: Duration::ZERO }
+        Self { id: id.clone(), outcome, note: None, problem: None, diff: None, elapsed: Duration::ZERO }
+    }
+
+    /// The object's problem, without the name that its message starts with.
+    pub fn ailment(&self) -> Option<&str> {
+        let message = &self.problem.as_ref()?.message;
+        Some(message.strip_prefix(&format!("{}: ", self.id)).unwrap_or(message))
     }
 
     pub(super) fn because(self, note: impl Into<String>) -> Self {

@@ -73,7 +73,7 @@ impl Run<'_> {
 
     async fn converge(&mut self, step: &Step, targets: &mut [Target], gate: Gate, reports: &mut Reports) -> Result<()> {
         let (start, mut backoff) = (Instant::now(), Backoff::from_millis(200, 4000));
-        let may_wait = self.wait != Wait::No && gate == Gate::Open;
+        let may_wait = self.options.wait != Wait::No && gate == Gate::Open;
         loop {
             let unserved = self.apply_tiers(targets, reports).await?;
             let now = Instant::now();
@@ -102,7 +102,9 @@ impl Run<'_> {
             }
             sleep_until(until).await;
             self.engine.cluster.rediscover().await?;
-            self.read(targets.iter_mut().filter(|target| target.due).collect(), Freshness::Consistent).await?;
+            self.engine
+                .read_targets(targets.iter_mut().filter(|target| target.due).collect(), Freshness::Consistent)
+                .await?;
         }
     }
 
@@ -167,8 +169,7 @@ impl Run<'_> {
         }
         for (id, problem) in ailments {
             if let Some(report) = reports.get_mut(&id) {
-                report.problem =
-                    Some(Problem::new(problem.cause, self.applier.redactor.redact(&problem.message)).about(&id));
+                report.problem = Some(self.applier.redacted(&problem).about(&id));
             }
         }
     }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ATTEMPTS, Cause, Engine, Outcome, RemovalPolicy, Report, inventory::Store, problem::Result, removal::Removal,
+    ATTEMPTS, Cause, Engine, Outcome, RemovalPolicy, Report,
+    inventory::Store,
+    problem::Result,
+    removal::{Manner, Removal},
 };
 use crate::cluster::{Backoff, scaled};
 
@@ -57,11 +60,12 @@ impl Engine {
         }
         let doomed = store.inventory.objects.keys().cloned().collect();
         let may_proceed = options.may_proceed;
-        let removal = Removal { engine: self, policy, deadline, waits_for_earlier_deletions: true, may_proceed };
+        let removal = Removal { engine: self, policy, deadline, manner: Manner::Teardown, may_proceed };
         let ending = removal.run(&mut store.inventory, doomed, report).await;
         if store.inventory.objects.is_empty() {
             return store.delete().await.and(ending);
         }
+        store.inventory.paused = false;
         // Leftovers are still ours to finish, but no longer a reason for another application to block.
         store.inventory.torn_down = ending.is_ok() || report.objects().any(|object| object.outcome == Outcome::Left);
         ending.and(store.save().await)

@@ -13,6 +13,8 @@ pub enum Event {
     UpdateStatus,
     /// This unit is going, and perhaps the application with it.
     Remove,
+    /// An operator runs the action of this name.
+    Action(String),
     /// Nothing to do. That includes `stop`, which also fires when the pod is only replaced.
     Other,
 }
@@ -23,6 +25,9 @@ impl Event {
     }
 
     fn parse(dispatch_path: &str) -> Self {
+        if let Some(action) = dispatch_path.strip_prefix("actions/") {
+            return Self::Action(action.to_owned());
+        }
         let Some(hook) = dispatch_path.strip_prefix("hooks/") else { return Self::Other };
         match hook.rfind("-relation-").map_or(hook, |at| &hook[at + 1..]) {
             "config-changed" | "upgrade-charm" | "start" => Self::Changed { trust_may_lag: true },

@@ -5,22 +5,31 @@ use std::{sync::Mutex, time::Duration};
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::{event::Event, log::Log, status::Status, tools, unit::Unit};
+use super::{
+    event::Event,
+    log::Log,
+    situation::{self, Situation},
+    status::Status,
+    tools::{self, GoalState},
+    unit::Unit,
+};
 use crate::{
     charm::Charm,
     cluster::{Backoff, Cluster, scaled},
-    engine::{Cause, Engine, Outcome, Owner, Problem, RemovalPolicy, Report, Teardown, Wait},
+    engine::{Cause, Engine, Options, Outcome, Owner, Problem, RemovalPolicy, Report, Teardown, Wait},
+    render::Inputs,
 };
 
 /// How long a hook waits for health, or for objects to go.
 const WAIT: Duration = Duration::from_secs(120);
+pub(super) const WAIT_FOR_HEALTH: Wait = Wait::AfterChange(WAIT);
 /// No request outlives this, but for the one that records how far the hook got.
 const DEADLINE: Duration = Duration::from_secs(300);
 /// Juju can run a hook before the RBAC of `juju trust` is in place.
 const TRUST_LAG: Duration = Duration::from_secs(8);
 
 pub struct Hook {
-    unit: Unit,
+    pub(super) unit: Unit,
     log: Log,
 }
 
@@ -30,35 +39,55 @@ impl Hook {
     }
 
     pub async fn handle(&self, event: &Event) -> Result<()> {
-        let (wait, trust_may_lag) = match *event {
+        let (wait, trust_may_lag) = match event {
             Event::Other => return Ok(()),
             Event::Remove => return self.remove().await,
-            Event::RelationEnding if self.may_be_dying() => return Ok(()),
-            Event::RelationEnding => (Wait::AfterChange(WAIT), false),
-            Event::Changed { trust_may_lag } => (Wait::AfterChange(WAIT), trust_may_lag),
+            Event::Action(name) => return self.act(name).await,
+            Event::RelationEnding => (WAIT_FOR_HEALTH, false),
+            Event::Changed { trust_may_lag } => (WAIT_FOR_HEALTH, *trust_may_lag),
             Event::UpdateStatus => (Wait::No, false),
         };
-        match tools::is_leader() {
-            Ok(true) => {}
-            Ok(false) => return Status::waiting("Waiting for leadership").set_on_unit(),
-            Err(error) => return Status::waiting(&format!("{error:#}")).set_on_unit(),
+        let charm = Charm::load(&self.unit.charm_dir);
+        let has_relations = charm.as_ref().is_ok_and(|charm| !charm.spec.relations.is_empty());
+        let goal = (has_relations || *event == Event::RelationEnding).then(tools::goal_state).and_then(Result::ok);
+        // A dying unit sees its relations end although they live on, so it must not act on that.
+        if goal.as_ref().map_or(*event == Event::RelationEnding, |goal| goal.is_dying(&self.unit.name)) {
+            return Ok(());
         }
-        let report = self.reconcile(wait, trust_may_lag).await.unwrap_or_else(Report::from);
+        match tools::is_leader() {
+            Ok(true) => self.lead(charm, goal, Options { wait, ..Options::default() }, trust_may_lag).await.map(drop),
+            Ok(false) => {
+                if let Err(problem) =
+                    charm.map_or(Ok(()), |charm| situation::publish_as_follower(&charm, &self.unit, goal))
+                {
+                    tracing::warn!("cannot publish this unit's data: {problem}");
+                }
+                Status::waiting("Waiting for leadership").set_on_unit()
+            }
+            Err(error) => Status::waiting(&format!("{error:#}")).set_on_unit(),
+        }
+    }
+
+    /// Reconciles, publishes, and tells Juju how it went.
+    pub(super) async fn lead(
+        &self,
+        charm: Result<Charm>,
+        goal: Option<GoalState>,
+        options: Options,
+        trust_may_lag: bool,
+    ) -> Result<Report> {
+        let report = self.reconcile(charm, goal, options, trust_may_lag).await.unwrap_or_else(Report::from);
         log_report(&report, false);
         if let Some(version) = &report.workload_version
             && let Err(error) = tools::application_version_set(version)
         {
             tracing::warn!("{error:#}");
         }
-        Status::after(report.problem.as_ref(), &self.unit.app).set_on_unit_and_application()
+        Status::after(report.problem.as_ref(), &self.unit.app).set_on_unit_and_application()?;
+        Ok(report)
     }
 
-    /// A dying unit sees its relations end although they live on, so it must not act on that.
-    fn may_be_dying(&self) -> bool {
-        tools::goal_state().map_or(true, |goal| goal.is_dying(&self.unit.name))
-    }
-
-    async fn engine(&self) -> Result<Engine, Problem> {
+    pub(super) async fn engine(&self) -> Result<Engine, Problem> {
         let cluster = Cluster::from_pod().await.map_err(|error| Problem::pending(format_args!("{error:#}")))?;
         let (log, shown) = (self.log.clone(), Mutex::new(None));
         let engine = Engine::new(cluster, Owner::new(&self.unit.model, &self.unit.app));
@@ -72,31 +101,52 @@ impl Hook {
         }))
     }
 
-    async fn reconcile(&self, wait: Wait, trust_may_lag: bool) -> Result<Report, Problem> {
-        let config = tools::config_get().map_err(|error| Problem::pending(format_args!("{error:#}")))?;
-        let engine = self.engine().await?;
-        let charm = match Charm::load(&self.unit.charm_dir) {
-            Ok(charm) => charm,
-            Err(error) => {
-                if let Err(problem) = engine.record_policy(RemovalPolicy::from_config(&config)).await {
-                    tracing::warn!("cannot record the removal policy: {problem}");
-                }
-                return Err(error.into());
+    async fn reconcile(
+        &self,
+        charm: Result<Charm>,
+        goal: Option<GoalState>,
+        options: Options,
+        trust_may_lag: bool,
+    ) -> Result<Report, Problem> {
+        let config = tools::config_get().map_err(situation::juju_failed)?;
+        let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
+        let ready = charm.map_err(Problem::from).and_then(|charm| {
+            let situation = Situation::read(&charm, &self.unit, config, goal)?;
+            // Before anything can block: the other side may be waiting for our data to send its own.
+            let published = situation.publish(&charm, &self.unit, true);
+            Ok((charm, situation.into_inputs()?, published))
+        });
+        let (charm, inputs, published) = match ready {
+            Ok(ready) => ready,
+            Err(problem) => {
+                let refusal = engine.record_policy(policy).await.err();
+                refusal.iter().for_each(|refusal| tracing::debug!("recording the removal policy: {refusal}"));
+                return Err(refusal.filter(|refusal| refusal.cause == Cause::Paused).unwrap_or(problem));
             }
         };
-        let inputs = self.unit.inputs(config);
+        let mut report = Self::reconcile_once_trusted(&engine, (&charm, &inputs), options, trust_may_lag).await;
+        report.problem = report.problem.or(published.err());
+        Ok(report)
+    }
+
+    async fn reconcile_once_trusted(
+        engine: &Engine,
+        (charm, inputs): (&Charm, &Inputs),
+        options: Options,
+        trust_may_lag: bool,
+    ) -> Report {
         let give_up = Instant::now() + scaled(TRUST_LAG);
         let mut backoff = Backoff::from_millis(100, 1000);
         loop {
-            let mut report = engine.reconcile(&charm, &inputs, wait).await;
+            let mut report = engine.reconcile(charm, inputs, options).await;
             let Some(refusal) = report.problem.as_mut().filter(|problem| problem.cause == Cause::Forbidden) else {
-                return Ok(report);
+                return report;
             };
             let is_trusted = engine.cluster().is_all_allowed().await.unwrap_or(false);
             if Instant::now() >= give_up || !(is_trusted || trust_may_lag) {
                 // Trust is no cure for a refusal that a trusted application gets.
                 refusal.cause = if is_trusted { Cause::Blocked } else { Cause::Forbidden };
-                return Ok(report);
+                return report;
             }
             backoff.sleep().await;
         }

@@ -15,22 +15,27 @@ use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 use super::tools;
 
 /// Linux refuses an argument of 128 KiB.
-const MOST_BYTES_PER_CALL: usize = 100_000;
+pub const MOST_BYTES_PER_CALL: usize = 100_000;
 
 /// The lines that are yet to be sent.
 #[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Vec<(Level, String)>>>);
+pub struct Log {
+    lines: Arc<Mutex<Vec<(Level, String)>>>,
+    /// An action's stdout and stderr become its results, so nothing is logged through them.
+    is_action: bool,
+}
 
 /// Routes our own events to Juju. Those of libraries stay out, as they can quote requests.
-pub fn install() -> Log {
-    let log = Log::default();
+pub fn install(is_action: bool) -> Log {
+    let log = Log { is_action, ..Log::default() };
     tracing_subscriber::registry().with(Targets::new().with_target("kubecharm", Level::DEBUG)).with(log.clone()).init();
     log
 }
 
 impl Log {
     pub fn flush(&self) {
-        let lines = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut lines = std::mem::take(&mut *self.lines.lock().unwrap_or_else(PoisonError::into_inner));
+        lines.sort_by_key(|(level, _)| *level != Level::DEBUG);
         let mut batches: Vec<(Level, String)> = Vec::new();
         for (level, line) in lines {
             let line = &line[..line.floor_char_boundary(MOST_BYTES_PER_CALL)];
@@ -42,7 +47,7 @@ impl Log {
             }
         }
         for (level, batch) in batches {
-            if tools::juju_log(level.as_str(), &batch).is_err() {
+            if tools::juju_log(if level == Level::WARN { "WARNING" } else { level.as_str() }, &batch).is_err() {
                 let _ = writeln!(std::io::stderr(), "{batch}");
             }
         }
@@ -54,9 +59,9 @@ impl<S: Subscriber> Layer<S> for Log {
         let mut line = String::new();
         event.record(&mut |_: &Field, value: &dyn Debug| line.push_str(&format!("{value:?}")));
         match *event.metadata().level() {
-            Level::DEBUG => drop(writeln!(std::io::stdout(), "{line}")),
-            Level::WARN => drop(writeln!(std::io::stderr(), "{line}")),
-            level => self.0.lock().unwrap_or_else(PoisonError::into_inner).push((level, line)),
+            Level::DEBUG if !self.is_action => drop(writeln!(std::io::stdout(), "{line}")),
+            Level::WARN if !self.is_action => drop(writeln!(std::io::stderr(), "{line}")),
+            level => self.lines.lock().unwrap_or_else(PoisonError::into_inner).push((level, line)),
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The charm's `dispatch`: from a Juju event to a run of the engine, and from its report to a status.
 
+mod actions;
 mod event;
 mod hook;
 mod log;
+mod relations;
+mod situation;
 mod status;
 mod tools;
 mod unit;
@@ -21,8 +24,8 @@ pub fn is_dispatch() -> bool {
 /// Handles the event. A failed hook would block every later one, removal included, so only a hook
 /// that could not even tell Juju its status fails.
 pub fn dispatch() -> ExitCode {
-    let log = log::install();
     let event = Event::from_env();
+    let log = log::install(matches!(event, Event::Action(_)));
     let handled = panic::catch_unwind(|| {
         // One thread renders and calls hook tools, while the other talks to the API server.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

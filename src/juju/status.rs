@@ -14,7 +14,7 @@ const LONGEST_MESSAGE: usize = 400;
 #[derive(Clone, PartialEq)]
 pub struct Status {
     level: &'static str,
-    message: String,
+    pub message: String,
 }
 
 impl Status {
@@ -41,6 +41,7 @@ impl Status {
             Some(problem) if problem.cause == Cause::Forbidden => {
                 Self::blocked(&format!("Not trusted: run `juju trust {app} --scope=cluster`"))
             }
+            Some(problem) if problem.cause == Cause::Paused => Self::maintenance("Paused: run the action `resume`"),
             Some(problem) if problem.needs_a_person() => Self::blocked(&problem.message),
             Some(problem) => Self::waiting(&problem.message),
         }
@@ -67,5 +68,11 @@ impl Status {
             tracing::warn!("{error:#}");
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}{}", self.level, if self.message.is_empty() { "" } else { ": " }, self.message)
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::charm::Config;
+use crate::{charm::Config, yaml};
 
 /// Runs a tool and returns what it printed.
 fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
@@ -62,6 +62,8 @@ pub fn juju_log(level: &str, message: &str) -> Result<()> {
 #[derive(Default, Deserialize)]
 pub struct GoalState {
     units: BTreeMap<String, Goal>,
+    /// By endpoint, the related applications and their units. Peers are not listed.
+    relations: Option<BTreeMap<String, BTreeMap<String, Goal>>>,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +77,13 @@ impl GoalState {
         self.units.get(unit).is_none_or(|goal| goal.status == "dying")
     }
 
+    /// The status of each relation on `endpoint`.
+    pub fn relations_on(&self, endpoint: &str) -> impl Iterator<Item = &str> {
+        let members = self.relations.as_ref().and_then(|relations| relations.get(endpoint)).into_iter().flatten();
+        let is_unit = |name: &str| name.rsplit_once('/').is_some_and(|(_, number)| number.parse::<u32>().is_ok());
+        members.filter(move |(name, _)| !is_unit(name)).map(|(_, goal)| goal.status.as_str())
+    }
+
     /// True both when the application is removed and when it is scaled to zero: no hook can tell which.
     pub fn are_all_dying(&self) -> bool {
         !self.units.is_empty() && self.units.keys().all(|unit| self.is_dying(unit))
@@ -83,4 +92,66 @@ impl GoalState {
 
 pub fn goal_state() -> Result<GoalState> {
     query("goal-state", &[])
+}
+
+/// The content of a secret's newest revision.
+pub fn secret_get(uri: &str) -> Result<Config> {
+    query("secret-get", &["--refresh", "--", uri])
+}
+
+/// One side's data on a relation.
+pub type Bag = BTreeMap<String, String>;
+
+pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
+    query("relation-ids", &[endpoint])
+}
+
+pub fn relation_app(id: &str) -> Result<String> {
+    query("relation-list", &["-r", id, "--app"])
+}
+
+pub fn relation_units(id: &str) -> Result<Vec<String>> {
+    query("relation-list", &["-r", id])
+}
+
+/// `owner` is a unit or an application.
+pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
+    query("relation-get", &[&["-r", id], app_flag(owner), &["-", owner]].concat())
+}
+
+/// `owner` is this unit or its application. An empty value deletes its key.
+pub fn relation_set(id: &str, owner: &str, changes: &Bag) -> Result<()> {
+    // Juju reads it as YAML, to which some characters in JSON strings are line breaks.
+    let content = yaml::to_flow(&serde_json::to_value(changes)?);
+    run("relation-set", &[&["-r", id], app_flag(owner), &["--file", "-"]].concat(), Some(&content)).map(drop)
+}
+
+fn app_flag(owner: &str) -> &'static [&'static str] {
+    if owner.contains('/') { &[] } else { &["--app"] }
+}
+
+/// This unit's address for an endpoint.
+pub fn bind_address(endpoint: &str) -> Result<String> {
+    let network: serde_json::Value = query("network-get", &[endpoint])?;
+    let address =
+        network["bind-addresses"][0]["addresses"][0]["value"].as_str().or(network["ingress-addresses"][0].as_str());
+    Ok(address.unwrap_or_default().to_owned())
+}
+
+pub fn action_get() -> Result<Config> {
+    query("action-get", &[])
+}
+
+pub fn action_set(key: &str, value: &str) -> Result<()> {
+    run("action-set", &[&format!("{key}={value}")], None).map(drop)
+}
+
+pub fn action_fail(message: &str) -> Result<()> {
+    run("action-fail", &["--", message], None).map(drop)
+}
+
+/// Whether a tool failed because its relation or secret is not there. Versions of Juju word that differently.
+pub fn is_absent(error: &anyhow::Error) -> bool {
+    let message = error.to_string();
+    message.contains("not found") || message.contains("permission denied")
 }

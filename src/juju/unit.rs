@@ -30,11 +30,16 @@ impl Unit {
         })
     }
 
+    /// Where this unit is, as the observability charms expect it.
+    pub fn topology(&self) -> serde_json::Value {
+        json!({"model": self.model, "model_uuid": self.model_uuid, "application": self.app, "unit": self.name})
+    }
+
     /// What templates see.
     pub fn inputs(&self, config: Config) -> Inputs {
         let setting = |name: &str| env::var(format!("JUJU_CHARM_{name}_PROXY")).unwrap_or_default();
         let proxies = json!({"http": setting("HTTP"), "https": setting("HTTPS"), "no_proxy": setting("NO")});
-        let juju = json!({"model": self.model, "model_uuid": self.model_uuid, "proxies": proxies});
+        let juju = json!({"model": self.model, "model_uuid": self.model_uuid, "unit": self.name, "proxies": proxies});
         Inputs { juju, ..Inputs::new(&self.app, &self.model, config) }
     }
 }

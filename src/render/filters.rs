@@ -1,22 +1,94 @@
-//! The filters that kubecharm adds to Jinja's.
+//! The filters and functions that kubecharm adds to Jinja's.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::{Environment, Error, Value, value::Serde};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
 
-use super::convert::{invalid, to_json};
-use crate::{charm::ImageRef, yaml};
+use super::{
+    convert::{invalid, to_json},
+    overrides,
+};
+use crate::{charm::ImageRef, text, yaml};
 
 pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
+    environment.add_filter("fromyaml", |text: &str| {
+        yaml::value(text).map(from_json).map_err(|error| invalid(format!("not YAML: {error}")))
+    });
+    environment.add_filter("fromjson", fromjson);
+    environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
+    environment.add_filter("b64decode", b64decode);
+    environment.add_filter("sha256", sha256);
+    // The output of `tojson`, `toyaml` or a macro, as a string like any other.
+    environment.add_filter("text", |text: &str| text.to_owned());
+    environment.add_filter("merge", |base: &Value, over: &Value| combine(base, over, false));
+    environment.add_filter("override", |base: &Value, over: &Value| combine(base, over, true));
     environment.add_filter("image_ref", image_ref);
+    environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
+        overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
+    });
+    environment.add_function("fail", |message: &str| Err::<Value, _>(invalid(message)));
+}
+
+fn from_json(json: Json) -> Value {
+    Serde(json).into()
 }
 
 fn toyaml(value: &Value) -> Result<Value, Error> {
-    let json = to_json(value)?;
-    let text = yaml::to_string(&json);
+    let text = yaml::to_string(&to_json(value)?);
     Ok(Value::from_safe_string(text.strip_suffix('\n').unwrap_or(&text).to_owned()))
+}
+
+fn fromjson(text: &str) -> Result<Value, Error> {
+    if text.trim().is_empty() {
+        return Ok(().into());
+    }
+    serde_json::from_str(text).map(from_json).map_err(|error| invalid(format!("not JSON: {error}")))
+}
+
+fn b64decode(text: &str) -> Result<String, Error> {
+    let bytes =
+        BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).map_err(|_| invalid("not base64"))?;
+    String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not text"))
+}
+
+/// Of a string's bytes, or of any other value's JSON with its keys sorted.
+fn sha256(value: &Value) -> Result<String, Error> {
+    let mut json = to_json(value)?;
+    json.sort_all_objects();
+    Ok(text::hex(&Sha256::digest(json.as_str().map_or_else(|| json.to_string(), str::to_owned))))
 }
 
 fn image_ref(reference: &str) -> Result<Value, Error> {
     let parts = ImageRef::parse(reference).map_err(|error| invalid(format!("not an image reference: {error}")))?;
     Ok(Serde(parts).into())
+}
+
+fn combine(base: &Value, over: &Value, are_defaults: bool) -> Result<Value, Error> {
+    let (mut base, over) = (to_json(base)?, to_json(over)?);
+    if !over.is_null() {
+        merge(&mut base, over, are_defaults)?;
+    }
+    Ok(from_json(base))
+}
+
+/// Over defaults, an empty value changes nothing, and a key that they lack is a mistake.
+fn merge(base: &mut Json, over: Json, are_defaults: bool) -> Result<(), Error> {
+    match (base, over) {
+        (_, over) if are_defaults && (over.is_null() || over == "") => {}
+        (Json::Object(base), Json::Object(over)) => {
+            for (key, value) in over {
+                if are_defaults && !base.contains_key(&key) {
+                    let hint = text::did_you_mean(&key, base.keys().map(String::as_str));
+                    return Err(invalid(format!("unknown key `{key}`{hint}")));
+                }
+                merge(base.entry(key).or_insert(Json::Null), value, are_defaults)?;
+            }
+        }
+        (Json::Object(_), _) if are_defaults => return Err(invalid("a map is expected")),
+        (Json::String(_), over) if are_defaults && !over.is_string() => return Err(invalid("a string is expected")),
+        (base, over) => *base = over,
+    }
+    Ok(())
 }

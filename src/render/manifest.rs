@@ -46,7 +46,7 @@ impl Manifest {
         [self.group(), self.kind(), self.namespace().unwrap_or(default_namespace), self.name()].map(str::to_owned)
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let metadata = &self.object["metadata"];
         let identity = [
             ("apiVersion", &self.object["apiVersion"]),

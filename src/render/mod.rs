@@ -5,12 +5,16 @@ mod environment;
 mod filters;
 mod lenient;
 mod manifest;
+mod overrides;
 mod python;
 mod redact;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, io};
+use std::{
+    collections::{BTreeSet, HashMap},
+    io,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
@@ -18,10 +22,11 @@ use minijinja::{Environment, OutputSpanKind, Value, value::Serde};
 use serde_json::json;
 
 pub use manifest::{MAX_OBJECTS, Manifest, too_many_objects};
+use overrides::Overrides;
 pub use redact::Redactor;
 
 use crate::{
-    charm::{Charm, Config, Step},
+    charm::{Charm, Config, Expression, Step},
     text::{self, MAX_BYTES},
     yaml,
 };
@@ -34,14 +39,16 @@ pub struct Inputs {
     pub config: Config,
     /// The value of `juju` in templates.
     pub juju: serde_json::Value,
+    /// For each endpoint that is related, a list of its relations.
+    pub relations: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Inputs {
     /// Inputs for a run outside Juju, where the model is just the namespace.
     pub fn new(app: &str, namespace: &str, config: Config) -> Self {
         let proxies = json!({"http": "", "https": "", "no_proxy": ""});
-        let juju = json!({"model": namespace, "model_uuid": "", "proxies": proxies});
-        Self { app: app.into(), namespace: namespace.into(), config, juju }
+        let juju = json!({"model": namespace, "model_uuid": "", "unit": "", "proxies": proxies});
+        Self { app: app.into(), namespace: namespace.into(), config, juju, relations: Default::default() }
     }
 }
 
@@ -55,6 +62,8 @@ pub struct RenderedFile {
 pub struct Renderer<'a> {
     pub charm: &'a Charm,
     pub redactor: Redactor,
+    pub overrides: Overrides,
+    namespace: String,
     environment: Environment<'static>,
     names: IndexMap<String, Value>,
     context: Value,
@@ -63,32 +72,66 @@ pub struct Renderer<'a> {
 impl<'a> Renderer<'a> {
     /// Validates the config and evaluates `computed`.
     pub fn new(charm: &'a Charm, inputs: &Inputs) -> Result<Self> {
+        match Self::as_far_as_possible(charm, inputs)? {
+            (renderer, None) => Ok(renderer),
+            (_, Some(failure)) => Err(failure),
+        }
+    }
+
+    /// As [`Renderer::new`], but a `computed` value that fails is left undefined, and the first failure
+    /// is returned too. A charm may have to publish on a relation before it gets what it needs from it.
+    pub fn as_far_as_possible(charm: &'a Charm, inputs: &Inputs) -> Result<(Self, Option<anyhow::Error>)> {
         for (name, rules) in &charm.spec.validate {
-            rules
-                .enforce(inputs.config.get(name))
-                .map_err(|error| anyhow!("option `{name}` {error}; correct it or reset it"))?;
+            rules.enforce(inputs.config.get(name)).map_err(|error| anyhow!("option `{name}` {error}"))?;
         }
         let mut renderer = Self {
             charm,
             redactor: Redactor::default(),
+            overrides: Overrides::new(&charm.spec.overrides, &inputs.config)?,
+            namespace: inputs.namespace.clone(),
             environment: environment::new(charm),
             names: IndexMap::new(),
             context: Value::UNDEFINED,
         };
-        let given = [
+        let secrets = charm.options.secrets().filter_map(|name| inputs.config.get(name)?.as_object());
+        secrets
+            .flat_map(|content| content.values())
+            .filter_map(|value| value.as_str())
+            .for_each(|value| renderer.redactor.learn(value));
+        let relations =
+            charm.spec.relations.keys().map(|name| (name, inputs.relations.get(name).cloned().unwrap_or(json!([]))));
+        renderer.define([
             ("app_name", Value::from(&inputs.app)),
             ("namespace", Value::from(&inputs.namespace)),
             ("config", Serde(&inputs.config).into()),
             ("defaults", Serde(charm.options.defaults()).into()),
             ("juju", Serde(&inputs.juju).into()),
-        ];
-        renderer.define(given);
+            ("relations", Serde(relations.collect::<IndexMap<_, _>>()).into()),
+        ]);
         renderer.define(charm.spec.context.iter().map(|(name, value)| (name.as_str(), Serde(value).into())));
+        let mut failure = None;
         for (name, expression) in &charm.spec.computed {
-            let value = renderer.evaluate(&expression.0).with_context(|| format!("charm.yaml: computed.{name}"))?;
-            renderer.define([(name.as_str(), value)]);
+            match renderer.evaluate(&expression.0).with_context(|| format!("charm.yaml: computed.{name}")) {
+                Ok(value) => renderer.define([(name.as_str(), value)]),
+                Err(error) => drop(failure.get_or_insert(error)),
+            }
         }
-        Ok(renderer)
+        Ok((renderer, failure))
+    }
+
+    /// The value of an expression of `charm.yaml`.
+    pub fn value(&self, expression: &Expression) -> Result<serde_json::Value> {
+        convert::to_json(&self.evaluate(&expression.0)?).map_err(|error| self.describe(&error))
+    }
+
+    /// Every container image that the templates name, sorted.
+    pub fn images(&self) -> Result<BTreeSet<String>> {
+        let mut manifests = self.all()?;
+        Ok(manifests
+            .iter_mut()
+            .flat_map(|manifest| overrides::images_mut(&mut manifest.object))
+            .map(|image| image.clone())
+            .collect())
     }
 
     fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
@@ -109,7 +152,7 @@ impl<'a> Renderer<'a> {
     pub fn workload_version(&self) -> Result<Option<String>> {
         let Some(expression) = &self.charm.spec.workload_version else { return Ok(None) };
         let version = self.evaluate(&expression.0).context("charm.yaml: workload-version")?;
-        Ok(version.is_true().then(|| version.to_string()))
+        Ok(version.is_true().then(|| self.redactor.redact(&version.to_string())))
     }
 
     /// The field managers whose fields this application takes over.
@@ -157,7 +200,10 @@ impl<'a> Renderer<'a> {
             let yaml::Document { line, value } = document.map_err(|error| at(error.line, &error.message))?;
             manifest::expand(value, line, &mut manifests).map_err(|error| at(line, &error.to_string()))?;
         }
-        manifests.iter().for_each(|manifest| self.redactor.learn_secret(&manifest.object));
+        for manifest in &mut manifests {
+            self.overrides.apply(manifest, &self.namespace)?;
+            self.redactor.learn_secret(&manifest.object);
+        }
         Ok(manifests)
     }
 
@@ -177,14 +223,14 @@ impl<'a> Renderer<'a> {
     }
 
     /// Every object of every step, as the templates give it.
-    pub fn all(&self, namespace: &str) -> Result<Vec<Manifest>> {
+    pub fn all(&self) -> Result<Vec<Manifest>> {
         let mut bytes = 0;
         let steps = self.charm.spec.steps.iter().map(|step| self.step(step, &mut bytes));
         let files: Vec<_> = steps.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         let (mut all, mut seen) = (Vec::new(), HashMap::new());
         for file in &files {
             for manifest in self.parse(file)? {
-                if let Some((first, line)) = seen.insert(manifest.key(namespace), (file, manifest.line)) {
+                if let Some((first, line)) = seen.insert(manifest.key(&self.namespace), (file, manifest.line)) {
                     let (first, second) = (self.locate(first, line), self.locate(file, manifest.line));
                     bail!("{}/{} is in both {first} and {second}", manifest.kind(), manifest.name());
                 }
@@ -194,6 +240,10 @@ impl<'a> Renderer<'a> {
                 return Err(too_many_objects());
             }
         }
+        let namespace = self.namespace.as_str();
+        self.overrides.check_matched(
+            all.iter().map(|object| (object.kind(), object.name(), object.namespace().or(Some(namespace)))),
+        )?;
         Ok(all)
     }
 }

@@ -12,8 +12,7 @@ fn render(autoescape: bool, context: Value, body: &str) -> Result<Value, String>
     let template = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: m}}\ndata: {body}\n");
     std::fs::write(dir.path().join("templates/t.j2"), template).unwrap();
     let charm = Charm::load(dir.path()).unwrap();
-    let objects =
-        Renderer::new(&charm, &Inputs::new("app", "ns", Config::new())).and_then(|renderer| renderer.all("ns"));
+    let objects = Renderer::new(&charm, &Inputs::new("app", "ns", Config::new())).and_then(|renderer| renderer.all());
     objects.map(|objects| objects[0].object["data"].clone()).map_err(|error| format!("{error:#}"))
 }
 
@@ -38,6 +37,40 @@ fn templates_for_jinja2_give_the_same_objects() {
     ];
     for (body, expected) in &cases {
         assert_eq!(render(false, context.clone(), body).as_ref(), Ok(expected), "{body}");
+    }
+}
+
+#[test]
+fn filters_turn_an_options_text_into_structure_and_back() {
+    let context = json!({"images": {"web": "nginx", "tools": {"sh": "busybox"}}});
+    let cases = [
+        ("'a: [0644]' | fromyaml", Ok(json!({"a": [420]}))),
+        ("['' | fromyaml, '' | fromjson, '{\"a\": 1}' | fromjson]", Ok(json!([null, null, {"a": 1}]))),
+        ("[{'a': 'yes'} | toyaml | text, [1] | tojson | text]", Ok(json!(["a: \"yes\"", "[1]"]))),
+        ("['é' | b64encode, 'w6k=' | b64decode]", Ok(json!(["w6k=", "é"]))),
+        ("('abc' | sha256)[:8]", Ok(json!("ba7816bf"))),
+        ("({'a': 1, 'b': 2} | sha256) == ({'b': 2, 'a': 1} | sha256)", Ok(json!(true))),
+        (
+            "images | merge({'tools': {'new': 'x'}, 'web': none})",
+            Ok(json!({"web": null, "tools": {"sh": "busybox", "new": "x"}})),
+        ),
+        (
+            "images | override({'web': '', 'tools': {'sh': 'dash'} })",
+            Ok(json!({"web": "nginx", "tools": {"sh": "dash"}})),
+        ),
+        ("(images | override('' | fromyaml)) == images", Ok(json!(true))),
+        ("('r.example:5000/a/b:1' | image_ref).registry", Ok(json!("r.example:5000"))),
+        ("images | override({'wbe': 'x'})", Err("unknown key `wbe`")),
+        ("images | override('web=x')", Err("a map is expected")),
+        ("'a: [' | fromyaml", Err("not YAML: line")),
+        ("'%' | b64decode", Err("not base64")),
+        ("fail('choose one')", Err("choose one")),
+    ];
+    for (expression, expected) in cases {
+        match (render(true, context.clone(), &format!("{{{{ {expression} }}}}")), expected) {
+            (Err(error), Err(cause)) => assert!(error.contains(cause), "{expression}: {error}"),
+            (result, expected) => assert_eq!(result, expected.map_err(str::to_owned), "{expression}"),
+        }
     }
 }
 

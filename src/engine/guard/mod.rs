@@ -51,10 +51,18 @@ pub struct Guard<'a> {
     /// The UIDs of what the templates still give, and of what they do not.
     wanted: HashSet<String>,
     doomed: HashSet<String>,
+    /// Whether doomed objects are still there when their turn has passed.
+    is_rehearsal: bool,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(engine: &'a Engine, policy: RemovalPolicy, inventory: &Inventory, doomed: &[ObjectId]) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        policy: RemovalPolicy,
+        inventory: &Inventory,
+        doomed: &[ObjectId],
+        is_rehearsal: bool,
+    ) -> Self {
         let mut guard = Self {
             engine,
             policy,
@@ -63,6 +71,7 @@ impl<'a> Guard<'a> {
             survivors: Mutex::default(),
             wanted: HashSet::new(),
             doomed: HashSet::new(),
+            is_rehearsal,
         };
         let doomed: HashSet<_> = doomed.iter().collect();
         for (id, entry) in &inventory.objects {
@@ -162,6 +171,12 @@ impl<'a> Guard<'a> {
         loop {
             let served = definitions::served_by(&discovery, crd).next().cloned();
             if let Some(resource) = served {
+                if self.is_rehearsal {
+                    let page = cluster.api(&resource, None).first(self.doomed.len() + 1).await?;
+                    return Ok(
+                        !page.is_last() || page.items().iter().any(|item| !self.doomed.contains(&item.metadata.uid))
+                    );
+                }
                 return Ok(!is_empty(cluster, &resource).await?);
             }
             if start.elapsed() > SERVING_GRACE {

@@ -20,6 +20,7 @@ pub struct Inventory {
     /// Whether the application is removed, and the inventory only lists what was kept.
     pub torn_down: bool,
     pub under_juju: bool,
+    pub paused: bool,
     pub policy: RemovalPolicy,
     /// When an object was last written or deleted.
     pub changed: Option<Timestamp>,
@@ -92,6 +93,11 @@ impl Fingerprint {
             fields: fields::digest_of(metadata, manager),
             resource_version: id.is(SECRET).then(|| metadata.resource_version.clone()),
         }
+    }
+
+    /// Whether it is the same object, and nobody has touched a field of ours.
+    pub fn has_same_fields(&self, now: &Self) -> bool {
+        self.uid == now.uid && self.fields == now.fields
     }
 
     /// An object on which we hold no fields never matches, as nothing would show its drift.

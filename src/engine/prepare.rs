@@ -1,0 +1,95 @@
+//! What a reconcile does before it applies anything: read, decide, check, and record its intent.
+
+use super::{
+    Problem, concurrently,
+    id::CRD,
+    inventory::Entry,
+    plan::{Planner, Target},
+    problem::Result,
+    reads::Freshness,
+    reconcile::Run,
+};
+
+impl Run<'_> {
+    /// Plans, reads and checks the steps from `position` on, and records their objects before any exists.
+    pub(super) async fn prepare(&mut self, planner: &Planner<'_>, position: usize) -> Result<Vec<Target>> {
+        let mut targets = planner.targets(&self.store.inventory, &*self.engine.cluster.discovery().await?)?;
+        let first = targets.partition_point(|target| target.traits.position < position);
+        let ahead = &mut targets[first..];
+        self.find_due(ahead).await?;
+        planner.load_bodies(ahead)?;
+
+        let checks = ahead.iter().filter(|target| target.due).map(async |target| {
+            self.applier.check_agreement(target).await.map_err(|problem| problem.about(&target.id)).err()
+        });
+        if let Some(problem) = Problem::worst(concurrently(checks).await.iter().flatten()) {
+            return Err(problem);
+        }
+
+        self.recover_inventory(ahead).await?;
+        let mut must_save = self.store.inventory.torn_down;
+        for target in ahead.iter().filter(|target| !target.is_unresolved()) {
+            must_save |= self.enrol(target);
+            must_save |= self.store.inventory.expect_content(&target.id, &target.digest);
+        }
+        let inventory = &mut self.store.inventory;
+        (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);
+        inventory.sources = Planner::source_counts(&targets);
+        if must_save {
+            self.store.save().await?;
+        }
+        Ok(targets)
+    }
+
+    /// A missing inventory is a first install, unless objects bear our mark.
+    pub(super) async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
+        let is_marked =
+            |target: &Target| target.live.as_ref().is_some_and(|live| self.engine.owner.has_marked(&live.metadata));
+        if self.store.is_damaged() || (self.store.is_lost() && targets.iter().any(is_marked)) {
+            self.store.inventory.rebuild(self.engine).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads the targets and decides which have to be applied.
+    pub(super) async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
+        let applied = |target: &Target| self.store.inventory.applied(&target.id).filter(|_| !self.options.everything);
+        let freshness = if self.store.is_lost() { Freshness::Consistent } else { Freshness::CachedDefinitions };
+        self.engine.read_targets(targets.iter_mut().collect(), freshness).await?;
+        for target in targets.iter_mut() {
+            target.due = self.applier.is_due(target, applied(target)).await?;
+        }
+        if freshness == Freshness::Consistent {
+            return Ok(());
+        }
+        // The cache may tell that a CRD needs nothing, but not what to do about one that does.
+        let mut doubtful: Vec<_> = targets.iter_mut().filter(|target| target.due && target.id.is(CRD)).collect();
+        self.engine
+            .read_targets(doubtful.iter_mut().map(|target| &mut **target).collect(), Freshness::Consistent)
+            .await?;
+        for target in doubtful {
+            target.due = self.applier.is_due(target, applied(target)).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts the target in the inventory. Returns whether that has to be saved before it is applied.
+    fn enrol(&mut self, target: &Target) -> bool {
+        let objects = &mut self.store.inventory.objects;
+        let known = objects.get(&target.id);
+        let created = match &target.live {
+            Some(live) => {
+                known.is_some_and(|entry| entry.created && entry.describes(&live.metadata, &self.engine.owner))
+            }
+            None => true,
+        };
+        if known.is_some_and(|entry| entry.created == created && entry.traits == target.traits) {
+            return false;
+        }
+        let mut entry =
+            Entry { traits: target.traits.clone(), created, applied: known.and_then(|entry| entry.applied.clone()) };
+        entry.forget_source();
+        objects.insert(target.id.clone(), entry);
+        true
+    }
+}

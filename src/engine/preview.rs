@@ -1,0 +1,91 @@
+//! What a reconcile would change, from server-side dry runs. Nothing is written.
+
+use std::collections::HashSet;
+
+use tokio::time::Instant;
+
+use super::{
+    Engine, ObjectReport, Options, Outcome, Problem, RemovalPolicy, Report,
+    apply::Applier,
+    concurrently, difference,
+    inventory::Store,
+    plan::{Planner, Target},
+    problem::Result,
+    reconcile::Run,
+    removal::{Manner, Removal},
+};
+use crate::{
+    charm::Charm,
+    cluster::View,
+    render::{Inputs, Renderer},
+};
+
+impl Engine {
+    /// A report of the outcomes that a reconcile would have, each change with its diff.
+    pub async fn preview(&self, charm: &Charm, inputs: &Inputs) -> Report {
+        let mut report = Report::default();
+        let ending = self.try_preview(charm, inputs, &mut report).await;
+        report.conclude(ending)
+    }
+
+    async fn try_preview(&self, charm: &Charm, inputs: &Inputs, report: &mut Report) -> Result<()> {
+        RemovalPolicy::check(&inputs.config)?;
+        let renderer = Renderer::new(charm, inputs)?;
+        let store = Store::load(self).await?;
+        let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(&inputs.config), store.inventory.policy);
+        let planner = Planner::new(self, &renderer)?.with_policy(policy);
+        // Parsing every file teaches the redactor every Secret.
+        let mut targets = planner.targets(&Default::default(), &*self.cluster.discovery().await?)?;
+        let mut run = Run::new(Applier::new(self, &renderer, policy)?, store, Options::default());
+        run.find_due(&mut targets).await?;
+        run.recover_inventory(&targets).await?;
+
+        let previews = targets.iter().map(async |target| {
+            let failed = |problem| ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem);
+            self.preview_object(&run.applier, target).await.unwrap_or_else(failed)
+        });
+        for (target, preview) in targets.iter().zip(concurrently(previews).await) {
+            report.add(&target.traits.step, [preview]);
+        }
+
+        let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
+        let mut inventory = run.store.inventory.clone();
+        let retired = inventory.objects.keys().filter(|id| !wanted.contains(id)).cloned().collect();
+        let (policy, deadline) = (policy.for_pruning(), Instant::now());
+        Removal { engine: self, policy, deadline, manner: Manner::Rehearsal, may_proceed: &|| true }
+            .run(&mut inventory, retired, report)
+            .await?;
+
+        let discovery = self.cluster.discovery().await?;
+        let pruned = report
+            .steps
+            .iter_mut()
+            .flat_map(|step| &mut step.objects)
+            .filter(|object| object.outcome == Outcome::Deleted);
+        let diffs = pruned.map(async |object| {
+            let Some(api) = self.api(&discovery, &object.id, "") else { return Ok(()) };
+            let live = api.view(View::Whole).get(&object.id.name).await?.map(|live| live.to_json());
+            object.diff = difference::between(&object.id, live, None, &renderer.redactor);
+            Ok::<_, Problem>(())
+        });
+        concurrently(diffs).await.into_iter().collect()
+    }
+
+    async fn preview_object(&self, applier: &Applier<'_>, target: &Target) -> Result<ObjectReport> {
+        if !target.due {
+            return Ok(ObjectReport::new(&target.id, Outcome::Unchanged));
+        }
+        let rehearsal = applier.rehearse(target).await?;
+        let is_ours = target.live.as_ref().is_some_and(|live| self.owner.has_marked(&live.metadata));
+        let existed = rehearsal.before.is_some();
+        let diff = difference::between(&target.id, rehearsal.before, Some(rehearsal.after), &applier.redactor);
+        let outcome = match (existed, is_ours, &diff) {
+            (false, ..) => Outcome::Created,
+            _ if rehearsal.recreates => Outcome::Recreated,
+            (.., None) => Outcome::Unchanged,
+            (_, false, _) => Outcome::Adopted,
+            _ => Outcome::Updated,
+        };
+        Ok(ObjectReport { diff, note: rehearsal.caveat, ..ObjectReport::new(&target.id, outcome) })
+    }
+}

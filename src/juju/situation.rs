@@ -1,0 +1,79 @@
+//! Everything that Juju knows and templates may use: config, secrets and relations.
+
+use super::{
+    relations::Relations,
+    tools::{self, GoalState},
+    unit::Unit,
+};
+use crate::{
+    charm::{Charm, Config},
+    engine::Problem,
+    render::{Inputs, Renderer},
+};
+
+pub struct Situation {
+    inputs: Inputs,
+    relations: Relations,
+    /// Why the charm cannot be rendered yet.
+    unmet: Option<Problem>,
+}
+
+/// A hook tool fails when the controller is out of reach, which passes.
+pub fn juju_failed(error: anyhow::Error) -> Problem {
+    Problem::pending(format_args!("{error:#}"))
+}
+
+impl Situation {
+    pub fn read(charm: &Charm, unit: &Unit, mut config: Config, goal: Option<GoalState>) -> Result<Self, Problem> {
+        let secrets = resolve_secrets(charm, unit, &mut config);
+        let relations = Relations::find(charm, goal.as_ref()).map_err(juju_failed)?;
+        let (data, unmet) = relations.read(charm, unit).map_err(juju_failed)?;
+        let inputs = Inputs { relations: data, ..unit.inputs(config) };
+        Ok(Self { inputs, relations, unmet: secrets.err().or(unmet) })
+    }
+
+    /// Writes this unit's data, and as the leader the application's.
+    pub fn publish(&self, charm: &Charm, unit: &Unit, is_leader: bool) -> Result<(), Problem> {
+        if self.relations.is_empty() {
+            return Ok(());
+        }
+        let (renderer, failure) = Renderer::as_far_as_possible(charm, &self.inputs)?;
+        self.relations.publish(&renderer, unit, is_leader, self.unmet.is_some() || failure.is_some())
+    }
+
+    pub fn into_inputs(self) -> Result<Inputs, Problem> {
+        self.unmet.map_or(Ok(self.inputs), Err)
+    }
+}
+
+/// Does nothing, and calls no tool, unless a related endpoint has data for each unit.
+pub fn publish_as_follower(charm: &Charm, unit: &Unit, goal: Option<GoalState>) -> Result<(), Problem> {
+    let has_unit_data = charm.spec.relations.iter().any(|(name, endpoint)| {
+        (endpoint.scrape.is_some() || !endpoint.publish_unit.is_empty())
+            && Relations::may_be_related(charm, name, goal.as_ref())
+    });
+    if !has_unit_data {
+        return Ok(());
+    }
+    Situation::read(charm, unit, tools::config_get().map_err(juju_failed)?, goal)?.publish(charm, unit, false)
+}
+
+/// Replaces each secret's URI with its content. One that cannot be read is left out.
+fn resolve_secrets(charm: &Charm, unit: &Unit, config: &mut Config) -> Result<(), Problem> {
+    let mut outcome = Ok(());
+    for name in charm.options.secrets() {
+        let Some(uri) = config.shift_remove(name) else { continue };
+        let Some(uri) = uri.as_str().filter(|uri| !uri.is_empty()) else { continue };
+        match tools::secret_get(uri) {
+            Ok(content) => drop(config.insert(name.to_owned(), content.into())),
+            Err(error) if tools::is_absent(&error) => {
+                let fix = format!("`juju grant-secret {uri} {}`", unit.app);
+                outcome = Err(Problem::blocked(format!(
+                    "option `{name}` names a secret that is missing or not granted; run {fix}"
+                )));
+            }
+            Err(error) => outcome = Err(juju_failed(error)),
+        }
+    }
+    outcome
+}

@@ -29,8 +29,8 @@ impl Tool {
 
     fn command(self, task: Task) -> &'static str {
         match (self, task) {
-            (Self::Kubectl, Task::Removal) => "kubectl delete -R -f chart/templates -f chart/crds",
-            (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f chart/crds -f chart/templates",
+            (Self::Kubectl, Task::Removal) => "kubectl delete -f objects.yaml",
+            (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f objects.yaml",
             (Self::Helm, Task::Removal) => "helm uninstall bench",
             (Self::Helm, _) => "helm upgrade --install --force-conflicts bench chart",
         }
@@ -61,13 +61,18 @@ impl Tool {
 
 const CRD: &str = "\nkind: CustomResourceDefinition\n";
 
-/// A chart whose two folders serve kubectl as well.
+/// Writes a chart for Helm, and one file for kubectl.
 fn write_chart(dir: &Path, manifests: &str, crds_apart: bool) -> Result<()> {
+    fs::write(dir.join("objects.yaml"), manifests)?;
     let documents = manifests.split("\n---\n");
     let (crds, rest): (Vec<_>, Vec<_>) = documents.partition(|text| crds_apart && format!("\n{text}").contains(CRD));
     for (folder, documents) in [("chart/crds", crds), ("chart/templates", rest)] {
         fs::create_dir_all(dir.join(folder))?;
         fs::write(dir.join(folder).join("objects.yaml"), documents.join("\n---\n"))?;
+        // Helm refuses an empty file.
+        if documents.is_empty() {
+            fs::remove_file(dir.join(folder).join("objects.yaml"))?;
+        }
     }
     Ok(fs::write(dir.join("chart/Chart.yaml"), "{apiVersion: v2, name: bench, version: 1.0.0}")?)
 }

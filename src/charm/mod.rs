@@ -7,6 +7,7 @@ mod pack;
 mod relation;
 mod rules;
 mod spec;
+mod step;
 mod templates;
 
 use std::path::{Path, PathBuf};
@@ -18,7 +19,8 @@ pub use config::{Config, Options};
 pub use image::ImageRef;
 pub use pack::{Compression, pack};
 pub use relation::{Endpoint, Required, Scrape};
-pub use spec::{Expression, Override, Spec, Step, is_juju_name};
+pub use spec::{Expression, Override, Spec, is_juju_name};
+pub use step::{Lookup, Step};
 pub use templates::Templates;
 
 use crate::{text, yaml};
@@ -37,12 +39,7 @@ pub struct Charm {
 impl Charm {
     /// Loads the charm in `dir`. Templates are listed now and read when they are rendered.
     pub fn load(dir: &Path) -> Result<Self> {
-        ensure!(
-            dir.join("charm.yaml").exists(),
-            "{} has no charm.yaml; run this in a charm's folder, or name one with -C",
-            dir.display()
-        );
-        let dir = dir.canonicalize()?;
+        let dir = locate(dir)?;
         let spec: Spec = read(&dir, "charm.yaml")?;
         let options: Options = read(&dir, "config.yaml")?;
         options.check().context("config.yaml")?;
@@ -50,6 +47,21 @@ impl Charm {
         spec.check(&options, &templates).context("charm.yaml")?;
         Ok(Self { dir, spec, options, templates })
     }
+
+    /// Only the name of the charm in `dir`, whatever else is wrong with it.
+    pub fn name_in(dir: &Path) -> Result<String> {
+        let spec: serde_json::Value = read(&locate(dir)?, "charm.yaml")?;
+        spec["name"].as_str().map(str::to_owned).context("charm.yaml has no name")
+    }
+}
+
+fn locate(dir: &Path) -> Result<PathBuf> {
+    ensure!(
+        dir.join("charm.yaml").exists(),
+        "{} has no charm.yaml; run this in a charm's folder, or name one with -C",
+        dir.display()
+    );
+    Ok(dir.canonicalize()?)
 }
 
 /// Reads one of the charm's YAML files. A missing one counts as empty.

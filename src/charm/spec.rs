@@ -1,14 +1,12 @@
 //! The contents of `charm.yaml`.
 
-use std::{collections::HashSet, time::Duration};
-
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Endpoint, Options, Templates, config::Kind, rules::Rules};
+use super::{Endpoint, Options, Step, Templates, config::Kind, rules::Rules, step::check_steps};
 use crate::text::did_you_mean;
 
 /// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
@@ -21,6 +19,9 @@ pub struct Spec {
     pub summary: String,
     /// What the charm deploys, at any length.
     pub description: String,
+    /// The charm's own version, which `kubecharm status` shows.
+    #[serde(skip_serializing)]
+    pub version: Option<String>,
     /// The operating system that runs the hooks.
     #[serde(default = "default_base", skip_serializing)]
     pub base: String,
@@ -102,31 +103,6 @@ impl Override {
     }
 }
 
-/// Templates that are applied together, and turn healthy before the next step starts.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Step {
-    /// The name under which reports show the step.
-    pub name: String,
-    /// Files or globs under `templates/`.
-    pub templates: Vec<String>,
-    /// An expression. While it is false, the step's objects are pruned.
-    pub when: Option<Expression>,
-    /// Whether the step's objects are never deleted.
-    #[serde(default)]
-    pub keep: bool,
-    /// Whether later steps wait until this one is healthy.
-    #[serde(default = "enabled")]
-    pub wait: bool,
-    /// How long to wait for the step's health, such as `5m`.
-    #[serde(default, with = "humantime_serde")]
-    pub timeout: Option<Duration>,
-}
-
-fn enabled() -> bool {
-    true
-}
-
 /// A Jinja expression, without `{{ }}`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
@@ -182,13 +158,4 @@ impl Spec {
     pub fn endpoints(&self) -> impl Iterator<Item = &str> {
         [&self.provides, &self.requires, &self.peers].into_iter().flatten().flat_map(Map::keys).map(String::as_str)
     }
-}
-
-fn check_steps(steps: &[Step], templates: &Templates) -> Result<()> {
-    let mut names = HashSet::new();
-    for step in steps {
-        ensure!(names.insert(&step.name), "two steps are named `{}`", step.name);
-        templates.matching(&step.templates).with_context(|| format!("step `{}`", step.name))?;
-    }
-    Ok(())
 }

@@ -1,9 +1,9 @@
 //! The flags that say which application a command is about, and how it is configured.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     charm::{Charm, Config, is_juju_name},
@@ -26,14 +26,30 @@ pub struct Application {
     /// Read config options from a YAML file
     #[arg(long, value_name = "FILE", global = true)]
     pub config: Option<PathBuf>,
+    /// Read stand-ins for `lookups` and `relations` from a YAML file
+    #[arg(long, value_name = "FILE", global = true)]
+    stand_ins: Option<PathBuf>,
+}
+
+/// What templates would get from a cluster or from Juju.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StandIns {
+    lookups: Map<String, Value>,
+    relations: Map<String, Value>,
 }
 
 impl Application {
+    /// The application's name, for a command that needs no more of the charm. With `--app` it needs no charm.
+    pub fn name_in(&self, charm_dir: &Path) -> Result<String> {
+        let name = self.app.clone().map_or_else(|| Charm::name_in(charm_dir), Ok)?;
+        checked(&name)?;
+        Ok(name)
+    }
+
     /// The application's name, checked by Juju's rule.
     pub fn name<'a>(&'a self, charm: &'a Charm) -> Result<&'a str> {
-        let name = self.app.as_deref().unwrap_or(&charm.spec.name);
-        ensure!(is_juju_name(name), "`{name}` cannot name an application: use lower-case words joined by hyphens");
-        Ok(name)
+        checked(self.app.as_deref().unwrap_or(&charm.spec.name))
     }
 
     /// The options that `--config` and `--set` give, with their types.
@@ -61,6 +77,26 @@ impl Application {
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let mut config = charm.options.defaults();
         config.extend(self.overrides(charm)?);
-        Ok(Inputs::new(self.name(charm)?, self.namespace.as_deref().unwrap_or(default_namespace), config))
+        let StandIns { lookups, relations } =
+            self.stand_ins.as_deref().map(yaml::read).transpose()?.unwrap_or_default();
+        let inputs = Inputs::new(self.name(charm)?, self.namespace.as_deref().unwrap_or(default_namespace), config);
+        Ok(Inputs { relations, stand_ins: lookups, ..inputs })
     }
+
+    /// As [`Application::inputs`], for a command that cannot do without the charm's required relations.
+    pub fn complete_inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
+        let inputs = self.inputs(charm, default_namespace)?;
+        for (name, _) in charm.spec.relations.iter().filter(|(_, endpoint)| endpoint.is_required()) {
+            ensure!(
+                inputs.relations.contains_key(name),
+                "the charm requires the relation `{name}`; outside Juju, give its data with --stand-ins"
+            );
+        }
+        Ok(inputs)
+    }
+}
+
+fn checked(name: &str) -> Result<&str> {
+    ensure!(is_juju_name(name), "`{name}` cannot name an application: use lower-case words joined by hyphens");
+    Ok(name)
 }

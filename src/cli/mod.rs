@@ -1,9 +1,16 @@
 //! Arguments and terminal output.
 
 mod application;
+mod diff;
+mod down;
 mod pack;
+mod progress;
 mod render;
+mod report;
+mod session;
+mod status;
 mod try_scenario;
+mod up;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -11,6 +18,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use application::Application;
+use session::{Connection, Target};
 
 /// Runs Juju charms that are only YAML and templates.
 #[derive(Parser)]
@@ -21,6 +29,8 @@ struct Arguments {
     charm_dir: PathBuf,
     #[command(flatten)]
     application: Application,
+    #[command(flatten)]
+    connection: Connection,
     #[command(subcommand)]
     command: Command,
 }
@@ -33,22 +43,37 @@ enum Command {
     Try(try_scenario::Arguments),
     /// Print the objects that the templates give; needs no cluster
     Render(render::Arguments),
+    /// Show what `up` would change; exits 1 if anything, and 2 on an error
+    Diff(report::Output),
+    /// Apply every step, wait until it is healthy, and prune
+    Up(up::Arguments),
+    /// Delete the application's objects, keeping users' data
+    Down(down::Arguments),
+    /// Show each object's health and drift; needs no templates
+    Status(report::Output),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    execute(Arguments::parse()).unwrap_or_else(|error| {
+    let arguments = Arguments::parse();
+    let failure = if matches!(arguments.command, Command::Diff(_)) { diff::FAILED.into() } else { ExitCode::FAILURE };
+    execute(arguments).unwrap_or_else(|error| {
         // `kubecharm render | head` is no failure.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         eprintln!("{} {error:#}", console::style("error:").for_stderr().red().bold());
-        ExitCode::FAILURE
+        failure
     })
 }
 
-fn execute(Arguments { charm_dir, application, command }: Arguments) -> Result<ExitCode> {
+fn execute(Arguments { charm_dir, application, connection, command }: Arguments) -> Result<ExitCode> {
+    let target = Target { charm_dir: &charm_dir, application: &application, connection: &connection };
     match command {
+        Command::Diff(output) => diff::run(target, output),
+        Command::Up(arguments) => up::run(target, &arguments),
+        Command::Down(arguments) => down::run(target, &arguments),
+        Command::Status(output) => status::run(target, output),
         Command::Pack(arguments) => pack::run(&charm_dir, arguments),
         Command::Try(arguments) => try_scenario::run(&charm_dir, &application, &arguments),
         Command::Render(arguments) => render::run(&charm_dir, &application, &arguments),

@@ -23,7 +23,7 @@ enum Format {
 
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
-    let inputs = application.inputs(&charm, "default")?;
+    let inputs = application.complete_inputs(&charm, "default")?;
     let objects = Renderer::new(&charm, &inputs)?.all()?.into_iter().map(|manifest| manifest.object);
     let text = match arguments.output {
         Format::Yaml => objects.map(|object| format!("---\n{}", yaml::to_string(&object))).collect(),

@@ -9,17 +9,16 @@ use std::{
 
 use anyhow::{Context, Result};
 use console::style;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::Application;
+use super::{
+    Application,
+    session::{INTERRUPTED, interruption},
+};
 use crate::{
     charm::Charm,
     sandbox::{ControlPlane, Model, Player, Scenario},
     text,
 };
-
-/// What a shell reports for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,10 +69,7 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
 
     let runtime = tokio::runtime::Runtime::new()?;
     let code = runtime.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut stop = std::pin::pin!(async {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        });
+        let mut stop = std::pin::pin!(interruption()?);
         let (player, outcome) = tokio::select! {
             played = session => played?,
             () = &mut stop => return Ok(INTERRUPTED.into()),

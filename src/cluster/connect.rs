@@ -1,13 +1,20 @@
 //! Where credentials come from.
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
 };
-use kube::{Client, Config, client::ConfigExt, config::KubeConfigOptions};
+use kube::{
+    Client, Config,
+    client::ConfigExt,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tower::{BoxError, ServiceBuilder};
 
@@ -24,6 +31,30 @@ impl Cluster {
             in_cluster().context("cannot use the pod's service account")?
         };
         Self::new(&config)
+    }
+
+    /// Connects as kubectl would: by a kubeconfig, or failing any, as the pod's service account.
+    pub async fn from_kubeconfig(path: Option<&Path>, context: Option<String>) -> Result<Self> {
+        let is_in_pod = context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        let kubeconfig = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Err(_) if path.is_none() && is_in_pod => return Self::from_pod().await,
+            read => read.context("cannot read the kubeconfig")?,
+        };
+        let proxies: Vec<_> = kubeconfig
+            .clusters
+            .iter()
+            .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
+            .collect();
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.context("cannot use the kubeconfig")?;
+        let needs_proxy = config.proxy_url.as_ref().is_some_and(|proxy| proxies.contains(proxy));
+        ensure!(!needs_proxy, "the kubeconfig's cluster has a proxy-url, which kubecharm does not support");
+        Self::new(&config)
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// kube's default client retries for minutes, and leaves Nagle's algorithm on, which delays the
@@ -56,6 +87,9 @@ fn in_cluster() -> Result<Config> {
     // The file is what counts. Without this, kube would load the system's certificates as well.
     config.root_cert = Some(Vec::new());
     config.root_cert_file = Some(folder.join("ca.crt"));
+    if let Ok(namespace) = std::fs::read_to_string(folder.join("namespace")) {
+        config.default_namespace = namespace.trim().to_owned();
+    }
     config.auth_info.token_file = Some(folder.join("token").display().to_string());
     Ok(config)
 }

@@ -68,6 +68,9 @@ impl<'a> Applier<'a> {
 
     /// Whether applying the target could change anything. When in doubt, it could.
     pub async fn is_due(&self, target: &Target, applied: Option<&Applied>) -> Result<bool> {
+        if target.is_settled() {
+            return Ok(false);
+        }
         let Some(applied) = applied.filter(|applied| applied.digest == target.digest) else { return Ok(true) };
         let Some(live) = &target.live else { return Ok(!target.traits.expires || applied.failed) };
         if target.traits.expires && health::is_expiring(live) {
@@ -100,7 +103,7 @@ impl<'a> Applier<'a> {
                 ))
             });
         };
-        Ok((self.engine.cluster.api(resource, id.namespace.as_deref()).view(id.view()), body))
+        Ok((self.engine.cluster.api(resource, id.namespace.as_deref()).view(target.view()), body))
     }
 
     /// Applies the target, reading it again and starting over if someone else writes it meanwhile.
@@ -125,6 +128,9 @@ impl<'a> Applier<'a> {
 
     async fn attempt(&self, api: &Api, target: &Target, body: &Value, mut live: Option<Live>) -> Result<Written> {
         let (owner, name) = (&self.engine.owner, &target.id.name);
+        if let Some(live) = live.clone().filter(|_| target.traits.create_only) {
+            return Ok(Written { live, outcome: Outcome::Unchanged, autoscaled: false });
+        }
         let before =
             live.as_ref().map(|live| (owner.has_marked(&live.metadata), live.metadata.resource_version.clone()));
         let mut others = Vec::new();

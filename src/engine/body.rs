@@ -13,6 +13,8 @@ use crate::cluster::Metadata;
 pub const KEEP: &str = "kubecharm/keep";
 /// The annotation of an object that may be deleted and created again to change an immutable field.
 pub const RECREATE: &str = "kubecharm/recreate";
+/// The annotation whose expression over `object` replaces the health rule of its kind.
+pub const READY_WHEN: &str = "kubecharm/ready-when";
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
 pub const SERVER_METADATA: [&str; 7] =

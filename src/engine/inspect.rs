@@ -3,23 +3,52 @@
 use tokio::time::Instant;
 
 use super::{
-    Engine, ObjectReport, Outcome, Problem, Report,
+    Engine, ObjectReport, Outcome, Problem, Report, Standing,
     id::CRD,
-    inventory::{Fingerprint, Inventory, Store},
+    inventory::{Fingerprint, Store},
     plan::Target,
     problem::Result,
     reads::Freshness,
 };
+use crate::cluster::{Class, Resource};
 
 impl Engine {
     /// Each recorded object, with whether it drifted and what ails it. Nothing is written.
     pub async fn inspect(&self) -> Report {
         let mut report = Report::default();
-        let ending = async { self.inspect_into(&Store::load(self).await?.inventory, &mut report).await }.await;
+        let ending = self.try_inspect(&mut report).await;
+        self.add_warnings(&mut report, &Default::default()).await;
         report.conclude(ending)
     }
 
-    async fn inspect_into(&self, inventory: &Inventory, report: &mut Report) -> Result<()> {
+    /// Whether Juju has an application of this name in this namespace.
+    pub async fn is_run_by_juju(&self) -> Result<bool> {
+        let sets = self.cluster.api(&Resource::well_known("apps", "StatefulSet", true), Some(&self.owner.namespace));
+        match sets.get(&self.owner.app).await {
+            Ok(None) => Ok(false),
+            Ok(Some(set)) if set.metadata.labels.get("app.kubernetes.io/managed-by").is_some_and(|by| by == "juju") => {
+                Ok(true)
+            }
+            Err(error) if error.class != Class::Forbidden => Err(error.into()),
+            _ => Ok(Store::load(self).await?.inventory.under_juju),
+        }
+    }
+
+    async fn try_inspect(&self, report: &mut Report) -> Result<()> {
+        let store = Store::load_or_rebuild(self).await?;
+        let inventory = &store.inventory;
+        if store.is_lost() && inventory.objects.is_empty() {
+            return Err(Problem::blocked(format!("there is no application {}", self.owner)));
+        }
+        report.application = Some(Standing {
+            name: self.owner.app.clone(),
+            namespace: self.owner.namespace.clone(),
+            under_juju: self.under_juju,
+            paused: inventory.paused,
+            torn_down: inventory.torn_down,
+            removal_policy: inventory.policy,
+            release: inventory.release.clone(),
+        });
         let mut targets: Vec<_> = inventory.objects.iter().map(|(id, entry)| Target::recorded(id, entry)).collect();
         targets.sort_by(Target::order);
         self.read_targets(targets.iter_mut().collect(), Freshness::Consistent).await?;
@@ -33,6 +62,7 @@ impl Engine {
                 (None, Some(applied)) if traits.expires && !applied.failed => Outcome::Unchanged,
                 (None, _) => Outcome::Missing,
                 (Some(_), _) if inventory.torn_down => Outcome::Kept,
+                (Some(_), _) if traits.create_only => Outcome::Unchanged,
                 (Some(live), Some(applied))
                     if !applied.seen.has_same_fields(&Fingerprint::of(id, &live.metadata, &self.owner.manager)) =>
                 {

@@ -8,6 +8,7 @@ mod definitions;
 mod difference;
 mod digest;
 mod dry_run;
+mod events;
 mod fields;
 mod guard;
 mod health;
@@ -26,7 +27,9 @@ mod reconcile;
 mod recreate;
 mod removal;
 mod report;
+mod run;
 mod sharing;
+mod sources;
 mod step;
 mod sweep;
 mod teardown;
@@ -40,7 +43,7 @@ pub use id::ObjectId;
 pub use owner::Owner;
 pub use policy::RemovalPolicy;
 pub use problem::{Cause, Problem};
-pub use report::{ObjectReport, Outcome, Report};
+pub use report::{ObjectReport, Outcome, Report, Standing, StepReport};
 pub use teardown::Teardown;
 
 use crate::cluster::Cluster;
@@ -66,6 +69,8 @@ pub enum Progress<'a> {
     Waiting(&'a str),
     /// An object is about to be deleted.
     Deleting,
+    /// An object has been dealt with.
+    Done(&'a ObjectReport),
 }
 
 /// How to reconcile.
@@ -74,6 +79,10 @@ pub struct Options {
     pub wait: Wait,
     /// Whether to apply every object, even one that the inventory says needs nothing.
     pub everything: bool,
+    /// Whether to delete what the run created in a step that fails.
+    pub cleanup_on_failure: bool,
+    /// Whether to add the cluster's warning events to the report.
+    pub with_warnings: bool,
 }
 
 /// How long a run waits for objects to turn healthy or to go.
@@ -84,6 +93,8 @@ pub enum Wait {
     No,
     /// This long in all, and never longer than this after the last change, whichever run made it.
     AfterChange(Duration),
+    /// For each step its own timeout, or else this long.
+    EachStep(Duration),
 }
 
 impl Engine {
@@ -102,6 +113,10 @@ impl Engine {
 
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { listener: Arc::new(listener), ..self }
+    }
+
+    pub fn owner(&self) -> &Owner {
+        &self.owner
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{
@@ -10,12 +10,12 @@ use super::{
     digest::digest,
     id::CRD,
     inventory::{Entry, Inventory, Traits},
+    sources::{Source, Sources},
     sweep,
 };
 use crate::{
-    charm::Step,
-    cluster::{Discovery, Live},
-    render::{MAX_OBJECTS, Manifest, RenderedFile, Renderer, too_many_objects},
+    cluster::{Discovery, Live, View},
+    render::{self, MAX_OBJECTS, Manifest, too_many_objects},
 };
 
 /// An object that should exist.
@@ -52,6 +52,16 @@ impl Target {
         }
     }
 
+    /// How much of the object its health depends on.
+    pub fn view(&self) -> View {
+        if self.traits.ready_when.is_some() { View::Whole } else { self.id.view() }
+    }
+
+    /// Whether it exists and may not be updated.
+    pub fn is_settled(&self) -> bool {
+        self.traits.create_only && self.live.is_some()
+    }
+
     /// By step, then by tier.
     pub fn order(a: &Self, b: &Self) -> std::cmp::Ordering {
         (a.traits.position, a.id.tier(), &a.id).cmp(&(b.traits.position, b.id.tier(), &b.id))
@@ -63,47 +73,19 @@ impl Target {
     }
 }
 
-/// A rendered file and the step that it belongs to.
-struct Source<'a> {
-    step: &'a Step,
-    position: usize,
-    file: RenderedFile,
-    digest: String,
-}
-
 /// Turns a charm's rendered text into targets.
 pub struct Planner<'a> {
-    engine: &'a Engine,
-    renderer: &'a Renderer<'a>,
-    policy: RemovalPolicy,
-    sources: Vec<Source<'a>>,
+    pub engine: &'a Engine,
+    pub policy: RemovalPolicy,
+    pub sources: &'a Sources<'a>,
 }
 
 /// The plural of each kind that the charm's own CRDs define, and whether it has a namespace.
 type OwnKinds = HashMap<(String, String), (String, bool)>;
 
-impl<'a> Planner<'a> {
-    /// Renders every step. This needs nothing from the cluster, so it can run while that is being read.
-    pub fn new(engine: &'a Engine, renderer: &'a Renderer<'a>) -> Result<Self> {
-        let (mut sources, mut bytes) = (Vec::new(), 0);
-        for (position, step) in renderer.charm.spec.steps.iter().enumerate() {
-            // Everything besides the text and the policy on which bodies and traits depend.
-            let salt =
-                format!("{} {} {position} {} {}", env!("CARGO_PKG_VERSION"), engine.under_juju, step.keep, step.name);
-            for file in renderer.step(step, &mut bytes)? {
-                let digest =
-                    digest([&salt, &renderer.overrides.fingerprint, &file.name, &file.text].map(String::as_bytes));
-                sources.push(Source { step, position, file, digest });
-            }
-        }
-        Ok(Self { engine, renderer, policy: RemovalPolicy::default(), sources })
-    }
-
-    pub fn with_policy(mut self, policy: RemovalPolicy) -> Self {
-        for source in &mut self.sources {
-            source.digest = digest([source.digest.as_bytes(), policy.to_string().as_bytes()]);
-        }
-        Self { policy, ..self }
+impl Planner<'_> {
+    fn digest_of(&self, source: &Source) -> String {
+        digest([source.digest.as_bytes(), self.policy.to_string().as_bytes()])
     }
 
     /// The targets of every step, in the order of steps and tiers.
@@ -115,25 +97,33 @@ impl<'a> Planner<'a> {
         }
         let mut seen = HashMap::new();
         for target in &targets {
+            if let Some(condition) = target.traits.ready_when.as_ref().filter(|_| target.body.is_some()) {
+                let place = || format!("templates/{}: {} of {}", target.file, body::READY_WHEN, target.id);
+                render::holds(condition, &Value::Null).with_context(place)?;
+            }
             if let Some(first) = seen.insert(&target.id, &target.file) {
                 bail!("{} is in both templates/{first} and templates/{}", target.id, target.file);
             }
         }
-        self.renderer.overrides.check_matched(
-            targets.iter().map(|Target { id, .. }| (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())),
-        )?;
+        if self.sources.gap.is_none() {
+            self.sources.renderer.overrides.check_matched(
+                targets.iter().map(|Target { id, .. }| (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())),
+            )?;
+        }
         targets.sort_by(Target::order);
         Ok(targets)
     }
 
     fn collect(&self, mut vouched: HashMap<&str, Vec<Target>>, discovery: &Discovery) -> Result<Vec<Target>> {
         let (mut targets, mut parsed) = (Vec::new(), Vec::new());
-        for source in &self.sources {
-            match vouched.remove(source.digest.as_str()) {
+        for source in &self.sources.files {
+            match vouched.remove(self.digest_of(source).as_str()) {
                 Some(known) => {
                     targets.extend(known.into_iter().map(|target| Target { file: source.file.name.clone(), ..target }));
                 }
-                None => parsed.extend(self.renderer.parse(&source.file)?.into_iter().map(|found| (source, found))),
+                None => {
+                    parsed.extend(self.sources.renderer.parse(&source.file)?.into_iter().map(|found| (source, found)))
+                }
             }
             if targets.len() + parsed.len() > MAX_OBJECTS {
                 return Err(too_many_objects());
@@ -153,15 +143,15 @@ impl<'a> Planner<'a> {
 
     /// Parses the files of the due targets that have no body yet.
     pub fn load_bodies(&self, targets: &mut [Target]) -> Result<()> {
-        for source in &self.sources {
-            let is_wanted =
-                |target: &&mut Target| target.due && target.body.is_none() && target.source == source.digest;
+        for source in &self.sources.files {
+            let digest = self.digest_of(source);
+            let is_wanted = |target: &&mut Target| target.due && target.body.is_none() && target.source == digest;
             let mut wanted: HashMap<_, _> =
                 targets.iter_mut().filter(is_wanted).map(|target| (target.id.clone(), target)).collect();
             if wanted.is_empty() {
                 continue;
             }
-            for manifest in self.renderer.parse(&source.file)? {
+            for manifest in self.sources.renderer.parse(&source.file)? {
                 let candidates = [true, false].map(|namespaced| self.identify(&manifest, namespaced));
                 if let Some(target) = candidates.iter().find_map(|id| wanted.remove(id)) {
                     let parsed =
@@ -199,7 +189,9 @@ impl<'a> Planner<'a> {
             plural,
             step: source.step.name.clone(),
             position: source.position,
-            keep: source.step.keep || body::declares_flag(&body, body::KEEP),
+            create_only: source.step.create_only,
+            ready_when: body["metadata"]["annotations"][body::READY_WHEN].as_str().map(str::to_owned),
+            keep: source.step.keep || source.step.create_only || body::declares_flag(&body, body::KEEP),
             holds_data: body::holds_data(&id, &body),
             unswept: body["metadata"]["labels"][sweep::OPT_OUT].is_string(),
             expires: id.is(("batch", "Job")) && body["spec"]["ttlSecondsAfterFinished"].is_number(),
@@ -218,7 +210,7 @@ impl<'a> Planner<'a> {
             digest: digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]),
             id,
             traits,
-            source: source.digest.clone(),
+            source: self.digest_of(source),
             file: source.file.name.clone(),
             body: Some(body),
             live: None,

@@ -7,12 +7,17 @@ use super::{
     plan::{Planner, Target},
     problem::Result,
     reads::Freshness,
-    reconcile::Run,
+    run::Run,
 };
 
 impl Run<'_> {
+    pub(super) fn planner(&self) -> Planner<'_> {
+        Planner { engine: self.engine, policy: self.applier.policy, sources: &self.sources }
+    }
+
     /// Plans, reads and checks the steps from `position` on, and records their objects before any exists.
-    pub(super) async fn prepare(&mut self, planner: &Planner<'_>, position: usize) -> Result<Vec<Target>> {
+    pub(super) async fn prepare(&mut self, position: usize) -> Result<Vec<Target>> {
+        let planner = self.planner();
         let mut targets = planner.targets(&self.store.inventory, &*self.engine.cluster.discovery().await?)?;
         let first = targets.partition_point(|target| target.traits.position < position);
         let ahead = &mut targets[first..];
@@ -30,11 +35,14 @@ impl Run<'_> {
         let mut must_save = self.store.inventory.torn_down;
         for target in ahead.iter().filter(|target| !target.is_unresolved()) {
             must_save |= self.enrol(target);
-            must_save |= self.store.inventory.expect_content(&target.id, &target.digest);
+            must_save |= target.due && self.store.inventory.expect_content(&target.id, &target.digest);
         }
         let inventory = &mut self.store.inventory;
         (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);
-        inventory.sources = Planner::source_counts(&targets);
+        if self.sources.gap.is_none() {
+            inventory.sources.clear();
+        }
+        inventory.sources.extend(Planner::source_counts(&targets));
         if must_save {
             self.store.save().await?;
         }

@@ -1,7 +1,5 @@
 //! What a reconcile would change, from server-side dry runs. Nothing is written.
 
-use std::collections::HashSet;
-
 use tokio::time::Instant;
 
 use super::{
@@ -9,10 +7,11 @@ use super::{
     apply::Applier,
     concurrently, difference,
     inventory::Store,
-    plan::{Planner, Target},
+    plan::Target,
     problem::Result,
-    reconcile::Run,
     removal::{Manner, Removal},
+    run::Run,
+    sources::Sources,
 };
 use crate::{
     charm::Charm,
@@ -33,10 +32,9 @@ impl Engine {
         let renderer = Renderer::new(charm, inputs)?;
         let store = Store::load(self).await?;
         let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(&inputs.config), store.inventory.policy);
-        let planner = Planner::new(self, &renderer)?.with_policy(policy);
+        let mut run = Run::new(self, Sources::render(self, &renderer, true).await?, store, policy, Options::default())?;
         // Parsing every file teaches the redactor every Secret.
-        let mut targets = planner.targets(&Default::default(), &*self.cluster.discovery().await?)?;
-        let mut run = Run::new(Applier::new(self, &renderer, policy)?, store, Options::default());
+        let mut targets = run.planner().targets(&Default::default(), &*self.cluster.discovery().await?)?;
         run.find_due(&mut targets).await?;
         run.recover_inventory(&targets).await?;
 
@@ -48,9 +46,12 @@ impl Engine {
             report.add(&target.traits.step, [preview]);
         }
 
-        let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
+        if let Some((_, why)) = &run.sources.gap {
+            report.notes.push(format!("{why}, so the steps from there on and any prunes are not shown"));
+            return Ok(());
+        }
         let mut inventory = run.store.inventory.clone();
-        let retired = inventory.objects.keys().filter(|id| !wanted.contains(id)).cloned().collect();
+        let retired = inventory.retire_all_but(&targets);
         let (policy, deadline) = (policy.for_pruning(), Instant::now());
         Removal { engine: self, policy, deadline, manner: Manner::Rehearsal, may_proceed: &|| true }
             .run(&mut inventory, retired, report)

@@ -44,11 +44,8 @@ impl Engine {
 
     /// Sets each target's `live`.
     pub(super) async fn read_targets(&self, targets: Vec<&mut Target>, freshness: Freshness) -> Result<()> {
-        let reads = targets.iter().map(|target| Read {
-            id: &target.id,
-            version: &target.traits.version,
-            view: target.id.view(),
-        });
+        let reads =
+            targets.iter().map(|target| Read { id: &target.id, version: &target.traits.version, view: target.view() });
         let found = self.read_all(&reads.collect::<Vec<_>>(), freshness).await?;
         for (target, found) in targets.into_iter().zip(found) {
             target.live = match found {

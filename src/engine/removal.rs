@@ -116,6 +116,9 @@ impl Removal<'_> {
                     inventory.objects.remove(id);
                     inventory.changed = Some(Timestamp::now());
                 }
+                if self.manner != Manner::Rehearsal {
+                    self.engine.announce(Progress::Done(&fate.report));
+                }
                 report.add(&entry.traits.step, [fate.report]);
             }
         }

@@ -4,16 +4,35 @@ use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use super::{ObjectId, Problem};
+use super::{ObjectId, Problem, RemovalPolicy, events::Warning, inventory::Release};
 
 #[derive(Default, Serialize)]
 pub struct Report {
+    /// What the inventory says of the application, after an inspection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub application: Option<Standing>,
     pub steps: Vec<StepReport>,
     /// The most pressing problem. Without one, everything is applied and healthy, or removed.
     pub problem: Option<Problem>,
+    /// The cluster's warning events about the objects with a problem.
+    pub warnings: Vec<Warning>,
+    /// What the report leaves out.
+    pub notes: Vec<String>,
     /// The version of the workload, once the templates that name it are applied.
     #[serde(skip)]
     pub workload_version: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Standing {
+    pub name: String,
+    pub namespace: String,
+    pub under_juju: bool,
+    pub paused: bool,
+    pub torn_down: bool,
+    pub removal_policy: RemovalPolicy,
+    pub release: Option<Release>,
 }
 
 #[derive(Serialize)]

@@ -15,7 +15,7 @@ use super::{
     plan::Target,
     problem::Result,
     reads::Freshness,
-    reconcile::Run,
+    run::Run,
 };
 use crate::{
     charm::Step,
@@ -46,6 +46,7 @@ impl Run<'_> {
                     applied.source = Some(target.source.clone());
                     ObjectReport::new(&target.id, Outcome::Unchanged)
                 }
+                None if target.is_settled() => ObjectReport::new(&target.id, Outcome::Unchanged),
                 None => {
                     target.due &= gate == Gate::Open;
                     ObjectReport::new(&target.id, Outcome::Held).because("an earlier step is not healthy")
@@ -131,6 +132,7 @@ impl Run<'_> {
                     Ok(written) => self.record(target, written),
                     Err(problem) => ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem),
                 };
+                self.engine.announce(Progress::Done(&report));
                 reports.insert(target.id.clone(), ObjectReport { elapsed, ..report });
             }
             let crds: Vec<_> =

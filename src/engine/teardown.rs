@@ -47,12 +47,29 @@ impl Engine {
         }
     }
 
+    /// What a teardown would do with each object. Nothing is written.
+    pub async fn preview_teardown(&self, policy: Option<RemovalPolicy>) -> Report {
+        let mut report = Report::default();
+        let ending = async {
+            let mut inventory = Store::load_or_rebuild(self).await?.inventory;
+            let (policy, doomed) =
+                (RemovalPolicy::resolve(policy, inventory.policy), inventory.objects.keys().cloned().collect());
+            let removal = Removal {
+                engine: self,
+                policy,
+                deadline: Instant::now(),
+                manner: Manner::Rehearsal,
+                may_proceed: &|| true,
+            };
+            removal.run(&mut inventory, doomed, &mut report).await
+        };
+        let ending = ending.await;
+        report.conclude(ending)
+    }
+
     async fn try_teardown(&self, options: &Teardown<'_>, deadline: Instant, report: &mut Report) -> Result<()> {
-        let mut store = Store::load(self).await?;
-        self.cluster.rediscover().await?;
-        if store.is_lost() {
-            store.inventory.rebuild(self).await?;
-        }
+        let (mut store, _) =
+            tokio::try_join!(Store::load_or_rebuild(self), async { Ok(self.cluster.rediscover().await?) })?;
         // Juju's own clean-up follows whether or not we finish, so what must survive it is shielded first.
         let policy = RemovalPolicy::resolve(options.policy, store.inventory.policy);
         if let Err(problem) = self.change_policy(&mut store.inventory, policy).await {

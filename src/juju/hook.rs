@@ -92,7 +92,7 @@ impl Hook {
         let (log, shown) = (self.log.clone(), Mutex::new(None));
         let engine = Engine::new(cluster, Owner::new(&self.unit.model, &self.unit.app));
         Ok(engine.under_juju().until(Instant::now() + scaled(DEADLINE)).on_progress(move |progress| {
-            let status = Status::during(&progress);
+            let Some(status) = Status::during(&progress) else { return };
             if shown.lock().is_ok_and(|mut shown| shown.replace(status.clone()).as_ref() != Some(&status)) {
                 log.flush();
                 // The closing status matters, and a failure to set that is reported.

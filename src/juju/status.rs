@@ -47,14 +47,15 @@ impl Status {
         }
     }
 
-    pub fn during(progress: &Progress) -> Self {
-        match progress {
+    pub fn during(progress: &Progress) -> Option<Self> {
+        Some(match progress {
             Progress::Applying { step, objects } => {
                 Self::maintenance(&format!("Applying {step}: {}", text::counted(*objects, "object")))
             }
             Progress::Waiting(what) => Self::maintenance(&format!("Waiting for {what}")),
             Progress::Deleting => Self::maintenance("Deleting objects"),
-        }
+            Progress::Done(_) => return None,
+        })
     }
 
     pub fn set_on_unit(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
 
-use super::{convert, filters, lenient, python};
+use super::{convert, filters, lenient, python, quantity};
 use crate::{charm::Charm, yaml};
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
@@ -14,7 +14,7 @@ const FUEL: u64 = 4_000_000;
 const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("text"));
 
 pub fn new(charm: &Charm) -> Environment<'static> {
-    let mut environment = Environment::new();
+    let mut environment = bare();
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
         Ok(source) => Ok(source.map(lenient::template)),
@@ -25,10 +25,17 @@ pub fn new(charm: &Charm) -> Environment<'static> {
     environment.set_auto_escape_callback(move |name| if name.starts_with('<') { CHECKED_TEXT } else { mode.clone() });
     environment.set_formatter(print);
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment
+}
+
+/// With our filters and limits, but no templates.
+pub fn bare() -> Environment<'static> {
+    let mut environment = Environment::new();
     environment.set_fuel(Some(FUEL));
     environment.set_recursion_limit(200);
     python::register(&mut environment);
     filters::register(&mut environment);
+    quantity::register(&mut environment);
     environment
 }
 

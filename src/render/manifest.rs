@@ -3,6 +3,8 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+use crate::yaml;
+
 /// The most objects that one application may render.
 pub const MAX_OBJECTS: usize = 5_000;
 
@@ -85,8 +87,18 @@ impl Manifest {
     }
 }
 
+/// The objects in rendered text.
+pub(super) fn parse(text: &str, quotes: yaml::Quotes) -> Result<Vec<Manifest>, yaml::Error> {
+    let mut manifests = Vec::new();
+    for document in yaml::stream(text, quotes) {
+        let yaml::Document { line, value } = document?;
+        expand(value, line, &mut manifests).map_err(|error| yaml::Error { line, message: error.to_string() })?;
+    }
+    Ok(manifests)
+}
+
 /// Adds the object in `document`, or the items of a list such as `kind: List`.
-pub(super) fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<()> {
+fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<()> {
     ensure!(document.is_object(), "a document must be a Kubernetes object, which is a map");
     let is_list = |kind: &str| kind == "List" || (kind.ends_with("List") && document["items"].is_array());
     if document["kind"].as_str().is_some_and(is_list) {

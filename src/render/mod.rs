@@ -1,5 +1,6 @@
 //! Context, Jinja and YAML to objects. Nothing here uses the network.
 
+mod condition;
 mod convert;
 mod environment;
 mod filters;
@@ -7,13 +8,16 @@ mod lenient;
 mod manifest;
 mod overrides;
 mod python;
+mod quantity;
 mod redact;
+mod scope;
+mod steps;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    io,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -21,14 +25,16 @@ use indexmap::IndexMap;
 use minijinja::{Environment, OutputSpanKind, Value, value::Serde};
 use serde_json::json;
 
+pub use condition::holds;
 pub use manifest::{MAX_OBJECTS, Manifest, too_many_objects};
 use overrides::Overrides;
 pub use redact::Redactor;
+pub use scope::Scope;
+pub use steps::{Rendered, Search};
 
 use crate::{
     charm::{Charm, Config, Expression, Step},
-    text::{self, MAX_BYTES},
-    yaml,
+    text, yaml,
 };
 
 /// What a driver knows and templates may use.
@@ -41,6 +47,8 @@ pub struct Inputs {
     pub juju: serde_json::Value,
     /// For each endpoint that is related, a list of its relations.
     pub relations: serde_json::Map<String, serde_json::Value>,
+    /// Results for lookups, where there is no cluster to read them from.
+    pub stand_ins: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Inputs {
@@ -48,7 +56,14 @@ impl Inputs {
     pub fn new(app: &str, namespace: &str, config: Config) -> Self {
         let proxies = json!({"http": "", "https": "", "no_proxy": ""});
         let juju = json!({"model": namespace, "model_uuid": "", "unit": "", "proxies": proxies});
-        Self { app: app.into(), namespace: namespace.into(), config, juju, relations: Default::default() }
+        Self {
+            app: app.into(),
+            namespace: namespace.into(),
+            config,
+            juju,
+            relations: Default::default(),
+            stand_ins: Default::default(),
+        }
     }
 }
 
@@ -56,17 +71,22 @@ impl Inputs {
 pub struct RenderedFile {
     pub name: String,
     pub text: String,
+    /// What it was rendered with.
+    context: Value,
 }
 
 /// A charm's templates, bound to validated inputs.
+#[derive(Clone)]
 pub struct Renderer<'a> {
     pub charm: &'a Charm,
+    pub steps: &'a [Step],
     pub redactor: Redactor,
-    pub overrides: Overrides,
+    pub overrides: Arc<Overrides>,
     namespace: String,
-    environment: Environment<'static>,
-    names: IndexMap<String, Value>,
-    context: Value,
+    stand_ins: serde_json::Map<String, serde_json::Value>,
+    environment: Arc<Environment<'static>>,
+    /// The names before the first step.
+    scope: Scope,
 }
 
 impl<'a> Renderer<'a> {
@@ -87,11 +107,12 @@ impl<'a> Renderer<'a> {
         let mut renderer = Self {
             charm,
             redactor: Redactor::default(),
-            overrides: Overrides::new(&charm.spec.overrides, &inputs.config)?,
+            steps: &charm.spec.steps,
+            overrides: Arc::new(Overrides::new(&charm.spec.overrides, &inputs.config)?),
+            stand_ins: inputs.stand_ins.clone(),
             namespace: inputs.namespace.clone(),
-            environment: environment::new(charm),
-            names: IndexMap::new(),
-            context: Value::UNDEFINED,
+            environment: Arc::new(environment::new(charm)),
+            scope: Scope::default(),
         };
         let secrets = charm.options.secrets().filter_map(|name| inputs.config.get(name)?.as_object());
         secrets
@@ -100,7 +121,7 @@ impl<'a> Renderer<'a> {
             .for_each(|value| renderer.redactor.learn(value));
         let relations =
             charm.spec.relations.keys().map(|name| (name, inputs.relations.get(name).cloned().unwrap_or(json!([]))));
-        renderer.define([
+        renderer.scope.define([
             ("app_name", Value::from(&inputs.app)),
             ("namespace", Value::from(&inputs.namespace)),
             ("config", Serde(&inputs.config).into()),
@@ -108,11 +129,12 @@ impl<'a> Renderer<'a> {
             ("juju", Serde(&inputs.juju).into()),
             ("relations", Serde(relations.collect::<IndexMap<_, _>>()).into()),
         ]);
-        renderer.define(charm.spec.context.iter().map(|(name, value)| (name.as_str(), Serde(value).into())));
+        renderer.scope.define(charm.spec.context.iter().map(|(name, value)| (name.as_str(), Serde(value).into())));
         let mut failure = None;
         for (name, expression) in &charm.spec.computed {
-            match renderer.evaluate(&expression.0).with_context(|| format!("charm.yaml: computed.{name}")) {
-                Ok(value) => renderer.define([(name.as_str(), value)]),
+            match renderer.evaluate(&renderer.scope, expression).with_context(|| format!("charm.yaml: computed.{name}"))
+            {
+                Ok(value) => renderer.scope.define([(name.as_str(), value)]),
                 Err(error) => drop(failure.get_or_insert(error)),
             }
         }
@@ -121,7 +143,15 @@ impl<'a> Renderer<'a> {
 
     /// The value of an expression of `charm.yaml`.
     pub fn value(&self, expression: &Expression) -> Result<serde_json::Value> {
-        convert::to_json(&self.evaluate(&expression.0)?).map_err(|error| self.describe(&error))
+        self.value_in(&self.scope, expression)
+    }
+
+    pub fn value_in(&self, scope: &Scope, expression: &Expression) -> Result<serde_json::Value> {
+        convert::to_json(&self.evaluate(scope, expression)?).map_err(|error| self.describe(&error))
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
     }
 
     /// Every container image that the templates name, sorted.
@@ -134,14 +164,12 @@ impl<'a> Renderer<'a> {
             .collect())
     }
 
-    fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
-        self.names.extend(values.into_iter().map(|(name, value)| (name.to_owned(), value)));
-        self.context = Value::from_pairs(self.names.clone());
+    fn try_evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value, minijinja::Error> {
+        self.environment.compile_expression_owned(lenient::expression(&expression.0))?.eval(scope.context.clone())
     }
 
-    fn evaluate(&self, expression: &str) -> Result<Value> {
-        let compiled = self.environment.compile_expression_owned(lenient::expression(expression));
-        compiled.and_then(|compiled| compiled.eval(self.context.clone())).map_err(|error| self.describe(&error))
+    fn evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value> {
+        self.try_evaluate(scope, expression).map_err(|error| self.describe(&error))
     }
 
     fn describe(&self, error: &minijinja::Error) -> anyhow::Error {
@@ -151,55 +179,24 @@ impl<'a> Renderer<'a> {
     /// The version for `juju status`, if the charm has one to show.
     pub fn workload_version(&self) -> Result<Option<String>> {
         let Some(expression) = &self.charm.spec.workload_version else { return Ok(None) };
-        let version = self.evaluate(&expression.0).context("charm.yaml: workload-version")?;
+        let version = self.evaluate(&self.scope, expression).context("charm.yaml: workload-version")?;
         Ok(version.is_true().then(|| self.redactor.redact(&version.to_string())))
     }
 
     /// The field managers whose fields this application takes over.
     pub fn previous_managers(&self) -> Result<Vec<String>> {
-        let render = |source| self.environment.render_str(source, self.context.clone());
+        let render = |source| self.environment.render_str(source, self.scope.context.clone());
         let managers = self.charm.spec.previous_managers.iter().map(|source| render(source));
         managers
             .collect::<Result<_, _>>()
             .map_err(|error| self.describe(&error).context("charm.yaml: previous-managers"))
     }
 
-    /// Renders a step's templates, or none if its `when` is false. `rendered` counts bytes across steps.
-    pub fn step(&self, step: &Step, rendered: &mut usize) -> Result<Vec<RenderedFile>> {
-        if let Some(when) = &step.when
-            && !self.evaluate(&when.0).with_context(|| format!("charm.yaml: `when` of step `{}`", step.name))?.is_true()
-        {
-            return Ok(Vec::new());
-        }
-        self.charm.templates.matching(&step.templates)?.into_iter().map(|name| self.file(name, rendered)).collect()
-    }
-
-    fn file(&self, name: &str, rendered: &mut usize) -> Result<RenderedFile> {
-        let template = self.environment.get_template(name).map_err(|error| self.describe(&error))?;
-        let bytes = Vec::with_capacity(template.source().len() + 1);
-        let mut output = BoundedOutput { bytes, room: MAX_BYTES.saturating_sub(*rendered) };
-        match template.render_captured_to(self.context.clone(), &mut output) {
-            Err(error) if error.kind() == minijinja::ErrorKind::WriteFailure => {
-                bail!("templates/{name}: the rendered text passes the limit of 64 MiB")
-            }
-            Err(error) => return Err(self.describe(&error)),
-            Ok(_) => {}
-        }
-        // Jinja drops the final newline, which a closing block scalar needs back.
-        output.bytes.push(b'\n');
-        *rendered += output.bytes.len();
-        Ok(RenderedFile { name: name.to_owned(), text: String::from_utf8(output.bytes)? })
-    }
-
     /// The objects in a rendered file. From here on, the values of its Secrets are redacted.
     pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let at = |line, message: &str| anyhow!("{}: {}", self.locate(file, line), self.redactor.redact(message));
-        let mut manifests = Vec::new();
         let quotes = if self.charm.spec.autoescape { yaml::Quotes::AreMisplaced } else { yaml::Quotes::AreText };
-        for document in yaml::stream(&file.text, quotes) {
-            let yaml::Document { line, value } = document.map_err(|error| at(error.line, &error.message))?;
-            manifest::expand(value, line, &mut manifests).map_err(|error| at(line, &error.to_string()))?;
-        }
+        let mut manifests = manifest::parse(&file.text, quotes).map_err(|error| at(error.line, &error.message))?;
         for manifest in &mut manifests {
             self.overrides.apply(manifest, &self.namespace)?;
             self.redactor.learn_secret(&manifest.object);
@@ -213,7 +210,7 @@ impl<'a> Renderer<'a> {
         let offset = lines.map(str::len).sum::<usize>();
         let source_of_line = || {
             let template = self.environment.get_template(&file.name).ok()?;
-            let (_, spans) = template.render_with_spans(self.context.clone()).ok()?;
+            let (_, spans) = template.render_with_spans(file.context.clone()).ok()?;
             let span = spans.iter().rfind(|span| span.output_range().start <= offset)?;
             let before = file.text.as_bytes().get(span.output_range().start..offset)?;
             let further = if span.kind() == OutputSpanKind::Raw { text::count_lines(before) } else { 0 };
@@ -222,13 +219,17 @@ impl<'a> Renderer<'a> {
         source_of_line().unwrap_or_else(|| format!("templates/{}:{line}", file.name))
     }
 
-    /// Every object of every step, as the templates give it.
+    /// Every object of every step, as the templates give it. Lookups give their stand-ins.
     pub fn all(&self) -> Result<Vec<Manifest>> {
-        let mut bytes = 0;
-        let steps = self.charm.spec.steps.iter().map(|step| self.step(step, &mut bytes));
-        let files: Vec<_> = steps.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let mut scope = self.scope.clone();
+        for step in self.steps {
+            let found = step.lookups.iter().map(|(name, lookup)| (name.clone(), self.stand_in(name, lookup))).collect();
+            if let Rendered::Waiting(why) = self.step(&mut scope, step, found)? {
+                bail!("{why}; without a cluster, its lookups need a `stand-in` in charm.yaml or from --stand-ins");
+            }
+        }
         let (mut all, mut seen) = (Vec::new(), HashMap::new());
-        for file in &files {
+        for file in &scope.files {
             for manifest in self.parse(file)? {
                 if let Some((first, line)) = seen.insert(manifest.key(&self.namespace), (file, manifest.line)) {
                     let (first, second) = (self.locate(first, line), self.locate(file, manifest.line));
@@ -245,21 +246,5 @@ impl<'a> Renderer<'a> {
             all.iter().map(|object| (object.kind(), object.name(), object.namespace().or(Some(namespace)))),
         )?;
         Ok(all)
-    }
-}
-
-struct BoundedOutput {
-    bytes: Vec<u8>,
-    room: usize,
-}
-
-impl io::Write for BoundedOutput {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
-        self.bytes.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

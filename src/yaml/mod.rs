@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use parse::{Document, Quotes, stream};
+pub use parse::{Document, Error, Quotes, stream};
 pub use write::{to_flow, to_string};
 
 use crate::text;

@@ -19,7 +19,10 @@ use super::{
     problem::Result,
     tracker::{Tracked, Tracker},
 };
-use crate::cluster::{Change, Query, View};
+use crate::{
+    cluster::{Change, Query, View},
+    render,
+};
 
 /// Most waits are over by then, so they need no status of their own and no watch on pods.
 const BRIEF: Duration = Duration::from_millis(300);
@@ -31,7 +34,17 @@ pub type Ailments = HashMap<ObjectId, Problem>;
 
 fn assess(target: &Target) -> Result<()> {
     match &target.live {
-        Some(live) => rules::assess(&target.id, live),
+        Some(live) => match &target.traits.ready_when {
+            Some(condition) if !live.metadata.is_deleting() => match render::holds(condition, &live.to_json())? {
+                true => Ok(()),
+                // The kind's own rule still tells a failure from a delay.
+                false => Err(rules::assess(&target.id, live)
+                    .err()
+                    .filter(Problem::needs_a_person)
+                    .unwrap_or_else(|| Problem::pending(format!("`{condition}` does not hold yet")))),
+            },
+            _ => rules::assess(&target.id, live),
+        },
         None if target.traits.expires => Ok(()),
         None => Err(Problem::pending("it was deleted meanwhile")),
     }

@@ -4,14 +4,14 @@ mod format;
 mod rebuild;
 mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use store::{Store, live_owner};
 
-use super::{ObjectId, RemovalPolicy, fields, id::SECRET};
+use super::{ObjectId, RemovalPolicy, fields, id::SECRET, plan::Target};
 use crate::cluster::Metadata;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -24,10 +24,23 @@ pub struct Inventory {
     pub policy: RemovalPolicy,
     /// When an object was last written or deleted.
     pub changed: Option<Timestamp>,
+    /// What was last applied whole.
+    pub release: Option<Release>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
     #[serde(with = "format::entries")]
     pub objects: BTreeMap<ObjectId, Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Release {
+    pub charm: String,
+    pub version: Option<String>,
+    pub workload_version: Option<String>,
+    /// A digest of all rendered text.
+    pub content: String,
+    pub applied: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -52,6 +65,10 @@ pub struct Traits {
     pub position: usize,
     /// Never deleted.
     pub keep: bool,
+    /// Never updated.
+    pub create_only: bool,
+    /// The expression that says when it is healthy.
+    pub ready_when: Option<String>,
     /// Deleting it could destroy users' data.
     pub holds_data: bool,
     /// The template itself opts out of Juju's labelling.
@@ -121,6 +138,18 @@ impl Entry {
 }
 
 impl Inventory {
+    /// The objects that the templates have ceased to give.
+    pub fn retire_all_but(&mut self, targets: &[Target]) -> Vec<ObjectId> {
+        let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
+        let retired = self.objects.iter_mut().filter(|(id, _)| !wanted.contains(id));
+        retired
+            .map(|(id, entry)| {
+                entry.forget_source();
+                id.clone()
+            })
+            .collect()
+    }
+
     pub fn applied(&self, id: &ObjectId) -> Option<&Applied> {
         self.objects.get(id)?.applied.as_ref()
     }

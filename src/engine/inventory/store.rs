@@ -1,14 +1,14 @@
 //! The Secret that holds the inventory, because a charm's disk dies with its pod.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Inventory,
     format::{self, Unreadable},
 };
 use crate::{
-    cluster::{Api, Cluster, Live, Metadata, Query, Resource, View},
+    cluster::{self, Api, Class, Cluster, Live, Metadata, Query, Resource, View},
     engine::{Cause, Engine, Owner, Problem, problem::Result, sweep},
 };
 
@@ -25,6 +25,7 @@ pub struct Store {
     pub inventory: Inventory,
     owner: Owner,
     api: Api,
+    namespaces: Api,
     secret: Option<Metadata>,
     saved: Option<Inventory>,
 }
@@ -38,12 +39,27 @@ impl Store {
     pub async fn load(engine: &Engine) -> Result<Self> {
         // Progress is worth recording even when the run's time is up.
         let api = secrets(&engine.cluster.until(None), &engine.owner.namespace);
-        let mut store =
-            Self { inventory: Inventory::default(), owner: engine.owner.clone(), api, secret: None, saved: None };
+        let mut store = Self {
+            inventory: Inventory::default(),
+            owner: engine.owner.clone(),
+            api,
+            namespaces: engine.cluster.api(&Resource::well_known("", "Namespace", false), None),
+            secret: None,
+            saved: None,
+        };
         if let Some(secret) = store.api.clone().view(View::Whole).get(&store.name()).await? {
             store.saved = decode(&secret)?;
             store.inventory = store.saved.clone().unwrap_or_default();
             store.secret = Some(secret.metadata);
+        }
+        Ok(store)
+    }
+
+    /// For when no render can tell a lost inventory from an application that was never installed.
+    pub async fn load_or_rebuild(engine: &Engine) -> Result<Self> {
+        let mut store = Self::load(engine).await?;
+        if store.is_lost() {
+            store.inventory.rebuild(engine).await?;
         }
         Ok(store)
     }
@@ -88,11 +104,24 @@ impl Store {
         });
         let written = match self.secret {
             Some(_) => self.api.replace(&self.name(), &secret, &self.owner.manager).await,
-            None => self.api.create(&secret, &self.owner.manager, false).await,
+            None => self.create(&secret).await,
         };
         self.secret = Some(written.map_err(|error| Problem::from(error).about("the inventory"))?.metadata);
         self.saved = Some(self.inventory.clone());
         Ok(())
+    }
+
+    /// Outside Juju, the application's namespace may not exist yet. It is never deleted.
+    async fn create(&self, secret: &Value) -> cluster::Result<Live> {
+        match self.api.create(secret, &self.owner.manager, false).await {
+            Err(error) if error.class == Class::NoNamespace => {
+                let namespace =
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.owner.namespace}});
+                self.namespaces.create(&namespace, "kubecharm", false).await?;
+                self.api.create(secret, &self.owner.manager, false).await
+            }
+            created => created,
+        }
     }
 
     /// Saves, and makes sure that no other run has written the inventory. Deletions rest on this.

@@ -1,0 +1,92 @@
+//! The entries of `steps` in `charm.yaml`.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Expression, Templates};
+
+/// Templates that are applied together, and turn healthy before the next step starts.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Step {
+    /// The name under which reports show the step.
+    pub name: String,
+    /// Files or globs under `templates/`.
+    #[serde(default)]
+    pub templates: Vec<String>,
+    /// Live objects to read before the step, which it and later steps see under `lookups`.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Lookup>")]
+    pub lookups: IndexMap<String, Lookup>,
+    /// Expressions that are evaluated after the lookups, for this and later steps.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Expression>")]
+    pub computed: IndexMap<String, Expression>,
+    /// An expression. While it is false, the step's objects are pruned.
+    pub when: Option<Expression>,
+    /// An expression. Until it is true, the lookups are read again and nothing further is applied.
+    pub wait_for: Option<Expression>,
+    /// Whether the step's objects are never deleted.
+    #[serde(default)]
+    pub keep: bool,
+    /// Whether the step's objects are only created, and never updated or deleted.
+    #[serde(default)]
+    pub create_only: bool,
+    /// Whether later steps wait until this one is healthy.
+    #[serde(default = "enabled")]
+    pub wait: bool,
+    /// How long to wait for the step's health, and for `wait-for`, such as `5m`.
+    #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+}
+
+fn enabled() -> bool {
+    true
+}
+
+/// Live objects to read: one by `name`, or else a list.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Lookup {
+    /// Such as `v1` or `apps/v1`.
+    pub api_version: String,
+    /// Such as `Service`.
+    pub kind: String,
+    /// An expression for the namespace, by default the application's. `'*'` lists all.
+    pub namespace: Option<Expression>,
+    /// An expression for the name. The lookup gives that object, or none.
+    pub name: Option<Expression>,
+    /// An expression for a label selector, as a string or a map.
+    pub selector: Option<Expression>,
+    /// What commands without a cluster take for the result.
+    pub stand_in: Option<Value>,
+}
+
+impl Lookup {
+    /// The result when nothing is found.
+    pub fn nothing(&self) -> Value {
+        if self.name.is_some() { Value::Null } else { Value::Array(Vec::new()) }
+    }
+}
+
+pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Result<()> {
+    let mut names = HashSet::new();
+    for step in steps {
+        ensure!(names.insert(&step.name), "two steps are named `{}`", step.name);
+        templates.matching(&step.templates).with_context(|| format!("step `{}`", step.name))?;
+        for (name, lookup) in &step.lookups {
+            let is_ambiguous = lookup.name.is_some() && lookup.selector.is_some();
+            ensure!(!is_ambiguous, "step `{}`: lookup `{name}` takes a name or a selector, not both", step.name);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What the commands that use a cluster share: the connection, progress, Ctrl-C and exit codes.
+
+use std::{path::Path, path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Application, progress::Display};
+use crate::{
+    cluster::Cluster,
+    engine::{Engine, Owner, Report},
+};
+
+/// Nothing failed, but something is not healthy or not gone yet.
+const UNFINISHED: u8 = 3;
+/// What a shell reports for a command that Ctrl-C ended.
+pub const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE", global = true)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME", global = true)]
+    context: Option<String>,
+}
+
+impl Connection {
+    pub async fn open(&self) -> Result<Cluster> {
+        Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
+    }
+}
+
+/// The global arguments.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub charm_dir: &'a Path,
+    pub application: &'a Application,
+    pub connection: &'a Connection,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    /// `even_under_juju` lets it go ahead when Juju runs the application.
+    Write {
+        even_under_juju: bool,
+    },
+}
+
+impl Target<'_> {
+    pub async fn engine(&self, access: Access, display: &Display) -> Result<Engine> {
+        let (app, cluster) = (self.application.name_in(self.charm_dir)?, self.connection.open().await?);
+        let namespace = self.application.namespace.as_deref().unwrap_or(cluster.default_namespace());
+        let (owner, display) = (Owner::new(namespace, &app), display.clone());
+        let engine = Engine::new(cluster, owner).on_progress(move |progress| display.show(&progress));
+        match (engine.is_run_by_juju().await?, access) {
+            (false, _) => Ok(engine),
+            (true, Access::Write { even_under_juju: false }) => {
+                bail!("Juju manages the application {}; use `juju`, or pass --even-under-juju", engine.owner())
+            }
+            (true, _) => Ok(engine.under_juju()),
+        }
+    }
+}
+
+/// Runs a command until it ends or is interrupted. The engine is safe to stop at any point.
+pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<ExitCode> {
+    let (runtime, display) = (tokio::runtime::Runtime::new()?, Display::install());
+    let code = runtime.block_on(async {
+        let interruption = interruption()?;
+        tokio::select! {
+            code = command(&display) => code,
+            () = interruption => {
+                display.finish();
+                eprintln!("Interrupted. Run the same command again to go on from here.");
+                Ok(INTERRUPTED.into())
+            }
+        }
+    });
+    display.finish();
+    // A question may still be waiting for its answer.
+    runtime.shutdown_background();
+    code
+}
+
+/// Ends on Ctrl-C or SIGTERM, which from now on no longer kill the process.
+pub fn interruption() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+pub fn exit_code(report: &Report) -> ExitCode {
+    match &report.problem {
+        None => ExitCode::SUCCESS,
+        Some(problem) if problem.cause == crate::engine::Cause::Pending => UNFINISHED.into(),
+        Some(_) => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,162 @@
+//! Rendering a step: its lookups, its expressions, then its templates.
+
+use std::{io, sync::Arc};
+
+use anyhow::{Context, Result, bail};
+use minijinja::{ErrorKind, Value, value::Serde};
+use serde_json::{Map, Value as Json};
+
+use super::{RenderedFile, Renderer, Scope, convert, quantity};
+use crate::{
+    charm::{Expression, Lookup, Step},
+    text::MAX_BYTES,
+};
+
+/// A lookup with its expressions evaluated, for a driver to carry out.
+pub struct Search<'a> {
+    pub lookup: &'a Lookup,
+    /// `None` means every namespace.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub selector: String,
+}
+
+pub enum Rendered {
+    /// There are none if the step's `when` is false.
+    Files(Vec<Arc<RenderedFile>>),
+    /// The step's `wait-for` does not hold. The text says so.
+    Waiting(String),
+}
+
+impl Renderer<'_> {
+    pub fn search<'l>(&self, scope: &Scope, lookup: &'l Lookup) -> Result<Search<'l>> {
+        let text = |expression: &Option<Expression>| {
+            let Some(expression) = expression else { return Ok(None) };
+            let as_text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            anyhow::Ok(Some(match self.value_in(scope, expression)? {
+                Json::Null => String::new(),
+                Json::Object(labels) => {
+                    labels.iter().map(|(key, value)| format!("{key}={}", as_text(value))).collect::<Vec<_>>().join(",")
+                }
+                other => as_text(&other),
+            }))
+        };
+        let namespace =
+            text(&lookup.namespace)?.filter(|name| !name.is_empty()).unwrap_or_else(|| self.namespace.clone());
+        Ok(Search {
+            lookup,
+            namespace: Some(namespace).filter(|name| name != "*"),
+            name: text(&lookup.name)?,
+            selector: text(&lookup.selector)?.unwrap_or_default(),
+        })
+    }
+
+    /// What commands without a cluster take for the result of a lookup.
+    pub fn stand_in(&self, name: &str, lookup: &Lookup) -> Json {
+        self.stand_ins.get(name).or(lookup.stand_in.as_ref()).cloned().unwrap_or_else(|| lookup.nothing())
+    }
+
+    /// Renders a step, given what its lookups `found`, and adds it all to `scope`.
+    pub fn step(&self, scope: &mut Scope, step: &Step, found: Map<String, Json>) -> Result<Rendered> {
+        let place = |key: &str| format!("charm.yaml: `{key}` of step `{}`", step.name);
+        for (name, result) in found {
+            result
+                .as_array()
+                .map_or(std::slice::from_ref(&result), Vec::as_slice)
+                .iter()
+                .for_each(|object| self.redactor.learn_secret(object));
+            scope.lookups.insert(name, Serde(result).into());
+        }
+        scope.define([("lookups", Value::from_pairs(scope.lookups.clone())), self.total_requests(scope)]);
+
+        // While a step waits, what it waits for is bound to be undefined.
+        let evaluate = |scope: &Scope, expression: &Expression, key: &str| match self.try_evaluate(scope, expression) {
+            Err(error) if step.wait_for.is_some() && error.kind() == ErrorKind::UndefinedError => Ok(None),
+            result => result.map(Some).map_err(|error| self.describe(&error).context(place(key))),
+        };
+        let mut is_incomplete = false;
+        for (name, expression) in &step.computed {
+            let value = evaluate(scope, expression, &format!("computed.{name}"))?;
+            is_incomplete |= value.is_none();
+            scope.define([(name.as_str(), value.unwrap_or_default())]);
+        }
+        let holds = |expression: &Option<Expression>, key| match expression {
+            Some(expression) => anyhow::Ok(evaluate(scope, expression, key)?.map(|value| value.is_true())),
+            None => Ok(Some(true)),
+        };
+        match (holds(&step.when, "when")?, &step.wait_for) {
+            (Some(false), _) => return Ok(Rendered::Files(Vec::new())),
+            (when, Some(awaited))
+                if when.is_none() || is_incomplete || holds(&step.wait_for, "wait-for")? != Some(true) =>
+            {
+                return Ok(Rendered::Waiting(format!(
+                    "step `{}`: `{}` does not hold yet",
+                    step.name,
+                    awaited.0.trim()
+                )));
+            }
+            _ => {}
+        }
+        let first = scope.files.len();
+        for name in self.charm.templates.matching(&step.templates)? {
+            scope.files.push(Arc::new(self.file(scope, name)?));
+            scope.define([self.total_requests(scope)]);
+        }
+        Ok(Rendered::Files(scope.files[first..].to_vec()))
+    }
+
+    /// Renders one template.
+    pub fn file(&self, scope: &Scope, name: &str) -> Result<RenderedFile> {
+        let template = self.environment.get_template(name).map_err(|error| self.describe(&error))?;
+        let bytes = Vec::with_capacity(template.source().len() + 1);
+        let mut output = BoundedOutput { bytes, room: MAX_BYTES.saturating_sub(scope.rendered_bytes()) };
+        match template.render_captured_to(scope.context.clone(), &mut output) {
+            Err(error) if error.kind() == ErrorKind::WriteFailure => {
+                bail!("templates/{name}: the rendered text passes the limit of 64 MiB")
+            }
+            Err(error) => return Err(self.describe(&error)),
+            Ok(_) => {}
+        }
+        // Jinja drops the final newline, which a closing block scalar needs back.
+        output.bytes.push(b'\n');
+        Ok(RenderedFile {
+            name: name.to_owned(),
+            text: String::from_utf8(output.bytes)?,
+            context: scope.context.clone(),
+        })
+    }
+
+    /// The function that totals the files rendered so far. They are only parsed if it is called.
+    fn total_requests(&self, scope: &Scope) -> (&'static str, Value) {
+        let (files, overrides, namespace) = (scope.files.clone(), self.overrides.clone(), self.namespace.clone());
+        let total = move || {
+            let mut manifests = Vec::new();
+            for file in &files {
+                let parsed = super::manifest::parse(&file.text, crate::yaml::Quotes::AreText);
+                manifests.extend(parsed.with_context(|| format!("templates/{} is not valid", file.name))?);
+            }
+            manifests.iter_mut().try_for_each(|manifest| overrides.apply(manifest, &namespace))?;
+            quantity::total_requests(&manifests)
+        };
+        let function = move || {
+            total().map(|total| Value::from(Serde(total))).map_err(|error| convert::invalid(format!("{error:#}")))
+        };
+        ("total_requests", Value::from_function(function))
+    }
+}
+
+struct BoundedOutput {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl io::Write for BoundedOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -16,12 +16,15 @@ pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>, redac
         return None;
     }
     let is_secret = id.is(SECRET);
-    mask(
-        Some(&mut before),
-        Some(&mut after),
-        &|path, text| (is_secret && path == "data") || redactor.redact(text) != text,
-        "",
-    );
+    let is_known = |text: &str| redactor.redact(text) != text;
+    let is_confidential = |top: &str, text: &str| match top {
+        "data" | "stringData" if is_secret => true,
+        // A name is no secret, even if a Secret happens to hold it too.
+        "metadata" if text == id.name || Some(text) == id.namespace.as_deref() => false,
+        // A very short value is only recognised in quotes.
+        _ => is_known(text) || is_known(&format!("\"{text}\"")),
+    };
+    mask(Some(&mut before), Some(&mut after), &is_confidential, "");
     let [before, after] =
         [before, after].map(|state| if state.is_null() { String::new() } else { yaml::to_string(&state) });
     let diff = TextDiff::from_lines(&before, &after);
@@ -53,8 +56,7 @@ fn mask(
     top: &str,
 ) {
     let sides = || [before.as_deref(), after.as_deref()].into_iter().flatten();
-    // A name is no secret, even if a Secret happens to hold it too.
-    if top != "metadata" && sides().filter_map(Value::as_str).any(|text| is_confidential(top, text)) {
+    if sides().filter_map(Value::as_str).any(|text| is_confidential(top, text)) {
         let labels = if before == after { ["***", "***"] } else { ["*** (before)", "*** (after)"] };
         for (side, label) in [before.as_deref_mut(), after.as_deref_mut()].into_iter().zip(labels) {
             side.into_iter().for_each(|value| *value = label.into());
@@ -107,5 +109,15 @@ mod tests {
         let new = json!({"metadata": {}, "env": [{"name": "A", "value": "shown"}, {"name": "URL", "value": "u:new-password@db"}]});
         let diff = between(&id("Pod"), Some(old), Some(new), &redactor).unwrap();
         assert!(diff.contains("shown") && !diff.contains("password"), "{diff}");
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_an_annotation_and_however_short() {
+        let redactor = Redactor::default();
+        ["password", "pin"].iter().for_each(|value| redactor.learn(value));
+        let id = ObjectId { group: "".into(), kind: "ConfigMap".into(), namespace: None, name: "x".into() };
+        let object = json!({"metadata": {"name": "x", "annotations": {"a": "password"}}, "data": {"b": "pin"}});
+        let diff = between(&id, None, Some(object), &redactor).unwrap();
+        assert!(diff.contains("annotations") && !diff.contains("password") && !diff.contains("pin"), "{diff}");
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{
     hook::{Hook, WAIT_FOR_HEALTH},
     log::MOST_BYTES_PER_CALL,
-    situation::Situation,
+    situation::{self, Situation},
     status::Status,
     tools,
 };
@@ -75,7 +75,9 @@ impl Hook {
         };
         let (charm, inputs) = self.inputs(trial)?;
         let report = self.engine().await?.preview(&charm, &inputs).await;
-        set_text("diff", &report.objects().filter_map(|object| object.diff.as_deref()).collect::<String>())?;
+        let diff: String = report.objects().filter_map(|object| object.diff.as_deref()).collect();
+        // The trial may drop a secret that live objects still hold.
+        set_text("diff", &situation::redactor_of(&charm, &tools::config_get()?).redact(&diff))?;
         set_changes(&report)?;
         report.problem.map_or(Ok(()), |problem| Err(problem.into()))
     }

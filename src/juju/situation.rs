@@ -1,5 +1,7 @@
 //! Everything that Juju knows and templates may use: config, secrets and relations.
 
+use serde_json::Value;
+
 use super::{
     relations::Relations,
     tools::{self, GoalState},
@@ -8,7 +10,7 @@ use super::{
 use crate::{
     charm::{Charm, Config},
     engine::Problem,
-    render::{Inputs, Renderer},
+    render::{Inputs, Redactor, Renderer},
 };
 
 pub struct Situation {
@@ -58,10 +60,24 @@ pub fn publish_as_follower(charm: &Charm, unit: &Unit, goal: Option<GoalState>) 
     Situation::read(charm, unit, tools::config_get().map_err(juju_failed)?, goal)?.publish(charm, unit, false)
 }
 
+/// Hides the content of the secrets that `config` names.
+pub fn redactor_of(charm: &Charm, config: &Config) -> Redactor {
+    let redactor = Redactor::default();
+    let contents = charm.options.secrets().filter_map(|name| tools::secret_get(config.get(name)?.as_str()?).ok());
+    for value in contents.flat_map(Config::into_values) {
+        redactor.learn(value.as_str().unwrap_or_default());
+    }
+    redactor
+}
+
 /// Replaces each secret's URI with its content. One that cannot be read is left out.
 fn resolve_secrets(charm: &Charm, unit: &Unit, config: &mut Config) -> Result<(), Problem> {
     let mut outcome = Ok(());
     for name in charm.options.secrets() {
+        // The trial config of `diff` may give the content itself.
+        if config.get(name).is_some_and(Value::is_object) {
+            continue;
+        }
         let Some(uri) = config.shift_remove(name) else { continue };
         let Some(uri) = uri.as_str().filter(|uri| !uri.is_empty()) else { continue };
         match tools::secret_get(uri) {

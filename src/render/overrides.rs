@@ -160,7 +160,11 @@ pub fn images_mut(value: &mut Value) -> Vec<&mut String> {
 }
 
 fn image_of(container: &mut Value) -> Option<&mut String> {
-    if let Value::String(image) = container.get_mut("image")? { Some(image) } else { None }
+    match container.get_mut("image")? {
+        // A custom resource may leave it empty for its controller to fill in.
+        Value::String(image) if !image.is_empty() => Some(image),
+        _ => None,
+    }
 }
 
 /// The same image in `registry`, which is a host with an optional port and path. Empty means unchanged.

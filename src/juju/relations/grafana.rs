@@ -14,7 +14,8 @@ use shake::{
 use super::publish::python_json;
 use crate::{charm::Charm, juju::unit::Unit, text};
 
-const EXTENSIONS: [&str; 3] = [".json.tmpl", ".tmpl", ".json"];
+/// Only the last one goes, so `a.json.tmpl` keeps the key and UID that a Python charm gave it.
+const EXTENSIONS: [&str; 2] = [".json", ".tmpl"];
 
 /// The value of the key `dashboards`.
 pub fn dashboards(charm: &Charm, folder: &str, unit: &Unit) -> Result<String> {

@@ -3,6 +3,7 @@
 mod grafana;
 mod prometheus;
 mod publish;
+mod pyyaml;
 mod remote;
 
 use std::env;

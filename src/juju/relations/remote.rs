@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Relations, unless_vanished};
+use super::{Relations, pyyaml, unless_vanished};
 use crate::{
     charm::{Charm, Endpoint, Required},
     engine::Problem,
@@ -84,6 +84,8 @@ struct Raw {
 impl Raw {
     fn fetch(id: &str) -> Result<Self> {
         let app = tools::relation_app(id)?;
+        // Juju names no application once the other side is gone.
+        ensure!(!app.is_empty(), "the application of {id} is not found");
         let mut units = Vec::new();
         for unit in tools::relation_units(id)? {
             units.extend(unless_vanished(tools::relation_get(id, &unit))?.map(|bag| (unit, bag)));
@@ -102,7 +104,7 @@ impl Raw {
             (None, _) => Ok(bag.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect()),
             // Not the parser's message, which could quote a password.
             (Some(_), Some(text)) if self.bag.contains_key(VERSIONS) => {
-                yaml::from_str(text).ok().context("its data is not a YAML map")
+                pyyaml::load(text).ok().context("its data is not a YAML map")
             }
             (Some(_), _) => Ok(Data::new()),
         };

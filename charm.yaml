@@ -18,8 +18,30 @@ requires:
   service-mesh: {interface: service_mesh, limit: 1}
   require-cmr-mesh: {interface: cross_model_mesh}
 
+relations:
+  metrics-endpoint:
+    scrape:
+      targets: workload ~ "." ~ namespace ~ ".svc:" ~ ports.metrics
+      alert-rules: alerts
+  grafana-dashboard:
+    dashboards: dashboards
+  dashboard-links:
+    links:
+      - text: Kubeflow Training Operator Documentation
+        link: https://www.kubeflow.org/docs/components/training/
+        location: documentation
+        desc: Documentation for Kubeflow Training Operator
+  # The mesh is asked for no policies: mesh.yaml.j2 has the only one.
+  service-mesh:
+    publish: {policies: "[]"}
+  require-cmr-mesh:
+    publish:
+      cmr_data: "{'app_name': app_name, 'juju_model_name': namespace}"
+
 autoescape: true
-previous-managers: [lightkube]
+overrides: [image-registry, patches]
+# The Python charm applies its AuthorizationPolicy under the second name.
+previous-managers: [lightkube, "{{ app_name }}-{{ namespace }}"]
 
 validate:
   training-operator-image: {format: image}
@@ -67,3 +89,6 @@ steps:
     templates: [crds.yaml.j2]
   - name: workload
     templates: [rbac.yaml.j2, user-roles.yaml.j2, deployment.yaml.j2, service.yaml.j2, webhook.yaml.j2]
+  - name: mesh
+    when: relations['service-mesh']
+    templates: [mesh.yaml.j2]

@@ -5,6 +5,24 @@ options:
     description: |
       The operator's container image. Empty means the default. A malformed
       reference blocks the charm and changes nothing.
+  image-registry:
+    type: string
+    default: ""
+    description: |
+      A registry to pull every image from, such as mirror.example:5000/site.
+      It replaces each image's own registry. The action list-images shows the
+      result. Empty means no change.
+  patches:
+    type: string
+    default: ""
+    description: |
+      YAML to merge into the charm's objects, each picked by its kind and name.
+      Containers merge by name. A patch that matches nothing blocks the charm,
+      and removing a patch undoes it. For example:
+
+      - kind: Deployment
+        metadata: {name: training-operator}
+        spec: {template: {spec: {nodeSelector: {pool: system}}}}
   removal-policy:
     type: string
     default: keep-data

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod access;
+mod actions;
 mod apply;
 mod commands;
 mod crashes;
@@ -16,10 +17,13 @@ mod health;
 mod histories;
 mod hooks;
 mod inventory;
+mod options;
 mod output;
 mod python_charm;
+mod relations;
 mod removal;
 mod sandbox;
+mod scenarios;
 mod sharing;
 mod shop;
 mod sweep;

@@ -13,16 +13,33 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from support import ROOT, Object, kubecharm
+from support import ROOT, Object, kubecharm, read_json
 
 MODEL = "kubeflow"
 Step = Object | str
 
+# Runs a hook, then saves the bags of its relation as Juju would commit them.
+RECORDER = """
+"$1" || exit
+[ -n "$JUJU_RELATION_ID" ] || exit 0
+relation-get --format=json --app - "${JUJU_UNIT_NAME%/*}" > "$0/$JUJU_RELATION.app.json"
+relation-get --format=json - "$JUJU_UNIT_NAME" > "$0/$JUJU_RELATION.unit.json"
+"""
 
-def try_arguments(steps: Sequence[Step], folder: Path) -> list[str | Path]:
+
+def try_arguments(
+    steps: Sequence[Step], folder: Path, charm: Path = ROOT, wrapper: Sequence[str] = ()
+) -> list[str | Path]:
     scenario = folder / "scenario.yaml"
-    scenario.write_text(json.dumps({"model": MODEL, "steps": steps}), encoding="utf-8")
-    return ["-C", ROOT, "try", scenario]
+    content = {"model": MODEL, "wrapper": wrapper, "steps": steps}
+    scenario.write_text(json.dumps(content), encoding="utf-8")
+    return ["-C", charm, "try", scenario]
+
+
+def bags_after(steps: Sequence[Step], folder: Path, charm: Path = ROOT) -> dict[str, Object]:
+    """Plays a scenario with one unit, and returns its bags by `ENDPOINT.app` or `ENDPOINT.unit`."""
+    kubecharm(*try_arguments(steps, folder, charm, ["/bin/sh", "-c", RECORDER, str(folder)]))
+    return {path.stem: read_json(path) for path in folder.glob("*.*.json")}
 
 
 def play(steps: Sequence[Step], folder: Path) -> None:

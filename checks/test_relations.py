@@ -67,7 +67,9 @@ def test_unit_data_is_the_same_but_for_the_address(bags: dict[str, Object], endp
 def test_the_rules_are_named_and_labelled_alike(bags: dict[str, Object], uuid: str) -> None:
     theirs = json.loads(sample("metrics-endpoint", uuid)["alert_rules"])["groups"][0]
     [ours] = json.loads(bags["metrics-endpoint.app"]["alert_rules"])["groups"]
-    assert ours["name"] == theirs["name"].replace("KubeflowTrainingOperatorServices", "availability")
+    assert ours["name"] == theirs["name"].replace(
+        "KubeflowTrainingOperatorServices", "availability"
+    )
     labels = [{rule["alert"]: rule["labels"] for rule in side["rules"]} for side in (theirs, ours)]
     assert_same(*labels)
 

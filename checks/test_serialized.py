@@ -13,7 +13,26 @@ from support import assert_same
 
 SCHEMAS = {"v1": {"provides": {"type": "object"}, "requires": {"type": "object"}}}
 # Text that one dialect of YAML or another takes for something else.
-LOOKALIKES = "007 089 12e3 1e+3 1.5e3 0o17 0X1F -.5 1_0 1:30 2020-01-01 y on null ~ = << *a".split()
+LOOKALIKES = [
+    "007",
+    "089",
+    "12e3",
+    "1e+3",
+    "1.5e3",
+    "0o17",
+    "0X1F",
+    "-.5",
+    "1_0",
+    "1:30",
+    "2020-01-01",
+    "y",
+    "on",
+    "null",
+    "~",
+    "=",
+    "<<",
+    "*a",
+]
 DATA = {
     "port": 9000,
     "secure": False,
@@ -40,7 +59,9 @@ CHARM = {
 
 @pytest.mark.filterwarnings("ignore:Harness is deprecated")
 def test_data_comes_back_as_it_was_sent(tmp_path: Path) -> None:
-    harness = Harness(ops.CharmBase, meta="{name: store, provides: {storage: {interface: storage}}}")
+    harness = Harness(
+        ops.CharmBase, meta="{name: store, provides: {storage: {interface: storage}}}"
+    )
     harness.set_leader(True)
     number = harness.add_relation("storage", "echo", app_data={"_supported_versions": "[v1]"})
     harness.begin()

@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering, time::Duration};
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
 use kube::client::Body;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Backoff, Class, Cluster, Error, Result, scaled};
@@ -31,8 +31,9 @@ impl Request {
         Self { accept, ..self }
     }
 
-    pub fn body(self, content_type: &'static str, body: &impl Serialize) -> Self {
-        Self { body: Some((content_type, serde_json::to_vec(body).unwrap_or_default().into())), ..self }
+    /// The server reads an apply as YAML, which would alter or refuse some characters of plain JSON.
+    pub fn body(self, content_type: &'static str, body: &serde_json::Value) -> Self {
+        Self { body: Some((content_type, crate::yaml::to_flow(body).into())), ..self }
     }
 }
 

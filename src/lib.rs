@@ -7,9 +7,11 @@ mod cli;
 mod cluster;
 mod engine;
 mod juju;
+mod lint;
 mod render;
 #[doc(hidden)]
 pub mod sandbox;
+mod scaffold;
 mod text;
 mod yaml;
 

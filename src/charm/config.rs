@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
+use super::{Faults, failures};
 use crate::text::did_you_mean;
 
 /// The value of each option that has one.
@@ -71,13 +72,19 @@ impl Kind {
 }
 
 impl Options {
-    pub(super) fn check(&self) -> Result<()> {
-        for (name, option) in &self.options {
-            if let Some(default) = &option.default {
-                option.kind.check(default).map_err(|error| anyhow!("the default of `{name}` {error}"))?;
-            }
-        }
-        Ok(())
+    pub(super) fn faults(&self) -> Faults {
+        failures(self.iter().filter_map(|(name, option)| {
+            let outcome = option.kind.check(option.default.as_ref()?);
+            Some((
+                format!("options.{name}.default"),
+                outcome.map_err(|error| anyhow!("the default of `{name}` {error}")),
+            ))
+        }))
+    }
+
+    /// Each option with its name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Declaration)> {
+        self.options.iter().map(|(name, option)| (name.as_str(), option))
     }
 
     /// The option called `name`; the error suggests the nearest one.

@@ -14,11 +14,18 @@ const BASES: [(&str, u32); 4] =
 const LIBRARIES: [&str; 8] =
     ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1", "ld-linux", "ld64.so"];
 
+/// The minor version of the glibc 2 in `base`, which must be one that Juju has.
+pub fn glibc_of(base: &str) -> Result<u32> {
+    BASES
+        .iter()
+        .find(|(name, _)| *name == base)
+        .map(|(_, glibc)| *glibc)
+        .with_context(|| format!("the base `{base}` is none of {}", BASES.map(|(name, _)| name).join(", ")))
+}
+
 /// Returns Juju's name for the executable's architecture, or why it would not start on `base`.
 pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
-    let (_, glibc) = BASES.iter().find(|(name, _)| *name == base).with_context(|| {
-        format!("charm.yaml names the base `{base}`, which is none of {}", BASES.map(|(name, _)| name).join(", "))
-    })?;
+    let glibc = glibc_of(base)?;
     let elf = ElfFile64::<Endianness>::parse(executable).map_err(|_| anyhow!("it is not a 64-bit Linux executable"))?;
     // The eighth byte names the operating system: 0 is System V, 3 is Linux.
     ensure!(matches!(executable.get(7), Some(0 | 3)), "it was built for another system than Linux");
@@ -26,7 +33,7 @@ pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
         matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic) && elf.entry() != 0,
         "it is a library or an object file, not a program"
     );
-    check_linking(&elf, *glibc)?;
+    check_linking(&elf, glibc)?;
     Ok(match (elf.architecture(), elf.is_little_endian()) {
         (Architecture::X86_64, _) => "amd64",
         (Architecture::Aarch64, true) => "arm64",

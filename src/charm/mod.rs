@@ -1,11 +1,14 @@
 //! A charm folder: loading, validation, config typing and packing.
 
+mod audit;
 mod config;
 mod executable;
 mod image;
+mod monitoring;
 mod pack;
 mod relation;
 mod rules;
+mod schema;
 mod spec;
 mod step;
 mod templates;
@@ -15,10 +18,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
-pub use config::{Config, Options};
+pub use audit::Audit;
+pub use config::{Config, Kind, Options};
+pub use executable::glibc_of;
 pub use image::ImageRef;
+pub use monitoring::{dashboard_stem, rule_groups, rule_stem};
 pub use pack::{Compression, pack};
 pub use relation::{Endpoint, Required, Scrape};
+pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};
 pub use step::{Lookup, Step};
 pub use templates::Templates;
@@ -42,9 +49,9 @@ impl Charm {
         let dir = locate(dir)?;
         let spec: Spec = read(&dir, "charm.yaml")?;
         let options: Options = read(&dir, "config.yaml")?;
-        options.check().context("config.yaml")?;
+        first(options.faults()).context("config.yaml")?;
         let templates = Templates::list(&dir)?;
-        spec.check(&options, &templates).context("charm.yaml")?;
+        first(spec.faults(&options, &templates)).context("charm.yaml")?;
         Ok(Self { dir, spec, options, templates })
     }
 
@@ -53,6 +60,22 @@ impl Charm {
         let spec: serde_json::Value = read(&locate(dir)?, "charm.yaml")?;
         spec["name"].as_str().map(str::to_owned).context("charm.yaml has no name")
     }
+}
+
+/// Each mistake in a file, with the key that it is at.
+type Faults = Vec<(String, anyhow::Error)>;
+
+fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -> Faults {
+    checks.into_iter().filter_map(|(key, outcome)| Some((key, outcome.err()?))).collect()
+}
+
+fn first(faults: Faults) -> Result<()> {
+    faults.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Like `ensure!`, but it does not return.
+fn require(holds: bool, otherwise: String) -> Result<()> {
+    if holds { Ok(()) } else { Err(anyhow::Error::msg(otherwise)) }
 }
 
 fn locate(dir: &Path) -> Result<PathBuf> {
@@ -66,8 +89,11 @@ fn locate(dir: &Path) -> Result<PathBuf> {
 
 /// Reads one of the charm's YAML files. A missing one counts as empty.
 fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
-    let text = if dir.join(name).exists() { text::read(&inside(dir, name)?)? } else { String::new() };
-    yaml::from_str(&text).context(name)
+    yaml::from_str(&read_text(dir, name)?).context(name)
+}
+
+fn read_text(dir: &Path, name: &str) -> Result<String> {
+    if dir.join(name).exists() { text::read(&inside(dir, name)?) } else { Ok(String::new()) }
 }
 
 /// The real path of a file of the charm, which no symbolic link may take out of `dir`.

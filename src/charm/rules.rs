@@ -57,6 +57,16 @@ impl Rules {
         self.regex().map(drop)
     }
 
+    /// Whether they leave no free text.
+    pub fn limits_text(&self) -> bool {
+        self.pattern.is_some() || self.choices.is_some() || self.format.is_some()
+    }
+
+    /// The first of the values allowed, if they are listed.
+    pub fn first_choice(&self) -> Option<&Value> {
+        self.choices.as_ref()?.first()
+    }
+
     fn regex(&self) -> Result<Option<Regex>> {
         let whole = self.pattern.as_ref().map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
         whole.transpose().context("the pattern is not a regular expression")

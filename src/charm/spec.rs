@@ -1,16 +1,20 @@
 //! The contents of `charm.yaml`.
 
-use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Endpoint, Options, Step, Templates, config::Kind, rules::Rules, step::check_steps};
+use super::{
+    Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require, rules::Rules, step::check_steps,
+};
 use crate::text::did_you_mean;
 
 /// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Spec {
     /// The charm's name, and the default name of its application.
@@ -31,6 +35,7 @@ pub struct Spec {
     pub context: Map<String, Value>,
     /// Jinja expressions, evaluated in order, whose values templates see.
     #[serde(default, skip_serializing)]
+    #[schemars(with = "BTreeMap<String, Expression>")]
     pub computed: IndexMap<String, Expression>,
     /// Whether every printed value becomes a JSON scalar or structure.
     #[serde(default, skip_serializing)]
@@ -43,12 +48,14 @@ pub struct Spec {
     pub workload_version: Option<Expression>,
     /// Rules for config options, by option.
     #[serde(default, skip_serializing)]
+    #[schemars(with = "BTreeMap<String, Rules>")]
     pub validate: IndexMap<String, Rules>,
     /// Options that every charm may offer. Each must be in `config.yaml` too.
     #[serde(default, skip_serializing)]
     pub overrides: Vec<Override>,
     /// What the charm reads and publishes, by endpoint.
     #[serde(default, skip_serializing)]
+    #[schemars(with = "BTreeMap<String, Endpoint>")]
     pub relations: IndexMap<String, Endpoint>,
     /// What to apply, in order.
     #[serde(skip_serializing)]
@@ -130,28 +137,28 @@ pub fn is_juju_name(name: &str) -> bool {
 }
 
 impl Spec {
-    pub(super) fn check(&self, options: &Options, templates: &Templates) -> Result<()> {
-        ensure!(
-            is_juju_name(&self.name),
-            "name `{}` must be lower-case words joined by hyphens, start with a letter, and have no word of digits alone",
-            self.name
-        );
+    pub(super) fn faults(&self, options: &Options, templates: &Templates) -> Faults {
+        let rule = "must be lower-case words joined by hyphens, start with a letter, and have no word of digits alone";
+        let mut checks =
+            vec![("name".into(), require(is_juju_name(&self.name), format!("name `{}` {rule}", self.name)))];
         for (name, rules) in &self.validate {
-            rules.check(options.get(name).context("validate")?).with_context(|| format!("validate.{name}"))?;
+            let key = format!("validate.{name}");
+            let outcome =
+                options.get(name).context("validate").and_then(|option| rules.check(option).context(key.clone()));
+            checks.push((key, outcome));
         }
         for name in self.overrides.iter().map(|offered| offered.option()) {
             let is_declared = options.get(name).is_ok_and(|option| option.kind == Kind::String);
-            ensure!(is_declared, "`overrides` needs a string option `{name}` in config.yaml");
+            let message = format!("`overrides` needs a string option `{name}` in config.yaml");
+            checks.push(("overrides".into(), require(is_declared, message)));
         }
         for (name, endpoint) in &self.relations {
-            let hint = did_you_mean(name, self.endpoints());
-            ensure!(
-                self.endpoints().any(|known| known == name),
-                "relations.{name} is not under provides, requires or peers{hint}"
-            );
-            endpoint.check(templates).with_context(|| format!("relations.{name}"))?;
+            let (key, hint) = (format!("relations.{name}"), did_you_mean(name, self.endpoints()));
+            let message = format!("{key} is not under provides, requires or peers{hint}");
+            checks.push((key.clone(), require(self.endpoints().any(|known| known == name), message)));
+            checks.push((key.clone(), endpoint.check(templates).context(key)));
         }
-        check_steps(&self.steps, templates)
+        failures(checks.into_iter().chain(check_steps(&self.steps, templates)))
     }
 
     /// The name of every endpoint.

@@ -5,13 +5,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Expression, Templates};
+use super::{Expression, Templates, require};
 
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
@@ -78,15 +78,19 @@ impl Lookup {
     }
 }
 
-pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Result<()> {
-    let mut names = HashSet::new();
-    for step in steps {
-        ensure!(names.insert(&step.name), "two steps are named `{}`", step.name);
-        templates.matching(&step.templates).with_context(|| format!("step `{}`", step.name))?;
+/// The outcome of each check, with the key that it is about.
+pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Vec<(String, Result<()>)> {
+    let (mut names, mut checks) = (HashSet::new(), Vec::new());
+    for (position, step) in steps.iter().enumerate() {
+        let mut check = |key: &str, outcome| checks.push((format!("steps[{position}].{key}"), outcome));
+        check("name", require(names.insert(&step.name), format!("two steps are named `{}`", step.name)));
+        for pattern in step.templates.chunks(1) {
+            check("templates", templates.matching(pattern).map(drop).with_context(|| format!("step `{}`", step.name)));
+        }
         for (name, lookup) in &step.lookups {
-            let is_ambiguous = lookup.name.is_some() && lookup.selector.is_some();
-            ensure!(!is_ambiguous, "step `{}`: lookup `{name}` takes a name or a selector, not both", step.name);
+            let message = format!("step `{}`: lookup `{name}` takes a name or a selector, not both", step.name);
+            check(&format!("lookups.{name}"), require(lookup.name.is_none() || lookup.selector.is_none(), message));
         }
     }
-    Ok(())
+    checks
 }

@@ -3,6 +3,10 @@
 mod application;
 mod diff;
 mod down;
+mod editor;
+mod images;
+mod init;
+mod lint;
 mod pack;
 mod progress;
 mod render;
@@ -15,14 +19,22 @@ mod up;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use application::Application;
 use session::{Connection, Target};
 
+const EXAMPLES: &str = "\
+Examples:
+  kubecharm init shop && cd shop         Start a charm
+  kubecharm lint                         Find its mistakes
+  kubecharm try                          Run it on a throw-away cluster
+  kubecharm up -n shop --set KEY=VALUE   Install it without Juju
+  kubecharm pack                         Make a .charm for Juju";
+
 /// Runs Juju charms that are only YAML and templates.
 #[derive(Parser)]
-#[command(name = "kubecharm", version)]
+#[command(name = "kubecharm", version, after_help = EXAMPLES)]
 struct Arguments {
     /// The charm's folder
     #[arg(short = 'C', long = "charm", value_name = "CHARM_DIR", default_value = ".", global = true)]
@@ -37,6 +49,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a new charm, or make one from manifests or a Python charm
+    Init(init::Arguments),
+    /// Report every mistake that can be found without a cluster
+    Lint(lint::Arguments),
     /// Write a .charm for `juju deploy`, with this executable as its dispatch
     Pack(pack::Arguments),
     /// Run the packed charm through a scenario on a throw-away control plane
@@ -51,6 +67,13 @@ enum Command {
     Down(down::Arguments),
     /// Show each object's health and drift; needs no templates
     Status(report::Output),
+    /// List the container images that the templates name; needs no cluster
+    Images(images::Arguments),
+    /// Print the JSON Schema of charm.yaml, for editors
+    #[command(after_help = "Example:\n  kubecharm schema > charm.schema.json")]
+    Schema,
+    /// Print a completion script for a shell
+    Completions(editor::Completions),
 }
 
 /// Runs the command that the process's arguments name.
@@ -74,7 +97,12 @@ fn execute(Arguments { charm_dir, application, connection, command }: Arguments)
         Command::Up(arguments) => up::run(target, &arguments),
         Command::Down(arguments) => down::run(target, &arguments),
         Command::Status(output) => status::run(target, output),
-        Command::Pack(arguments) => pack::run(&charm_dir, arguments),
+        Command::Init(arguments) => init::run(&charm_dir, &arguments),
+        Command::Lint(arguments) => lint::run(&charm_dir, &application, &arguments),
+        Command::Images(arguments) => images::run(&charm_dir, &application, &arguments),
+        Command::Schema => editor::schema(),
+        Command::Completions(arguments) => editor::completions(&arguments, Arguments::command()),
+        Command::Pack(arguments) => pack::run(&charm_dir, &application, arguments),
         Command::Try(arguments) => try_scenario::run(&charm_dir, &application, &arguments),
         Command::Render(arguments) => render::run(&charm_dir, &application, &arguments),
     }

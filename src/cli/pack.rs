@@ -5,11 +5,22 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::charm::{self, Charm, Compression};
+use super::{Application, lint};
+use crate::{
+    charm::{self, Charm, Compression},
+    lint::Severity,
+    text::counted,
+};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Runs `lint` first, and writes nothing if that finds an error.
+
+Examples:
+  kubecharm pack
+  kubecharm pack --dispatch ./kubecharm-arm64 -o shop_arm64.charm")]
 pub struct Arguments {
     /// The archive to write [default: NAME.charm]
     #[arg(short, long, value_name = "FILE")]
@@ -17,9 +28,18 @@ pub struct Arguments {
     /// Another build of kubecharm to use as the dispatch, such as one for arm64
     #[arg(long, value_name = "EXECUTABLE")]
     dispatch: Option<PathBuf>,
+    /// Pack without running `lint`
+    #[arg(long)]
+    no_lint: bool,
 }
 
-pub fn run(charm_dir: &Path, arguments: Arguments) -> Result<ExitCode> {
+pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) -> Result<ExitCode> {
+    if !arguments.no_lint {
+        let findings = lint::findings(charm_dir, application)?;
+        eprint!("{}", lint::lines(&findings, &console::Style::new().for_stderr()));
+        let errors = lint::count(&findings, Severity::Error);
+        ensure!(errors == 0, "lint found {}, so nothing was packed", counted(errors, "error"));
+    }
     let charm = Charm::load(charm_dir)?;
     let dispatch = arguments.dispatch.map_or_else(std::env::current_exe, Ok)?;
     let output = arguments.output.unwrap_or_else(|| format!("./{}.charm", charm.spec.name).into());

@@ -39,6 +39,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
+pub use body::READY_WHEN;
 pub use id::ObjectId;
 pub use owner::Owner;
 pub use policy::RemovalPolicy;

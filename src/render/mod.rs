@@ -1,5 +1,6 @@
 //! Context, Jinja and YAML to objects. Nothing here uses the network.
 
+mod analysis;
 mod condition;
 mod convert;
 mod environment;
@@ -7,6 +8,7 @@ mod filters;
 mod lenient;
 mod manifest;
 mod overrides;
+mod piecemeal;
 mod python;
 mod quantity;
 mod redact;
@@ -25,6 +27,7 @@ use indexmap::IndexMap;
 use minijinja::{Environment, OutputSpanKind, Value, value::Serde};
 use serde_json::json;
 
+pub use analysis::{Analysis, Mention, Role};
 pub use condition::holds;
 pub use manifest::{MAX_OBJECTS, Manifest, too_many_objects};
 use overrides::Overrides;
@@ -36,6 +39,11 @@ use crate::{
     charm::{Charm, Config, Expression, Step},
     text, yaml,
 };
+
+/// The names that every template and expression has.
+pub const BUILT_IN_NAMES: [&str; 6] = ["app_name", "namespace", "config", "defaults", "juju", "relations"];
+/// The names that only steps have.
+pub const STEP_NAMES: [&str; 2] = ["lookups", "total_requests"];
 
 /// What a driver knows and templates may use.
 #[derive(Clone)]

@@ -99,8 +99,7 @@ impl Renderer<'_> {
         }
         let first = scope.files.len();
         for name in self.charm.templates.matching(&step.templates)? {
-            scope.files.push(Arc::new(self.file(scope, name)?));
-            scope.define([self.total_requests(scope)]);
+            self.add(scope, Arc::new(self.file(scope, name)?));
         }
         Ok(Rendered::Files(scope.files[first..].to_vec()))
     }
@@ -127,7 +126,7 @@ impl Renderer<'_> {
     }
 
     /// The function that totals the files rendered so far. They are only parsed if it is called.
-    fn total_requests(&self, scope: &Scope) -> (&'static str, Value) {
+    pub(super) fn total_requests(&self, scope: &Scope) -> (&'static str, Value) {
         let (files, overrides, namespace) = (scope.files.clone(), self.overrides.clone(), self.namespace.clone());
         let total = move || {
             let mut manifests = Vec::new();

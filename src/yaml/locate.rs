@@ -7,11 +7,24 @@ use serde_path_to_error::{Path, Segment};
 
 /// The line where `path` starts, or else where the part of it that exists does.
 pub fn line_of(text: &str, path: &Path) -> Option<usize> {
-    let segments: Vec<_> = path.iter().collect();
+    walk_to(text, &path.iter().collect::<Vec<_>>())
+}
+
+/// The same for a path such as `steps[0].when`.
+pub fn line_at(text: &str, path: &str) -> Option<usize> {
+    let segment = |part: &str| match part.strip_suffix(']').and_then(|index| index.parse().ok()) {
+        Some(index) => Segment::Seq { index },
+        None => Segment::Map { key: part.into() },
+    };
+    let segments: Vec<_> = path.split(['.', '[']).filter(|part| !part.is_empty()).map(segment).collect();
+    walk_to(text, &segments.iter().collect::<Vec<_>>())
+}
+
+fn walk_to(text: &str, segments: &[&Segment]) -> Option<usize> {
     if segments.is_empty() {
         return None;
     }
-    let error = Walk(&segments).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
+    let error = Walk(segments).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
     error.location().map(|at| at.line())
 }
 

@@ -3,6 +3,7 @@
 mod limits;
 mod locate;
 mod parse;
+mod salvage;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,9 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use locate::line_at;
 pub use parse::{Document, Error, Quotes, stream};
+pub use salvage::salvage;
 pub use write::{to_flow, to_string};
 
 use crate::text;
@@ -49,13 +52,15 @@ pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T> {
 }
 
 fn deserialize<T: DeserializeOwned>(value: Value, text: Option<&str>) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let line = text.and_then(|text| locate::line_of(text, error.path()));
-        let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
-        let path = error.path().to_string();
-        let path = if path == "." { String::new() } else { format!("{path}: ") };
-        anyhow!("{line}{path}{}", explain(&error.inner().to_string()))
-    })
+    serde_path_to_error::deserialize(value).map_err(|error| describe(&error, text))
+}
+
+fn describe(error: &serde_path_to_error::Error<serde_json::Error>, text: Option<&str>) -> anyhow::Error {
+    let line = text.and_then(|text| locate::line_of(text, error.path()));
+    let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    let path = error.path().to_string();
+    let path = if path == "." { String::new() } else { format!("{path}: ") };
+    anyhow!("{line}{path}{}", explain(&error.inner().to_string()))
 }
 
 /// Reads a file with [`from_str`], naming it in errors.

@@ -12,16 +12,17 @@ use shake::{
 };
 
 use super::publish::python_json;
-use crate::{charm::Charm, juju::unit::Unit, text};
-
-/// Only the last one goes, so `a.json.tmpl` keeps the key and UID that a Python charm gave it.
-const EXTENSIONS: [&str; 2] = [".json", ".tmpl"];
+use crate::{
+    charm::{Charm, dashboard_stem},
+    juju::unit::Unit,
+    text,
+};
 
 /// The value of the key `dashboards`.
 pub fn dashboards(charm: &Charm, folder: &str, unit: &Unit) -> Result<String> {
     let mut templates = Map::new();
     for (name, path) in charm.templates.under(folder) {
-        let Some(stem) = EXTENSIONS.iter().find_map(|extension| path.strip_suffix(extension)) else { continue };
+        let Some(stem) = dashboard_stem(path) else { continue };
         let key = format!("file:{stem}");
         let dashboard = json!({
             "charm": charm.spec.name,

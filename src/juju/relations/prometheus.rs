@@ -1,20 +1,18 @@
 //! The provider's side of `prometheus_scrape`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::publish::python_json;
 use crate::{
-    charm::{Charm, Scrape},
+    charm::{Charm, Scrape, rule_groups, rule_stem},
     juju::{
         tools::{self, Bag},
         unit::Unit,
     },
     render::Renderer,
-    yaml,
 };
 
-const RULE_EXTENSIONS: [&str; 4] = ["rule", "rules", "yml", "yaml"];
 const TOPOLOGY_STUB: &str = "%%juju_topology%%";
 
 pub fn unit_data(endpoint: &str, unit: &Unit) -> Result<Bag> {
@@ -44,13 +42,10 @@ pub fn application_data(scrape: &Scrape, renderer: &Renderer, unit: &Unit) -> Re
 fn alert_groups(charm: &Charm, folder: &str, unit: &Unit) -> Result<Vec<Value>> {
     let mut all = Vec::new();
     for (name, path) in charm.templates.under(folder) {
-        let Some((path, _)) = path.rsplit_once('.').filter(|(_, extension)| RULE_EXTENSIONS.contains(extension)) else {
-            continue;
-        };
+        let Some(path) = rule_stem(path) else { continue };
         let (subfolder, stem) = path.rsplit_once('/').unwrap_or(("", path));
         let text = charm.templates.read(name)?.unwrap_or_default();
-        let groups =
-            yaml::value(&text).and_then(|file| groups_in(file, stem)).with_context(|| format!("templates/{name}"))?;
+        let groups = rule_groups(&text, stem).with_context(|| format!("templates/{name}"))?;
         for mut group in groups {
             let short_uuid = unit.model_uuid.get(..8).unwrap_or_default();
             let parts =
@@ -62,19 +57,6 @@ fn alert_groups(charm: &Charm, folder: &str, unit: &Unit) -> Result<Vec<Value>> 
         }
     }
     Ok(all)
-}
-
-/// A file holds groups, or a single rule.
-fn groups_in(mut file: Value, stem: &str) -> Result<Vec<Value>> {
-    let groups = match file.get_mut("groups").map(Value::take) {
-        Some(Value::Array(groups)) => groups,
-        None if file["expr"].is_string() => vec![json!({"name": stem, "rules": [file]})],
-        _ => bail!("a rule file holds `groups`, or one rule with an `expr`"),
-    };
-    let is_rule = |rule: &Value| rule["expr"].is_string() && (rule["labels"].is_null() || rule["labels"].is_object());
-    let is_group = |group: &Value| group["rules"].as_array().is_some_and(|rules| rules.iter().all(is_rule));
-    ensure!(groups.iter().all(is_group), "each group needs a list of `rules`, and each rule an `expr`");
-    Ok(groups)
 }
 
 /// Prometheus's charm narrows each expression to this application by these labels.

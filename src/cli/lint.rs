@@ -1,0 +1,68 @@
+//! `kubecharm lint`.
+
+use std::{io::Write, path::Path, process::ExitCode};
+
+use anyhow::Result;
+use console::Style;
+
+use super::Application;
+use crate::{
+    lint::{self, Finding, Severity},
+    text::counted,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits with 1 if there is an error. Warnings and notes do not fail it.
+
+Examples:
+  kubecharm lint
+  kubecharm lint --set tls=true -o json")]
+pub struct Arguments {
+    /// One line for each finding, or one JSON array
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
+    let findings = findings(charm_dir, application)?;
+    let text = match arguments.output {
+        Format::Json => format!("{:#}\n", serde_json::json!(findings)),
+        Format::Text => {
+            let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| count(&findings, severity));
+            let summary = format!("{}, {}\n", counted(errors, "error"), counted(warnings, "warning"));
+            lines(&findings, &Style::new()) + &summary
+        }
+    };
+    // A closed pipe must not turn errors into success.
+    let written = std::io::stdout().write_all(text.as_bytes());
+    if count(&findings, Severity::Error) > 0 { Ok(ExitCode::FAILURE) } else { Ok(written.map(|()| ExitCode::SUCCESS)?) }
+}
+
+pub fn findings(charm_dir: &Path, application: &Application) -> Result<Vec<Finding>> {
+    lint::check(charm_dir, |charm| application.inputs(charm, "default"))
+}
+
+pub fn count(findings: &[Finding], severity: Severity) -> usize {
+    findings.iter().filter(|finding| finding.severity == severity).count()
+}
+
+/// `style` says which stream the text is for.
+pub fn lines(findings: &[Finding], style: &Style) -> String {
+    let line = |Finding { file, line, severity, rule, message }: &Finding| {
+        let colour = match severity {
+            Severity::Error => style.clone().red(),
+            Severity::Warning => style.clone().yellow(),
+            Severity::Note => style.clone().cyan(),
+        };
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{file}{line}: {}: {message} [{rule}]\n", colour.bold().apply_to(severity))
+    };
+    findings.iter().map(line).collect()
+}

@@ -1,0 +1,79 @@
+//! Stand-ins for what only a deployment supplies.
+
+use serde_json::{Map, Value, json};
+
+use super::{Findings, Severity};
+use crate::{
+    charm::{Charm, Kind, Required},
+    render::{Inputs, Mention},
+};
+
+/// Stands for a value that nobody has given yet. It is a valid name, label and image.
+pub const PLACEHOLDER: &str = "change-me";
+
+/// A value that templates may mention, and that is missing or made up here.
+pub struct Gap {
+    pub name: String,
+    pub key: Option<String>,
+    /// Such as "the option `host`".
+    pub what: String,
+    /// Whether a deployed charm can be without it too.
+    pub is_optional: bool,
+}
+
+impl Gap {
+    pub fn is(&self, name: &str, key: Option<&String>) -> bool {
+        self.name == name && (self.key.is_none() || key.is_none() || self.key.as_ref() == key)
+    }
+
+    /// Whether rendering can fail at `mention` for want of this value.
+    pub fn affects(&self, mention: &Mention) -> bool {
+        let is_handled = mention.is_tested || mention.guards.iter().any(|(name, key)| self.is(name, key.as_ref()));
+        self.is(&mention.name, mention.key.as_ref()) && !(self.is_optional && is_handled)
+    }
+}
+
+/// Checks the config against its rules, fills in what is required, and lists what is not real.
+pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    let mut gap = |name: &str, key: &str, what: &str, is_optional| {
+        gaps.push(Gap { name: name.into(), key: Some(key.into()), what: format!("the {what} `{key}`"), is_optional });
+    };
+    for (position, (name, option)) in charm.options.iter().enumerate() {
+        let rules = charm.spec.validate.get(name);
+        let value = inputs.config.get(name);
+        let is_blank = value.is_none_or(|value| value.as_str().is_some_and(|text| text.trim().is_empty()));
+        if option.kind == Kind::Secret && !value.is_some_and(Value::is_object) {
+            gap("config", name, "secret", !rules.is_some_and(|rules| rules.required));
+        } else if let Some(rules) = rules.filter(|rules| rules.required && is_blank) {
+            let stand_in = match option.kind {
+                // Equal numbers could look like a repeated port.
+                Kind::Int | Kind::Float => json!(position + 1),
+                Kind::Boolean => json!(true),
+                Kind::String | Kind::Secret => json!(PLACEHOLDER),
+            };
+            inputs.config.insert(name.into(), rules.first_choice().cloned().unwrap_or(stand_in));
+            gap("config", name, "option", false);
+        } else if value.is_none() {
+            gap("config", name, "option", true);
+        } else if let Some(Err(error)) = rules.map(|rules| rules.enforce(value)) {
+            let (key, message) = (format!("options.{name}.default"), format!("option `{name}` {error}"));
+            findings.in_file(Severity::Error, "bad-config", "config.yaml", &key, message);
+        }
+    }
+    for (name, endpoint) in charm.spec.relations.iter().filter(|(_, endpoint)| endpoint.is_required()) {
+        if inputs.relations.contains_key(name) {
+            continue;
+        }
+        let keys = if let Required::Keys(keys) = &endpoint.required { keys.as_slice() } else { &[] };
+        let data: Map<_, _> = keys.iter().map(|key| (key.clone(), json!(PLACEHOLDER))).collect();
+        let remote = json!({"id": "0", "app": PLACEHOLDER, "data": data, "units": {"remote/0": data}, "ready": true});
+        inputs.relations.insert(name.clone(), json!([remote]));
+        gap("relations", name, "relation", false);
+    }
+    for (name, _) in charm.spec.context.iter().filter(|(_, value)| *value == PLACEHOLDER) {
+        let key = format!("context.{name}");
+        findings.in_file(Severity::Warning, "placeholder", "charm.yaml", &key, format!("{key} needs a real value"));
+    }
+    gaps
+}

@@ -1,0 +1,151 @@
+//! Mistakes in the rendered objects.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{
+    Findings, PLACEHOLDER, Severity, fields,
+    templates::{Output, Rendered},
+    webhooks,
+};
+use crate::{
+    engine::{ObjectId, Owner, READY_WHEN},
+    render::{Analysis, Manifest, Renderer},
+    yaml,
+};
+
+/// Juju's Services select pods by this label, and its count of units does too.
+pub const JUJUS_LABEL: &str = "app.kubernetes.io/name";
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// A rendered object, and where it came from.
+pub struct Object<'a> {
+    pub id: ObjectId,
+    pub body: &'a Value,
+    manifest: &'a Manifest,
+    output: &'a Output,
+}
+
+/// What is wrong with one field of an object.
+pub struct Flaw {
+    pub severity: Severity,
+    pub rule: &'static str,
+    /// Such as `spec.ports[1]`.
+    pub path: String,
+    pub message: String,
+}
+
+impl Flaw {
+    pub fn error(rule: &'static str, path: impl Into<String>, message: String) -> Self {
+        Self { severity: Severity::Error, rule, path: path.into(), message }
+    }
+
+    pub fn warning(rule: &'static str, path: impl Into<String>, message: String) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(rule, path, message) }
+    }
+}
+
+impl<'a> Object<'a> {
+    fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
+        let (group, kind) = (manifest.group(), manifest.kind());
+        let is_global = matches!(
+            (group, kind),
+            (RBAC, "ClusterRole" | "ClusterRoleBinding")
+                | ("", "Namespace" | "PersistentVolume")
+                | ("apiextensions.k8s.io" | "admissionregistration.k8s.io" | "apiregistration.k8s.io", _)
+                | ("storage.k8s.io", "StorageClass")
+                | ("scheduling.k8s.io", "PriorityClass")
+        );
+        let namespace = (!is_global).then(|| manifest.namespace().unwrap_or(&owner.namespace).to_owned());
+        let id = ObjectId { group: group.into(), kind: kind.into(), namespace, name: manifest.name().into() };
+        Self { id, body: &manifest.object, manifest, output }
+    }
+
+    /// The path of the labels of the pods that it makes, and those labels.
+    pub fn pod_labels(&self) -> Option<(String, &'a Value)> {
+        let path = match self.id.group_kind() {
+            ("", "Pod") => "metadata.labels",
+            ("batch", "CronJob") => "spec.jobTemplate.spec.template.metadata.labels",
+            ("apps" | "batch", _) | ("", "ReplicationController") => "spec.template.metadata.labels",
+            _ => return None,
+        };
+        Some((path.into(), path.split('.').fold(self.body, |value, key| &value[key])))
+    }
+
+    /// The template and line of a field.
+    fn locate(&self, renderer: &Renderer, path: &str) -> String {
+        let (text, first) = (&self.output.file.text, self.manifest.line);
+        let start = text.split_inclusive('\n').take(first.saturating_sub(1)).map(str::len).sum();
+        renderer.locate(&self.output.file, first + yaml::line_at(&text[start..], path).map_or(0, |line| line - 1))
+    }
+}
+
+pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: &mut Findings) {
+    let objects: Vec<_> = (rendered.outputs.iter())
+        .flat_map(|output| output.manifests.iter().map(move |manifest| Object::new(output, manifest, owner)))
+        .collect();
+    let (mut schemas, mut seen) = (fields::Schemas::default(), HashMap::new());
+    for object in &objects {
+        let mut flaws = schemas.check(object.body);
+        if !object.output.is_active {
+            // The values that turn a step on may be the very ones that it prints.
+            let of_values = flaws.iter_mut().filter(|flaw| flaw.rule != "unknown-field");
+            of_values.for_each(|flaw| flaw.severity = Severity::Warning);
+        }
+        // Steps that are off may be alternatives to those that are on.
+        if object.output.is_active
+            && !object.id.name.contains(PLACEHOLDER)
+            && let Some(first) = seen.insert(&object.id, object)
+        {
+            flaws.push(Flaw::error("duplicate-object", "", format!("it is in {} too", first.locate(renderer, ""))));
+        }
+        if owner.is_jujus(&object.id) {
+            let message = "Juju makes an object of this name, and may revert or delete yours; rename it";
+            flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
+        }
+        flaws.extend(bad_condition(object));
+        flaws.extend(jujus_label(object, owner));
+        flaws.extend(missing_role(object, &objects).filter(|_| rendered.is_complete));
+        flaws.extend(webhooks::check(object, &objects, owner));
+        for Flaw { severity, rule, path, message } in flaws {
+            let message = format!("{}: {}: {message}", object.locate(renderer, &path), object.id);
+            findings.in_file(severity, rule, &object.output.file.name, "", renderer.redactor.redact(&message));
+        }
+    }
+}
+
+fn bad_condition(object: &Object) -> Option<Flaw> {
+    let condition = object.body["metadata"]["annotations"][READY_WHEN].as_str()?;
+    let error = Analysis::of_expression(condition).errors.pop()?;
+    Some(Flaw::error(
+        "syntax",
+        format!("metadata.annotations.{READY_WHEN}"),
+        format!("{READY_WHEN}: {}", error.message),
+    ))
+}
+
+fn jujus_label(object: &Object, owner: &Owner) -> Option<Flaw> {
+    let (path, labels) = object.pod_labels()?;
+    (labels[JUJUS_LABEL] == *owner.app && object.id.namespace.as_ref() == Some(&owner.namespace)).then(|| {
+        let message = format!(
+            "its pods have the label {JUJUS_LABEL}={}, so Juju's Service selects them and Juju counts them as units",
+            owner.app
+        );
+        Flaw::warning("juju-label", path, message)
+    })
+}
+
+fn missing_role(binding: &Object, objects: &[Object]) -> Option<Flaw> {
+    let reference = (binding.id.group == RBAC).then(|| &binding.body["roleRef"])?;
+    let (kind, name) = (reference["kind"].as_str()?, reference["name"].as_str()?);
+    let is_built_in = name.starts_with("system:")
+        || match kind {
+            "ClusterRole" => ["admin", "cluster-admin", "edit", "view"].contains(&name),
+            _ => name == "extension-apiserver-authentication-reader",
+        };
+    let namespace = binding.id.namespace.clone().filter(|_| kind == "Role");
+    let role = ObjectId { group: RBAC.into(), kind: kind.into(), namespace, name: name.into() };
+    (!is_built_in && !objects.iter().any(|object| object.id == role))
+        .then(|| Flaw::warning("missing-role", "roleRef.name", format!("{role} is neither built in nor rendered")))
+}

@@ -1,0 +1,249 @@
+//! What a template needs, read from its syntax tree, so that branches that are not taken count too.
+
+use std::collections::HashSet;
+
+use minijinja::machinery::{parse, parse_expr};
+use serde_json::{Value, json};
+
+/// The names that Jinja defines inside loops, macros and blocks.
+const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
+/// Filters whose result is safe to print as a YAML value, or is meant to be YAML.
+const ENCODERS: [&str; 10] =
+    ["tojson", "toyaml", "indent", "safe", "int", "float", "bool", "length", "b64encode", "sha256"];
+
+/// What a name stands for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Variable,
+    Function,
+    Filter,
+    Test,
+}
+
+/// One mention of a name that the template does not define itself.
+#[derive(Clone, Default)]
+pub struct Mention {
+    pub name: String,
+    /// The `x` of `name.x` or `name['x']`.
+    pub key: Option<String>,
+    pub role: Role,
+    pub template: String,
+    pub line: usize,
+    /// Whether it may be undefined here, as in a condition or before `default`.
+    pub is_tested: bool,
+    /// The byte offset of the `{{ }}` that prints it as it is, if one does.
+    pub printed_at: Option<usize>,
+    /// The name and key of each mention in the conditions around it.
+    pub guards: Vec<(String, Option<String>)>,
+    is_in_macro: bool,
+}
+
+pub struct SyntaxError {
+    pub template: String,
+    pub line: usize,
+    pub message: String,
+}
+
+/// The needs of an expression, or of a template and those that it includes by name.
+#[derive(Default)]
+pub struct Analysis {
+    pub mentions: Vec<Mention>,
+    pub errors: Vec<SyntaxError>,
+    /// The templates that were read.
+    pub templates: HashSet<String>,
+}
+
+impl Analysis {
+    pub fn of_template(name: &str, read: &dyn Fn(&str) -> Option<String>) -> Self {
+        let mut walk = Walk::new(read);
+        walk.template(name, &Mention::default());
+        // A macro sees what is defined after it, too.
+        walk.found.mentions.retain(|mention| !(mention.is_in_macro && walk.locals.contains(&mention.name)));
+        walk.found
+    }
+
+    pub fn of_expression(source: &str) -> Self {
+        let mut walk = Walk::new(&|_| None);
+        walk.tree(parse_expr(source).map(|tree| json!(tree)), &Mention::default());
+        walk.found
+    }
+}
+
+struct Walk<'a> {
+    read: &'a dyn Fn(&str) -> Option<String>,
+    found: Analysis,
+    locals: Vec<String>,
+    /// The offsets of the current template's line feeds. The tree's own line numbers end at 65,535.
+    line_ends: Vec<usize>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(read: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        Self { read, found: Analysis::default(), locals: IMPLICIT.map(String::from).into(), line_ends: Vec::new() }
+    }
+
+    fn template(&mut self, name: &str, around: &Mention) {
+        let Some(source) = (self.read)(name).filter(|_| self.found.templates.insert(name.into())) else { return };
+        let outer = std::mem::replace(&mut self.line_ends, source.match_indices('\n').map(|(at, _)| at).collect());
+        let tree = parse(&source, name, Default::default()).map(|tree| json!(tree));
+        self.tree(tree, &Mention { template: name.into(), ..around.clone() });
+        self.line_ends = outer;
+    }
+
+    fn tree(&mut self, tree: Result<Value, minijinja::Error>, around: &Mention) {
+        match tree {
+            Ok(tree) => self.node(&tree, around),
+            Err(error) => self.found.errors.push(SyntaxError {
+                template: around.template.clone(),
+                line: error.line().unwrap_or(1),
+                message: format!("{}: {}", error.kind(), error.detail().unwrap_or_default()),
+            }),
+        }
+    }
+
+    /// Each node is `{"expr" or "stmt": TYPE, "inner": [FIELDS, SPAN]}`. `around` is how a mention here would look.
+    fn node(&mut self, node: &Value, around: &Mention) {
+        let fields = &node["inner"][0];
+        let unprinted = || Mention { printed_at: None, ..around.clone() };
+        let tested = || Mention { is_tested: true, ..unprinted() };
+        match kind(node) {
+            "Var" => self.variable(node, None, around),
+            "GetAttr" | "GetItem" if kind(&fields["expr"]) == "Var" => {
+                let key = fields["name"].as_str().or(constant(&fields["subscript_expr"]));
+                self.variable(&fields["expr"], key, around);
+                self.node(&fields["subscript_expr"], &unprinted());
+            }
+            "Call" => {
+                let callee = &fields["expr"];
+                match kind(callee) {
+                    "Var" => self.variable(callee, None, &Mention { role: Role::Function, ..unprinted() }),
+                    "GetAttr" => self.node(&callee["inner"][0]["expr"], around),
+                    _ => self.node(callee, around),
+                }
+                self.node(&fields["args"], &unprinted());
+            }
+            "Filter" | "Test" => {
+                let name = fields["name"].as_str().unwrap_or_default();
+                let role = if kind(node) == "Test" { Role::Test } else { Role::Filter };
+                self.mention(node, Mention { name: name.into(), role, is_tested: false, ..unprinted() });
+                let operand = match (role, name) {
+                    (Role::Test, _) => tested(),
+                    (_, "default" | "d") => Mention { is_tested: true, ..around.clone() },
+                    _ if ENCODERS.contains(&name) => unprinted(),
+                    _ => around.clone(),
+                };
+                self.node(&fields["expr"], &operand);
+                self.node(&fields["args"], &unprinted());
+            }
+            "BinOp" if matches!(fields["op"].as_str(), Some("Eq" | "Ne" | "In")) => self.node(fields, &tested()),
+            "BinOp" if matches!(fields["op"].as_str(), Some("ScAnd" | "ScOr")) => {
+                let inside = self.condition(&fields["left"], around);
+                self.node(&fields["right"], if fields["op"] == "ScAnd" { &inside } else { around });
+            }
+            "IfExpr" | "IfCond" => {
+                let is_statement = kind(node) == "IfCond";
+                let inside = self.condition(&fields[if is_statement { "expr" } else { "test_expr" }], around);
+                for branch in ["true_expr", "false_expr", "true_body", "false_body"] {
+                    self.node(&fields[branch], &inside);
+                }
+            }
+            "EmitExpr" => self.node(fields, &Mention { printed_at: Some(offset(node)), ..around.clone() }),
+            "ForLoop" => {
+                let (inside, outer) = (self.condition(&fields["iter"], around), self.locals.len());
+                self.define(&fields["target"]);
+                let inside = self.condition(&fields["filter_expr"], &inside);
+                self.node(&fields["body"], &inside);
+                self.locals.truncate(outer);
+                self.node(&fields["else_body"], around);
+            }
+            "Set" | "SetBlock" => {
+                ["expr", "filter", "body"].iter().for_each(|part| self.node(&fields[part], around));
+                self.define(&fields["target"]);
+            }
+            "WithBlock" => {
+                let outer = self.locals.len();
+                for assignment in fields["assignments"].as_array().into_iter().flatten() {
+                    self.node(&assignment[1], around);
+                    self.define(&assignment[0]);
+                }
+                self.node(&fields["body"], around);
+                self.locals.truncate(outer);
+            }
+            "Macro" => self.macro_body(fields, around),
+            "CallBlock" => {
+                self.node(&json!({"expr": "Call", "inner": fields["call"]["inner"]}), around);
+                self.macro_body(&fields["macro_decl"]["inner"][0], around);
+            }
+            "Include" | "Extends" => self.other_template(&fields["name"], around),
+            "Import" | "FromImport" => {
+                self.other_template(&fields["expr"], around);
+                self.define(&fields["name"]);
+                self.define(&fields["names"]);
+            }
+            _ => children(node).for_each(|child| self.node(child, around)),
+        }
+    }
+
+    /// Walks a condition, and returns the surroundings of what it guards.
+    fn condition(&mut self, node: &Value, around: &Mention) -> Mention {
+        let first = self.found.mentions.len();
+        self.node(node, &Mention { is_tested: true, printed_at: None, ..around.clone() });
+        let variables = self.found.mentions[first..].iter().filter(|mention| mention.role == Role::Variable);
+        let mut inside = around.clone();
+        inside.guards.extend(variables.map(|mention| (mention.name.clone(), mention.key.clone())));
+        inside
+    }
+
+    fn macro_body(&mut self, fields: &Value, around: &Mention) {
+        self.locals.extend(fields["name"].as_str().map(String::from));
+        let outer = self.locals.len();
+        self.define(&fields["args"]);
+        for part in ["defaults", "body"] {
+            self.node(&fields[part], &Mention { is_in_macro: true, ..around.clone() });
+        }
+        self.locals.truncate(outer);
+    }
+
+    fn other_template(&mut self, name: &Value, around: &Mention) {
+        match constant(name) {
+            Some(name) => self.template(name, around),
+            None => self.node(name, around),
+        }
+    }
+
+    fn define(&mut self, target: &Value) {
+        match kind(target) {
+            "Var" => self.locals.extend(target["inner"][0]["id"].as_str().map(String::from)),
+            _ => children(target).for_each(|child| self.define(child)),
+        }
+    }
+
+    fn variable(&mut self, node: &Value, key: Option<&str>, around: &Mention) {
+        let name = node["inner"][0]["id"].as_str().unwrap_or_default().to_owned();
+        if !self.locals.contains(&name) {
+            self.mention(node, Mention { name, key: key.map(String::from), ..around.clone() });
+        }
+    }
+
+    fn mention(&mut self, node: &Value, mention: Mention) {
+        let line = self.line_ends.partition_point(|&end| end < offset(node)) + 1;
+        self.found.mentions.push(Mention { line, ..mention });
+    }
+}
+
+fn kind(node: &Value) -> &str {
+    node["expr"].as_str().or(node["stmt"].as_str()).unwrap_or_default()
+}
+
+fn offset(node: &Value) -> usize {
+    node["inner"][1]["start_offset"].as_u64().unwrap_or_default() as usize
+}
+
+fn constant(node: &Value) -> Option<&str> {
+    node["inner"][0]["value"].as_str()
+}
+
+fn children(node: &Value) -> impl Iterator<Item = &Value> {
+    node.as_array().into_iter().flatten().chain(node.as_object().into_iter().flat_map(|fields| fields.values()))
+}

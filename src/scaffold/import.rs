@@ -1,0 +1,174 @@
+//! A charm made from a folder of manifests, or from a Python charm's checkout.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::{
+    Draft,
+    manifests::{Manifests, files_in},
+    python::PythonCharm,
+};
+use crate::{
+    charm::ACTIONS,
+    lint::PLACEHOLDER,
+    render::{Analysis, BUILT_IN_NAMES, Role},
+    text, yaml,
+};
+
+/// Where Python charms keep their manifests.
+const CHARM_FOLDERS: [&str; 4] = ["src/", "templates/", "manifests/", "files/"];
+const ALERT_RULES: &str = "prometheus_alert_rules";
+const DASHBOARDS: &str = "grafana_dashboards";
+
+/// A name that the templates use.
+pub struct Variable {
+    pub name: String,
+    pub source: Source,
+}
+
+#[derive(PartialEq)]
+pub enum Source {
+    BuiltIn,
+    /// An expression under `computed`.
+    Computed(String),
+    /// The author has to fill it in under `context`.
+    Placeholder,
+    /// It is used only where it may be undefined, so it is left so.
+    Optional,
+}
+
+pub fn draft(name: &str, from: &Path) -> Result<Draft> {
+    ensure!(from.is_dir(), "{} is not a folder", from.display());
+    ensure!(!from.join("Chart.yaml").exists(), "that is a Helm chart; start from the output of `helm template`");
+    let mut draft = Draft::default();
+    let python = PythonCharm::read(from, &mut draft.remarks)?;
+    let is_charm = python.is_some();
+    let python = python.unwrap_or_default();
+
+    let has_templates = from.join("templates").is_dir();
+    let is_wanted = |path: &str| match is_charm {
+        true => {
+            CHARM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+                && ![".py", ".pyc"].iter().any(|extension| path.ends_with(extension))
+                && ![ALERT_RULES, DASHBOARDS].iter().any(|folder| path.starts_with(&format!("src/{folder}/")))
+        }
+        false => !has_templates || path.starts_with("templates/"),
+    };
+    let is_supplied = |name: &str| {
+        ["app_name", "namespace"].contains(&name)
+            || expression_for(name, &python).is_some()
+            || [format!("\"{name}\""), format!("'{name}'")].iter().any(|quoted| python.code.contains(quoted))
+    };
+    let (files, others): (Vec<_>, Vec<_>) = files_in(from).partition(|(path, _)| is_wanted(path));
+    let manifests = Manifests::collect(files.into_iter(), is_supplied, &mut draft.remarks)?;
+    ensure!(is_charm || !manifests.roots.is_empty(), "{} holds no Kubernetes manifests", from.display());
+    if !is_charm {
+        draft.remarks.extend(others.iter().map(|(path, _)| format!("{path}: outside templates/")));
+    }
+    draft.variables = variables(&manifests, &python, &mut draft.remarks);
+
+    let summary = format!("Deploys {name}");
+    let mut spec = json!({"name": name, "summary": summary, "description": summary});
+    for (key, value) in python.metadata.iter().filter(|(key, _)| *key != "name") {
+        spec[key] = value.clone();
+    }
+    spec["previous-managers"] = match is_charm || !draft.variables.is_empty() {
+        true => json!(python.field_managers()?),
+        false => json!(["kubectl", "kubectl-client-side-apply", "kubectl-create"]),
+    };
+    for Variable { name, source } in &draft.variables {
+        match source {
+            Source::Computed(expression) => spec["computed"][name] = expression.as_str().into(),
+            Source::Placeholder => spec["context"][name] = PLACEHOLDER.into(),
+            Source::BuiltIn | Source::Optional => {}
+        }
+    }
+    if is_charm {
+        carry_over(name, from, &python, &mut spec, &mut draft)?;
+    }
+    spec["steps"] = json!([{"name": "manifests", "templates": manifests.roots}]);
+    let spec = format!("# yaml-language-server: $schema=charm.schema.json\n{}", yaml::to_string(&spec));
+    draft.files.insert("charm.yaml".into(), spec);
+    draft.files.extend(manifests.templates.into_iter().map(|(name, text)| (format!("templates/{name}"), text)));
+    Ok(draft)
+}
+
+fn variables(manifests: &Manifests, python: &PythonCharm, remarks: &mut Vec<String>) -> Vec<Variable> {
+    let mut mentions = Vec::new();
+    for root in &manifests.roots {
+        let analysis = Analysis::of_template(root, &|name| manifests.templates.get(name).cloned());
+        let errors = analysis.errors.iter();
+        remarks.extend(errors.map(|error| format!("templates/{}:{}: {}", error.template, error.line, error.message)));
+        mentions.extend(analysis.mentions.into_iter().filter(|mention| mention.role == Role::Variable));
+    }
+    let mut sources = BTreeMap::new();
+    for mention in &mentions {
+        let is_optional = mention.is_tested || mention.guards.iter().any(|(name, _)| *name == mention.name);
+        let source = match expression_for(&mention.name, python) {
+            _ if BUILT_IN_NAMES.contains(&mention.name.as_str()) => Source::BuiltIn,
+            Some(expression) => Source::Computed(expression),
+            None if is_optional => Source::Optional,
+            None => Source::Placeholder,
+        };
+        if sources.get(&mention.name) != Some(&Source::Placeholder) {
+            sources.insert(mention.name.clone(), source);
+        }
+    }
+    sources.into_iter().map(|(name, source)| Variable { name, source }).collect()
+}
+
+fn expression_for(variable: &str, python: &PythonCharm) -> Option<String> {
+    let option = python.options.keys().find(|option| option.replace(['-', '.'], "_").eq_ignore_ascii_case(variable));
+    let usual = match variable {
+        "model_name" => Some("namespace".into()),
+        "application_name" => Some("app_name".into()),
+        _ => None,
+    };
+    option.map(|option| format!("config['{option}']")).or(usual)
+}
+
+/// Takes over what a charm has besides its manifests.
+fn carry_over(name: &str, from: &Path, python: &PythonCharm, spec: &mut Value, draft: &mut Draft) -> Result<()> {
+    let Draft { files, remarks, .. } = draft;
+    if let Some(old) = python.metadata.get("name").and_then(Value::as_str).filter(|old| *old != name) {
+        remarks.push(format!("the name `{old}`: keep it if this charm is to replace that one with `juju refresh`"));
+    }
+    files.extend(python.config.clone().map(|text| ("config.yaml".into(), text)));
+    for extra in ["LICENSE", "icon.svg"].into_iter().filter(|extra| from.join(extra).is_file()) {
+        files.insert(extra.into(), text::read(&from.join(extra))?);
+    }
+
+    let (ours, others): (Map<_, _>, Map<_, _>) =
+        python.actions.clone().into_iter().partition(|(name, _)| ACTIONS.contains(&name.as_str()));
+    remarks.extend(others.keys().map(|name| format!("action `{name}`: kubecharm does not implement it")));
+    remarks.extend(ours.keys().map(|name| format!("the code of action `{name}`: kubecharm's own runs instead")));
+    if !ours.is_empty() {
+        files.insert("actions.yaml".into(), yaml::to_string(&ours.into()));
+    }
+
+    for folder in [ALERT_RULES, DASHBOARDS] {
+        for (name, path) in files_in(&from.join("src").join(folder)) {
+            files.insert(format!("templates/{folder}/{name}"), text::read(&path)?);
+        }
+    }
+    let has_files = |folder| files.keys().any(|name| name.starts_with(&format!("templates/{folder}/")));
+    for (name, interface) in python.endpoints() {
+        let advice = match interface {
+            "grafana_dashboard" if has_files(DASHBOARDS) => {
+                spec["relations"][name] = json!({"dashboards": DASHBOARDS});
+                continue;
+            }
+            "prometheus_scrape" if has_files(ALERT_RULES) => {
+                format!("give it `scrape: {{targets: ..., alert-rules: {ALERT_RULES}}}` under `relations`")
+            }
+            _ => "it does nothing until it is under `relations`".into(),
+        };
+        remarks.push(format!("the code of endpoint `{name}`: {advice}"));
+    }
+    if !python.code.is_empty() {
+        remarks.push("the Python under src/: move the values that it computes to `context` and `computed`".into());
+    }
+    Ok(())
+}

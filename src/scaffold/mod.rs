@@ -1,0 +1,71 @@
+//! New charms: a small one, or one made from manifests or a Python charm.
+
+mod import;
+mod manifests;
+mod python;
+
+use std::{collections::BTreeMap, fs, io::Write, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+pub use import::{Source, Variable};
+
+use crate::{charm, yaml};
+
+const STARTER: [(&str, &str); 5] = [
+    ("charm.yaml", include_str!("starter/charm.yaml")),
+    ("config.yaml", include_str!("starter/config.yaml")),
+    ("actions.yaml", include_str!("starter/actions.yaml")),
+    ("templates/workload.yaml.j2", include_str!("starter/workload.yaml.j2")),
+    ("scenarios/default.yaml", include_str!("starter/scenario.yaml")),
+];
+
+/// A charm that is not written yet.
+#[derive(Default)]
+pub struct Draft {
+    /// The text of each file, by its path in the charm.
+    pub files: BTreeMap<String, String>,
+    /// What the templates need.
+    pub variables: Vec<Variable>,
+    /// What was not carried over, or not as it was.
+    pub remarks: Vec<String>,
+}
+
+impl Draft {
+    /// The charm `name`, made from the folder `from` if there is one.
+    pub fn new(name: &str, from: Option<&Path>) -> Result<Self> {
+        ensure!(
+            charm::is_juju_name(name),
+            "`{name}` cannot name a charm: use lower-case words joined by hyphens, none of them digits alone"
+        );
+        let mut draft = match from {
+            Some(folder) => import::draft(name, folder)?,
+            None => Self::starter(name),
+        };
+        draft.files.insert("charm.schema.json".into(), format!("{:#}\n", charm::schema()));
+        Ok(draft)
+    }
+
+    fn starter(name: &str) -> Self {
+        // A name such as `on` needs quotes.
+        let field = yaml::to_string(&serde_json::json!({"name": name}));
+        let fill = |text: &str| text.replace("name: $NAME\n", &field).replace("$NAME", name);
+        Self { files: STARTER.iter().map(|(path, text)| ((*path).into(), fill(text))).collect(), ..Self::default() }
+    }
+
+    /// Writes the files into `dir`, or none of them if one is there already.
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        for path in self.files.keys().map(|name| dir.join(name)) {
+            ensure!(path.symlink_metadata().is_err(), "{} exists already; nothing was written", path.display());
+        }
+        for (name, text) in &self.files {
+            let path = dir.join(name);
+            let write = || {
+                fs::create_dir_all(path.parent().unwrap_or(dir))?;
+                fs::File::create_new(&path)?.write_all(text.as_bytes())
+            };
+            write().with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

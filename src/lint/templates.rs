@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Error;
+use indexmap::IndexSet;
 
 use super::{Findings, Severity, inputs::Gap, names::Names, quoting::Quoting};
 use crate::{
@@ -81,11 +82,13 @@ impl<'a> Checker<'a> {
     /// A name whose value is missing or made up is a gap for whatever uses it.
     fn computed(&mut self, under: &str, name: &'a str, expression: &Expression) {
         let has_failed = self.evaluate(&format!("{under}.{name}"), expression).is_none();
-        let inherited = self.gap_in(&Analysis::of_expression(&expression.0));
-        let gap = inherited.map(|gap| (gap.what.clone(), gap.is_optional && !has_failed));
-        if let Some((what, is_optional)) = gap.or(has_failed.then(|| (format!("`computed.{name}`"), false))) {
-            self.gaps.push(Gap { name: name.into(), key: None, what, is_optional });
+        let inherited = self.gaps_in(&Analysis::of_expression(&expression.0)).into_iter();
+        let mut causes: Vec<_> = inherited.map(|gap| (gap.what.clone(), gap.is_optional && !has_failed)).collect();
+        if has_failed && causes.is_empty() {
+            causes.push((format!("`computed.{name}`"), false));
         }
+        let gap = |(what, is_optional)| Gap { name: name.into(), key: None, what, is_optional };
+        self.gaps.extend(causes.into_iter().map(gap));
         self.names.known.push(name);
     }
 
@@ -107,8 +110,8 @@ impl<'a> Checker<'a> {
         let analysis = self.read_expression(key, expression)?;
         let outcome = self.names.renderer.is_true(&self.scope, expression);
         if let Err(error) = &outcome {
-            let (severity, rule, message) = match self.gap_in(&analysis) {
-                Some(gap) => (Severity::Note, "not-rendered", format!("{key} is not checked: it needs {}", gap.what)),
+            let (severity, rule, message) = match self.excuse(&analysis) {
+                Some(excuse) => (Severity::Note, "not-rendered", format!("{key} is not checked: {excuse}")),
                 None => (Severity::Error, "render", format!("{key}: {error:#}")),
             };
             self.findings.in_file(severity, rule, "charm.yaml", key, message);
@@ -116,14 +119,20 @@ impl<'a> Checker<'a> {
         outcome.ok()
     }
 
-    fn gap_in(&self, analysis: &Analysis) -> Option<&Gap> {
+    fn gaps_in(&self, analysis: &Analysis) -> Vec<&Gap> {
         // With `fail`, a template can insist on a value that it only tests.
         let may_refuse = analysis.mentions.iter().any(|mention| mention.name == "fail");
-        // The last is the nearest cause, as computed names come after what they use.
-        self.gaps.iter().rfind(|gap| {
+        let is_felt = |gap: &&Gap| {
             let mut mentions = analysis.mentions.iter();
             mentions.any(|mention| gap.affects(mention) || may_refuse && gap.is(&mention.name, mention.key.as_ref()))
-        })
+        };
+        self.gaps.iter().filter(is_felt).collect()
+    }
+
+    /// Why a failure may not be the charm's fault.
+    fn excuse(&self, analysis: &Analysis) -> Option<String> {
+        let missing: IndexSet<_> = self.gaps_in(analysis).into_iter().map(|gap| gap.what.as_str()).collect();
+        (!missing.is_empty()).then(|| format!("it needs {}", Vec::from_iter(missing).join(" and ")))
     }
 
     fn look_up(&mut self, place: &str, step: &'a Step) {
@@ -155,7 +164,7 @@ impl<'a> Checker<'a> {
         let templates = &self.names.renderer.charm.templates;
         // A pattern that matches nothing is reported already.
         let matches = step.templates.chunks(1).filter_map(|pattern| templates.matching(pattern).ok());
-        for name in matches.flatten().collect::<indexmap::IndexSet<_>>() {
+        for name in matches.flatten().collect::<IndexSet<_>>() {
             let analysis = self.read_template(name);
             let renderer = self.names.renderer;
             let output = renderer.file(&self.scope, name).map(Arc::new).and_then(|file| {
@@ -199,8 +208,8 @@ impl<'a> Checker<'a> {
         if self.findings.explains(&cause) {
             return;
         }
-        let excuse = match self.gap_in(analysis) {
-            Some(gap) => format!("it needs {}", gap.what),
+        let excuse = match self.excuse(analysis) {
+            Some(excuse) => excuse,
             None if !is_active => "its step's `when` is not true".to_owned(),
             None => return self.findings.in_file(Severity::Error, "render", &file, "", cause),
         };

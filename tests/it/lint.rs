@@ -290,7 +290,7 @@ autoescape: true
 requires: {db: {interface: db}}
 relations: {db: {required: [host]}}
 validate: {domain: {required: true, pattern: '.+[.]com'}}
-computed: {password: config.login.password}
+computed: {password: config.domain ~ config.login.password}
 steps:
   - name: all
     lookups: {gate: {api-version: v1, kind: Service, name: app_name}}
@@ -302,7 +302,7 @@ steps:
         charm.write(&format!("templates/{name}.j2"), &map(name, &format!("{{{{ {value} }}}}")));
     }
     let expected = [
-        ("charm.yaml:8 note not-rendered", "the secret `login`"),
+        ("charm.yaml:8 note not-rendered", "the option `domain` and the secret `login`"),
         ("templates/b.j2:5 note not-rendered", "the secret `login`"),
         ("templates/c.j2:5 note not-rendered", "the lookup `gate`"),
         ("templates/d.j2:5 error render", "undefined"),

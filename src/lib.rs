@@ -5,6 +5,7 @@
 mod charm;
 mod cli;
 mod cluster;
+mod controller;
 mod engine;
 mod juju;
 mod lint;

@@ -94,6 +94,10 @@ impl Options {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.options.is_empty()
+    }
+
     /// The names of the options of `type: secret`.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.options.iter().filter(|(_, option)| option.kind == Kind::Secret).map(|(name, _)| name.as_str())

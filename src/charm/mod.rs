@@ -2,6 +2,7 @@
 
 mod audit;
 mod config;
+mod controller;
 mod executable;
 mod image;
 mod monitoring;
@@ -17,9 +18,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 pub use audit::Audit;
 pub use config::{Config, Kind, Options};
+pub use controller::{Controller, MetricKind, Status};
 pub use executable::glibc_of;
 pub use image::ImageRef;
 pub use monitoring::{dashboard_stem, rule_groups, rule_stem};
@@ -34,6 +37,9 @@ use crate::{text, yaml};
 
 /// The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
 pub const ACTIONS: [&str; 7] = ["diff", "list-images", "list-resources", "pause", "reconcile", "restart", "resume"];
+
+/// The folder of an image's charm that holds the folders which `bundle` names.
+pub const BUNDLED: &str = "bundled";
 
 /// A loaded and validated charm folder.
 pub struct Charm {
@@ -53,6 +59,28 @@ impl Charm {
         let templates = Templates::list(&dir)?;
         first(spec.faults(&options, &templates)).context("charm.yaml")?;
         Ok(Self { dir, spec, options, templates })
+    }
+
+    /// Loads the charm in `dir`, or makes one of a plain folder: a single step with all of its YAML templates.
+    pub fn load_or_wrap(dir: &Path, name: &str) -> Result<Self> {
+        if dir.join("charm.yaml").exists() {
+            return Self::load(dir);
+        }
+        let dir = dir.canonicalize()?;
+        let steps = json!([{"name": name, "templates": ["**/*.{yaml,yml,j2}"]}]);
+        let spec: Spec = yaml::from_value(
+            json!({"name": name, "summary": "", "description": "", "autoescape": true, "steps": steps}),
+        )?;
+        let (options, templates) = (yaml::from_str("")?, Templates::list_in(&dir, dir.clone())?);
+        first(spec.faults(&options, &templates))?;
+        Ok(Self { dir, spec, options, templates })
+    }
+
+    /// A path relative to the charm. Until it is packed, `bundled/NAME` is the folder that `bundle` names.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let source = path.strip_prefix(BUNDLED).ok().and_then(|name| self.spec.bundle.get(name.to_str()?));
+        let own = self.dir.join(path);
+        source.filter(|_| !own.exists()).map_or(own, |source| self.dir.join(source))
     }
 
     /// Only the name of the charm in `dir`, whatever else is wrong with it.

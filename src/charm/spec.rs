@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require, rules::Rules, step::check_steps,
+    Controller, Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require, rules::Rules,
+    step::check_steps,
 };
 use crate::text::did_you_mean;
 
@@ -60,6 +61,12 @@ pub struct Spec {
     /// What to apply, in order.
     #[serde(skip_serializing)]
     pub steps: Vec<Step>,
+    /// What `kubecharm operate` runs.
+    #[serde(default, skip_serializing)]
+    pub controllers: Vec<Controller>,
+    /// Folders elsewhere that `pack --image` adds, each as `bundled/NAME`, for use as components.
+    #[serde(default, skip_serializing)]
+    pub bundle: std::collections::BTreeMap<String, std::path::PathBuf>,
 
     /// Endpoints that this charm provides.
     pub provides: Option<Map<String, Value>>,
@@ -157,6 +164,14 @@ impl Spec {
             let message = format!("{key} is not under provides, requires or peers{hint}");
             checks.push((key.clone(), require(self.endpoints().any(|known| known == name), message)));
             checks.push((key.clone(), endpoint.check(templates).context(key)));
+        }
+        let message = "`controllers` needs `autoescape: true`, as parents come from tenants";
+        checks.push(("controllers".into(), require(self.autoescape || self.controllers.is_empty(), message.into())));
+        for (position, controller) in self.controllers.iter().enumerate() {
+            let (key, name) = (format!("controllers[{position}]"), &controller.name);
+            let is_unique = self.controllers[..position].iter().all(|other| other.name != *name);
+            checks.push((key.clone(), require(is_unique, format!("two controllers are named `{name}`"))));
+            checks.push((key, controller.check(templates).with_context(|| format!("controller `{name}`"))));
         }
         failures(checks.into_iter().chain(check_steps(&self.steps, templates)))
     }

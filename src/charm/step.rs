@@ -34,6 +34,9 @@ pub struct Step {
     pub when: Option<Expression>,
     /// An expression. Until it is true, the lookups are read again and nothing further is applied.
     pub wait_for: Option<Expression>,
+    /// What must hold, once the step is not waiting. If one fails, nothing is applied or pruned.
+    #[serde(default)]
+    pub checks: Vec<Check>,
     /// Whether the step's objects are never deleted.
     #[serde(default)]
     pub keep: bool,
@@ -53,6 +56,21 @@ fn enabled() -> bool {
     true
 }
 
+/// A condition that needs a person if it does not hold.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    /// An expression.
+    pub that: Expression,
+    /// An expression for what is wrong and how to fix it.
+    pub message: Expression,
+    /// For a controller, the reason of the condition and the event.
+    pub reason: Option<String>,
+    /// For a controller, whether to try again even if nothing that it watches changes.
+    #[serde(default)]
+    pub retry: bool,
+}
+
 /// Live objects to read: one by `name`, or else a list.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -67,6 +85,8 @@ pub struct Lookup {
     pub name: Option<Expression>,
     /// An expression for a label selector, as a string or a map.
     pub selector: Option<Expression>,
+    /// For a controller, an expression. While it is true, the result changes only when the parent's spec does.
+    pub pin: Option<Expression>,
     /// What commands without a cluster take for the result.
     pub stand_in: Option<Value>,
 }

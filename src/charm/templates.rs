@@ -19,7 +19,10 @@ pub struct Templates {
 
 impl Templates {
     pub(super) fn list(charm_dir: &Path) -> Result<Self> {
-        let root = charm_dir.join("templates");
+        Self::list_in(charm_dir, charm_dir.join("templates"))
+    }
+
+    pub(super) fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
         let mut names = Vec::new();
         if root.exists() {
             let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();

@@ -7,6 +7,7 @@ mod editor;
 mod images;
 mod init;
 mod lint;
+mod operate;
 mod pack;
 mod progress;
 mod render;
@@ -67,6 +68,8 @@ enum Command {
     Down(down::Arguments),
     /// Show each object's health and drift; needs no templates
     Status(report::Output),
+    /// Run the charm's controllers until stopped
+    Operate(operate::Arguments),
     /// List the container images that the templates name; needs no cluster
     Images(images::Arguments),
     /// Print the JSON Schema of charm.yaml, for editors
@@ -94,6 +97,7 @@ fn execute(Arguments { charm_dir, application, connection, command }: Arguments)
     let target = Target { charm_dir: &charm_dir, application: &application, connection: &connection };
     match command {
         Command::Diff(output) => diff::run(target, output),
+        Command::Operate(arguments) => operate::run(target, &arguments),
         Command::Up(arguments) => up::run(target, &arguments),
         Command::Down(arguments) => down::run(target, &arguments),
         Command::Status(output) => status::run(target, output),

@@ -179,6 +179,17 @@ impl Api {
         self.cluster.send(&request.body(JSON, body)).await?.json()
     }
 
+    /// Replaces the whole status and nothing else, if the object is still exactly as `seen`.
+    pub async fn replace_status(&self, seen: &Metadata, status: &Value, manager: &str) -> Result<Live> {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let query = form_urlencoded::Serializer::new(String::new()).append_pair("fieldManager", manager).finish();
+        let request = Request::new(Method::PATCH, format!("{}/{}/status?{query}", self.collection, escape(&seen.name)));
+        self.cluster.send(&request.body("application/json-patch+json", &patch)).await?.json()
+    }
+
     /// Deletes the object if it is still exactly as `seen`. Returns it if it lingers, held by a finalizer.
     pub async fn delete(&self, seen: &Metadata) -> Result<Option<Live>> {
         let options = json!({

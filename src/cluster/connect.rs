@@ -73,7 +73,7 @@ impl Cluster {
             .map_err(BoxError::from)
             .service(legacy::Client::builder(TokioExecutor::new()).build(tls));
         let client = Client::new(service, &config.default_namespace);
-        Ok(Self { client, discovery: Default::default(), strikes: Default::default(), deadline: None })
+        Ok(Self { client, discovery: Default::default(), strikes: Default::default(), deadline: None, reader: None })
     }
 }
 

@@ -20,13 +20,27 @@ pub struct Resource {
     pub namespaced: bool,
     /// Whether it can be listed and deleted, unlike reviews and metrics.
     pub stored: bool,
+    /// Whether it has the subresource `status`.
+    pub has_status: bool,
 }
 
 impl Resource {
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
     /// A `v1` kind that every server has, so that using it need not wait for discovery.
     pub fn well_known(group: &str, kind: &str, namespaced: bool) -> Self {
         let plural = format!("{}s", kind.to_lowercase());
-        Self { group: group.into(), version: "v1".into(), kind: kind.into(), plural, namespaced, stored: true }
+        Self {
+            group: group.into(),
+            version: "v1".into(),
+            kind: kind.into(),
+            plural,
+            namespaced,
+            stored: true,
+            has_status: false,
+        }
     }
 }
 
@@ -70,6 +84,12 @@ impl Discovery {
     /// A kind at exactly `version`.
     pub fn exact(&self, group: &str, version: &str, kind: &str) -> Option<&Resource> {
         self.group(group).find(|resource| resource.kind == kind && resource.version == version)
+    }
+
+    /// A kind as a manifest names it.
+    pub fn resolve(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        self.exact(group, version, kind)
     }
 
     /// A kind at its preferred version.
@@ -128,6 +148,7 @@ impl Version {
                 kind: listed.response_kind.as_ref()?.kind.clone(),
                 plural: listed.resource.clone(),
                 namespaced: listed.scope == "Namespaced",
+                has_status: listed.subresources.iter().flatten().any(|part| part.subresource == "status"),
                 stored: ["list", "delete"]
                     .iter()
                     .all(|needed| listed.verbs.iter().flatten().any(|verb| verb == needed)),
@@ -143,6 +164,12 @@ struct Listed {
     response_kind: Option<ResponseKind>,
     scope: String,
     verbs: Option<Vec<String>>,
+    subresources: Option<Vec<Subresource>>,
+}
+
+#[derive(Deserialize)]
+struct Subresource {
+    subresource: String,
 }
 
 #[derive(Default, Deserialize)]

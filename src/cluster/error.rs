@@ -103,6 +103,18 @@ impl From<kube::Error> for Error {
     }
 }
 
+impl From<kube::runtime::watcher::Error> for Error {
+    fn from(error: kube::runtime::watcher::Error) -> Self {
+        use kube::runtime::watcher::Error::{InitialListFailed, WatchStartFailed};
+        match error {
+            InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) => {
+                Self::from_reply(status.code, &serde_json::to_vec(&status).unwrap_or_default())
+            }
+            other => Self::unavailable(anyhow::Error::new(other).root_cause()),
+        }
+    }
+}
+
 fn classify(Status { code, message, details }: &Status) -> Class {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {

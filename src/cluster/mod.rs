@@ -1,6 +1,7 @@
 //! The Kubernetes API: connecting, discovery, deadlines, retries and error classes.
 
 mod api;
+mod cache;
 mod connect;
 mod discovery;
 mod error;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 pub use api::{Api, ApplyOptions, Query, View};
+pub use cache::{Cache, Collection, Pick, Subscriber};
 pub use discovery::{Discovery, Resource};
 pub use error::{Class, Error, Result};
 pub use live::{FieldsEntry, Live, Metadata};
@@ -34,6 +36,7 @@ pub struct Cluster {
     /// Requests that gave up since the server last answered properly.
     strikes: Arc<AtomicU32>,
     deadline: Option<Instant>,
+    reader: Option<(Arc<Cache>, Subscriber)>,
 }
 
 impl Cluster {

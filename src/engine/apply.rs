@@ -51,7 +51,7 @@ impl<'a> Applier<'a> {
         Ok(Self {
             engine,
             policy,
-            previous_managers: renderer.previous_managers()?,
+            previous_managers: if engine.parent.is_some() { Vec::new() } else { renderer.previous_managers()? },
             redactor: renderer.redactor.clone(),
             neighbours: Neighbours::new(engine),
             autoscalers: Autoscalers::new(engine),
@@ -77,6 +77,15 @@ impl<'a> Applier<'a> {
             return Ok(false);
         }
         let manager = &self.engine.owner.manager;
+        if let (Some(_), Some(body)) = (&self.engine.parent, &target.body)
+            && !fields::covers(&live.metadata, manager, body)
+        {
+            // What we leave to others is not ours to hold.
+            let adapted = self.adapt(&self.prepare(target).await?.0, target, body, Some(live)).await?;
+            let mut body = adapted.body.into_owned();
+            body::remove(&mut body["metadata"], "resourceVersion");
+            return Ok(live.metadata.is_deleting() || !fields::covers(&live.metadata, manager, &body));
+        }
         Ok(live.metadata.is_deleting()
             || !applied.seen.matches(&Fingerprint::of(&target.id, &live.metadata, manager))
             || self.succession().is_pending(target, &live.metadata)
@@ -103,7 +112,14 @@ impl<'a> Applier<'a> {
                 ))
             });
         };
-        Ok((self.engine.cluster.api(resource, id.namespace.as_deref()).view(target.view()), body))
+        Ok((
+            self.engine.cluster.api(resource, id.namespace.as_deref()).view(if self.engine.parent.is_some() {
+                View::Whole
+            } else {
+                target.view()
+            }),
+            body,
+        ))
     }
 
     /// Applies the target, reading it again and starting over if someone else writes it meanwhile.
@@ -128,6 +144,10 @@ impl<'a> Applier<'a> {
 
     async fn attempt(&self, api: &Api, target: &Target, body: &Value, mut live: Option<Live>) -> Result<Written> {
         let (owner, name) = (&self.engine.owner, &target.id.name);
+        let mut confined = Cow::Borrowed(body);
+        if let Some(parent) = &self.engine.parent {
+            parent.confine(owner, live.as_ref(), confined.to_mut())?;
+        }
         if let Some(live) = live.clone().filter(|_| target.traits.create_only) {
             return Ok(Written { live, outcome: Outcome::Unchanged, autoscaled: false });
         }
@@ -139,12 +159,14 @@ impl<'a> Applier<'a> {
                 return Err(tracker::still_deleting(live));
             }
             others = self.neighbours.of(&live.metadata).await?;
-            if let Some(patch) = self.succession().patch(target, body, &live.metadata, &others) {
+            if let Some(patch) =
+                self.succession().patch(target, body, &live.metadata, &others).filter(|_| self.engine.parent.is_none())
+            {
                 tracing::debug!("{}: inheriting the fields of its previous managers", target.id);
                 *live = api.merge(name, &patch, &owner.manager).await?;
             }
         }
-        let Adapted { body: sent, autoscaled } = self.adapt(api, target, body, live.as_ref()).await?;
+        let Adapted { body: sent, autoscaled } = self.adapt(api, target, &confined, live.as_ref()).await?;
         if let Some(live) = live.as_ref().filter(|_| autoscaled) {
             autoscaler::hand_over(api, body, live, &owner.manager).await?;
         }
@@ -169,9 +191,18 @@ impl<'a> Applier<'a> {
                 };
                 (written, outcome)
             }
+            // A child that was deleted since the cache saw it.
+            (Err(error), Some(_))
+                if error.message.contains("uid mismatch")
+                    || error.causes.iter().any(|cause| cause.field == "metadata.uid") =>
+            {
+                return Err(Problem::new(Cause::Raced, error));
+            }
             (Err(refusal), Some(live)) if refusal.class == Class::Immutable => {
                 recreate::make_way(self.engine, api, (target, body), (live, &others), &refusal).await?;
-                (api.apply(name, body, options).await?.0, Outcome::Recreated)
+                let mut fresh = body.clone();
+                self.engine.parent.as_ref().map_or(Ok(()), |parent| parent.confine(owner, None, &mut fresh))?;
+                (api.apply(name, &fresh, options).await?.0, Outcome::Recreated)
             }
             (Err(error), _) => return Err(refusal_of(target, error)),
         };
@@ -182,6 +213,7 @@ impl<'a> Applier<'a> {
             self.autoscalers.forget().await;
         }
         let live = self.exposure(target, &written).enforce(api, written, &owner.manager).await?;
+        self.engine.cluster.remember(target.id.group_kind(), &live);
         Ok(Written { live, outcome, autoscaled })
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Engine, ObjectId, fields, id::AUTOSCALER, problem::Result};
-use crate::cluster::{Api, ApplyOptions, Live, Query, Resource, View};
+use crate::cluster::{Api, ApplyOptions, Live, Pick, Resource};
 
 /// Holds `replicas` from when we drop it until the autoscaler first scales. Unheld, it would reset to 1.
 const CARETAKER: &str = "kubecharm-autoscaled";
@@ -33,8 +33,10 @@ impl<'a> Autoscalers<'a> {
         let mut known = self.by_namespace.lock().await;
         if !known.contains_key(namespace) {
             let resource = Resource::well_known(AUTOSCALER.0, AUTOSCALER.1, true);
-            let api = self.engine.cluster.api(&resource, Some(namespace)).view(View::Whole);
-            known.insert(namespace.clone(), api.list(&Query::default()).await?);
+            known.insert(
+                namespace.clone(),
+                self.engine.cluster.find(&resource, Some(namespace), Pick::Labelled("")).await?,
+            );
         }
         let mut targets = known.get(namespace).into_iter().flatten().map(|scaler| &scaler["spec"]["scaleTargetRef"]);
         Ok(targets.any(|target| {

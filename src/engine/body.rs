@@ -8,9 +8,8 @@ use super::{
     id::{CRD, NAMESPACE, RBAC, SECRET},
 };
 use crate::cluster::Metadata;
+pub use crate::render::{CREATE_ONLY, KEEP};
 
-/// The annotation of an object that is never deleted.
-pub const KEEP: &str = "kubecharm/keep";
 /// The annotation of an object that may be deleted and created again to change an immutable field.
 pub const RECREATE: &str = "kubecharm/recreate";
 /// The annotation whose expression over `object` replaces the health rule of its kind.

@@ -17,6 +17,7 @@ mod inspect;
 mod inventory;
 mod maintenance;
 mod owner;
+mod parent;
 mod plan;
 mod policy;
 mod prepare;
@@ -42,6 +43,7 @@ use tokio::time::Instant;
 pub use body::READY_WHEN;
 pub use id::ObjectId;
 pub use owner::Owner;
+pub use parent::Parent;
 pub use policy::RemovalPolicy;
 pub use problem::{Cause, Problem};
 pub use report::{ObjectReport, Outcome, Report, Standing, StepReport};
@@ -59,6 +61,10 @@ pub struct Engine {
     owner: Owner,
     /// Whether Juju runs the application, and so owns some names and may sweep objects up.
     under_juju: bool,
+    /// The object that a controller reconciles for, if it is not a whole application.
+    parent: Option<Arc<Parent>>,
+    /// A label by which a controller finds the inventories of a parent's components.
+    inventory_label: Option<(String, String)>,
     listener: Arc<dyn Fn(Progress) + Send + Sync>,
 }
 
@@ -100,11 +106,15 @@ pub enum Wait {
 
 impl Engine {
     pub fn new(cluster: Cluster, owner: Owner) -> Self {
-        Self { cluster, owner, under_juju: false, listener: Arc::new(|_| {}) }
+        Self { cluster, owner, under_juju: false, parent: None, inventory_label: None, listener: Arc::new(|_| {}) }
     }
 
     pub fn under_juju(self) -> Self {
         Self { under_juju: true, ..self }
+    }
+
+    pub fn labelling_inventory(self, label: (String, String)) -> Self {
+        Self { inventory_label: Some(label), ..self }
     }
 
     /// Makes every run end soon after `deadline`, whatever the server does.

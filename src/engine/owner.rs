@@ -14,9 +14,11 @@ const LONGEST_MANAGER: usize = 128;
 pub struct Owner {
     pub namespace: String,
     pub app: String,
-    /// The key of the label on its objects, whose value is the namespace. Each owner has its own key,
+    /// The key of the label on its objects. Each owner has its own key,
     /// so that sharing an object is no conflict.
     pub label: String,
+    /// The value of that label.
+    pub mark: String,
     /// Its field manager.
     pub manager: String,
 }
@@ -31,11 +33,23 @@ impl Owner {
             manager.push_str(&unique);
         }
         let label = format!("{LABEL_PREFIX}{short_app}.{}", &unique[..12]);
-        Self { namespace: namespace.into(), app: app.into(), label, manager }
+        Self { namespace: namespace.into(), app: app.into(), label, mark: namespace.into(), manager }
+    }
+
+    /// A controller's parent. All of them share a key, so that one watch covers their children. The mark
+    /// goes by name, so that a parent made anew finds the volumes kept from its namesake.
+    pub fn of_parent(controller: &str, namespace: &str, parent: &Metadata) -> Self {
+        Self {
+            namespace: namespace.into(),
+            app: parent.name.clone(),
+            label: format!("kubecharm/parent.{controller}"),
+            mark: digest([parent.namespace.as_deref().unwrap_or_default().as_bytes(), parent.name.as_bytes()]),
+            manager: format!("kubecharm-controller/{controller}"),
+        }
     }
 
     pub fn has_marked(&self, metadata: &Metadata) -> bool {
-        metadata.labels.contains_key(&self.label)
+        metadata.labels.get(&self.label) == Some(&self.mark)
     }
 
     /// The labels that other applications put on an object, each with its application's namespace.

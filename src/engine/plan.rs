@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{
-    Engine, ObjectId, RemovalPolicy, body,
+    Engine, ObjectId, Parent, RemovalPolicy, body,
     digest::digest,
     id::CRD,
     inventory::{Entry, Inventory, Traits},
@@ -101,6 +101,7 @@ impl Planner<'_> {
                 let place = || format!("templates/{}: {} of {}", target.file, body::READY_WHEN, target.id);
                 render::holds(condition, &Value::Null).with_context(place)?;
             }
+            self.engine.parent.as_ref().map_or(Ok(()), |parent| parent.admit(target))?;
             if let Some(first) = seen.insert(&target.id, &target.file) {
                 bail!("{} is in both templates/{first} and templates/{}", target.id, target.file);
             }
@@ -184,21 +185,22 @@ impl Planner<'_> {
         let id = self.identify(&manifest, namespaced);
         let version = manifest.api_version().rsplit('/').next().unwrap_or_default().to_owned();
         let mut body = manifest.object;
+        let create_only = source.step.create_only || body::declares_flag(&body, body::CREATE_ONLY);
         let traits = Traits {
             version,
             plural,
             step: source.step.name.clone(),
             position: source.position,
-            create_only: source.step.create_only,
+            create_only,
             ready_when: body["metadata"]["annotations"][body::READY_WHEN].as_str().map(str::to_owned),
-            keep: source.step.keep || source.step.create_only || body::declares_flag(&body, body::KEEP),
+            keep: source.step.keep || create_only || body::declares_flag(&body, body::KEEP),
             holds_data: body::holds_data(&id, &body),
             unswept: body["metadata"]["labels"][sweep::OPT_OUT].is_string(),
             expires: id.is(("batch", "Job")) && body["spec"]["ttlSecondsAfterFinished"].is_number(),
         };
         body::normalize(&id, &mut body);
         let owner = &self.engine.owner;
-        body::mark(&mut body, "labels", &owner.label, &owner.namespace);
+        body::mark(&mut body, "labels", &owner.label, &owner.mark);
         if traits.keep {
             // On the object as well as in the inventory, which could be lost.
             body::mark(&mut body, "annotations", body::KEEP, "true");
@@ -206,8 +208,15 @@ impl Planner<'_> {
         if !traits.unswept && sweep::applies_to(self.engine, &id) && sweep::may_be_kept(&traits, self.policy) {
             body::mark(&mut body, "labels", sweep::OPT_OUT, "true");
         }
+        if let Some(parent) = &self.engine.parent {
+            parent.refer(&id, &traits, &mut body);
+        }
+        let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
+        if self.engine.parent.is_some() {
+            Parent::stamp(&mut body, &digest);
+        }
         Target {
-            digest: digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]),
+            digest,
             id,
             traits,
             source: self.digest_of(source),

@@ -28,7 +28,7 @@ impl RemovalPolicy {
     }
 
     /// Fails if the option is set, but to no policy.
-    pub(super) fn check(config: &Config) -> anyhow::Result<()> {
+    pub fn check(config: &Config) -> anyhow::Result<()> {
         let is_set = config.get(OPTION).is_some_and(|value| value != "");
         anyhow::ensure!(
             !is_set || Self::from_config(config).is_some(),

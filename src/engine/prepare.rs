@@ -63,11 +63,14 @@ impl Run<'_> {
     pub(super) async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
         let applied = |target: &Target| self.store.inventory.applied(&target.id).filter(|_| !self.options.everything);
         let freshness = if self.store.is_lost() { Freshness::Consistent } else { Freshness::CachedDefinitions };
-        self.engine.read_targets(targets.iter_mut().collect(), freshness).await?;
+        match &self.store.children {
+            Some(children) => targets.iter_mut().for_each(|target| target.live = children.get(&target.id).cloned()),
+            None => self.engine.read_targets(targets.iter_mut().collect(), freshness).await?,
+        }
         for target in targets.iter_mut() {
             target.due = self.applier.is_due(target, applied(target)).await?;
         }
-        if freshness == Freshness::Consistent {
+        if freshness == Freshness::Consistent || self.store.children.is_some() {
             return Ok(());
         }
         // The cache may tell that a CRD needs nothing, but not what to do about one that does.

@@ -49,7 +49,7 @@ impl<'a> Run<'a> {
     }
 
     pub async fn all_steps(&mut self, report: &mut Report) -> Result<()> {
-        let version = self.sources.renderer.workload_version()?;
+        let version = if self.engine.parent.is_some() { None } else { self.sources.renderer.workload_version()? };
         let mut targets = self.prepare(0).await?;
         let ending = self.each_step(&mut targets, report).await;
         self.recheck_unawaited(&mut targets, report).await;
@@ -112,7 +112,8 @@ impl<'a> Run<'a> {
             return Ok(false);
         }
         let (deadline, mut backoff) = (self.deadline(step.timeout, Instant::now()), Backoff::from_millis(50, 2000));
-        if has_written {
+        // A controller keeps discovery current by itself.
+        if has_written && self.engine.parent.is_none() {
             self.engine.cluster.rediscover().await?;
         }
         loop {
@@ -149,7 +150,7 @@ impl<'a> Run<'a> {
 
     /// Looks again at what a step with `wait: false` left unhealthy, as later steps may have cured it.
     async fn recheck_unawaited(&self, targets: &mut [Target], report: &mut Report) {
-        if !report.objects().any(|object| object.outcome.is_change()) {
+        if self.options.wait == Wait::No || !report.objects().any(|object| object.outcome.is_change()) {
             return;
         }
         let steps = self.sources.renderer.steps.iter().zip(&mut report.steps).rev().skip(1);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Engine, Problem, digest::digest, problem::Result};
 use crate::{
     charm::Step,
-    cluster::{Class, Query, View},
+    cluster::{Class, Pick},
     render::{Rendered, RenderedFile, Renderer, Scope, Search},
 };
 
@@ -30,13 +30,28 @@ pub struct Sources<'a> {
     pub gap: Option<(usize, Problem)>,
     /// Whether a lookup that finds nothing gives its stand-in, as in a preview of a first install.
     uses_stand_ins: bool,
+    /// The names as far as rendering last got, even if it failed.
+    pub reached: Scope,
 }
 
 impl<'a> Sources<'a> {
+    /// With nothing rendered yet.
+    pub fn new(engine: &'a Engine, renderer: &'a Renderer<'a>) -> Self {
+        let reached = renderer.scope().clone();
+        Self {
+            engine,
+            renderer,
+            files: Vec::new(),
+            scopes: vec![reached.clone()],
+            gap: None,
+            uses_stand_ins: false,
+            reached,
+        }
+    }
+
     /// Renders all that can be rendered. Without lookups, this needs nothing from the cluster.
     pub async fn render(engine: &'a Engine, renderer: &'a Renderer<'a>, uses_stand_ins: bool) -> Result<Self> {
-        let scopes = vec![renderer.scope().clone()];
-        let mut sources = Self { engine, renderer, files: Vec::new(), scopes, gap: None, uses_stand_ins };
+        let mut sources = Self { uses_stand_ins, ..Self::new(engine, renderer) };
         sources.render_from(0).await?;
         Ok(sources)
     }
@@ -56,7 +71,9 @@ impl<'a> Sources<'a> {
                     position > first && step.lookups.iter().any(|(name, lookup)| found[name] == lookup.nothing());
                 Ok::<_, Problem>(self.renderer.step(&mut scope, step, found)?)
             };
-            let why = match rendered.await {
+            let rendered = rendered.await;
+            self.reached = scope.clone();
+            let why = match rendered {
                 Ok(Rendered::Files(files)) => {
                     self.files.extend(
                         files
@@ -74,11 +91,12 @@ impl<'a> Sources<'a> {
             self.gap = Some((position, why));
             break;
         }
+        self.reached.is_complete = self.gap.is_none();
         Ok(())
     }
 
     /// The names after the last step that was rendered.
-    pub fn scope(&self) -> &Scope {
+    fn scope(&self) -> &Scope {
         self.scopes.last().unwrap_or(self.renderer.scope())
     }
 
@@ -98,6 +116,10 @@ impl<'a> Sources<'a> {
         let mut found = Map::new();
         for (name, lookup) in &step.lookups {
             let about = |problem: Problem| problem.about(format_args!("lookup `{name}` of step `{}`", step.name));
+            if let Some(result) = self.renderer.pinned(scope, name, lookup).map_err(|error| about(error.into()))? {
+                found.insert(name.clone(), result);
+                continue;
+            }
             let search = self.renderer.search(scope, lookup).map_err(|error| about(error.into()))?;
             let result = self.engine.search(&search).await.map_err(about)?;
             let stands_in = self.uses_stand_ins && result == lookup.nothing();
@@ -121,11 +143,13 @@ impl Engine {
                 Ok(lookup.nothing())
             };
         };
-        let api = self.cluster.api(resource, namespace.as_deref()).view(View::Whole);
         let found = match name.as_deref() {
             Some("" | "." | "..") => Ok(Vec::new()),
-            Some(name) => api.get(name).await.map(Vec::from_iter),
-            None => api.list(&Query::labels(selector)).await,
+            name => {
+                self.cluster
+                    .find(resource, namespace.as_deref(), name.map_or(Pick::Labelled(selector), Pick::Named))
+                    .await
+            }
         };
         let mut objects = match found {
             Err(error) if error.class == Class::NotServed && self.is_undefined(&resource.plural, group).await? => {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ATTEMPTS, Cause, Engine, Outcome, RemovalPolicy, Report,
-    inventory::Store,
+    ATTEMPTS, Cause, Engine, ObjectId, Outcome, Problem, RemovalPolicy, Report,
+    inventory::{Applied, Entry, Fingerprint, Inventory, Store, Traits},
     problem::Result,
     removal::{Manner, Removal},
 };
-use crate::cluster::{Backoff, scaled};
+use crate::cluster::{Backoff, Live, scaled};
 
 /// How to tear an application down.
 pub struct Teardown<'a> {
@@ -84,7 +84,47 @@ impl Engine {
         }
         store.inventory.paused = false;
         // Leftovers are still ours to finish, but no longer a reason for another application to block.
-        store.inventory.torn_down = ending.is_ok() || report.objects().any(|object| object.outcome == Outcome::Left);
+        // A controller will try again, and finds what it has to finish by the inventory's being live.
+        let has_leftovers = report.objects().any(|object| object.outcome == Outcome::Left);
+        store.inventory.torn_down = if self.inventory_label.is_some() {
+            ending.is_ok() && !has_leftovers
+        } else {
+            ending.is_ok() || has_leftovers
+        };
         ending.and(store.save().await)
+    }
+
+    /// Deletes objects that are not ours, as a lookup gave them, under the guards that hold for ours.
+    pub async fn delete_foreign(&self, objects: &[serde_json::Value], policy: RemovalPolicy) -> Report {
+        let mut report = Report::default();
+        let ending = async {
+            let (discovery, mut inventory) = (self.cluster.discovery().await?, Inventory::default());
+            for object in objects {
+                let live: Option<Live> = serde_json::from_value(object.clone()).ok();
+                let kind = |live: &Live| discovery.resolve(live["apiVersion"].as_str()?, live["kind"].as_str()?);
+                let (Some(live), Some(kind)) = (&live, live.as_ref().and_then(kind)) else {
+                    return Err(Problem::blocked("only objects from lookups can be deleted"));
+                };
+                let id = ObjectId::of(kind, live);
+                let applied = Applied { seen: Fingerprint::of(&id, &live.metadata, ""), ..Applied::default() };
+                let entry = Entry {
+                    traits: Traits::recovered(kind, &id, &live.metadata),
+                    created: true,
+                    applied: Some(applied),
+                };
+                inventory.objects.insert(id, entry);
+            }
+            let doomed = inventory.objects.keys().cloned().collect();
+            let removal = Removal {
+                engine: self,
+                policy,
+                deadline: Instant::now(),
+                manner: Manner::Prune,
+                may_proceed: &|| true,
+            };
+            removal.run(&mut inventory, doomed, &mut report).await
+        };
+        let ending = ending.await;
+        report.conclude(ending)
     }
 }

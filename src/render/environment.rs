@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
 
-use super::{convert, filters, lenient, python, quantity};
+use super::{clock, convert, filters, lenient, python, quantity};
 use crate::{charm::Charm, yaml};
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
@@ -35,6 +35,7 @@ pub fn bare() -> Environment<'static> {
     environment.set_recursion_limit(200);
     python::register(&mut environment);
     filters::register(&mut environment);
+    clock::register(&mut environment);
     quantity::register(&mut environment);
     environment
 }

@@ -28,6 +28,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
         overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
     });
+    environment.add_test("matching", matches);
     environment.add_function("fail", |message: &str| Err::<Value, _>(invalid(message)));
 }
 
@@ -58,6 +59,11 @@ fn sha256(value: &Value) -> Result<String, Error> {
     let mut json = to_json(value)?;
     json.sort_all_objects();
     Ok(text::hex(&Sha256::digest(json.as_str().map_or_else(|| json.to_string(), str::to_owned))))
+}
+
+/// Whether the whole of `text` matches a regular expression.
+fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
+    regex::Regex::new(&format!("^(?:{pattern})$")).map(|regex| regex.is_match(text)).map_err(invalid)
 }
 
 fn image_ref(reference: &str) -> Result<Value, Error> {

@@ -19,6 +19,13 @@ pub fn template(source: String) -> String {
 }
 
 pub fn expression(source: &str) -> String {
+    // A controller evaluates the same few expressions all the time, and most have nothing to soften.
+    if !source.contains("==")
+        && !source.contains("!=")
+        && !source.split(|c: char| !c.is_alphanumeric()).any(|word| word == "in")
+    {
+        return source.to_owned();
+    }
     soften(source.to_owned(), operand_ends(parse_expr(source).ok()))
 }
 

@@ -5,6 +5,11 @@ use serde_json::Value;
 
 use crate::yaml;
 
+/// The annotation of an object that is never deleted.
+pub const KEEP: &str = "kubecharm/keep";
+/// The annotation of an object that is never updated or deleted.
+pub const CREATE_ONLY: &str = "kubecharm/create-only";
+
 /// The most objects that one application may render.
 pub const MAX_OBJECTS: usize = 5_000;
 

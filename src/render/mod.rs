@@ -1,6 +1,7 @@
 //! Context, Jinja and YAML to objects. Nothing here uses the network.
 
 mod analysis;
+mod clock;
 mod condition;
 mod convert;
 mod environment;
@@ -29,10 +30,11 @@ use serde_json::json;
 
 pub use analysis::{Analysis, Mention, Role};
 pub use condition::holds;
-pub use manifest::{MAX_OBJECTS, Manifest, too_many_objects};
+pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, too_many_objects};
+pub use overrides::Decoration;
 use overrides::Overrides;
 pub use redact::Redactor;
-pub use scope::Scope;
+pub use scope::{Refusal, Scope};
 pub use steps::{Rendered, Search};
 
 use crate::{
@@ -57,6 +59,7 @@ pub struct Inputs {
     pub relations: serde_json::Map<String, serde_json::Value>,
     /// Results for lookups, where there is no cluster to read them from.
     pub stand_ins: serde_json::Map<String, serde_json::Value>,
+    pub decoration: Decoration,
 }
 
 impl Inputs {
@@ -71,6 +74,7 @@ impl Inputs {
             juju,
             relations: Default::default(),
             stand_ins: Default::default(),
+            decoration: Decoration::default(),
         }
     }
 }
@@ -92,6 +96,7 @@ pub struct Renderer<'a> {
     pub overrides: Arc<Overrides>,
     namespace: String,
     stand_ins: serde_json::Map<String, serde_json::Value>,
+    pinned: serde_json::Map<String, serde_json::Value>,
     environment: Arc<Environment<'static>>,
     /// The names before the first step.
     scope: Scope,
@@ -116,8 +121,9 @@ impl<'a> Renderer<'a> {
             charm,
             redactor: Redactor::default(),
             steps: &charm.spec.steps,
-            overrides: Arc::new(Overrides::new(&charm.spec.overrides, &inputs.config)?),
+            overrides: Arc::new(Overrides::new(&charm.spec.overrides, &inputs.config)?.decorating(&inputs.decoration)),
             stand_ins: inputs.stand_ins.clone(),
+            pinned: Default::default(),
             namespace: inputs.namespace.clone(),
             environment: Arc::new(environment::new(charm)),
             scope: Scope::default(),
@@ -156,6 +162,31 @@ impl<'a> Renderer<'a> {
 
     pub fn value_in(&self, scope: &Scope, expression: &Expression) -> Result<serde_json::Value> {
         convert::to_json(&self.evaluate(scope, expression)?).map_err(|error| self.describe(&error))
+    }
+
+    /// The value as text: a string as it is, and anything else as JSON.
+    pub fn text_in(&self, scope: &Scope, expression: &Expression) -> Result<String> {
+        self.value_in(scope, expression).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    }
+
+    /// An absent condition holds.
+    pub fn holds_in(&self, scope: &Scope, condition: Option<&Expression>) -> Result<bool> {
+        condition.map_or(Ok(true), |condition| Ok(self.evaluate(scope, condition)?.is_true()))
+    }
+
+    /// A renderer of a controller's `steps` for one parent, whose objects go to `namespace` by default.
+    /// The charm's overrides are for what it deploys itself, and not for what tenants ask for.
+    pub fn for_parent<'n>(
+        &self,
+        steps: &'a [Step],
+        namespace: &str,
+        pinned: serde_json::Map<String, serde_json::Value>,
+        names: impl IntoIterator<Item = (&'n str, serde_json::Value)>,
+    ) -> Self {
+        let (overrides, redactor) = (Arc::default(), self.redactor.fork());
+        let mut renderer = Self { steps, namespace: namespace.to_owned(), pinned, overrides, redactor, ..self.clone() };
+        renderer.scope.define_json(names.into_iter().chain([("lookups", json!({}))]));
+        renderer
     }
 
     pub fn scope(&self) -> &Scope {

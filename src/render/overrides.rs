@@ -1,9 +1,11 @@
 //! What an operator may change in any charm that opts in: the images' registry, and patches.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::Manifest;
+use super::{CREATE_ONLY, KEEP, Manifest};
 use crate::{
     charm::{Config, ImageRef, Override},
     text, yaml,
@@ -15,8 +17,17 @@ const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralCo
 pub struct Overrides {
     registry: Option<String>,
     patches: Vec<Patch>,
+    decoration: Decoration,
     /// The options' text, on which every object's body then depends.
     pub fingerprint: String,
+}
+
+/// What a controller adds to every object of a component.
+#[derive(Clone, Debug, Default)]
+pub struct Decoration {
+    pub labels: BTreeMap<String, String>,
+    pub keep_kinds: Vec<String>,
+    pub create_only_kinds: Vec<String>,
 }
 
 /// A part of an object, which its `kind` and `metadata.name` pick.
@@ -33,8 +44,13 @@ impl Overrides {
         Ok(Self {
             registry: registry.map(str::to_owned),
             patches: patches.map(parse_patches).transpose().context("option `patches`")?.unwrap_or_default(),
+            decoration: Decoration::default(),
             fingerprint: format!("{registry:?} {patches:?}"),
         })
+    }
+
+    pub fn decorating(self, decoration: &Decoration) -> Self {
+        Self { fingerprint: format!("{} {decoration:?}", self.fingerprint), decoration: decoration.clone(), ..self }
     }
 
     pub fn apply(&self, manifest: &mut Manifest, default_namespace: &str) -> Result<()> {
@@ -48,6 +64,14 @@ impl Overrides {
             merge(&mut manifest.object, changes, "")
                 .and_then(|()| manifest.check())
                 .with_context(|| format!("option `patches`: {kind}/{name}"))?;
+        }
+        let (Decoration { labels, keep_kinds, create_only_kinds }, metadata) =
+            (&self.decoration, &mut manifest.object["metadata"]);
+        labels.iter().for_each(|(key, value)| metadata["labels"][key] = value.as_str().into());
+        for (annotation, kinds) in [(KEEP, keep_kinds), (CREATE_ONLY, create_only_kinds)] {
+            if kinds.contains(&kind) {
+                metadata["annotations"][annotation] = "true".into();
+            }
         }
         let Some(registry) = &self.registry else { return Ok(()) };
         for image in images_mut(&mut manifest.object) {

@@ -19,6 +19,11 @@ pub struct Redactor(Arc<Mutex<LongestFirst>>);
 type LongestFirst = BTreeSet<(Reverse<usize>, String)>;
 
 impl Redactor {
+    /// A redactor that knows what this one does, and keeps what it learns to itself.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().unwrap_or_else(PoisonError::into_inner).clone())))
+    }
+
     /// Hides `value` from now on, in each form that a message may give it.
     pub fn learn(&self, value: &str) {
         let quoted = Value::from(value).to_string();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::Value;
+use minijinja::{Value, value::Serde};
 
-use super::RenderedFile;
+use super::{RenderedFile, convert};
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -14,12 +14,31 @@ pub struct Scope {
     pub(super) context: Value,
     pub(super) lookups: IndexMap<String, Value>,
     pub(super) files: Vec<Arc<RenderedFile>>,
+    /// The check that failed, if one did.
+    pub refusal: Option<Refusal>,
+    /// Whether every step was rendered.
+    pub is_complete: bool,
+}
+
+#[derive(Clone)]
+pub struct Refusal {
+    pub reason: String,
+    pub retry: bool,
 }
 
 impl Scope {
     pub(super) fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
         self.names.extend(values.into_iter().map(|(name, value)| (name.to_owned(), value)));
         self.context = Value::from_pairs(self.names.clone());
+    }
+
+    pub fn define_json<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, serde_json::Value)>) {
+        self.define(values.into_iter().map(|(name, value)| (name, Serde(value).into())));
+    }
+
+    /// What a lookup found.
+    pub fn lookup(&self, name: &str) -> Option<serde_json::Value> {
+        convert::to_json(self.lookups.get(name)?).ok()
     }
 
     pub(super) fn rendered_bytes(&self) -> usize {

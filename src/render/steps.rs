@@ -2,14 +2,15 @@
 
 use std::{io, sync::Arc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use minijinja::{ErrorKind, Value, value::Serde};
 use serde_json::{Map, Value as Json};
 
-use super::{RenderedFile, Renderer, Scope, convert, quantity};
+use super::{Refusal, RenderedFile, Renderer, Scope, convert, quantity};
 use crate::{
     charm::{Expression, Lookup, Step},
     text::MAX_BYTES,
+    yaml,
 };
 
 /// A lookup with its expressions evaluated, for a driver to carry out.
@@ -49,6 +50,20 @@ impl Renderer<'_> {
             name: text(&lookup.name)?,
             selector: text(&lookup.selector)?.unwrap_or_default(),
         })
+    }
+
+    /// The result that a lookup is pinned to, if it is.
+    pub fn pinned(&self, scope: &Scope, name: &str, lookup: &Lookup) -> Result<Option<Json>> {
+        let result = self.pinned.get(name).filter(|_| lookup.pin.is_some());
+        Ok(if result.is_some() && self.holds_in(scope, lookup.pin.as_ref())? { result.cloned() } else { None })
+    }
+
+    /// Renders a template that gives one YAML document of any shape.
+    pub fn document(&self, scope: &Scope, name: &str) -> Result<Json> {
+        let file = self.file(scope, name)?;
+        let first = yaml::stream(&file.text, yaml::Quotes::AreMisplaced).next().transpose();
+        let first = first.map_err(|error| anyhow!("{}: {}", self.locate(&file, error.line), error.message))?;
+        Ok(first.map_or(Json::Object(Map::new()), |document| document.value))
     }
 
     /// What commands without a cluster take for the result of a lookup.
@@ -97,6 +112,14 @@ impl Renderer<'_> {
             }
             _ => {}
         }
+        for check in &step.checks {
+            if !self.holds_in(scope, Some(&check.that)).with_context(|| place("checks"))? {
+                let message = self.text_in(scope, &check.message).with_context(|| place("checks"))?;
+                scope.refusal =
+                    Some(Refusal { reason: check.reason.clone().unwrap_or("CheckFailed".into()), retry: check.retry });
+                bail!(self.redactor.redact(&message));
+            }
+        }
         let first = scope.files.len();
         for name in self.charm.templates.matching(&step.templates)? {
             self.add(scope, Arc::new(self.file(scope, name)?));
@@ -131,7 +154,7 @@ impl Renderer<'_> {
         let total = move || {
             let mut manifests = Vec::new();
             for file in &files {
-                let parsed = super::manifest::parse(&file.text, crate::yaml::Quotes::AreText);
+                let parsed = super::manifest::parse(&file.text, yaml::Quotes::AreText);
                 manifests.extend(parsed.with_context(|| format!("templates/{} is not valid", file.name))?);
             }
             manifests.iter_mut().try_for_each(|manifest| overrides.apply(manifest, &namespace))?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     cluster::{Class, Discovery, Metadata, Query},
-    engine::{Engine, ObjectId, Problem, concurrently, problem::Result},
+    engine::{Engine, ObjectId, Problem, concurrently, inventory::STATE_LABEL, problem::Result},
 };
 
 /// An object in `namespace` that is neither among `ours`, spawned by them, nor Kubernetes' own furniture.
@@ -48,6 +48,7 @@ impl Contents<'_> {
         let is_furniture = match id.group_kind() {
             ("", "ServiceAccount") => id.name == "default",
             ("", "ConfigMap") => id.name == "kube-root-ca.crt",
+            ("", "Secret") => object.labels.get(STATE_LABEL).is_some_and(|state| state == "torn-down"),
             // They have no owner reference, but the labels of their Service.
             ("", "Endpoints") => self.engine.owner.has_marked(object),
             _ => false,

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::rules::{condition, explain, rolls_by_itself};
 use crate::{
-    cluster::{Api, Live, Query, Resource, View},
+    cluster::{Api, Live, Pick, Resource, View},
     engine::{Engine, ObjectId, Problem, problem::Result},
 };
 
@@ -67,16 +67,18 @@ pub async fn diagnose(engine: &Engine, id: &ObjectId, workload: &Live) -> Result
     let is_current = workload["status"]["observedGeneration"].as_i64() == workload.metadata.generation;
     let has_pods = (id.group == "apps" && is_current) || id.is(("batch", "Job"));
     let (true, Some(namespace)) = (has_pods, &id.namespace) else { return Ok(None) };
-    let query = Query::labels(selector(&workload["spec"]["selector"]));
-    let mut pods = api(engine, namespace).list(&query).await?;
+    let selector = selector(&workload["spec"]["selector"]);
+    let find = async |group, kind| {
+        engine.cluster.find(&Resource::well_known(group, kind, true), Some(namespace), Pick::Labelled(&selector)).await
+    };
+    let mut pods = find("", "Pod").await?;
     pods.retain(|pod| !pod.metadata.is_deleting() && failure(pod).is_some());
     if pods.is_empty() {
         return Ok(None);
     }
     let revision = match id.kind.as_str() {
         "Deployment" => {
-            let sets = engine.cluster.api(&Resource::well_known("apps", "ReplicaSet", true), Some(namespace));
-            let newest = sets.list(&query).await?.into_iter().find(|set| {
+            let newest = find("apps", "ReplicaSet").await?.into_iter().find(|set| {
                 set.metadata.owner_references.iter().any(|owner| owner.uid == workload.metadata.uid)
                     && set.metadata.annotations.get(REVISION) == workload.metadata.annotations.get(REVISION)
             });

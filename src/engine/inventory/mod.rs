@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use store::{Store, live_owner};
+pub use store::{STATE_LABEL, Store, live_owner};
 
 use super::{ObjectId, RemovalPolicy, fields, id::SECRET, plan::Target};
 use crate::cluster::Metadata;

@@ -2,9 +2,23 @@
 
 use super::{Entry, Inventory, Traits};
 use crate::{
-    cluster::{Class, Query},
+    cluster::{Class, Metadata, Query, Resource},
     engine::{Engine, ObjectId, body, concurrently, fields, id, problem::Result},
 };
+
+impl Traits {
+    /// What an object says of itself.
+    pub fn recovered(kind: &Resource, id: &ObjectId, object: &Metadata) -> Self {
+        Self {
+            version: kind.version.clone(),
+            plural: kind.plural.clone(),
+            step: "recovered".into(),
+            keep: body::has_flag(object, body::KEEP),
+            holds_data: id.is(id::CRD) || id.is(id::NAMESPACE) || id.is_volume(),
+            ..Self::default()
+        }
+    }
+}
 
 impl Inventory {
     /// Adds every object that bears the application's mark. Their steps are unknown, and as none
@@ -38,14 +52,7 @@ impl Inventory {
                 if fields::applied_by(&live.metadata, &engine.owner.manager).is_none() && !is_released {
                     continue;
                 }
-                let traits = Traits {
-                    version: resource.version.clone(),
-                    plural: resource.plural.clone(),
-                    step: "recovered".into(),
-                    keep: body::has_flag(&live.metadata, body::KEEP),
-                    holds_data: id.is(id::CRD) || id.is(id::NAMESPACE) || id.is_volume(),
-                    ..Traits::default()
-                };
+                let traits = Traits::recovered(resource, &id, &live.metadata);
                 self.objects.entry(id).or_insert(Entry { traits, created: false, applied: None });
             }
         }

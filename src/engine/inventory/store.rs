@@ -1,5 +1,7 @@
 //! The Secret that holds the inventory, because a charm's disk dies with its pod.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
@@ -8,14 +10,14 @@ use super::{
     format::{self, Unreadable},
 };
 use crate::{
-    cluster::{self, Api, Class, Cluster, Live, Metadata, Query, Resource, View},
-    engine::{Cause, Engine, Owner, Problem, problem::Result, sweep},
+    cluster::{self, Api, Class, Cluster, Live, Metadata, Pick, Query, Resource, View},
+    engine::{Cause, Engine, ObjectId, Owner, Problem, problem::Result, sweep},
 };
 
 const NAME_PREFIX: &str = "kubecharm.";
 const TYPE: &str = "kubecharm/inventory";
 /// Tells other applications whether this one is `live` or `torn-down`, without their reading its data.
-const STATE_LABEL: &str = "kubecharm/inventory";
+pub const STATE_LABEL: &str = "kubecharm/inventory";
 const MAX_BYTES: usize = 1_000_000;
 /// The most that an entry's digests add once its object is applied.
 const BYTES_PER_APPLIED: usize = 100;
@@ -23,7 +25,9 @@ const BYTES_PER_APPLIED: usize = 100;
 /// An application's inventory, and what is needed to write it back safely.
 pub struct Store {
     pub inventory: Inventory,
-    owner: Owner,
+    /// For a controller's parent, the objects that the inventory was made from. Nothing is then stored.
+    pub children: Option<HashMap<ObjectId, Live>>,
+    engine: Engine,
     api: Api,
     namespaces: Api,
     secret: Option<Metadata>,
@@ -41,13 +45,17 @@ impl Store {
         let api = secrets(&engine.cluster.until(None), &engine.owner.namespace);
         let mut store = Self {
             inventory: Inventory::default(),
-            owner: engine.owner.clone(),
+            engine: engine.clone(),
+            children: None,
             api,
             namespaces: engine.cluster.api(&Resource::well_known("", "Namespace", false), None),
             secret: None,
             saved: None,
         };
-        if let Some(secret) = store.api.clone().view(View::Whole).get(&store.name()).await? {
+        if engine.parent.is_some() {
+            let (inventory, children) = engine.inventory_of_children().await?;
+            (store.inventory, store.children, store.saved) = (inventory, Some(children), Some(Inventory::default()));
+        } else if let Some(secret) = store.api.clone().view(View::Whole).get(&store.name()).await? {
             store.saved = decode(&secret)?;
             store.inventory = store.saved.clone().unwrap_or_default();
             store.secret = Some(secret.metadata);
@@ -65,7 +73,7 @@ impl Store {
     }
 
     fn name(&self) -> String {
-        format!("{NAME_PREFIX}{}", self.owner.app)
+        format!("{NAME_PREFIX}{}", self.engine.owner.app)
     }
 
     pub fn is_lost(&self) -> bool {
@@ -79,7 +87,7 @@ impl Store {
 
     /// Writes the inventory if it changed. It fails if someone else has written it since it was read.
     pub async fn save(&mut self) -> Result<()> {
-        if self.saved.as_ref() == Some(&self.inventory) {
+        if self.children.is_some() || self.saved.as_ref() == Some(&self.inventory) {
             return Ok(());
         }
         let content = format::encode(&self.inventory);
@@ -88,22 +96,25 @@ impl Store {
             return Err(Problem::blocked("the inventory would pass the 1 MiB limit of a Secret; split the charm"));
         }
         let state = if self.inventory.torn_down { "torn-down" } else { "live" };
-        let secret = json!({
+        let mut secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "type": TYPE,
             "metadata": {
                 "name": self.name(),
                 "resourceVersion": self.secret.as_ref().map(|secret| &secret.resource_version),
-                "labels": {STATE_LABEL: state, &self.owner.label: self.owner.namespace, sweep::OPT_OUT: "true"},
+                "labels": {STATE_LABEL: state, &self.engine.owner.label: self.engine.owner.namespace, sweep::OPT_OUT: "true"},
             },
             "data": {
                 "format": BASE64_STANDARD.encode(format::CURRENT.to_string()),
                 "inventory.json.gz": BASE64_STANDARD.encode(content),
             },
         });
+        if let Some((key, value)) = &self.engine.inventory_label {
+            secret["metadata"]["labels"][key] = value.as_str().into();
+        }
         let written = match self.secret {
-            Some(_) => self.api.replace(&self.name(), &secret, &self.owner.manager).await,
+            Some(_) => self.api.replace(&self.name(), &secret, &self.engine.owner.manager).await,
             None => self.create(&secret).await,
         };
         self.secret = Some(written.map_err(|error| Problem::from(error).about("the inventory"))?.metadata);
@@ -113,12 +124,12 @@ impl Store {
 
     /// Outside Juju, the application's namespace may not exist yet. It is never deleted.
     async fn create(&self, secret: &Value) -> cluster::Result<Live> {
-        match self.api.create(secret, &self.owner.manager, false).await {
+        match self.api.create(secret, &self.engine.owner.manager, false).await {
             Err(error) if error.class == Class::NoNamespace => {
                 let namespace =
-                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.owner.namespace}});
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.engine.owner.namespace}});
                 self.namespaces.create(&namespace, "kubecharm", false).await?;
-                self.api.create(secret, &self.owner.manager, false).await
+                self.api.create(secret, &self.engine.owner.manager, false).await
             }
             created => created,
         }
@@ -126,6 +137,9 @@ impl Store {
 
     /// Saves, and makes sure that no other run has written the inventory. Deletions rest on this.
     pub async fn fence(&mut self) -> Result<()> {
+        if let Some(parent) = &self.engine.parent {
+            return parent.check_current(&self.engine.cluster).await;
+        }
         if self.saved.as_ref() != Some(&self.inventory) {
             return self.save().await;
         }
@@ -168,4 +182,17 @@ fn decode(secret: &Live) -> Result<Option<Inventory>> {
 pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Result<Option<Owner>> {
     let found = secrets(cluster, namespace).list(&Query::labels(format!("{label},{STATE_LABEL}=live"))).await?;
     Ok(found.iter().find_map(|secret| Some(Owner::new(namespace, secret.metadata.name.strip_prefix(NAME_PREFIX)?))))
+}
+
+impl Engine {
+    /// The live applications whose inventory has a label.
+    pub async fn applications_labelled(&self, (key, value): &(String, String)) -> Result<Vec<Owner>> {
+        let selector = format!("{key}={value},{STATE_LABEL}=live");
+        let found =
+            self.cluster.find(&Resource::well_known("", "Secret", true), None, Pick::Labelled(&selector)).await?;
+        let owner = |secret: &Live| {
+            Some(Owner::new(secret.metadata.namespace.as_ref()?, secret.metadata.name.strip_prefix(NAME_PREFIX)?))
+        };
+        Ok(found.iter().filter_map(owner).collect())
+    }
 }

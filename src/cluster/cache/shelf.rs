@@ -1,0 +1,241 @@
+//! One cache: the objects of one watch, and who wants to hear of their changes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::Duration,
+};
+
+use futures::StreamExt;
+use kube::{
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+    runtime::watcher::{self, Event, watcher},
+};
+use tokio::sync::watch;
+
+use super::{Selector, ShelfKey, Subscriber};
+use crate::cluster::{Backoff, Cluster, Error, FieldsEntry, Live, Result, scaled};
+
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Only a controller's own entry of `managedFields` is ever looked at.
+const KEPT_MANAGERS: &str = "kubecharm-controller/";
+
+/// An object's namespace, or nothing, and its name.
+type Key = (String, String);
+type Follower = Box<dyn Fn(Option<&str>, &str) + Send + Sync>;
+
+pub struct Shelf {
+    namespace: Option<String>,
+    selector: Option<Selector>,
+    /// `None` until the first list has succeeded or failed.
+    readiness: watch::Sender<Option<Result<()>>>,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default)]
+struct Contents {
+    objects: BTreeMap<Key, Stored>,
+    by_label: HashMap<String, BTreeSet<Key>>,
+    /// By namespace, or nothing for all, and by topic: `/name`, `key=value`, or nothing for all.
+    subscribers: HashMap<Key, Vec<Weak<dyn Fn() + Send + Sync>>>,
+    followers: Vec<Follower>,
+    /// The newest revision that the watch has reported.
+    revision: u64,
+}
+
+/// As text, an object takes a tenth of the memory that it does as a tree.
+struct Stored {
+    revision: u64,
+    json: Box<[u8]>,
+    fields: Vec<FieldsEntry>,
+    /// Its `key=value` for each key of the shelf's selector.
+    labels: Vec<String>,
+}
+
+impl Stored {
+    fn live(&self) -> Option<Live> {
+        let mut live: Live = serde_json::from_slice(&self.json).ok()?;
+        live.metadata.managed_fields.clone_from(&self.fields);
+        Some(live)
+    }
+}
+
+fn key_of(live: &Live) -> Key {
+    (live.metadata.namespace.clone().unwrap_or_default(), live.metadata.name.clone())
+}
+
+impl Shelf {
+    pub fn start(cluster: &Cluster, (resource, namespace, selector): &ShelfKey) -> Arc<Self> {
+        let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
+        let kind = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
+        let api = match namespace.as_ref().filter(|_| resource.namespaced) {
+            Some(namespace) => kube::Api::namespaced_with(cluster.client.clone(), namespace, &kind),
+            None => kube::Api::all_with(cluster.client.clone(), &kind),
+        };
+        // Small pages keep the first list's trees from setting the process's peak memory.
+        let events = watcher(api, watcher::Config::default().labels(selector).page_size(100));
+        let shelf = Arc::new(Self {
+            namespace: namespace.clone(),
+            selector: Selector::parse(selector),
+            readiness: watch::Sender::new(None),
+            contents: Mutex::default(),
+        });
+        tokio::spawn(shelf.clone().keep_current(kind.plural, events));
+        shelf
+    }
+
+    async fn keep_current(
+        self: Arc<Self>,
+        plural: String,
+        events: impl futures::Stream<Item = watcher::Result<Event<DynamicObject>>>,
+    ) {
+        let new_backoff = || Backoff::from_millis(100, 3000);
+        let (mut events, mut backoff, mut listed) = (pin!(events), new_backoff(), BTreeSet::new());
+        let convert = |object: DynamicObject| serde_json::from_slice::<Live>(&serde_json::to_vec(&object).ok()?).ok();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => {
+                    listed.extend(convert(object).inspect(|live| self.observe(live, true)).map(|live| key_of(&live)))
+                }
+                Ok(Event::InitDone) => {
+                    let mut contents = self.contents();
+                    let gone: Vec<_> = contents.objects.keys().filter(|key| !listed.contains(*key)).cloned().collect();
+                    gone.iter().for_each(|key| contents.replace(key, None, true));
+                    (listed, backoff) = (BTreeSet::new(), new_backoff());
+                    self.readiness.send_replace(Some(Ok(())));
+                }
+                Ok(Event::Apply(object)) => convert(object).iter().for_each(|live| self.observe(live, true)),
+                Ok(Event::Delete(object)) => convert(object).iter().for_each(|live| self.observe(live, false)),
+                Err(error) => {
+                    let error = Error::from(error);
+                    tracing::debug!("watching {plural}: {error}");
+                    self.readiness.send_if_modified(|state| {
+                        !matches!(state, Some(Ok(()))) && state.replace(Err(error)).is_none()
+                    });
+                    backoff.sleep().await;
+                }
+            }
+        }
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stored(&self, live: &Live) -> Stored {
+        let (metadata, keys) = (&live.metadata, self.selector.iter().flat_map(Selector::keys));
+        Stored {
+            revision: metadata.revision(),
+            json: serde_json::to_vec(live).unwrap_or_default().as_slice().into(),
+            fields: metadata
+                .managed_fields
+                .iter()
+                .filter(|entry| entry.manager.starts_with(KEPT_MANAGERS))
+                .cloned()
+                .collect(),
+            labels: keys.filter_map(|key| Some(format!("{key}={}", metadata.labels.get(key)?))).collect(),
+        }
+    }
+
+    fn observe(&self, live: &Live, exists: bool) {
+        let (key, revision, stored) = (key_of(live), live.metadata.revision(), exists.then(|| self.stored(live)));
+        let mut contents = self.contents();
+        contents.revision = contents.revision.max(revision);
+        // What we remembered of our own write may be newer, and its event is still to come.
+        if contents.objects.get(&key).is_none_or(|known| known.revision <= revision) {
+            contents.replace(&key, stored, true);
+        }
+    }
+
+    pub fn remember(&self, live: &Live) {
+        let belongs = self.selector.as_ref().is_some_and(|selector| selector.matches(&live.metadata.labels))
+            && (self.namespace.is_none() || self.namespace == live.metadata.namespace);
+        let mut contents = self.contents();
+        // Once the watch is past it, the watch knows better: the object may be gone again.
+        if belongs && live.metadata.revision() > contents.revision {
+            contents.replace(&key_of(live), Some(self.stored(live)), false);
+        }
+    }
+
+    pub async fn ready(&self) -> Result<()> {
+        let mut readiness = self.readiness.subscribe();
+        let settled = tokio::time::timeout(scaled(FIRST_LIST_TIMEOUT), readiness.wait_for(Option::is_some)).await;
+        settled
+            .ok()
+            .and_then(|state| state.ok()?.clone())
+            .unwrap_or_else(|| Err(Error::unavailable("no answer in time")))
+    }
+
+    pub fn follow(&self, follower: Follower) {
+        self.contents().followers.push(follower);
+    }
+
+    pub fn keys(&self) -> Vec<(Option<String>, String)> {
+        self.contents()
+            .objects
+            .keys()
+            .map(|(namespace, name)| (Some(namespace.clone()).filter(|name| !name.is_empty()), name.clone()))
+            .collect()
+    }
+
+    pub fn named(&self, namespace: Option<&str>, name: &str, subscriber: Option<&Subscriber>) -> Vec<Live> {
+        let (namespace, mut contents) = (namespace.unwrap_or_default().to_owned(), self.contents());
+        subscriber.inspect(|subscriber| contents.subscribe((namespace.clone(), format!("/{name}")), subscriber));
+        contents.objects.get(&(namespace, name.to_owned())).and_then(Stored::live).into_iter().collect()
+    }
+
+    pub fn labelled(&self, namespace: Option<&str>, selector: &Selector, subscriber: &Subscriber) -> Vec<Live> {
+        let (label, mut contents) = (selector.required_label(), self.contents());
+        contents.subscribe((namespace.unwrap_or_default().to_owned(), label.clone().unwrap_or_default()), subscriber);
+        let candidates: Vec<_> = match label {
+            Some(label) => contents.by_label.get(&label).into_iter().flatten().collect(),
+            None => contents.objects.keys().collect(),
+        };
+        let nearby = candidates.into_iter().filter(|(home, _)| namespace.is_none_or(|namespace| namespace == home));
+        nearby
+            .filter_map(|key| contents.objects.get(key)?.live())
+            .filter(|live| selector.matches(&live.metadata.labels))
+            .collect()
+    }
+}
+
+impl Contents {
+    fn subscribe(&mut self, topic: Key, subscriber: &Subscriber) {
+        // Topics that never fire would otherwise keep their dead subscribers for ever.
+        if self.subscribers.len() == self.subscribers.capacity() {
+            self.subscribers.retain(|_, known| known.iter().any(|subscriber| subscriber.strong_count() > 0));
+        }
+        let (known, subscriber) = (self.subscribers.entry(topic).or_default(), Arc::downgrade(subscriber));
+        known.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&subscriber));
+        known.push(subscriber);
+    }
+
+    fn replace(&mut self, key: &Key, new: Option<Stored>, is_news: bool) {
+        let mut topics = self.objects.remove(key).map(|old| old.labels).unwrap_or_default();
+        for label in &topics {
+            if self.by_label.get_mut(label).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.by_label.remove(label);
+            }
+        }
+        if let Some(new) = new {
+            new.labels.iter().for_each(|label| _ = self.by_label.entry(label.clone()).or_default().insert(key.clone()));
+            topics.extend(new.labels.iter().cloned());
+            self.objects.insert(key.clone(), new);
+        }
+        if !is_news {
+            return;
+        }
+        let (namespace, name) = key;
+        for topic in topics.into_iter().chain([format!("/{name}"), String::new()]) {
+            for place in [namespace.clone(), String::new()] {
+                let subscribers = self.subscribers.remove(&(place, topic.clone())).unwrap_or_default();
+                subscribers.iter().filter_map(Weak::upgrade).for_each(|wake| wake());
+            }
+        }
+        self.followers
+            .iter()
+            .for_each(|follower| follower(Some(namespace.as_str()).filter(|name| !name.is_empty()), name));
+    }
+}

@@ -1,0 +1,82 @@
+//! Kubernetes events on the parent, each sent once when it starts to hold.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::pass::Pass;
+use crate::{cluster::Resource, engine::Problem, text};
+
+const LONGEST_MESSAGE: usize = 1024;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Notice {
+    is_warning: bool,
+    reason: String,
+    message: String,
+}
+
+impl Pass<'_> {
+    pub async fn send_events(&self, problem: Option<&Problem>) -> Result<(), Problem> {
+        let declared = self.spec.events.iter().map(|event| {
+            let notice = || {
+                Ok(Notice {
+                    is_warning: event.warning,
+                    reason: event.reason.clone(),
+                    message: self.text(&event.message, "events")?,
+                })
+            };
+            self.holds(Some(&event.when), "events")?.then(notice).transpose()
+        });
+        let declared: Vec<Result<_, Problem>> = declared.collect();
+        let mut current: HashSet<_> = declared.iter().flatten().flatten().cloned().collect();
+        // A bad parent always gets a warning, whether or not the charm thought of one.
+        if let Some(problem) =
+            problem.filter(|problem| problem.needs_a_person() && current.iter().all(|notice| !notice.is_warning))
+        {
+            let reason = self.scope.refusal.as_ref().map_or("ReconcileFailed", |refusal| &refusal.reason);
+            current.insert(Notice { is_warning: true, reason: reason.to_owned(), message: problem.message.clone() });
+        }
+        if !self.awaits_components() {
+            let earlier = self.operator.recall(self.key, |memory| memory.notices.replace(current.clone())).flatten();
+            // After a restart, a parent that needs no write has been told everything already.
+            let earlier = earlier.unwrap_or_else(|| if self.has_written { HashSet::new() } else { current.clone() });
+            for notice in current.difference(&earlier) {
+                self.send(notice).await;
+            }
+        }
+        declared.into_iter().try_for_each(|outcome| outcome.map(drop))
+    }
+
+    /// Events are a courtesy, so a failure is only logged.
+    async fn send(&self, Notice { is_warning, reason, message }: &Notice) {
+        let (parent, now) = (&self.parent.metadata, format!("{:.0}", Timestamp::now()));
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:016x}", parent.uid, fastrand::u64(..))},
+            "involvedObject": {
+                "apiVersion": self.parent["apiVersion"],
+                "kind": self.parent["kind"],
+                "namespace": parent.namespace,
+                "name": parent.name,
+                "uid": parent.uid,
+            },
+            "type": if *is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": text::one_line(&self.renderer.redactor.redact(message), LONGEST_MESSAGE),
+            "source": {"component": self.spec.name},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let events = self
+            .engine
+            .cluster()
+            .api(&Resource::well_known("", "Event", true), Some(parent.namespace.as_deref().unwrap_or("default")));
+        if let Err(error) = events.create(&event, &self.engine.owner().manager, false).await {
+            tracing::warn!("cannot send the event {reason} for {}: {error}", parent.name);
+        }
+    }
+}

@@ -86,6 +86,8 @@ pub struct Options {
     pub wait: Wait,
     /// Whether to apply every object, even one that the inventory says needs nothing.
     pub everything: bool,
+    /// Whether the inputs may be incomplete, so that what the templates do not give has to stay for now.
+    pub postpones_pruning: bool,
     /// Whether to delete what the run created in a step that fails.
     pub cleanup_on_failure: bool,
     /// Whether to add the cluster's warning events to the report.

@@ -59,7 +59,9 @@ impl<'a> Run<'a> {
         if is_all_applied {
             self.record_release(version.clone());
             report.workload_version = version;
-            self.prune(&targets, report).await?;
+            if !self.options.postpones_pruning {
+                self.prune(&targets, report).await?;
+            }
         }
         self.store.save().await.and(ending)
     }

@@ -105,13 +105,16 @@ impl Hook {
         &self,
         charm: Result<Charm>,
         goal: Option<GoalState>,
-        options: Options,
+        mut options: Options,
         trust_may_lag: bool,
     ) -> Result<Report, Problem> {
         let config = tools::config_get().map_err(situation::juju_failed)?;
         let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
         let ready = charm.map_err(Problem::from).and_then(|charm| {
             let situation = Situation::read(&charm, &self.unit, config, goal)?;
+            // update-status prunes regardless, so that a unit which never joins does not stop it for good.
+            options.postpones_pruning =
+                situation.awaits_units && options.wait != Wait::No && Event::from_env() != Event::RelationEnding;
             // Before anything can block: the other side may be waiting for our data to send its own.
             let published = situation.publish(&charm, &self.unit, true);
             Ok((charm, situation.into_inputs()?, published))

@@ -18,6 +18,8 @@ pub struct Situation {
     relations: Relations,
     /// Why the charm cannot be rendered yet.
     unmet: Option<Problem>,
+    /// Whether some remote unit has yet to join this one, as all have when this unit is new.
+    pub awaits_units: bool,
 }
 
 /// A hook tool fails when the controller is out of reach, which passes.
@@ -30,8 +32,12 @@ impl Situation {
         let secrets = resolve_secrets(charm, unit, &mut config);
         let relations = Relations::find(charm, goal.as_ref()).map_err(juju_failed)?;
         let (data, unmet) = relations.read(charm, unit).map_err(juju_failed)?;
+        let awaits_units = data.iter().any(|(endpoint, remotes)| {
+            let joined = remotes.as_array().into_iter().flatten().filter_map(|remote| remote["units"].as_object());
+            goal.as_ref().is_some_and(|goal| goal.remote_units_on(endpoint) > joined.map(|units| units.len()).sum())
+        });
         let inputs = Inputs { relations: data, ..unit.inputs(config) };
-        Ok(Self { inputs, relations, unmet: secrets.err().or(unmet) })
+        Ok(Self { inputs, relations, awaits_units, unmet: secrets.err().or(unmet) })
     }
 
     /// Writes this unit's data, and as the leader the application's.

@@ -79,9 +79,18 @@ impl GoalState {
 
     /// The status of each relation on `endpoint`.
     pub fn relations_on(&self, endpoint: &str) -> impl Iterator<Item = &str> {
+        self.members(endpoint, false)
+    }
+
+    /// How many units the other sides of `endpoint` are meant to have.
+    pub fn remote_units_on(&self, endpoint: &str) -> usize {
+        self.members(endpoint, true).filter(|status| *status != "dying").count()
+    }
+
+    fn members(&self, endpoint: &str, units: bool) -> impl Iterator<Item = &str> {
         let members = self.relations.as_ref().and_then(|relations| relations.get(endpoint)).into_iter().flatten();
         let is_unit = |name: &str| name.rsplit_once('/').is_some_and(|(_, number)| number.parse::<u32>().is_ok());
-        members.filter(move |(name, _)| !is_unit(name)).map(|(_, goal)| goal.status.as_str())
+        members.filter(move |(name, _)| is_unit(name) == units).map(|(_, goal)| goal.status.as_str())
     }
 
     /// True both when the application is removed and when it is scaled to zero: no hook can tell which.

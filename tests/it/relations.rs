@@ -190,3 +190,19 @@ fn remote_text_stays_text() {
     }
     assert_eq!(model.find("ConfigMap/extra"), None);
 }
+
+#[test]
+fn a_new_leader_prunes_nothing_before_the_remote_units_have_joined_it() {
+    let charm = charm("{}");
+    let each_unit = "{% for db in relations.db %}{% for name in db.units %}\n---
+{apiVersion: v1, kind: Namespace, metadata: {name: {{ namespace ~ '-' ~ name[-1] }} }}\n{% endfor %}{% endfor %}";
+    charm.write("templates/units.j2", each_unit);
+    charm.write("config.yaml", "options: {removal-policy: {default: keep-all}}");
+    let mut model = deployed(&charm);
+    model.play(
+        "[integrate: {endpoint: db, units: [{}, {}]}, expect: {present: [Namespace/$MODEL-0, Namespace/$MODEL-1]}]",
+    );
+    let hooks = model
+        .play("[scale: 0, scale: 1, expect: {status: active, same-uid: [Namespace/$MODEL-0, Namespace/$MODEL-1]}]");
+    assert!(hooks.iter().flat_map(HookRun::writes).all(|write| write.method != "DELETE"));
+}

@@ -1,12 +1,12 @@
 //! `kubecharm diff`.
 
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::Result;
 use console::Style;
 
 use super::{
-    report::{self, Output},
+    report::{self, Output, Subject},
     session::{self, Access, Target},
 };
 use crate::{
@@ -24,25 +24,39 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
         let report =
             engine.preview(&charm, &target.application.complete_inputs(&charm, &engine.owner().namespace)?).await;
         display.finish();
-        output.print(&report, describe)?;
+        output.print(&report, coloured)?;
+        if output.is_text() {
+            eprint!("{}", remarks(&report));
+        }
+        report.problem.clone().map_or(Ok(()), Err)?;
         let differs = report.objects().any(|object| object.outcome.is_change()) || !report.notes.is_empty();
-        Ok(if report.problem.is_some() { FAILED.into() } else { u8::from(differs).into() })
+        Ok(u8::from(differs).into())
     })
 }
 
-/// Only the diff goes to stdout.
-fn describe(report: &Report) -> String {
+/// What the diff does not show. It goes to stderr, so that stdout is only the diff.
+fn remarks(report: &Report) -> String {
+    let mut subjects = BTreeMap::<_, Vec<_>>::new();
     for object in report.objects().filter(|object| object.outcome != Outcome::Unchanged) {
         if let Some(remark) = object.ailment().or(object.note.as_deref()) {
-            eprintln!("{:#} would be {}: {remark}", object.id, object.outcome);
+            subjects.entry((object.outcome, remark)).or_default().push(&object.id);
         }
     }
-    report.notes.iter().for_each(|note| eprintln!("{note}"));
+    let lines = subjects.iter().map(|((outcome, remark), ids)| {
+        let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
+        let fate = if *outcome == Outcome::Failed { "fail".into() } else { format!("be {outcome}") };
+        format!("{:#}{others} would {fate}: {remark}\n", ids[0])
+    });
+    let mut text: String = lines.chain(report.notes.iter().map(|note| format!("{note}\n"))).collect();
     if report.objects().any(|object| object.outcome.is_change()) {
-        eprint!("Would be: {}", report::summary(report));
+        text += &format!("Would be: {}", report::summary(report, Subject::Run));
     }
+    text
+}
+
+fn coloured(report: &Report) -> String {
     let lines = report.objects().filter_map(|object| object.diff.as_ref()).flat_map(|diff| diff.lines().enumerate());
-    let coloured = lines.map(|(number, line)| {
+    let lines = lines.map(|(number, line)| {
         let look = match line.chars().next() {
             _ if number < 2 => Style::new().bold(),
             Some('+') => Style::new().green(),
@@ -52,5 +66,5 @@ fn describe(report: &Report) -> String {
         };
         format!("{}\n", look.apply_to(line))
     });
-    coloured.collect()
+    lines.collect()
 }

@@ -5,7 +5,7 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::{
-    report::{self, Output},
+    report::{self, Output, Subject},
     session::{self, Access, Target},
 };
 use crate::engine::{Outcome, RemovalPolicy, Report, Teardown};
@@ -39,7 +39,8 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             eprintln!("The application {} has no objects.", engine.owner());
         } else {
             eprint!("{}", describe_plan(&plan));
-            if !arguments.yes && !confirm(format!("Take down {}?", engine.owner())).await? {
+            let is_harmless = plan.problem.is_none() && !plan.objects().any(|object| object.outcome.is_change());
+            if !arguments.yes && !is_harmless && !confirm(format!("Take down {}?", engine.owner())).await? {
                 eprintln!("Nothing was deleted.");
                 return Ok(ExitCode::FAILURE);
             }
@@ -47,8 +48,8 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         let options = Teardown { policy: arguments.removal_policy, timeout: arguments.timeout, may_proceed: &|| true };
         let report = engine.teardown(&options).await;
         display.finish();
-        arguments.output.print(&report, |report| report::tables(report, true))?;
-        Ok(session::exit_code(&report))
+        arguments.output.print(&report, |report| report::tables(report, Subject::Run))?;
+        Ok(session::conclude(&report))
     })
 }
 

@@ -2,13 +2,13 @@
 
 use std::{
     fmt::Debug,
-    io::{IsTerminal, Write},
+    io::Write,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
@@ -51,7 +51,7 @@ impl Display {
             Progress::Done(_) => return,
         };
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if std::io::stderr().is_terminal() {
+        if !ProgressDrawTarget::stderr().is_hidden() {
             state.spinner.get_or_insert_with(spinner).set_message(message);
         } else if state.message != message {
             let _ = writeln!(std::io::stderr(), "{message}");

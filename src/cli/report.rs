@@ -1,20 +1,24 @@
 //! A run's closing report, on stdout.
 
-use std::{collections::BTreeMap, fmt::Write as _, io::Write as _};
+use std::{
+    collections::BTreeMap,
+    fmt::Write as _,
+    io::{ErrorKind, Write as _},
+};
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use console::{Style, style};
 
 use crate::{
-    engine::{ObjectReport, Outcome, Report, StepReport},
+    engine::{ObjectReport, Outcome, Report},
     text,
 };
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
-    /// Tables, or the same as JSON
-    #[arg(short, long = "output", value_name = "FORMAT", default_value = "text")]
+    /// Text, or the same report as JSON
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     format: Format,
 }
 
@@ -24,24 +28,47 @@ enum Format {
     Json,
 }
 
+const UNHEALTHY: &str = "unhealthy";
+
+/// What a report is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// What was done to each object.
+    Run,
+    /// How each object was found.
+    State,
+}
+
+impl Subject {
+    fn word_for(self, object: &ObjectReport) -> String {
+        match (self, object.outcome, &object.problem) {
+            (Self::State, Outcome::Unchanged, None) => "healthy".into(),
+            (Self::State, Outcome::Unchanged, Some(_)) => UNHEALTHY.into(),
+            (_, outcome, _) => outcome.to_string(),
+        }
+    }
+}
+
 impl Output {
+    pub fn is_text(self) -> bool {
+        self.format == Format::Text
+    }
+
     /// Prints `report` as JSON, or else the text that `describe` makes of it.
     pub fn print(self, report: &Report, describe: impl FnOnce(&Report) -> String) -> Result<()> {
-        let text =
-            if self.format == Format::Json { serde_json::to_string_pretty(report)? + "\n" } else { describe(report) };
-        std::io::stdout().write_all(text.as_bytes())?;
-        if let Some(problem) = &report.problem {
-            let label = if problem.cause == crate::engine::Cause::Pending { "not finished:" } else { "error:" };
-            eprintln!("{} {problem}", style(label).for_stderr().red().bold());
+        let text = if self.is_text() { describe(report) } else { serde_json::to_string_pretty(report)? + "\n" };
+        match std::io::stdout().write_all(text.as_bytes()) {
+            // The exit code of `kubecharm up | head` still has to say how the run went.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            written => written?,
         }
         Ok(())
     }
 }
 
 /// A table for each step, then what ails each object, the cluster's warnings, and a count of outcomes.
-pub fn tables(report: &Report, with_times: bool) -> String {
-    let mut out: String =
-        report.steps.iter().filter(|step| !step.objects.is_empty()).map(|step| table(step, with_times)).collect();
+pub fn tables(report: &Report, subject: Subject) -> String {
+    let mut out = steps(report, subject);
     let problems = report.objects().filter_map(|object| Some(format!("{:#}: {}", object.id, object.ailment()?)));
     section(&mut out, "Problems", problems);
     let warnings = report
@@ -50,13 +77,13 @@ pub fn tables(report: &Report, with_times: bool) -> String {
         .map(|warning| format!("{}: {}: {}", warning.object, warning.reason, text::one_line(&warning.message, 500)));
     section(&mut out, "Warning events", warnings);
     section(&mut out, "Notes", report.notes.iter().cloned());
-    out + &summary(report)
+    out + &summary(report, subject)
 }
 
-pub fn summary(report: &Report) -> String {
+pub fn summary(report: &Report, subject: Subject) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
-    report.objects().for_each(|object| *counts.entry(object.outcome).or_default() += 1);
-    let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
+    report.objects().for_each(|object| *counts.entry((object.outcome, subject.word_for(object))).or_default() += 1);
+    let counts: Vec<_> = counts.iter().map(|((_, word), count)| format!("{count} {word}")).collect();
     if counts.is_empty() { String::new() } else { format!("{}\n", counts.join(", ")) }
 }
 
@@ -67,32 +94,38 @@ fn section(out: &mut String, title: &str, lines: impl Iterator<Item = String>) {
     }
 }
 
-fn table(step: &StepReport, with_times: bool) -> String {
+/// The columns line up from step to step.
+fn steps(report: &Report, subject: Subject) -> String {
     let mut table = Table::new();
-    let row = |mut cells: Vec<String>| {
-        if !with_times {
-            cells.remove(3);
+    table.load_style(presets::NOTHING).set_header(match subject {
+        Subject::Run => &["OBJECT", "NAMESPACE", "OUTCOME", "TIME"][..],
+        Subject::State => &["OBJECT", "NAMESPACE", "STATE"],
+    });
+    table.add_rows(report.objects().map(|object| row(object, subject)));
+    let text = table.trim_fmt();
+    let mut lines = text.lines();
+    let header = style(lines.next().unwrap_or_default()).dim();
+    let mut out = String::new();
+    for step in report.steps.iter().filter(|step| !step.objects.is_empty()) {
+        let _ = writeln!(out, "{}\n {header}", style(format!("Step {}", step.name)).bold());
+        for (object, line) in step.objects.iter().zip(&mut lines) {
+            let _ = writeln!(out, " {}", colour(object).apply_to(line));
         }
-        cells
-    };
-    table
-        .load_style(presets::NOTHING)
-        .set_header(row(["OBJECT", "NAMESPACE", "OUTCOME", "TIME", "NOTE"].map(String::from).into()));
-    for object in &step.objects {
-        let is_unhealthy =
-            object.problem.is_some() && !matches!(object.outcome, Outcome::Failed | Outcome::Left | Outcome::Missing);
-        table.add_row(row(vec![
-            object.id.to_string(),
-            object.id.namespace.clone().unwrap_or("-".into()),
-            object.outcome.to_string(),
-            format!("{:.2}s", object.elapsed.as_secs_f64()),
-            if is_unhealthy { "unhealthy".into() } else { object.note.clone().unwrap_or_default() },
-        ]));
+        out.push('\n');
     }
-    let styles = std::iter::once(Style::new().dim()).chain(step.objects.iter().map(colour));
-    let lines: String =
-        table.trim_fmt().lines().zip(styles).map(|(line, look)| format!(" {}\n", look.apply_to(line))).collect();
-    format!("{}\n{lines}\n", style(format!("Step {}", step.name)).bold())
+    out
+}
+
+fn row(object: &ObjectReport, subject: Subject) -> Vec<String> {
+    let word = subject.word_for(object);
+    let says_why = matches!(object.outcome, Outcome::Failed | Outcome::Left | Outcome::Missing | Outcome::Held);
+    let is_unhealthy = object.problem.is_some() && !says_why && word != UNHEALTHY;
+    let note = if is_unhealthy { UNHEALTHY } else { object.note.as_deref().unwrap_or_default() };
+    let mut cells = vec![object.id.to_string(), object.id.namespace.clone().unwrap_or("-".into()), word];
+    cells.extend((subject == Subject::Run).then(|| format!("{:.2}s", object.elapsed.as_secs_f64())));
+    cells.push(note.to_owned());
+    // A name that the server refused may hold anything.
+    cells.iter().map(|cell| text::one_line(cell, 300)).collect()
 }
 
 fn colour(object: &ObjectReport) -> Style {

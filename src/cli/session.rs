@@ -1,6 +1,10 @@
 //! What the commands that use a cluster share: the connection, progress, Ctrl-C and exit codes.
 
-use std::{path::Path, path::PathBuf, process::ExitCode};
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
@@ -8,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Application, progress::Display};
 use crate::{
     cluster::Cluster,
-    engine::{Engine, Owner, Report},
+    engine::{Cause, Engine, Owner, Report},
 };
 
 /// Nothing failed, but something is not healthy or not gone yet.
@@ -75,7 +79,8 @@ pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<Ex
             code = command(&display) => code,
             () = interruption => {
                 display.finish();
-                eprintln!("Interrupted. Run the same command again to go on from here.");
+                // A terminal has just echoed `^C`.
+                eprintln!("{}Interrupted. Run the same command again to go on from here.", if std::io::stderr().is_terminal() { "\n" } else { "" });
                 Ok(INTERRUPTED.into())
             }
         }
@@ -94,10 +99,14 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
     })
 }
 
-pub fn exit_code(report: &Report) -> ExitCode {
-    match &report.problem {
-        None => ExitCode::SUCCESS,
-        Some(problem) if problem.cause == crate::engine::Cause::Pending => UNFINISHED.into(),
-        Some(_) => ExitCode::FAILURE,
-    }
+/// Prints the report's problem, if it has one, as the last line, and returns the exit code.
+pub fn conclude(report: &Report) -> ExitCode {
+    let Some(problem) = &report.problem else { return ExitCode::SUCCESS };
+    let (label, code) = if problem.cause == Cause::Pending {
+        ("not finished:", UNFINISHED.into())
+    } else {
+        ("error:", ExitCode::FAILURE)
+    };
+    eprintln!("{} {problem}", console::style(label).for_stderr().red().bold());
+    code
 }

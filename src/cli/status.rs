@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{
-    report::{self, Output},
+    report::{self, Output, Subject},
     session::{self, Access, Target},
 };
 use crate::engine::{Report, Standing};
@@ -15,9 +15,9 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
         let report = target.engine(Access::Read, display).await?.inspect().await;
         display.finish();
         output.print(&report, |report: &Report| {
-            report.application.iter().map(heading).collect::<String>() + &report::tables(report, false)
+            report.application.iter().map(heading).collect::<String>() + &report::tables(report, Subject::State)
         })?;
-        Ok(session::exit_code(&report))
+        Ok(session::conclude(&report))
     })
 }
 

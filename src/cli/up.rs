@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::Result;
 
 use super::{
-    report::{self, Output},
+    report::{self, Output, Subject},
     session::{self, Access, Target},
 };
 use crate::{
@@ -42,7 +42,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         };
         let report = engine.reconcile(&charm, &inputs, options).await;
         display.finish();
-        arguments.output.print(&report, |report| report::tables(report, true))?;
-        Ok(session::exit_code(&report))
+        arguments.output.print(&report, |report| report::tables(report, Subject::Run))?;
+        Ok(session::conclude(&report))
     })
 }

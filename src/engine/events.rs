@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Engine, ObjectId, Report};
+use super::{Engine, ObjectId, Report, id::Tier};
 use crate::{
     cluster::{Query, Resource, View},
     render::Redactor,
@@ -33,13 +33,12 @@ impl Engine {
             for event in api.list(&Query::fields("type=Warning")).await.unwrap_or_default() {
                 let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
                 let (kind, name) = (text(&event["involvedObject"]["kind"]), text(&event["involvedObject"]["name"]));
-                let is_spawned_by = |id: &ObjectId| {
-                    matches!(&*kind, "Pod" | "ReplicaSet") && name.starts_with(&format!("{}-", id.name))
-                };
-                if ailing
-                    .iter()
-                    .any(|id| home(id) == namespace && ((id.kind == kind && id.name == name) || is_spawned_by(id)))
-                {
+                let neighbours = report.objects().map(|object| &object.id).filter(|id| home(id) == namespace);
+                // The pod `web-cache-0` belongs to `web-cache`, if there is one, rather than to `web`.
+                let subject = neighbours
+                    .filter(|id| may_concern(id, &kind, &name))
+                    .max_by_key(|id| (id.name.len(), ailing.contains(id)));
+                if subject.is_some_and(|id| ailing.contains(&id)) {
                     let message = redactor.redact(&text(&event["message"]));
                     warnings.insert(Warning {
                         object: format!("{kind}/{name}"),
@@ -51,4 +50,11 @@ impl Engine {
         }
         report.warnings = warnings.into_iter().collect();
     }
+}
+
+/// Whether the object of this kind and name is `id`, or is named as if `id` had spawned it.
+fn may_concern(id: &ObjectId, kind: &str, name: &str) -> bool {
+    let spawns = matches!(id.tier(), Tier::Workloads | Tier::CustomResources) && matches!(kind, "Pod" | "ReplicaSet");
+    name.strip_prefix(&id.name)
+        .is_some_and(|rest| if rest.is_empty() { id.kind == kind } else { spawns && rest.starts_with('-') })
 }

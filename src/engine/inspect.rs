@@ -63,6 +63,7 @@ impl Engine {
                 (None, _) => Outcome::Missing,
                 (Some(_), _) if inventory.torn_down => Outcome::Kept,
                 (Some(_), _) if traits.create_only => Outcome::Unchanged,
+                (Some(_), Some(applied)) if applied.seen.is_superseded() => Outcome::Held,
                 (Some(live), Some(applied))
                     if !applied.seen.has_same_fields(&Fingerprint::of(id, &live.metadata, &self.owner.manager)) =>
                 {
@@ -70,9 +71,17 @@ impl Engine {
                 }
                 (Some(_), _) => Outcome::Unchanged,
             };
-            let missing = (outcome == Outcome::Missing).then(|| Problem::pending("it does not exist"));
-            let problem = ailments.remove(id).or(missing).map(|problem| problem.about(id));
+            let unfinished = match outcome {
+                Outcome::Missing => Some(Problem::pending("it does not exist")),
+                Outcome::Held => Some(Problem::pending("its new content has not been applied")),
+                _ => None,
+            };
+            let problem = ailments.remove(id).or(unfinished).map(|problem| problem.about(id));
             report.add(&traits.step, [ObjectReport { problem, ..ObjectReport::new(id, outcome) }]);
+        }
+        let is_unfinished = inventory.release.is_none() && !inventory.torn_down && !store.is_lost();
+        if is_unfinished && report.objects().all(|object| object.problem.is_none()) {
+            return Err(Problem::pending("not every step has been applied yet"));
         }
         Ok(())
     }

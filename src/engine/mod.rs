@@ -1,6 +1,7 @@
 //! The one reconcile and the one teardown that every driver runs.
 
 mod adoption;
+mod aggregation;
 mod apply;
 mod autoscaler;
 mod body;
@@ -46,7 +47,7 @@ pub use owner::Owner;
 pub use parent::Parent;
 pub use policy::RemovalPolicy;
 pub use problem::{Cause, Problem};
-pub use report::{ObjectReport, Outcome, Report, Standing, StepReport};
+pub use report::{ObjectReport, Outcome, Report, Standing};
 pub use teardown::Teardown;
 
 use crate::cluster::Cluster;

@@ -33,6 +33,8 @@ pub struct Target {
     pub live: Option<Live>,
     /// Whether it has to be applied.
     pub due: bool,
+    /// When it turned healthy, if it was waited for.
+    pub healthy_at: Option<tokio::time::Instant>,
 }
 
 impl Target {
@@ -49,6 +51,7 @@ impl Target {
             body: None,
             live: None,
             due: true,
+            healthy_at: None,
         }
     }
 
@@ -224,6 +227,7 @@ impl Planner<'_> {
             body: Some(body),
             live: None,
             due: true,
+            healthy_at: None,
         }
     }
 }

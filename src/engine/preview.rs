@@ -32,7 +32,15 @@ impl Engine {
         let renderer = Renderer::new(charm, inputs)?;
         let store = Store::load(self).await?;
         let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(&inputs.config), store.inventory.policy);
-        let mut run = Run::new(self, Sources::render(self, &renderer, true).await?, store, policy, Options::default())?;
+        // Once the application is up, a lookup that finds nothing would find nothing in a reconcile either.
+        let is_up = store.inventory.release.is_some() && !store.inventory.torn_down;
+        let mut sources = Sources::render(self, &renderer, !is_up).await?;
+        if let Some((_, why)) = sources.gap.as_ref().filter(|_| is_up) {
+            let note = format!("{why}, so lookups that find nothing show their stand-ins");
+            sources = Sources::render(self, &renderer, true).await?;
+            report.notes.extend(sources.gap.is_none().then_some(note));
+        }
+        let mut run = Run::new(self, sources, store, policy, Options::default())?;
         // Parsing every file teaches the redactor every Secret.
         let mut targets = run.planner().targets(&Default::default(), &*self.cluster.discovery().await?)?;
         run.find_due(&mut targets).await?;

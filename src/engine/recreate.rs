@@ -56,7 +56,7 @@ pub async fn make_way(
         return Ok(());
     }
     let tracked = vec![Tracked { id: target.id.clone(), api: api.clone(), live: current }];
-    match tracker::until_gone(tracked, Instant::now() + scaled(DELETION_TIMEOUT)).await.pop() {
+    match tracker::until_gone(tracked, Instant::now() + scaled(DELETION_TIMEOUT), drop).await.pop() {
         Some((_, problem)) => Err(problem),
         None => Ok(()),
     }

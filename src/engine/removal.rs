@@ -1,12 +1,21 @@
 //! Deleting recorded objects, for prune and teardown alike, in an order whose every prefix is safe.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{
-    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy, Report, concurrently,
+    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy, Report,
+    aggregation::{self, CLUSTER_ROLE},
+    concurrently,
     guard::{Guard, Verdict},
     id::{CRD, NAMESPACE, Tier},
     inventory::{Entry, Inventory},
@@ -20,6 +29,8 @@ use crate::cluster::{Api, Live, View, scaled};
 
 /// Deletion timestamps are in whole seconds, so up to one more passes for this.
 const FRESH_DELETION: Duration = Duration::from_secs(10);
+/// Most deletions are over by then, so they are not worth naming.
+const BRIEF: Duration = Duration::from_secs(1);
 
 pub struct Removal<'a> {
     pub engine: &'a Engine,
@@ -127,27 +138,56 @@ impl Removal<'_> {
 
     async fn run_phase(&self, guard: &Guard<'_>, objects: &[(&ObjectId, Entry)]) -> Result<Vec<Fate>> {
         let start = Instant::now();
-        let reads = objects.iter().map(|(id, entry)| Read { id, version: &entry.traits.version, view: View::Metadata });
+        let view = |id: &ObjectId| if id.is(CLUSTER_ROLE) { View::Whole } else { View::Metadata };
+        let reads = objects.iter().map(|(id, entry)| Read { id, version: &entry.traits.version, view: view(id) });
         let found = self.engine.read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent).await?;
-        let fates = objects.iter().zip(found).map(async |((id, entry), found)| {
-            let mut fate = self
-                .remove(guard, id, entry, found)
-                .await
-                .unwrap_or_else(|problem| Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem)));
-            fate.report.elapsed = start.elapsed();
-            fate
+        let waves = aggregation::waves(objects.iter().zip(found).collect(), |((id, _), found)| {
+            found.as_ref().ok()?.as_ref().filter(|_| id.is(CLUSTER_ROLE))
         });
-        let mut fates = concurrently(fates).await;
+        let mut fates = Vec::new();
+        for wave in waves {
+            let removals = wave.into_iter().map(async |((id, entry), found)| {
+                let mut fate = self
+                    .remove(guard, id, entry, found)
+                    .await
+                    .unwrap_or_else(|problem| Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem)));
+                fate.report.elapsed = start.elapsed();
+                fate
+            });
+            fates.extend(concurrently(removals).await);
+        }
+        let places: BTreeMap<_, _> = objects.iter().enumerate().map(|(at, (id, _))| (*id, at)).collect();
+        fates.sort_by_key(|fate| places.get(&fate.report.id).copied());
 
         let lingering: Vec<_> = fates.iter_mut().filter_map(|fate| fate.lingering.take()).collect();
-        let left: BTreeMap<_, _> = tracker::until_gone(lingering, self.deadline).await.into_iter().collect();
+        let endings = self.await_deletions(lingering).await;
         for fate in &mut fates {
-            if let Some(problem) = left.get(&fate.report.id) {
+            let Some((end, problem)) = endings.get(&fate.report.id) else { continue };
+            if let Some(problem) = problem {
                 *fate = Fate::listed(ObjectReport::new(&fate.report.id, Outcome::Left).with_problem(problem.clone()));
-                fate.report.elapsed = start.elapsed();
             }
+            fate.report.elapsed = *end - start;
         }
         Ok(fates)
+    }
+
+    /// When the wait for each object ended, and why it is still there if it is.
+    async fn await_deletions(&self, lingering: Vec<Tracked>) -> BTreeMap<ObjectId, (Instant, Option<Problem>)> {
+        let awaited = watch::Sender::new(lingering.iter().map(|object| object.id.clone()).collect::<BTreeSet<_>>());
+        let mut endings = BTreeMap::new();
+        let wait = tracker::until_gone(lingering, self.deadline, |id| {
+            awaited.send_modify(|ids| _ = ids.remove(&id));
+            endings.insert(id, (Instant::now(), None));
+        });
+        let announce = async {
+            sleep(BRIEF).await;
+            let first = awaited.borrow().first().cloned();
+            first.inspect(|id| self.engine.announce(Progress::Waiting(&format!("{id} to be deleted"))));
+            std::future::pending().await
+        };
+        let left = tokio::select! { left = wait => left, never = announce => never };
+        endings.extend(left.into_iter().map(|(id, problem)| (id, (Instant::now(), Some(problem)))));
+        endings
     }
 
     async fn remove(&self, guard: &Guard<'_>, id: &ObjectId, entry: &Entry, found: Found) -> Result<Fate> {

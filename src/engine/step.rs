@@ -98,7 +98,7 @@ impl Run<'_> {
             let mut ailments = self.engine.await_health(targets.iter_mut().filter(is_applied).collect(), until).await?;
             ailments.extend(unserved);
             if !will_retry || ailments.values().any(Problem::needs_a_person) {
-                self.record_health(targets, ailments, reports);
+                self.record_health(targets, ailments, now, reports);
                 return Ok(());
             }
             sleep_until(until).await;
@@ -161,7 +161,11 @@ impl Run<'_> {
         ObjectReport::new(&target.id, outcome)
     }
 
-    fn record_health(&mut self, targets: &[Target], ailments: Ailments, reports: &mut Reports) {
+    fn record_health(&mut self, targets: &[Target], ailments: Ailments, since: Instant, reports: &mut Reports) {
+        for Target { id, healthy_at, .. } in targets {
+            let end = if ailments.contains_key(id) { Instant::now() } else { healthy_at.unwrap_or(since) };
+            reports.entry(id.clone()).and_modify(|report| report.elapsed += end.saturating_duration_since(since));
+        }
         for Target { id, .. } in targets.iter().filter(|target| target.traits.expires && target.live.is_some()) {
             if !matches!(reports[id].outcome, Outcome::Held | Outcome::Failed)
                 && let Some(applied) = self.store.inventory.objects.get_mut(id).and_then(|entry| entry.applied.as_mut())

@@ -64,7 +64,11 @@ impl Tracker {
 }
 
 /// Waits until the objects are gone. Returns those that are not by `deadline`, each with the reason.
-pub async fn until_gone(objects: Vec<Tracked>, deadline: Instant) -> Vec<(ObjectId, Problem)> {
+pub async fn until_gone(
+    objects: Vec<Tracked>,
+    deadline: Instant,
+    mut on_gone: impl FnMut(ObjectId),
+) -> Vec<(ObjectId, Problem)> {
     let mut tracker = Tracker::new(&objects);
     let mut left: HashMap<_, _> = objects.into_iter().map(|object| (object.id, object.live)).collect();
     while !left.is_empty() {
@@ -76,7 +80,11 @@ pub async fn until_gone(objects: Vec<Tracked>, deadline: Instant) -> Vec<(Object
         for (id, now) in changes {
             match (left.get_mut(&id), now) {
                 (Some(known), Some(now)) if known.metadata.uid == now.metadata.uid => *known = now,
-                _ => drop(left.remove(&id)),
+                (Some(_), _) => {
+                    left.remove(&id);
+                    on_gone(id);
+                }
+                (None, _) => {}
             }
         }
     }

@@ -122,6 +122,9 @@ impl<'a> Guard<'a> {
         if metadata.is_deleting() {
             return Ok(Verdict::Delete);
         }
+        if entry.traits.create_only {
+            return keep("its step is create-only");
+        }
         if entry.traits.keep || body::has_flag(metadata, body::KEEP) {
             return keep("it is marked to be kept");
         }

@@ -77,6 +77,7 @@ impl Engine {
                         return Ok(self.diagnose(&pending).await);
                     }
                     if assess(target).is_ok() {
+                        target.healthy_at = Some(Instant::now());
                         pending.remove(&id);
                     }
                 },

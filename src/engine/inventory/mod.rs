@@ -103,6 +103,11 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
+    /// Whether a run set out to give the object other content, and did not get to it.
+    pub fn is_superseded(&self) -> bool {
+        self.fields.is_none()
+    }
+
     pub fn of(id: &ObjectId, metadata: &Metadata, manager: &str) -> Self {
         Self {
             uid: metadata.uid.clone(),

@@ -1,0 +1,86 @@
+name: platform
+summary: Brings a workflow platform up and down, step by step
+description: |
+  An example of an installer: namespaces, a volume that is made once, node
+  agents, a database and its migration, a gateway, and what needs the gateway's
+  address. The images are placeholders. Needs `--trust` under Juju.
+version: 1.0.0
+autoescape: true
+workload-version: config.version
+
+validate:
+  system-nodes: {range: {min: 0}}
+  spot-instances: {choices: [none, partial, all]}
+  removal-policy: {choices: [keep-data, delete-all, keep-all]}
+
+computed:
+  system: namespace ~ "-system"
+  user: namespace ~ "-user"
+  is_private: config['registry-auth'] != ""
+  pull_secrets: "[{'name': 'registry'}] if is_private else []"
+  image: config.registry ~ "/platform/{}:" ~ config.version
+  trusted_cidrs: config['trusted-cidrs'] | replace(",", " ") | split | list
+  groups: >-
+    [config['variable-group'], config['spot-group'], config['on-demand-group']] | select | list
+    or fail("set one of variable-group, spot-group and on-demand-group")
+
+steps:
+  - name: namespaces
+    templates: [namespaces.yaml.j2]
+
+  - name: volumes
+    templates: [volumes.yaml.j2]
+    create-only: true
+    # Many storage classes bind a claim only once a pod uses it.
+    wait: false
+
+  - name: registry
+    templates: [registry.yaml.j2]
+    when: is_private
+
+  - name: foundations
+    templates: [agents.yaml.j2, database.yaml.j2]
+
+  - name: migration
+    templates: [migration.yaml.j2]
+    timeout: 25m
+
+  - name: gateway
+    templates: [gateway.yaml.j2]
+
+  # An administrator's ConfigMap wins over the load balancer's own address.
+  - name: console
+    lookups:
+      dns:
+        api-version: v1
+        kind: ConfigMap
+        namespace: system
+        name: "'cluster-dns-name'"
+      gateways:
+        api-version: v1
+        kind: Service
+        namespace: system
+        selector: "{'app': 'gateway'}"
+        stand-in: [{status: {loadBalancer: {ingress: [{hostname: platform.example.com}]}}}]
+    computed:
+      address: >-
+        lookups.dns.data['cluster-external-dns-name'] if lookups.dns
+        else lookups.gateways[0].status.loadBalancer.ingress[0].hostname
+        or lookups.gateways[0].status.loadBalancer.ingress[0].ip
+    wait-for: address and (lookups.dns or lookups.gateways | length == 1)
+    templates: [console.yaml.j2]
+
+  # A node that runs only DaemonSets, with a little to spare, counts as empty.
+  - name: autoscaler
+    computed:
+      reserved_cpu: total_requests().daemonsets.cpu + "100m" | quantity
+      reserved_memory: total_requests().daemonsets.memory + "100Mi" | quantity
+      share: >-
+        [reserved_cpu / config['node-cpu'] | quantity,
+         reserved_memory / config['node-memory'] | quantity] | max
+      threshold: (share | round(3) + 0.001) | round(3)
+      min_workers: config['min-nodes'] - config['system-nodes']
+      max_workers: config['max-nodes'] - config['system-nodes']
+      spot_groups: >-
+        {'all': groups, 'partial': [config['variable-group']] | select | list, 'none': []}[config['spot-instances']]
+    templates: [autoscaler.yaml.j2]

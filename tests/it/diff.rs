@@ -1,0 +1,75 @@
+//! `kubecharm diff`.
+
+use base64::prelude::*;
+
+use crate::{
+    fixtures::*,
+    output::Run,
+    shell::{Shell, assert_shows, outcomes},
+};
+
+const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '$VALUE'}}";
+
+#[test]
+fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
+    let elsewhere = with_metadata(&config_map("a"), "namespace: $MODEL-extra");
+    let charm = charm(&[NAMESPACE, CRD, &elsewhere, &thing("one"), SERVICE]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    let writes = shell.writes_during(|| {
+        let output = shell.run("diff").exits_with(1);
+        let kinds = ["+kind: Namespace", "+kind: ConfigMap", "+ sessionAffinity: None", "+kind: Thing"];
+        assert_shows(&output, &kinds);
+        assert_shows(&output, &["its kind is not served yet", "its namespace does not exist yet", "5 created"]);
+        shell.run(&format!("diff -n {}-new", model.name())).fails_with("5 created");
+    });
+    assert_eq!(writes, [""; 0]);
+    shell.run("up").succeeds();
+    assert_eq!(shell.run("diff").succeeds(), "");
+}
+
+#[test]
+fn changes_drift_and_prunes_show() {
+    let charm = charm_of_steps(&[("", &[&config_map("a")]), (OPTIONAL, &[SERVICE, CLAIM])]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.run("up").succeeds();
+    let header = format!("--- live/ConfigMap/{0}/a\n+++ wanted/ConfigMap/{0}/a\n@@ ", model.name());
+    let output = shell.run("diff --set value=second --set enabled=false").fails_with(&header);
+    assert_shows(&output, &["- key: first + key: second", "-kind: Service", "would be kept: it holds data"]);
+    let expected = ["unchanged ConfigMap/a", "kept PersistentVolumeClaim/data", "deleted Service/web"];
+    assert_eq!(outcomes(&shell.report("diff --set enabled=false", 1)), expected);
+    model.get("Service/web");
+
+    model.play("[patch: {object: ConfigMap/a, merge: {data: {key: edited}}}]");
+    shell.run("diff").fails_with("-  key: edited\n+  key: first\n");
+}
+
+#[test]
+fn no_value_of_a_secret_shows_when_it_is_created_changed_or_pruned() {
+    let charm = charm_of_steps(&[(OPTIONAL, &[SECRET])]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    let assert_masked = |flags: &str| {
+        for format in ["text", "json"] {
+            let output = shell.run(&format!("diff -o {format} {flags}")).fails_with("***");
+            for password in ["old-password", "new-password"] {
+                assert!(!output.contains(password) && !output.contains(&BASE64_STANDARD.encode(password)), "{output}");
+            }
+        }
+    };
+    assert_masked("--set value=old-password");
+    shell.run("up --set value=old-password").succeeds();
+    assert_masked("--set value=new-password");
+    assert_masked("--set enabled=false");
+}
+
+#[test]
+fn an_error_exits_with_2() {
+    let charm = charm(&[&SERVICE.replace("443", "70000")]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    assert_shows(&shell.run("diff").exits_with(2), &["Service/web", "70000"]);
+    assert_shows(&shell.run("diff --set unknown=1").exits_with(2), &["unknown"]);
+    assert_shows(&shell.run("diff --kubeconfig missing").exits_with(2), &["missing"]);
+}

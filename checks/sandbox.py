@@ -51,6 +51,7 @@ class Cluster:
     """An administrator's connection to a sandbox."""
 
     def __init__(self, kubeconfig: Path) -> None:
+        self.kubeconfig = kubeconfig
         config = yaml.safe_load(kubeconfig.read_text(encoding="utf-8"))
         cluster = config["clusters"][0]["cluster"]
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
@@ -64,7 +65,9 @@ class Cluster:
         with closing(HTTPSConnection(self.address, context=self.tls, timeout=120)) as connection:
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             reply = connection.getresponse()
-            return reply.status, json.load(reply)
+            # A group that is not served answers in plain text.
+            is_json = reply.headers.get_content_type() == "application/json"
+            return reply.status, json.load(reply) if is_json else {}
 
 
 @contextmanager

@@ -41,11 +41,13 @@ fn toyaml(value: &Value) -> Result<Value, Error> {
     Ok(Value::from_safe_string(text.strip_suffix('\n').unwrap_or(&text).to_owned()))
 }
 
-fn fromjson(text: &str) -> Result<Value, Error> {
+fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
     if text.trim().is_empty() {
         return Ok(().into());
     }
-    serde_json::from_str(text).map(from_json).map_err(|error| invalid(format!("not JSON: {error}")))
+    serde_json::from_str(text)
+        .map(from_json)
+        .or_else(|error| fallback.ok_or_else(|| invalid(format!("not JSON: {error}"))))
 }
 
 fn b64decode(text: &str) -> Result<String, Error> {

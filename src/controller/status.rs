@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::pass::Pass;
-use crate::{charm::Status, cluster::Class, engine::Problem, text};
+use crate::{charm::Status, cluster::Class, engine::Problem, render::without_nulls, text};
 
 /// The type of the condition that a parent gets when no template gives it any.
 const OWN_CONDITION: &str = "Reconciled";
@@ -18,6 +18,7 @@ impl Pass<'_> {
         if self.awaits_components() {
             return Ok(());
         }
+        // The server drops nulls, so they would always look like a change.
         let previous = without_nulls(self.parent["status"].clone());
         let rendered =
             self.spec.status.as_ref().map(|spec| self.render_status(spec)).transpose().map_err(Problem::from);
@@ -120,19 +121,6 @@ fn date(
         conditions.clear();
     }
     conditions.into_iter().chain(known.iter().cloned()).take(cap).collect()
-}
-
-/// The server drops them, so they would always look like a change.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        other => other,
-    }
 }
 
 #[cfg(test)]

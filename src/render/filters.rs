@@ -24,6 +24,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("text", |text: &str| text.to_owned());
     environment.add_filter("merge", |base: &Value, over: &Value| combine(base, over, false));
     environment.add_filter("override", |base: &Value, over: &Value| combine(base, over, true));
+    environment.add_filter("without_nulls", |value: &Value| to_json(value).map(without_nulls).map(from_json));
     environment.add_filter("image_ref", image_ref);
     environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
         overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
@@ -66,6 +67,19 @@ fn sha256(value: &Value) -> Result<String, Error> {
 /// Whether the whole of `text` matches a regular expression.
 fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
     regex::Regex::new(&format!("^(?:{pattern})$")).map(|regex| regex.is_match(text)).map_err(invalid)
+}
+
+/// Drops every null field of a map, at any depth.
+pub fn without_nulls(value: Json) -> Json {
+    match value {
+        Json::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Json::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
 }
 
 fn image_ref(reference: &str) -> Result<Value, Error> {

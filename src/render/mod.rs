@@ -30,6 +30,7 @@ use serde_json::json;
 
 pub use analysis::{Analysis, Mention, Role};
 pub use condition::holds;
+pub use filters::without_nulls;
 pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, too_many_objects};
 pub use overrides::Decoration;
 use overrides::Overrides;

@@ -71,9 +71,9 @@ class Cluster:
 
 
 @contextmanager
-def cluster_after(steps: Sequence[Step], folder: Path) -> Iterator[Cluster]:
+def cluster_after(steps: Sequence[Step], folder: Path, charm: Path = ROOT) -> Iterator[Cluster]:
     """Plays a scenario, which must pass, and keeps its control plane running."""
-    command = [os.environ["KUBECHARM"], *try_arguments(steps, folder), "--keep"]
+    command = [os.environ["KUBECHARM"], *try_arguments(steps, folder, charm), "--keep"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:

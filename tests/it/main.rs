@@ -32,6 +32,7 @@ mod relations;
 mod removal;
 mod sandbox;
 mod scenarios;
+mod seldon_runtime;
 mod sharing;
 mod shell;
 mod shop;

@@ -22,8 +22,8 @@ pub struct Controller {
     /// What to apply for each parent, in order.
     #[serde(default)]
     pub steps: Vec<Step>,
-    /// An expression for a list of whole applications that a cluster-scoped parent switches on and off.
-    pub components: Option<Expression>,
+    /// A file under `templates/` that lists whole applications, which a cluster-scoped parent switches on and off.
+    pub components: Option<String>,
     /// Looked-up objects to delete, in order, as far as the removal policy allows.
     #[serde(default)]
     pub deletions: Vec<Deletion>,
@@ -200,6 +200,7 @@ impl Controller {
             self.components.is_none() || self.finalizer.is_some(),
             "`components` needs a `finalizer` to remove them"
         );
+        templates.matching(self.components.as_slice()).context("components")?;
         if let Some(status) = &self.status {
             templates.matching(std::slice::from_ref(&status.template)).context("status")?;
             ensure!(status.history != Some(0), "status.history must be at least 1");

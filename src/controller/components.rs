@@ -33,7 +33,7 @@ const FIRST_RESULT_GRACE: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(300);
 const REMOVAL_WAIT: Duration = Duration::from_secs(10);
 
-/// One item of the list that `components` gives.
+/// One item of the list that the template `components` gives.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Wish {
@@ -75,10 +75,17 @@ pub struct Tracked {
     retries: Retries,
 }
 
+fn being_removed(name: &str) -> Problem {
+    Problem::pending(format!("the component {name} is being removed"))
+}
+
 impl Pass<'_> {
     pub async fn steer_components(&self) -> Result<(), Problem> {
-        let Some(expression) = &self.spec.components else { return Ok(()) };
-        let wishes = yaml::from_value::<Vec<Wish>>(self.value(expression, "components")?).and_then(|wishes| {
+        let Some(template) = &self.spec.components else { return Ok(()) };
+        let listed = self.renderer.document(&self.scope, template)?;
+        // A template that lists nothing gives an empty map.
+        let listed = if listed == json!({}) || listed.is_null() { json!([]) } else { listed };
+        let wishes = yaml::from_value::<Vec<Wish>>(listed).and_then(|wishes| {
             let mut names = BTreeSet::new();
             for Wish { name, namespace, .. } in &wishes {
                 ensure!(
@@ -89,7 +96,12 @@ impl Pass<'_> {
             }
             Ok(wishes)
         });
-        self.wish_for(wishes.with_context(|| self.place("components"))?).await.map(drop)
+        self.wish_for(wishes.with_context(|| format!("templates/{template}"))?).await.map(drop)
+    }
+
+    /// Leaves the components as they are. A parent that fails a check may have lost them to another.
+    pub fn let_go_of_components(&self) {
+        self.operator.recall(self.key, |memory| memory.components.clear());
     }
 
     /// Fails with what is left until every component is gone.
@@ -99,12 +111,14 @@ impl Pass<'_> {
         }
         let installed = self.wish_for(Vec::new()).await?;
         let unfinished = self.operator.recall(self.key, |memory| {
-            memory.components.iter().find(|(_, tracked)| tracked.state != State::Removed).map(|(key, _)| key.clone())
+            let left = memory.components.values().filter(|tracked| tracked.state != State::Removed);
+            let problems = left.map(|Tracked { wish, state, message, .. }| match state {
+                State::Failed => Problem::blocked(format!("cannot remove the component {}: {message}", wish.name)),
+                _ => being_removed(&wish.name),
+            });
+            Problem::worst(&problems.collect::<Vec<_>>())
         });
-        match unfinished.flatten().or(installed.into_iter().next()) {
-            Some((_, name)) => Err(Problem::pending(format!("the component {name} is being removed"))),
-            None => Ok(()),
-        }
+        unfinished.flatten().or(installed.first().map(|(_, name)| being_removed(name))).map_or(Ok(()), Err)
     }
 
     /// Whatever is installed or tracked and not among `wishes` is to go. Returns what is installed.
@@ -205,10 +219,13 @@ impl Operator<'_> {
             None => State::Removed,
         };
         let message = report.problem.as_ref().map(|problem| problem.message.clone()).unwrap_or_default();
-        let fixed = self.controllers[parent.controller].spec.retry.filter(|_| state == State::Failed);
+        let retry = self.controllers[parent.controller].spec.retry;
+        let fixed = retry.filter(|_| state == State::Failed);
         self.recall(parent, |memory| {
             let Some(tracked) = memory.components.get_mut(key).filter(|tracked| tracked.wish == wish) else { return };
             if let Some(pause) = tracked.retries.next(report.problem.is_some(), fixed) {
+                // No watch tells of a pod that starts to fail, so the growing pause has `retry` as its cap.
+                let pause = pause.min(retry.unwrap_or(pause));
                 self.queue.add_after(Work::Component(parent.clone(), key.clone()), scaled(pause));
             }
             // Kinds that are new to us are watched from the next run on.

@@ -128,6 +128,9 @@ impl<'a> Pass<'a> {
             // It says nothing about the parent, so it has no place in the status.
             return Err(problem);
         }
+        if self.scope.refusal.is_some() {
+            self.let_go_of_components();
+        }
         self.remember_pins();
         let children = self.engine.children().await.unwrap_or_default();
         self.scope.define_json([("children", outcome::children(&children)), ("annotated", json!({}))]);

@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,26 @@ def kubecharm(*args: str | Path) -> str:
     result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+@contextmanager
+def operating(charm: Path, kubeconfig: Path, *args: str) -> Iterator[None]:
+    """Runs a charm's controllers."""
+    flags = ["--listen=127.0.0.1:0", f"--kubeconfig={kubeconfig}", *args]
+    with subprocess.Popen([os.environ["KUBECHARM"], "-C", charm, "operate", *flags]) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def eventually(what: str, look: Callable[[], Any]) -> Any:  # noqa: ANN401
+    """Polls until `look` gives something."""
+    deadline = time.monotonic() + 90
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.1)
+    return found
 
 
 def render(

@@ -8,6 +8,7 @@ mod apply;
 mod commands;
 mod controller;
 mod crashes;
+mod data_science_cluster;
 mod diff;
 mod down;
 mod faults;

@@ -1,0 +1,24 @@
+# Deploys the controller, changes its settings and removes it.
+steps:
+  - deploy: {trust: true}
+  - expect:
+      status: active
+      present:
+        - CustomResourceDefinition/datascienceclusters.datasciencecluster.opendatahub.io
+        - CustomResourceDefinition/dscinitializations.dscinitialization.opendatahub.io
+      objects:
+        Deployment/data-science-cluster-workload: {metadata: {generation: 1}}
+
+  - config: {allow-uninstall: true, component-config: "workbenches: {enable-culling: true}"}
+  - expect:
+      status: active
+      objects:
+        Deployment/data-science-cluster-workload: {metadata: {generation: 2}}
+
+  - config: {component-config: "workbench: {enable-culling: true}"}
+  - expect: {status: blocked, message: option `component-config` must give a map of options, wrote: []}
+  - config: {component-config: null}
+
+  - remove
+  - expect:
+      absent: [Deployment/data-science-cluster-workload, ClusterRoleBinding/$MODEL-data-science-cluster-workload]

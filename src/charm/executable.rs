@@ -1,8 +1,9 @@
-//! Whether an executable can be a charm's `dispatch`, and on which architecture.
+//! Whether an executable can be a charm's `dispatch` or run in an image, and on which architecture.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::{
     Architecture, Endianness, Object, ObjectKind,
+    elf::PT_INTERP,
     read::elf::{ElfFile64, ProgramHeader},
 };
 
@@ -13,6 +14,8 @@ const BASES: [(&str, u32); 4] =
 /// The shared libraries that every base has.
 const LIBRARIES: [&str; 8] =
     ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1", "ld-linux", "ld64.so"];
+
+const STATIC_BUILD: &str = "cargo rustc --release --bin kubecharm -- -C target-feature=+crt-static";
 
 /// The minor version of the glibc 2 in `base`, which must be one that Juju has.
 pub fn glibc_of(base: &str) -> Result<u32> {
@@ -26,6 +29,25 @@ pub fn glibc_of(base: &str) -> Result<u32> {
 /// Returns Juju's name for the executable's architecture, or why it would not start on `base`.
 pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
     let glibc = glibc_of(base)?;
+    let elf = program(executable)?;
+    check_linking(&elf, glibc)?;
+    architecture(&elf).map_err(|other| anyhow!("Juju does not run on its architecture, {other:?}"))
+}
+
+/// Returns OCI's name for the executable's architecture, or why it would not start without other files.
+pub fn architecture_alone(executable: &[u8]) -> Result<&'static str> {
+    let elf = program(executable)?;
+    let has_loader = elf.elf_program_headers().iter().any(|segment| segment.p_type(elf.endian()) == PT_INTERP);
+    ensure!(
+        !has_loader && elf.import_libraries()?.next().is_none(),
+        "it is linked dynamically, and the image has no libraries. In kubecharm's source, run\n  {STATIC_BUILD}\n\
+         and pass target/release/kubecharm to --dispatch"
+    );
+    let name = architecture(&elf).map_err(|other| anyhow!("Kubernetes does not run on its architecture, {other:?}"))?;
+    Ok(if name == "ppc64el" { "ppc64le" } else { name })
+}
+
+fn program(executable: &[u8]) -> Result<ElfFile64<'_>> {
     let elf = ElfFile64::<Endianness>::parse(executable).map_err(|_| anyhow!("it is not a 64-bit Linux executable"))?;
     // The eighth byte names the operating system: 0 is System V, 3 is Linux.
     ensure!(matches!(executable.get(7), Some(0 | 3)), "it was built for another system than Linux");
@@ -33,14 +55,17 @@ pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
         matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic) && elf.entry() != 0,
         "it is a library or an object file, not a program"
     );
-    check_linking(&elf, glibc)?;
+    Ok(elf)
+}
+
+fn architecture(elf: &ElfFile64) -> Result<&'static str, Architecture> {
     Ok(match (elf.architecture(), elf.is_little_endian()) {
         (Architecture::X86_64, _) => "amd64",
         (Architecture::Aarch64, true) => "arm64",
         (Architecture::PowerPc64, true) => "ppc64el",
         (Architecture::S390x, _) => "s390x",
         (Architecture::Riscv64, _) => "riscv64",
-        (other, _) => bail!("Juju does not run on its architecture, {other:?}"),
+        (other, _) => return Err(other),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs::{self, File},
     io::{BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
@@ -14,6 +14,9 @@ use zip::{CompressionMethod, DateTime, ZipWriter, write::SimpleFileOptions};
 
 use super::{Charm, executable, inside, read};
 use crate::yaml;
+
+/// The content of each file, by its path.
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 /// How the archive's files are stored.
 #[derive(Clone, Copy)]
@@ -34,10 +37,10 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression
         files.insert(name.into(), yaml::to_string(&content).into_bytes());
     }
     files.insert("dispatch".into(), executable);
-    write_archive(&files, out, compression).with_context(|| format!("cannot write {}", out.display()))
+    write_whole(out, |file| write_archive(&files, file, compression))
 }
 
-fn own_files(charm: &Charm) -> Result<BTreeMap<String, Vec<u8>>> {
+pub(super) fn own_files(charm: &Charm) -> Result<Files> {
     let extras = ["LICENSE", "icon.svg"].into_iter().filter(|name| charm.dir.join(name).is_file());
     let templates = charm.templates.names().map(|name| format!("templates/{name}"));
     let names = extras.chain(["charm.yaml"]).map(str::to_owned).chain(templates);
@@ -59,21 +62,27 @@ fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str
     ])
 }
 
-fn write_archive(files: &BTreeMap<String, Vec<u8>>, out: &Path, compression: Compression) -> Result<()> {
+fn write_archive(files: &Files, file: &File, compression: Compression) -> Result<()> {
     let method = match compression {
         Compression::Deflate => CompressionMethod::Deflated,
         Compression::Store => CompressionMethod::Stored,
     };
     let options = SimpleFileOptions::default().compression_method(method).last_modified_time(DateTime::default());
-    // A failure must not leave half an archive in place of a good one.
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
-    let mut archive = ZipWriter::new(BufWriter::new(draft.as_file()));
+    let mut archive = ZipWriter::new(BufWriter::new(file));
     for (name, content) in files {
         archive.start_file(name, options.unix_permissions(if name == "dispatch" { 0o755 } else { 0o644 }))?;
         archive.write_all(content)?;
     }
-    archive.finish()?.flush()?;
-    draft.persist(out)?;
-    Ok(())
+    Ok(archive.finish()?.flush()?)
+}
+
+/// A failure must not leave half an archive in place of a good one.
+pub(super) fn write_whole(out: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let attempt = || -> Result<File> {
+        let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        write(draft.as_file())?;
+        Ok(draft.persist(out)?)
+    };
+    attempt().map(drop).with_context(|| format!("cannot write {}", out.display()))
 }

@@ -20,14 +20,21 @@ Runs `lint` first, and writes nothing if that finds an error.
 
 Examples:
   kubecharm pack
-  kubecharm pack --dispatch ./kubecharm-arm64 -o shop_arm64.charm")]
+  kubecharm pack --dispatch ./kubecharm-arm64 -o shop_arm64.charm
+  kubecharm pack --image --dispatch ./kubecharm-static --tag registry.example.com/shop:1.0")]
 pub struct Arguments {
-    /// The archive to write [default: NAME.charm]
+    /// The archive to write [default: NAME.charm, or NAME.oci.tar]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Another build of kubecharm to use as the dispatch, such as one for arm64
     #[arg(long, value_name = "EXECUTABLE")]
     dispatch: Option<PathBuf>,
+    /// Write an OCI image that runs `operate`; the dispatch must be linked statically
+    #[arg(long)]
+    image: bool,
+    /// The image's name [default: NAME:latest]
+    #[arg(long, value_name = "NAME", requires = "image")]
+    tag: Option<String>,
     /// Pack without running `lint`
     #[arg(long)]
     no_lint: bool,
@@ -42,8 +49,13 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
     }
     let charm = Charm::load(charm_dir)?;
     let dispatch = arguments.dispatch.map_or_else(std::env::current_exe, Ok)?;
-    let output = arguments.output.unwrap_or_else(|| format!("./{}.charm", charm.spec.name).into());
-    charm::pack(&charm, &dispatch, &output, Compression::Deflate)?;
+    let extension = if arguments.image { "oci.tar" } else { "charm" };
+    let output = arguments.output.unwrap_or_else(|| format!("./{}.{extension}", charm.spec.name).into());
+    if arguments.image {
+        charm::pack_image(&charm, &dispatch, arguments.tag.as_ref().unwrap_or(&charm.spec.name), &output)?;
+    } else {
+        charm::pack(&charm, &dispatch, &output, Compression::Deflate)?;
+    }
     println!("{}", output.display());
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,7 @@ use crate::{
     output::Run,
 };
 
-fn small_charm() -> Charm {
+pub fn small_charm() -> Charm {
     let charm = Charm::of_templates(&[(
         "a.j2",
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ app_name }}-{{ namespace }} }, data: {n: '{{ config.n + 1 }}'}}",
@@ -20,7 +20,7 @@ fn small_charm() -> Charm {
 }
 
 /// The smallest ELF file that passes for a static program, which is quick to pack.
-fn tiny_executable(machine: u16) -> Vec<u8> {
+pub fn tiny_executable(machine: u16) -> Vec<u8> {
     let mut header = b"\x7fELF\x02\x01\x01".to_vec();
     header.resize(64, 0);
     (header[16], header[20], header[24], header[52]) = (2, 1, 1, 64);

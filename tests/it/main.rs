@@ -20,6 +20,7 @@ mod harness;
 mod health;
 mod histories;
 mod hooks;
+mod image;
 mod init;
 mod inventory;
 mod lint;

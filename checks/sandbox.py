@@ -54,11 +54,11 @@ class Cluster:
         self.kubeconfig = kubeconfig
         config = yaml.safe_load(kubeconfig.read_text(encoding="utf-8"))
         cluster = config["clusters"][0]["cluster"]
-        authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+        self.authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self.address = urlsplit(cluster["server"]).netloc
         self.token = config["users"][0]["user"]["token"]
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self.tls.load_verify_locations(cadata=authority)
+        self.tls.load_verify_locations(cadata=self.authority)
 
     def request(self, method: str, path: str, body: Object | None = None) -> tuple[int, Object]:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}

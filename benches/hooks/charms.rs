@@ -8,8 +8,9 @@ use serde_json::Map;
 
 use crate::{
     floor,
-    measure::{Usage, quiet},
+    measure::Usage,
     table::{Sample, Table, Task},
+    timing::quiet,
     work::Work,
 };
 

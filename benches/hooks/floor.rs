@@ -8,8 +8,9 @@ use http::Request;
 use kubecharm::sandbox::{ApiRequest, Model};
 
 use crate::{
-    measure::{Usage, quiet},
+    measure::Usage,
     table::{Sample, Table, Task},
+    timing::quiet,
 };
 
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";

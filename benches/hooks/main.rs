@@ -4,6 +4,8 @@ mod charms;
 mod floor;
 mod measure;
 mod table;
+#[path = "../timing/mod.rs"]
+mod timing;
 mod tools;
 mod work;
 

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use indexmap::IndexMap;
 use kubecharm::sandbox::ApiRequest;
 
-use crate::measure::Usage;
+use crate::{
+    measure::Usage,
+    timing::{median, time},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
@@ -97,18 +100,4 @@ fn cells(samples: &[Sample], ours: Option<Duration>) -> [Option<String>; 8] {
         writes,
         tool_calls,
     ]
-}
-
-fn median<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
-    let mut values: Vec<_> = values.collect();
-    values.sort();
-    let middle = values.len() / 2;
-    values.into_iter().nth(middle)
-}
-
-fn time(duration: Duration) -> String {
-    match duration.as_millis() {
-        millis @ ..1000 => format!("{millis} ms"),
-        _ => format!("{:.2} s", duration.as_secs_f64()),
-    }
 }

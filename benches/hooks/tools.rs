@@ -8,8 +8,9 @@ use tokio::process::Command;
 
 use crate::{
     NAMESPACE, floor,
-    measure::{self, Usage, quiet},
+    measure::{self, Usage},
     table::{Sample, Table, Task},
+    timing::quiet,
     work::Work,
 };
 

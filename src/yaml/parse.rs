@@ -40,6 +40,19 @@ impl From<serde_yaml::Error> for Error {
     }
 }
 
+impl Error {
+    /// Names a character on the line that an editor does not show, and that YAML takes for no space.
+    fn with_invisible_cause(mut self, text: &str) -> Self {
+        let around = || text.lines().skip(self.line.saturating_sub(2)).take(2);
+        if around().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+            self.message.push_str("; indent with spaces, not tabs");
+        } else if around().any(|line| line.contains('\u{a0}')) {
+            self.message.push_str("; this line or the one before has a no-break space (U+00A0)");
+        }
+        self
+    }
+}
+
 const OURS: char = '\u{1}';
 
 fn refuse<E: de::Error>(message: impl fmt::Display) -> E {
@@ -77,7 +90,7 @@ pub fn stream(text: &str, quotes: Quotes) -> impl Iterator<Item = Result<Documen
                 Ok(value) => return Some(Ok(Document { line, value })),
                 Err(error) => {
                     parsers = None;
-                    return Some(Err(error.into()));
+                    return Some(Err(Error::from(error).with_invisible_cause(text)));
                 }
             }
         }

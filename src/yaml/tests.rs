@@ -57,6 +57,8 @@ fn bad_yaml_names_the_line_and_never_the_value() {
         ("a: !hunter2", "line 1: a value starts with `!`"),
         ("a: !!int hunter2", "line 1: a value does not fit its tag"),
         ("a: 1\nb: hunter2: x", "line 2: mapping values are not allowed"),
+        ("a:\n\tb: 1", "indent with spaces, not tabs"),
+        ("a:\u{a0}1\nb: 2", "no-break space"),
         ("a: {<<: 1}", "`<<` takes a map"),
         (&"[".repeat(200), "limit of 100 levels"),
         (&"[".repeat(1_000_000), "limit of 100 levels"),

@@ -39,14 +39,28 @@ impl Pass<'_> {
             current.insert(Notice { is_warning: true, reason: reason.to_owned(), message: problem.message.clone() });
         }
         if !self.awaits_components() {
-            let earlier = self.operator.recall(self.key, |memory| memory.notices.replace(current.clone())).flatten();
-            // After a restart, a parent that needs no write has been told everything already.
-            let earlier = earlier.unwrap_or_else(|| if self.has_written { HashSet::new() } else { current.clone() });
-            for notice in current.difference(&earlier) {
-                self.send(notice).await;
-            }
+            self.send_new(current).await;
         }
         declared.into_iter().try_for_each(|outcome| outcome.map(drop))
+    }
+
+    /// Says what keeps a deleted parent from going.
+    pub async fn send_hold_up(&self, problem: &Problem) {
+        let notice = Notice {
+            is_warning: problem.needs_a_person(),
+            reason: "Finalizing".into(),
+            message: problem.message.clone(),
+        };
+        self.send_new(HashSet::from([notice])).await;
+    }
+
+    async fn send_new(&self, current: HashSet<Notice>) {
+        let earlier = self.operator.recall(self.key, |memory| memory.notices.replace(current.clone())).flatten();
+        // After a restart, a parent that needs no write has been told everything already.
+        let earlier = earlier.unwrap_or_else(|| if self.has_written { HashSet::new() } else { current.clone() });
+        for notice in current.difference(&earlier) {
+            self.send(notice).await;
+        }
     }
 
     /// Events are a courtesy, so a failure is only logged.

@@ -25,8 +25,16 @@ impl Pass<'_> {
         else {
             return Ok(());
         };
-        self.engine.pass_through(&self.renderer).await?;
-        self.remove_components().await?;
+        let cleaned_up = async {
+            self.engine.pass_through(&self.renderer).await?;
+            self.remove_components().await
+        };
+        if let Err(problem) = cleaned_up.await {
+            if !problem.is_the_servers() {
+                self.send_hold_up(&problem).await;
+            }
+            return Err(problem);
+        }
         let others = self.parent.metadata.finalizers.iter().filter(|held| **held != finalizer.name).cloned().collect();
         self.patch_metadata("finalizers", others).await
     }

@@ -276,7 +276,8 @@ fn nothing_is_applied_for_a_parent_whose_finalizer_waits() {
         - expect: {absent: [Site.$MODEL.test/a]}
         ",
     );
-    eventually("it is no longer counted", || sites.operator.metric("sites{").is_none().then_some(()));
+    assert!(sites.events("a").contains(&"Normal Finalizing".to_owned()));
+    eventually("it is not counted any more", || sites.operator.metric("sites{").is_none().then_some(()));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Finds a charm's mistakes without a cluster: all of them, each with its place.
 
 mod actions;
+mod controllers;
 mod fields;
 mod finding;
 mod inputs;

@@ -25,8 +25,8 @@ pub struct Rendered {
     pub is_complete: bool,
 }
 
-struct Checker<'a> {
-    names: Names<'a>,
+pub(super) struct Checker<'a> {
+    pub names: Names<'a>,
     scope: Scope,
     quoting: Quoting<'a>,
     gaps: Vec<Gap>,
@@ -72,6 +72,9 @@ pub fn check<'a>(
         }
     }
     checker.names.known.extend(STEP_NAMES);
+    for (position, controller) in spec.controllers.iter().enumerate() {
+        checker.controller(&format!("controllers[{position}]"), controller);
+    }
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
     }
@@ -93,7 +96,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Gives the analysis, unless it shows an error.
-    fn read_expression(&mut self, key: &str, expression: &Expression) -> Option<Analysis> {
+    pub(super) fn read_expression(&mut self, key: &str, expression: &Expression) -> Option<Analysis> {
         let analysis = Analysis::of_expression(&expression.0);
         let syntax = analysis.errors.iter().map(|error| ("syntax", (Severity::Error, error.message.clone())));
         let names = analysis.mentions.iter().filter_map(|mention| Some(("undefined-name", self.names.judge(mention)?)));
@@ -159,6 +162,7 @@ impl<'a> Checker<'a> {
         if let Some(awaited) = &step.wait_for {
             self.read_expression(&format!("{place}.wait-for"), awaited);
         }
+        self.read_checks(place, step);
         let key = format!("{place}.when");
         let is_active = step.when.as_ref().is_none_or(|when| self.evaluate(&key, when) == Some(true));
         let templates = &self.names.renderer.charm.templates;
@@ -183,7 +187,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn read_template(&mut self, name: &str) -> Analysis {
+    pub(super) fn read_template(&mut self, name: &str) -> Analysis {
         let templates = &self.names.renderer.charm.templates;
         let analysis = Analysis::of_template(name, &|name| templates.read(name).ok().flatten());
         for error in &analysis.errors {

@@ -350,3 +350,17 @@ fn pack_refuses_errors_and_passes_warnings_on() {
     let output = pack(&["--dispatch", "charm.yaml"], 1);
     assert!(output.contains("[juju-name]") && output.contains("cannot be the dispatch"), "{output}");
 }
+
+#[test]
+fn a_controllers_templates_and_expressions_are_read() {
+    let spec = "autoescape: true\nsteps: []\ncontrollers:
+- name: site
+  watch: {api-version: v1, kind: Pod}
+  steps: [{name: all, computed: {own: parent.spec}, templates: [a.j2]}]
+  events: [{when: not problem and own, reason: Up, message: parnet.metadata.name}]";
+    let charm = charm(spec, &[("templates/a.j2", "{{ own }}\n{% if %}")]);
+    let output = charm.command().arg("lint").exits_with(1);
+    for expected in ["templates/a.j2:2", "controllers[0].events", "did you mean `parent`", "2 errors"] {
+        assert!(output.contains(expected), "{expected}: {output}");
+    }
+}

@@ -1,7 +1,10 @@
 //! The filters and functions that kubecharm adds to Jinja's.
 
+use std::{cell::RefCell, collections::HashMap};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::{Environment, Error, Value, value::Serde};
+use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
@@ -10,6 +13,8 @@ use super::{
     overrides,
 };
 use crate::{charm::ImageRef, text, yaml};
+
+const MOST_PATTERNS: usize = 64;
 
 pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
@@ -66,7 +71,19 @@ fn sha256(value: &Value) -> Result<String, Error> {
 
 /// Whether the whole of `text` matches a regular expression.
 fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
-    regex::Regex::new(&format!("^(?:{pattern})$")).map(|regex| regex.is_match(text)).map_err(invalid)
+    thread_local! {
+        /// A controller tests the same few patterns in every pass, and compiling one takes longer than the pass.
+        static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
+    }
+    COMPILED.with_borrow_mut(|compiled| {
+        if !compiled.contains_key(pattern) {
+            if compiled.len() == MOST_PATTERNS {
+                compiled.clear();
+            }
+            compiled.insert(pattern.to_owned(), Regex::new(&format!("^(?:{pattern})$")).map_err(invalid)?);
+        }
+        Ok(compiled[pattern].is_match(text))
+    })
 }
 
 /// Drops every null field of a map, at any depth.

@@ -3,6 +3,8 @@
 //! minijinja's strict modes refuse `missing == 'x'`, and its lenient ones print `missing ~ '-x'` as
 //! `-x`. We take the strict mode, and soften just those operands before the source is compiled.
 
+use std::{cell::RefCell, collections::HashMap};
+
 use minijinja::machinery::{parse, parse_expr};
 use serde::Serialize;
 use serde_json::Value;
@@ -19,14 +21,14 @@ pub fn template(source: String) -> String {
 }
 
 pub fn expression(source: &str) -> String {
-    // A controller evaluates the same few expressions all the time, and most have nothing to soften.
-    if !source.contains("==")
-        && !source.contains("!=")
-        && !source.split(|c: char| !c.is_alphanumeric()).any(|word| word == "in")
-    {
-        return source.to_owned();
+    thread_local! {
+        /// A controller evaluates the same few expressions, all from `charm.yaml`, in every pass.
+        static SOFTENED: RefCell<HashMap<String, String>> = RefCell::default();
     }
-    soften(source.to_owned(), operand_ends(parse_expr(source).ok()))
+    SOFTENED.with_borrow_mut(|softened| {
+        let entry = softened.entry(source.to_owned());
+        entry.or_insert_with(|| soften(source.to_owned(), operand_ends(parse_expr(source).ok()))).clone()
+    })
 }
 
 fn soften(source: String, mut ends: Vec<usize>) -> String {

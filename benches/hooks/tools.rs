@@ -28,8 +28,10 @@ impl Tool {
         }
     }
 
-    fn command(self, task: Task) -> &'static str {
+    fn command(self, task: Task, has_crds: bool) -> &'static str {
         match (self, task) {
+            // It would check each object at five a second, although only a CRD can linger.
+            (Self::Kubectl, Task::Removal) if !has_crds => "kubectl delete --wait=false -f objects.yaml",
             (Self::Kubectl, Task::Removal) => "kubectl delete -f objects.yaml",
             (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f objects.yaml",
             (Self::Helm, Task::Removal) => "helm uninstall bench",
@@ -38,10 +40,10 @@ impl Tool {
     }
 
     pub async fn lifecycle(self, model: &Model, work: &Work, table: &mut Table, is_counted: bool) -> Result<()> {
-        let dir = work.dir.path();
-        if let (Self::Helm, true) = (self, is_counted && work.manifests[0].contains(CRD)) {
+        let (dir, has_crds) = (work.dir.path(), work.manifests[0].contains(CRD));
+        if matches!(self, Self::Helm) && is_counted && has_crds {
             write_chart(dir, &work.manifests[0], false)?;
-            let outcome = run(model, dir, self.command(Task::Install), false).await;
+            let outcome = run(model, dir, self.command(Task::Install, has_crds), false).await;
             let verdict = outcome.map_or_else(|error| format!("is refused: {error}"), |_| "installs".into());
             table.notes.push(format!("With the CRDs as plain templates, Helm's chart {verdict}"));
             run(model, dir, "helm uninstall bench --ignore-not-found", false).await?;
@@ -50,9 +52,9 @@ impl Tool {
         let tasks = [(Task::Install, 0), (Task::Idle, 0), (Task::Change, 1), (Task::Removal, 0)];
         for (task, version) in tasks.into_iter().filter(|(task, _)| *task != Task::Change || work.change.is_some()) {
             write_chart(dir, &work.manifests[version], true)?;
-            table.add(task, self.name(), run(model, dir, self.command(task), is_counted).await?);
+            table.add(task, self.name(), run(model, dir, self.command(task, has_crds), is_counted).await?);
         }
-        if let (Self::Helm, true) = (self, work.manifests[0].contains(CRD)) {
+        if matches!(self, Self::Helm) && has_crds {
             // Helm never updates or deletes what is in crds/.
             run(model, dir, "kubectl delete -f chart/crds", false).await?;
         }

@@ -1,15 +1,12 @@
 """The Seldon runtime example, with Seldon's own default config and runtime."""
 
-import os
-import subprocess
-import time
 from collections.abc import Iterator
 
 import pytest
 import yaml
 
 from sandbox import MODEL, Cluster, Step, cluster_after
-from support import ROOT, SAMPLES, Object
+from support import ROOT, SAMPLES, Object, eventually, operating
 
 EXAMPLE = ROOT / "examples" / "seldon-runtime"
 CONFIG = SAMPLES / "seldonconfig-default.yaml"
@@ -38,20 +35,12 @@ def seldon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
         {"apply": {"file": str(CONFIG)}},
         {"apply": {"file": str(SAMPLES / "seldonruntime.yaml")}},
     ]
-    command = [os.environ["KUBECHARM"], "-C", EXAMPLE, "operate", "--listen=127.0.0.1:0"]
-    with cluster_after(steps, folder, EXAMPLE) as cluster:
-        environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
-        with subprocess.Popen([*command, "-n", MODEL], env=environment) as operator:
-            try:
-                deadline = time.monotonic() + 60
-                while conditions(cluster).get("Ready") != "True":
-                    assert time.monotonic() < deadline, cluster.request("GET", RUNTIME)[1].get(
-                        "status"
-                    )
-                    time.sleep(0.2)
-                yield cluster
-            finally:
-                operator.terminate()
+    with (
+        cluster_after(steps, folder, EXAMPLE) as cluster,
+        operating(EXAMPLE, cluster.kubeconfig, f"--namespace={MODEL}"),
+    ):
+        eventually("the runtime is ready", lambda: conditions(cluster).get("Ready") == "True")
+        yield cluster
 
 
 def test_every_component_has_its_condition(seldon: Cluster) -> None:

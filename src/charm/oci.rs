@@ -110,8 +110,7 @@ fn media_type(kind: &str) -> String {
 }
 
 fn digest(content: &[u8]) -> String {
-    let hex: String = Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("sha256:{hex}")
+    format!("sha256:{}", crate::text::hex(&Sha256::digest(content)))
 }
 
 fn gzip(content: &[u8]) -> Result<Vec<u8>> {

@@ -19,7 +19,7 @@ use std::{path::Path, process::ExitCode};
 
 pub use cluster::{Cluster, PatchKind};
 pub use control_plane::{ControlPlane, Endpoint};
-pub use juju::{Change, Exit, HookRun, LogLine, Model, Remote, Status, StatusChange, ToolCall, Verb};
+pub use juju::{Change, Exit, HookRun, LogLine, Model, Remote, Status, ToolCall, Verb};
 pub use node::PodBehaviour;
 pub use object_ref::ObjectRef;
 pub use proxy::{ApiRequest, Effect, Fault, Proxy, Session};

@@ -10,8 +10,6 @@
 //! of cluster-scoped objects and API groups, and write a custom kind as `Kind.group`.
 //! An expectation that excuses a failure must be in the same `play` as the step that fails.
 
-#![allow(dead_code, reason = "a toolbox for tests, present and to come")]
-
 use std::{
     collections::BTreeMap,
     fs::{self, File},
@@ -133,7 +131,7 @@ pub fn root_model() -> Model {
 pub fn root_model_with(settings: &str) -> Model {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = Rc::new(TURN.lock().unwrap_or_else(PoisonError::into_inner));
-    Model::new(Source::Root(turn), settings, None)
+    Model::new(Source::Root { _turn: turn }, settings, None)
 }
 
 /// Dropping it deletes the cluster-scoped objects that it created.
@@ -146,7 +144,7 @@ pub struct Model {
 #[derive(Clone)]
 enum Source {
     Temporary(Rc<TempDir>),
-    Root(Rc<MutexGuard<'static, ()>>),
+    Root { _turn: Rc<MutexGuard<'static, ()>> },
 }
 
 impl Model {
@@ -161,7 +159,7 @@ impl Model {
         let model = block_on(sandbox::Model::new(control_plane, settings)).unwrap();
         let folder = match &source {
             Source::Temporary(folder) => folder.path(),
-            Source::Root(_) => Path::new(ROOT),
+            Source::Root { .. } => Path::new(ROOT),
         };
         Self { player: Player::new(model, folder, None, |text| println!("{text}")), source }
     }

@@ -125,7 +125,7 @@ fn the_unit_shows_its_work_and_logs_at_each_level_without_a_process_per_line() {
     let mut model = settings_charm().model();
     let hooks = model.play("[deploy: {trust: true}]");
     let install = &hooks[0];
-    let shown: Vec<_> = install.statuses.iter().map(|change| change.status.to_string()).collect();
+    let shown: Vec<_> = install.statuses.iter().map(ToString::to_string).collect();
     assert_eq!(shown, ["maintenance: Applying all: 1 object", "active", "active"]);
     let log = install.debug_log();
     assert!(log.contains(&format!("INFO created ConfigMap/{}/a", model.name())), "{log}");

@@ -1,7 +1,5 @@
 //! `kubecharm operate` as a process under test.
 
-#![allow(dead_code, reason = "not every controller's tests need every part")]
-
 use std::{
     fs::{self, File},
     io::{Read, Write},

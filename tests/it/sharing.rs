@@ -60,7 +60,7 @@ fn hooks_that_race_through_an_install_and_an_upgrade_converge() {
     for (operation, edition) in [("deploy: {trust: true}", "edition=1"), ("config: {edition: 2}", "edition=2")] {
         shop.play(&format!("[fault: {{effect: 401}}, {operation}, clear-faults]"));
         let hooks = shop.play("[race: [{name: config-changed}, {name: leader-elected}]]");
-        let endings: Vec<_> = hooks.iter().map(|hook| &hook.statuses.last().unwrap().status).collect();
+        let endings: Vec<_> = hooks.iter().map(|hook| hook.statuses.last().unwrap()).collect();
         assert!(!endings.is_empty() && endings.iter().all(|status| status.name == "active"), "{endings:?}");
         shop.play("[update-status]");
         shop.assert_converged(&[edition]);

@@ -31,7 +31,7 @@ use tempfile::TempDir;
 
 use self::state::State;
 pub use self::{
-    record::{Change, Exit, HookRun, LogLine, Status, StatusChange, ToolCall, Verb},
+    record::{Change, Exit, HookRun, LogLine, Status, ToolCall, Verb},
     relations::Remote,
 };
 pub(super) use self::{

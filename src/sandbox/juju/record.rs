@@ -26,7 +26,8 @@ pub struct HookRun {
     /// What was passed to `juju-log` and `action-log`.
     pub log: Vec<LogLine>,
     pub tool_calls: Vec<ToolCall>,
-    pub statuses: Vec<StatusChange>,
+    /// Every status that it set, on the unit or the application.
+    pub statuses: Vec<Status>,
     /// The unit's, afterwards.
     pub status: Status,
     pub requests: Vec<ApiRequest>,
@@ -103,13 +104,6 @@ impl fmt::Display for Status {
             message => write!(f, "{}: {message}", self.name),
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct StatusChange {
-    pub status: Status,
-    pub for_application: bool,
-    pub at: Instant,
 }
 
 #[derive(Clone, Debug)]

@@ -85,7 +85,7 @@ impl Check<'_> {
             lines.push(format!("log: expected {text:?}, found:\n    {last}"));
         }
         let shown = runs().flat_map(|run| {
-            let statuses = run.statuses.iter().map(|change| change.status.to_string());
+            let statuses = run.statuses.iter().map(ToString::to_string);
             statuses.chain(run.failure.clone()).chain([json!(run.results).to_string()])
         });
         for line in log.lines().map(String::from).chain(shown) {

@@ -24,7 +24,7 @@ use self::{
     client::{Call, Reply},
 };
 use super::{
-    LogLine, StatusChange, ToolCall,
+    LogLine, Status, ToolCall,
     state::{Bag, Event, State, Task},
 };
 use crate::sandbox::shared::Shared;
@@ -40,7 +40,7 @@ pub(super) struct HookContext {
     relation_writes: BTreeMap<(usize, String), Bag>,
     pub calls: Vec<ToolCall>,
     pub log: Vec<LogLine>,
-    pub statuses: Vec<StatusChange>,
+    pub statuses: Vec<Status>,
     pub results: Map<String, Value>,
     pub failure: Option<String>,
 }

@@ -1,7 +1,5 @@
 //! The tools about a unit and its application.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
@@ -10,7 +8,7 @@ use super::{
     arguments::{Arguments, Usage},
     pick,
 };
-use crate::sandbox::juju::{LogLine, Status, StatusChange, state::State};
+use crate::sandbox::juju::{LogLine, Status, state::State};
 
 impl HookContext {
     pub(super) fn config_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
@@ -45,7 +43,7 @@ impl HookContext {
         } else {
             state.app(&self.app)?.unit(self.unit)?.status = status.clone();
         }
-        self.statuses.push(StatusChange { status, for_application, at: Instant::now() });
+        self.statuses.push(status);
         Ok(())
     }
 

@@ -29,8 +29,8 @@ class ManifestCharm(ops.CharmBase):
 
     def _handler(self) -> KubernetesResourceHandler:
         work = json.loads(Path("work.json").read_text(encoding="utf-8"))
-        context = {"app_name": self.app.name, "namespace": self.model.name, "config": self.config}
-        context |= work["context"]
+        context: dict[str, object] = {"app_name": self.app.name, "namespace": self.model.name}
+        context |= {"config": self.config, **work["context"]}
         for name, expression in work["computed"].items():
             context[name] = jinja2.Environment().compile_expression(expression)(context)
         handler = KubernetesResourceHandler(

@@ -20,11 +20,13 @@ pub struct Inventory {
     /// Whether the application is removed, and the inventory only lists what was kept.
     pub torn_down: bool,
     pub under_juju: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
     pub policy: RemovalPolicy,
     /// When an object was last written or deleted.
     pub changed: Option<Timestamp>,
     /// What was last applied whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
@@ -66,8 +68,10 @@ pub struct Traits {
     /// Never deleted.
     pub keep: bool,
     /// Never updated.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub create_only: bool,
     /// The expression that says when it is healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_when: Option<String>,
     /// Deleting it could destroy users' data.
     pub holds_data: bool,

@@ -41,6 +41,10 @@ impl Tool {
 
     pub async fn lifecycle(self, model: &Model, work: &Work, table: &mut Table, is_counted: bool) -> Result<()> {
         let (dir, has_crds) = (work.dir.path(), work.manifests[0].contains(CRD));
+        // Helm sends everything at once. The counting proxy has no HTTP/2, so that would be a connection each.
+        if matches!(self, Self::Helm) && is_counted && work.manifests[0].matches("\n---\n").count() > 1000 {
+            return Ok(());
+        }
         if matches!(self, Self::Helm) && is_counted && has_crds {
             write_chart(dir, &work.manifests[0], false)?;
             let outcome = run(model, dir, self.command(Task::Install, has_crds), false).await;

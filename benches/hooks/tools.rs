@@ -35,7 +35,8 @@ impl Tool {
             (Self::Kubectl, Task::Removal) => "kubectl delete -f objects.yaml",
             (Self::Kubectl, _) => "kubectl apply --server-side --force-conflicts -f objects.yaml",
             (Self::Helm, Task::Removal) => "helm uninstall bench",
-            (Self::Helm, _) => "helm upgrade --install --force-conflicts bench chart",
+            // Kubernetes can bring back an aggregated ClusterRole that the contender before has just deleted.
+            (Self::Helm, _) => "helm upgrade --install --force-conflicts --take-ownership bench chart",
         }
     }
 

@@ -76,7 +76,9 @@ controllers:
         computed:
           is_watched: config['enable-culling'] and not is_stopped and pod is not none
           # A probe that failed, or gave something other than a list, is left out.
-          replies: probes.values() | selectattr('body', 'sequence') | list
+          replies: >-
+            probes.values() | selectattr('body', 'sequence')
+            | rejectattr('body', 'string') | rejectattr('body', 'mapping') | list
           checked_at: replies | map(attribute='at') | min if replies else 0
           kernels: probes.kernels.body if probes.kernels in replies else []
           terminals: probes.terminals.body if probes.terminals in replies else []

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use minijinja::machinery::{parse, parse_expr};
 use serde_json::{Value, json};
+
+use super::syntax::{self, children, constant, kind, span};
 
 /// The names that Jinja defines inside loops, macros and blocks.
 const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
@@ -65,7 +66,7 @@ impl Analysis {
 
     pub fn of_expression(source: &str) -> Self {
         let mut walk = Walk::new(&|_| None);
-        walk.tree(parse_expr(source).map(|tree| json!(tree)), &Mention::default());
+        walk.tree(syntax::of_expression(source), &Mention::default());
         walk.found
     }
 }
@@ -86,8 +87,7 @@ impl<'a> Walk<'a> {
     fn template(&mut self, name: &str, around: &Mention) {
         let Some(source) = (self.read)(name).filter(|_| self.found.templates.insert(name.into())) else { return };
         let outer = std::mem::replace(&mut self.line_ends, source.match_indices('\n').map(|(at, _)| at).collect());
-        let tree = parse(&source, name, Default::default()).map(|tree| json!(tree));
-        self.tree(tree, &Mention { template: name.into(), ..around.clone() });
+        self.tree(syntax::of_template(&source, name), &Mention { template: name.into(), ..around.clone() });
         self.line_ends = outer;
     }
 
@@ -102,7 +102,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Each node is `{"expr" or "stmt": TYPE, "inner": [FIELDS, SPAN]}`. `around` is how a mention here would look.
+    /// `around` is how a mention here would look.
     fn node(&mut self, node: &Value, around: &Mention) {
         let fields = &node["inner"][0];
         let unprinted = || Mention { printed_at: None, ..around.clone() };
@@ -148,7 +148,7 @@ impl<'a> Walk<'a> {
                     self.node(&fields[branch], &inside);
                 }
             }
-            "EmitExpr" => self.node(fields, &Mention { printed_at: Some(offset(node)), ..around.clone() }),
+            "EmitExpr" => self.node(fields, &Mention { printed_at: Some(span(node).start), ..around.clone() }),
             "ForLoop" => {
                 let (inside, outer) = (self.condition(&fields["iter"], around), self.locals.len());
                 self.define(&fields["target"]);
@@ -227,23 +227,7 @@ impl<'a> Walk<'a> {
     }
 
     fn mention(&mut self, node: &Value, mention: Mention) {
-        let line = self.line_ends.partition_point(|&end| end < offset(node)) + 1;
+        let line = self.line_ends.partition_point(|&end| end < span(node).start) + 1;
         self.found.mentions.push(Mention { line, ..mention });
     }
-}
-
-fn kind(node: &Value) -> &str {
-    node["expr"].as_str().or(node["stmt"].as_str()).unwrap_or_default()
-}
-
-fn offset(node: &Value) -> usize {
-    node["inner"][1]["start_offset"].as_u64().unwrap_or_default() as usize
-}
-
-fn constant(node: &Value) -> Option<&str> {
-    node["inner"][0]["value"].as_str()
-}
-
-fn children(node: &Value) -> impl Iterator<Item = &Value> {
-    node.as_array().into_iter().flatten().chain(node.as_object().into_iter().flat_map(|fields| fields.values()))
 }

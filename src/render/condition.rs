@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, anyhow};
 use minijinja::{Environment, UndefinedBehavior, context, value::Serde};
 
-use super::environment;
+use super::{environment, rewrite};
 
 /// Whatever a condition looks at may well be missing, at any depth.
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
@@ -16,8 +16,9 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
 
 /// Whether `expression` is true of `object`.
 pub fn holds(expression: &str, object: &serde_json::Value) -> Result<bool> {
+    let compilable = rewrite::expression(expression).map_err(|error| anyhow!(environment::describe(&error)))?;
     let value = ENVIRONMENT
-        .compile_expression_owned(expression.to_owned())
+        .compile_expression_owned(compilable)
         .and_then(|compiled| compiled.eval(context!(object => Serde(object))));
     match value {
         Ok(value) => Ok(value.is_true()),

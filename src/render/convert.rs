@@ -6,13 +6,13 @@ use minijinja::{Error, ErrorKind, Value, value::ValueKind};
 
 const MAX_VALUE_BYTES: usize = 32 << 20;
 const BYTES_PER_NODE: usize = 64;
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 pub fn invalid(message: impl fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
 
-fn too_large() -> Error {
+pub fn too_large() -> Error {
     invalid("one value passes the limit of 32 MiB or 100 levels")
 }
 

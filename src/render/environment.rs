@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
 
-use super::{clock, convert, filters, lenient, python, quantity};
+use super::{clock, convert, filters, mutable, python, quantity, rewrite};
 use crate::{charm::Charm, yaml};
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
@@ -17,7 +17,7 @@ pub fn new(charm: &Charm) -> Environment<'static> {
     let mut environment = bare();
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
-        Ok(source) => Ok(source.map(lenient::template)),
+        Ok(source) => source.map(|source| rewrite::template(source, name)).transpose(),
         Err(error) => Err(convert::invalid(format!("{error:#}"))),
     });
     let mode = if charm.spec.autoescape { AutoEscape::Json } else { CHECKED_TEXT };
@@ -34,6 +34,7 @@ pub fn bare() -> Environment<'static> {
     environment.set_fuel(Some(FUEL));
     environment.set_recursion_limit(200);
     python::register(&mut environment);
+    mutable::register(&mut environment);
     filters::register(&mut environment);
     clock::register(&mut environment);
     quantity::register(&mut environment);

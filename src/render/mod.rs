@@ -6,15 +6,18 @@ mod condition;
 mod convert;
 mod environment;
 mod filters;
-mod lenient;
 mod manifest;
+mod methods;
+mod mutable;
 mod overrides;
 mod piecemeal;
 mod python;
 mod quantity;
 mod redact;
+mod rewrite;
 mod scope;
 mod steps;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -205,7 +208,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn try_evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value, minijinja::Error> {
-        self.environment.compile_expression_owned(lenient::expression(&expression.0))?.eval(scope.context.clone())
+        self.environment.compile_expression_owned(rewrite::expression(&expression.0)?)?.eval(scope.context.clone())
     }
 
     fn evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value> {

@@ -1,24 +1,67 @@
-//! The filters and methods where minijinja's own differ from Jinja2's in ways that change objects.
+//! The filters, tests and functions where minijinja's own differ from Jinja2's in ways that change objects.
 
 use std::fmt::Write;
 
 use minijinja::{
-    AutoEscape, Environment, Error, State, Value,
-    value::{Kwargs, Rest, ValueOrKwargs, from_args},
+    AutoEscape, Environment, Error, ErrorKind, State, Value, context,
+    value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args},
 };
+use minijinja_contrib::filters as contrib;
 use serde_json::Value as Json;
 
-use super::convert;
+use super::{convert, methods};
 
 pub fn register(environment: &mut Environment) {
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.set_unknown_method_callback(methods::call);
     environment.add_filter("tojson", tojson);
     environment.add_filter("indent", indent);
     environment.add_filter("escape", escape);
     environment.add_filter("e", escape);
-    environment.add_filter("truncate", minijinja_contrib::filters::truncate);
-    // The Kubernetes namespace shadows Jinja's function of that name.
-    environment.add_function("scope", minijinja::functions::namespace);
+    environment.add_filter("center", center);
+    environment.add_filter("truncate", |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
+        contrib::truncate(state, value, by_name(&["length", "killwords", "end", "leeway"], arguments)?)
+    });
+    environment.add_filter("wordwrap", |value: &Value, arguments: Rest<ValueOrKwargs>| {
+        contrib::wordwrap(value, by_name(&["width", "break_long_words", "wrapstring", "break_on_hyphens"], arguments)?)
+    });
+    environment.add_filter("wordcount", contrib::wordcount);
+    environment.add_filter("striptags", contrib::striptags);
+    environment.add_filter("filesizeformat", contrib::filesizeformat);
+    environment.add_test("sequence", |value: &Value| {
+        matches!(value.kind(), ValueKind::Seq | ValueKind::String | ValueKind::Map)
+    });
+    environment.add_function("joiner", minijinja_contrib::globals::joiner);
+    // What `rewrite` turns `namespace()` and the operator `%` into.
+    environment.add_function("_namespace", minijinja::functions::namespace);
+    environment.add_function("_percent", percent);
+}
+
+/// Python takes by position what these filters only take by name.
+fn by_name(names: &[&'static str], arguments: Rest<ValueOrKwargs>) -> Result<Kwargs, Error> {
+    let arguments = arguments.into_values();
+    let (placed, named): (&[Value], Kwargs) = from_args(&arguments)?;
+    if placed.len() > names.len() {
+        return Err(ErrorKind::TooManyArguments.into());
+    }
+    let named = named.args().map(|name| Ok((name, named.peek(name)?)));
+    names.iter().copied().zip(placed.iter().cloned()).map(Ok).chain(named).collect()
+}
+
+fn percent(state: &mut State, left: Value, right: Value) -> Result<Value, Error> {
+    if left.as_str().is_none() {
+        return state.env().compile_expression("left % right")?.eval(context!(left, right));
+    }
+    let values = if right.is_tuple() { right.try_iter()?.collect() } else { vec![right] };
+    state.apply_filter("format", &[vec![left], values].concat())
+}
+
+fn center(state: &State, text: &str, width: Option<u16>) -> Result<String, Error> {
+    let width = usize::from(width.unwrap_or(80));
+    state.consume_fuel(width as u64 / 64)?;
+    let room = width.saturating_sub(text.chars().count());
+    // Python gives an odd space to the left if the width is odd.
+    let left = room / 2 + (room & width & 1);
+    Ok(format!("{:left$}{text}{:right$}", "", "", right = room - left))
 }
 
 /// Whether YAML ends a line at `c`.
@@ -35,7 +78,7 @@ fn indent(state: &State, value: &Value, arguments: Rest<ValueOrKwargs>) -> Resul
     let blank = blank.or(named.get("blank")?).unwrap_or(false);
     named.assert_all_used()?;
     if value.is_undefined() {
-        return Err(minijinja::ErrorKind::UndefinedError.into());
+        return Err(ErrorKind::UndefinedError.into());
     }
     let text = convert::to_text(value)?.replace("\r\n", "\n");
     let lines = || text.split(is_line_break);

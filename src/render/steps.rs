@@ -129,7 +129,10 @@ impl Renderer<'_> {
 
     /// Renders one template.
     pub fn file(&self, scope: &Scope, name: &str) -> Result<RenderedFile> {
-        let template = self.environment.get_template(name).map_err(|error| self.describe(&error))?;
+        let template = self.environment.get_template(name).map_err(|error| match error.line() {
+            Some(_) => self.describe(&error),
+            None => self.describe(&error).context(format!("templates/{name}")),
+        })?;
         let bytes = Vec::with_capacity(template.source().len() + 1);
         let mut output = BoundedOutput { bytes, room: MAX_BYTES.saturating_sub(scope.rendered_bytes()) };
         match template.render_captured_to(scope.context.clone(), &mut output) {

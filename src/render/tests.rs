@@ -34,6 +34,12 @@ fn templates_for_jinja2_give_the_same_objects() {
         ("{% macro m() %}\n  a: 1\n  b: 2{% endmacro %}{{ m() }}", json!({"a": 1, "b": 2})),
         ("\n  {{ d | toyaml | indent(2) }}", json!({"b": "x", "a": [1, "é<"]})),
         ("x{{ '<' | e }}", json!("x&lt;")),
+        ("{{ '%s-%02d' % ('a', 2 * (3 + 1) % 5) }}{{ missing | length }}", json!("a-030")),
+        (
+            "{% set n = namespace(all=[]) %}{% set _ = n.all.append({}) %}{% do n.all[0].update(a=1) %}{{ n.all }}",
+            json!([{"a": 1}]),
+        ),
+        ("{{ 'r:5000/a:1'.rsplit(':', 1)[0] | truncate(6, true, '', 0) }}", json!("r:5000")),
     ];
     for (body, expected) in &cases {
         assert_eq!(render(false, context.clone(), body).as_ref(), Ok(expected), "{body}");
@@ -122,14 +128,16 @@ fn errors_name_the_templates_own_line() {
 
 #[test]
 fn each_limit_is_refused_by_name() {
-    let doubling = "{% set n = scope(v=[1]) %}{% for i in range(60) %}{% set n.v = [n.v, n.v] %}{% endfor %}";
+    let doubling = "{% set v = [v, v] %}".repeat(60);
     let object = "{apiVersion: v1, kind: Pod, metadata: {name: p{{ i }} } }";
     let cases = [
         ("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}".to_owned(), "fuel"),
         ("{{ 'x' * 90000000 * 90 }}".into(), "fuel"),
         ("{{ 'a\\nb' | indent(9000000000) }}".into(), "fuel"),
         (format!("{{% for i in range(99) %}}{}{{% endfor %}}", "x".repeat(1 << 20)), "64 MiB"),
-        (format!("{doubling}{{{{ n.v }}}}"), "32 MiB"),
+        (format!("{{% set v = 1 %}}{doubling}{{{{ v }}}}"), "32 MiB"),
+        ("{% set l = [1] %}{% for i in range(60) %}{% do l.extend(l) %}{% endfor %}".into(), "fuel"),
+        ("{% set l = [] %}{% do l.append({'k': l}) %}".into(), "cannot hold itself"),
         ("{% include 't.j2' %}".into(), "recursion limit"),
         (format!("{{}}{{% for i in range(5000) %}}\n---\n{object}{{% endfor %}}"), "5,000 objects"),
     ];

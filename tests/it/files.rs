@@ -99,7 +99,11 @@ fn input_past_a_limit_is_refused_by_name_within_512_mib() {
         ("a: [{{ '1,' * 3000000 }}]".into(), "500,000 lines and items"),
         ("{{ '[' * 3000000 }}".into(), "100 levels"),
         (format!("a0: &a0 [x]\n{aliases}"), "alias expansion"),
-        ("{% set s = scope(v='x') %}{% for i in range(99) %}{% set s.v = s.v ~ s.v %}{% endfor %}".into(), "fuel"),
+        ("{% set s = namespace(v='x') %}{% for i in range(99) %}{% set s.v = s.v ~ s.v %}{% endfor %}".into(), "fuel"),
+        ("{% set s = namespace(v=1) %}{% for i in range(99999) %}{% set s.v = [s.v] %}{% endfor %}".into(), "100 levels"),
+        ("{% set s = [[]] %}{% for i in range(99999) %}{% do s[-1].append([]) %}{% do s.append(s[-1][0]) %}{% endfor %}".into(), "fuel"),
+        (format!("{{{{ 1{} }}}}", "+1".repeat(99999)), "templates/a.j2: one expression or `if` passes the limit of 250"),
+        (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99999)), "250 terms"),
     ];
     for (template, limit) in cases {
         let charm = Charm::of_templates(&[("a.j2", &template)]);

@@ -1,0 +1,53 @@
+//! The methods of Python's strings, lists and maps that minijinja-contrib lacks.
+
+use minijinja::{
+    Error, State, Value,
+    value::{Tuple, ValueKind, from_args},
+};
+use minijinja_contrib::pycompat::unknown_method_callback;
+
+use super::{convert::invalid, mutable};
+
+pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result<Value, Error> {
+    let known = match (value.as_str(), value.kind(), method, arguments) {
+        (Some(text), ..) => of_string(text, method, arguments)?,
+        (_, ValueKind::Seq | ValueKind::Map, "copy", []) => Some(mutable::copy(value)?),
+        (_, ValueKind::Seq, "index", [wanted]) => {
+            let at = value.try_iter()?.position(|item| item == *wanted);
+            Some(at.ok_or_else(|| invalid("the list has no such item"))?.into())
+        }
+        _ => None,
+    };
+    let Some(result) = known else { return unknown_method_callback(state, value, method, arguments) };
+    // Each takes time and memory in proportion to its value.
+    state.consume_fuel(value.len().unwrap_or(0) as u64)?;
+    Ok(result)
+}
+
+fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Value>, Error> {
+    let argument = || from_args::<(&str,)>(arguments).map(|(argument,)| argument);
+    let tuple = |parts: [&str; 3]| Value::from(Tuple::new(parts.map(Value::from).into()));
+    Ok(Some(match method {
+        "removeprefix" => text.strip_prefix(argument()?).unwrap_or(text).into(),
+        "removesuffix" => text.strip_suffix(argument()?).unwrap_or(text).into(),
+        "partition" => {
+            let separator = argument()?;
+            tuple(text.split_once(separator).map_or([text, "", ""], |(head, tail)| [head, separator, tail]))
+        }
+        "rpartition" => {
+            let separator = argument()?;
+            tuple(text.rsplit_once(separator).map_or(["", "", text], |(head, tail)| [head, separator, tail]))
+        }
+        "rsplit" => {
+            let (separator, most): (&str, Option<i64>) = from_args(arguments)?;
+            let most = most.and_then(|most| usize::try_from(most).ok()).unwrap_or(text.len());
+            text.rsplitn(most.saturating_add(1), separator).collect::<Vec<_>>().into_iter().rev().collect()
+        }
+        "zfill" => {
+            let (width,): (u8,) = from_args(arguments)?;
+            let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+            format!("{sign}{digits:0>width$}", width = usize::from(width).saturating_sub(sign.len())).into()
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,118 @@
+//! Rewrites the Jinja2 that minijinja would refuse, before it is compiled. Every line keeps its number.
+//!
+//! minijinja's strict modes refuse `missing == 'x'`, and its lenient ones print `missing ~ '-x'` as
+//! `-x`. We take the strict mode, and soften just the operands that may be undefined.
+
+use std::{cell::RefCell, collections::HashMap, ops::Range};
+
+use minijinja::Error;
+use serde_json::Value;
+
+use super::{
+    mutable,
+    syntax::{self, children, kind, span},
+};
+
+/// An `if` without `else` gives the one undefined value that strict mode accepts.
+const SOFTENER: &str = "|default('' if false)";
+
+pub fn template(source: String, name: &str) -> Result<String, Error> {
+    if !source.contains("{%") && !source.contains("{{") {
+        return Ok(source);
+    }
+    Ok(rewrite(&source, &syntax::of_template(&source, name)?))
+}
+
+pub fn expression(source: &str) -> Result<String, Error> {
+    thread_local! {
+        /// A controller evaluates the same few expressions, all from `charm.yaml`, in every pass.
+        static REWRITTEN: RefCell<HashMap<String, String>> = RefCell::default();
+    }
+    REWRITTEN.with_borrow_mut(|rewritten| {
+        if !rewritten.contains_key(source) {
+            rewritten.insert(source.to_owned(), rewrite(source, &syntax::of_expression(source)?));
+        }
+        Ok(rewritten[source].clone())
+    })
+}
+
+fn rewrite(source: &str, tree: &Value) -> String {
+    let mut walk = Walk { source, mutates: mutates(tree), edits: Vec::new() };
+    walk.node(tree);
+    // The sort is stable, so edits at one place stay nested as the walk made them.
+    walk.edits.sort_by_key(|(range, _)| range.start);
+    let (mut rewritten, mut done) = (String::with_capacity(source.len()), 0);
+    for (range, text) in walk.edits {
+        rewritten.extend([source.get(done..range.start).unwrap_or_default(), text]);
+        done = range.end;
+    }
+    rewritten + source.get(done..).unwrap_or_default()
+}
+
+/// Whether anything calls a method that changes a list or a map.
+fn mutates(node: &Value) -> bool {
+    let callee = &node["inner"][0]["expr"];
+    let method = callee["inner"][0]["name"].as_str().filter(|_| kind(node) == "Call" && kind(callee) == "GetAttr");
+    // The call of a `do` statement is no node of its own.
+    kind(node) == "Do" || method.is_some_and(|name| mutable::METHODS.contains(&name)) || children(node).any(mutates)
+}
+
+struct Walk<'a> {
+    source: &'a str,
+    mutates: bool,
+    /// Ranges of the source, and what replaces each.
+    edits: Vec<(Range<usize>, &'static str)>,
+}
+
+impl Walk<'_> {
+    fn node(&mut self, node: &Value) {
+        let fields = &node["inner"][0];
+        let is_percent = kind(node) == "BinOp" && fields["op"] == "Rem";
+        // The names that an assignment unpacks into are a list too, but have no brackets.
+        let is_literal = matches!(kind(node), "List" | "Map") && self.rest(span(node).start).starts_with(['[', '{']);
+        let call = if is_percent { Some(" _percent(") } else { (is_literal && self.mutates).then_some(" _mutable(") };
+        call.into_iter().for_each(|opening| self.insert(span(node).start, opening));
+        children(node).for_each(|child| self.node(child));
+        call.into_iter().for_each(|_| self.insert(span(node).end, ")"));
+
+        match (kind(node), fields["op"].as_str().or(fields["name"].as_str())) {
+            ("BinOp", Some("Rem")) => self.replace_after(&fields["left"], '%', ","),
+            // Through a namespace, a loop can nest a value ever deeper.
+            ("Set", _) if kind(&fields["target"]) == "GetAttr" => {
+                self.replace_after(&fields["target"], '=', "=_shallow((");
+                self.insert(span(node).end, "))");
+            }
+            ("BinOp", Some("Eq" | "Ne" | "In")) => {
+                self.soften(&fields["left"], SOFTENER);
+                self.soften(&fields["right"], SOFTENER);
+            }
+            ("ForLoop", _) => self.soften(&fields["iter"], SOFTENER),
+            ("Filter", Some("length" | "count")) => self.soften(&fields["expr"], "|default([])"),
+            ("Filter", Some("list")) if self.mutates => self.insert(span(node).end, "|_mutable"),
+            // The Kubernetes namespace shadows Jinja's function of that name.
+            ("Call", _) if fields["expr"]["inner"][0]["id"] == "namespace" => {
+                self.insert(span(&fields["expr"]).start, "_");
+            }
+            _ => {}
+        }
+    }
+
+    fn soften(&mut self, operand: &Value, filter: &'static str) {
+        if matches!(kind(operand), "Var" | "GetAttr" | "GetItem") {
+            self.insert(span(operand).end, filter);
+        }
+    }
+
+    fn replace_after(&mut self, operand: &Value, operator: char, text: &'static str) {
+        let end = span(operand).end;
+        self.edits.extend(self.rest(end).find(operator).map(|at| (end + at..end + at + 1, text)));
+    }
+
+    fn insert(&mut self, at: usize, text: &'static str) {
+        self.edits.push((at..at, text));
+    }
+
+    fn rest(&self, from: usize) -> &str {
+        self.source.get(from..).unwrap_or_default()
+    }
+}

@@ -16,7 +16,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
-pub use api::{Api, ApplyOptions, Query, View};
+pub use api::{Api, ApplyOptions, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
 pub use discovery::{Discovery, Resource};
 pub use error::{Class, Error, Result};

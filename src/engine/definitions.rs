@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Engine, ObjectId, Problem, health, id::CRD, plan::Target, problem::Result};
-use crate::cluster::{Backoff, Discovery, Resource, View, scaled};
+use crate::cluster::{Api, Backoff, Class, Discovery, Page, Resource, View, scaled};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Reading a CRD whole slows the server down, so we do that only after this long without progress.
@@ -44,7 +44,7 @@ impl Engine {
                 last_news = Instant::now();
                 let out_of_time = start.elapsed() > scaled(TIMEOUT).max(USUAL_DELAY);
                 for crd in std::mem::take(&mut crds) {
-                    match self.why_unserved(&discovery, crd).await? {
+                    match self.why_unserved(&crd.id.name).await? {
                         Some(problem) if problem.needs_a_person() || out_of_time => {
                             problems.push((crd.id.clone(), problem))
                         }
@@ -67,16 +67,37 @@ impl Engine {
         if self.cluster.discovery().await?.stale_groups().contains(group) {
             return Ok(false);
         }
-        let definitions = self.cluster.api(&Resource::well_known(CRD.0, CRD.1, false), None);
-        Ok(definitions.get(&format!("{plural}.{group}")).await?.is_none())
+        Ok(self.definitions().get(&format!("{plural}.{group}")).await?.is_none())
+    }
+
+    /// The first instances of a CRD's kind. A busy server takes seconds to serve a new one.
+    pub(super) async fn first_instances(&self, crd: &str, limit: usize) -> Result<Page> {
+        let (give_up, mut backoff) = (Instant::now() + scaled(TIMEOUT), Backoff::from_millis(25, 1000));
+        let mut discovery = self.cluster.discovery().await?;
+        loop {
+            let served = served_by(&discovery, crd).next().map(|kind| self.cluster.api(kind, None));
+            if let Some(api) = served {
+                match api.first(limit).await {
+                    Err(error) if error.class == Class::NotServed => {}
+                    page => return Ok(page?),
+                }
+            }
+            match self.why_unserved(crd).await? {
+                None => return Err(Problem::pending("it serves no version")),
+                Some(why) if why.needs_a_person() || Instant::now() >= give_up => return Err(Problem::pending(why)),
+                Some(_) => backoff.sleep().await,
+            }
+            discovery = self.cluster.rediscover().await?;
+        }
+    }
+
+    fn definitions(&self) -> Api {
+        self.cluster.api(&Resource::well_known(CRD.0, CRD.1, false), None)
     }
 
     /// `None` for a CRD that is established and serves no version, as it wishes.
-    async fn why_unserved(&self, discovery: &Discovery, crd: &Target) -> Result<Option<Problem>> {
-        let live = match self.api(discovery, &crd.id, &crd.traits.version) {
-            Some(api) => api.view(View::Whole).get(&crd.id.name).await?,
-            None => None,
-        };
+    async fn why_unserved(&self, crd: &str) -> Result<Option<Problem>> {
+        let live = self.definitions().view(View::Whole).get(crd).await?;
         let Some(live) = live else { return Ok(Some(Problem::pending("it does not exist"))) };
         let serves_any =
             live["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["served"] == true);

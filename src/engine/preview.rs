@@ -1,7 +1,5 @@
 //! What a reconcile would change, from server-side dry runs. Nothing is written.
 
-use tokio::time::Instant;
-
 use super::{
     Engine, ObjectReport, Options, Outcome, Problem, RemovalPolicy, Report,
     apply::Applier,
@@ -60,10 +58,7 @@ impl Engine {
         }
         let mut inventory = run.store.inventory.clone();
         let retired = inventory.retire_all_but(&targets);
-        let (policy, deadline) = (policy.for_pruning(), Instant::now());
-        Removal { engine: self, policy, deadline, manner: Manner::Rehearsal, may_proceed: &|| true }
-            .run(&mut inventory, retired, report)
-            .await?;
+        Removal::new(self, policy.for_pruning(), Manner::Rehearsal).run(&mut inventory, retired, report).await?;
 
         let discovery = self.cluster.discovery().await?;
         let pruned = report

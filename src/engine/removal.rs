@@ -83,7 +83,12 @@ impl Fate {
     }
 }
 
-impl Removal<'_> {
+impl<'a> Removal<'a> {
+    /// One that does not wait, and that nothing calls off.
+    pub fn new(engine: &'a Engine, policy: RemovalPolicy, manner: Manner) -> Self {
+        Self { engine, policy, deadline: Instant::now(), manner, may_proceed: &|| true }
+    }
+
     fn phase(&self, id: &ObjectId, entry: &Entry) -> Phase {
         match id.tier() {
             Tier::CustomResources => Phase::CustomResources(Reverse(entry.traits.position)),

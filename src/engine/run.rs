@@ -214,7 +214,7 @@ impl<'a> Run<'a> {
                 self.patience_ends.unwrap_or_else(|| Instant::now() + scaled(limit))
             }
         };
-        Removal { engine: self.engine, policy, deadline, manner: Manner::Prune, may_proceed: &|| true }
+        Removal { deadline, ..Removal::new(self.engine, policy, Manner::Prune) }
             .run(&mut self.store.inventory, doomed, report)
             .await
     }

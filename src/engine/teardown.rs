@@ -54,14 +54,7 @@ impl Engine {
             let mut inventory = Store::load_or_rebuild(self).await?.inventory;
             let (policy, doomed) =
                 (RemovalPolicy::resolve(policy, inventory.policy), inventory.objects.keys().cloned().collect());
-            let removal = Removal {
-                engine: self,
-                policy,
-                deadline: Instant::now(),
-                manner: Manner::Rehearsal,
-                may_proceed: &|| true,
-            };
-            removal.run(&mut inventory, doomed, &mut report).await
+            Removal::new(self, policy, Manner::Rehearsal).run(&mut inventory, doomed, &mut report).await
         };
         let ending = ending.await;
         report.conclude(ending)
@@ -115,14 +108,7 @@ impl Engine {
                 inventory.objects.insert(id, entry);
             }
             let doomed = inventory.objects.keys().cloned().collect();
-            let removal = Removal {
-                engine: self,
-                policy,
-                deadline: Instant::now(),
-                manner: Manner::Prune,
-                may_proceed: &|| true,
-            };
-            removal.run(&mut inventory, doomed, &mut report).await
+            Removal::new(self, policy, Manner::Prune).run(&mut inventory, doomed, &mut report).await
         };
         let ending = ending.await;
         report.conclude(ending)

@@ -16,7 +16,8 @@ const FUEL_PER_LEVEL: u64 = 250;
 pub fn register(environment: &mut Environment) {
     environment.add_function("_mutable", copy);
     environment.add_filter("_mutable", copy);
-    environment.add_function("_shallow", |state: &State, value: Value| depth(state, &value, None, 0).map(|_| value));
+    environment
+        .add_function("_shallow", |state: &State, value: Value| depth::<List>(state, &value, None, 0).map(|_| value));
 }
 
 pub fn copy(value: &Value) -> Result<Value, Error> {
@@ -35,11 +36,11 @@ fn lock<T>(contents: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// How many levels a value has. Dropping one that has thousands would overflow the stack.
-fn depth(state: &State, value: &Value, within: Option<&Value>, above: u64) -> Result<u64, Error> {
+fn depth<T: 'static>(state: &State, value: &Value, within: Option<&T>, above: u64) -> Result<u64, Error> {
     if value.as_object().is_none() {
         return Ok(0);
     }
-    if within.is_some_and(|container| minijinja::tests::is_sameas(value, container)) {
+    if within.zip(value.downcast_object_ref()).is_some_and(|(container, value)| std::ptr::eq(container, value)) {
         return Err(invalid("a list or a map cannot hold itself"));
     }
     if above == MAX_DEPTH as u64 {
@@ -55,7 +56,7 @@ fn depth(state: &State, value: &Value, within: Option<&Value>, above: u64) -> Re
 
 /// Charges for an item that is about to be stored. As we cannot see what holds the container, only
 /// fuel bounds how deep that gets.
-fn admit(state: &State, container: &Value, item: &Value) -> Result<(), Error> {
+fn admit<T: 'static>(state: &State, container: &T, item: &Value) -> Result<(), Error> {
     state.consume_fuel(1 + FUEL_PER_LEVEL * depth(state, item, Some(container), 0)?)
 }
 
@@ -100,7 +101,7 @@ impl Object for List {
             }
             _ => return Err(ErrorKind::UnknownMethod.into()),
         };
-        added.iter().try_for_each(|item| admit(state, &Value::from_dyn_object(self.clone()), item))?;
+        added.iter().try_for_each(|item| admit(state, &**self, item))?;
         state.consume_fuel((length - at) as u64)?;
         lock(&self.0).splice(at..at, added);
         Ok(().into())
@@ -145,7 +146,7 @@ impl Object for Map {
             if key.as_object().is_some() {
                 return Err(invalid("a key cannot be a list or a map"));
             }
-            admit(state, &Value::from_dyn_object(self.clone()), &value)?;
+            admit(state, &**self, &value)?;
             lock(&self.0).insert(key, value);
         }
         Ok(result)

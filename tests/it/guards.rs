@@ -63,6 +63,13 @@ fn a_failed_list_never_means_no_instances() {
 }
 
 #[test]
+fn an_empty_definition_that_is_slow_to_be_served_still_goes() {
+    deployed(&charm(&[CRD])).play(&format!(
+        "[fault: {{effect: 404, path: v1/things, for: 3s}}, scale: 0, expect: {{absent: [{DEFINITION}]}}]"
+    ));
+}
+
+#[test]
 fn a_claim_stays_unless_the_policy_is_delete_all() {
     let mut model = prunable(&[CLAIM]);
     expect_kept(&mut model, "PersistentVolumeClaim/data", "it holds data");

@@ -6,24 +6,18 @@ mod volumes;
 use std::{
     collections::HashSet,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
-
-use tokio::time::Instant;
 
 pub use volumes::Volumes;
 
 use super::{
-    Engine, ObjectId, Problem, RemovalPolicy, body, definitions,
+    Engine, ObjectId, RemovalPolicy, body,
     id::{CRD, NAMESPACE},
     inventory::{Entry, Inventory},
     problem::Result,
     sharing::Neighbours,
 };
-use crate::cluster::{Backoff, Cluster, Live, Resource};
-
-/// How long a CRD that was created a moment ago gets to be served, so that we can see it is empty.
-const SERVING_GRACE: Duration = Duration::from_secs(2);
+use crate::cluster::Live;
 
 pub enum Verdict {
     Delete,
@@ -167,32 +161,11 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// Only an empty and complete list means that a kind has no instances.
     async fn has_instances(&self, crd: &str) -> Result<bool> {
-        let cluster = &self.engine.cluster;
-        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(25, 250));
-        let mut discovery = cluster.discovery().await?;
-        loop {
-            let served = definitions::served_by(&discovery, crd).next().cloned();
-            if let Some(resource) = served {
-                if self.is_rehearsal {
-                    let page = cluster.api(&resource, None).first(self.doomed.len() + 1).await?;
-                    return Ok(
-                        !page.is_last() || page.items().iter().any(|item| !self.doomed.contains(&item.metadata.uid))
-                    );
-                }
-                return Ok(!is_empty(cluster, &resource).await?);
-            }
-            if start.elapsed() > SERVING_GRACE {
-                return Err(Problem::pending("it serves no version"));
-            }
-            backoff.sleep().await;
-            discovery = cluster.rediscover().await?;
-        }
+        let is_as_good_as_gone = |item: &Live| self.is_rehearsal && self.doomed.contains(&item.metadata.uid);
+        let limit = if self.is_rehearsal { self.doomed.len() + 1 } else { 1 };
+        let page = self.engine.first_instances(crd, limit).await?;
+        Ok(!page.is_last() || !page.items().iter().all(is_as_good_as_gone))
     }
-}
-
-/// Only an empty and complete list means that a kind has no instances.
-async fn is_empty(cluster: &Cluster, kind: &Resource) -> Result<bool> {
-    let page = cluster.api(kind, None).first(1).await?;
-    Ok(page.items().is_empty() && page.is_last())
 }

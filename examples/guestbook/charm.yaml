@@ -32,8 +32,7 @@ computed:
   images: default_images | override(config.custom_images | fromyaml)
   database: relations.database[0].data
   credentials: >-
-    {"DB_USER": database.username, "DB_PASSWORD": database.password,
-     "API_TOKEN": config["api-token"].token}
+    {"DB_PASSWORD": database.password, "API_TOKEN": config["api-token"].token}
 
 workload-version: (images.web | image_ref).tag
 

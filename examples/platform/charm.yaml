@@ -10,6 +10,9 @@ workload-version: config.version
 
 validate:
   system-nodes: {range: {min: 0}}
+  # The step that uses these comes after a wait, so on a first install only a rule catches them in time.
+  node-cpu: {required: true, pattern: "[0-9]+([.][0-9]+|m)?"}
+  node-memory: {required: true, pattern: "[0-9]+([.][0-9]+)?([KMGT]i|[kMGT])?"}
   spot-instances: {choices: [none, partial, all]}
   removal-policy: {choices: [keep-data, delete-all, keep-all]}
 
@@ -83,4 +86,7 @@ steps:
       max_workers: config['max-nodes'] - config['system-nodes']
       spot_groups: >-
         {'all': groups, 'partial': [config['variable-group']] | select | list, 'none': []}[config['spot-instances']]
+    checks:
+      - that: 0 <= min_workers <= max_workers
+        message: "'min-nodes must be at least system-nodes, and at most max-nodes'"
     templates: [autoscaler.yaml.j2]

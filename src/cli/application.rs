@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use crate::{
@@ -77,6 +77,11 @@ impl Application {
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let mut config = charm.options.defaults();
         config.extend(self.overrides(charm)?);
+        if let Some(name) = charm.options.secrets().find(|name| config.get(*name).is_some_and(Value::is_string)) {
+            bail!(
+                "option `{name}` is a secret; outside Juju, give a map of its content, as in `{name}={{key: value}}`"
+            );
+        }
         let StandIns { lookups, relations } =
             self.stand_ins.as_deref().map(yaml::read).transpose()?.unwrap_or_default();
         let inputs = Inputs::new(self.name(charm)?, self.namespace.as_deref().unwrap_or(default_namespace), config);

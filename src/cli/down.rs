@@ -15,7 +15,7 @@ pub struct Arguments {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
-    /// What to keep [default: keep-data, or keep-all if the application was last applied with that]
+    /// What to keep [default: keep-data, or keep-all if that was the last policy given]
     #[arg(long, value_name = "POLICY")]
     removal_policy: Option<RemovalPolicy>,
     /// How long to wait, in all, for objects to go

@@ -12,7 +12,7 @@ use crate::engine::{Report, Standing};
 
 pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
-        let report = target.engine(Access::Read, display).await?.inspect().await;
+        let report = target.engine(Access::Read, display).await?.inspect(&Default::default()).await;
         display.finish();
         output.print(&report, |report: &Report| {
             report.application.iter().map(heading).collect::<String>() + &report::tables(report, Subject::State)

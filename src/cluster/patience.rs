@@ -7,6 +7,8 @@ pub fn scaled(limit: Duration) -> Duration {
     static SCALE: LazyLock<Option<f64>> = LazyLock::new(|| {
         std::env::var("KUBECHARM_TIMEOUT_SCALE").ok()?.parse().ok().filter(|scale| (0.001..=100.0).contains(scale))
     });
+    // Adding more than this to the clock could overflow it.
+    let limit = limit.min(Duration::from_secs(u32::MAX.into()));
     SCALE.map_or(limit, |scale| limit.mul_f64(scale))
 }
 

@@ -135,11 +135,7 @@ impl<'a> Applier<'a> {
             }
             attempt
         };
-        converge.await.map_err(|problem| self.redacted(&problem))
-    }
-
-    pub fn redacted(&self, problem: &Problem) -> Problem {
-        Problem::new(problem.cause, self.redactor.redact(&problem.message))
+        converge.await.map_err(|problem| problem.redacted(&self.redactor))
     }
 
     async fn attempt(&self, api: &Api, target: &Target, body: &Value, mut live: Option<Live>) -> Result<Written> {

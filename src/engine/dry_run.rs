@@ -6,11 +6,12 @@ use super::{
     Problem,
     apply::{Applier, refusal_of},
     body,
+    id::CRD,
     plan::Target,
     problem::Result,
     sharing,
 };
-use crate::cluster::{ApplyOptions, Class, View};
+use crate::cluster::{self, ApplyOptions, Class, View};
 
 /// What an apply would do.
 pub struct Rehearsal {
@@ -44,11 +45,12 @@ impl Applier<'_> {
         Err(problem)
     }
 
-    pub async fn rehearse(&self, target: &Target) -> Result<Rehearsal> {
-        self.try_rehearse(target).await.map_err(|problem| self.redacted(&problem))
+    /// `due` is all that the run would apply.
+    pub async fn rehearse(&self, target: &Target, due: &[&Target]) -> Result<Rehearsal> {
+        self.try_rehearse(target, due).await.map_err(|problem| problem.redacted(&self.redactor))
     }
 
-    async fn try_rehearse(&self, target: &Target) -> Result<Rehearsal> {
+    async fn try_rehearse(&self, target: &Target, due: &[&Target]) -> Result<Rehearsal> {
         let untried = |before, why: &dyn std::fmt::Display| {
             let caveat = Some(format!("the server has not checked it: {why}"));
             Ok(Rehearsal { before, after: target.body.clone().unwrap_or_default(), recreates: false, caveat })
@@ -90,7 +92,22 @@ impl Applier<'_> {
             Err(error) if matches!(error.class, Class::WebhookDown | Class::NotFound | Class::NotServed) => {
                 untried(before, &Problem::from(error))
             }
-            Err(error) => Err(refusal_of(target, error)),
+            Err(error) => match due.iter().find(|earlier| may_cure(earlier, target, &error)) {
+                Some(earlier) => untried(before, &format_args!("it needs {} to be applied first", earlier.id)),
+                None => Err(refusal_of(target, error)),
+            },
         }
     }
+}
+
+/// Whether `earlier` is the target's CRD, or something missing that the refusal names.
+fn may_cure(earlier: &Target, target: &Target, refusal: &cluster::Error) -> bool {
+    let (id, message) = (&earlier.id, refusal.message.to_lowercase());
+    let is_named = message.contains(&id.kind.to_lowercase()) && message.contains(&id.name);
+    Target::order(earlier, target).is_lt()
+        && match refusal.class {
+            Class::Invalid => id.is(CRD) && id.name == format!("{}.{}", target.traits.plural, target.id.group),
+            Class::Denied => earlier.live.is_none() && is_named,
+            _ => false,
+        }
 }

@@ -10,14 +10,17 @@ use super::{
     problem::Result,
     reads::Freshness,
 };
-use crate::cluster::{Class, Resource};
+use crate::{
+    cluster::{Class, Resource},
+    render::Redactor,
+};
 
 impl Engine {
     /// Each recorded object, with whether it drifted and what ails it. Nothing is written.
-    pub async fn inspect(&self) -> Report {
+    pub async fn inspect(&self, redactor: &Redactor) -> Report {
         let mut report = Report::default();
-        let ending = self.try_inspect(&mut report).await;
-        self.add_warnings(&mut report, &Default::default()).await;
+        let ending = self.try_inspect(redactor, &mut report).await;
+        self.add_warnings(&mut report, redactor).await;
         report.conclude(ending)
     }
 
@@ -34,7 +37,7 @@ impl Engine {
         }
     }
 
-    async fn try_inspect(&self, report: &mut Report) -> Result<()> {
+    async fn try_inspect(&self, redactor: &Redactor, report: &mut Report) -> Result<()> {
         let store = Store::load_or_rebuild(self).await?;
         let inventory = &store.inventory;
         if store.is_lost() && inventory.objects.is_empty() {
@@ -56,6 +59,9 @@ impl Engine {
         let mut ailments = self.await_health(present.collect(), Instant::now()).await?;
         let crds = targets.iter().filter(|target| target.id.is(CRD) && target.live.is_some());
         ailments.extend(self.await_served(crds.collect()).await?);
+        if !ailments.is_empty() {
+            self.learn_secrets(inventory, redactor).await?;
+        }
 
         for Target { id, traits, live, .. } in &targets {
             let outcome = match (live, inventory.applied(id)) {
@@ -76,7 +82,7 @@ impl Engine {
                 Outcome::Held => Some(Problem::pending("its new content has not been applied")),
                 _ => None,
             };
-            let problem = ailments.remove(id).or(unfinished).map(|problem| problem.about(id));
+            let problem = ailments.remove(id).or(unfinished).map(|problem| problem.redacted(redactor).about(id));
             report.add(&traits.step, [ObjectReport { problem, ..ObjectReport::new(id, outcome) }]);
         }
         let is_unfinished = inventory.release.is_none() && !inventory.torn_down && !store.is_lost();

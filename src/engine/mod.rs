@@ -50,7 +50,7 @@ pub use problem::{Cause, Problem};
 pub use report::{ObjectReport, Outcome, Report, Standing};
 pub use teardown::Teardown;
 
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, render::Redactor};
 
 /// How often a run starts over when another writer got to the inventory first.
 const ATTEMPTS: usize = 4;
@@ -127,6 +127,15 @@ impl Engine {
 
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { listener: Arc::new(listener), ..self }
+    }
+
+    /// What it waits for may be a pod's own message, which can quote a Secret.
+    fn redacting(&self, redactor: &Redactor) -> Self {
+        let (listener, redactor) = (self.listener.clone(), redactor.clone());
+        self.clone().on_progress(move |progress| match progress {
+            Progress::Waiting(what) => listener(Progress::Waiting(&redactor.redact(what))),
+            other => listener(other),
+        })
     }
 
     pub fn owner(&self) -> &Owner {

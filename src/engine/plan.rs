@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Engine, ObjectId, Parent, RemovalPolicy, body,
     digest::digest,
-    id::CRD,
+    id::{CRD, SECRET},
     inventory::{Entry, Inventory, Traits},
     sources::{Source, Sources},
     sweep,
@@ -232,7 +232,8 @@ impl Planner<'_> {
     }
 }
 
-/// The targets of each rendered file whose objects were all applied.
+/// The targets of each rendered file whose objects were all applied. A file with a Secret is always
+/// parsed, as that is how the redactor learns what any message must hide.
 fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
     let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
     for (id, entry) in &inventory.objects {
@@ -240,7 +241,9 @@ fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
             by_source.entry(source).or_default().push(Target::recorded(id, entry));
         }
     }
-    by_source.retain(|source, targets| inventory.sources.get(*source) == Some(&targets.len()));
+    by_source.retain(|source, targets| {
+        inventory.sources.get(*source) == Some(&targets.len()) && !targets.iter().any(|target| target.id.is(SECRET))
+    });
     by_source
 }
 

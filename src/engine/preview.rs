@@ -43,10 +43,12 @@ impl Engine {
         let mut targets = run.planner().targets(&Default::default(), &*self.cluster.discovery().await?)?;
         run.find_due(&mut targets).await?;
         run.recover_inventory(&targets).await?;
+        self.learn_secrets(&run.store.inventory, &renderer.redactor).await?;
 
+        let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
         let previews = targets.iter().map(async |target| {
             let failed = |problem| ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem);
-            self.preview_object(&run.applier, target).await.unwrap_or_else(failed)
+            self.preview_object(&run.applier, target, &due).await.unwrap_or_else(failed)
         });
         for (target, preview) in targets.iter().zip(concurrently(previews).await) {
             report.add(&target.traits.step, [preview]);
@@ -75,11 +77,11 @@ impl Engine {
         concurrently(diffs).await.into_iter().collect()
     }
 
-    async fn preview_object(&self, applier: &Applier<'_>, target: &Target) -> Result<ObjectReport> {
+    async fn preview_object(&self, applier: &Applier<'_>, target: &Target, due: &[&Target]) -> Result<ObjectReport> {
         if !target.due {
             return Ok(ObjectReport::new(&target.id, Outcome::Unchanged));
         }
-        let rehearsal = applier.rehearse(target).await?;
+        let rehearsal = applier.rehearse(target, due).await?;
         let is_ours = target.live.as_ref().is_some_and(|live| self.owner.has_marked(&live.metadata));
         let existed = rehearsal.before.is_some();
         let diff = difference::between(&target.id, rehearsal.before, Some(rehearsal.after), &applier.redactor);

@@ -4,7 +4,10 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::cluster::{self, Class};
+use crate::{
+    cluster::{self, Class},
+    render::Redactor,
+};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -64,6 +67,10 @@ impl Problem {
     /// Puts `subject` in front, unless the problem is the server's.
     pub fn about(self, subject: impl Display) -> Self {
         if self.is_the_servers() { self } else { Self::new(self.cause, format_args!("{subject}: {self}")) }
+    }
+
+    pub fn redacted(&self, redactor: &Redactor) -> Self {
+        Self::new(self.cause, redactor.redact(&self.message))
     }
 
     /// The first of the most pressing problems, with a count of the others.

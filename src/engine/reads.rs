@@ -2,8 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::{Cause, Engine, ObjectId, Problem, concurrently_up_to, id::CRD, plan::Target, problem::Result};
-use crate::cluster::{Api, Class, Discovery, Live, Query, View};
+use serde_json::json;
+
+use super::{
+    Cause, Engine, ObjectId, Problem, concurrently_up_to,
+    id::{CRD, SECRET},
+    inventory::Inventory,
+    plan::Target,
+    problem::Result,
+};
+use crate::{
+    cluster::{Api, Class, Discovery, Live, Query, View},
+    render::Redactor,
+};
 
 /// Up to this many objects of one kind and namespace are read by name. More are listed.
 const MOST_BY_NAME: usize = 8;
@@ -55,6 +66,20 @@ impl Engine {
                 Err(Unread::Failed(problem)) if problem.cause == Cause::Pending => None,
                 Err(Unread::Failed(problem)) => return Err(problem.about(&target.id)),
             };
+        }
+        Ok(())
+    }
+
+    /// Teaches `redactor` the values that the inventory's Secrets hold now, which no template need give.
+    pub(super) async fn learn_secrets(&self, inventory: &Inventory, redactor: &Redactor) -> Result<()> {
+        let secrets = inventory.objects.keys().filter(|id| id.is(SECRET));
+        let reads: Vec<_> = secrets.map(|id| Read { id, version: "v1", view: View::Whole }).collect();
+        for found in self.read_all(&reads, Freshness::Consistent).await? {
+            match found {
+                Ok(Some(secret)) => redactor.learn_secret(&json!({"kind": "Secret", "data": secret["data"]})),
+                Err(Unread::Failed(problem)) => return Err(problem),
+                _ => {}
+            }
         }
         Ok(())
     }

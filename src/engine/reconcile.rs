@@ -60,7 +60,8 @@ impl Engine {
         }
         let (sources, store) = (sources?, store?);
         let (policy, redactor) = (store.inventory.policy, sources.renderer.redactor.clone());
-        let ending = Run::new(self, sources, store, policy, options)?.all_steps(report).await;
+        let engine = self.redacting(&redactor);
+        let ending = Run::new(&engine, sources, store, policy, options)?.all_steps(report).await;
         if options.with_warnings {
             self.add_warnings(report, &redactor).await;
         }

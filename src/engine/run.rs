@@ -171,7 +171,8 @@ impl<'a> Run<'a> {
         };
         let Ok(ailments) = look.await else { return };
         for object in ailing {
-            object.problem = ailments.get(&object.id).map(|problem| self.applier.redacted(problem).about(&object.id));
+            object.problem =
+                ailments.get(&object.id).map(|problem| problem.redacted(&self.applier.redactor).about(&object.id));
         }
     }
 

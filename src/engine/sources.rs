@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Engine, Problem, digest::digest, problem::Result};
+use super::{Cause, Engine, Problem, digest::digest, problem::Result};
 use crate::{
     charm::Step,
     cluster::{Class, Pick},
@@ -62,16 +62,20 @@ impl<'a> Sources<'a> {
         self.scopes.truncate(first + 1);
         self.gap = None;
         let mut scope = self.scope().clone();
-        // Whether a lookup found nothing, but might once the steps before it have run.
-        let mut is_premature = false;
+        // The lookups that found nothing, but might once the steps before them have run.
+        let mut premature = Vec::new();
         for (position, step) in self.renderer.steps.iter().enumerate().skip(first) {
-            let rendered = async {
-                let found = self.look_up(&scope, step).await?;
-                is_premature |=
-                    position > first && step.lookups.iter().any(|(name, lookup)| found[name] == lookup.nothing());
-                Ok::<_, Problem>(self.renderer.step(&mut scope, step, found)?)
+            let rendered = match self.look_up(&scope, step).await {
+                Ok(found) => {
+                    let empty = step.lookups.iter().filter(|(name, lookup)| found[*name] == lookup.nothing());
+                    premature.extend(empty.filter(|_| position > first).map(|(name, _)| name));
+                    self.renderer.step(&mut scope, step, found).map_err(|failure| {
+                        let may_pass = !premature.is_empty() && self.renderer.rests_on(&failure, position, &premature);
+                        (Problem::from(failure.error), may_pass)
+                    })
+                }
+                Err(problem) => Err((problem.clone(), !premature.is_empty() && problem.cause == Cause::Blocked)),
             };
-            let rendered = rendered.await;
             self.reached = scope.clone();
             let why = match rendered {
                 Ok(Rendered::Files(files)) => {
@@ -85,8 +89,8 @@ impl<'a> Sources<'a> {
                     continue;
                 }
                 Ok(Rendered::Waiting(why)) => Problem::pending(why),
-                Err(problem) if is_premature && problem.cause == super::Cause::Blocked => problem,
-                Err(problem) => return Err(problem),
+                Err((problem, true)) => problem,
+                Err((problem, false)) => return Err(problem),
             };
             self.gap = Some((position, why));
             break;

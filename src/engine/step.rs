@@ -175,7 +175,7 @@ impl Run<'_> {
         }
         for (id, problem) in ailments {
             if let Some(report) = reports.get_mut(&id) {
-                report.problem = Some(self.applier.redacted(&problem).about(&id));
+                report.problem = Some(problem.redacted(&self.applier.redactor).about(&id));
             }
         }
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     charm::{ACTIONS, Charm, Config},
     engine::{Cause, ObjectReport, Options, Outcome, Problem, Report},
-    render::{Inputs, Renderer},
+    render::{Inputs, Redactor, Renderer},
     text, yaml,
 };
 
@@ -38,7 +38,12 @@ impl Hook {
     }
 
     async fn list_resources(&self) -> Result<()> {
-        let report = self.engine().await?.inspect().await;
+        // A charm that does not load has no secret options, and can still be inspected.
+        let redactor = match Charm::load(&self.unit.charm_dir) {
+            Ok(charm) => situation::redactor_of(&charm, &tools::config_get()?),
+            Err(_) => Redactor::default(),
+        };
+        let report = self.engine().await?.inspect(&redactor).await;
         if let Some(problem) = report.problem.clone().filter(|_| report.steps.is_empty()) {
             return Err(problem.into());
         }

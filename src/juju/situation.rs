@@ -18,6 +18,8 @@ pub struct Situation {
     relations: Relations,
     /// Why the charm cannot be rendered yet.
     unmet: Option<Problem>,
+    /// Whether a secret cannot be read, which expressions would take for its being unset.
+    lacks_secret: bool,
     /// Whether some remote unit has yet to join this one, as all have when this unit is new.
     pub awaits_units: bool,
 }
@@ -37,12 +39,12 @@ impl Situation {
             goal.as_ref().is_some_and(|goal| goal.remote_units_on(endpoint) > joined.map(|units| units.len()).sum())
         });
         let inputs = Inputs { relations: data, ..unit.inputs(config) };
-        Ok(Self { inputs, relations, awaits_units, unmet: secrets.err().or(unmet) })
+        Ok(Self { inputs, relations, awaits_units, lacks_secret: secrets.is_err(), unmet: secrets.err().or(unmet) })
     }
 
     /// Writes this unit's data, and as the leader the application's.
     pub fn publish(&self, charm: &Charm, unit: &Unit, is_leader: bool) -> Result<(), Problem> {
-        if self.relations.is_empty() {
+        if self.relations.is_empty() || self.lacks_secret {
             return Ok(());
         }
         let (renderer, failure) = Renderer::as_far_as_possible(charm, &self.inputs)?;

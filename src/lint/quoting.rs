@@ -1,11 +1,11 @@
-//! An operator's text, printed where YAML would read it as a number, a map or a comment.
+//! Values printed with too few quotes, so that YAML would read a number or a map, or with too many.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Findings, Severity};
 use crate::{
     charm::{Charm, Kind},
-    render::{Analysis, Mention},
+    render::{Analysis, Mention, Role},
 };
 
 /// The options whose rules leave an operator no free text.
@@ -44,20 +44,41 @@ impl<'a> Quoting<'a> {
     }
 
     pub fn check(&self, analysis: &Analysis, findings: &mut Findings) {
-        for mention in analysis.mentions.iter().filter(|_| !self.charm.spec.autoescape) {
-            let Some((option, at)) = self.option_in(mention).zip(mention.printed_at) else { continue };
-            let source = self.charm.templates.read(&mention.template).ok().flatten().unwrap_or_default();
-            if source.get(..at).is_some_and(is_bare) {
-                let message = format!("option `{option}` is printed unquoted; add `| tojson`, or use `autoescape`");
-                let file = format!("templates/{}", mention.template);
-                findings.add(Severity::Warning, "unquoted-config", &file, Some(mention.line), message);
-            }
+        let mut seen = HashSet::new();
+        for mention in &analysis.mentions {
+            let Some(at) = mention.printed_at.filter(|at| !seen.contains(&(&mention.template, *at))) else { continue };
+            let place = || {
+                let source = self.charm.templates.read(&mention.template).ok().flatten()?;
+                source.get(..at).map(place_after)
+            };
+            let finding = match (self.charm.spec.autoescape, self.option_in(mention)) {
+                (true, _) if mention.role == Role::Variable && place() == Some(Place::Text) => {
+                    let fix = "make the whole value one expression, or add `| safe`";
+                    ("quoted-twice", format!("`{}` is printed as JSON inside other text; {fix}", mention.name))
+                }
+                (false, Some(option)) if place() == Some(Place::Bare) => {
+                    let fix = "add `| tojson`, or use `autoescape`";
+                    ("unquoted-config", format!("option `{option}` is printed unquoted; {fix}"))
+                }
+                _ => continue,
+            };
+            seen.insert((&mention.template, at));
+            let file = format!("templates/{}", mention.template);
+            findings.add(Severity::Warning, finding.0, &file, Some(mention.line), finding.1);
         }
     }
 }
 
-/// Whether what follows `before` is outside quotes, comments and block scalars.
-fn is_bare(before: &str) -> bool {
+#[derive(PartialEq)]
+enum Place {
+    Bare,
+    /// Between quotes, or in a block scalar.
+    Text,
+    Comment,
+}
+
+/// Where whatever follows `before` stands in the YAML.
+fn place_after(before: &str) -> Place {
     let mut lines = before.rsplit('\n');
     let line = lines.next().unwrap_or_default();
     let is_quoted = ['"', '\''].iter().any(|&quote| line.matches(quote).count() % 2 == 1);
@@ -66,10 +87,14 @@ fn is_bare(before: &str) -> bool {
     for above in lines.filter(|above| !above.trim().is_empty() && !above.trim_start().starts_with("{%")) {
         if indent_of(above) < indent {
             if above.trim_end().trim_end_matches(['-', '+']).ends_with(['|', '>']) {
-                return false;
+                return Place::Text;
             }
             indent = indent_of(above);
         }
     }
-    !is_quoted && !line.trim_start().starts_with('#')
+    match (line.trim_start().starts_with('#'), is_quoted) {
+        (true, _) => Place::Comment,
+        (_, true) => Place::Text,
+        _ => Place::Bare,
+    }
 }

@@ -8,8 +8,10 @@ use indexmap::IndexSet;
 use super::{Findings, Severity, inputs::Gap, names::Names, quoting::Quoting};
 use crate::{
     charm::{Expression, Step},
-    render::{Analysis, BUILT_IN_NAMES, Manifest, RenderedFile, Renderer, STEP_NAMES, Scope},
+    render::{Analysis, BUILT_IN_NAMES, Manifest, RenderedFile, Renderer, STEP_NAMES, Scope, when_uses_computed},
 };
+
+const STEP_IS_OFF: &str = "its step's `when` is not true";
 
 /// What a template gave.
 pub struct Output {
@@ -30,6 +32,8 @@ pub(super) struct Checker<'a> {
     scope: Scope,
     quoting: Quoting<'a>,
     gaps: Vec<Gap>,
+    /// Whether the expressions at hand are those of a step that is off.
+    is_in_idle_step: bool,
     findings: &'a mut Findings,
     rendered: Rendered,
 }
@@ -47,6 +51,7 @@ pub fn check<'a>(
         scope: renderer.scope().clone(),
         quoting: Quoting::new(renderer.charm, constrained),
         gaps,
+        is_in_idle_step: false,
         findings,
         rendered: Rendered { outputs: Vec::new(), is_complete: true },
     };
@@ -113,10 +118,11 @@ impl<'a> Checker<'a> {
         let analysis = self.read_expression(key, expression)?;
         let outcome = self.names.renderer.is_true(&self.scope, expression);
         if let Err(error) = &outcome {
-            let (severity, rule, message) = match self.excuse(&analysis) {
-                Some(excuse) => (Severity::Note, "not-rendered", format!("{key} is not checked: {excuse}")),
-                None => (Severity::Error, "render", format!("{key}: {error:#}")),
-            };
+            let (severity, rule, message) =
+                match self.excuse(&analysis).or(self.is_in_idle_step.then(|| STEP_IS_OFF.into())) {
+                    Some(excuse) => (Severity::Note, "not-rendered", format!("{key} is not checked: {excuse}")),
+                    None => (Severity::Error, "render", format!("{key}: {error:#}")),
+                };
             self.findings.in_file(severity, rule, "charm.yaml", key, message);
         }
         outcome.ok()
@@ -155,10 +161,15 @@ impl<'a> Checker<'a> {
 
     fn step(&mut self, place: &str, step: &'a Step) {
         self.look_up(place, step);
+        // While the step is off, its values need not exist.
+        let is_off =
+            step.when.as_ref().is_some_and(|when| self.names.renderer.is_true(&self.scope, when).is_ok_and(|on| !on));
+        self.is_in_idle_step = is_off && !when_uses_computed(step);
         for (name, expression) in &step.computed {
             self.computed(&format!("{place}.computed"), name, expression);
             self.names.renderer.compute(&mut self.scope, name, expression);
         }
+        self.is_in_idle_step = false;
         if let Some(awaited) = &step.wait_for {
             self.read_expression(&format!("{place}.wait-for"), awaited);
         }
@@ -214,7 +225,7 @@ impl<'a> Checker<'a> {
         }
         let excuse = match self.excuse(analysis) {
             Some(excuse) => excuse,
-            None if !is_active => "its step's `when` is not true".to_owned(),
+            None if !is_active => STEP_IS_OFF.to_owned(),
             None => return self.findings.in_file(Severity::Error, "render", &file, "", cause),
         };
         let message = format!("{cause}; the template's objects are not checked, as {excuse}");

@@ -122,7 +122,8 @@ fn merge(base: &mut Json, over: Json, are_defaults: bool) -> Result<(), Error> {
                     let hint = text::did_you_mean(&key, base.keys().map(String::as_str));
                     return Err(invalid(format!("unknown key `{key}`{hint}")));
                 }
-                merge(base.entry(key).or_insert(Json::Null), value, are_defaults)?;
+                merge(base.entry(key.clone()).or_insert(Json::Null), value, are_defaults)
+                    .map_err(|error| invalid(format!("`{key}`: {}", error.detail().unwrap_or_default())))?;
             }
         }
         (Json::Object(_), _) if are_defaults => return Err(invalid("a map is expected")),

@@ -4,6 +4,7 @@ mod analysis;
 mod clock;
 mod condition;
 mod convert;
+mod dependence;
 mod environment;
 mod filters;
 mod manifest;
@@ -33,6 +34,7 @@ use serde_json::json;
 
 pub use analysis::{Analysis, Mention, Role};
 pub use condition::holds;
+pub use dependence::{Failure, when_uses_computed};
 pub use filters::without_nulls;
 pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, too_many_objects};
 pub use overrides::Decoration;
@@ -267,7 +269,7 @@ impl<'a> Renderer<'a> {
         let mut scope = self.scope.clone();
         for step in self.steps {
             let found = step.lookups.iter().map(|(name, lookup)| (name.clone(), self.stand_in(name, lookup))).collect();
-            if let Rendered::Waiting(why) = self.step(&mut scope, step, found)? {
+            if let Rendered::Waiting(why) = self.step(&mut scope, step, found).map_err(|failure| failure.error)? {
                 bail!("{why}; without a cluster, its lookups need a `stand-in` in charm.yaml or from --stand-ins");
             }
         }

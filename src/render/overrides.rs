@@ -88,9 +88,14 @@ impl Overrides {
         for patch in &self.patches {
             if !objects.clone().any(|(kind, name, namespace)| patch.matches(kind, name, namespace)) {
                 let wanted = format!("{}/{}", patch.text("/kind"), patch.text("/metadata/name"));
+                let (kind, name) = (patch.text("/kind"), patch.text("/metadata/name"));
+                ensure!(
+                    !objects.clone().any(|object| (object.0, object.1) == (kind, name)),
+                    "option `patches`: {wanted} is not in the namespace {}",
+                    patch.text("/metadata/namespace")
+                );
                 let known: Vec<_> = objects.map(|(kind, name, _)| format!("{kind}/{name}")).collect();
-                let hint =
-                    text::did_you_mean(&wanted, known.iter().map(String::as_str).filter(|known| *known != wanted));
+                let hint = text::did_you_mean(&wanted, known.iter().map(String::as_str));
                 bail!("option `patches`: the charm has no {wanted} to patch{hint}");
             }
         }

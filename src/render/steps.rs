@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use minijinja::{ErrorKind, Value, value::Serde};
 use serde_json::{Map, Value as Json};
 
-use super::{Refusal, RenderedFile, Renderer, Scope, convert, quantity};
+use super::{Failure, Refusal, RenderedFile, Renderer, Scope, convert, dependence::when_uses_computed, quantity};
 use crate::{
     charm::{Expression, Lookup, Step},
     text::MAX_BYTES,
@@ -72,7 +72,7 @@ impl Renderer<'_> {
     }
 
     /// Renders a step, given what its lookups `found`, and adds it all to `scope`.
-    pub fn step(&self, scope: &mut Scope, step: &Step, found: Map<String, Json>) -> Result<Rendered> {
+    pub fn step(&self, scope: &mut Scope, step: &Step, found: Map<String, Json>) -> Result<Rendered, Failure> {
         let place = |key: &str| format!("charm.yaml: `{key}` of step `{}`", step.name);
         for (name, result) in found {
             result
@@ -87,42 +87,44 @@ impl Renderer<'_> {
         // While a step waits, what it waits for is bound to be undefined.
         let evaluate = |scope: &Scope, expression: &Expression, key: &str| match self.try_evaluate(scope, expression) {
             Err(error) if step.wait_for.is_some() && error.kind() == ErrorKind::UndefinedError => Ok(None),
-            result => result.map(Some).map_err(|error| self.describe(&error).context(place(key))),
+            result => {
+                result.map(Some).map_err(|error| Failure::of(expression, self.describe(&error).context(place(key))))
+            }
         };
-        let mut is_incomplete = false;
+        let (mut is_incomplete, mut computed) = (false, Ok(()));
         for (name, expression) in &step.computed {
-            let value = evaluate(scope, expression, &format!("computed.{name}"))?;
-            is_incomplete |= value.is_none();
-            scope.define([(name.as_str(), value.unwrap_or_default())]);
+            let value = evaluate(scope, expression, &format!("computed.{name}"));
+            is_incomplete |= matches!(value, Ok(None));
+            scope.define([(name.as_str(), value.as_ref().ok().cloned().flatten().unwrap_or_default())]);
+            computed = computed.and(value.map(drop));
         }
         let holds = |expression: &Option<Expression>, key| match expression {
-            Some(expression) => anyhow::Ok(evaluate(scope, expression, key)?.map(|value| value.is_true())),
+            Some(expression) => Ok::<_, Failure>(evaluate(scope, expression, key)?.map(|value| value.is_true())),
             None => Ok(Some(true)),
         };
-        match (holds(&step.when, "when")?, &step.wait_for) {
-            (Some(false), _) => return Ok(Rendered::Files(Vec::new())),
-            (when, Some(awaited))
-                if when.is_none() || is_incomplete || holds(&step.wait_for, "wait-for")? != Some(true) =>
-            {
-                return Ok(Rendered::Waiting(format!(
-                    "step `{}`: `{}` does not hold yet",
-                    step.name,
-                    awaited.0.trim()
-                )));
-            }
-            _ => {}
+        let when = holds(&step.when, "when");
+        // A step that is off need not have its values, unless those that it lacks are why it seems off.
+        if matches!(when, Ok(Some(false))) && (computed.is_ok() || !when_uses_computed(step)) {
+            return Ok(Rendered::Files(Vec::new()));
+        }
+        let when = computed.and(when)?;
+        if let Some(Expression(awaited)) = &step.wait_for
+            && (when.is_none() || is_incomplete || holds(&step.wait_for, "wait-for")? != Some(true))
+        {
+            return Ok(Rendered::Waiting(format!("step `{}`: `{}` does not hold yet", step.name, awaited.trim())));
         }
         for check in &step.checks {
-            if !self.holds_in(scope, Some(&check.that)).with_context(|| place("checks"))? {
-                let message = self.text_in(scope, &check.message).with_context(|| place("checks"))?;
+            let failure = |error: anyhow::Error| Failure::of(&check.that, error);
+            if !self.holds_in(scope, Some(&check.that)).with_context(|| place("checks")).map_err(failure)? {
+                let message = self.text_in(scope, &check.message).with_context(|| place("checks")).map_err(failure)?;
                 scope.refusal =
                     Some(Refusal { reason: check.reason.clone().unwrap_or("CheckFailed".into()), retry: check.retry });
-                bail!(self.redactor.redact(&message));
+                return Err(failure(anyhow!(self.redactor.redact(&message))));
             }
         }
         let first = scope.files.len();
-        for name in self.charm.templates.matching(&step.templates)? {
-            self.add(scope, Arc::new(self.file(scope, name)?));
+        for name in self.charm.templates.matching(&step.templates).map_err(|error| Failure::in_template("", error))? {
+            self.add(scope, Arc::new(self.file(scope, name).map_err(|error| Failure::in_template(name, error))?));
         }
         Ok(Rendered::Files(scope.files[first..].to_vec()))
     }

@@ -68,6 +68,7 @@ fn filters_turn_an_options_text_into_structure_and_back() {
         ("('r.example:5000/a/b:1' | image_ref).registry", Ok(json!("r.example:5000"))),
         ("images | override({'wbe': 'x'})", Err("unknown key `wbe`")),
         ("images | override('web=x')", Err("a map is expected")),
+        ("images | override({'tools': {'sh': 5} })", Err("`tools`: `sh`: a string is expected")),
         ("'a: [' | fromyaml", Err("not YAML: line")),
         ("'%' | b64decode", Err("not base64")),
         ("fail('choose one')", Err("choose one")),

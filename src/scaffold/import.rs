@@ -57,7 +57,8 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
         false => !has_templates || path.starts_with("templates/"),
     };
     let is_supplied = |name: &str| {
-        ["app_name", "namespace"].contains(&name)
+        // Elsewhere `{{namespace}}` is as likely a Grafana legend.
+        (is_charm && ["app_name", "namespace"].contains(&name))
             || expression_for(name, &python).is_some()
             || [format!("\"{name}\""), format!("'{name}'")].iter().any(|quoted| python.code.contains(quoted))
     };

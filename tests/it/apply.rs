@@ -143,3 +143,11 @@ fn a_secret_that_cannot_be_applied_is_not_shown() {
         ));
     }
 }
+
+#[test]
+fn a_secret_from_an_unchanged_file_is_hidden_in_another_objects_refusal() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hunter two}}";
+    let labelled = with_metadata(&config_map("a"), "labels: {key: '$VALUE'}");
+    deployed(&charm_of_steps(&[("", &[secret]), ("", &[&labelled])]))
+        .play("[config: {value: hunter two}, expect: {status: blocked, message: '***', never-shown: hunter}]");
+}

@@ -29,6 +29,20 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
 }
 
 #[test]
+fn what_an_earlier_object_would_put_right_is_no_failure() {
+    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner}}";
+    let schema = "properties: {spec: {type: object, properties: {$VALUE: {type: string} } } }";
+    let definition = CRD.replace("x-kubernetes-preserve-unknown-fields: true", schema);
+    let instance = thing("one").replace("kind: Thing", "kind: Thing, spec: {$VALUE: set}");
+    let charm = charm(&[account, &workload("Pod", "serviceAccountName: runner"), &definition, &instance]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    assert_shows(&shell.run("diff").exits_with(1), &["it needs ServiceAccount/runner to be applied first"]);
+    shell.run("up").succeeds();
+    assert_shows(&shell.run("diff --set value=second").exits_with(1), &["it needs CustomResourceDefinition/things"]);
+}
+
+#[test]
 fn changes_drift_and_prunes_show() {
     let charm = charm_of_steps(&[("", &[&config_map("a")]), (OPTIONAL, &[SERVICE, CLAIM])]);
     let mut model = charm.model();
@@ -47,7 +61,7 @@ fn changes_drift_and_prunes_show() {
 
 #[test]
 fn no_value_of_a_secret_shows_when_it_is_created_changed_or_pruned() {
-    let charm = charm_of_steps(&[(OPTIONAL, &[SECRET])]);
+    let charm = charm_of_steps(&[(OPTIONAL, &[SECRET, &config_map("copy")])]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     let assert_masked = |flags: &str| {

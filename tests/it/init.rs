@@ -51,7 +51,7 @@ fn init_writes_nothing_over_a_file_or_from_bad_input() {
 
 #[test]
 fn plain_manifests_keep_their_braces() {
-    let texts = ["{{ $labels.job }} is down", "{{workflow.name}}", "${#list[@]} {% endraw %}"];
+    let texts = ["{{ $labels.job }} is down", "{{workflow.name}}", "{{namespace}}/{{pod}}", "${#list[@]} {% endraw %}"];
     let source = Charm::new(&[("notes.json", "{}"), ("kustomization.yaml", "resources: []")]);
     for (position, text) in texts.iter().enumerate() {
         let manifest =

@@ -260,7 +260,7 @@ fn only_a_webhook_that_fails_closed_on_its_own_pods_is_a_deadlock() {
 }
 
 #[test]
-fn free_text_printed_without_quotes_is_a_warning_unless_autoescape_is_on() {
+fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
     let config = "options: {motd: {default: hi}, size: {default: s}, port: {type: int, default: 1}}";
     let spec = format!("validate: {{size: {{choices: [s]}}}}\ncomputed: {{loud: config.motd | upper}}\n{ALL}");
     let template = r#"
@@ -280,7 +280,10 @@ fn free_text_printed_without_quotes_is_a_warning_unless_autoescape_is_on() {
     let files = [("config.yaml", config), ("templates/a.j2", template), ("templates/b.j2", &quoted)];
     let expected = ["templates/a.j2:4 warning unquoted-config", "templates/a.j2:5 warning unquoted-config"];
     assert_finds(&charm(&spec, &files), &expected.map(|place| (place, "`motd`")));
-    assert_finds(&charm(&format!("autoescape: true\n{spec}"), &files[..2]), &[]);
+    assert_finds(
+        &charm(&format!("autoescape: true\n{spec}"), &files),
+        &[("templates/a.j2:11 warning quoted-twice", "`config`"), ("templates/b.j2:5 warning quoted-twice", "safe")],
+    );
 }
 
 #[test]

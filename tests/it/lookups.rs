@@ -147,3 +147,15 @@ fn templates_total_the_requests_before_them_and_compute_with_quantities() {
     write_step(&charm, 2, &[&result("'1 GB' | quantity")]);
     charm.command().arg("render").fails_with("templates/step2.yaml:1: \"1 GB\" is not a quantity");
 }
+
+#[test]
+fn an_empty_lookup_excuses_only_the_failures_that_use_it() {
+    let settings = "lookups: {made: {api-version: v1, kind: ConfigMap, name: \"'before'\"}}, computed: {key: lookups.made.data.key}";
+    let absent = "lookups: {absent: {api-version: v1, kind: ConfigMap, name: \"'absent'\"}}, computed: {size: config.value | quantity}";
+    let charm = charm_of_steps(&[("", &[&config_map("before")]), (settings, &[]), (absent, &[&result("key ~ size")])]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.run("up --set value=1k --timeout 400000000000y").succeeds();
+    assert_eq!(model.get("ConfigMap/result")["data"]["key"], "1k1000");
+    assert_eq!(shell.writes_during(|| shell.run("up --set value=1kB").fails_with("not a quantity")), [""; 0]);
+}

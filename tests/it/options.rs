@@ -3,6 +3,7 @@
 use crate::{
     fixtures::{self, deployed},
     harness::Charm,
+    output::Run,
 };
 
 const OPTIONS: &str = "options:
@@ -68,6 +69,21 @@ fn a_secret_blocks_until_it_is_granted_and_is_then_followed() {
 }
 
 #[test]
+fn a_secret_that_cannot_be_read_withdraws_no_published_data() {
+    let relation = "provides: {api: {interface: any}}, relations: {api: {publish: {token: config.key.token if config.key else none}}}";
+    deployed(&charm(relation, &fixtures::config_map("a"))).play(
+        "
+        - secret: {name: one, content: {token: first-token}}
+        - config: {key: 'secret:one'}
+        - integrate: api
+        - secret: {name: two, content: {token: second-token}, grant: false}
+        - config: {key: 'secret:two'}
+        - expect: {status: blocked, relation: {endpoint: api, app-data: {token: first-token}}}
+        ",
+    );
+}
+
+#[test]
 fn a_secret_shows_in_no_diff_and_in_no_refusal() {
     deployed(&secret_charm()).play(
         "
@@ -87,12 +103,21 @@ fn a_secret_shows_in_no_diff_and_in_no_refusal() {
 }
 
 #[test]
+fn outside_juju_a_secret_is_a_map() {
+    secret_charm().command().args(["render", "--set", "key=secret:db"]).fails_with("option `key` is a secret");
+}
+
+#[test]
 fn a_bad_override_blocks_and_changes_nothing() {
     let mut model = deployed(&charm("overrides: [image-registry, patches]", &fixtures::deployment()));
     let stray = "{kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [{name: mian}]}}}}";
     let cases = [
         ("patches", "{kind: Deployment, metadata: {name: wbe}}", "no Deployment/wbe to patch"),
-        ("patches", "{kind: Deployment, metadata: {name: web, namespace: elsewhere}}", "no Deployment/web to patch"),
+        (
+            "patches",
+            "{kind: Deployment, metadata: {name: web, namespace: elsewhere}}",
+            "Deployment/web is not in the namespace elsewhere",
+        ),
         ("patches", stray, "no container `mian`"),
         ("patches", "[{spec: {}}]", "patch 1 needs a kind"),
         ("patches", "{kind: [", ""),

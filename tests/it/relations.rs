@@ -102,6 +102,26 @@ fn a_relation_that_vanishes_in_mid_hook_is_no_error() {
 }
 
 #[test]
+fn a_step_for_an_optional_relation_comes_and_goes_with_its_data() {
+    let step = "{name: db, when: 'relations.db and relations.db[0].ready',
+      computed: {host: 'relations.db[0].data.host'}, templates: [a.j2]}";
+    let spec = format!(
+        "{{name: app, summary: s, description: d, requires: {{db: {{interface: any}}}}, relations: {{db: {{}}}}, steps: [{step}]}}"
+    );
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {host: {{ host | tojson }} }}";
+    deployed(&Charm::new(&[("charm.yaml", &spec), ("templates/a.j2", map)])).play(
+        "
+        - integrate: db
+        - expect: {status: active, absent: [ConfigMap/a]}
+        - remote-data: {endpoint: db, app-data: {host: db.example}}
+        - expect: {status: active, objects: {ConfigMap/a: {data: {host: db.example}}}}
+        - remove-relation: db
+        - expect: {status: active, absent: [ConfigMap/a]}
+        ",
+    );
+}
+
+#[test]
 fn a_required_relation_blocks_or_waits_and_prunes_nothing() {
     let charm = charm("{required: [host], publish: {request: app_name, echo: 'relations.db[0].data.host'}}");
     charm.model().play(

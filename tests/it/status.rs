@@ -48,3 +48,17 @@ fn content_that_a_run_held_back_is_not_taken_for_drift() {
     shell.run("up --set value=second --timeout 0s").exits_with(3);
     assert_shows(&shell.run("status").exits_with(3), &["its new content has not been applied", "1 unhealthy, 1 held"]);
 }
+
+#[test]
+fn a_pods_reason_shows_no_secret() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: '$VALUE'}}";
+    let charm = charm(&[secret, &deployment()]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    // The reason names the image, which here is the Secret's value.
+    model.play("[node: {image: hunter, pods: ImagePullBackOff}]");
+    for command in ["up --set value=hunter", "status"] {
+        let output = shell.run(command).fails_with("ImagePullBackOff");
+        assert!(output.contains("***") && !output.contains("hunter"), "{output}");
+    }
+}

@@ -65,6 +65,11 @@ impl Page {
         self.items.as_deref().unwrap_or_default()
     }
 
+    /// Whether the whole list has no objects.
+    pub fn is_empty(&self) -> bool {
+        self.items().is_empty() && self.is_last()
+    }
+
     pub fn is_last(&self) -> bool {
         self.metadata.r#continue.is_empty()
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     ATTEMPTS, Cause, Engine, Outcome, Problem, RemovalPolicy,
@@ -15,7 +15,7 @@ use super::{
     problem::Result,
     recreate,
     sharing::{self, Neighbours},
-    sweep::Exposure,
+    sweep::{self, Exposure},
     tracker,
 };
 use crate::{
@@ -66,10 +66,20 @@ impl<'a> Applier<'a> {
         Exposure::of(self.engine, &target.id, &target.traits, self.policy, &live.metadata)
     }
 
+    /// Whether a create-only object could still be deleted, as one that was ordinary at first could.
+    fn lacks_protection(&self, target: &Target, live: &Live) -> bool {
+        let (owner, metadata) = (&self.engine.owner, &live.metadata);
+        let is_exposed = self.exposure(target, live).next_change(metadata, &owner.manager).is_some();
+        match owner.has_marked(metadata) {
+            true => is_exposed || !body::has_flag(metadata, body::KEEP),
+            false => is_exposed && metadata.labels.get(sweep::CREATED_BY) == Some(&owner.app),
+        }
+    }
+
     /// Whether applying the target could change anything. When in doubt, it could.
     pub async fn is_due(&self, target: &Target, applied: Option<&Applied>) -> Result<bool> {
-        if target.is_settled() {
-            return Ok(false);
+        if let Some(live) = target.live.as_ref().filter(|_| target.is_settled()) {
+            return Ok(self.lacks_protection(target, live));
         }
         let Some(applied) = applied.filter(|applied| applied.digest == target.digest) else { return Ok(true) };
         let Some(live) = &target.live else { return Ok(!target.traits.expires || applied.failed) };
@@ -144,7 +154,12 @@ impl<'a> Applier<'a> {
         if let Some(parent) = &self.engine.parent {
             parent.confine(owner, live.as_ref(), confined.to_mut())?;
         }
-        if let Some(live) = live.clone().filter(|_| target.traits.create_only) {
+        if let Some(mut live) = live.clone().filter(|_| target.traits.create_only) {
+            if self.lacks_protection(target, &live) {
+                let patch = json!({"metadata": {"uid": live.metadata.uid, "annotations": {body::KEEP: "true"}}});
+                live = api.merge(name, &patch, sweep::MANAGER).await?;
+                live = self.exposure(target, &live).enforce(api, live, &owner.manager).await?;
+            }
             return Ok(Written { live, outcome: Outcome::Unchanged, autoscaled: false });
         }
         let before =
@@ -238,9 +253,11 @@ impl<'a> Applier<'a> {
         let mut adapted = Adapted { body: Cow::Borrowed(body), autoscaled: false };
         let Some(live) = live else { return Ok(adapted) };
         // A template that has just dropped the field needs the same care as one that sets it.
-        let touches_replicas = body["spec"]["replicas"].is_number()
-            || fields::holds(&live.metadata, &self.engine.owner.manager, &["spec", "replicas"]);
-        if touches_replicas && self.autoscalers.target(&target.id).await? {
+        let holds_replicas = fields::holds(&live.metadata, &self.engine.owner.manager, &["spec", "replicas"]);
+        let touches_replicas = body["spec"]["replicas"].is_number() || holds_replicas;
+        // An autoscaler stands down at zero, so stopping a workload and starting it again are up to us.
+        let is_stopped = body["spec"]["replicas"] == 0 || (holds_replicas && live["spec"]["replicas"] == 0);
+        if touches_replicas && !is_stopped && self.autoscalers.target(&target.id).await? {
             body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
             adapted.autoscaled = true;
         }

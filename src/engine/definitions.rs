@@ -91,7 +91,7 @@ impl Engine {
         }
     }
 
-    fn definitions(&self) -> Api {
+    pub(super) fn definitions(&self) -> Api {
         self.cluster.api(&Resource::well_known(CRD.0, CRD.1, false), None)
     }
 

@@ -89,6 +89,8 @@ pub struct Options {
     pub everything: bool,
     /// Whether the inputs may be incomplete, so that what the templates do not give has to stay for now.
     pub postpones_pruning: bool,
+    /// Whether an earlier run should have left an inventory, so that a missing one is lost.
+    pub follows_install: bool,
     /// Whether to delete what the run created in a step that fails.
     pub cleanup_on_failure: bool,
     /// Whether to add the cluster's warning events to the report.

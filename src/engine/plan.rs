@@ -1,6 +1,6 @@
 //! What should exist: the rendered objects, each with its identity and the digest of its body.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
@@ -113,6 +113,13 @@ impl Planner<'_> {
             self.sources.renderer.overrides.check_matched(
                 targets.iter().map(|Target { id, .. }| (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())),
             )?;
+        }
+        // Under any policy, Juju's clean-up would take a kept object with its CRD.
+        let kept = targets.iter().filter(|target| target.traits.keep && target.id.is_custom());
+        let needed: HashSet<_> =
+            kept.map(|Target { id, traits, .. }| format!("{}.{}", traits.plural, id.group)).collect();
+        for crd in targets.iter_mut().filter(|target| target.id.is(CRD) && needed.contains(&target.id.name)) {
+            crd.traits.unswept = true;
         }
         targets.sort_by(Target::order);
         Ok(targets)

@@ -24,7 +24,7 @@ impl Run<'_> {
         self.find_due(ahead).await?;
         planner.load_bodies(ahead)?;
 
-        let checks = ahead.iter().filter(|target| target.due).map(async |target| {
+        let checks = ahead.iter().filter(|target| target.due && !target.is_settled()).map(async |target| {
             self.applier.check_agreement(target).await.map_err(|problem| problem.about(&target.id)).err()
         });
         if let Some(problem) = Problem::worst(concurrently(checks).await.iter().flatten()) {
@@ -49,11 +49,13 @@ impl Run<'_> {
         Ok(targets)
     }
 
-    /// A missing inventory is a first install, unless objects bear our mark.
+    /// A missing inventory is a first install, unless the driver knows better or objects bear our mark.
     pub(super) async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
         let is_marked =
             |target: &Target| target.live.as_ref().is_some_and(|live| self.engine.owner.has_marked(&live.metadata));
-        if self.store.is_damaged() || (self.store.is_lost() && targets.iter().any(is_marked)) {
+        if self.store.is_damaged()
+            || (self.store.is_lost() && (self.options.follows_install || targets.iter().any(is_marked)))
+        {
             self.store.inventory.rebuild(self.engine).await?;
         }
         Ok(())

@@ -78,7 +78,7 @@ impl Engine {
     }
 
     async fn preview_object(&self, applier: &Applier<'_>, target: &Target, due: &[&Target]) -> Result<ObjectReport> {
-        if !target.due {
+        if !target.due || target.is_settled() {
             return Ok(ObjectReport::new(&target.id, Outcome::Unchanged));
         }
         let rehearsal = applier.rehearse(target, due).await?;

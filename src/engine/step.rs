@@ -93,8 +93,10 @@ impl Run<'_> {
                 (false, true) => deadline,
                 (false, false) => now,
             };
-            let is_applied =
-                |target: &&mut Target| !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed);
+            let is_applied = |target: &&mut Target| {
+                let has_expired = target.traits.expires && target.live.is_none();
+                !has_expired && !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed)
+            };
             let mut ailments = self.engine.await_health(targets.iter_mut().filter(is_applied).collect(), until).await?;
             ailments.extend(unserved);
             if !will_retry || ailments.values().any(Problem::needs_a_person) {
@@ -154,7 +156,7 @@ impl Run<'_> {
                 source: Some(target.source.clone()),
                 seen: Fingerprint::of(&target.id, &live.metadata, &self.engine.owner.manager),
                 autoscaled,
-                failed: false,
+                failed: target.traits.expires,
             });
         }
         (target.live, target.due) = (Some(live), false);
@@ -170,7 +172,7 @@ impl Run<'_> {
             if !matches!(reports[id].outcome, Outcome::Held | Outcome::Failed)
                 && let Some(applied) = self.store.inventory.objects.get_mut(id).and_then(|entry| entry.applied.as_mut())
             {
-                applied.failed = ailments.get(id).is_some_and(Problem::needs_a_person);
+                applied.failed = ailments.contains_key(id);
             }
         }
         for (id, problem) in ailments {

@@ -7,20 +7,22 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Engine, ObjectId, RemovalPolicy, concurrently, fields,
+    Engine, ObjectId, Owner, RemovalPolicy, concurrently, fields,
+    id::CRD,
     inventory::{Inventory, Traits},
     problem::Result,
     reads::{Freshness, Read, Unread},
 };
-use crate::cluster::{Api, Live, Metadata, View};
+use crate::cluster::{Api, Live, Metadata, Query, View};
 
 /// Juju's webhook skips objects with this label.
 pub const OPT_OUT: &str = "model.juju.is/disable-webhook";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-const JUJUS_LABELS: [&str; 4] =
-    ["app.juju.is/created-by", "model.juju.is/name", "model.juju.is/id", "controller.juju.is/id"];
-/// The field manager of label changes made outside an apply.
-const MANAGER: &str = "kubecharm-labels";
+pub const CREATED_BY: &str = "app.juju.is/created-by";
+const MODEL: &str = "model.juju.is/name";
+const JUJUS_LABELS: [&str; 4] = [CREATED_BY, MODEL, "model.juju.is/id", "controller.juju.is/id"];
+/// The field manager of changes to marks that are made outside an apply.
+pub const MANAGER: &str = "kubecharm-labels";
 
 /// Juju's own objects need their labels, whatever we would like.
 pub fn applies_to(engine: &Engine, id: &ObjectId) -> bool {
@@ -112,5 +114,25 @@ impl Engine {
         }
         inventory.policy = policy;
         Ok(())
+    }
+
+    /// Shields the CRDs in use that Juju counts as the application's although we never applied them,
+    /// as when a refresh from another charm blocked.
+    pub(super) async fn shield_inherited(&self, policy: RemovalPolicy) -> Result<()> {
+        if !self.under_juju || policy == RemovalPolicy::DeleteAll {
+            return Ok(());
+        }
+        let (api, Owner { app, namespace, manager, .. }) = (self.definitions(), &self.owner);
+        let labelled = api.list(&Query::labels(format!("{CREATED_BY}={app},{MODEL}={namespace}"))).await?;
+        let shielded = labelled.into_iter().map(async |crd| {
+            let is_unused = policy != RemovalPolicy::KeepAll
+                && self.first_instances(&crd.metadata.name, 1).await.is_ok_and(|page| page.is_empty());
+            if !is_unused {
+                tracing::info!("kept {}/{}: it is not ours, and may have instances", CRD.1, crd.metadata.name);
+                Exposure::Shielded.enforce(&api, crd, manager).await?;
+            }
+            Ok(())
+        });
+        concurrently(shielded).await.into_iter().collect()
     }
 }

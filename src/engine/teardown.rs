@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     ATTEMPTS, Cause, Engine, ObjectId, Outcome, Problem, RemovalPolicy, Report,
+    id::Tier,
     inventory::{Applied, Entry, Fingerprint, Inventory, Store, Traits},
     problem::Result,
     removal::{Manner, Removal},
@@ -37,8 +38,16 @@ impl Engine {
             let report = report.conclude(ending);
             // No hook follows a removal, so an outage is waited out for as long as time allows.
             let is_outage = report.problem.as_ref().is_some_and(|problem| problem.cause == Cause::Unavailable);
+            // Our own webhook, whose backend may well be broken, could have refused a deletion before it went.
+            let has_lost_webhook =
+                report.objects().any(|object| object.id.tier() == Tier::Webhooks && object.outcome == Outcome::Deleted);
+            let is_held_up =
+                report.problem.as_ref().is_some_and(|problem| matches!(problem.cause, Cause::Pending | Cause::Blocked));
             let pause = backoff.pause();
-            if is_outage && Instant::now() + pause < deadline {
+            if Instant::now() + pause < deadline
+                && (is_outage
+                    || (has_lost_webhook && is_held_up && (options.may_proceed)() && attempts.next().is_some()))
+            {
                 sleep(pause).await;
             } else if !raced || attempts.next().is_none() {
                 return report;
@@ -65,7 +74,8 @@ impl Engine {
             tokio::try_join!(Store::load_or_rebuild(self), async { Ok(self.cluster.rediscover().await?) })?;
         // Juju's own clean-up follows whether or not we finish, so what must survive it is shielded first.
         let policy = RemovalPolicy::resolve(options.policy, store.inventory.policy);
-        if let Err(problem) = self.change_policy(&mut store.inventory, policy).await {
+        let relabelled = self.change_policy(&mut store.inventory, policy).await;
+        if let Err(problem) = relabelled.and(self.shield_inherited(policy).await) {
             tracing::warn!("cannot relabel for the policy {policy}: {problem}");
         }
         let doomed = store.inventory.objects.keys().cloned().collect();

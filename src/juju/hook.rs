@@ -1,6 +1,6 @@
 //! Handling one hook.
 
-use std::{sync::Mutex, time::Duration};
+use std::{env, sync::Mutex, time::Duration};
 
 use anyhow::Result;
 use tokio::time::Instant;
@@ -108,6 +108,7 @@ impl Hook {
         mut options: Options,
         trust_may_lag: bool,
     ) -> Result<Report, Problem> {
+        options.follows_install = env::var("JUJU_HOOK_NAME").is_ok_and(|hook| hook != "install");
         let config = tools::config_get().map_err(situation::juju_failed)?;
         let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
         let ready = charm.map_err(Problem::from).and_then(|charm| {
@@ -171,10 +172,12 @@ impl Hook {
         let policy = tools::config_get().ok().and_then(|config| RemovalPolicy::from_config(&config));
         let report = self.engine().await?.teardown(&Teardown { policy, timeout: WAIT, may_proceed: &is_last }).await;
         log_report(&report, true);
-        match &report.problem {
-            Some(problem) => Status::blocked(&format!("Removal is incomplete: {problem}")).set_on_unit(),
-            None => Status::maintenance("Removed").set_on_unit(),
-        }
+        let status = match &report.problem {
+            Some(problem) => Status::blocked(&format!("Removal is incomplete: {problem}")),
+            None => Status::maintenance("Removed"),
+        };
+        // After scaling to zero, the application's status outlives its last unit.
+        status.set_on_unit_and_application()
     }
 }
 

@@ -14,7 +14,8 @@ use crate::{charm::Config, yaml};
 /// Runs a tool and returns what it printed.
 fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
     let mut child = Command::new(tool)
-        .args(arguments)
+        // A message may quote an operator's text, and no argument can hold a NUL.
+        .args(arguments.iter().map(|argument| argument.replace('\0', "\\0")))
         .stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

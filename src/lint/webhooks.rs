@@ -1,4 +1,4 @@
-//! A webhook that must approve its own pods can never start again once they are gone.
+//! A webhook that must approve its own pods, or the inventory, can never come back once it is down.
 
 use serde_json::{Value, json};
 
@@ -7,47 +7,61 @@ use crate::engine::Owner;
 
 pub fn check(configuration: &Object, objects: &[Object], owner: &Owner) -> Vec<Flaw> {
     let webhooks = items(&configuration.body["webhooks"]).enumerate();
-    webhooks
-        .filter(|_| configuration.id.group == "admissionregistration.k8s.io")
-        .filter(|(_, webhook)| fails_closed_on_pods(webhook) && matches_its_backend(webhook, objects, owner))
-        .map(|(position, webhook)| {
-            let message = format!(
-                "the webhook {} fails closed and matches its own pods, which then cannot start; \
-                 exclude them with a selector, or set `failurePolicy: Ignore`",
-                webhook["name"].as_str().unwrap_or_default()
-            );
-            Flaw::warning("webhook-deadlock", format!("webhooks[{position}]"), message)
-        })
-        .collect()
+    let webhooks = webhooks.filter(|_| configuration.id.group == "admissionregistration.k8s.io");
+    let flaws = webhooks.filter_map(|(position, webhook)| {
+        let victim = if fails_closed_on(webhook, "pods", "CREATE") && matches_its_backend(webhook, objects, owner) {
+            "its own pods, which then cannot start"
+        } else if fails_closed_on(webhook, "secrets", "UPDATE") && matches_the_inventory(webhook, objects, owner) {
+            "the Secrets labelled kubecharm/inventory, so that no change can repair it while it is down"
+        } else {
+            return None;
+        };
+        let message = format!(
+            "the webhook {} fails closed and matches {victim}; exclude them with a selector, or set `failurePolicy: Ignore`",
+            webhook["name"].as_str().unwrap_or_default()
+        );
+        Some(Flaw::warning("webhook-deadlock", format!("webhooks[{position}]"), message))
+    });
+    flaws.collect()
 }
 
-fn fails_closed_on_pods(webhook: &Value) -> bool {
+fn fails_closed_on(webhook: &Value, resource: &str, operation: &str) -> bool {
     let has = |list: &Value, wanted: &str| items(list).any(|item| item == wanted || item == "*" || item == "*/*");
-    let covers_pods = |rule: &Value| {
+    let covers = |rule: &Value| {
         has(&rule["apiGroups"], "")
-            && has(&rule["resources"], "pods")
-            && has(&rule["operations"], "CREATE")
+            && has(&rule["resources"], resource)
+            && has(&rule["operations"], operation)
             && rule["scope"] != "Cluster"
     };
     // Conditions are CEL, which could exclude anything.
     webhook["failurePolicy"] != "Ignore"
         && items(&webhook["matchConditions"]).next().is_none()
-        && items(&webhook["rules"]).any(covers_pods)
+        && items(&webhook["rules"]).any(covers)
+}
+
+fn find<'a>(objects: &'a [Object], kind: &str, namespace: Option<&str>, name: &str) -> Option<&'a Object<'a>> {
+    let mut of_kind = objects.iter().filter(|object| object.id.is(("", kind)));
+    of_kind.find(|object| object.id.namespace.as_deref() == namespace && object.id.name == name)
+}
+
+fn covers_namespace(webhook: &Value, objects: &[Object], namespace: &str) -> bool {
+    let labels =
+        find(objects, "Namespace", None, namespace).and_then(|found| found.body["metadata"]["labels"].as_object());
+    let mut labels = labels.cloned().unwrap_or_default();
+    labels.insert("kubernetes.io/metadata.name".into(), namespace.into());
+    selects(&webhook["namespaceSelector"], &labels.into())
+}
+
+fn matches_the_inventory(webhook: &Value, objects: &[Object], owner: &Owner) -> bool {
+    covers_namespace(webhook, objects, &owner.namespace)
+        && selects(&webhook["objectSelector"], &json!({"kubecharm/inventory": "live"}))
 }
 
 fn matches_its_backend(webhook: &Value, objects: &[Object], owner: &Owner) -> bool {
     let service = &webhook["clientConfig"]["service"];
     let (Some(namespace), Some(name)) = (service["namespace"].as_str(), service["name"].as_str()) else { return false };
-    let find = |kind, namespace: Option<&str>, name: &str| {
-        let mut of_kind = objects.iter().filter(|object| object.id.is(("", kind)));
-        of_kind.find(|object| object.id.namespace.as_deref() == namespace && object.id.name == name)
-    };
-    let labels = find("Namespace", None, namespace).and_then(|found| found.body["metadata"]["labels"].as_object());
-    let mut namespace_labels = labels.cloned().unwrap_or_default();
-    namespace_labels.insert("kubernetes.io/metadata.name".into(), namespace.into());
-
     let unit = json!({JUJUS_LABEL: owner.app});
-    let selector = match find("Service", Some(namespace), name) {
+    let selector = match find(objects, "Service", Some(namespace), name) {
         Some(service) => &service.body["spec"]["selector"],
         None if name == owner.app => &unit,
         None => return false,
@@ -56,7 +70,7 @@ fn matches_its_backend(webhook: &Value, objects: &[Object], owner: &Owner) -> bo
     let pods = neighbours.filter_map(Object::pod_labels).map(|(_, labels)| labels);
     let mut backends = pods.chain((namespace == owner.namespace).then_some(&unit)).filter(|pod| has_all(selector, pod));
     selector.is_object()
-        && selects(&webhook["namespaceSelector"], &namespace_labels.into())
+        && covers_namespace(webhook, objects, namespace)
         && backends.any(|pod| selects(&webhook["objectSelector"], pod))
 }
 

@@ -6,7 +6,7 @@ use minijinja::{
 };
 use minijinja_contrib::pycompat::unknown_method_callback;
 
-use super::{convert::invalid, mutable};
+use super::{convert::invalid, mutable, python::refuse_undefined};
 
 pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result<Value, Error> {
     let known = match (value.as_str(), value.kind(), method, arguments) {
@@ -43,6 +43,7 @@ fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Val
             let most = most.and_then(|most| usize::try_from(most).ok()).unwrap_or(text.len());
             text.rsplitn(most.saturating_add(1), separator).collect::<Vec<_>>().into_iter().rev().collect()
         }
+        "format" => return check_format(text, arguments).map(|()| None),
         "zfill" => {
             let (width,): (u8,) = from_args(arguments)?;
             let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
@@ -50,4 +51,17 @@ fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Val
         }
         _ => return Ok(None),
     }))
+}
+
+/// minijinja-contrib would pad before it charges any fuel, and print an undefined value as nothing.
+fn check_format(text: &str, arguments: &[Value]) -> Result<(), Error> {
+    let fields = text.split('{').skip(1).filter_map(|rest| rest.split('}').next()?.split_once(':'));
+    let numbers = fields.flat_map(|(_, spec)| spec.split(|c: char| !c.is_ascii_digit()));
+    if numbers.map(|digits| digits.parse::<f64>().unwrap_or(0.0)).sum::<f64>() > 1e6 {
+        return Err(invalid("a format's widths pass the limit of 1,000,000"));
+    }
+    let named = arguments.last().filter(|last| last.is_kwargs()).into_iter();
+    let named =
+        named.flat_map(|named| named.try_iter().into_iter().flatten().filter_map(|name| named.get_item(&name).ok()));
+    refuse_undefined(arguments.iter().cloned().chain(named))
 }

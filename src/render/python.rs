@@ -18,6 +18,9 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("escape", escape);
     environment.add_filter("e", escape);
     environment.add_filter("center", center);
+    environment.add_filter("default", default);
+    environment.add_filter("d", default);
+    environment.add_filter("join", join);
     environment.add_filter("truncate", |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
         contrib::truncate(state, value, by_name(&["length", "killwords", "end", "leeway"], arguments)?)
     });
@@ -45,6 +48,25 @@ fn by_name(names: &[&'static str], arguments: Rest<ValueOrKwargs>) -> Result<Kwa
     }
     let named = named.args().map(|name| Ok((name, named.peek(name)?)));
     names.iter().copied().zip(placed.iter().cloned()).map(Ok).chain(named).collect()
+}
+
+fn default(value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let named = by_name(&["default_value", "boolean"], arguments)?;
+    // Asking for an `Option` would turn a fallback of `none` into the empty string.
+    let fallback = if named.has("default_value") { named.get("default_value")? } else { Value::from("") };
+    let replaces_false = named.get::<Option<Value>>("boolean")?.is_some_and(|boolean| boolean.is_true());
+    named.assert_all_used()?;
+    Ok(if value.is_undefined() || (replaces_false && !value.is_true()) { fallback } else { value })
+}
+
+fn join(state: &mut State, items: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let items = if items.is_undefined() { items.clone() } else { items.try_iter()?.collect() };
+    refuse_undefined(items.try_iter()?)?;
+    Value::from_function(minijinja::filters::join).call(state, &[vec![items], arguments.into_values()].concat())
+}
+
+pub fn refuse_undefined(mut values: impl Iterator<Item = Value>) -> Result<(), Error> {
+    if values.any(|value| value.is_undefined()) { Err(ErrorKind::UndefinedError.into()) } else { Ok(()) }
 }
 
 fn percent(state: &mut State, left: Value, right: Value) -> Result<Value, Error> {

@@ -25,6 +25,14 @@ fn replicas_are_an_autoscalers_for_as_long_as_it_exists() {
 }
 
 #[test]
+fn a_template_can_stop_and_start_an_autoscaled_workload() {
+    let mut model =
+        deployed(&charm(&[&workload("Deployment", "replicas: {{ 2 if config.enabled else 0 }}"), AUTOSCALER]));
+    expect_replicas(&mut model, "config: {enabled: false}", "Deployment/web", 0);
+    expect_replicas(&mut model, "config: {enabled: true}, update-status", "Deployment/web", 2);
+}
+
+#[test]
 fn a_revision_that_trades_replicas_for_an_autoscaler_keeps_its_pods() {
     let charm = charm(&[&workload("Deployment", "replicas: 3")]);
     let mut model = deployed(&charm);

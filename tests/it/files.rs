@@ -97,6 +97,7 @@ fn input_past_a_limit_is_refused_by_name_within_512_mib() {
             "5,000 objects",
         ),
         ("a: [{{ '1,' * 3000000 }}]".into(), "500,000 lines and items"),
+        ("{{ '{:>600000000}'.format('x') }}".into(), "widths pass the limit"),
         ("{{ '[' * 3000000 }}".into(), "100 levels"),
         (format!("a0: &a0 [x]\n{aliases}"), "alias expansion"),
         ("{% set s = namespace(v='x') %}{% for i in range(99) %}{% set s.v = s.v ~ s.v %}{% endfor %}".into(), "fuel"),

@@ -161,3 +161,35 @@ fn a_job_that_expires_after_failing_is_no_success() {
         ",
     );
 }
+
+#[test]
+fn a_job_that_vanishes_unseen_runs_again_and_holds_back_what_follows() {
+    let job = workload("Job", "ttlSecondsAfterFinished: 0");
+    charm_of_steps(&[("", &[&job]), ("", &[&config_map("after")])]).model_with("timeout-scale: 0.03").play(
+        "
+        - node: {image: first, pods: NeverReady}
+        - deploy: {trust: true}
+        - delete: Job/web
+        - expect: {absent: [Job/web]}
+        - update-status
+        - expect: {status: waiting, present: [Job/web], absent: [ConfigMap/after]}
+        ",
+    );
+}
+
+#[test]
+fn an_old_pod_does_not_satisfy_a_readiness_condition() {
+    let condition = "annotations: {kubecharm/ready-when: object.status.readyReplicas == 1}";
+    deployed(&charm(&[&with_metadata(&deployment(), condition)])).play(
+        "
+        - node: {image: second, pods: ImagePullBackOff}
+        - config: {value: second}
+        - expect: {status: blocked, message: ImagePullBackOff}
+        ",
+    );
+}
+
+#[test]
+fn an_application_without_units_is_not_active() {
+    deployed(&charm(&[&deployment()])).play("[scale: 0, expect: {app-status: maintenance}]");
+}

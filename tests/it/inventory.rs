@@ -30,13 +30,15 @@ fn a_reconcile_rebuilds_it_and_still_prunes() {
 }
 
 #[test]
-fn a_damaged_one_is_rebuilt_even_if_no_object_keeps_its_name() {
+fn it_is_rebuilt_even_if_no_object_keeps_its_name() {
     let map = |name: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
     let charm = Charm::of_templates(&[("map.yaml", &map("old"))]);
     let mut model = charm.model();
     model.play(DEPLOY);
-    charm.write("templates/map.yaml", &map("new"));
-    model.play(&format!("[{DAMAGE}, refresh, expect: {{present: [ConfigMap/new], absent: [ConfigMap/old]}}]"));
+    for (mishap, old, new) in [(DAMAGE, "old", "new"), (LOSE, "new", "newer")] {
+        charm.write("templates/map.yaml", &map(new));
+        model.play(&format!("[{mishap}, refresh, expect: {{present: [ConfigMap/{new}], absent: [ConfigMap/{old}]}}]"));
+    }
 }
 
 #[test]

@@ -229,7 +229,7 @@ fn clashes_with_juju_and_missing_roles_are_warnings() {
 }
 
 #[test]
-fn only_a_webhook_that_fails_closed_on_its_own_pods_is_a_deadlock() {
+fn only_a_webhook_that_fails_closed_on_its_own_pods_or_the_inventory_is_a_deadlock() {
     let not_in = |key| format!("{{matchExpressions: [{{key: {key}, operator: NotIn, values: [default, hook]}}]}}");
     let cases = [
         ("failurePolicy: Fail".to_owned(), true),
@@ -257,6 +257,11 @@ fn only_a_webhook_that_fails_closed_on_its_own_pods_is_a_deadlock() {
         let warning = [("templates/a.j2:8 warning webhook-deadlock", "pods.example.com")];
         assert_finds(&charm, if is_deadlock { &warning } else { &[] });
     }
+    let of_secrets = objects.replace("[pods], operations: [CREATE]", "[secrets], operations: ['*']");
+    let spared = "objectSelector: {matchExpressions: [{key: kubecharm/inventory, operator: DoesNotExist}]}";
+    let charm = |setting| charm(ALL, &[("templates/a.j2", &of_secrets.replace("SETTING", setting))]);
+    assert_finds(&charm(""), &[("templates/a.j2:8 warning webhook-deadlock", "kubecharm/inventory")]);
+    assert_finds(&charm(spared), &[]);
 }
 
 #[test]

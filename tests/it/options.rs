@@ -118,6 +118,7 @@ fn a_bad_override_blocks_and_changes_nothing() {
             "{kind: Deployment, metadata: {name: web, namespace: elsewhere}}",
             "Deployment/web is not in the namespace elsewhere",
         ),
+        ("patches", r#"{kind: Deployment, metadata: {name: "a\0"}}"#, "to patch"),
         ("patches", stray, "no container `mian`"),
         ("patches", "[{spec: {}}]", "patch 1 needs a kind"),
         ("patches", "{kind: [", ""),

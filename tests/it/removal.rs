@@ -115,3 +115,11 @@ fn someone_elses_object_of_the_same_name_stays() {
     create(&mut model, &config_map("a"));
     model.play("[remove, expect: {same-uid: [ConfigMap/a]}]");
 }
+
+#[test]
+fn our_own_dead_webhook_does_not_stop_a_removal() {
+    let guard = webhook("$MODEL.test", "things").replace("CREATE", "DELETE");
+    let charm = charm(&[CRD, SERVICE, &guard, &thing("one")]);
+    deployed_with(&charm, "webhook-admission: true, juju-version: 3.6.9")
+        .play("[sleep: 1s, remove, expect: {absent: [Service/web, CustomResourceDefinition/things.$MODEL.test]}]");
+}

@@ -1,5 +1,7 @@
 //! What survives each removal policy, with and without Juju's own clean-up.
 
+use serde_json::json;
+
 use crate::{fixtures::*, harness::Model};
 
 const DEFINITION: &str = "CustomResourceDefinition/things.$MODEL.test";
@@ -92,4 +94,49 @@ fn what_a_forced_removal_leaves_is_taken_up_again() {
     expect_survivors(&mut model, &[DEFINITION, INSTANCE, WORKLOAD]);
     model.play("[remove]");
     expect_survivors(&mut model, &[DEFINITION, INSTANCE]);
+}
+
+#[test]
+fn an_object_that_turns_create_only_is_shielded_from_then_on() {
+    let charm = charm(&[&config_map("a")]);
+    let mut model = deployed(&charm);
+    write_step(&charm, 0, &[&with_metadata(&config_map("a"), "annotations: {kubecharm/create-only: 'true'}")]);
+    model.play(
+        "
+        - refresh: {config: {value: second}}
+        - update-status
+        - expect: {wrote: [], objects: {ConfigMap/a: {metadata: {annotations: {kubecharm/keep: 'true'}}}}}
+        - remove: {force: true}
+        - expect: {objects: {ConfigMap/a: {data: {key: first}}}}
+        ",
+    );
+}
+
+#[test]
+fn the_definition_of_a_kept_object_is_shielded_even_under_delete_all() {
+    charm_of_steps(&[("", &[CRD]), ("keep: true", &[&thing("users")])]).model().play(&format!(
+        "
+        - deploy: {{trust: true, config: {{removal-policy: delete-all}}}}
+        - update-status
+        - expect: {{status: active, wrote: []}}
+        - remove: {{force: true}}
+        - expect: {{objects: {{{DEFINITION}: {{metadata: {{deletionTimestamp: null}}}}}}, present: [{INSTANCE}]}}
+        "
+    ));
+}
+
+#[test]
+fn a_predecessors_definition_in_use_outlives_a_charm_that_never_applied_it() {
+    let mut model = charm(&[CRD, &config_map("a")]).model();
+    let labels = format!(
+        "labels: {{app.juju.is/created-by: app, app.kubernetes.io/managed-by: juju, model.juju.is/name: $MODEL,
+          model.juju.is/id: {}}}",
+        model.uuid()
+    );
+    create(&mut model, &with_metadata(CRD, &labels));
+    create(&mut model, &thing("users"));
+    model.play(r#"[deploy: {trust: true, config: {value: "two\nlines"}}, expect: {status: blocked}, remove]"#);
+    let live =
+        json!({DEFINITION: {"metadata": {"deletionTimestamp": null, "labels": {"app.juju.is/created-by": null}}}});
+    model.play(&json!([{"expect": {"objects": live, "present": [INSTANCE]}}]).to_string());
 }

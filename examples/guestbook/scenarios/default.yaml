@@ -19,7 +19,7 @@ steps:
       objects:
         Secret/guestbook-web: {data: {API_TOKEN: Zmlyc3QtdG9rZW4=, DB_PASSWORD: b3Blbi1zZXNhbWU=}}
         Deployment/guestbook-web:
-          spec: {template: {spec: {initContainers: [{env: [{name: DB_HOST, value: db.example}]}]}}}
+          spec: {template: {spec: {initContainers: [{env: [{name: DB_HOST, value: db.example}, {name: DB_USER, value: guest}]}]}}}
 
   - secret: {name: api, content: {token: second-token}}
   - expect:

@@ -52,10 +52,7 @@ impl<'a> Volumes<'a> {
             for live in listed?.into_iter().filter(|live| !live.metadata.owner_references.is_empty()) {
                 let id = ObjectId::of(kind, &live);
                 let is_empty = match definitions::served_by(&discovery, &id.name).next().filter(|_| id.is(CRD)) {
-                    Some(defined) => {
-                        let page = cluster.api(defined, None).first(1).await;
-                        page.is_ok_and(|page| page.items().is_empty() && page.is_last())
-                    }
+                    Some(defined) => cluster.api(defined, None).first(1).await.is_ok_and(|page| page.is_empty()),
                     None => false,
                 };
                 dependents.extend((!is_empty).then_some((id, live.metadata)));

@@ -33,21 +33,18 @@ const SECOND_LOOK: Duration = Duration::from_secs(16);
 pub type Ailments = HashMap<ObjectId, Problem>;
 
 fn assess(target: &Target) -> Result<()> {
-    match &target.live {
-        Some(live) => match &target.traits.ready_when {
-            Some(condition) if !live.metadata.is_deleting() => match render::holds(condition, &live.to_json())? {
-                true => Ok(()),
-                // The kind's own rule still tells a failure from a delay.
-                false => Err(rules::assess(&target.id, live)
-                    .err()
-                    .filter(Problem::needs_a_person)
-                    .unwrap_or_else(|| Problem::pending(format!("`{condition}` does not hold yet")))),
-            },
-            _ => rules::assess(&target.id, live),
-        },
-        None if target.traits.expires => Ok(()),
-        None => Err(Problem::pending("it was deleted meanwhile")),
+    let Some(live) = &target.live else { return Err(Problem::pending("it was deleted meanwhile")) };
+    let by_kind = rules::assess(&target.id, live);
+    let Some(condition) = target.traits.ready_when.as_ref().filter(|_| !live.metadata.is_deleting()) else {
+        return by_kind;
+    };
+    if !render::holds(condition, &live.to_json())? {
+        // The kind's own rule still tells a failure from a delay.
+        let failure = by_kind.err().filter(Problem::needs_a_person);
+        return Err(failure.unwrap_or_else(|| Problem::pending(format!("`{condition}` does not hold yet"))));
     }
+    // An earlier generation's status, or its pods, may be what satisfies the condition.
+    if target.id.group == "apps" || rules::is_behind(&target.id, live) { by_kind } else { Ok(()) }
 }
 
 impl Engine {
@@ -73,7 +70,7 @@ impl Engine {
                 changes = tracker.next() => for (id, live) in changes? {
                     let Some(target) = pending.get_mut(&id) else { continue };
                     target.live = live;
-                    if has_failed(target) {
+                    if has_failed(target) || target.live.is_none() {
                         return Ok(self.diagnose(&pending).await);
                     }
                     if assess(target).is_ok() {

@@ -14,12 +14,7 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
     if live.metadata.is_deleting() && !is_expiring(live) {
         return Err(tracker::still_deleting(live));
     }
-    let observed = live["status"]["observedGeneration"].as_i64();
-    let is_behind = match observed {
-        Some(observed) => live.metadata.generation.is_some_and(|generation| generation != observed),
-        None => (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController")),
-    };
-    if is_behind {
+    if is_behind(id, live) {
         return Err(Problem::pending("its controller has not seen the change yet"));
     }
     for condition in conditions(live).filter(|condition| condition["status"] == "True") {
@@ -40,6 +35,14 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
         ("apiregistration.k8s.io", "APIService") => require(live, "Available"),
         _ if condition(live, "Ready").is_some() => require(live, "Ready"),
         _ => Ok(()),
+    }
+}
+
+/// Whether the status is that of an earlier generation.
+pub fn is_behind(id: &ObjectId, live: &Live) -> bool {
+    match live["status"]["observedGeneration"].as_i64() {
+        Some(observed) => live.metadata.generation.is_some_and(|generation| generation != observed),
+        None => (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController")),
     }
 }
 

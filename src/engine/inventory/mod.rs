@@ -75,7 +75,7 @@ pub struct Traits {
     pub ready_when: Option<String>,
     /// Deleting it could destroy users' data.
     pub holds_data: bool,
-    /// The template itself opts out of Juju's labelling.
+    /// It opts out of Juju's labelling under any policy, by its template or as the CRD of a kept object.
     pub unswept: bool,
     /// A Job that the cluster deletes once it has finished.
     pub expires: bool,
@@ -92,7 +92,7 @@ pub struct Applied {
     pub seen: Fingerprint,
     /// `replicas` was left to an autoscaler.
     pub autoscaled: bool,
-    /// An expiring Job was seen to fail, so its vanishing is no success.
+    /// An expiring Job was not seen to succeed, so its vanishing is no success.
     pub failed: bool,
 }
 

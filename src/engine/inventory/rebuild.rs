@@ -26,7 +26,10 @@ impl Inventory {
     pub async fn rebuild(&mut self, engine: &Engine) -> Result<()> {
         let discovery = engine.cluster.discovery().await?;
         let query = Query::labels(format!("{},!kubecharm/inventory", engine.owner.label));
-        let kinds: Vec<_> = discovery.stored_kinds().filter(|resource| resource.kind != "Event").collect();
+        let kinds: Vec<_> = discovery
+            .stored_kinds()
+            .filter(|resource| resource.kind != "Event" && !discovery.stale_groups().contains(&resource.group))
+            .collect();
         let lists = concurrently(kinds.iter().map(|resource| async {
             match engine.cluster.api(resource, None).list(&query).await {
                 // Whoever may not look everywhere has probably not written everywhere.

@@ -117,7 +117,15 @@ impl Store {
             Some(_) => self.api.replace(&self.name(), &secret, &self.engine.owner.manager).await,
             None => self.create(&secret).await,
         };
-        self.secret = Some(written.map_err(|error| Problem::from(error).about("the inventory"))?.metadata);
+        let written = written.map_err(|error| match error.class {
+            // No change can be made without this write, not even one that would repair the webhook.
+            Class::WebhookDown => Problem::pending(format!(
+                "a webhook guards it (if that is this charm's, delete its configuration): {}",
+                Problem::from(error)
+            )),
+            _ => error.into(),
+        });
+        self.secret = Some(written.map_err(|problem| problem.about("the inventory"))?.metadata);
         self.saved = Some(self.inventory.clone());
         Ok(())
     }

@@ -105,7 +105,9 @@ impl Hook {
             _ => {}
         }
         let options = Options { wait: WAIT_FOR_HEALTH, everything: action == "reconcile", ..Options::default() };
-        let report = self.lead(Charm::load(&self.unit.charm_dir), tools::goal_state().ok(), options, false).await?;
+        let report = self
+            .lead(Charm::load(&self.unit.charm_dir), tools::config_get(), tools::goal_state().ok(), options, false)
+            .await?;
         set_changes(&report)?;
         let status = Status::after(report.problem.as_ref(), &self.unit.app);
         tools::action_set("status", &status.to_string())?;

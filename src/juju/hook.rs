@@ -14,7 +14,7 @@ use super::{
     unit::Unit,
 };
 use crate::{
-    charm::Charm,
+    charm::{Charm, Config},
     cluster::{Backoff, Cluster, scaled},
     engine::{Cause, Engine, Options, Outcome, Owner, Problem, RemovalPolicy, Report, Teardown, Wait},
     render::Inputs,
@@ -49,16 +49,20 @@ impl Hook {
         };
         let charm = Charm::load(&self.unit.charm_dir);
         let has_relations = charm.as_ref().is_ok_and(|charm| !charm.spec.relations.is_empty());
-        let goal = (has_relations || *event == Event::RelationEnding).then(tools::goal_state).and_then(Result::ok);
+        let needs_goal = has_relations || *event == Event::RelationEnding;
+        let goal = || needs_goal.then(tools::goal_state).and_then(Result::ok);
+        let (goal, (is_leader, config)) = tools::both(goal, || tools::both(tools::is_leader, tools::config_get));
         // A dying unit sees its relations end although they live on, so it must not act on that.
         if goal.as_ref().map_or(*event == Event::RelationEnding, |goal| goal.is_dying(&self.unit.name)) {
             return Ok(());
         }
-        match tools::is_leader() {
-            Ok(true) => self.lead(charm, goal, Options { wait, ..Options::default() }, trust_may_lag).await.map(drop),
+        match is_leader {
+            Ok(true) => {
+                self.lead(charm, config, goal, Options { wait, ..Options::default() }, trust_may_lag).await.map(drop)
+            }
             Ok(false) => {
                 if let Err(problem) =
-                    charm.map_or(Ok(()), |charm| situation::publish_as_follower(&charm, &self.unit, goal))
+                    charm.map_or(Ok(()), |charm| situation::publish_as_follower(&charm, &self.unit, config, goal))
                 {
                     tracing::warn!("cannot publish this unit's data: {problem}");
                 }
@@ -72,11 +76,12 @@ impl Hook {
     pub(super) async fn lead(
         &self,
         charm: Result<Charm>,
+        config: Result<Config>,
         goal: Option<GoalState>,
         options: Options,
         trust_may_lag: bool,
     ) -> Result<Report> {
-        let report = self.reconcile(charm, goal, options, trust_may_lag).await.unwrap_or_else(Report::from);
+        let report = self.reconcile(charm, config, goal, options, trust_may_lag).await.unwrap_or_else(Report::from);
         log_report(&report, false);
         if let Some(version) = &report.workload_version
             && let Err(error) = tools::application_version_set(version)
@@ -104,12 +109,13 @@ impl Hook {
     async fn reconcile(
         &self,
         charm: Result<Charm>,
+        config: Result<Config>,
         goal: Option<GoalState>,
         mut options: Options,
         trust_may_lag: bool,
     ) -> Result<Report, Problem> {
         options.follows_install = env::var("JUJU_HOOK_NAME").is_ok_and(|hook| hook != "install");
-        let config = tools::config_get().map_err(situation::juju_failed)?;
+        let config = config.map_err(situation::juju_failed)?;
         let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
         let ready = charm.map_err(Problem::from).and_then(|charm| {
             let situation = Situation::read(&charm, &self.unit, config, goal)?;

@@ -57,7 +57,12 @@ impl Situation {
 }
 
 /// Does nothing, and calls no tool, unless a related endpoint has data for each unit.
-pub fn publish_as_follower(charm: &Charm, unit: &Unit, goal: Option<GoalState>) -> Result<(), Problem> {
+pub fn publish_as_follower(
+    charm: &Charm,
+    unit: &Unit,
+    config: anyhow::Result<Config>,
+    goal: Option<GoalState>,
+) -> Result<(), Problem> {
     let has_unit_data = charm.spec.relations.iter().any(|(name, endpoint)| {
         (endpoint.scrape.is_some() || !endpoint.publish_unit.is_empty())
             && Relations::may_be_related(charm, name, goal.as_ref())
@@ -65,7 +70,7 @@ pub fn publish_as_follower(charm: &Charm, unit: &Unit, goal: Option<GoalState>) 
     if !has_unit_data {
         return Ok(());
     }
-    Situation::read(charm, unit, tools::config_get().map_err(juju_failed)?, goal)?.publish(charm, unit, false)
+    Situation::read(charm, unit, config.map_err(juju_failed)?, goal)?.publish(charm, unit, false)
 }
 
 /// Hides the content of the secrets that `config` names.

@@ -63,12 +63,13 @@ impl Status {
     }
 
     pub fn set_on_unit_and_application(&self) -> Result<()> {
-        self.set_on_unit()?;
+        let (unit, application) =
+            tools::both(|| self.set_on_unit(), || tools::status_set(true, self.level, &self.message));
         // Leadership can pass during a hook, and the new leader then speaks for the application.
-        if let Err(error) = tools::status_set(true, self.level, &self.message) {
+        if let Err(error) = application {
             tracing::warn!("{error:#}");
         }
-        Ok(())
+        unit
     }
 }
 

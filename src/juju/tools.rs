@@ -3,7 +3,9 @@
 use std::{
     collections::BTreeMap,
     io::Write,
+    panic,
     process::{Command, Stdio},
+    thread,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -28,6 +30,14 @@ fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
     let output = child.wait_with_output()?;
     ensure!(output.status.success(), "{tool}: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(output.stdout)
+}
+
+/// Makes two calls at once. Juju answers them in turn, but most of a tool's time is its own start.
+pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+    })
 }
 
 fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Result<T> {

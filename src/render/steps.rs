@@ -131,12 +131,32 @@ impl Renderer<'_> {
 
     /// Renders one template.
     pub fn file(&self, scope: &Scope, name: &str) -> Result<RenderedFile> {
+        let room = MAX_BYTES.saturating_sub(scope.rendered_bytes());
+        let mut text = match self.plain_text(name).filter(|text| text.len() <= room) {
+            Some(text) => text,
+            None => self.run_template(scope, name, room)?,
+        };
+        // Jinja drops the final newline, which a closing block scalar needs back.
+        text.push('\n');
+        Ok(RenderedFile { name: name.to_owned(), text, context: scope.context.clone() })
+    }
+
+    /// What a file without any Jinja gives. Large CRDs are such files, and this spares scanning and copying them.
+    fn plain_text(&self, name: &str) -> Option<String> {
+        let is_compiled = self.environment.templates().any(|(compiled, _)| compiled == name);
+        let mut text = (!is_compiled).then(|| self.charm.templates.read(name))?.ok()??;
+        let has_jinja = text.split('{').skip(1).any(|rest| rest.is_empty() || rest.starts_with(['%', '#']));
+        text.truncate(text.strip_suffix('\n').unwrap_or(&text).len());
+        (!has_jinja).then_some(text)
+    }
+
+    fn run_template(&self, scope: &Scope, name: &str, room: usize) -> Result<String> {
         let template = self.environment.get_template(name).map_err(|error| match error.line() {
             Some(_) => self.describe(&error),
             None => self.describe(&error).context(format!("templates/{name}")),
         })?;
         let bytes = Vec::with_capacity(template.source().len() + 1);
-        let mut output = BoundedOutput { bytes, room: MAX_BYTES.saturating_sub(scope.rendered_bytes()) };
+        let mut output = BoundedOutput { bytes, room };
         match template.render_captured_to(scope.context.clone(), &mut output) {
             Err(error) if error.kind() == ErrorKind::WriteFailure => {
                 bail!("templates/{name}: the rendered text passes the limit of 64 MiB")
@@ -144,13 +164,7 @@ impl Renderer<'_> {
             Err(error) => return Err(self.describe(&error)),
             Ok(_) => {}
         }
-        // Jinja drops the final newline, which a closing block scalar needs back.
-        output.bytes.push(b'\n');
-        Ok(RenderedFile {
-            name: name.to_owned(),
-            text: String::from_utf8(output.bytes)?,
-            context: scope.context.clone(),
-        })
+        Ok(String::from_utf8(output.bytes)?)
     }
 
     /// The function that totals the files rendered so far. They are only parsed if it is called.

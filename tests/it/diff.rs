@@ -31,9 +31,9 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
 #[test]
 fn what_an_earlier_object_would_put_right_is_no_failure() {
     let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner}}";
-    let schema = "properties: {spec: {type: object, properties: {$VALUE: {type: string} } } }";
+    let schema = "properties: {spec: {type: object, properties: { $VALUE: {type: string} } } }";
     let definition = CRD.replace("x-kubernetes-preserve-unknown-fields: true", schema);
-    let instance = thing("one").replace("kind: Thing", "kind: Thing, spec: {$VALUE: set}");
+    let instance = thing("one").replace("kind: Thing", "kind: Thing, spec: { $VALUE: set}");
     let charm = charm(&[account, &workload("Pod", "serviceAccountName: runner"), &definition, &instance]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);

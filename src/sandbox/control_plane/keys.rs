@@ -28,16 +28,16 @@ impl Keys {
         ca.distinguished_name.push(DnType::CommonName, "kubecharm sandbox");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
         let mut serving = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
         serving.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python's default checks insist on it.
         serving.use_authority_key_identifier_extension = true;
-        let serving_key = KeyPair::generate()?;
+        let serving_key = new_key()?;
         let serving = serving.signed_by(&serving_key, &ca)?;
 
-        let signing_key = KeyPair::generate()?;
+        let signing_key = new_key()?;
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| anyhow!("no random numbers: {error}"))?;
         let admin_token = format!("{:032x}", u128::from_le_bytes(random));
@@ -68,4 +68,9 @@ impl Keys {
             acceptor: Arc::new(tls).into(),
         })
     }
+}
+
+/// P-256, as real clusters use if they do not use RSA. rcgen's own P-384 adds milliseconds to every connection.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

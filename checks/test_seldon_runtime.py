@@ -92,4 +92,5 @@ def test_the_hosts_that_components_call_are_services(
     seldon: Cluster, name: str, kind: str, ports: set[int]
 ) -> None:
     spec = get(seldon, "services", name)["spec"]
+    assert (spec["clusterIP"] == "None") == (name == "seldon-pipelinegateway")
     assert (spec["type"], {port["port"] for port in spec["ports"]}) == (kind, ports)

@@ -36,8 +36,6 @@ computed:
   settings: >-
     {'components-folder': config['components-folder'], 'component-config': config['component-config'],
      'allow-uninstall': config['allow-uninstall'], 'removal-policy': config['removal-policy']}
-  # The controller reads its settings only when it starts, so new ones get a new name, which rolls it.
-  settings_name: app_name ~ '-settings-' ~ (settings | sha256)[:10]
 
 steps:
   - {name: definitions, templates: [crds.yaml.j2]}

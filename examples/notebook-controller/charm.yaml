@@ -38,6 +38,8 @@ controllers:
       - name: server
         lookups:
           pods: {api-version: v1, kind: Pod, selector: "{'notebook-name': parent.metadata.name}"}
+          pod_warnings: {api-version: v1, kind: Event, fields: "type=Warning,involvedObject.kind=Pod"}
+          set_warnings: {api-version: v1, kind: Event, fields: "type=Warning,involvedObject.kind=StatefulSet"}
         computed:
           name: parent.metadata.name
           prefix: "'/notebook/' ~ parent.metadata.namespace ~ '/' ~ name"
@@ -74,7 +76,7 @@ controllers:
 
       - name: activity
         computed:
-          is_watched: config['enable-culling'] and not is_stopped and pod is not none
+          is_watched: config['enable-culling'] and not is_stopped and 'running' in state
           # A probe that failed, or gave something other than a list, is left out.
           replies: >-
             probes.values() | selectattr('body', 'sequence')
@@ -87,7 +89,7 @@ controllers:
             checked_at if kernels | map(attribute='execution_state', default='') | reject('eq', 'idle') | list
             else ((kernels + terminals) | map(attribute='last_activity', default='') | map('timestamp', checked_at)
                   | max | default(0))
-          # The clock starts when the notebook does, so one that was resumed has the whole idle time.
+          # The clock starts when the server does, so one that was resumed or slow to start has the whole idle time.
           recorded: annotations[activity_key] | default('') | timestamp(now)
           last_activity: "[recorded, [reported, checked_at] | min] | max"
           is_idle: is_watched and replies | length == 2 and checked_at - last_activity > config['cull-idle-time'] * 60
@@ -126,6 +128,13 @@ controllers:
         warning: true
         reason: InvalidHeaders
         message: headers_key ~ ' is ignored; make it a JSON map of strings'
+
+    # What ails its pod, or keeps its StatefulSet from making one.
+    repeat-events: >-
+      (lookups.pod_warnings | selectattr('involvedObject.uid', 'eq', pod.metadata.uid) if pod
+       else lookups.set_warnings
+            | selectattr('involvedObject.uid', 'in', (children.StatefulSet or {}).values() | map(attribute='metadata.uid') | list))
+      | sort(attribute='metadata.creationTimestamp', reverse=true) if not is_stopped else []
 
     metrics:
       - name: notebook_create_total

@@ -15,7 +15,12 @@ context:
   name_label: app.kubernetes.io/name
   # These describe the object that they are on, and would mislead on its children.
   not_inherited: >-
-    meta\.helm\.sh/release-name(space)?|kubectl\.kubernetes\.io/last-applied-configuration|kubecharm[./].*
+    meta\.helm\.sh/release-name(space)?|kubectl\.kubernetes\.io/last-applied-configuration|(kubecharm|deployment\.kubernetes\.io)[./].*
+  # Each account, its role, and what that may read in the runtime's namespace. Servers use the last.
+  accounts:
+    - {name: seldon-scheduler, role: seldon-scheduler-role, reads: [configmaps, secrets]}
+    - {name: hodometer, role: hodometer-role, reads: [secrets]}
+    - {name: seldon-server, role: agent-role, reads: [configmaps, secrets]}
   condition_types:
     seldon-scheduler: SchedulerReady
     seldon-envoy: EnvoyReady
@@ -55,7 +60,9 @@ controllers:
           overrides: parent.spec.overrides or []
           disabled: overrides | selectattr('disable') | map(attribute='name') | list
           enabled: (source.spec.components or []) | rejectattr('name', 'in', disabled) | list
-          settings: (source.spec.config or {}) | without_nulls | merge((parent.spec.config or {}) | without_nulls)
+          inherited_settings: (source.spec.config or {}) | without_nulls
+          own_settings: (parent.spec.config or {}) | without_nulls
+          settings: inherited_settings | merge(own_settings)
         checks:
           - that: lookups.source
             reason: SeldonConfigNotFound

@@ -38,6 +38,8 @@ pub struct Controller {
     /// Kubernetes events, each sent when it starts to hold.
     #[serde(default)]
     pub events: Vec<Event>,
+    /// An expression for a list of looked-up Events, each of which is sent again as the parent's.
+    pub repeat_events: Option<Expression>,
     /// Prometheus metrics.
     #[serde(default)]
     pub metrics: Vec<Metric>,
@@ -84,7 +86,7 @@ pub struct Deletion {
     pub when: Option<Expression>,
 }
 
-/// A periodic GET. It follows no redirect, and reads at most 1 MiB.
+/// A periodic GET. It follows no redirect, and reads at most 1 MiB and 10,000 values.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Probe {

@@ -85,6 +85,9 @@ pub struct Lookup {
     pub name: Option<Expression>,
     /// An expression for a label selector, as a string or a map.
     pub selector: Option<Expression>,
+    /// A field selector, such as `type=Warning`, for a lookup without a name.
+    #[serde(default)]
+    pub fields: String,
     /// For a controller, an expression. While it is true, the result changes only when the parent's spec does.
     pub pin: Option<Expression>,
     /// What commands without a cluster take for the result.
@@ -109,7 +112,10 @@ pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Vec<(String,
         }
         for (name, lookup) in &step.lookups {
             let message = format!("step `{}`: lookup `{name}` takes a name or a selector, not both", step.name);
-            check(&format!("lookups.{name}"), require(lookup.name.is_none() || lookup.selector.is_none(), message));
+            check(
+                &format!("lookups.{name}"),
+                require(lookup.name.is_none() || (lookup.selector.is_none() && lookup.fields.is_empty()), message),
+            );
         }
     }
     checks

@@ -10,6 +10,9 @@ use walkdir::WalkDir;
 use super::inside;
 use crate::text;
 
+/// The one template that every charm can include. A file of that name takes its place.
+const OPERATOR: &str = "kubecharm/operator.yaml.j2";
+
 /// The names of a charm's templates. Only these can be read, so no path can leave the folder.
 #[derive(Clone)]
 pub struct Templates {
@@ -76,7 +79,10 @@ impl Templates {
 
     /// The text of a template, or `None` if there is no such template.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
-        self.names().any(|known| known == name).then(|| text::read(&self.root.join(name))).transpose()
+        match self.names().any(|known| known == name) {
+            true => text::read(&self.root.join(name)).map(Some),
+            false => Ok((name == OPERATOR).then(|| include_str!("operator.yaml.j2").to_owned())),
+        }
     }
 }
 

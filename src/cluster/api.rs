@@ -19,7 +19,7 @@ pub enum View {
 }
 
 /// Which objects to list or watch. The default is all of them.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Query {
     pub labels: String,
     pub fields: String,

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{
     Operator,
-    memory::Retries,
+    memory::{Retries, Throttle},
     pass::Pass,
     queue::{ComponentKey, ParentKey, Work},
 };
@@ -73,6 +73,7 @@ pub struct Tracked {
     /// The groups and kinds of its objects.
     kinds: Kinds,
     retries: Retries,
+    throttle: Throttle,
 }
 
 fn being_removed(name: &str) -> Problem {
@@ -156,6 +157,7 @@ impl Pass<'_> {
                     subscriber: queue.subscriber(work.clone()),
                     kinds: Kinds::new(),
                     retries: Retries::default(),
+                    throttle: Throttle::default(),
                 };
                 memory.components.insert(key, tracked);
                 if !is_absent {
@@ -196,20 +198,33 @@ impl Operator<'_> {
     pub async fn converge_component(&self, parent: &ParentKey, key: &ComponentKey) {
         let job = self.recall(parent, |memory| {
             let tracked = memory.components.get(key).filter(|tracked| tracked.state != State::Removed)?;
+            if let Some(pause) = tracked.throttle.pause() {
+                self.queue.add_after(Work::Component(parent.clone(), key.clone()), pause);
+                return None;
+            }
             Some((tracked.wish.clone(), tracked.mark.clone(), tracked.subscriber.clone(), tracked.kinds.clone()))
         });
         let Some((wish, mark, subscriber, mut kinds)) = job.flatten() else { return };
         let cluster = self.cluster.until(Some(Instant::now() + scaled(DEADLINE)));
         let engine = Engine::new(cluster, Owner::new(&wish.namespace, &wish.name)).labelling_inventory(mark.clone());
-        let report = if wish.enabled {
-            // First, so that no change during the run goes unheard.
-            self.watch_objects(&kinds, &mark, &subscriber).await;
-            let report = self.install(&engine, &wish, &mark).await.unwrap_or_else(|error| Problem::from(error).into());
-            kinds.extend(report.objects().map(|object| (object.id.group.clone(), object.id.kind.clone())));
-            report
-        } else {
-            engine.teardown(&Teardown { policy: Some(self.policy), timeout: REMOVAL_WAIT, may_proceed: &|| true }).await
+        let report = match (wish.enabled, engine.has_independent_namesake().await) {
+            (_, Err(problem)) => problem.into(),
+            (true, Ok(true)) => {
+                Problem::blocked(format!("an application {} is installed already; remove it", engine.owner())).into()
+            }
+            (false, Ok(true)) => Report::default(),
+            (true, Ok(false)) => {
+                // First, so that no change during the run goes unheard.
+                self.watch_objects(&kinds, &mark, &subscriber).await;
+                self.install(&engine, &wish, &mark).await.unwrap_or_else(|error| Problem::from(error).into())
+            }
+            (false, Ok(false)) => {
+                let teardown = Teardown { policy: Some(self.policy), timeout: REMOVAL_WAIT, may_proceed: &|| true };
+                engine.teardown(&teardown).await
+            }
         };
+        let installed = report.objects().filter(|_| wish.enabled);
+        kinds.extend(installed.map(|object| (object.id.group.clone(), object.id.kind.clone())));
 
         let has_failed = report.objects().any(|object| object.outcome == Outcome::Failed);
         let state = match &report.problem {
@@ -223,6 +238,9 @@ impl Operator<'_> {
         let fixed = retry.filter(|_| state == State::Failed);
         self.recall(parent, |memory| {
             let Some(tracked) = memory.components.get_mut(key).filter(|tracked| tracked.wish == wish) else { return };
+            if report.objects().any(|object| object.outcome.is_change()) {
+                tracked.throttle.charge();
+            }
             if let Some(pause) = tracked.retries.next(report.problem.is_some(), fixed) {
                 // No watch tells of a pod that starts to fail, so the growing pause has `retry` as its cap.
                 let pause = pause.min(retry.unwrap_or(pause));

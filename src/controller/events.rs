@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
+use anyhow::Context;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::pass::Pass;
 use crate::{cluster::Resource, engine::Problem, text};
 
 const LONGEST_MESSAGE: usize = 1024;
+/// A tenant can make any number of events.
+const MOST_REPEATED: usize = 10;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Notice {
@@ -38,10 +41,32 @@ impl Pass<'_> {
             let reason = self.scope.refusal.as_ref().map_or("ReconcileFailed", |refusal| &refusal.reason);
             current.insert(Notice { is_warning: true, reason: reason.to_owned(), message: problem.message.clone() });
         }
+        let repeated = self.repeated_events();
+        current.extend(repeated.iter().flatten().cloned());
         if !self.awaits_components() {
             self.send_new(current).await;
         }
-        declared.into_iter().try_for_each(|outcome| outcome.map(drop))
+        declared.into_iter().try_for_each(|outcome| outcome.map(drop)).and(repeated.map(drop))
+    }
+
+    fn repeated_events(&self) -> Result<Vec<Notice>, Problem> {
+        let Some(expression) = &self.spec.repeat_events else { return Ok(Vec::new()) };
+        let events = self.value(expression, "repeat-events")?;
+        let events = events.as_array().with_context(|| format!("{} must give a list", self.place("repeat-events")))?;
+        let notice = |event: &Value| {
+            let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+            Notice {
+                is_warning: text("/type") == "Warning",
+                reason: text("/reason").to_owned(),
+                message: format!(
+                    "{}/{}: {}",
+                    text("/involvedObject/kind"),
+                    text("/involvedObject/name"),
+                    text("/message")
+                ),
+            }
+        };
+        Ok(events.iter().take(MOST_REPEATED).map(notice).collect())
     }
 
     /// Says what keeps a deleted parent from going.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::{Map, Value};
+use tokio::time::Instant;
 
 use super::{
     Operator,
@@ -21,6 +22,7 @@ pub struct Memory {
     generation: Option<i64>,
     pub subscriber: Subscriber,
     pub retries: Retries,
+    pub throttle: Throttle,
     /// The results of lookups with a `pin`, for this generation of the parent.
     pub pinned: Map<String, Value>,
     /// The events that held in the last pass, if there was one.
@@ -43,13 +45,35 @@ impl Retries {
     }
 }
 
+/// Slows down work that keeps writing, as it does when another controller undoes each write.
+#[derive(Default)]
+pub struct Throttle {
+    /// When the writes so far are paid for.
+    paid_at: Option<Instant>,
+}
+
+impl Throttle {
+    const PRICE: Duration = Duration::from_secs(5);
+    const CREDIT: u32 = 40;
+
+    pub fn charge(&mut self) {
+        let now = Instant::now();
+        self.paid_at = Some(self.paid_at.map_or(now, |at| at.max(now)) + Self::PRICE);
+    }
+
+    /// How long the work has to wait, if it does.
+    pub fn pause(&self) -> Option<Duration> {
+        self.paid_at?.checked_duration_since(Instant::now() + Self::PRICE * Self::CREDIT)
+    }
+}
+
 impl Operator<'_> {
     /// Starts remembering a parent, forgetting a namesake before it.
     pub fn meet(&self, key: &ParentKey, parent: &Metadata) {
         let mut all = self.memory.borrow_mut();
         if let Some(memory) = all.get_mut(key).filter(|memory| memory.uid == parent.uid) {
             if std::mem::replace(&mut memory.generation, parent.generation) != parent.generation {
-                (memory.pinned, memory.retries) = Default::default();
+                (memory.pinned, memory.retries, memory.throttle) = Default::default();
             }
             return;
         }
@@ -58,6 +82,7 @@ impl Operator<'_> {
             generation: parent.generation,
             subscriber: self.queue.subscriber(Work::Pass(key.clone())),
             retries: Retries::default(),
+            throttle: Throttle::default(),
             pinned: Map::new(),
             notices: None,
             probes: BTreeMap::new(),

@@ -42,6 +42,9 @@ impl Operator<'_> {
         let (watched, start) = (&self.controllers[key.controller], Instant::now());
         let Some(parent) = watched.parents.get(key.namespace.as_deref(), &key.name) else { return self.forget(key) };
         self.meet(key, &parent.metadata);
+        if let Some(pause) = self.recall(key, |memory| memory.throttle.pause()).flatten() {
+            return self.queue.add_after(Work::Pass(key.clone()), pause);
+        }
         let outcome = async { Pass::new(self, key, watched, parent).await?.run().await }.await;
 
         let problem = outcome.as_ref().err();
@@ -122,6 +125,9 @@ impl<'a> Pass<'a> {
         let (mut report, scope) = self.engine.reconcile_children(&self.renderer, self.operator.policy).await;
         self.scope = scope;
         self.has_written = report.objects().any(|object| object.outcome.is_change());
+        if self.has_written || report.objects().any(|object| object.outcome == Outcome::Failed) {
+            self.operator.recall(self.key, |memory| memory.throttle.charge());
+        }
         if let Some(problem) =
             report.problem.clone().filter(|problem| problem.cause == Cause::Raced || problem.is_the_servers())
         {
@@ -173,9 +179,13 @@ impl<'a> Pass<'a> {
 
     /// Everything that a parent asks for besides its children. It needs every step's names.
     async fn act(&mut self, report: &mut Report, services: &[String]) -> Result<(), Problem> {
-        self.steer_components().await?;
+        // As with a prune, nothing goes while what should take its place is not there.
+        let is_applied = report.objects().all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
+        if is_applied {
+            self.steer_components().await?;
+        }
         self.steer_probes(services)?;
-        let deleted = self.delete(report).await;
+        let deleted = if is_applied { self.delete(report).await } else { Ok(()) };
         self.describe(report);
         self.annotate().await?;
         if let Some(seconds) =

@@ -22,6 +22,8 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
+/// A tenant chooses the reply, and as a tree each value takes about a hundred bytes in every pass.
+const MOST_VALUES: usize = 10_000;
 
 /// A probe that is running for one parent.
 pub struct Probing {
@@ -139,6 +141,8 @@ async fn fetch(target: &Target, instead: Option<SocketAddr>) -> Result<Value> {
             .await
             .map_err(|error| anyhow!("cannot read the reply: {error}"))?
             .to_bytes();
+        let values = body.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+        ensure!(values <= MOST_VALUES, "the reply passes the limit of 10,000 values");
         Ok(serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()))
     };
     let driven = async {

@@ -6,12 +6,12 @@ use super::{
     Problem,
     apply::{Applier, refusal_of},
     body,
-    id::CRD,
+    id::{CRD, NAMESPACE},
     plan::Target,
     problem::Result,
     sharing,
 };
-use crate::cluster::{self, ApplyOptions, Class, View};
+use crate::cluster::{self, ApplyOptions, Class, Live, View};
 
 /// What an apply would do.
 pub struct Rehearsal {
@@ -29,7 +29,7 @@ impl Applier<'_> {
         let Some(live) = &target.live else { return Ok(()) };
         let others = self.neighbours.of(&live.metadata).await?;
         if others.is_empty() {
-            return Ok(());
+            return self.check_adoption(target, live);
         }
         // A version that is not served yet is checked when its turn comes.
         let Ok((api, body)) = self.prepare(target).await else { return Ok(()) };
@@ -43,6 +43,22 @@ impl Applier<'_> {
         let Some(problem) = sharing::disagreement(&conflict, &others) else { return Ok(()) };
         sharing::release_fields(&api, live, &self.engine.owner).await?;
         Err(problem)
+    }
+
+    /// A component is switched on by an edit of its parent, so it takes over nothing that it would later
+    /// delete, unless its charm names the object's manager.
+    fn check_adoption(&self, target: &Target, live: &Live) -> Result<()> {
+        let Some((of_components, _)) = &self.engine.inventory_label else { return Ok(()) };
+        let is_ours = self.engine.owner.has_marked(&live.metadata) || live.metadata.labels.contains_key(of_components);
+        let is_inherited =
+            live.metadata.managed_fields.iter().any(|entry| self.previous_managers.contains(&entry.manager));
+        if is_ours || is_inherited || target.traits.keep || target.id.is(NAMESPACE) {
+            Ok(())
+        } else {
+            Err(Problem::blocked(
+                "it exists and belongs to no component; delete it, or name its manager in `previous-managers`",
+            ))
+        }
     }
 
     /// `due` is all that the run would apply.

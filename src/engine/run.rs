@@ -9,7 +9,7 @@ use super::{
     Engine, ObjectId, ObjectReport, Options, Outcome, Progress, RemovalPolicy, Report, Wait,
     apply::Applier,
     digest::digest,
-    id::CRD,
+    id::{CRD, NAMESPACE},
     inventory::{Release, Store},
     plan::Target,
     problem::Result,
@@ -192,7 +192,9 @@ impl<'a> Run<'a> {
     }
 
     async fn prune(&mut self, targets: &[Target], report: &mut Report) -> Result<()> {
-        let retired = self.store.inventory.retire_all_but(targets);
+        let mut retired = self.store.inventory.retire_all_but(targets);
+        // A parent's templates follow live objects, where one stray edit must not cost a whole namespace.
+        retired.retain(|id| self.engine.parent.is_none() || !id.is(NAMESPACE));
         self.remove(retired, self.applier.policy.for_pruning(), report).await
     }
 

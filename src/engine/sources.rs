@@ -151,7 +151,11 @@ impl Engine {
             Some("" | "." | "..") => Ok(Vec::new()),
             name => {
                 self.cluster
-                    .find(resource, namespace.as_deref(), name.map_or(Pick::Labelled(selector), Pick::Named))
+                    .find(
+                        resource,
+                        namespace.as_deref(),
+                        name.map_or(Pick::Narrowed { labels: selector, fields: &lookup.fields }, Pick::Named),
+                    )
                     .await
             }
         };

@@ -27,8 +27,8 @@ impl<'a> Checker<'a> {
         for name in controller.status.iter().map(|status| &status.template).chain(&controller.components) {
             self.read_template(name);
         }
-        let Controller { deletions, probes, annotate, events, metrics, requeue_after, .. } = controller;
-        let parts: [(&str, Vec<&Expression>); 6] = [
+        let Controller { deletions, probes, annotate, events, repeat_events, metrics, requeue_after, .. } = controller;
+        let parts: [(&str, Vec<&Expression>); 7] = [
             ("deletions", deletions.iter().flat_map(|one| one.when.iter().chain([&one.objects])).collect()),
             (
                 "probes",
@@ -36,6 +36,7 @@ impl<'a> Checker<'a> {
             ),
             ("annotate", annotate.iter().flat_map(|one| one.set.values().chain([&one.when])).collect()),
             ("events", events.iter().flat_map(|one| [&one.when, &one.message]).collect()),
+            ("repeat-events", repeat_events.iter().collect()),
             ("metrics", metrics.iter().flat_map(|one| one.labels.values().chain([&one.value])).collect()),
             ("requeue-after", requeue_after.iter().collect()),
         ];

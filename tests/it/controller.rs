@@ -233,6 +233,19 @@ fn a_bad_parent_is_told_why_and_gets_nothing_that_is_not_its_own() {
 }
 
 #[test]
+fn a_fight_over_a_child_is_slowed_down_until_the_parent_changes() {
+    let mut sites = Sites::start();
+    sites.put("a", json!({"text": "t"}));
+    sites.condition("a", "Up");
+    let attack = "[patch: {object: ConfigMap/a, merge: {data: {text: theirs}}},
+      expect: {objects: {ConfigMap/a: {data: {text: t}}}, within: 2s}]";
+    let repairs = (0..100).take_while(|_| sites.model.try_play(attack).is_ok()).count();
+    assert!((30..100).contains(&repairs), "{repairs}");
+    sites.put("a", json!({"text": "new"}));
+    sites.model.play("[expect: {objects: {ConfigMap/a: {data: {text: new}}}}]");
+}
+
+#[test]
 fn a_childs_pod_gives_its_reason() {
     let mut sites = Sites::start();
     sites.model.play("[node: {image: typo, pods: ImagePullBackOff}]");

@@ -8,8 +8,11 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
+    fixtures,
     harness::{Charm, Model, ROOT, block_on, start_control_plane},
     operator::{Operator, eventually},
+    output::Run,
+    shell::Shell,
 };
 
 const COMPLETE: [&str; 5] = ["True", "True", "False", "False", "True"];
@@ -27,16 +30,7 @@ fn example() -> PathBuf {
 }
 
 fn definition(group: &str, kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [version("v1"), version("v1alpha1")]},
-    })
+    fixtures::definition(group, kind, &["v1", "v1alpha1"])
 }
 
 struct Platform {
@@ -314,6 +308,43 @@ fn removal_spares_what_others_need_and_works_without_an_initialization() {
         - expect: {absent: [$DSC/$MODEL-a, ConfigMap/$MODEL-apps/shared], present: [Namespace/$MODEL-apps], within: 60s}
         ",
     );
+}
+
+#[test]
+fn a_component_takes_over_nothing_that_it_would_delete() {
+    let mut platform = Platform::start(&[("ray/own.yaml", OWN), ("dashboard/shared.yaml", SHARED)], &[]);
+    let independent = Charm::of_templates(&[("own.yaml", OWN)]);
+    Shell::new(independent.path(), &platform.model).run("up --app ray").succeeds();
+    platform.play("[apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: shared}, data: {a: mine}}]");
+    platform.initialize("one", "$MODEL");
+    platform.put("a", &["ray", "dashboard"]);
+    platform.status_when("a", |status| {
+        says(status, "rayReady", "is installed already") && says(status, "dashboardReady", "belongs to no component")
+    });
+    platform.put("a", &[]);
+    platform.ready("a", &[]);
+    platform.play(
+        "[expect: {present: [ConfigMap/ray, Secret/kubecharm.ray], objects: {ConfigMap/shared: {data: {a: mine}}}}]",
+    );
+}
+
+#[test]
+fn no_mistake_about_the_applications_namespace_deletes_what_is_in_it() {
+    let mut platform = Platform::start(&[("ray/own.yaml", OWN)], &["removal-policy=delete-all"]);
+    platform.initialize("one", "$MODEL-apps");
+    platform.put("a", &["ray"]);
+    platform.ready("a", &["ray"]);
+    platform.play(
+        "
+        - patch: {object: Namespace/$MODEL-apps, merge: {metadata: {annotations: {$MODEL.test/generated-for: null}}}}
+        - fault: {effect: 422, method: PATCH, path: namespaces/$MODEL-refused}
+        ",
+    );
+    platform.operator.settle();
+    platform.initialize("one", "$MODEL-refused");
+    platform.summary("a", "ReconcileFailed", "Error", ERROR);
+    platform.operator.settle();
+    assert_eq!(platform.operator.writes().into_iter().find(|write| write.starts_with("DELETE")), None);
 }
 
 #[test]

@@ -111,3 +111,18 @@ pub fn owned_by(object: &str, owner: &Value) -> String {
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
     with_metadata(object, &format!("ownerReferences: [{reference}]"))
 }
+
+/// The CRD of someone else's kind, which takes anything.
+pub fn definition(group: &str, kind: &str, versions: &[&str]) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": versions.iter().map(version).collect::<Value>()},
+    })
+}

@@ -168,6 +168,35 @@ fn a_bad_notebook_is_told_why_and_holds_up_no_other() {
 }
 
 #[test]
+fn several_faults_in_one_notebook_are_told_once() {
+    let site = Site::new("{}", &[]);
+    let mut pod = plain_pod();
+    pod["nodeSelector"] = (0..12).map(|n| (format!("bad key {n}"), "x")).collect();
+    site.create("a", pod);
+    site.condition("a", "Reconciled", Some("ReconcileFailed"));
+    eventually("it has been tried again", || (site.metric("notebook_create_failed_total") >= 4.0).then_some(()));
+    assert_eq!(site.model.get("Notebook/a")["status"]["conditions"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn warnings_about_its_pod_are_repeated_on_a_notebook() {
+    let mut site = Site::new("{}", &[]);
+    let mut pod = plain_pod();
+    pod["serviceAccountName"] = "missing".into();
+    site.create("refused", pod);
+    let status = site.condition("refused", "Waiting", Some("FailedCreate"));
+    assert!(status["conditions"][0]["message"].as_str().unwrap().contains("missing"), "{status}");
+    assert_eq!(site.event("refused", "FailedCreate"), "Warning");
+
+    site.start("a");
+    let pod = json!({"kind": "Pod", "name": "a-0", "namespace": site.model.name(), "uid": site.model.get("Pod/a-0")["metadata"]["uid"]});
+    let event = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": pod,
+        "type": "Warning", "reason": "FailedMount", "message": "no such volume"});
+    site.model.apply(&event, "kubelet");
+    assert_eq!(site.event("a", "FailedMount"), "Warning");
+}
+
+#[test]
 fn children_are_repaired_unless_the_notebook_is_being_deleted() {
     let mut site = Site::new("{}", &[]);
     site.start("a");

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    notebook_site::{STOPPED, Site},
+    notebook_site::{STOPPED, Site, plain_pod},
     operator::eventually,
 };
 
@@ -155,6 +155,7 @@ fn a_failed_probe_never_culls() {
         ("login", "kernels", ok("Please log in".into())),
         ("map", "kernels", ok(json!({}))),
         ("oversized", "kernels", oversized),
+        ("crowded", "kernels", ok(vec![kernel("idle", LONG_AGO); 4000].into())),
     ];
     for (name, api, reply) in cases {
         jupyter.set(name, api, &reply);
@@ -166,6 +167,18 @@ fn a_failed_probe_never_culls() {
         site.condition(name, "Waiting", Some("Stopped"));
     }
     assert_eq!(jupyter.count("elsewhere"), 0);
+}
+
+#[test]
+fn the_idle_time_starts_when_the_server_does() {
+    let (jupyter, mut site) = Jupyter::with_site(CULLING);
+    site.model.play("[node: {image: jupyter, pods: ContainerCreating}]");
+    site.create("a", plain_pod());
+    site.condition("a", "Waiting", Some("ContainerCreating"));
+    site.operator.settle();
+    assert_eq!((site.annotation("a", ACTIVITY), jupyter.count("")), (None, 0));
+    site.model.play("[node: {image: jupyter, pods: Ready}]");
+    eventually("its clock starts", || site.annotation("a", ACTIVITY));
 }
 
 #[test]

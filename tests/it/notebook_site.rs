@@ -10,6 +10,7 @@ use kubecharm::sandbox::ControlPlane;
 use serde_json::{Value, json};
 
 use crate::{
+    fixtures::definition,
     harness::{Charm, Model, ROOT, block_on, start_control_plane},
     operator::{Operator, eventually},
 };
@@ -35,7 +36,7 @@ impl Site {
         let charm = Charm::copy_of(&Path::new(ROOT).join("examples/notebook-controller"));
         let mut model = charm.model_on(OWN.clone(), "");
         if config.contains("use-istio") {
-            model.apply(&virtual_service_definition(), "istio");
+            model.apply(&definition("networking.istio.io", "VirtualService", &["v1alpha3"]), "istio");
         }
         model.play(&format!("[deploy: {{trust: true, config: {config}}}, expect: {{status: active}}]"));
         let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
@@ -144,19 +145,4 @@ fn operate(model: &Model, charm: &Charm, more: &[String]) -> Operator {
     let deployed: Vec<_> = deployed.map(|argument| argument.replace(mount, model.dir().to_str().unwrap())).collect();
     let arguments: Vec<_> = deployed.iter().chain(more).map(String::as_str).collect();
     Operator::start_as(model, charm.path(), granted["status"]["token"].as_str().unwrap(), &arguments)
-}
-
-fn virtual_service_definition() -> Value {
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "virtualservices.networking.istio.io"},
-        "spec": {
-            "group": "networking.istio.io", "scope": "Namespaced",
-            "names": {"kind": "VirtualService", "plural": "virtualservices"},
-            "versions": [{
-                "name": "v1alpha3", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-            }],
-        },
-    })
 }

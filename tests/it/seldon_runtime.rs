@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::{
+    fixtures::{create, definition, workload},
     harness::{Charm, Model, ROOT, block_on, start_control_plane},
     operator::{Operator, eventually},
 };
@@ -22,7 +23,9 @@ const CONFIG: &str = "
       labels: {team: config, tier: config}
       annotations: {note: config, meta.helm.sh/release-name: x}
     spec:
-      config: {kafkaConfig: {bootstrap.servers: 'kafka:9092', topicPrefix: config}}
+      config:
+        kafkaConfig: {bootstrap.servers: 'kafka:9092', topicPrefix: config}
+        agentConfig: {rclone: {config_secrets: [common]}}
       components:
         - name: seldon-scheduler
           podSpec:
@@ -51,6 +54,8 @@ impl Seldon {
         let charm = Charm::copy_of(&Path::new(ROOT).join("examples/seldon-runtime"));
         let mut home = charm.model_on(start_control_plane(false), "");
         home.play("[deploy: {trust: true}, expect: {status: active}]");
+        home.apply(&definition("mlops.seldon.io", "Server", &["v1alpha1"]), "seldon");
+        home.play("[apply: {apiVersion: mlops.seldon.io/v1alpha1, kind: Server, metadata: {name: elsewhere}}]");
         Self { operator: Self::operate(&home, &charm), tenant: home.sibling(), home, charm }
     }
 
@@ -120,7 +125,8 @@ fn condition_types(status: &Value) -> Vec<&str> {
 #[test]
 fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers() {
     let mut seldon = Seldon::start();
-    seldon.put(json!({"config": {"kafkaConfig": {"bootstrap.servers": null, "topicPrefix": "runtime"}}}));
+    seldon.put(json!({"config": {"kafkaConfig": {"bootstrap.servers": null, "topicPrefix": "runtime"},
+        "agentConfig": {"rclone": {"config_secrets": ["own"]}}}}));
     seldon.condition("Ready", "False", "there is no SeldonConfig default");
     seldon.await_event("Warning", "SeldonRuntimeNotReady");
     seldon.home.play(CONFIG);
@@ -130,7 +136,7 @@ fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers(
     seldon.tenant.play(
         r#"
         - expect:
-            present: [ServiceAccount/seldon-scheduler, Role/seldon-scheduler, RoleBinding/seldon-scheduler]
+            present: [ServiceAccount/seldon-scheduler, Role/seldon-scheduler-role, ServiceAccount/seldon-server, RoleBinding/agent-rolebinding]
             objects:
               StatefulSet/seldon-scheduler:
                 metadata: &inherited
@@ -142,7 +148,8 @@ fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers(
                     kubectl.kubernetes.io/last-applied-configuration: null
                 spec: {replicas: 1, serviceName: seldon-scheduler, podManagementPolicy: Parallel, template: {metadata: *inherited}}
               Deployment/seldon-envoy: {spec: {replicas: 2}}
-              Service/seldon-mesh: {spec: {type: ClusterIP, ports: [{port: 80, targetPort: 9000}]}}
+              Service/seldon-mesh: {spec: {type: LoadBalancer, ports: [{name: data, port: 80, targetPort: 9000}]}}
+              ConfigMap/seldon-agent: {data: {agent.yaml: "rclone:\n  config_secrets:\n  - own\n  - common"}}
               ConfigMap/seldon-kafka: {data: {kafka.json: '{"bootstrap.servers": "kafka:9092", "topicPrefix": "runtime"}'}}
         - patch: {object: StatefulSet/seldon-scheduler, merge: {metadata: {labels: {team: drifted}}}}
         - expect: {objects: {StatefulSet/seldon-scheduler: {metadata: {labels: {team: runtime}}}}}
@@ -150,14 +157,14 @@ fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers(
     );
 
     seldon.put(json!({"overrides": [
-        {"name": "seldon-scheduler", "replicas": 0, "serviceType": "LoadBalancer"},
+        {"name": "seldon-scheduler", "replicas": 0, "serviceType": "NodePort"},
         {"name": "seldon-envoy", "disable": true},
     ]}));
     seldon.tenant.play(
         "
         - expect:
             absent: [Deployment/seldon-envoy, Service/seldon-mesh]
-            objects: {StatefulSet/seldon-scheduler: {spec: {replicas: 0}}, Service/seldon-scheduler: {spec: {type: LoadBalancer}}}
+            objects: {StatefulSet/seldon-scheduler: {spec: {replicas: 0}}, Service/seldon-scheduler: {spec: {type: NodePort}}}
             within: 60s
         ",
     );
@@ -168,7 +175,6 @@ fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers(
     assert!(status["components"].as_array().unwrap().contains(&idle), "{status}");
 
     let server = "apply: {apiVersion: mlops.seldon.io/v1alpha1, kind: Server, metadata: {name: triton}}";
-    seldon.home.play(&format!("[{server}]"));
     seldon.tenant.play(&format!("[{server}, delete: {RUNTIME}]"));
     seldon.operator.settle();
     seldon.tenant.play(&format!(
@@ -207,7 +213,7 @@ fn defaults_in_claim_templates_cause_no_write_and_a_change_to_them_deletes_nothi
     seldon.condition("Ready", "True", "");
 
     seldon.put(json!({"overrides": [{"name": "seldon-scheduler", "disable": true}]}));
-    seldon.tenant.play(&format!("[expect: {{absent: [{SCHEDULER}, Role/seldon-scheduler], within: 60s}}]"));
+    seldon.tenant.play(&format!("[expect: {{absent: [{SCHEDULER}, Service/seldon-scheduler], within: 60s}}]"));
     assert_eq!(seldon.tenant.get(CLAIM), claim);
 }
 
@@ -223,7 +229,12 @@ fn a_config_edit_arrives_unless_disabled_and_ready_waits_for_the_desired_pods() 
     let events = seldon.tenant.list("Event", "");
     assert!(events.iter().all(|event| event["reason"] != "RuntimeReady"), "{events:?}");
 
-    // A component that is not ready does not keep a disabled one running.
+    // Neither a component that is not ready nor a stranger's claim keeps a disabled one running.
+    let volume = "{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1G}}}}}}";
+    let job =
+        workload("Job", "").replace("restartPolicy: Never", &format!("restartPolicy: Never, volumes: [{volume}]"));
+    create(&mut seldon.tenant, &job);
+    eventually("its claim is made", || (seldon.tenant.list("PersistentVolumeClaim", "").len() == 2).then_some(()));
     let overrides = json!([{"name": "extra", "disable": true}]);
     seldon.put(json!({"overrides": overrides}));
     seldon

@@ -2,6 +2,8 @@
 
 use std::process::Stdio;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::{
     fixtures::*,
     output::Run,
@@ -174,4 +176,17 @@ fn an_application_of_jujus_may_be_inspected_but_is_changed_only_on_request() {
     shell.run("down --yes").fails_with("Juju manages the application");
     shell.run("down --yes --even-under-juju").succeeds();
     assert!(model.find("ConfigMap/a").is_none());
+}
+
+#[test]
+fn an_interrupted_run_resumes() {
+    let charm = charm_of_steps(&[("", &[&deployment()]), ("", &[&config_map("later")])]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    model.play("[node: {image: first, pods: NeverReady}]");
+    let up = shell.start_until("up", "Waiting for Deployment/web");
+    kill_process(Pid::from_child(&up), Signal::INT).unwrap();
+    assert_eq!(up.wait_with_output().unwrap().status.code(), Some(130));
+    model.play("[expect: {absent: [ConfigMap/later]}, node: {image: first, pods: Ready}]");
+    assert_eq!(outcomes(&shell.report("up", 0)), ["unchanged Deployment/web", "created ConfigMap/later"]);
 }

@@ -6,7 +6,6 @@ steps:
       present:
         - CustomResourceDefinition/seldonruntimes.mlops.seldon.io
         - CustomResourceDefinition/seldonconfigs.mlops.seldon.io
-        - CustomResourceDefinition/servers.mlops.seldon.io
         - ServiceAccount/seldon-runtime-workload
 
   - config: {image: "registry.example/seldon-runtime:2"}

@@ -28,6 +28,21 @@ pub enum Pick<'a> {
     Named(&'a str),
     /// A label selector, which may be empty.
     Labelled(&'a str),
+    /// With a field selector too. Each different one costs a watch.
+    Narrowed {
+        labels: &'a str,
+        fields: &'a str,
+    },
+}
+
+impl Pick<'_> {
+    fn query(self) -> Query {
+        match self {
+            Self::Named(_) => Query::default(),
+            Self::Labelled(labels) => Query::labels(labels),
+            Self::Narrowed { labels, fields } => Query { labels: labels.into(), fields: fields.into() },
+        }
+    }
 }
 
 pub struct Cache {
@@ -37,8 +52,8 @@ pub struct Cache {
     shelves: Mutex<HashMap<ShelfKey, Arc<Shelf>>>,
 }
 
-/// A kind, a namespace or all, and a label selector.
-type ShelfKey = (Resource, Option<String>, String);
+/// A kind, a namespace or all, and the selectors.
+type ShelfKey = (Resource, Option<String>, Query);
 
 /// The parents of a controller.
 pub struct Collection(Arc<Shelf>);
@@ -71,7 +86,7 @@ impl Cache {
         selector: &str,
         on_change: impl Fn(Option<&str>, &str) + Send + Sync + 'static,
     ) -> Collection {
-        let shelf = self.shelf((resource.clone(), namespace.map(str::to_owned), selector.to_owned()));
+        let shelf = self.shelf((resource.clone(), namespace.map(str::to_owned), Query::labels(selector)));
         shelf.follow(Box::new(on_change));
         Collection(shelf)
     }
@@ -92,14 +107,12 @@ impl Cache {
         pick: Pick<'_>,
         subscriber: &Subscriber,
     ) -> Option<Result<Vec<Live>>> {
-        let selector = match pick {
-            Pick::Named(_) => Selector::default(),
-            Pick::Labelled(text) => Selector::parse(text)?,
-        };
+        let Query { labels, fields } = pick.query();
+        let selector = Selector::parse(&labels)?;
         let key = (
             resource.clone(),
             namespace.filter(|name| *name == self.home).map(str::to_owned),
-            selector.required_keys(),
+            Query { labels: selector.required_keys(), fields },
         );
         let is_full = {
             let shelves = self.shelves();
@@ -108,7 +121,7 @@ impl Cache {
         let shelf = (!is_full).then(|| self.shelf(key))?;
         Some(shelf.ready().await.map(|()| match pick {
             Pick::Named(name) => shelf.named(namespace, name, Some(subscriber)),
-            Pick::Labelled(_) => shelf.labelled(namespace, &selector, subscriber),
+            _ => shelf.labelled(namespace, &selector, subscriber),
         }))
     }
 }
@@ -130,14 +143,15 @@ impl Cluster {
         let api = self.api(resource, namespace).view(View::Whole);
         match pick {
             Pick::Named(name) => api.get(name).await.map(Vec::from_iter),
-            Pick::Labelled(selector) => api.list(&Query::labels(selector)).await,
+            _ => api.list(&pick.query()).await,
         }
     }
 
     /// Puts a whole object that we have just written into the cache, ahead of its watch.
     pub fn remember(&self, group_kind: (&str, &str), live: &Live) {
         let Some((cache, _)) = &self.reader else { return };
-        for ((resource, ..), shelf) in cache.shelves().iter() {
+        // Only the server can tell whether an object matches a field selector.
+        for ((resource, ..), shelf) in cache.shelves().iter().filter(|((.., query), _)| query.fields.is_empty()) {
             let version = live["apiVersion"].as_str().and_then(|version| version.rsplit('/').next());
             if (&*resource.group, &*resource.kind) == group_kind && version == Some(&resource.version) {
                 shelf.remember(live);

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Default)]
 pub struct Selector(Vec<Term>);
 
 /// `key`, `key=value`, `!key` or `key!=value`.

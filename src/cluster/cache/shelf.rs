@@ -66,7 +66,7 @@ fn key_of(live: &Live) -> Key {
 }
 
 impl Shelf {
-    pub fn start(cluster: &Cluster, (resource, namespace, selector): &ShelfKey) -> Arc<Self> {
+    pub fn start(cluster: &Cluster, (resource, namespace, query): &ShelfKey) -> Arc<Self> {
         let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
         let kind = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
         let api = match namespace.as_ref().filter(|_| resource.namespaced) {
@@ -74,10 +74,11 @@ impl Shelf {
             None => kube::Api::all_with(cluster.client.clone(), &kind),
         };
         // Small pages keep the first list's trees from setting the process's peak memory.
-        let events = watcher(api, watcher::Config::default().labels(selector).page_size(100));
+        let events =
+            watcher(api, watcher::Config::default().labels(&query.labels).fields(&query.fields).page_size(100));
         let shelf = Arc::new(Self {
             namespace: namespace.clone(),
-            selector: Selector::parse(selector),
+            selector: Selector::parse(&query.labels),
             readiness: watch::Sender::new(None),
             contents: Mutex::default(),
         });

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio::sync::Mutex;
 
 use crate::{
-    cluster::{Metadata, Query, Resource},
+    cluster::{Class, Metadata, Query, Resource},
     engine::{
         Engine, ObjectId, Problem, concurrently, definitions,
         id::{CRD, NAMESPACE},
@@ -13,8 +13,13 @@ use crate::{
     },
 };
 
-/// For the UID of every direct or indirect owner of a volume, one such volume.
-type Owners = HashMap<String, ObjectId>;
+#[derive(Default)]
+struct Owners {
+    /// For the UID of every direct or indirect owner of a volume, one such volume.
+    by_uid: HashMap<String, ObjectId>,
+    /// Why the owners above some owner are unknown.
+    doubt: Option<Problem>,
+}
 
 /// The owners of volumes, read once for each namespace and once for the whole cluster.
 pub struct Volumes<'a> {
@@ -33,7 +38,11 @@ impl<'a> Volumes<'a> {
         if !known.contains_key(&id.namespace) {
             known.insert(id.namespace.clone(), self.owners(id.namespace.as_deref()).await);
         }
-        known[&id.namespace].as_ref().map(|owners| owners.get(&object.uid).cloned()).map_err(Problem::clone)
+        let Owners { by_uid, doubt } = known[&id.namespace].as_ref().map_err(Problem::clone)?;
+        match (by_uid.get(&object.uid), doubt) {
+            (None, Some(doubt)) if id.is_custom() || id.is(("batch", "CronJob")) => Err(doubt.clone()),
+            (volume, _) => Ok(volume.cloned()),
+        }
     }
 
     /// A namespaced object can own only its own namespace's claims, and a cluster-scoped one anything.
@@ -59,16 +68,33 @@ impl<'a> Volumes<'a> {
             }
         }
 
-        let mut owners = Owners::new();
+        let mut owners = Owners::default();
         while let Some((volume, dependent)) = dependents.pop() {
             for reference in &dependent.owner_references {
-                if owners.insert(reference.uid.clone(), volume.clone()).is_some() {
+                if owners.by_uid.insert(reference.uid.clone(), volume.clone()).is_some() {
                     continue;
                 }
                 match discovery.preferred(reference.group(), &reference.kind) {
                     Some(kind) => {
-                        let owner = cluster.api(kind, dependent.namespace.as_deref()).get(&reference.name).await?;
-                        dependents.extend(owner.map(|owner| (volume.clone(), owner.metadata)));
+                        // A controller may list the kinds that it watches, but need not be allowed to get them.
+                        match cluster
+                            .api(kind, dependent.namespace.as_deref())
+                            .list(&Query::named(&reference.name))
+                            .await
+                        {
+                            Ok(found) => {
+                                dependents.extend(found.into_iter().map(|owner| (volume.clone(), owner.metadata)))
+                            }
+                            // Nor need it read a tenant's other kinds, which none of its built-in children spawn.
+                            Err(error)
+                                if error.class == Class::Forbidden
+                                    && self.engine.parent.is_some()
+                                    && !matches!(&*kind.kind, "Pod" | "ReplicaSet") =>
+                            {
+                                owners.doubt = Some(error.into());
+                            }
+                            Err(error) => return Err(error.into()),
+                        }
                     }
                     None if discovery.stale_groups().contains(reference.group()) => {
                         return Err(Problem::pending(format!("the owner of {volume} cannot be read")));

@@ -193,6 +193,19 @@ pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Resu
 }
 
 impl Engine {
+    /// Whether a component's name is that of a live application which no parent installed.
+    pub async fn has_independent_namesake(&self) -> Result<bool> {
+        let Some((key, _)) = &self.inventory_label else { return Ok(false) };
+        let Owner { namespace, app, .. } = &self.owner;
+        let labels = secrets(&self.cluster, namespace)
+            .get(&format!("{NAME_PREFIX}{app}"))
+            .await?
+            .map(|secret| secret.metadata.labels);
+        Ok(labels.is_some_and(|labels| {
+            labels.get(STATE_LABEL).is_some_and(|state| state == "live") && !labels.contains_key(key)
+        }))
+    }
+
     /// The live applications whose inventory has a label.
     pub async fn applications_labelled(&self, (key, value): &(String, String)) -> Result<Vec<Owner>> {
         let selector = format!("{key}={value},{STATE_LABEL}=live");

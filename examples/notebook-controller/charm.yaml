@@ -38,8 +38,6 @@ controllers:
       - name: server
         lookups:
           pods: {api-version: v1, kind: Pod, selector: "{'notebook-name': parent.metadata.name}"}
-          pod_warnings: {api-version: v1, kind: Event, fields: "type=Warning,involvedObject.kind=Pod"}
-          set_warnings: {api-version: v1, kind: Event, fields: "type=Warning,involvedObject.kind=StatefulSet"}
         computed:
           name: parent.metadata.name
           prefix: "'/notebook/' ~ parent.metadata.namespace ~ '/' ~ name"
@@ -49,9 +47,10 @@ controllers:
           is_stopped: stop_key in annotations
           pod: lookups.pods | selectattr('metadata.name', 'eq', name ~ '-0') | first | default(none)
           # By name, as a sidecar may come first in the pod's status.
-          state: >-
+          server_status: >-
             ((pod and pod.status and pod.status.containerStatuses or [])
-             | selectattr('name', 'eq', server.name or '') | map(attribute='state') | first | default({}))
+             | selectattr('name', 'eq', server.name or '') | first | default({}))
+          state: server_status.state or {}
         checks:
           # A Service takes no dot, and a StatefulSet puts its name and a hash into a label of 63 characters.
           - that: name is matching('[a-z]([-a-z0-9]{0,50}[a-z0-9])?')
@@ -73,6 +72,20 @@ controllers:
             headers is not none and (headers is not mapping or headers.values() | reject('string') | list != [])
         templates: [notebook/route.yaml.j2]
         wait: false
+
+      # Events have no labels, so only a notebook that ails follows those of its namespace.
+      - name: warnings
+        lookups:
+          pod_warnings:
+            when: pod and not is_stopped and not server_status.ready
+            api-version: v1
+            kind: Event
+            fields: type=Warning,involvedObject.kind=Pod
+          set_warnings:
+            when: not pod and not is_stopped
+            api-version: v1
+            kind: Event
+            fields: type=Warning,involvedObject.kind=StatefulSet
 
       - name: activity
         computed:
@@ -134,7 +147,7 @@ controllers:
       (lookups.pod_warnings | selectattr('involvedObject.uid', 'eq', pod.metadata.uid) if pod
        else lookups.set_warnings
             | selectattr('involvedObject.uid', 'in', (children.StatefulSet or {}).values() | map(attribute='metadata.uid') | list))
-      | sort(attribute='metadata.creationTimestamp', reverse=true) if not is_stopped else []
+      | sort(attribute='metadata.creationTimestamp', reverse=true)
 
     metrics:
       - name: notebook_create_total

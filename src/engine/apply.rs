@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 
 use super::{
     ATTEMPTS, Cause, Engine, Outcome, Problem, RemovalPolicy,
+    adapt::Adapted,
     adoption::Succession,
     autoscaler::{self, Autoscalers},
     body, fields, health,
-    id::{AUTOSCALER, SECRET},
+    id::AUTOSCALER,
     inventory::{Applied, Fingerprint},
     plan::Target,
     problem::Result,
     recreate,
+    refusal::refusal_of,
     sharing::{self, Neighbours},
     sweep::{self, Exposure},
     tracker,
@@ -37,12 +39,6 @@ pub struct Applier<'a> {
 pub struct Written {
     pub live: Live,
     pub outcome: Outcome,
-    pub autoscaled: bool,
-}
-
-/// The body as it has to be sent, given what is live.
-pub struct Adapted<'a> {
-    pub body: Cow<'a, Value>,
     pub autoscaled: bool,
 }
 
@@ -85,6 +81,9 @@ impl<'a> Applier<'a> {
         let Some(live) = &target.live else { return Ok(!target.traits.expires || applied.failed) };
         if target.traits.expires && health::is_expiring(live) {
             return Ok(false);
+        }
+        if target.lacks_its_ttl() {
+            return Ok(true);
         }
         let manager = &self.engine.owner.manager;
         if let (Some(_), Some(body)) = (&self.engine.parent, &target.body)
@@ -156,8 +155,7 @@ impl<'a> Applier<'a> {
         }
         if let Some(mut live) = live.clone().filter(|_| target.traits.create_only) {
             if self.lacks_protection(target, &live) {
-                let patch = json!({"metadata": {"uid": live.metadata.uid, "annotations": {body::KEEP: "true"}}});
-                live = api.merge(name, &patch, sweep::MANAGER).await?;
+                live = set_keep(api, &live, "true".into()).await?;
                 live = self.exposure(target, &live).enforce(api, live, &owner.manager).await?;
             }
             return Ok(Written { live, outcome: Outcome::Unchanged, autoscaled: false });
@@ -211,7 +209,7 @@ impl<'a> Applier<'a> {
             }
             (Err(refusal), Some(live)) if refusal.class == Class::Immutable => {
                 recreate::make_way(self.engine, api, (target, body), (live, &others), &refusal).await?;
-                let mut fresh = body.clone();
+                let mut fresh = self.adapt(api, target, body, None).await?.body.into_owned();
                 self.engine.parent.as_ref().map_or(Ok(()), |parent| parent.confine(owner, None, &mut fresh))?;
                 (api.apply(name, &fresh, options).await?.0, Outcome::Recreated)
             }
@@ -223,7 +221,12 @@ impl<'a> Applier<'a> {
         if target.id.is(AUTOSCALER) {
             self.autoscalers.forget().await;
         }
-        let live = self.exposure(target, &written).enforce(api, written, &owner.manager).await?;
+        let mut live = self.exposure(target, &written).enforce(api, written, &owner.manager).await?;
+        if fields::holds(&live.metadata, sweep::MANAGER, &["metadata", "annotations", body::KEEP])
+            && !target.traits.keep
+        {
+            live = set_keep(api, &live, Value::Null).await?;
+        }
         self.engine.cluster.remember(target.id.group_kind(), &live);
         Ok(Written { live, outcome, autoscaled })
     }
@@ -242,62 +245,10 @@ impl<'a> Applier<'a> {
         tracing::warn!("{}: conflict; forcing {}", target.id, taken.collect::<Vec<_>>().join(", "));
         Ok(())
     }
-
-    pub(super) async fn adapt<'b>(
-        &self,
-        api: &Api,
-        target: &Target,
-        body: &'b Value,
-        live: Option<&Live>,
-    ) -> Result<Adapted<'b>> {
-        let mut adapted = Adapted { body: Cow::Borrowed(body), autoscaled: false };
-        let Some(live) = live else { return Ok(adapted) };
-        // A template that has just dropped the field needs the same care as one that sets it.
-        let holds_replicas = fields::holds(&live.metadata, &self.engine.owner.manager, &["spec", "replicas"]);
-        let touches_replicas = body["spec"]["replicas"].is_number() || holds_replicas;
-        // An autoscaler stands down at zero, so stopping a workload and starting it again are up to us.
-        let is_stopped = body["spec"]["replicas"] == 0 || (holds_replicas && live["spec"]["replicas"] == 0);
-        if touches_replicas && !is_stopped && self.autoscalers.target(&target.id).await? {
-            body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
-            adapted.autoscaled = true;
-        }
-        let data = body["data"].as_object().filter(|_| target.id.is(SECRET)).into_iter().flatten();
-        let blanks: Vec<_> = data.filter(|(_, value)| *value == "").map(|(key, _)| key).collect();
-        if !blanks.is_empty()
-            && let Some(secret) = api.clone().view(View::Whole).get(&target.id.name).await?
-        {
-            let body = adapted.body.to_mut();
-            // A blank might be filled between this read and our write.
-            body["metadata"]["resourceVersion"] = secret.metadata.resource_version.as_str().into();
-            for key in blanks {
-                let is_ours = fields::holds(&secret.metadata, &self.engine.owner.manager, &["data", key]);
-                if !is_ours && secret["data"][key].as_str().is_some_and(|value| !value.is_empty()) {
-                    body::remove(&mut body["data"], key);
-                }
-            }
-        }
-        Ok(adapted)
-    }
 }
 
-/// A body that the server finds invalid is its template's fault.
-pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
-    match error.class {
-        Class::Invalid => Problem::blocked(format!("templates/{}: {}", target.file, complaint(&error))),
-        _ => error.into(),
-    }
-}
-
-/// What the server finds wrong, without the opening that only names the object again. It lists several
-/// faults in a random order, which would make every try look like news.
-fn complaint(error: &cluster::Error) -> String {
-    let marker = if error.message.starts_with("failed to create typed") { "): " } else { " is invalid: " };
-    let whole = error.message.split_once(marker).map_or(&*error.message, |(_, complaint)| complaint);
-    let mut faults: Vec<_> = match error.causes.len() {
-        0 | 1 => whole.trim_start_matches("errors:\n").lines().map(|line| line.trim().to_owned()).collect(),
-        _ => error.causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect(),
-    };
-    faults.sort_unstable();
-    faults.dedup();
-    faults.join("; ")
+/// Outside an apply, for as long as an object is create-only.
+async fn set_keep(api: &Api, live: &Live, value: Value) -> cluster::Result<Live> {
+    let patch = json!({"metadata": {"uid": live.metadata.uid, "annotations": {body::KEEP: value}}});
+    api.merge(&live.metadata.name, &patch, sweep::MANAGER).await
 }

@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::{
     Problem,
-    apply::{Applier, refusal_of},
+    apply::Applier,
     body,
     id::{CRD, NAMESPACE},
     plan::Target,
     problem::Result,
+    refusal::refusal_of,
     sharing,
 };
 use crate::cluster::{self, ApplyOptions, Class, Live, View};

@@ -59,9 +59,7 @@ impl Engine {
         let mut ailments = self.await_health(present.collect(), Instant::now()).await?;
         let crds = targets.iter().filter(|target| target.id.is(CRD) && target.live.is_some());
         ailments.extend(self.await_served(crds.collect()).await?);
-        if !ailments.is_empty() {
-            self.learn_secrets(inventory, redactor).await?;
-        }
+        self.learn_secrets(inventory, redactor).await?;
 
         for Target { id, traits, live, .. } in &targets {
             let outcome = match (live, inventory.applied(id)) {

@@ -1,5 +1,6 @@
 //! The one reconcile and the one teardown that every driver runs.
 
+mod adapt;
 mod adoption;
 mod aggregation;
 mod apply;
@@ -27,6 +28,7 @@ mod problem;
 mod reads;
 mod reconcile;
 mod recreate;
+mod refusal;
 mod removal;
 mod report;
 mod run;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Engine, ObjectId, Parent, RemovalPolicy, body,
     digest::digest,
+    health,
     id::{CRD, SECRET},
     inventory::{Entry, Inventory, Traits},
     sources::{Source, Sources},
@@ -63,6 +64,12 @@ impl Target {
     /// Whether it exists and may not be updated.
     pub fn is_settled(&self) -> bool {
         self.traits.create_only && self.live.is_some()
+    }
+
+    /// Whether it is a Job that has finished, and so may now be given the TTL of its template.
+    pub fn lacks_its_ttl(&self) -> bool {
+        let is_overdue = |job: &Live| health::has_finished(job) && job["spec"]["ttlSecondsAfterFinished"].is_null();
+        self.traits.expires && !self.traits.create_only && self.live.as_ref().is_some_and(is_overdue)
     }
 
     /// By step, then by tier.

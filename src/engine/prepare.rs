@@ -35,7 +35,8 @@ impl Run<'_> {
         let mut must_save = self.store.inventory.torn_down;
         for target in ahead.iter().filter(|target| !target.is_unresolved()) {
             must_save |= self.enrol(target);
-            must_save |= target.due && self.store.inventory.expect_content(&target.id, &target.digest);
+            must_save |=
+                target.due && !target.is_settled() && self.store.inventory.expect_content(&target.id, &target.digest);
         }
         let inventory = &mut self.store.inventory;
         (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);

@@ -120,6 +120,10 @@ impl<'a> Sources<'a> {
         let mut found = Map::new();
         for (name, lookup) in &step.lookups {
             let about = |problem: Problem| problem.about(format_args!("lookup `{name}` of step `{}`", step.name));
+            if !self.renderer.holds_in(scope, lookup.when.as_ref()).map_err(|error| about(error.into()))? {
+                found.insert(name.clone(), lookup.nothing());
+                continue;
+            }
             if let Some(result) = self.renderer.pinned(scope, name, lookup).map_err(|error| about(error.into()))? {
                 found.insert(name.clone(), result);
                 continue;

@@ -94,12 +94,14 @@ impl Run<'_> {
                 (false, false) => now,
             };
             let is_applied = |target: &&mut Target| {
-                let has_expired = target.traits.expires && target.live.is_none();
+                let has_succeeded = self.store.inventory.applied(&target.id).is_some_and(|applied| !applied.failed);
+                let has_expired = target.traits.expires && target.live.is_none() && has_succeeded;
                 !has_expired && !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed)
             };
             let mut ailments = self.engine.await_health(targets.iter_mut().filter(is_applied).collect(), until).await?;
             ailments.extend(unserved);
             if !will_retry || ailments.values().any(Problem::needs_a_person) {
+                self.let_jobs_expire(targets, reports).await?;
                 self.record_health(targets, ailments, now, reports);
                 return Ok(());
             }
@@ -144,7 +146,24 @@ impl Run<'_> {
         Ok(unserved)
     }
 
+    /// Gives their TTL to the Jobs that finished while we waited.
+    async fn let_jobs_expire(&mut self, targets: &mut [Target], reports: &Reports) -> Result<()> {
+        let is_applied = |target: &Target| !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed);
+        for job in
+            targets.iter_mut().filter(|target| target.lacks_its_ttl() && target.body.is_some() && is_applied(target))
+        {
+            let written = self.applier.apply(job).await?;
+            self.record(job, written);
+        }
+        Ok(())
+    }
+
     fn record(&mut self, target: &mut Target, Written { live, outcome, autoscaled }: Written) -> ObjectReport {
+        if target.is_settled() {
+            // Only its marks were written, so it must not pass for having the template's content.
+            (target.live, target.due) = (Some(live), false);
+            return ObjectReport::new(&target.id, outcome);
+        }
         let inventory = &mut self.store.inventory;
         let is_new_content = inventory.applied(&target.id).is_none_or(|applied| applied.digest != target.digest);
         if outcome.is_change() || is_new_content {

@@ -49,7 +49,7 @@ impl<'a> Checker<'a> {
 
     fn read_step(&mut self, place: &str, step: &'a Step) {
         for (name, lookup) in &step.lookups {
-            let parts = [&lookup.namespace, &lookup.name, &lookup.selector, &lookup.pin];
+            let parts = [&lookup.namespace, &lookup.name, &lookup.selector, &lookup.when, &lookup.pin];
             self.read_all(&format!("{place}.lookups.{name}"), parts.into_iter().flatten());
             self.names.lookups.push(name);
         }

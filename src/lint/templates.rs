@@ -146,7 +146,12 @@ impl<'a> Checker<'a> {
 
     fn look_up(&mut self, place: &str, step: &'a Step) {
         for (name, lookup) in &step.lookups {
-            let parts = [("namespace", &lookup.namespace), ("name", &lookup.name), ("selector", &lookup.selector)];
+            let parts = [
+                ("namespace", &lookup.namespace),
+                ("name", &lookup.name),
+                ("selector", &lookup.selector),
+                ("when", &lookup.when),
+            ];
             for (part, expression) in parts.into_iter().filter_map(|(part, given)| Some((part, given.as_ref()?))) {
                 self.read_expression(&format!("{place}.lookups.{name}.{part}"), expression);
             }

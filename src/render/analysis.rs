@@ -53,6 +53,8 @@ pub struct Analysis {
     pub errors: Vec<SyntaxError>,
     /// The templates that were read.
     pub templates: HashSet<String>,
+    /// Whether it includes one whose name is computed, and so may need anything.
+    pub is_partial: bool,
 }
 
 impl Analysis {
@@ -208,7 +210,10 @@ impl<'a> Walk<'a> {
     fn other_template(&mut self, name: &Value, around: &Mention) {
         match constant(name) {
             Some(name) => self.template(name, around),
-            None => self.node(name, around),
+            None => {
+                self.found.is_partial = true;
+                self.node(name, around);
+            }
         }
     }
 

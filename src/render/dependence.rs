@@ -53,6 +53,6 @@ impl Renderer<'_> {
             Part::Template(name) => Analysis::of_template(name, &|name| self.charm.templates.read(name).ok().flatten()),
         };
         used.mentions.extend(self.steps[position].when.iter().flat_map(mentions));
-        uses(used.mentions, &derived)
+        used.is_partial || uses(used.mentions, &derived)
     }
 }

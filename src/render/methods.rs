@@ -10,7 +10,9 @@ use super::{convert::invalid, mutable, python::refuse_undefined};
 
 pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value]) -> Result<Value, Error> {
     let known = match (value.as_str(), value.kind(), method, arguments) {
-        (Some(text), ..) => of_string(text, method, arguments)?,
+        // Only a mutable list needs one.
+        (_, _, "_snapshot", []) => return Ok(value.clone()),
+        (Some(text), ..) => of_string(state, text, method, arguments)?,
         (_, ValueKind::Seq | ValueKind::Map, "copy", []) => Some(mutable::copy(value)?),
         (_, ValueKind::Seq, "index", [wanted]) => {
             let at = value.try_iter()?.position(|item| item == *wanted);
@@ -24,7 +26,7 @@ pub fn call(state: &mut State, value: &Value, method: &str, arguments: &[Value])
     Ok(result)
 }
 
-fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Value>, Error> {
+fn of_string(state: &State, text: &str, method: &str, arguments: &[Value]) -> Result<Option<Value>, Error> {
     let argument = || from_args::<(&str,)>(arguments).map(|(argument,)| argument);
     let tuple = |parts: [&str; 3]| Value::from(Tuple::new(parts.map(Value::from).into()));
     Ok(Some(match method {
@@ -43,7 +45,7 @@ fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Val
             let most = most.and_then(|most| usize::try_from(most).ok()).unwrap_or(text.len());
             text.rsplitn(most.saturating_add(1), separator).collect::<Vec<_>>().into_iter().rev().collect()
         }
-        "format" => return check_format(text, arguments).map(|()| None),
+        "format" => return check_format(state, text, arguments).map(|()| None),
         "zfill" => {
             let (width,): (u8,) = from_args(arguments)?;
             let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
@@ -54,7 +56,7 @@ fn of_string(text: &str, method: &str, arguments: &[Value]) -> Result<Option<Val
 }
 
 /// minijinja-contrib would pad before it charges any fuel, and print an undefined value as nothing.
-fn check_format(text: &str, arguments: &[Value]) -> Result<(), Error> {
+fn check_format(state: &State, text: &str, arguments: &[Value]) -> Result<(), Error> {
     let fields = text.split('{').skip(1).filter_map(|rest| rest.split('}').next()?.split_once(':'));
     let numbers = fields.flat_map(|(_, spec)| spec.split(|c: char| !c.is_ascii_digit()));
     if numbers.map(|digits| digits.parse::<f64>().unwrap_or(0.0)).sum::<f64>() > 1e6 {
@@ -63,5 +65,5 @@ fn check_format(text: &str, arguments: &[Value]) -> Result<(), Error> {
     let named = arguments.last().filter(|last| last.is_kwargs()).into_iter();
     let named =
         named.flat_map(|named| named.try_iter().into_iter().flatten().filter_map(|name| named.get_item(&name).ok()));
-    refuse_undefined(arguments.iter().cloned().chain(named))
+    refuse_undefined(state, arguments.iter().cloned().chain(named))
 }

@@ -210,7 +210,11 @@ impl<'a> Renderer<'a> {
     }
 
     fn try_evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value, minijinja::Error> {
-        self.environment.compile_expression_owned(rewrite::expression(&expression.0)?)?.eval(scope.context.clone())
+        let source = rewrite::expression(&expression.0)?;
+        let may_be_mutable = source.contains("_mutable") || source.contains("copy");
+        let value = self.environment.compile_expression_owned(source)?.eval(scope.context.clone())?;
+        // Every template shares the result, and in a controller so does every parent.
+        Ok(if may_be_mutable && value.as_object().is_some() { Serde(convert::to_json(&value)?).into() } else { value })
     }
 
     fn evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value> {

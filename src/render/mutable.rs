@@ -83,6 +83,10 @@ impl Object for List {
             Ok::<_, Error>(usize::try_from(if at < 0 { at + length as i64 } else { at }).ok())
         };
         let (at, added) = match (method, arguments) {
+            ("_snapshot", []) => {
+                state.consume_fuel(length as u64 / 16)?;
+                return Ok(lock(&self.0).clone().into());
+            }
             ("append", [item]) => (length, vec![item.clone()]),
             ("extend", [items]) => (length, items.try_iter()?.collect()),
             ("insert", [at, item]) => (place(at)?.unwrap_or(0).min(length), vec![item.clone()]),

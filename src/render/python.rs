@@ -61,12 +61,13 @@ fn default(value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error>
 
 fn join(state: &mut State, items: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let items = if items.is_undefined() { items.clone() } else { items.try_iter()?.collect() };
-    refuse_undefined(items.try_iter()?)?;
+    refuse_undefined(state, items.try_iter()?)?;
     Value::from_function(minijinja::filters::join).call(state, &[vec![items], arguments.into_values()].concat())
 }
 
-pub fn refuse_undefined(mut values: impl Iterator<Item = Value>) -> Result<(), Error> {
-    if values.any(|value| value.is_undefined()) { Err(ErrorKind::UndefinedError.into()) } else { Ok(()) }
+/// As printing would, which spares the result of an `if` without `else`.
+pub fn refuse_undefined(state: &State, values: impl Iterator<Item = Value>) -> Result<(), Error> {
+    values.filter(Value::is_undefined).try_for_each(|value| minijinja::filters::string(state, &value).map(drop))
 }
 
 fn percent(state: &mut State, left: Value, right: Value) -> Result<Value, Error> {

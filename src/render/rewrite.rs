@@ -37,7 +37,8 @@ pub fn expression(source: &str) -> Result<String, Error> {
 }
 
 fn rewrite(source: &str, tree: &Value) -> String {
-    let mut walk = Walk { source, mutates: mutates(tree), edits: Vec::new() };
+    let mut walk =
+        Walk { source, mutates: mutates(tree), has_own_namespace: defines_namespace(tree), edits: Vec::new() };
     walk.node(tree);
     // The sort is stable, so edits at one place stay nested as the walk made them.
     walk.edits.sort_by_key(|(range, _)| range.start);
@@ -57,9 +58,20 @@ fn mutates(node: &Value) -> bool {
     kind(node) == "Do" || method.is_some_and(|name| mutable::METHODS.contains(&name)) || children(node).any(mutates)
 }
 
+/// Whether a macro is called `namespace`.
+fn defines_namespace(node: &Value) -> bool {
+    let fields = &node["inner"][0];
+    match kind(node) {
+        "Macro" if fields["name"] == "namespace" => true,
+        "FromImport" => children(&fields["names"]).flat_map(children).any(|name| name["inner"][0]["id"] == "namespace"),
+        _ => children(node).any(defines_namespace),
+    }
+}
+
 struct Walk<'a> {
     source: &'a str,
     mutates: bool,
+    has_own_namespace: bool,
     /// Ranges of the source, and what replaces each.
     edits: Vec<(Range<usize>, &'static str)>,
 }
@@ -83,23 +95,28 @@ impl Walk<'_> {
                 self.insert(span(node).end, "))");
             }
             ("BinOp", Some("Eq" | "Ne" | "In")) => {
-                self.soften(&fields["left"], SOFTENER);
-                self.soften(&fields["right"], SOFTENER);
+                self.follow(&fields["left"], SOFTENER);
+                self.follow(&fields["right"], SOFTENER);
             }
-            ("ForLoop", _) => self.soften(&fields["iter"], SOFTENER),
-            ("Filter", Some("length" | "count")) => self.soften(&fields["expr"], "|default([])"),
+            // minijinja's results are views of these operands, which must not change with them.
+            ("BinOp", Some("Add" | "Mul")) | ("Slice", _) if self.mutates => {
+                ["left", "right", "expr"].into_iter().for_each(|operand| self.follow(&fields[operand], "._snapshot()"));
+            }
+            ("ForLoop", _) => self.follow(&fields["iter"], SOFTENER),
+            ("Filter", Some("length" | "count")) => self.follow(&fields["expr"], "|default([])"),
             ("Filter", Some("list")) if self.mutates => self.insert(span(node).end, "|_mutable"),
             // The Kubernetes namespace shadows Jinja's function of that name.
-            ("Call", _) if fields["expr"]["inner"][0]["id"] == "namespace" => {
+            ("Call", _) if fields["expr"]["inner"][0]["id"] == "namespace" && !self.has_own_namespace => {
                 self.insert(span(&fields["expr"]).start, "_");
             }
             _ => {}
         }
     }
 
-    fn soften(&mut self, operand: &Value, filter: &'static str) {
+    /// Puts `text` after an operand that is a name, or a part of one.
+    fn follow(&mut self, operand: &Value, text: &'static str) {
         if matches!(kind(operand), "Var" | "GetAttr" | "GetItem") {
-            self.insert(span(operand).end, filter);
+            self.insert(span(operand).end, text);
         }
     }
 

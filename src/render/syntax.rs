@@ -35,10 +35,11 @@ fn check_chains(source: &str, is_expression: bool) -> Result<(), Error> {
             Token::VariableEnd | Token::BlockEnd | Token::Comma => length = outer.last().copied().unwrap_or(0),
             Token::BracketOpen | Token::ParenOpen | Token::BraceOpen => outer.push(length),
             Token::BracketClose | Token::ParenClose | Token::BraceClose => length = outer.pop().unwrap_or(0) + 1,
+            Token::TemplateData(_) => {}
             _ => length += 1,
         }
         if length.max(branches.last().copied().unwrap_or(0)) > LONGEST_CHAIN {
-            return Err(invalid("one expression or `if` passes the limit of 250 terms"));
+            return Err(invalid("one expression or `if` passes the limit of 250 terms and operators"));
         }
     }
     Ok(())

@@ -47,6 +47,11 @@ fn templates_for_jinja2_give_the_same_objects() {
 }
 
 #[test]
+fn raw_blocks_are_no_long_expression() {
+    assert_eq!(render(false, json!({}), &"a{% raw %}b{% endraw %}".repeat(300)), Ok("ab".repeat(300).into()));
+}
+
+#[test]
 fn filters_turn_an_options_text_into_structure_and_back() {
     let context = json!({"images": {"web": "nginx", "tools": {"sh": "busybox"}}});
     let cases = [

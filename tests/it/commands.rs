@@ -134,3 +134,11 @@ fn mistakes_are_named_with_their_place_and_the_nearest_fix() {
         charm.command().arg("render").fails_with(message);
     }
 }
+
+#[test]
+fn no_template_can_change_a_computed_value() {
+    let spec = "{name: app, summary: s, description: d, context: {base: [1]}, computed: {all: base.copy()},
+      steps: [{name: all, templates: [a.j2]}]}";
+    let charm = Charm::new(&[("charm.yaml", spec), ("templates/a.j2", "{% do all.append(2) %}")]);
+    charm.command().arg("render").fails_with("no method named append");
+}

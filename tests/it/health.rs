@@ -163,6 +163,25 @@ fn a_job_that_expires_after_failing_is_no_success() {
 }
 
 #[test]
+fn a_job_that_outlasts_a_hook_expires_only_once_its_success_is_seen() {
+    let mut model = charm(&[&workload("Job", "ttlSecondsAfterFinished: 0")]).model_with("timeout-scale: 0.03");
+    model.play(
+        "
+        - node: {image: first, pods: NeverReady}
+        - deploy: {trust: true}
+        - node: {image: first, pods: Ready}
+        - expect: {objects: {Job/web: {status: {succeeded: 1}}}, within: 30s}
+        - sleep: 1s
+        - update-status
+        - expect: {status: active, absent: [Job/web]}
+        - update-status
+        - expect: {status: active}
+        ",
+    );
+    assert_eq!(job_creations(&model), 1);
+}
+
+#[test]
 fn a_job_that_vanishes_unseen_runs_again_and_holds_back_what_follows() {
     let job = workload("Job", "ttlSecondsAfterFinished: 0");
     charm_of_steps(&[("", &[&job]), ("", &[&config_map("after")])]).model_with("timeout-scale: 0.03").play(

@@ -117,7 +117,10 @@ fn the_status_follows_the_first_container_by_name() {
     // Without a pod from the StatefulSet, the test can be the kubelet of one.
     let containers = json!([{"name": "server", "image": "jupyter"}, {"name": "proxy", "image": "proxy"}]);
     site.create("a", json!({"serviceAccountName": "missing", "containers": containers}));
-    site.expect("Notebook/a", json!({"status": {"readyReplicas": 0, "conditions": [], "containerState": {}}}));
+    site.condition("a", "Waiting", Some("FailedCreate"));
+    let first = site.operator.requests().into_iter().find(|request| request.path.ends_with("/notebooks/a/status"));
+    let patch: Value = serde_json::from_slice(&first.unwrap().body).unwrap();
+    assert_eq!(patch[1]["value"], json!({"readyReplicas": 0, "conditions": [], "containerState": {}}));
     let reversed = json!([containers[1], containers[0]]);
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a-0", "labels": {"notebook-name": "a"}}, "spec": {"containers": reversed}});
     site.model.apply(&pod, "test");
@@ -188,7 +191,9 @@ fn warnings_about_its_pod_are_repeated_on_a_notebook() {
     assert!(status["conditions"][0]["message"].as_str().unwrap().contains("missing"), "{status}");
     assert_eq!(site.event("refused", "FailedCreate"), "Warning");
 
-    site.start("a");
+    site.model.play("[node: {image: jupyter, pods: ContainerCreating}]");
+    site.create("a", plain_pod());
+    site.condition("a", "Waiting", Some("ContainerCreating"));
     let pod = json!({"kind": "Pod", "name": "a-0", "namespace": site.model.name(), "uid": site.model.get("Pod/a-0")["metadata"]["uid"]});
     let event = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": pod,
         "type": "Warning", "reason": "FailedMount", "message": "no such volume"});

@@ -113,6 +113,19 @@ fn an_object_that_turns_create_only_is_shielded_from_then_on() {
 }
 
 #[test]
+fn an_object_that_was_create_only_for_a_while_is_updated_and_removed_again() {
+    let mut model = deployed(&charm(&[&config_map("a")]));
+    for (settings, value) in [("create-only: true", "first"), ("keep: true", "second"), ("", "second")] {
+        let revision = charm_of_steps(&[(settings, &[&config_map("a")])]);
+        model.play(&format!(
+            "[refresh: {{charm: {}, config: {{value: second}}}}, expect: {{objects: {{ConfigMap/a: {{data: {{key: {value}}}}}}}}}]",
+            revision.path().display()
+        ));
+    }
+    model.play("[scale: 0, expect: {absent: [ConfigMap/a]}]");
+}
+
+#[test]
 fn the_definition_of_a_kept_object_is_shielded_even_under_delete_all() {
     charm_of_steps(&[("", &[CRD]), ("keep: true", &[&thing("users")])]).model().play(&format!(
         "

@@ -11,7 +11,7 @@ use futures::{
 };
 use tokio::time::{Instant, sleep_until};
 
-pub use rules::{is_expiring, of_definition};
+pub use rules::{has_finished, is_expiring, of_definition};
 
 use super::{
     Engine, ObjectId, Problem, Progress, concurrently,

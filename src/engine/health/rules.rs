@@ -53,6 +53,11 @@ pub fn is_expiring(live: &Live) -> bool {
         && true_condition(live, "Complete").is_some()
 }
 
+/// Whether a Job has completed or failed.
+pub fn has_finished(job: &Live) -> bool {
+    true_condition(job, "Complete").or(true_condition(job, "Failed")).is_some()
+}
+
 /// The health of a CRD that was read whole.
 pub fn of_definition(crd: &Live) -> Result<()> {
     let refusal = ["NamesAccepted", "Established"]

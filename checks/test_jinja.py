@@ -29,7 +29,7 @@ def test_prints_what_jinja2_prints(case: str, tmp_path: Path) -> None:
     (tmp_path / "templates").mkdir()
     (tmp_path / "templates" / "map.j2").write_text(
         f"{{% set printed %}}{case}{{% endset %}}"
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {k: {{ printed | tojson }} } }",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m}\ndata:\n  k: {{ printed | tojson }}",
         encoding="utf-8",
     )
     expected = jinja2.Environment(extensions=["jinja2.ext.do"]).from_string(case).render(CONTEXT)

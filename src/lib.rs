@@ -23,5 +23,9 @@ pub fn run() -> ExitCode {
     if let Some(code) = sandbox::run_as_helper() {
         return code;
     }
-    if juju::is_dispatch() { juju::dispatch() } else { cli::run() }
+    if juju::is_dispatch() {
+        juju::dispatch()
+    } else {
+        cli::run()
+    }
 }

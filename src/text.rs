@@ -12,7 +12,10 @@ pub fn read(path: &Path) -> Result<String> {
     let read = || {
         let metadata = std::fs::metadata(path)?;
         ensure!(!metadata.is_dir(), "it is a folder");
-        ensure!(metadata.len() <= MAX_BYTES as u64, "it is larger than the limit of 64 MiB");
+        ensure!(
+            metadata.len() <= MAX_BYTES as u64,
+            "it is larger than the limit of 64 MiB"
+        );
         decode(std::fs::read(path)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
@@ -24,7 +27,10 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
         [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            anyhow!("line {} is not UTF-8; save the file as UTF-8", count_lines(valid) + 1)
+            anyhow!(
+                "line {} is not UTF-8; save the file as UTF-8",
+                count_lines(valid) + 1
+            )
         })?,
     };
     if text.contains('\0') {
@@ -42,7 +48,9 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
 fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
     let (pairs, odd) = bytes.as_chunks();
     let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| odd.is_empty()).context("it is damaged UTF-16; save it as UTF-8")
+    text.ok()
+        .filter(|_| odd.is_empty())
+        .context("it is damaged UTF-16; save it as UTF-8")
 }
 
 /// The number of line feeds in `bytes`.
@@ -67,7 +75,10 @@ pub fn one_line(text: &str, limit: usize) -> String {
     if line.chars().count() <= limit {
         return line;
     }
-    line.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+    line.chars()
+        .take(limit.saturating_sub(1))
+        .chain(['…'])
+        .collect()
 }
 
 /// Such as `1 object` or `3 objects`.
@@ -77,7 +88,11 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The bytes in lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|n| char::from_digit(n.into(), 16)).collect()
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|n| char::from_digit(n.into(), 16))
+        .collect()
 }
 
 #[cfg(test)]
@@ -86,7 +101,8 @@ mod tests {
 
     #[test]
     fn every_saved_form_decodes_alike() {
-        let utf16 = |unit: fn(u16) -> [u8; 2]| "\u{FEFF}é: 1\r\n".encode_utf16().flat_map(unit).collect();
+        let utf16 =
+            |unit: fn(u16) -> [u8; 2]| "\u{FEFF}é: 1\r\n".encode_utf16().flat_map(unit).collect();
         let forms: [Vec<u8>; 5] = [
             "é: 1\n".into(),
             "\u{FEFF}é: 1\r\n".into(),
@@ -101,10 +117,19 @@ mod tests {
 
     #[test]
     fn undecodable_files_name_the_cause() {
-        let cases: [(&[u8], &str); 3] =
-            [(b"a\n\xE9", "line 2 is not UTF-8"), (b"a\0:\0", "UTF-16 without"), (b"\xFF\xFEa", "damaged UTF-16")];
+        let cases: [(&[u8], &str); 3] = [
+            (b"a\n\xE9", "line 2 is not UTF-8"),
+            (b"a\0:\0", "UTF-16 without"),
+            (b"\xFF\xFEa", "damaged UTF-16"),
+        ];
         for (bytes, cause) in cases {
-            assert!(decode(bytes.to_vec()).unwrap_err().to_string().contains(cause), "{cause}");
+            assert!(
+                decode(bytes.to_vec())
+                    .unwrap_err()
+                    .to_string()
+                    .contains(cause),
+                "{cause}"
+            );
         }
     }
 }

@@ -105,7 +105,8 @@ fn structural(node: &Value, owner: &str, definitions: &Map<String, Value>) -> Va
     if let Some(reference) = node["$ref"].as_str() {
         let id = reference.trim_start_matches("#/$defs/");
         let name = id.rsplit_once('.').map_or(id, |(_, name)| name);
-        let mut schema = replacement(name).unwrap_or_else(|| structural(&definitions[id], name, definitions));
+        let mut schema =
+            replacement(name).unwrap_or_else(|| structural(&definitions[id], name, definitions));
         if ATOMIC_TYPES.contains(&name) || LOCAL_REFERENCES.contains(&name) {
             schema["x-kubernetes-map-type"] = json!("atomic");
         }

@@ -47,14 +47,20 @@ async fn main() -> Result<()> {
         // Contenders take turns within each run, so that a change in the machine's mood hits them alike.
         for _ in 0..arguments.runs {
             for controller in [None, Some(Controller::Kubecharm), Some(Controller::Kopf)] {
-                let (name, stage) = (controller.map_or("Floor", Controller::name), Stage::new(size.into()).await?);
+                let (name, stage) = (
+                    controller.map_or("Floor", Controller::name),
+                    Stage::new(size.into()).await?,
+                );
                 let sample = match controller {
                     Some(controller) => lifecycle(controller, &stage, *arguments.idle).await?,
                     None => floor::converge(&stage).await?,
                 };
                 let children = stage.first_children().await?;
                 let expected = expected.get_or_insert_with(|| children.clone());
-                ensure!(children == *expected, "{name} made\n{children}\nand the floor\n{expected}");
+                ensure!(
+                    children == *expected,
+                    "{name} made\n{children}\nand the floor\n{expected}"
+                );
                 eprintln!("{size} notebooks: {name} is done");
                 table.add(name, sample);
             }
@@ -70,14 +76,24 @@ async fn lifecycle(controller: Controller, stage: &Stage, idle: Duration) -> Res
     quiet().await?;
     let start = Instant::now();
     let mut process = Process::start(controller, stage, stage.control_plane.endpoint())?;
-    let mut sample = process.during(stage.observer.convergence(start, |seen| &seen.ready_notebooks)).await?;
+    let mut sample = process
+        .during(
+            stage
+                .observer
+                .convergence(start, |seen| &seen.ready_notebooks),
+        )
+        .await?;
     process.settle().await?;
     sample.cpu = Some(process.cpu()?);
 
     quiet().await?;
     let mut repairs = Vec::new();
     // Evenly spread, since deleting one child again and again would meet a controller's backoff.
-    for notebook in stage.notebooks.iter().step_by(stage.notebooks.len().div_ceil(REPAIRS)) {
+    for notebook in stage
+        .notebooks
+        .iter()
+        .step_by(stage.notebooks.len().div_ceil(REPAIRS))
+    {
         repairs.push(process.during(stage.repair_time(notebook)).await?);
         sleep(Duration::from_millis(50)).await;
     }
@@ -94,13 +110,19 @@ async fn lifecycle(controller: Controller, stage: &Stage, idle: Duration) -> Res
     sample.restart = Some(writes(&restart));
     sample.idle = Some(writes(&session.requests()[restart.len()..]));
     // A controller that had stopped working would write nothing too.
-    process.during(stage.repair_time(&stage.notebooks[0])).await?;
+    process
+        .during(stage.repair_time(&stage.notebooks[0]))
+        .await?;
     process.stop().await?;
     Ok(sample)
 }
 
 fn writes(requests: &[ApiRequest]) -> Writes {
     let writes = requests.iter().filter(|request| request.is_write());
-    let (leases, others): (Vec<_>, Vec<_>) = writes.partition(|request| request.path.contains("/leases"));
-    Writes { others: others.len(), leases: leases.len() }
+    let (leases, others): (Vec<_>, Vec<_>) =
+        writes.partition(|request| request.path.contains("/leases"));
+    Writes {
+        others: others.len(),
+        leases: leases.len(),
+    }
 }

@@ -51,7 +51,10 @@ impl Seen {
                 set(&mut self.stateful_sets, exists);
                 set(&mut self.ready_stateful_sets, is_ready);
             }
-            _ => set(&mut self.ready_notebooks, is_ready && status["conditions"][0]["type"] == "Running"),
+            _ => set(
+                &mut self.ready_notebooks,
+                is_ready && status["conditions"][0]["type"] == "Running",
+            ),
         }
     }
 }
@@ -65,24 +68,45 @@ pub struct Observer {
 impl Observer {
     pub async fn start(client: Client, size: usize) -> Result<Self> {
         let ((sender, seen), mut watches) = (watch::channel(Seen::default()), JoinSet::new());
-        let kinds = [("", "Service"), ("apps", "StatefulSet"), ("kubeflow.org", "Notebook")];
+        let kinds = [
+            ("", "Service"),
+            ("apps", "StatefulSet"),
+            ("kubeflow.org", "Notebook"),
+        ];
         for (group, kind) in kinds {
             let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-            let (api, sender) = (Api::<DynamicObject>::all_with(client.clone(), &resource), sender.clone());
+            let (api, sender) = (
+                Api::<DynamicObject>::all_with(client.clone(), &resource),
+                sender.clone(),
+            );
             let config = watcher::Config::default().fields("metadata.namespace!=default");
-            watches.spawn(watcher::watcher(api, config).default_backoff().for_each(move |event| {
-                sender.send_modify(|seen| match event {
-                    Ok(Event::Apply(object) | Event::InitApply(object)) => seen.note(kind, &object, true),
-                    Ok(Event::Delete(object)) => seen.note(kind, &object, false),
-                    Ok(Event::InitDone) => seen.listed_kinds += 1,
-                    Ok(Event::Init) => {}
-                    Err(error) => eprintln!("warning: the watch of {kind} failed, so times may be late: {error}"),
-                });
-                async {}
-            }));
+            watches.spawn(
+                watcher::watcher(api, config)
+                    .default_backoff()
+                    .for_each(move |event| {
+                        sender.send_modify(|seen| match event {
+                            Ok(Event::Apply(object) | Event::InitApply(object)) => {
+                                seen.note(kind, &object, true)
+                            }
+                            Ok(Event::Delete(object)) => seen.note(kind, &object, false),
+                            Ok(Event::InitDone) => seen.listed_kinds += 1,
+                            Ok(Event::Init) => {}
+                            Err(error) => eprintln!(
+                                "warning: the watch of {kind} failed, so times may be late: {error}"
+                            ),
+                        });
+                        async {}
+                    }),
+            );
         }
-        let observer = Self { size, seen, _watches: watches };
-        observer.until(|seen| (seen.listed_kinds >= kinds.len()).then_some(())).await?;
+        let observer = Self {
+            size,
+            seen,
+            _watches: watches,
+        };
+        observer
+            .until(|seen| (seen.listed_kinds >= kinds.len()).then_some(()))
+            .await?;
         Ok(observer)
     }
 
@@ -96,11 +120,24 @@ impl Observer {
     pub async fn convergence(&self, start: Instant, ready: fn(&Seen) -> &Times) -> Result<Sample> {
         self.until(|seen| {
             let is_complete = |times: &&Times| times.len() == self.size;
-            [&seen.stateful_sets, &seen.services, ready(seen)].iter().all(is_complete).then(|| {
-                let children = || seen.stateful_sets.values().chain(seen.services.values()).map(|at| *at - start);
-                let ready = ready(seen).values().map(|at| *at - start).max();
-                Sample { first_child: children().min(), children: children().max(), ready, ..Sample::default() }
-            })
+            [&seen.stateful_sets, &seen.services, ready(seen)]
+                .iter()
+                .all(is_complete)
+                .then(|| {
+                    let children = || {
+                        seen.stateful_sets
+                            .values()
+                            .chain(seen.services.values())
+                            .map(|at| *at - start)
+                    };
+                    let ready = ready(seen).values().map(|at| *at - start).max();
+                    Sample {
+                        first_child: children().min(),
+                        children: children().max(),
+                        ready,
+                        ..Sample::default()
+                    }
+                })
         })
         .await
     }

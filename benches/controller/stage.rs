@@ -52,7 +52,10 @@ impl Stage {
         let namespace_of = |number| format!("team-{}", number / PER_NAMESPACE);
         for name in (0..size).step_by(PER_NAMESPACE).map(namespace_of) {
             cluster
-                .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), "bench")
+                .apply(
+                    &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+                    "bench",
+                )
                 .await?;
         }
         let create = async |number| {
@@ -64,18 +67,40 @@ impl Stage {
                 "spec": {"template": {"spec": {"containers": [Notebook::container()]}}},
             });
             let uid = cluster.apply(&notebook, "bench").await?["metadata"]["uid"].take();
-            anyhow::Ok(Notebook { name, namespace, uid })
+            anyhow::Ok(Notebook {
+                name,
+                namespace,
+                uid,
+            })
         };
-        let notebooks = stream::iter(0..size).map(create).buffered(16).try_collect().await?;
-        Ok(Self { observer: Observer::start(cluster.client(), size).await?, control_plane, notebooks })
+        let notebooks = stream::iter(0..size)
+            .map(create)
+            .buffered(16)
+            .try_collect()
+            .await?;
+        Ok(Self {
+            observer: Observer::start(cluster.client(), size).await?,
+            control_plane,
+            notebooks,
+        })
     }
 
     /// From asking for the deletion of a notebook's Service until a watch shows the new one.
     pub async fn repair_time(&self, notebook: &Notebook) -> Result<Duration> {
-        let request = Request::delete(format!("{}/{}", notebook.services(), notebook.name)).body(Vec::new())?;
+        let request = Request::delete(format!("{}/{}", notebook.services(), notebook.name))
+            .body(Vec::new())?;
         let start = Instant::now();
-        self.control_plane.cluster().client().request_text(request).await?;
-        let back = self.observer.until(|seen| seen.services.get(&notebook.name).copied().filter(|at| *at > start));
+        self.control_plane
+            .cluster()
+            .client()
+            .request_text(request)
+            .await?;
+        let back = self.observer.until(|seen| {
+            seen.services
+                .get(&notebook.name)
+                .copied()
+                .filter(|at| *at > start)
+        });
         Ok(back.await? - start)
     }
 
@@ -84,9 +109,13 @@ impl Stage {
         let (notebook, client) = (&self.notebooks[0], self.control_plane.cluster().client());
         let mut children = Vec::new();
         for collection in [notebook.stateful_sets(), notebook.services()] {
-            let request = Request::get(format!("{collection}/{}", notebook.name)).body(Vec::new())?;
+            let request =
+                Request::get(format!("{collection}/{}", notebook.name)).body(Vec::new())?;
             let mut child: Value = client.request(request).await?;
-            ensure!(child["metadata"]["ownerReferences"][0]["uid"] == notebook.uid, "a child has no owner: {child}");
+            ensure!(
+                child["metadata"]["ownerReferences"][0]["uid"] == notebook.uid,
+                "a child has no owner: {child}"
+            );
             child["spec"]
                 .as_object_mut()
                 .context("a child has no spec")?
@@ -98,8 +127,18 @@ impl Stage {
 }
 
 async fn definition() -> Result<Value> {
-    let output = Command::new(KUBECHARM).args(["-C", CHARM, "render", "-o", "json"]).output().await?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new(KUBECHARM)
+        .args(["-C", CHARM, "render", "-o", "json"])
+        .output()
+        .await?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let objects: Vec<Value> = serde_json::from_slice(&output.stdout)?;
-    objects.into_iter().find(|object| object["kind"] == "CustomResourceDefinition").context("the charm has no CRD")
+    objects
+        .into_iter()
+        .find(|object| object["kind"] == "CustomResourceDefinition")
+        .context("the charm has no CRD")
 }

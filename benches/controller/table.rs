@@ -44,28 +44,47 @@ impl Table {
              | Writes on restart | Writes while idle |"
         );
         println!("|---|{}", "--:|".repeat(10));
-        let floor = self.0.get("Floor").and_then(|samples| median(samples.iter().filter_map(|sample| sample.children)));
+        let floor = self
+            .0
+            .get("Floor")
+            .and_then(|samples| median(samples.iter().filter_map(|sample| sample.children)));
         for (contender, samples) in &self.0 {
-            println!("| {contender} | {} |", cells(samples, floor).map(Option::unwrap_or_default).join(" | "));
+            println!(
+                "| {contender} | {} |",
+                cells(samples, floor)
+                    .map(Option::unwrap_or_default)
+                    .join(" | ")
+            );
         }
         println!();
     }
 }
 
 fn cells(samples: &[Sample], floor: Option<Duration>) -> [Option<String>; 10] {
-    let typical = |field: fn(&Sample) -> Option<Duration>| median(samples.iter().filter_map(field)).map(time);
+    let typical =
+        |field: fn(&Sample) -> Option<Duration>| median(samples.iter().filter_map(field)).map(time);
     let most = |field: fn(&Sample) -> Option<Writes>| {
-        samples.iter().filter_map(field).max().map(|writes| format!("{} ({})", writes.others, writes.leases))
+        samples
+            .iter()
+            .filter_map(field)
+            .max()
+            .map(|writes| format!("{} ({})", writes.others, writes.leases))
     };
     let children = || samples.iter().filter_map(|sample| sample.children);
     [
         typical(|sample| sample.first_child),
         typical(|sample| sample.children),
-        children().min().zip(children().max()).map(|(least, most)| format!("{} – {}", time(least), time(most))),
-        median(children()).zip(floor).map(|(theirs, floor)| format!("{:.2}", theirs.div_duration_f64(floor))),
+        children()
+            .min()
+            .zip(children().max())
+            .map(|(least, most)| format!("{} – {}", time(least), time(most))),
+        median(children())
+            .zip(floor)
+            .map(|(theirs, floor)| format!("{:.2}", theirs.div_duration_f64(floor))),
         typical(|sample| sample.ready),
         typical(|sample| sample.cpu),
-        median(samples.iter().filter_map(|sample| sample.peak_kib)).map(|kib| (kib / 1024).to_string()),
+        median(samples.iter().filter_map(|sample| sample.peak_kib))
+            .map(|kib| (kib / 1024).to_string()),
         typical(|sample| sample.repair),
         most(|sample| sample.restart),
         most(|sample| sample.idle),

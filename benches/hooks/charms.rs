@@ -27,16 +27,32 @@ pub async fn lifecycle(
     let mut record = |task, hooks: &[HookRun]| {
         if is_counted {
             let tool_calls = hooks.iter().map(|hook| hook.tool_calls.len()).sum();
-            table.add(task, contender, Sample::counted(hooks.iter().flat_map(|hook| &hook.requests), Some(tool_calls)));
+            table.add(
+                task,
+                contender,
+                Sample::counted(
+                    hooks.iter().flat_map(|hook| &hook.requests),
+                    Some(tool_calls),
+                ),
+            );
             return Ok(());
         }
-        let usages = hooks.iter().map(|hook| Usage::parse(&hook.stdout)).collect::<Result<Vec<_>>>()?;
-        let mut usage = usages.into_iter().reduce(Usage::and_then).context("no hook ran")?;
+        let usages = hooks
+            .iter()
+            .map(|hook| Usage::parse(&hook.stdout))
+            .collect::<Result<Vec<_>>>()?;
+        let mut usage = usages
+            .into_iter()
+            .reduce(Usage::and_then)
+            .context("no hook ran")?;
         if let (Task::Install, Some(applied)) = (task, usage.applied) {
             table.add(
                 Task::HealthWait,
                 contender,
-                Sample::Timed(Usage { wall: usage.wall - applied, ..Usage::default() }),
+                Sample::Timed(Usage {
+                    wall: usage.wall - applied,
+                    ..Usage::default()
+                }),
             );
             usage.wall = applied;
         }
@@ -47,10 +63,19 @@ pub async fn lifecycle(
     let deploy = hooks_of(model, app, model.deploy(charm, None, &Map::new(), true, 1)).await?;
     record(Task::Install, &deploy[..1])?;
     record(Task::Deploy, &deploy)?;
-    record(Task::Idle, &hooks_of(model, app, model.run_hooks(&[(app, 0, "config-changed")])).await?)?;
-    record(Task::UpdateStatus, &hooks_of(model, app, model.update_status(app)).await?)?;
+    record(
+        Task::Idle,
+        &hooks_of(model, app, model.run_hooks(&[(app, 0, "config-changed")])).await?,
+    )?;
+    record(
+        Task::UpdateStatus,
+        &hooks_of(model, app, model.update_status(app)).await?,
+    )?;
     if let Some(change) = &work.change {
-        record(Task::Change, &hooks_of(model, app, model.configure(app, change)).await?)?;
+        record(
+            Task::Change,
+            &hooks_of(model, app, model.configure(app, change)).await?,
+        )?;
     }
     let removal = hooks_of(model, app, model.remove(app, false)).await?;
     record(Task::Removal, &removal[removal.len() - 1..])?;
@@ -59,14 +84,25 @@ pub async fn lifecycle(
 }
 
 /// The hooks that `operation` ran on a quiet machine. A figure for work that failed would be worthless.
-async fn hooks_of<T>(model: &Model, app: &str, operation: impl Future<Output = Result<T>>) -> Result<Vec<HookRun>> {
+async fn hooks_of<T>(
+    model: &Model,
+    app: &str,
+    operation: impl Future<Output = Result<T>>,
+) -> Result<Vec<HookRun>> {
     quiet().await?;
     let first = model.hook_count();
     operation.await?;
     let hooks = model.hooks_since(first);
     for hook in &hooks {
-        let is_well = !hook.failed() && matches!(hook.status.name.as_str(), "active" | "maintenance");
-        ensure!(is_well, "{} of {app} ended as {}\n{}", hook.hook, hook.status, hook.stderr);
+        let is_well =
+            !hook.failed() && matches!(hook.status.name.as_str(), "active" | "maintenance");
+        ensure!(
+            is_well,
+            "{} of {app} ended as {}\n{}",
+            hook.hook,
+            hook.status,
+            hook.stderr
+        );
         if std::env::var_os("BENCH_TRACE").is_some() {
             eprintln!("{}\n{}", hook.hook, hook.stderr);
         }

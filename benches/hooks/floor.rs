@@ -15,18 +15,33 @@ use crate::{
 
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-pub async fn lifecycle(model: &Model, install: &[ApiRequest], table: &mut Table, is_counted: bool) -> Result<()> {
-    let applies: Vec<_> = install.iter().filter(|request| request.method == "PATCH").collect();
-    let (crds, rest): (Vec<_>, Vec<_>) =
-        applies.iter().partition(|apply| apply.path.contains("/customresourcedefinitions/"));
+pub async fn lifecycle(
+    model: &Model,
+    install: &[ApiRequest],
+    table: &mut Table,
+    is_counted: bool,
+) -> Result<()> {
+    let applies: Vec<_> = install
+        .iter()
+        .filter(|request| request.method == "PATCH")
+        .collect();
+    let (crds, rest): (Vec<_>, Vec<_>) = applies
+        .iter()
+        .partition(|apply| apply.path.contains("/customresourcedefinitions/"));
     let mut record = |task, contender, start: Instant| {
         let sample = match is_counted {
             true => Sample::counted(applies.iter().copied(), None),
-            false => Sample::Timed(Usage { wall: start.elapsed(), ..Usage::default() }),
+            false => Sample::Timed(Usage {
+                wall: start.elapsed(),
+                ..Usage::default()
+            }),
         };
         table.add(task, contender, sample);
     };
-    for awaits_crds in [false, true].into_iter().filter(|awaits| !awaits || !crds.is_empty()) {
+    for awaits_crds in [false, true]
+        .into_iter()
+        .filter(|awaits| !awaits || !crds.is_empty())
+    {
         let (first, second) = (prepare(&crds, true)?, prepare(&rest, true)?);
         quiet().await?;
         let start = Instant::now();
@@ -57,34 +72,70 @@ fn prepare(applies: &[&ApiRequest], is_apply: bool) -> Result<Vec<Request<Vec<u8
             .header("accept", &apply.accept)
             .header("content-type", "application/apply-patch+yaml")
             .body(apply.body.to_vec()),
-        false => Request::delete(&apply.path).header("accept", &apply.accept).body(Vec::new()),
+        false => Request::delete(&apply.path)
+            .header("accept", &apply.accept)
+            .body(Vec::new()),
     });
     Ok(requests.collect::<Result<_, _>>()?)
 }
 
 async fn send(model: &Model, requests: Vec<Request<Vec<u8>>>) -> Result<()> {
     let client = model.cluster().client();
-    let replies = stream::iter(requests).map(|request| client.request_text(request)).buffer_unordered(16);
+    let replies = stream::iter(requests)
+        .map(|request| client.request_text(request))
+        .buffer_unordered(16);
     replies.try_collect::<Vec<_>>().await?;
     Ok(())
 }
 
 async fn await_served(model: &Model, crds: &[&ApiRequest]) -> Result<()> {
-    let plurals: Vec<_> = crds.iter().filter_map(|crd| crd.path.rsplit('/').next()?.split('.').next()).collect();
-    let is_done = |listed: &str| plurals.iter().all(|plural| listed.contains(&format!("\"resource\":\"{plural}\"")));
-    poll(model, "/apis", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList", is_done).await
+    let plurals: Vec<_> = crds
+        .iter()
+        .filter_map(|crd| crd.path.rsplit('/').next()?.split('.').next())
+        .collect();
+    let is_done = |listed: &str| {
+        plurals
+            .iter()
+            .all(|plural| listed.contains(&format!("\"resource\":\"{plural}\"")))
+    };
+    poll(
+        model,
+        "/apis",
+        "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+        is_done,
+    )
+    .await
 }
 
 /// Waits until no CRD is being deleted.
 pub async fn await_no_deletions(model: &Model) -> Result<()> {
     let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions?resourceVersion=0";
-    poll(model, path, METADATA, |listed| !listed.contains("\"deletionTimestamp\"")).await
+    poll(model, path, METADATA, |listed| {
+        !listed.contains("\"deletionTimestamp\"")
+    })
+    .await
 }
 
-async fn poll(model: &Model, path: &str, accept: &str, is_done: impl Fn(&str) -> bool) -> Result<()> {
+async fn poll(
+    model: &Model,
+    path: &str,
+    accept: &str,
+    is_done: impl Fn(&str) -> bool,
+) -> Result<()> {
     let (start, client) = (Instant::now(), model.cluster().client());
-    while !is_done(&client.request_text(Request::get(path).header("accept", accept).body(Vec::new())?).await?) {
-        ensure!(start.elapsed() < Duration::from_secs(60), "{path} did not settle within a minute");
+    while !is_done(
+        &client
+            .request_text(
+                Request::get(path)
+                    .header("accept", accept)
+                    .body(Vec::new())?,
+            )
+            .await?,
+    ) {
+        ensure!(
+            start.elapsed() < Duration::from_secs(60),
+            "{path} did not settle within a minute"
+        );
         tokio::time::sleep(Duration::from_millis(30)).await;
     }
     Ok(())

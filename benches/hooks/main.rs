@@ -53,32 +53,61 @@ async fn main() -> Result<()> {
     if arguments.runs > 0 {
         let work = Work::load(&arguments.charm)?;
         println!("## {}\n\n{}\n", work.name, work.describe()?);
-        contest(&control_plane, &work, arguments.runs, &arguments.without).await?.print();
+        contest(&control_plane, &work, arguments.runs, &arguments.without)
+            .await?
+            .print();
     }
     let without = [arguments.without, vec!["python".into()]].concat();
     for size in arguments.sizes {
         println!("## {size} ConfigMaps\n");
-        contest(&control_plane, &Work::of_small_objects(size)?, arguments.size_runs, &without).await?.print();
+        contest(
+            &control_plane,
+            &Work::of_small_objects(size)?,
+            arguments.size_runs,
+            &without,
+        )
+        .await?
+        .print();
     }
     Ok(())
 }
 
 /// Contenders take turns within each run, so that a change in the machine's mood hits them alike.
-async fn contest(control_plane: &Arc<ControlPlane>, work: &Work, runs: usize, without: &[String]) -> Result<Table> {
-    let takes_part = |name: &str| !without.iter().any(|left_out| left_out.eq_ignore_ascii_case(name));
+async fn contest(
+    control_plane: &Arc<ControlPlane>,
+    work: &Work,
+    runs: usize,
+    without: &[String],
+) -> Result<Table> {
+    let takes_part = |name: &str| {
+        !without
+            .iter()
+            .any(|left_out| left_out.eq_ignore_ascii_case(name))
+    };
     let (mut table, mut requests) = (Table::default(), Vec::new());
     for run in 0..=runs {
         // The first run goes through a proxy that counts requests. It would slow the others down.
         let is_counted = run == 0;
         let model = model(control_plane, is_counted).await?;
-        let install = charms::lifecycle("kubecharm", &model, &work.kubecharm, work, &mut table, is_counted).await?;
+        let install = charms::lifecycle(
+            "kubecharm",
+            &model,
+            &work.kubecharm,
+            work,
+            &mut table,
+            is_counted,
+        )
+        .await?;
         if is_counted {
             requests = install;
         }
         if takes_part("python") {
             charms::lifecycle("Python", &model, &work.python, work, &mut table, is_counted).await?;
         }
-        for tool in [Tool::Kubectl, Tool::Helm].into_iter().filter(|tool| takes_part(tool.name())) {
+        for tool in [Tool::Kubectl, Tool::Helm]
+            .into_iter()
+            .filter(|tool| takes_part(tool.name()))
+        {
             tool.lifecycle(&model, work, &mut table, is_counted).await?;
         }
         floor::lifecycle(&model, &requests, &mut table, is_counted).await?;
@@ -94,7 +123,9 @@ async fn model(control_plane: &Arc<ControlPlane>, proxy: bool) -> Result<Model> 
         // lightkube knows only the standard place of a pod's token.
         credentials: Credentials::Kubeconfig,
         proxy,
-        env: std::env::vars().filter(|(name, _)| name.starts_with("BENCH_")).collect(),
+        env: std::env::vars()
+            .filter(|(name, _)| name.starts_with("BENCH_"))
+            .collect(),
         wrapper: measure::wrapper()?,
         ..Settings::default()
     };

@@ -18,17 +18,27 @@ pub struct Usage {
 impl Usage {
     /// From the last line that the wrapper printed.
     pub fn parse(stdout: &str) -> Result<Self> {
-        serde_json::from_str(stdout.lines().last().unwrap_or_default()).context("the wrapper reported nothing")
+        serde_json::from_str(stdout.lines().last().unwrap_or_default())
+            .context("the wrapper reported nothing")
     }
 
     pub fn and_then(self, next: Self) -> Self {
         let cpu = self.cpu.zip(next.cpu).map(|(first, second)| first + second);
-        Self { wall: self.wall + next.wall, cpu, peak_kib: self.peak_kib.max(next.peak_kib), applied: None }
+        Self {
+            wall: self.wall + next.wall,
+            cpu,
+            peak_kib: self.peak_kib.max(next.peak_kib),
+            applied: None,
+        }
     }
 }
 
 /// The words to put before a command to have it measured.
 pub fn wrapper() -> Result<Vec<String>> {
     let python = std::env::var("BENCH_PYTHON").context("start the benchmark with benches/run")?;
-    Ok(vec![python, "-IS".into(), concat!(env!("CARGO_MANIFEST_DIR"), "/benches/measure.py").into()])
+    Ok(vec![
+        python,
+        "-IS".into(),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/benches/measure.py").into(),
+    ])
 }

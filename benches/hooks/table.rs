@@ -38,13 +38,27 @@ impl Task {
 /// What one run of one task gave: counts if it went through the proxy, and else times.
 pub enum Sample {
     Timed(Usage),
-    Counted { requests: usize, writes: usize, tool_calls: Option<usize> },
+    Counted {
+        requests: usize,
+        writes: usize,
+        tool_calls: Option<usize>,
+    },
 }
 
 impl Sample {
-    pub fn counted<'a>(requests: impl Iterator<Item = &'a ApiRequest> + Clone, tool_calls: Option<usize>) -> Self {
-        let writes = requests.clone().filter(|request| request.is_write()).count();
-        Self::Counted { requests: requests.count(), writes, tool_calls }
+    pub fn counted<'a>(
+        requests: impl Iterator<Item = &'a ApiRequest> + Clone,
+        tool_calls: Option<usize>,
+    ) -> Self {
+        let writes = requests
+            .clone()
+            .filter(|request| request.is_write())
+            .count();
+        Self::Counted {
+            requests: requests.count(),
+            writes,
+            tool_calls,
+        }
     }
 }
 
@@ -56,7 +70,12 @@ pub struct Table {
 
 impl Table {
     pub fn add(&mut self, task: Task, contender: &'static str, sample: Sample) {
-        self.rows.entry(task).or_default().entry(contender).or_default().push(sample);
+        self.rows
+            .entry(task)
+            .or_default()
+            .entry(contender)
+            .or_default()
+            .push(sample);
     }
 
     pub fn print(&self) {
@@ -65,12 +84,16 @@ impl Table {
         );
         println!("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|");
         for (task, contenders) in &self.rows {
-            let ours = contenders.get("kubecharm").and_then(|samples| median(timed(samples).map(|usage| usage.wall)));
+            let ours = contenders
+                .get("kubecharm")
+                .and_then(|samples| median(timed(samples).map(|usage| usage.wall)));
             for (position, (contender, samples)) in contenders.iter().enumerate() {
                 let title = if position == 0 { task.title() } else { "" };
                 println!(
                     "| {title} | {contender} | {} |",
-                    cells(samples, ours).map(Option::unwrap_or_default).join(" | ")
+                    cells(samples, ours)
+                        .map(Option::unwrap_or_default)
+                        .join(" | ")
                 );
             }
         }
@@ -80,22 +103,40 @@ impl Table {
 }
 
 fn timed(samples: &[Sample]) -> impl Iterator<Item = &Usage> {
-    samples.iter().filter_map(|sample| if let Sample::Timed(usage) = sample { Some(usage) } else { None })
+    samples.iter().filter_map(|sample| {
+        if let Sample::Timed(usage) = sample {
+            Some(usage)
+        } else {
+            None
+        }
+    })
 }
 
 fn cells(samples: &[Sample], ours: Option<Duration>) -> [Option<String>; 8] {
     let walls = || timed(samples).map(|usage| usage.wall);
     let counts = samples.iter().find_map(|sample| match *sample {
-        Sample::Counted { requests, writes, tool_calls } => Some([Some(requests), Some(writes), tool_calls]),
+        Sample::Counted {
+            requests,
+            writes,
+            tool_calls,
+        } => Some([Some(requests), Some(writes), tool_calls]),
         Sample::Timed(_) => None,
     });
-    let [requests, writes, tool_calls] = counts.unwrap_or_default().map(|count| count.map(|count| count.to_string()));
+    let [requests, writes, tool_calls] = counts
+        .unwrap_or_default()
+        .map(|count| count.map(|count| count.to_string()));
     [
         median(walls()).map(time),
-        walls().min().zip(walls().max()).map(|(least, most)| format!("{} – {}", time(least), time(most))),
-        median(walls()).zip(ours).map(|(theirs, ours)| format!("{:.2}", theirs.div_duration_f64(ours))),
+        walls()
+            .min()
+            .zip(walls().max())
+            .map(|(least, most)| format!("{} – {}", time(least), time(most))),
+        median(walls())
+            .zip(ours)
+            .map(|(theirs, ours)| format!("{:.2}", theirs.div_duration_f64(ours))),
         median(timed(samples).filter_map(|usage| usage.cpu)).map(time),
-        median(timed(samples).filter_map(|usage| usage.peak_kib)).map(|kib| (kib / 1024).to_string()),
+        median(timed(samples).filter_map(|usage| usage.peak_kib))
+            .map(|kib| (kib / 1024).to_string()),
         requests,
         writes,
         tool_calls,

@@ -34,8 +34,7 @@ impl Work {
         let spec = json!({"name": "small", "summary": "s", "description": "d", "steps": steps});
         fs::write(charm.path().join("charm.yaml"), spec.to_string())?;
         fs::create_dir(charm.path().join("templates"))?;
-        let object =
-            "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{{ i }}\ndata:\n  key: value-{{ i }}\n";
+        let object = "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{{ i }}\ndata:\n  key: value-{{ i }}\n";
         fs::write(
             charm.path().join("templates/maps.j2"),
             format!("{{% for i in range({count}) %}}\n{object}{{% endfor %}}"),
@@ -45,23 +44,43 @@ impl Work {
 
     pub fn load(charm: &Path) -> Result<Self> {
         let kubecharm = |arguments: &[&str]| {
-            let output =
-                Command::new(KUBECHARM).arg("-C").arg(charm).args(["-n", NAMESPACE]).args(arguments).output()?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let output = Command::new(KUBECHARM)
+                .arg("-C")
+                .arg(charm)
+                .args(["-n", NAMESPACE])
+                .args(arguments)
+                .output()?;
+            ensure!(
+                output.status.success(),
+                "{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
             Ok(String::from_utf8(output.stdout)?)
         };
-        let read = |name| serde_yaml::from_str::<Value>(&fs::read_to_string(charm.join(name)).unwrap_or_default());
+        let read = |name| {
+            serde_yaml::from_str::<Value>(&fs::read_to_string(charm.join(name)).unwrap_or_default())
+        };
         let (spec, config) = (read("charm.yaml")?, read("config.yaml")?);
         let options = config["options"].as_object().into_iter().flatten();
-        let option = options.map(|(name, _)| name.clone()).find(|name| name.ends_with("image"));
-        let changed = option.as_ref().map(|name| kubecharm(&["render", "--set", &format!("{name}={OTHER_IMAGE}")]));
+        let option = options
+            .map(|(name, _)| name.clone())
+            .find(|name| name.ends_with("image"));
+        let changed = option
+            .as_ref()
+            .map(|name| kubecharm(&["render", "--set", &format!("{name}={OTHER_IMAGE}")]));
 
         let dir = TempDir::new()?;
         let work = Self {
-            name: spec["name"].as_str().context("the charm has no name")?.to_owned(),
+            name: spec["name"]
+                .as_str()
+                .context("the charm has no name")?
+                .to_owned(),
             kubecharm: dir.path().join("kubecharm.charm"),
             python: dir.path().join("python.charm"),
-            manifests: [kubecharm(&["render"])?, changed.transpose()?.unwrap_or_default()],
+            manifests: [
+                kubecharm(&["render"])?,
+                changed.transpose()?.unwrap_or_default(),
+            ],
             change: option.map(|name| [(name, OTHER_IMAGE.into())].into_iter().collect()),
             dir,
         };
@@ -74,7 +93,10 @@ impl Work {
         let megabytes = |bytes: u64| format!("{:.1} MB", bytes as f64 / 1e6);
         Ok(format!(
             "{} objects, {} as rendered YAML. The packed charm is {}.",
-            self.manifests[0].lines().filter(|line| *line == "---").count(),
+            self.manifests[0]
+                .lines()
+                .filter(|line| *line == "---")
+                .count(),
             megabytes(self.manifests[0].len() as u64),
             megabytes(fs::metadata(&self.kubecharm)?.len()),
         ))
@@ -85,13 +107,20 @@ impl Work {
         if spec["autoescape"] == true {
             // Jinja2 cannot render such templates, so it gets their output with the image as a variable.
             let template = match self.change.iter().flat_map(Map::keys).next() {
-                Some(option) => self.manifests[1].replace(OTHER_IMAGE, &format!("{{{{ config['{option}'] }}}}")),
+                Some(option) => {
+                    self.manifests[1].replace(OTHER_IMAGE, &format!("{{{{ config['{option}'] }}}}"))
+                }
                 None => self.manifests[0].clone(),
             };
             files.push(("manifests.j2".to_owned(), template));
         } else {
             for step in spec["steps"].as_array().into_iter().flatten() {
-                for name in step["templates"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+                for name in step["templates"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str)
+                {
                     let text = fs::read_to_string(charm.join("templates").join(name));
                     files.push((
                         name.to_owned(),
@@ -99,21 +128,43 @@ impl Work {
                     ));
                 }
             }
-            for key in ["context", "computed"].into_iter().filter(|key| spec[key].is_object()) {
+            for key in ["context", "computed"]
+                .into_iter()
+                .filter(|key| spec[key].is_object())
+            {
                 work[key] = spec[key].clone();
             }
         }
         work["files"] = files.iter().map(|(name, _)| name.as_str()).collect();
         let fixed = [
             ("work.json", work.to_string()),
-            ("metadata.yaml", json!({"name": self.name, "summary": "s", "description": "d"}).to_string()),
-            ("manifest.yaml", json!({"bases": [{"name": "ubuntu", "channel": "24.04"}]}).to_string()),
-            ("config.yaml", json!({"options": config["options"].as_object().cloned().unwrap_or_default()}).to_string()),
-            ("dispatch", include_str!("../python-charm/dispatch").to_owned()),
-            ("src/charm.py", include_str!("../python-charm/charm.py").to_owned()),
+            (
+                "metadata.yaml",
+                json!({"name": self.name, "summary": "s", "description": "d"}).to_string(),
+            ),
+            (
+                "manifest.yaml",
+                json!({"bases": [{"name": "ubuntu", "channel": "24.04"}]}).to_string(),
+            ),
+            (
+                "config.yaml",
+                json!({"options": config["options"].as_object().cloned().unwrap_or_default()})
+                    .to_string(),
+            ),
+            (
+                "dispatch",
+                include_str!("../python-charm/dispatch").to_owned(),
+            ),
+            (
+                "src/charm.py",
+                include_str!("../python-charm/charm.py").to_owned(),
+            ),
         ];
         let mut archive = ZipWriter::new(fs::File::create(&self.python)?);
-        for (name, text) in files.into_iter().chain(fixed.map(|(name, text)| (name.to_owned(), text))) {
+        for (name, text) in files
+            .into_iter()
+            .chain(fixed.map(|(name, text)| (name.to_owned(), text)))
+        {
             archive.start_file(name, SimpleFileOptions::default().unix_permissions(0o755))?;
             archive.write_all(text.as_bytes())?;
         }

@@ -8,7 +8,12 @@ use anyhow::Result;
 pub async fn quiet() -> Result<()> {
     let ticks = || -> Result<(u64, u64)> {
         let stat = std::fs::read_to_string("/proc/stat")?;
-        let counts: Vec<u64> = stat.split_whitespace().skip(1).take(8).map(str::parse).collect::<Result<_, _>>()?;
+        let counts: Vec<u64> = stat
+            .split_whitespace()
+            .skip(1)
+            .take(8)
+            .map(str::parse)
+            .collect::<Result<_, _>>()?;
         Ok((counts[3] + counts[4], counts.iter().sum()))
     };
     for _ in 0..50 {

@@ -34,26 +34,60 @@ impl Audit {
             // Without its faulty type, an option looks like a string.
             let type_key = format!("{}.type", key.trim_end_matches(".default"));
             if !faults.iter().any(|fault| fault.key == type_key) {
-                faults.push(Fault { file: "config.yaml", key, error });
+                faults.push(Fault {
+                    file: "config.yaml",
+                    key,
+                    error,
+                });
             }
         }
         let templates = Templates::list(&dir)
-            .map_err(|error| faults.push(Fault { file: "templates", key: String::new(), error }))
+            .map_err(|error| {
+                faults.push(Fault {
+                    file: "templates",
+                    key: String::new(),
+                    error,
+                })
+            })
             .ok();
-        let charm = spec.zip(options).zip(templates).map(|((spec, options), templates)| {
-            let found = spec.faults(&options, &templates);
-            faults.extend(found.into_iter().map(|(key, error)| Fault { file: "charm.yaml", key, error }));
-            Charm { dir, spec, options, templates }
-        });
-        Ok(Self { charm, actions, faults })
+        let charm = spec
+            .zip(options)
+            .zip(templates)
+            .map(|((spec, options), templates)| {
+                let found = spec.faults(&options, &templates);
+                faults.extend(found.into_iter().map(|(key, error)| Fault {
+                    file: "charm.yaml",
+                    key,
+                    error,
+                }));
+                Charm {
+                    dir,
+                    spec,
+                    options,
+                    templates,
+                }
+            });
+        Ok(Self {
+            charm,
+            actions,
+            faults,
+        })
     }
 }
 
-fn salvage<T: DeserializeOwned>(dir: &Path, file: &'static str, faults: &mut Vec<Fault>) -> Option<T> {
+fn salvage<T: DeserializeOwned>(
+    dir: &Path,
+    file: &'static str,
+    faults: &mut Vec<Fault>,
+) -> Option<T> {
     let (value, errors) = match read_text(dir, file) {
         Ok(text) => yaml::salvage(&text),
         Err(error) => (None, vec![(String::new(), error)]),
     };
-    faults.extend(errors.into_iter().map(|(key, error)| Fault { file, key, error }));
+    faults.extend(
+        errors
+            .into_iter()
+            .map(|(key, error)| Fault { file, key, error }),
+    );
     value
 }

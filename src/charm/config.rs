@@ -19,7 +19,9 @@ pub struct Options {
     options: IndexMap<String, Declaration>,
 }
 
-fn null_as_empty<'de, D: serde::Deserializer<'de>>(from: D) -> Result<IndexMap<String, Declaration>, D::Error> {
+fn null_as_empty<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<IndexMap<String, Declaration>, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
@@ -52,9 +54,10 @@ impl Kind {
             Self::Int => (value.is_i64(), "a whole number"),
             Self::Float => (value.is_number(), "a number"),
             Self::Boolean => (value.is_boolean(), "true or false"),
-            Self::Secret => {
-                (value.is_string() || value.is_object(), "a secret's URI, or outside Juju a map of its content")
-            }
+            Self::Secret => (
+                value.is_string() || value.is_object(),
+                "a secret's URI, or outside Juju a map of its content",
+            ),
         };
         ensure!(fits, "must be {expected}");
         Ok(())
@@ -65,8 +68,16 @@ impl Kind {
             Self::String => None,
             Self::Secret => crate::yaml::value(text).ok().filter(Value::is_object),
             Self::Int => text.parse::<i64>().ok().map(Value::from),
-            Self::Float => text.parse().ok().and_then(Number::from_f64).map(Value::Number),
-            Self::Boolean => text.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
+            Self::Float => text
+                .parse()
+                .ok()
+                .and_then(Number::from_f64)
+                .map(Value::Number),
+            Self::Boolean => text
+                .to_ascii_lowercase()
+                .parse::<bool>()
+                .ok()
+                .map(Value::from),
         }
     }
 }
@@ -84,13 +95,18 @@ impl Options {
 
     /// Each option with its name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Declaration)> {
-        self.options.iter().map(|(name, option)| (name.as_str(), option))
+        self.options
+            .iter()
+            .map(|(name, option)| (name.as_str(), option))
     }
 
     /// The option called `name`; the error suggests the nearest one.
     pub fn get(&self, name: &str) -> Result<&Declaration> {
         self.options.get(name).with_context(|| {
-            format!("unknown option `{name}`{}", did_you_mean(name, self.options.keys().map(String::as_str)))
+            format!(
+                "unknown option `{name}`{}",
+                did_you_mean(name, self.options.keys().map(String::as_str))
+            )
         })
     }
 
@@ -100,19 +116,29 @@ impl Options {
 
     /// The names of the options of `type: secret`.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.options.iter().filter(|(_, option)| option.kind == Kind::Secret).map(|(name, _)| name.as_str())
+        self.options
+            .iter()
+            .filter(|(_, option)| option.kind == Kind::Secret)
+            .map(|(name, _)| name.as_str())
     }
 
     /// The config of a charm that nobody has configured.
     pub fn defaults(&self) -> Config {
-        self.options.iter().filter_map(|(name, option)| Some((name.clone(), option.default.clone()?))).collect()
+        self.options
+            .iter()
+            .filter_map(|(name, option)| Some((name.clone(), option.default.clone()?)))
+            .collect()
     }
 
     /// Gives `value` the option's type, reading text as `juju config` does.
     pub fn typed(&self, name: &str, value: Value) -> Result<Value> {
         let kind = self.get(name)?.kind;
-        let value = value.as_str().and_then(|text| kind.parse(text)).unwrap_or(value);
-        kind.check(&value).map_err(|error| anyhow!("option `{name}` {error}"))?;
+        let value = value
+            .as_str()
+            .and_then(|text| kind.parse(text))
+            .unwrap_or(value);
+        kind.check(&value)
+            .map_err(|error| anyhow!("option `{name}` {error}"))?;
         Ok(value)
     }
 }

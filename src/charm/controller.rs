@@ -188,11 +188,18 @@ impl Controller {
             is_juju_name(&self.name) && self.name.len() <= 40,
             "a name is at most 40 lower-case letters, digits and hyphens"
         );
-        let check = |steps| check_steps(steps, templates).into_iter().try_for_each(|(_, outcome)| outcome);
+        let check = |steps| {
+            check_steps(steps, templates)
+                .into_iter()
+                .try_for_each(|(_, outcome)| outcome)
+        };
         check(&self.steps)?;
         if let Some(finalizer) = &self.finalizer {
             check(&finalizer.steps).context("finalizer")?;
-            let applies = finalizer.steps.iter().any(|step| !step.templates.is_empty());
+            let applies = finalizer
+                .steps
+                .iter()
+                .any(|step| !step.templates.is_empty());
             ensure!(
                 !applies,
                 "a finalizer's steps have no templates: nothing is applied for a parent that is being deleted"
@@ -202,16 +209,26 @@ impl Controller {
             self.components.is_none() || self.finalizer.is_some(),
             "`components` needs a `finalizer` to remove them"
         );
-        templates.matching(self.components.as_slice()).context("components")?;
+        templates
+            .matching(self.components.as_slice())
+            .context("components")?;
         if let Some(status) = &self.status {
-            templates.matching(std::slice::from_ref(&status.template)).context("status")?;
-            ensure!(status.history != Some(0), "status.history must be at least 1");
+            templates
+                .matching(std::slice::from_ref(&status.template))
+                .context("status")?;
+            ensure!(
+                status.history != Some(0),
+                "status.history must be at least 1"
+            );
         }
         let is_word = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphabetic())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        for Metric { name, kind, labels, .. } in &self.metrics {
+        for Metric {
+            name, kind, labels, ..
+        } in &self.metrics
+        {
             ensure!(
                 labels.keys().chain([name]).all(|name| is_word(name)),
                 "metric `{name}`: names are letters, digits and `_`"

@@ -38,7 +38,15 @@ pub use templates::Templates;
 use crate::{text, yaml};
 
 /// The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
-pub const ACTIONS: [&str; 7] = ["diff", "list-images", "list-resources", "pause", "reconcile", "restart", "resume"];
+pub const ACTIONS: [&str; 7] = [
+    "diff",
+    "list-images",
+    "list-resources",
+    "pause",
+    "reconcile",
+    "restart",
+    "resume",
+];
 
 /// The folder of an image's charm that holds the folders which `bundle` names.
 pub const BUNDLED: &str = "bundled";
@@ -60,7 +68,12 @@ impl Charm {
         first(options.faults()).context("config.yaml")?;
         let templates = Templates::list(&dir)?;
         first(spec.faults(&options, &templates)).context("charm.yaml")?;
-        Ok(Self { dir, spec, options, templates })
+        Ok(Self {
+            dir,
+            spec,
+            options,
+            templates,
+        })
     }
 
     /// Loads the charm in `dir`, or makes one of a plain folder: a single step with all of its YAML templates.
@@ -75,20 +88,33 @@ impl Charm {
         )?;
         let (options, templates) = (yaml::from_str("")?, Templates::list_in(&dir, dir.clone())?);
         first(spec.faults(&options, &templates))?;
-        Ok(Self { dir, spec, options, templates })
+        Ok(Self {
+            dir,
+            spec,
+            options,
+            templates,
+        })
     }
 
     /// A path relative to the charm. Until it is packed, `bundled/NAME` is the folder that `bundle` names.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        let source = path.strip_prefix(BUNDLED).ok().and_then(|name| self.spec.bundle.get(name.to_str()?));
+        let source = path
+            .strip_prefix(BUNDLED)
+            .ok()
+            .and_then(|name| self.spec.bundle.get(name.to_str()?));
         let own = self.dir.join(path);
-        source.filter(|_| !own.exists()).map_or(own, |source| self.dir.join(source))
+        source
+            .filter(|_| !own.exists())
+            .map_or(own, |source| self.dir.join(source))
     }
 
     /// Only the name of the charm in `dir`, whatever else is wrong with it.
     pub fn name_in(dir: &Path) -> Result<String> {
         let spec: serde_json::Value = read(&locate(dir)?, "charm.yaml")?;
-        spec["name"].as_str().map(str::to_owned).context("charm.yaml has no name")
+        spec["name"]
+            .as_str()
+            .map(str::to_owned)
+            .context("charm.yaml has no name")
     }
 }
 
@@ -96,16 +122,26 @@ impl Charm {
 type Faults = Vec<(String, anyhow::Error)>;
 
 fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -> Faults {
-    checks.into_iter().filter_map(|(key, outcome)| Some((key, outcome.err()?))).collect()
+    checks
+        .into_iter()
+        .filter_map(|(key, outcome)| Some((key, outcome.err()?)))
+        .collect()
 }
 
 fn first(faults: Faults) -> Result<()> {
-    faults.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
+    faults
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Like `ensure!`, but it does not return.
 fn require(holds: bool, otherwise: String) -> Result<()> {
-    if holds { Ok(()) } else { Err(anyhow::Error::msg(otherwise)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(anyhow::Error::msg(otherwise))
+    }
 }
 
 fn locate(dir: &Path) -> Result<PathBuf> {
@@ -123,13 +159,24 @@ fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
 }
 
 fn read_text(dir: &Path, name: &str) -> Result<String> {
-    if dir.join(name).exists() { text::read(&inside(dir, name)?) } else { Ok(String::new()) }
+    if dir.join(name).exists() {
+        text::read(&inside(dir, name)?)
+    } else {
+        Ok(String::new())
+    }
 }
 
 /// The real path of a file of the charm, which no symbolic link may take out of `dir`.
 fn inside(dir: &Path, relative: impl AsRef<Path>) -> Result<PathBuf> {
     let relative = relative.as_ref();
-    let real = dir.join(relative).canonicalize().with_context(|| format!("cannot read {}", relative.display()))?;
-    ensure!(real.starts_with(dir), "{} leads outside the charm folder", relative.display());
+    let real = dir
+        .join(relative)
+        .canonicalize()
+        .with_context(|| format!("cannot read {}", relative.display()))?;
+    ensure!(
+        real.starts_with(dir),
+        "{} leads outside the charm folder",
+        relative.display()
+    );
     Ok(real)
 }

@@ -29,9 +29,16 @@ pub enum Compression {
 
 /// Packs `charm` with the executable at `dispatch`. The same inputs always give the same bytes.
 pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression) -> Result<()> {
-    let executable = fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
-    let architecture = executable::architecture_on(&charm.spec.base, &executable)
-        .with_context(|| format!("{} cannot be the dispatch of a charm on {}", dispatch.display(), charm.spec.base))?;
+    let executable =
+        fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
+    let architecture =
+        executable::architecture_on(&charm.spec.base, &executable).with_context(|| {
+            format!(
+                "{} cannot be the dispatch of a charm on {}",
+                dispatch.display(),
+                charm.spec.base
+            )
+        })?;
     let mut files = own_files(charm)?;
     for (name, content) in files_for_juju(charm, architecture)? {
         files.insert(name.into(), yaml::to_string(&content).into_bytes());
@@ -41,10 +48,25 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression
 }
 
 pub(super) fn own_files(charm: &Charm) -> Result<Files> {
-    let extras = ["LICENSE", "icon.svg"].into_iter().filter(|name| charm.dir.join(name).is_file());
-    let templates = charm.templates.names().map(|name| format!("templates/{name}"));
-    let names = extras.chain(["charm.yaml"]).map(str::to_owned).chain(templates);
-    names.map(|name| Ok((name.clone(), fs::read(inside(&charm.dir, &name)?).context(name)?))).collect()
+    let extras = ["LICENSE", "icon.svg"]
+        .into_iter()
+        .filter(|name| charm.dir.join(name).is_file());
+    let templates = charm
+        .templates
+        .names()
+        .map(|name| format!("templates/{name}"));
+    let names = extras
+        .chain(["charm.yaml"])
+        .map(str::to_owned)
+        .chain(templates);
+    names
+        .map(|name| {
+            Ok((
+                name.clone(),
+                fs::read(inside(&charm.dir, &name)?).context(name)?,
+            ))
+        })
+        .collect()
 }
 
 /// Juju's files are written afresh, so that it reads what we read however they were saved.
@@ -67,10 +89,15 @@ fn write_archive(files: &Files, file: &File, compression: Compression) -> Result
         Compression::Deflate => CompressionMethod::Deflated,
         Compression::Store => CompressionMethod::Stored,
     };
-    let options = SimpleFileOptions::default().compression_method(method).last_modified_time(DateTime::default());
+    let options = SimpleFileOptions::default()
+        .compression_method(method)
+        .last_modified_time(DateTime::default());
     let mut archive = ZipWriter::new(BufWriter::new(file));
     for (name, content) in files {
-        archive.start_file(name, options.unix_permissions(if name == "dispatch" { 0o755 } else { 0o644 }))?;
+        archive.start_file(
+            name,
+            options.unix_permissions(if name == "dispatch" { 0o755 } else { 0o644 }),
+        )?;
         archive.write_all(content)?;
     }
     Ok(archive.finish()?.flush()?)
@@ -78,11 +105,18 @@ fn write_archive(files: &Files, file: &File, compression: Compression) -> Result
 
 /// A failure must not leave half an archive in place of a good one.
 pub(super) fn write_whole(out: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = out
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let attempt = || -> Result<File> {
-        let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        let draft = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o644))
+            .tempfile_in(folder)?;
         write(draft.as_file())?;
         Ok(draft.persist(out)?)
     };
-    attempt().map(drop).with_context(|| format!("cannot write {}", out.display()))
+    attempt()
+        .map(drop)
+        .with_context(|| format!("cannot write {}", out.display()))
 }

@@ -103,16 +103,31 @@ impl Endpoint {
 
     /// Whether templates see the other side's data. The standard interfaces only publish.
     pub fn is_read(&self) -> bool {
-        self.is_required() || (self.scrape.is_none() && self.dashboards.is_none() && self.links.is_none())
+        self.is_required()
+            || (self.scrape.is_none() && self.dashboards.is_none() && self.links.is_none())
     }
 
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {
-        for folder in self.scrape.iter().filter_map(|scrape| scrape.alert_rules.as_ref()).chain(&self.dashboards) {
-            ensure!(templates.under(folder).next().is_some(), "templates/{folder} is not a folder with files");
+        for folder in self
+            .scrape
+            .iter()
+            .filter_map(|scrape| scrape.alert_rules.as_ref())
+            .chain(&self.dashboards)
+        {
+            ensure!(
+                templates.under(folder).next().is_some(),
+                "templates/{folder} is not a folder with files"
+            );
         }
-        let is_version = |name: &String| name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+        let is_version = |name: &String| {
+            name.strip_prefix('v')
+                .is_some_and(|number| number.parse::<u32>().is_ok())
+        };
         let are_versions = |names: &Vec<String>| !names.is_empty() && names.iter().all(is_version);
-        ensure!(self.serialized.as_ref().is_none_or(are_versions), "`serialized` takes versions such as [v1]");
+        ensure!(
+            self.serialized.as_ref().is_none_or(are_versions),
+            "`serialized` takes versions such as [v1]"
+        );
         Ok(())
     }
 }

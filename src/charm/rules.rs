@@ -46,10 +46,16 @@ impl Rules {
     /// Checks that the rules suit the option.
     pub(super) fn check(&self, option: &Declaration) -> Result<()> {
         for choice in self.choices.iter().flatten() {
-            option.kind.check(choice).map_err(|error| anyhow!("the choice {choice} {error}"))?;
+            option
+                .kind
+                .check(choice)
+                .map_err(|error| anyhow!("the choice {choice} {error}"))?;
         }
         let is_textual = self.format.is_some() || self.pattern.is_some();
-        ensure!(!is_textual || option.kind == Kind::String, "only a string option can have a format or a pattern");
+        ensure!(
+            !is_textual || option.kind == Kind::String,
+            "only a string option can have a format or a pattern"
+        );
         ensure!(
             self.range.is_none() || matches!(option.kind, Kind::Int | Kind::Float),
             "only a number can have a range"
@@ -68,35 +74,67 @@ impl Rules {
     }
 
     fn regex(&self) -> Result<Option<Regex>> {
-        let whole = self.pattern.as_ref().map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
-        whole.transpose().context("the pattern is not a regular expression")
+        let whole = self
+            .pattern
+            .as_ref()
+            .map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
+        whole
+            .transpose()
+            .context("the pattern is not a regular expression")
     }
 
     /// Checks a value. The error names the rule but not the value, which may be confidential.
     pub fn enforce(&self, value: Option<&Value>) -> Result<()> {
-        let Some(value) = value.filter(|value| !value.is_null() && value.as_str().map(str::trim) != Some("")) else {
+        let Some(value) =
+            value.filter(|value| !value.is_null() && value.as_str().map(str::trim) != Some(""))
+        else {
             ensure!(!self.required, "is required; set it");
             return Ok(());
         };
-        self.enforce_on(value).map_err(|error| anyhow!("{error}; correct it or reset it"))
+        self.enforce_on(value)
+            .map_err(|error| anyhow!("{error}; correct it or reset it"))
     }
 
     fn enforce_on(&self, value: &Value) -> Result<()> {
-        let is_chosen = |choice: &Value| choice == value || choice.as_f64().is_some_and(|n| value.as_f64() == Some(n));
-        if let Some(choices) = self.choices.as_ref().filter(|choices| !choices.iter().any(is_chosen)) {
-            let shown = |choice: &Value| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned);
-            bail!("must be one of {}", choices.iter().map(shown).collect::<Vec<_>>().join(", "));
+        let is_chosen = |choice: &Value| {
+            choice == value || choice.as_f64().is_some_and(|n| value.as_f64() == Some(n))
+        };
+        if let Some(choices) = self
+            .choices
+            .as_ref()
+            .filter(|choices| !choices.iter().any(is_chosen))
+        {
+            let shown = |choice: &Value| {
+                choice
+                    .as_str()
+                    .map_or_else(|| choice.to_string(), str::to_owned)
+            };
+            bail!(
+                "must be one of {}",
+                choices.iter().map(shown).collect::<Vec<_>>().join(", ")
+            );
         }
         if let (Some(Range { min, max }), Some(number)) = (&self.range, value.as_f64()) {
-            ensure!(min.is_none_or(|min| number >= min), "must be at least {}", min.unwrap_or_default());
-            ensure!(max.is_none_or(|max| number <= max), "must be at most {}", max.unwrap_or_default());
+            ensure!(
+                min.is_none_or(|min| number >= min),
+                "must be at least {}",
+                min.unwrap_or_default()
+            );
+            ensure!(
+                max.is_none_or(|max| number <= max),
+                "must be at most {}",
+                max.unwrap_or_default()
+            );
         }
-        let Some(text) = value.as_str() else { return Ok(()) };
+        let Some(text) = value.as_str() else {
+            return Ok(());
+        };
         if let (Some(regex), Some(pattern)) = (self.regex()?, &self.pattern) {
             ensure!(regex.is_match(text), "must match the pattern {pattern}");
         }
         if let Some(Format::Image) = self.format {
-            ImageRef::parse(text.trim()).map_err(|error| anyhow!("is not an image reference: {error}"))?;
+            ImageRef::parse(text.trim())
+                .map_err(|error| anyhow!("is not an image reference: {error}"))?;
         }
         Ok(())
     }
@@ -123,8 +161,12 @@ mod tests {
 - [{range: {min: 1, max: 5}}, 5, ok]
 - [{range: {max: 0.5}}, 0.6, must be at most 0.5]
 "#;
-        for (rules, value, expected) in yaml::from_str::<Vec<(Rules, Value, String)>>(cases).unwrap() {
-            let verdict = rules.enforce(Some(&value)).map_or_else(|error| error.to_string(), |()| "ok".into());
+        for (rules, value, expected) in
+            yaml::from_str::<Vec<(Rules, Value, String)>>(cases).unwrap()
+        {
+            let verdict = rules
+                .enforce(Some(&value))
+                .map_or_else(|error| error.to_string(), |()| "ok".into());
             assert!(verdict.starts_with(&expected), "{value}: {verdict}");
         }
     }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Controller, Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require, rules::Rules,
-    step::check_steps,
+    Controller, Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require,
+    rules::Rules, step::check_steps,
 };
 use crate::text::did_you_mean;
 
@@ -129,7 +129,9 @@ impl TryFrom<Value> for Expression {
         match value {
             Value::String(source) if !source.starts_with("{{") => Ok(Self(source)),
             Value::Bool(_) | Value::Number(_) => Ok(Self(value.to_string())),
-            _ => Err("expected a Jinja expression without {{ }}; quote one that starts with a bracket"),
+            _ => Err(
+                "expected a Jinja expression without {{ }}; quote one that starts with a bracket",
+            ),
         }
     }
 }
@@ -138,7 +140,8 @@ impl TryFrom<Value> for Expression {
 pub fn is_juju_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.split('-').all(|part| {
-            part.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+            part.bytes()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
                 && part.bytes().any(|c| c.is_ascii_lowercase())
         })
 }
@@ -146,38 +149,77 @@ pub fn is_juju_name(name: &str) -> bool {
 impl Spec {
     pub(super) fn faults(&self, options: &Options, templates: &Templates) -> Faults {
         let rule = "must be lower-case words joined by hyphens, start with a letter, and have no word of digits alone";
-        let mut checks =
-            vec![("name".into(), require(is_juju_name(&self.name), format!("name `{}` {rule}", self.name)))];
+        let mut checks = vec![(
+            "name".into(),
+            require(
+                is_juju_name(&self.name),
+                format!("name `{}` {rule}", self.name),
+            ),
+        )];
         for (name, rules) in &self.validate {
             let key = format!("validate.{name}");
-            let outcome =
-                options.get(name).context("validate").and_then(|option| rules.check(option).context(key.clone()));
+            let outcome = options
+                .get(name)
+                .context("validate")
+                .and_then(|option| rules.check(option).context(key.clone()));
             checks.push((key, outcome));
         }
         for name in self.overrides.iter().map(|offered| offered.option()) {
-            let is_declared = options.get(name).is_ok_and(|option| option.kind == Kind::String);
+            let is_declared = options
+                .get(name)
+                .is_ok_and(|option| option.kind == Kind::String);
             let message = format!("`overrides` needs a string option `{name}` in config.yaml");
             checks.push(("overrides".into(), require(is_declared, message)));
         }
         for (name, endpoint) in &self.relations {
-            let (key, hint) = (format!("relations.{name}"), did_you_mean(name, self.endpoints()));
+            let (key, hint) = (
+                format!("relations.{name}"),
+                did_you_mean(name, self.endpoints()),
+            );
             let message = format!("{key} is not under provides, requires or peers{hint}");
-            checks.push((key.clone(), require(self.endpoints().any(|known| known == name), message)));
+            checks.push((
+                key.clone(),
+                require(self.endpoints().any(|known| known == name), message),
+            ));
             checks.push((key.clone(), endpoint.check(templates).context(key)));
         }
         let message = "`controllers` needs `autoescape: true`, as parents come from tenants";
-        checks.push(("controllers".into(), require(self.autoescape || self.controllers.is_empty(), message.into())));
+        checks.push((
+            "controllers".into(),
+            require(
+                self.autoescape || self.controllers.is_empty(),
+                message.into(),
+            ),
+        ));
         for (position, controller) in self.controllers.iter().enumerate() {
             let (key, name) = (format!("controllers[{position}]"), &controller.name);
-            let is_unique = self.controllers[..position].iter().all(|other| other.name != *name);
-            checks.push((key.clone(), require(is_unique, format!("two controllers are named `{name}`"))));
-            checks.push((key, controller.check(templates).with_context(|| format!("controller `{name}`"))));
+            let is_unique = self.controllers[..position]
+                .iter()
+                .all(|other| other.name != *name);
+            checks.push((
+                key.clone(),
+                require(is_unique, format!("two controllers are named `{name}`")),
+            ));
+            checks.push((
+                key,
+                controller
+                    .check(templates)
+                    .with_context(|| format!("controller `{name}`")),
+            ));
         }
-        failures(checks.into_iter().chain(check_steps(&self.steps, templates)))
+        failures(
+            checks
+                .into_iter()
+                .chain(check_steps(&self.steps, templates)),
+        )
     }
 
     /// The name of every endpoint.
     pub fn endpoints(&self) -> impl Iterator<Item = &str> {
-        [&self.provides, &self.requires, &self.peers].into_iter().flatten().flat_map(Map::keys).map(String::as_str)
+        [&self.provides, &self.requires, &self.peers]
+            .into_iter()
+            .flatten()
+            .flat_map(Map::keys)
+            .map(String::as_str)
     }
 }

@@ -99,7 +99,11 @@ pub struct Lookup {
 impl Lookup {
     /// The result when nothing is found.
     pub fn nothing(&self) -> Value {
-        if self.name.is_some() { Value::Null } else { Value::Array(Vec::new()) }
+        if self.name.is_some() {
+            Value::Null
+        } else {
+            Value::Array(Vec::new())
+        }
     }
 }
 
@@ -107,16 +111,36 @@ impl Lookup {
 pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Vec<(String, Result<()>)> {
     let (mut names, mut checks) = (HashSet::new(), Vec::new());
     for (position, step) in steps.iter().enumerate() {
-        let mut check = |key: &str, outcome| checks.push((format!("steps[{position}].{key}"), outcome));
-        check("name", require(names.insert(&step.name), format!("two steps are named `{}`", step.name)));
+        let mut check =
+            |key: &str, outcome| checks.push((format!("steps[{position}].{key}"), outcome));
+        check(
+            "name",
+            require(
+                names.insert(&step.name),
+                format!("two steps are named `{}`", step.name),
+            ),
+        );
         for pattern in step.templates.chunks(1) {
-            check("templates", templates.matching(pattern).map(drop).with_context(|| format!("step `{}`", step.name)));
+            check(
+                "templates",
+                templates
+                    .matching(pattern)
+                    .map(drop)
+                    .with_context(|| format!("step `{}`", step.name)),
+            );
         }
         for (name, lookup) in &step.lookups {
-            let message = format!("step `{}`: lookup `{name}` takes a name or a selector, not both", step.name);
+            let message = format!(
+                "step `{}`: lookup `{name}` takes a name or a selector, not both",
+                step.name
+            );
             check(
                 &format!("lookups.{name}"),
-                require(lookup.name.is_none() || (lookup.selector.is_none() && lookup.fields.is_empty()), message),
+                require(
+                    lookup.name.is_none()
+                        || (lookup.selector.is_none() && lookup.fields.is_empty()),
+                    message,
+                ),
             );
         }
     }

@@ -28,15 +28,24 @@ impl Templates {
     pub(super) fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
         let mut names = Vec::new();
         if root.exists() {
-            let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
-            for entry in walk.filter_entry(|entry| !is_editor_litter(&entry.file_name().to_string_lossy())) {
+            let walk = WalkDir::new(&root)
+                .follow_links(true)
+                .sort_by_file_name()
+                .into_iter();
+            for entry in
+                walk.filter_entry(|entry| !is_editor_litter(&entry.file_name().to_string_lossy()))
+            {
                 let entry = entry.context("cannot list templates/")?;
                 if entry.path_is_symlink() || entry.depth() == 0 {
                     inside(charm_dir, entry.path().strip_prefix(charm_dir)?)?;
                 }
                 if entry.file_type().is_file() {
                     let name = entry.path().strip_prefix(&root)?;
-                    names.push(name.to_str().with_context(|| format!("{name:?} is not a UTF-8 name"))?.to_owned());
+                    names.push(
+                        name.to_str()
+                            .with_context(|| format!("{name:?} is not a UTF-8 name"))?
+                            .to_owned(),
+                    );
                 }
             }
         }
@@ -50,8 +59,13 @@ impl Templates {
 
     /// The files in a folder and below it, each as its name and its path within the folder.
     pub fn under<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.names()
-            .filter_map(|name| Some((name, name.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/')?)))
+        self.names().filter_map(|name| {
+            Some((
+                name,
+                name.strip_prefix(folder.trim_end_matches('/'))?
+                    .strip_prefix('/')?,
+            ))
+        })
     }
 
     /// The templates that `patterns` name, in the patterns' order. Each must match something.
@@ -67,10 +81,16 @@ impl Templates {
                 found.insert(name);
                 continue;
             }
-            let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
+            let glob = GlobBuilder::new(pattern)
+                .literal_separator(true)
+                .build()?
+                .compile_matcher();
             let mut matches = self.names().filter(|name| glob.is_match(name)).peekable();
             if matches.peek().is_none() {
-                bail!("`{pattern}` matches no file in templates/{}", text::did_you_mean(pattern, self.names()));
+                bail!(
+                    "`{pattern}` matches no file in templates/{}",
+                    text::did_you_mean(pattern, self.names())
+                );
             }
             found.extend(matches);
         }

@@ -42,7 +42,10 @@ struct StandIns {
 impl Application {
     /// The application's name, for a command that needs no more of the charm. With `--app` it needs no charm.
     pub fn name_in(&self, charm_dir: &Path) -> Result<String> {
-        let name = self.app.clone().map_or_else(|| Charm::name_in(charm_dir), Ok)?;
+        let name = self
+            .app
+            .clone()
+            .map_or_else(|| Charm::name_in(charm_dir), Ok)?;
         checked(&name)?;
         Ok(name)
     }
@@ -62,7 +65,10 @@ impl Application {
                 given = nested.clone();
             }
             for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
-                let value = charm.options.typed(&name, value).with_context(|| path.display().to_string())?;
+                let value = charm
+                    .options
+                    .typed(&name, value)
+                    .with_context(|| path.display().to_string())?;
                 overrides.insert(name, value);
             }
         }
@@ -77,21 +83,42 @@ impl Application {
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let mut config = charm.options.defaults();
         config.extend(self.overrides(charm)?);
-        if let Some(name) = charm.options.secrets().find(|name| config.get(*name).is_some_and(Value::is_string)) {
+        if let Some(name) = charm
+            .options
+            .secrets()
+            .find(|name| config.get(*name).is_some_and(Value::is_string))
+        {
             bail!(
                 "option `{name}` is a secret; outside Juju, give a map of its content, as in `{name}={{key: value}}`"
             );
         }
-        let StandIns { lookups, relations } =
-            self.stand_ins.as_deref().map(yaml::read).transpose()?.unwrap_or_default();
-        let inputs = Inputs::new(self.name(charm)?, self.namespace.as_deref().unwrap_or(default_namespace), config);
-        Ok(Inputs { relations, stand_ins: lookups, ..inputs })
+        let StandIns { lookups, relations } = self
+            .stand_ins
+            .as_deref()
+            .map(yaml::read)
+            .transpose()?
+            .unwrap_or_default();
+        let inputs = Inputs::new(
+            self.name(charm)?,
+            self.namespace.as_deref().unwrap_or(default_namespace),
+            config,
+        );
+        Ok(Inputs {
+            relations,
+            stand_ins: lookups,
+            ..inputs
+        })
     }
 
     /// As [`Application::inputs`], for a command that cannot do without the charm's required relations.
     pub fn complete_inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let inputs = self.inputs(charm, default_namespace)?;
-        for (name, _) in charm.spec.relations.iter().filter(|(_, endpoint)| endpoint.is_required()) {
+        for (name, _) in charm
+            .spec
+            .relations
+            .iter()
+            .filter(|(_, endpoint)| endpoint.is_required())
+        {
             ensure!(
                 inputs.relations.contains_key(name),
                 "the charm requires the relation `{name}`; outside Juju, give its data with --stand-ins"
@@ -102,6 +129,9 @@ impl Application {
 }
 
 fn checked(name: &str) -> Result<&str> {
-    ensure!(is_juju_name(name), "`{name}` cannot name an application: use lower-case words joined by hyphens");
+    ensure!(
+        is_juju_name(name),
+        "`{name}` cannot name an application: use lower-case words joined by hyphens"
+    );
     Ok(name)
 }

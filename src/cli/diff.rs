@@ -21,15 +21,22 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
-        let report =
-            engine.preview(&charm, &target.application.complete_inputs(&charm, &engine.owner().namespace)?).await;
+        let report = engine
+            .preview(
+                &charm,
+                &target
+                    .application
+                    .complete_inputs(&charm, &engine.owner().namespace)?,
+            )
+            .await;
         display.finish();
         output.print(&report, coloured)?;
         if output.is_text() {
             eprint!("{}", remarks(&report));
         }
         report.problem.clone().map_or(Ok(()), Err)?;
-        let differs = report.objects().any(|object| object.outcome.is_change()) || !report.notes.is_empty();
+        let differs =
+            report.objects().any(|object| object.outcome.is_change()) || !report.notes.is_empty();
         Ok(u8::from(differs).into())
     })
 }
@@ -37,17 +44,33 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
 /// What the diff does not show. It goes to stderr, so that stdout is only the diff.
 fn remarks(report: &Report) -> String {
     let mut subjects = BTreeMap::<_, Vec<_>>::new();
-    for object in report.objects().filter(|object| object.outcome != Outcome::Unchanged) {
+    for object in report
+        .objects()
+        .filter(|object| object.outcome != Outcome::Unchanged)
+    {
         if let Some(remark) = object.ailment().or(object.note.as_deref()) {
-            subjects.entry((object.outcome, remark)).or_default().push(&object.id);
+            subjects
+                .entry((object.outcome, remark))
+                .or_default()
+                .push(&object.id);
         }
     }
     let lines = subjects.iter().map(|((outcome, remark), ids)| {
-        let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
-        let fate = if *outcome == Outcome::Failed { "fail".into() } else { format!("be {outcome}") };
+        let others = if ids.len() > 1 {
+            format!(" and {} more", ids.len() - 1)
+        } else {
+            String::new()
+        };
+        let fate = if *outcome == Outcome::Failed {
+            "fail".into()
+        } else {
+            format!("be {outcome}")
+        };
         format!("{:#}{others} would {fate}: {remark}\n", ids[0])
     });
-    let mut text: String = lines.chain(report.notes.iter().map(|note| format!("{note}\n"))).collect();
+    let mut text: String = lines
+        .chain(report.notes.iter().map(|note| format!("{note}\n")))
+        .collect();
     if report.objects().any(|object| object.outcome.is_change()) {
         text += &format!("Would be: {}", report::summary(report, Subject::Run));
     }
@@ -55,7 +78,10 @@ fn remarks(report: &Report) -> String {
 }
 
 fn coloured(report: &Report) -> String {
-    let lines = report.objects().filter_map(|object| object.diff.as_ref()).flat_map(|diff| diff.lines().enumerate());
+    let lines = report
+        .objects()
+        .filter_map(|object| object.diff.as_ref())
+        .flat_map(|diff| diff.lines().enumerate());
     let lines = lines.map(|(number, line)| {
         let look = match line.chars().next() {
             _ if number < 2 => Style::new().bold(),

@@ -34,16 +34,31 @@ pub fn run(parent: &Path, arguments: &Arguments) -> Result<ExitCode> {
         Source::BuiltIn => format!("{name}: built in"),
         Source::Computed(expression) => format!("{name}: {expression}"),
         Source::Placeholder => format!("{name}: fill it in under `context` in charm.yaml"),
-        Source::Optional => format!("{name}: only tested, so left undefined; set it under `context` if you need it"),
+        Source::Optional => {
+            format!("{name}: only tested, so left undefined; set it under `context` if you need it")
+        }
     };
     let sections: [(String, Vec<String>); 4] = [
-        (format!("Wrote {}:", dir.display()), draft.files.keys().cloned().collect()),
-        ("The templates need:".into(), draft.variables.iter().map(variable).collect()),
+        (
+            format!("Wrote {}:", dir.display()),
+            draft.files.keys().cloned().collect(),
+        ),
+        (
+            "The templates need:".into(),
+            draft.variables.iter().map(variable).collect(),
+        ),
         ("Not carried over as it was:".into(), draft.remarks),
-        ("Next:".into(), ["lint", "try"].map(|command| format!("kubecharm -C {} {command}", dir.display())).into()),
+        (
+            "Next:".into(),
+            ["lint", "try"]
+                .map(|command| format!("kubecharm -C {} {command}", dir.display()))
+                .into(),
+        ),
     ];
     let filled = sections.iter().filter(|(_, lines)| !lines.is_empty());
-    let texts: Vec<_> = filled.map(|(title, lines)| format!("{title}\n  {}\n", lines.join("\n  "))).collect();
+    let texts: Vec<_> = filled
+        .map(|(title, lines)| format!("{title}\n  {}\n", lines.join("\n  ")))
+        .collect();
     std::io::stdout().write_all(texts.join("\n").as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

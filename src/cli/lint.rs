@@ -35,14 +35,23 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     let text = match arguments.output {
         Format::Json => format!("{:#}\n", serde_json::json!(findings)),
         Format::Text => {
-            let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| count(&findings, severity));
-            let summary = format!("{}, {}\n", counted(errors, "error"), counted(warnings, "warning"));
+            let [errors, warnings] =
+                [Severity::Error, Severity::Warning].map(|severity| count(&findings, severity));
+            let summary = format!(
+                "{}, {}\n",
+                counted(errors, "error"),
+                counted(warnings, "warning")
+            );
             lines(&findings, &Style::new()) + &summary
         }
     };
     // A closed pipe must not turn errors into success.
     let written = std::io::stdout().write_all(text.as_bytes());
-    if count(&findings, Severity::Error) > 0 { Ok(ExitCode::FAILURE) } else { Ok(written.map(|()| ExitCode::SUCCESS)?) }
+    if count(&findings, Severity::Error) > 0 {
+        Ok(ExitCode::FAILURE)
+    } else {
+        Ok(written.map(|()| ExitCode::SUCCESS)?)
+    }
 }
 
 pub fn findings(charm_dir: &Path, application: &Application) -> Result<Vec<Finding>> {
@@ -50,19 +59,31 @@ pub fn findings(charm_dir: &Path, application: &Application) -> Result<Vec<Findi
 }
 
 pub fn count(findings: &[Finding], severity: Severity) -> usize {
-    findings.iter().filter(|finding| finding.severity == severity).count()
+    findings
+        .iter()
+        .filter(|finding| finding.severity == severity)
+        .count()
 }
 
 /// `style` says which stream the text is for.
 pub fn lines(findings: &[Finding], style: &Style) -> String {
-    let line = |Finding { file, line, severity, rule, message }: &Finding| {
+    let line = |Finding {
+                    file,
+                    line,
+                    severity,
+                    rule,
+                    message,
+                }: &Finding| {
         let colour = match severity {
             Severity::Error => style.clone().red(),
             Severity::Warning => style.clone().yellow(),
             Severity::Note => style.clone().cyan(),
         };
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!("{file}{line}: {}: {message} [{rule}]\n", colour.bold().apply_to(severity))
+        format!(
+            "{file}{line}: {}: {message} [{rule}]\n",
+            colour.bold().apply_to(severity)
+        )
     };
     findings.iter().map(line).collect()
 }

@@ -38,7 +38,13 @@ Examples:
 #[command(name = "kubecharm", version, after_help = EXAMPLES)]
 struct Arguments {
     /// The charm's folder
-    #[arg(short = 'C', long = "charm", value_name = "CHARM_DIR", default_value = ".", global = true)]
+    #[arg(
+        short = 'C',
+        long = "charm",
+        value_name = "CHARM_DIR",
+        default_value = ".",
+        global = true
+    )]
     charm_dir: PathBuf,
     #[command(flatten)]
     application: Application,
@@ -82,19 +88,40 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
-    let failure = if matches!(arguments.command, Command::Diff(_)) { diff::FAILED.into() } else { ExitCode::FAILURE };
+    let failure = if matches!(arguments.command, Command::Diff(_)) {
+        diff::FAILED.into()
+    } else {
+        ExitCode::FAILURE
+    };
     execute(arguments).unwrap_or_else(|error| {
         // `kubecharm render | head` is no failure.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
-        eprintln!("{} {error:#}", console::style("error:").for_stderr().red().bold());
+        eprintln!(
+            "{} {error:#}",
+            console::style("error:").for_stderr().red().bold()
+        );
         failure
     })
 }
 
-fn execute(Arguments { charm_dir, application, connection, command }: Arguments) -> Result<ExitCode> {
-    let target = Target { charm_dir: &charm_dir, application: &application, connection: &connection };
+fn execute(
+    Arguments {
+        charm_dir,
+        application,
+        connection,
+        command,
+    }: Arguments,
+) -> Result<ExitCode> {
+    let target = Target {
+        charm_dir: &charm_dir,
+        application: &application,
+        connection: &connection,
+    };
     match command {
         Command::Diff(output) => diff::run(target, output),
         Command::Operate(arguments) => operate::run(target, &arguments),

@@ -25,16 +25,42 @@ pub struct Arguments {
     probe_address: Option<SocketAddr>,
 }
 
-pub fn run(target: Target, &Arguments { listen, probe_address }: &Arguments) -> Result<ExitCode> {
+pub fn run(
+    target: Target,
+    &Arguments {
+        listen,
+        probe_address,
+    }: &Arguments,
+) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(log_level(Level::INFO)).with(lines).init();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(std::io::stderr);
+    tracing_subscriber::registry()
+        .with(log_level(Level::INFO))
+        .with(lines)
+        .init();
     // Passes run on this thread. The other keeps the caches current and answers health checks meanwhile.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
         let (stop, cluster) = (interruption()?, target.connection.open().await?);
-        let inputs = target.application.complete_inputs(&charm, cluster.default_namespace())?;
-        controller::operate(cluster, &charm, &inputs, &Settings { listen, probe_address }, stop).await
+        let inputs = target
+            .application
+            .complete_inputs(&charm, cluster.default_namespace())?;
+        controller::operate(
+            cluster,
+            &charm,
+            &inputs,
+            &Settings {
+                listen,
+                probe_address,
+            },
+            stop,
+        )
+        .await
     });
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)

@@ -43,16 +43,30 @@ pub struct Arguments {
 pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.no_lint {
         let findings = lint::findings(charm_dir, application)?;
-        eprint!("{}", lint::lines(&findings, &console::Style::new().for_stderr()));
+        eprint!(
+            "{}",
+            lint::lines(&findings, &console::Style::new().for_stderr())
+        );
         let errors = lint::count(&findings, Severity::Error);
-        ensure!(errors == 0, "lint found {}, so nothing was packed", counted(errors, "error"));
+        ensure!(
+            errors == 0,
+            "lint found {}, so nothing was packed",
+            counted(errors, "error")
+        );
     }
     let charm = Charm::load(charm_dir)?;
     let dispatch = arguments.dispatch.map_or_else(std::env::current_exe, Ok)?;
     let extension = if arguments.image { "oci.tar" } else { "charm" };
-    let output = arguments.output.unwrap_or_else(|| format!("./{}.{extension}", charm.spec.name).into());
+    let output = arguments
+        .output
+        .unwrap_or_else(|| format!("./{}.{extension}", charm.spec.name).into());
     if arguments.image {
-        charm::pack_image(&charm, &dispatch, arguments.tag.as_ref().unwrap_or(&charm.spec.name), &output)?;
+        charm::pack_image(
+            &charm,
+            &dispatch,
+            arguments.tag.as_ref().unwrap_or(&charm.spec.name),
+            &output,
+        )?;
     } else {
         charm::pack(&charm, &dispatch, &output, Compression::Deflate)?;
     }

@@ -24,9 +24,14 @@ enum Format {
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
     let inputs = application.complete_inputs(&charm, "default")?;
-    let objects = Renderer::new(&charm, &inputs)?.all()?.into_iter().map(|manifest| manifest.object);
+    let objects = Renderer::new(&charm, &inputs)?
+        .all()?
+        .into_iter()
+        .map(|manifest| manifest.object);
     let text = match arguments.output {
-        Format::Yaml => objects.map(|object| format!("---\n{}", yaml::to_string(&object))).collect(),
+        Format::Yaml => objects
+            .map(|object| format!("---\n{}", yaml::to_string(&object)))
+            .collect(),
         Format::Json => format!("{:#}\n", objects.collect::<Value>()),
     };
     std::io::stdout().write_all(text.as_bytes())?;

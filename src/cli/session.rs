@@ -56,14 +56,30 @@ pub enum Access {
 
 impl Target<'_> {
     pub async fn engine(&self, access: Access, display: &Display) -> Result<Engine> {
-        let (app, cluster) = (self.application.name_in(self.charm_dir)?, self.connection.open().await?);
-        let namespace = self.application.namespace.as_deref().unwrap_or(cluster.default_namespace());
+        let (app, cluster) = (
+            self.application.name_in(self.charm_dir)?,
+            self.connection.open().await?,
+        );
+        let namespace = self
+            .application
+            .namespace
+            .as_deref()
+            .unwrap_or(cluster.default_namespace());
         let (owner, display) = (Owner::new(namespace, &app), display.clone());
-        let engine = Engine::new(cluster, owner).on_progress(move |progress| display.show(&progress));
+        let engine =
+            Engine::new(cluster, owner).on_progress(move |progress| display.show(&progress));
         match (engine.is_run_by_juju().await?, access) {
             (false, _) => Ok(engine),
-            (true, Access::Write { even_under_juju: false }) => {
-                bail!("Juju manages the application {}; use `juju`, or pass --even-under-juju", engine.owner())
+            (
+                true,
+                Access::Write {
+                    even_under_juju: false,
+                },
+            ) => {
+                bail!(
+                    "Juju manages the application {}; use `juju`, or pass --even-under-juju",
+                    engine.owner()
+                )
             }
             (true, _) => Ok(engine.under_juju()),
         }
@@ -93,7 +109,10 @@ pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<Ex
 
 /// Ends on Ctrl-C or SIGTERM, which from now on no longer kill the process.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })
@@ -101,12 +120,17 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
 
 /// Prints the report's problem, if it has one, as the last line, and returns the exit code.
 pub fn conclude(report: &Report) -> ExitCode {
-    let Some(problem) = &report.problem else { return ExitCode::SUCCESS };
+    let Some(problem) = &report.problem else {
+        return ExitCode::SUCCESS;
+    };
     let (label, code) = if problem.cause == Cause::Pending {
         ("not finished:", UNFINISHED.into())
     } else {
         ("error:", ExitCode::FAILURE)
     };
-    eprintln!("{} {problem}", console::style(label).for_stderr().red().bold());
+    eprintln!(
+        "{} {problem}",
+        console::style(label).for_stderr().red().bold()
+    );
     code
 }

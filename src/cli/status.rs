@@ -12,10 +12,15 @@ use crate::engine::{Report, Standing};
 
 pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
-        let report = target.engine(Access::Read, display).await?.inspect(&Default::default()).await;
+        let report = target
+            .engine(Access::Read, display)
+            .await?
+            .inspect(&Default::default())
+            .await;
         display.finish();
         output.print(&report, |report: &Report| {
-            report.application.iter().map(heading).collect::<String>() + &report::tables(report, Subject::State)
+            report.application.iter().map(heading).collect::<String>()
+                + &report::tables(report, Subject::State)
         })?;
         Ok(session::conclude(&report))
     })
@@ -27,17 +32,39 @@ fn heading(standing: &Standing) -> String {
         (standing.paused, ", paused"),
         (standing.torn_down, ", taken down"),
     ];
-    let states: String = states.into_iter().filter_map(|(holds, state)| holds.then_some(state)).collect();
-    let mut lines = vec![("Application", format!("{} in {}{states}", standing.name, standing.namespace))];
+    let states: String = states
+        .into_iter()
+        .filter_map(|(holds, state)| holds.then_some(state))
+        .collect();
+    let mut lines = vec![(
+        "Application",
+        format!("{} in {}{states}", standing.name, standing.namespace),
+    )];
     match &standing.release {
         Some(release) => {
-            let version = release.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-            lines.push(("Charm", format!("{}{version} (content {})", release.charm, release.content)));
-            lines.extend(release.workload_version.clone().map(|version| ("Workload", version)));
+            let version = release
+                .version
+                .as_ref()
+                .map(|version| format!(" {version}"))
+                .unwrap_or_default();
+            lines.push((
+                "Charm",
+                format!("{}{version} (content {})", release.charm, release.content),
+            ));
+            lines.extend(
+                release
+                    .workload_version
+                    .clone()
+                    .map(|version| ("Workload", version)),
+            );
             lines.extend(release.applied.map(|at| ("Applied", format!("{at:.0}"))));
         }
         None => lines.push(("Charm", "never applied whole".into())),
     }
     lines.push(("Removal policy", standing.removal_policy.to_string()));
-    lines.iter().map(|(label, value)| format!("{:<16}{value}\n", format!("{label}:"))).collect::<String>() + "\n"
+    lines
+        .iter()
+        .map(|(label, value)| format!("{:<16}{value}\n", format!("{label}:")))
+        .collect::<String>()
+        + "\n"
 }

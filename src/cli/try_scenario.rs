@@ -36,7 +36,13 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     let overrides = application.overrides(&charm)?.into_iter().collect();
     let own_default = Some(charm_dir.join("scenarios/default.yaml")).filter(|path| path.exists());
     let (name, text) = match arguments.scenario.clone().or(own_default) {
-        Some(path) => (path.strip_prefix(".").unwrap_or(&path).display().to_string(), text::read(&path)?),
+        Some(path) => (
+            path.strip_prefix(".")
+                .unwrap_or(&path)
+                .display()
+                .to_string(),
+            text::read(&path)?,
+        ),
         None => ("the default scenario".into(), Scenario::DEFAULT.into()),
     };
     let mut settings = Scenario::parse(&text).context(name.clone())?.settings;
@@ -46,8 +52,14 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
 
     let session = async {
         let start = Instant::now();
-        let control_plane = ControlPlane::start(&std::env::current_exe()?, settings.webhook_admission).await?;
-        let kubernetes = control_plane.cluster().client().apiserver_version().await?.git_version;
+        let control_plane =
+            ControlPlane::start(&std::env::current_exe()?, settings.webhook_admission).await?;
+        let kubernetes = control_plane
+            .cluster()
+            .client()
+            .apiserver_version()
+            .await?
+            .git_version;
         let (juju, seconds) = (settings.juju_version, start.elapsed().as_secs_f64());
         let model = Model::new(control_plane, settings).await?;
         print(&format!(
@@ -61,8 +73,16 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
         let mut player = Player::new(model, charm_dir, app, print).with_config(overrides);
         let outcome = player.play(&text).await.context(name);
         if let Ok(hooks) = &outcome {
-            let seconds = hooks.iter().map(|hook| hook.duration).sum::<Duration>().as_secs_f64();
-            print(&format!("\n{} {} hooks took {seconds:.2} s.", style("Passed.").green().bold(), hooks.len()));
+            let seconds = hooks
+                .iter()
+                .map(|hook| hook.duration)
+                .sum::<Duration>()
+                .as_secs_f64();
+            print(&format!(
+                "\n{} {} hooks took {seconds:.2} s.",
+                style("Passed.").green().bold(),
+                hooks.len()
+            ));
         }
         anyhow::Ok((player, outcome))
     };
@@ -79,10 +99,17 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
         }
         if arguments.keep {
             let kubeconfig = player.model().kubeconfig()?;
-            print(&format!("\nThe cluster runs until Ctrl-C:\n  export KUBECONFIG={}", kubeconfig.display()));
+            print(&format!(
+                "\nThe cluster runs until Ctrl-C:\n  export KUBECONFIG={}",
+                kubeconfig.display()
+            ));
             stop.await;
         }
-        Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if outcome.is_ok() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     });
     // An interrupted installation of the control plane must not hold up the exit.
     runtime.shutdown_background();

@@ -31,8 +31,17 @@ pub struct Arguments {
 pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
-        let engine = target.engine(Access::Write { even_under_juju: arguments.even_under_juju }, display).await?;
-        let inputs = target.application.complete_inputs(&charm, &engine.owner().namespace)?;
+        let engine = target
+            .engine(
+                Access::Write {
+                    even_under_juju: arguments.even_under_juju,
+                },
+                display,
+            )
+            .await?;
+        let inputs = target
+            .application
+            .complete_inputs(&charm, &engine.owner().namespace)?;
         let wait = Wait::EachStep(arguments.timeout);
         let options = Options {
             wait,
@@ -42,7 +51,9 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         };
         let report = engine.reconcile(&charm, &inputs, options).await;
         display.finish();
-        arguments.output.print(&report, |report| report::tables(report, Subject::Run))?;
+        arguments
+            .output
+            .print(&report, |report| report::tables(report, Subject::Run))?;
         Ok(session::conclude(&report))
     })
 }

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 use super::{Class, Cluster, Live, Metadata, Request, Resource, Result};
 
 const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE: usize = 2_000;
 
 /// How much of an object a reply holds.
@@ -27,15 +29,26 @@ pub struct Query {
 
 impl Query {
     pub fn labels(selector: impl Into<String>) -> Self {
-        Self { labels: selector.into(), ..Self::default() }
+        Self {
+            labels: selector.into(),
+            ..Self::default()
+        }
     }
 
     pub fn fields(selector: impl Into<String>) -> Self {
-        Self { fields: selector.into(), ..Self::default() }
+        Self {
+            fields: selector.into(),
+            ..Self::default()
+        }
     }
 
     pub fn named(name: &str) -> Self {
-        Self::fields(format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")))
+        Self::fields(format!(
+            "metadata.name={}",
+            name.replace('\\', "\\\\")
+                .replace(',', "\\,")
+                .replace('=', "\\=")
+        ))
     }
 }
 
@@ -85,13 +98,26 @@ pub struct Api {
 
 impl Api {
     pub(super) fn new(cluster: Cluster, resource: &Resource, namespace: Option<&str>) -> Self {
-        let Resource { group, version, plural, .. } = resource;
-        let root = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let Resource {
+            group,
+            version,
+            plural,
+            ..
+        } = resource;
+        let root = if group.is_empty() {
+            format!("/api/{version}")
+        } else {
+            format!("/apis/{group}/{version}")
+        };
         let collection = match namespace.filter(|_| resource.namespaced) {
             Some(namespace) => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
             None => format!("{root}/{plural}"),
         };
-        Self { cluster, collection, view: View::Metadata }
+        Self {
+            cluster,
+            collection,
+            view: View::Metadata,
+        }
     }
 
     pub fn view(self, view: View) -> Self {
@@ -99,25 +125,40 @@ impl Api {
     }
 
     /// A request about the object `name`, or about the collection. Empty parameters are left out.
-    pub(super) fn request(&self, method: Method, name: Option<&str>, parameters: &[(&str, &str)]) -> Request {
-        let mut path =
-            name.map_or_else(|| self.collection.clone(), |name| format!("{}/{}", self.collection, escape(name)));
+    pub(super) fn request(
+        &self,
+        method: Method,
+        name: Option<&str>,
+        parameters: &[(&str, &str)],
+    ) -> Request {
+        let mut path = name.map_or_else(
+            || self.collection.clone(),
+            |name| format!("{}/{}", self.collection, escape(name)),
+        );
         let given = parameters.iter().filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given)
+            .finish();
         if !query.is_empty() {
             path.extend(["?", &query]);
         }
-        Request::new(method, path).accept(if self.view == View::Whole { JSON } else { METADATA })
+        Request::new(method, path).accept(if self.view == View::Whole {
+            JSON
+        } else {
+            METADATA
+        })
     }
 
     /// A consistent read. `None` means that the server said that this object does not exist.
     pub async fn get(&self, name: &str) -> Result<Option<Live>> {
-        self.send_if_present(&self.request(Method::GET, Some(name), &[])).await
+        self.send_if_present(&self.request(Method::GET, Some(name), &[]))
+            .await
     }
 
     /// A read from the server's cache, which may lag behind a recent write.
     pub async fn get_cached(&self, name: &str) -> Result<Option<Live>> {
-        self.send_if_present(&self.request(Method::GET, Some(name), &[("resourceVersion", "0")])).await
+        self.send_if_present(&self.request(Method::GET, Some(name), &[("resourceVersion", "0")]))
+            .await
     }
 
     /// A consistent list, read page by page.
@@ -149,12 +190,24 @@ impl Api {
             ("limit", &limit.to_string()),
             ("continue", token),
         ];
-        let accept = if self.view == View::Whole { JSON } else { METADATA_LIST };
-        self.cluster.send(&self.request(Method::GET, None, &parameters).accept(accept)).await?.json()
+        let accept = if self.view == View::Whole {
+            JSON
+        } else {
+            METADATA_LIST
+        };
+        self.cluster
+            .send(&self.request(Method::GET, None, &parameters).accept(accept))
+            .await?
+            .json()
     }
 
     /// Server-side apply. Also returns whether it created the object.
-    pub async fn apply(&self, name: &str, body: &Value, options: ApplyOptions<'_>) -> Result<(Live, bool)> {
+    pub async fn apply(
+        &self,
+        name: &str,
+        body: &Value,
+        options: ApplyOptions<'_>,
+    ) -> Result<(Live, bool)> {
         let parameters = [
             ("fieldManager", options.manager),
             ("force", if options.force { "true" } else { "" }),
@@ -162,7 +215,9 @@ impl Api {
             // Apply refuses unknown fields regardless. This only spares the server parsing the body twice.
             ("fieldValidation", "Ignore"),
         ];
-        let request = self.request(Method::PATCH, Some(name), &parameters).body("application/apply-patch+yaml", body);
+        let request = self
+            .request(Method::PATCH, Some(name), &parameters)
+            .body("application/apply-patch+yaml", body);
         let reply = self.cluster.send(&request).await?;
         Ok((reply.json()?, reply.status == StatusCode::CREATED))
     }
@@ -170,12 +225,25 @@ impl Api {
     /// A JSON merge patch. A `resourceVersion` in it makes it conditional.
     pub async fn merge(&self, name: &str, patch: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::PATCH, Some(name), &[("fieldManager", manager)]);
-        self.cluster.send(&request.body("application/merge-patch+json", patch)).await?.json()
+        self.cluster
+            .send(&request.body("application/merge-patch+json", patch))
+            .await?
+            .json()
     }
 
     pub async fn create(&self, body: &Value, manager: &str, dry_run: bool) -> Result<Live> {
-        let parameters = [("fieldManager", manager), ("dryRun", if dry_run { "All" } else { "" })];
-        self.cluster.send(&self.request(Method::POST, None, &parameters).body(JSON, body)).await?.json()
+        let parameters = [
+            ("fieldManager", manager),
+            ("dryRun", if dry_run { "All" } else { "" }),
+        ];
+        self.cluster
+            .send(
+                &self
+                    .request(Method::POST, None, &parameters)
+                    .body(JSON, body),
+            )
+            .await?
+            .json()
     }
 
     /// Replaces the object, if its `resourceVersion` is still that of `body`.
@@ -185,14 +253,27 @@ impl Api {
     }
 
     /// Replaces the whole status and nothing else, if the object is still exactly as `seen`.
-    pub async fn replace_status(&self, seen: &Metadata, status: &Value, manager: &str) -> Result<Live> {
+    pub async fn replace_status(
+        &self,
+        seen: &Metadata,
+        status: &Value,
+        manager: &str,
+    ) -> Result<Live> {
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        let query = form_urlencoded::Serializer::new(String::new()).append_pair("fieldManager", manager).finish();
-        let request = Request::new(Method::PATCH, format!("{}/{}/status?{query}", self.collection, escape(&seen.name)));
-        self.cluster.send(&request.body("application/json-patch+json", &patch)).await?.json()
+        let query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("fieldManager", manager)
+            .finish();
+        let request = Request::new(
+            Method::PATCH,
+            format!("{}/{}/status?{query}", self.collection, escape(&seen.name)),
+        );
+        self.cluster
+            .send(&request.body("application/json-patch+json", &patch))
+            .await?
+            .json()
     }
 
     /// Deletes the object if it is still exactly as `seen`. Returns it if it lingers, held by a finalizer.
@@ -201,8 +282,13 @@ impl Api {
             "propagationPolicy": "Background",
             "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
         });
-        let request = self.request(Method::DELETE, Some(&seen.name), &[]).body(JSON, &options);
-        Ok(self.send_if_present(&request).await?.filter(|live| live.metadata.is_deleting()))
+        let request = self
+            .request(Method::DELETE, Some(&seen.name), &[])
+            .body(JSON, &options);
+        Ok(self
+            .send_if_present(&request)
+            .await?
+            .filter(|live| live.metadata.is_deleting()))
     }
 
     async fn send_if_present(&self, request: &Request) -> Result<Option<Live>> {
@@ -216,5 +302,8 @@ impl Api {
 
 /// The names of roles may hold almost any character.
 fn escape(segment: &str) -> String {
-    form_urlencoded::byte_serialize(segment.as_bytes()).collect::<String>().replace('+', "%20").replace("%3A", ":")
+    form_urlencoded::byte_serialize(segment.as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
+        .replace("%3A", ":")
 }

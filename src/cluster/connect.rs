@@ -26,7 +26,9 @@ impl Cluster {
     /// Connects with `KUBECONFIG` if that is set, and otherwise as the pod's service account.
     pub async fn from_pod() -> Result<Self> {
         let config = if env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
-            Config::from_kubeconfig(&KubeConfigOptions::default()).await.context("cannot use KUBECONFIG")?
+            Config::from_kubeconfig(&KubeConfigOptions::default())
+                .await
+                .context("cannot use KUBECONFIG")?
         } else {
             in_cluster().context("cannot use the pod's service account")?
         };
@@ -45,10 +47,21 @@ impl Cluster {
             .iter()
             .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
             .collect();
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.context("cannot use the kubeconfig")?;
-        let needs_proxy = config.proxy_url.as_ref().is_some_and(|proxy| proxies.contains(proxy));
-        ensure!(!needs_proxy, "the kubeconfig's cluster has a proxy-url, which kubecharm does not support");
+        let options = KubeConfigOptions {
+            context,
+            ..KubeConfigOptions::default()
+        };
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .context("cannot use the kubeconfig")?;
+        let needs_proxy = config
+            .proxy_url
+            .as_ref()
+            .is_some_and(|proxy| proxies.contains(proxy));
+        ensure!(
+            !needs_proxy,
+            "the kubeconfig's cluster has a proxy-url, which kubecharm does not support"
+        );
         Self::new(&config)
     }
 
@@ -65,7 +78,9 @@ impl Cluster {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let tls = config.rustls_https_connector_with_connector(tcp).context("cannot set up TLS")?;
+        let tls = config
+            .rustls_https_connector_with_connector(tcp)
+            .context("cannot set up TLS")?;
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer().context("cannot use the credentials")?)
@@ -73,16 +88,31 @@ impl Cluster {
             .map_err(BoxError::from)
             .service(legacy::Client::builder(TokioExecutor::new()).build(tls));
         let client = Client::new(service, &config.default_namespace);
-        Ok(Self { client, discovery: Default::default(), strikes: Default::default(), deadline: None, reader: None })
+        Ok(Self {
+            client,
+            discovery: Default::default(),
+            strikes: Default::default(),
+            deadline: None,
+            reader: None,
+        })
     }
 }
 
 /// As `Config::incluster`, but the folder can be moved, which lets a sandbox stand in for a pod.
 fn in_cluster() -> Result<Config> {
-    let variable = |name: &'static str| env::var(name).with_context(|| format!("{name} is not set"));
-    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
-    let folder = env::var_os("KUBECHARM_SERVICE_ACCOUNT_DIR").map_or(SERVICE_ACCOUNT_DIR.into(), PathBuf::from);
+    let variable =
+        |name: &'static str| env::var(name).with_context(|| format!("{name} is not set"));
+    let (host, port) = (
+        variable("KUBERNETES_SERVICE_HOST")?,
+        variable("KUBERNETES_SERVICE_PORT")?,
+    );
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
+    let folder = env::var_os("KUBECHARM_SERVICE_ACCOUNT_DIR")
+        .map_or(SERVICE_ACCOUNT_DIR.into(), PathBuf::from);
     let mut config = Config::new(format!("https://{host}:{port}").parse()?);
     // The file is what counts. Without this, kube would load the system's certificates as well.
     config.root_cert = Some(Vec::new());
@@ -95,9 +125,20 @@ fn in_cluster() -> Result<Config> {
 }
 
 /// rustls offers P-384 first, which costs each connection about 4 ms. With X25519 it is a tenth of that.
-#[expect(deprecated, reason = "it warns that ring has no post-quantum key exchange; kube would choose ring anyway")]
+#[expect(
+    deprecated,
+    reason = "it warns that ring has no post-quantum key exchange; kube would choose ring anyway"
+)]
 fn prefer_fast_key_exchange() {
-    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    let kx_groups = vec![
+        ring::kx_group::X25519,
+        ring::kx_group::SECP256R1,
+        ring::kx_group::SECP384R1,
+    ];
     // It only fails if an earlier connection has done the same.
-    let _ = CryptoProvider { kx_groups, ..ring::default_provider() }.install_default();
+    let _ = CryptoProvider {
+        kx_groups,
+        ..ring::default_provider()
+    }
+    .install_default();
 }

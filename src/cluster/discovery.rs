@@ -26,7 +26,11 @@ pub struct Resource {
 
 impl Resource {
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// A `v1` kind that every server has, so that using it need not wait for discovery.
@@ -56,21 +60,43 @@ impl Discovery {
     /// The core group never changes, so it is taken from an `earlier` reading if there is one.
     pub(super) async fn read(cluster: &Cluster, earlier: Option<&Self>) -> Result<Self> {
         let read = async |path: &str| {
-            cluster.send(&Request::new(Method::GET, path.into()).accept(AGGREGATED)).await?.json::<Document>()
+            cluster
+                .send(&Request::new(Method::GET, path.into()).accept(AGGREGATED))
+                .await?
+                .json::<Document>()
         };
-        let core =
-            async { if earlier.is_some() { Ok(Document { items: Some(Vec::new()) }) } else { read("/api").await } };
+        let core = async {
+            if earlier.is_some() {
+                Ok(Document {
+                    items: Some(Vec::new()),
+                })
+            } else {
+                read("/api").await
+            }
+        };
         let (core, named) = tokio::try_join!(core, read("/apis"))?;
         let (Some(core), Some(named)) = (core.items, named.items) else {
-            return Err(Error::new(Class::Invalid, "this cluster is too old: Kubernetes 1.27 or later is needed"));
+            return Err(Error::new(
+                Class::Invalid,
+                "this cluster is too old: Kubernetes 1.27 or later is needed",
+            ));
         };
         let mut discovery = Self::default();
-        discovery.groups.extend(earlier.map(|earlier| (String::new(), earlier.group("").cloned().collect())));
-        for Group { metadata: GroupName { name: group }, versions } in core.into_iter().chain(named) {
+        discovery
+            .groups
+            .extend(earlier.map(|earlier| (String::new(), earlier.group("").cloned().collect())));
+        for Group {
+            metadata: GroupName { name: group },
+            versions,
+        } in core.into_iter().chain(named)
+        {
             if versions.iter().any(|version| version.freshness == "Stale") {
                 discovery.stale.insert(group.clone());
             }
-            let resources = versions.iter().flat_map(|version| version.resources(&group)).collect();
+            let resources = versions
+                .iter()
+                .flat_map(|version| version.resources(&group))
+                .collect();
             discovery.groups.insert(group, resources);
         }
         Ok(discovery)
@@ -83,7 +109,8 @@ impl Discovery {
 
     /// A kind at exactly `version`.
     pub fn exact(&self, group: &str, version: &str, kind: &str) -> Option<&Resource> {
-        self.group(group).find(|resource| resource.kind == kind && resource.version == version)
+        self.group(group)
+            .find(|resource| resource.kind == kind && resource.version == version)
     }
 
     /// A kind as a manifest names it.
@@ -99,13 +126,16 @@ impl Discovery {
 
     /// A kind at `version` if that is served, and else at its preferred one.
     pub fn nearest(&self, group: &str, version: &str, kind: &str) -> Option<&Resource> {
-        self.exact(group, version, kind).or_else(|| self.preferred(group, kind))
+        self.exact(group, version, kind)
+            .or_else(|| self.preferred(group, kind))
     }
 
     /// Every kind that can be listed and deleted, once.
     pub fn stored_kinds(&self) -> impl Iterator<Item = &Resource> {
         let all = self.groups.values().flatten();
-        all.filter(|resource| resource.stored && self.preferred(&resource.group, &resource.kind) == Some(resource))
+        all.filter(|resource| {
+            resource.stored && self.preferred(&resource.group, &resource.kind) == Some(resource)
+        })
     }
 
     pub fn stale_groups(&self) -> &BTreeSet<String> {
@@ -148,7 +178,11 @@ impl Version {
                 kind: listed.response_kind.as_ref()?.kind.clone(),
                 plural: listed.resource.clone(),
                 namespaced: listed.scope == "Namespaced",
-                has_status: listed.subresources.iter().flatten().any(|part| part.subresource == "status"),
+                has_status: listed
+                    .subresources
+                    .iter()
+                    .flatten()
+                    .any(|part| part.subresource == "status"),
                 stored: ["list", "delete"]
                     .iter()
                     .all(|needed| listed.verbs.iter().flatten().any(|verb| verb == needed)),

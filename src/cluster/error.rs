@@ -78,20 +78,37 @@ struct Details {
 
 impl Error {
     pub(super) fn new(class: Class, message: impl Display) -> Self {
-        Self { class, message: message.to_string(), causes: Vec::new(), retry_after: None }
+        Self {
+            class,
+            message: message.to_string(),
+            causes: Vec::new(),
+            retry_after: None,
+        }
     }
 
     pub(super) fn unavailable(why: impl Display) -> Self {
-        Self::new(Class::Unavailable, format!("the Kubernetes API is unavailable: {why}"))
+        Self::new(
+            Class::Unavailable,
+            format!("the Kubernetes API is unavailable: {why}"),
+        )
     }
 
     /// `code` counts only if the body is no Status, as when a load balancer answers.
     pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| status.code != 0);
-        let status = status.unwrap_or_else(|| Status { code, message: format!("HTTP {code}"), ..Status::default() });
+        let status = serde_json::from_slice::<Status>(body)
+            .ok()
+            .filter(|status| status.code != 0);
+        let status = status.unwrap_or_else(|| Status {
+            code,
+            message: format!("HTTP {code}"),
+            ..Status::default()
+        });
         match classify(&status) {
             Class::Unavailable => Self::unavailable(status.message),
-            class => Self { causes: status.details.causes, ..Self::new(class, status.message) },
+            class => Self {
+                causes: status.details.causes,
+                ..Self::new(class, status.message)
+            },
         }
     }
 }
@@ -107,15 +124,23 @@ impl From<kube::runtime::watcher::Error> for Error {
     fn from(error: kube::runtime::watcher::Error) -> Self {
         use kube::runtime::watcher::Error::{InitialListFailed, WatchStartFailed};
         match error {
-            InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) => {
-                Self::from_reply(status.code, &serde_json::to_vec(&status).unwrap_or_default())
-            }
+            InitialListFailed(kube::Error::Api(status))
+            | WatchStartFailed(kube::Error::Api(status)) => Self::from_reply(
+                status.code,
+                &serde_json::to_vec(&status).unwrap_or_default(),
+            ),
             other => Self::unavailable(anyhow::Error::new(other).root_cause()),
         }
     }
 }
 
-fn classify(Status { code, message, details }: &Status) -> Class {
+fn classify(
+    Status {
+        code,
+        message,
+        details,
+    }: &Status,
+) -> Class {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {
         // A webhook or a policy chooses its own code and words.
@@ -124,16 +149,26 @@ fn classify(Status { code, message, details }: &Status) -> Class {
         401 => Class::Unauthenticated,
         403 | 405 if says(&["being terminated", "definition is terminating"]) => Class::Terminating,
         403 if says(&["\" cannot ", "attempting to grant RBAC permissions"]) => Class::Forbidden,
-        403 if says(&["not yet ready to handle request", "status unknown for quota"]) => Class::Unavailable,
+        403 if says(&[
+            "not yet ready to handle request",
+            "status unknown for quota",
+        ]) =>
+        {
+            Class::Unavailable
+        }
         403 if says(&[" is forbidden: "]) => Class::Denied,
         403 => Class::Forbidden,
-        404 if details.name.is_empty() || says(&["could not find the requested resource"]) => Class::NotServed,
+        404 if details.name.is_empty() || says(&["could not find the requested resource"]) => {
+            Class::NotServed
+        }
         404 if details.kind == "namespaces" => Class::NoNamespace,
         404 => Class::NotFound,
         409 if message.starts_with("Apply failed with") => Class::FieldConflict,
         409 => Class::Stale,
         410 => Class::Expired,
-        422 if !details.causes.is_empty() && details.causes.iter().all(is_about_immutability) => Class::Immutable,
+        422 if !details.causes.is_empty() && details.causes.iter().all(is_about_immutability) => {
+            Class::Immutable
+        }
         500.. if says(&["failed calling webhook", "conversion webhook for"]) => Class::WebhookDown,
         500 if says(&PERMANENT_500S) => Class::Invalid,
         408 | 429 | 500.. => Class::Unavailable,
@@ -153,13 +188,23 @@ const PERMANENT_500S: [&str; 7] = [
 
 /// Only the server's own closing words count: the value that it quotes first could hold any of them.
 fn is_about_immutability(cause: &Cause) -> bool {
-    const ENDINGS: [&str; 5] =
-        ["is immutable", "cannot change roleRef", "may not change once set", "are forbidden", "are forbidden."];
-    const FORBIDDEN: [&str; 4] =
-        ["immutable", "updates may not change", "may not be changed in an update", "may not change"];
+    const ENDINGS: [&str; 5] = [
+        "is immutable",
+        "cannot change roleRef",
+        "may not change once set",
+        "are forbidden",
+        "are forbidden.",
+    ];
+    const FORBIDDEN: [&str; 4] = [
+        "immutable",
+        "updates may not change",
+        "may not be changed in an update",
+        "may not change",
+    ];
     let message = &cause.message;
     ENDINGS.iter().any(|ending| message.ends_with(ending))
-        || (message.starts_with("Forbidden: ") && FORBIDDEN.iter().any(|phrase| message.contains(phrase)))
+        || (message.starts_with("Forbidden: ")
+            && FORBIDDEN.iter().any(|phrase| message.contains(phrase)))
 }
 
 #[cfg(test)]
@@ -171,31 +216,78 @@ mod tests {
     #[test]
     fn replies_are_classified_by_their_words() {
         let cases = [
-            (500, "failed to create typed patch object (a/b; /v1, Kind=Pod): .x: field not declared", Invalid),
-            (500, "Internal error occurred: failed calling webhook \"w\": no endpoints available", WebhookDown),
-            (500, "conversion webhook for a/v1, Kind=B failed: connection refused", WebhookDown),
+            (
+                500,
+                "failed to create typed patch object (a/b; /v1, Kind=Pod): .x: field not declared",
+                Invalid,
+            ),
+            (
+                500,
+                "Internal error occurred: failed calling webhook \"w\": no endpoints available",
+                WebhookDown,
+            ),
+            (
+                500,
+                "conversion webhook for a/v1, Kind=B failed: connection refused",
+                WebhookDown,
+            ),
             (500, "etcdserver: leader changed", Unavailable),
             (500, "etcdserver: request is too large", Invalid),
             (429, "storage is (re)initializing", Unavailable),
-            (400, "admission webhook \"w\" denied the request: no", Denied),
-            (500, "admission webhook \"w\" denied the request: no", Denied),
-            (422, "pods \"p\" is forbidden: ValidatingAdmissionPolicy 'x' with binding 'y' denied request", Denied),
+            (
+                400,
+                "admission webhook \"w\" denied the request: no",
+                Denied,
+            ),
+            (
+                500,
+                "admission webhook \"w\" denied the request: no",
+                Denied,
+            ),
+            (
+                422,
+                "pods \"p\" is forbidden: ValidatingAdmissionPolicy 'x' with binding 'y' denied request",
+                Denied,
+            ),
             (403, "pods \"p\" is forbidden: exceeded quota: q", Denied),
             (
                 403,
                 "pods \"p\" is forbidden: unable to create new content in namespace n because it is being terminated",
                 Terminating,
             ),
-            (403, "pods \"p\" is forbidden: User \"u\" cannot get resource \"pods\"", Forbidden),
-            (404, "the server could not find the requested resource", NotServed),
-            (409, "Apply failed with 1 conflict: conflict with \"kubectl\": .spec.replicas", FieldConflict),
-            (409, "Operation cannot be fulfilled on secrets \"s\": the object has been modified", Stale),
+            (
+                403,
+                "pods \"p\" is forbidden: User \"u\" cannot get resource \"pods\"",
+                Forbidden,
+            ),
+            (
+                404,
+                "the server could not find the requested resource",
+                NotServed,
+            ),
+            (
+                409,
+                "Apply failed with 1 conflict: conflict with \"kubectl\": .spec.replicas",
+                FieldConflict,
+            ),
+            (
+                409,
+                "Operation cannot be fulfilled on secrets \"s\": the object has been modified",
+                Stale,
+            ),
         ];
         for (code, message, class) in cases {
             let body = json!({"code": code, "message": message}).to_string();
-            assert_eq!(Error::from_reply(code, body.as_bytes()).class, class, "{message}");
+            assert_eq!(
+                Error::from_reply(code, body.as_bytes()).class,
+                class,
+                "{message}"
+            );
         }
-        assert_eq!(Error::from_reply(404, b"404 page not found").class, NotServed);
+        assert_eq!(
+            Error::from_reply(404, b"404 page not found").class,
+            NotServed
+        );
         assert_eq!(Error::from_reply(502, b"<html>").class, Unavailable);
     }
 
@@ -204,16 +296,37 @@ mod tests {
         let cases: [(&[&str], _); 7] = [
             (&["Invalid value: {}: field is immutable"], Immutable),
             (&["Invalid value: {}: cannot change roleRef"], Immutable),
-            (&["Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden"], Immutable),
-            (&["Forbidden: field is immutable when `immutable` is set"], Immutable),
-            (&["Invalid value: \"is immutable\": must be a DNS label"], Invalid),
-            (&["Invalid value: {}: field is immutable", "Required value"], Invalid),
+            (
+                &[
+                    "Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden",
+                ],
+                Immutable,
+            ),
+            (
+                &["Forbidden: field is immutable when `immutable` is set"],
+                Immutable,
+            ),
+            (
+                &["Invalid value: \"is immutable\": must be a DNS label"],
+                Invalid,
+            ),
+            (
+                &["Invalid value: {}: field is immutable", "Required value"],
+                Invalid,
+            ),
             (&[], Invalid),
         ];
         for (messages, class) in cases {
-            let causes: Vec<_> = messages.iter().map(|message| json!({"message": message})).collect();
+            let causes: Vec<_> = messages
+                .iter()
+                .map(|message| json!({"message": message}))
+                .collect();
             let body = json!({"code": 422, "details": {"causes": causes}}).to_string();
-            assert_eq!(Error::from_reply(422, body.as_bytes()).class, class, "{messages:?}");
+            assert_eq!(
+                Error::from_reply(422, body.as_bytes()).class,
+                class,
+                "{messages:?}"
+            );
         }
     }
 }

@@ -74,7 +74,9 @@ pub struct OwnerReference {
 
 impl OwnerReference {
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 }
 
@@ -97,7 +99,10 @@ pub struct FieldsEntry {
 impl FieldsEntry {
     /// The set of fields, as a tree with keys such as `f:spec`.
     pub fn fields(&self) -> Value {
-        self.fields_v1.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        self.fields_v1
+            .as_ref()
+            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .unwrap_or_default()
     }
 
     pub fn is_applied_by(&self, manager: &str) -> bool {

@@ -42,7 +42,10 @@ pub struct Cluster {
 impl Cluster {
     /// The same connection, on which no request outlives `deadline`.
     pub fn until(&self, deadline: Option<Instant>) -> Self {
-        Self { deadline, ..self.clone() }
+        Self {
+            deadline,
+            ..self.clone()
+        }
     }
 
     /// The kinds that the server serves, read once.
@@ -50,7 +53,9 @@ impl Cluster {
         let mut known = self.discovery.lock().await;
         match &*known {
             Some(discovery) => Ok(discovery.clone()),
-            None => Ok(known.insert(Arc::new(Discovery::read(self, None).await?)).clone()),
+            None => Ok(known
+                .insert(Arc::new(Discovery::read(self, None).await?))
+                .clone()),
         }
     }
 
@@ -75,7 +80,9 @@ impl Cluster {
             "spec": {"resourceAttributes": {"group": "*", "resource": "*", "verb": "*"}},
         });
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
-        let reply = self.send(&Request::new(Method::POST, path).body("application/json", &review)).await?;
+        let reply = self
+            .send(&Request::new(Method::POST, path).body("application/json", &review))
+            .await?;
         Ok(reply.json::<Value>()?["status"]["allowed"] == true)
     }
 }

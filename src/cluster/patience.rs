@@ -5,7 +5,11 @@ use std::{sync::LazyLock, time::Duration};
 /// A time limit, multiplied by `KUBECHARM_TIMEOUT_SCALE` so that tests of timeouts end soon.
 pub fn scaled(limit: Duration) -> Duration {
     static SCALE: LazyLock<Option<f64>> = LazyLock::new(|| {
-        std::env::var("KUBECHARM_TIMEOUT_SCALE").ok()?.parse().ok().filter(|scale| (0.001..=100.0).contains(scale))
+        std::env::var("KUBECHARM_TIMEOUT_SCALE")
+            .ok()?
+            .parse()
+            .ok()
+            .filter(|scale| (0.001..=100.0).contains(scale))
     });
     // Adding more than this to the clock could overflow it.
     let limit = limit.min(Duration::from_secs(u32::MAX.into()));
@@ -20,7 +24,10 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn from_millis(first: u64, longest: u64) -> Self {
-        Self { next: Duration::from_millis(first), longest: Duration::from_millis(longest) }
+        Self {
+            next: Duration::from_millis(first),
+            longest: Duration::from_millis(longest),
+        }
     }
 
     pub fn pause(&mut self) -> Duration {

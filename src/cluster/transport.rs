@@ -24,7 +24,12 @@ pub struct Request {
 
 impl Request {
     pub fn new(method: Method, path: String) -> Self {
-        Self { method, path, accept: "application/json", body: None }
+        Self {
+            method,
+            path,
+            accept: "application/json",
+            body: None,
+        }
     }
 
     pub fn accept(self, accept: &'static str) -> Self {
@@ -33,7 +38,10 @@ impl Request {
 
     /// The server reads an apply as YAML, which would alter or refuse some characters of plain JSON.
     pub fn body(self, content_type: &'static str, body: &serde_json::Value) -> Self {
-        Self { body: Some((content_type, crate::yaml::to_flow(body).into())), ..self }
+        Self {
+            body: Some((content_type, crate::yaml::to_flow(body).into())),
+            ..self
+        }
     }
 }
 
@@ -45,8 +53,9 @@ pub struct Reply {
 impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // Only the position: serde's message could quote a Secret.
-        serde_json::from_slice(&self.body)
-            .map_err(|error| Error::unavailable(format!("its reply is malformed at byte {}", error.column())))
+        serde_json::from_slice(&self.body).map_err(|error| {
+            Error::unavailable(format!("its reply is malformed at byte {}", error.column()))
+        })
     }
 }
 
@@ -66,11 +75,18 @@ impl Cluster {
                 }
             };
             let pause = error.retry_after.unwrap_or_else(|| backoff.pause());
-            if !is_patient || Instant::now() + pause > *give_up.get_or_insert_with(|| self.within(RETRY_WINDOW)) {
+            if !is_patient
+                || Instant::now() + pause
+                    > *give_up.get_or_insert_with(|| self.within(RETRY_WINDOW))
+            {
                 self.strikes.fetch_add(1, Ordering::Relaxed);
                 return Err(error);
             }
-            tracing::debug!("{} {}: retrying in {pause:.0?}", request.method, request.path);
+            tracing::debug!(
+                "{} {}: retrying in {pause:.0?}",
+                request.method,
+                request.path
+            );
             sleep(pause).await;
         }
     }
@@ -78,10 +94,19 @@ impl Cluster {
     async fn attempt(&self, request: &Request) -> Result<Reply> {
         let exchange = async {
             let (head, body) = self.open(request).await?.into_parts();
-            Ok(Reply { status: head.status, body: body.collect_bytes().await? })
+            Ok(Reply {
+                status: head.status,
+                body: body.collect_bytes().await?,
+            })
         };
-        let limit = if request.method == Method::GET { READ_TIMEOUT } else { WRITE_TIMEOUT };
-        timeout_at(self.within(limit), exchange).await.unwrap_or_else(|_| Err(Error::unavailable("no answer in time")))
+        let limit = if request.method == Method::GET {
+            READ_TIMEOUT
+        } else {
+            WRITE_TIMEOUT
+        };
+        timeout_at(self.within(limit), exchange)
+            .await
+            .unwrap_or_else(|_| Err(Error::unavailable("no answer in time")))
     }
 
     /// Sends `request` once, and returns a successful reply with its body unread.
@@ -90,20 +115,38 @@ impl Cluster {
             .method(&request.method)
             .uri(&request.path)
             .header(header::ACCEPT, request.accept)
-            .header(header::USER_AGENT, concat!("kubecharm/", env!("CARGO_PKG_VERSION")));
+            .header(
+                header::USER_AGENT,
+                concat!("kubecharm/", env!("CARGO_PKG_VERSION")),
+            );
         let built = match &request.body {
-            Some((content_type, body)) => head.header(header::CONTENT_TYPE, *content_type).body(body.clone().into()),
+            Some((content_type, body)) => head
+                .header(header::CONTENT_TYPE, *content_type)
+                .body(body.clone().into()),
             None => head.body(Body::empty()),
         };
-        let response = self.client.send(built.map_err(|error| Error::new(Class::Invalid, error))?).await?;
-        tracing::debug!("{} {}: {}", request.method, request.path, response.status().as_u16());
+        let response = self
+            .client
+            .send(built.map_err(|error| Error::new(Class::Invalid, error))?)
+            .await?;
+        tracing::debug!(
+            "{} {}: {}",
+            request.method,
+            request.path,
+            response.status().as_u16()
+        );
         if response.status().is_success() {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
         let mut error = Error::from_reply(head.status.as_u16(), &body.collect_bytes().await?);
-        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
-        error.retry_after = seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        let seconds = head
+            .headers
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u16>().ok());
+        error.retry_after = seconds
+            .filter(|seconds| *seconds > 0)
+            .map(|seconds| Duration::from_secs(seconds.into()));
         Err(error)
     }
 

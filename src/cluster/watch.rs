@@ -28,9 +28,21 @@ pub enum Change {
 
 impl Api {
     /// The changes after the resource version `since`, or a snapshot and the changes after that.
-    pub fn watch(&self, query: Query, since: Option<String>) -> impl Stream<Item = Result<Change>> + Send + use<> {
-        let watch = Watch { api: self.clone(), query, since, open: None, backoff: None };
-        stream::try_unfold(watch, |mut watch| async move { Ok(Some((watch.next().await?, watch))) })
+    pub fn watch(
+        &self,
+        query: Query,
+        since: Option<String>,
+    ) -> impl Stream<Item = Result<Change>> + Send + use<> {
+        let watch = Watch {
+            api: self.clone(),
+            query,
+            since,
+            open: None,
+            backoff: None,
+        };
+        stream::try_unfold(watch, |mut watch| async move {
+            Ok(Some((watch.next().await?, watch)))
+        })
     }
 }
 
@@ -80,8 +92,15 @@ impl Events {
         ];
         let expiry = api.cluster.within(LIFETIME);
         let request = api.request(Method::GET, None, &parameters);
-        let response = timeout_at(expiry, api.cluster.open(&request)).await.ok()?.ok()?;
-        Some(Self { body: response.into_body(), buffer: BytesMut::new(), expiry })
+        let response = timeout_at(expiry, api.cluster.open(&request))
+            .await
+            .ok()?
+            .ok()?;
+        Some(Self {
+            body: response.into_body(),
+            buffer: BytesMut::new(),
+            expiry,
+        })
     }
 
     async fn next(&mut self) -> Option<Change> {
@@ -93,7 +112,9 @@ impl Events {
         let end = loop {
             match self.buffer.iter().position(|&byte| byte == b'\n') {
                 Some(end) => break end,
-                None => self.buffer.extend_from_slice(self.body.frame().await?.ok()?.data_ref()?),
+                None => self
+                    .buffer
+                    .extend_from_slice(self.body.frame().await?.ok()?.data_ref()?),
             }
         };
         let line = self.buffer.split_to(end + 1);

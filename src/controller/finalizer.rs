@@ -5,23 +5,43 @@ use crate::engine::Problem;
 
 impl Pass<'_> {
     fn has_finalizer(&self, name: &str) -> bool {
-        self.parent.metadata.finalizers.iter().any(|held| held == name)
+        self.parent
+            .metadata
+            .finalizers
+            .iter()
+            .any(|held| held == name)
     }
 
     /// Returns whether it had to be added.
     pub async fn add_finalizer(&mut self) -> Result<bool, Problem> {
-        let Some(finalizer) = self.spec.finalizer.as_ref().filter(|finalizer| !self.has_finalizer(&finalizer.name))
+        let Some(finalizer) = self
+            .spec
+            .finalizer
+            .as_ref()
+            .filter(|finalizer| !self.has_finalizer(&finalizer.name))
         else {
             return Ok(false);
         };
-        let all = self.parent.metadata.finalizers.iter().chain([&finalizer.name]).cloned().collect();
+        let all = self
+            .parent
+            .metadata
+            .finalizers
+            .iter()
+            .chain([&finalizer.name])
+            .cloned()
+            .collect();
         self.patch_metadata("finalizers", all).await.map(|()| true)
     }
 
     /// Runs none of the controller's own steps, so nothing that they need can hold up a deletion.
     pub async fn finalize(&mut self) -> Result<(), Problem> {
-        self.operator.recall(self.key, |memory| memory.probes.clear());
-        let Some(finalizer) = self.spec.finalizer.as_ref().filter(|finalizer| self.has_finalizer(&finalizer.name))
+        self.operator
+            .recall(self.key, |memory| memory.probes.clear());
+        let Some(finalizer) = self
+            .spec
+            .finalizer
+            .as_ref()
+            .filter(|finalizer| self.has_finalizer(&finalizer.name))
         else {
             return Ok(());
         };
@@ -35,7 +55,14 @@ impl Pass<'_> {
             }
             return Err(problem);
         }
-        let others = self.parent.metadata.finalizers.iter().filter(|held| **held != finalizer.name).cloned().collect();
+        let others = self
+            .parent
+            .metadata
+            .finalizers
+            .iter()
+            .filter(|held| **held != finalizer.name)
+            .cloned()
+            .collect();
         self.patch_metadata("finalizers", others).await
     }
 }

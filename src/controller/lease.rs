@@ -28,7 +28,10 @@ impl Lease {
         let host = std::env::var("HOSTNAME").unwrap_or("kubecharm".into());
         Self {
             api: cluster
-                .api(&Resource::well_known("coordination.k8s.io", "Lease", true), Some(namespace))
+                .api(
+                    &Resource::well_known("coordination.k8s.io", "Lease", true),
+                    Some(namespace),
+                )
                 .view(View::Whole),
             name: format!("kubecharm.{app}"),
             identity: format!("{host}-{:016x}", fastrand::u64(..)),
@@ -55,7 +58,11 @@ impl Lease {
     /// Renews the lease, and ends once we may no longer count on it.
     pub async fn hold(&mut self) {
         loop {
-            let deadline = self.seen.as_ref().map_or_else(Instant::now, |(_, since)| *since) + scaled(RENEW_DEADLINE);
+            let deadline = self
+                .seen
+                .as_ref()
+                .map_or_else(Instant::now, |(_, since)| *since)
+                + scaled(RENEW_DEADLINE);
             let renewal = async {
                 loop {
                     sleep(scaled(PERIOD)).await;
@@ -87,7 +94,11 @@ impl Lease {
     async fn claim(&mut self) -> cluster::Result<bool> {
         let start = Instant::now();
         let written = match self.api.get(&self.name).await? {
-            None => self.api.create(&self.body(&Value::Null, None), MANAGER, false).await,
+            None => {
+                self.api
+                    .create(&self.body(&Value::Null, None), MANAGER, false)
+                    .await
+            }
             Some(lease) => {
                 let version = &lease.metadata.resource_version;
                 let since = self
@@ -96,11 +107,20 @@ impl Lease {
                     .filter(|(seen, _)| seen.metadata.resource_version == *version)
                     .map_or_else(Instant::now, |(_, since)| *since);
                 let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
-                if !holder.is_empty() && holder != self.identity && since.elapsed() < scaled(DURATION) {
+                if !holder.is_empty()
+                    && holder != self.identity
+                    && since.elapsed() < scaled(DURATION)
+                {
                     self.seen = Some((lease, since));
                     return Ok(false);
                 }
-                self.api.replace(&self.name, &self.body(&lease["spec"], Some(version)), MANAGER).await
+                self.api
+                    .replace(
+                        &self.name,
+                        &self.body(&lease["spec"], Some(version)),
+                        MANAGER,
+                    )
+                    .await
             }
         };
         match written {
@@ -114,8 +134,13 @@ impl Lease {
     }
 
     fn body(&self, earlier: &Value, version: Option<&str>) -> Value {
-        let (now, is_renewal) = (format!("{:.6}", Timestamp::now()), earlier["holderIdentity"] == self.identity);
-        let transitions = earlier["leaseTransitions"].as_i64().map_or(0, |count| count + i64::from(!is_renewal));
+        let (now, is_renewal) = (
+            format!("{:.6}", Timestamp::now()),
+            earlier["holderIdentity"] == self.identity,
+        );
+        let transitions = earlier["leaseTransitions"]
+            .as_i64()
+            .map_or(0, |count| count + i64::from(!is_renewal));
         json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",

@@ -41,7 +41,11 @@ impl Retries {
             self.0 = None;
             return None;
         }
-        Some(fixed.unwrap_or_else(|| self.0.get_or_insert(Backoff::from_millis(500, 120_000)).pause()))
+        Some(fixed.unwrap_or_else(|| {
+            self.0
+                .get_or_insert(Backoff::from_millis(500, 120_000))
+                .pause()
+        }))
     }
 }
 
@@ -63,7 +67,8 @@ impl Throttle {
 
     /// How long the work has to wait, if it does.
     pub fn pause(&self) -> Option<Duration> {
-        self.paid_at?.checked_duration_since(Instant::now() + Self::PRICE * Self::CREDIT)
+        self.paid_at?
+            .checked_duration_since(Instant::now() + Self::PRICE * Self::CREDIT)
     }
 }
 

@@ -44,17 +44,42 @@ impl Metrics {
         let mut metrics = Self {
             registry: Registry::default(),
             passes: Family::default(),
-            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 9))
+            }),
             leader: Gauge::default(),
             counters: HashMap::new(),
             gauges: HashMap::new(),
             shares: Mutex::default(),
         };
-        let Self { registry, passes, durations, leader, counters, gauges, .. } = &mut metrics;
-        registry.register("kubecharm_reconcile", "Passes over a parent, by result", passes.clone());
-        registry.register("kubecharm_reconcile_duration_seconds", "How long a pass takes", durations.clone());
-        registry.register("kubecharm_leader", "Whether this process holds the lease", leader.clone());
-        for metric in controllers.iter().flat_map(|controller| &controller.metrics) {
+        let Self {
+            registry,
+            passes,
+            durations,
+            leader,
+            counters,
+            gauges,
+            ..
+        } = &mut metrics;
+        registry.register(
+            "kubecharm_reconcile",
+            "Passes over a parent, by result",
+            passes.clone(),
+        );
+        registry.register(
+            "kubecharm_reconcile_duration_seconds",
+            "How long a pass takes",
+            durations.clone(),
+        );
+        registry.register(
+            "kubecharm_leader",
+            "Whether this process holds the lease",
+            leader.clone(),
+        );
+        for metric in controllers
+            .iter()
+            .flat_map(|controller| &controller.metrics)
+        {
             let (name, help) = (&metric.name, metric.help.trim_end_matches('.'));
             match metric.kind {
                 _ if counters.contains_key(name) || gauges.contains_key(name) => {}
@@ -64,7 +89,9 @@ impl Metrics {
                     help,
                     counters.entry(name.clone()).or_default().clone(),
                 ),
-                MetricKind::Gauge => registry.register(name, help, gauges.entry(name.clone()).or_default().clone()),
+                MetricKind::Gauge => {
+                    registry.register(name, help, gauges.entry(name.clone()).or_default().clone())
+                }
             }
         }
         metrics
@@ -82,10 +109,16 @@ impl Metrics {
 
     pub fn count_pass(&self, controller: &str, problem: Option<&Problem>, elapsed: Duration) {
         let result = problem.map_or("success", |problem| {
-            if problem.needs_a_person() || problem.is_the_servers() { "error" } else { "pending" }
+            if problem.needs_a_person() || problem.is_the_servers() {
+                "error"
+            } else {
+                "pending"
+            }
         });
         let mut labels = vec![("controller".to_owned(), controller.to_owned())];
-        self.durations.get_or_create(&labels).observe(elapsed.as_secs_f64());
+        self.durations
+            .get_or_create(&labels)
+            .observe(elapsed.as_secs_f64());
         labels.push(("result".into(), result.into()));
         self.passes.get_or_create(&labels).inc();
     }
@@ -99,7 +132,9 @@ impl Metrics {
         let shares = self.shares();
         self.gauges.values().for_each(Family::clear);
         for (name, (labels, value)) in shares.values().flatten() {
-            self.gauges.get(name).inspect(|family| _ = family.get_or_create(labels).inc_by(*value));
+            self.gauges
+                .get(name)
+                .inspect(|family| _ = family.get_or_create(labels).inc_by(*value));
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
@@ -113,11 +148,19 @@ impl Pass<'_> {
         let metrics = &self.operator.metrics;
         let outcomes = self.spec.metrics.iter().map(|metric| {
             let value = self.value(&metric.value, "metrics")?;
-            let Some(value) = value.as_f64().or(value.as_bool().map(f64::from)) else { return Ok(()) };
+            let Some(value) = value.as_f64().or(value.as_bool().map(f64::from)) else {
+                return Ok(());
+            };
             // The encoder escapes nothing, and a label's value may come from a tenant.
-            let escaped = |text: String| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            let labels =
-                metric.labels.iter().map(|(name, value)| Ok((name.clone(), escaped(self.text(value, "metrics")?))));
+            let escaped = |text: String| {
+                text.replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n")
+            };
+            let labels = metric
+                .labels
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), escaped(self.text(value, "metrics")?))));
             let labels = labels.collect::<Result<Labels, Problem>>()?;
             match metrics.counters.get(&metric.name) {
                 Some(counter) if value > 0.0 => _ = counter.get_or_create(&labels).inc_by(value),

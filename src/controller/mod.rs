@@ -79,10 +79,16 @@ pub async fn operate(
     settings: &Settings,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    ensure!(!charm.spec.controllers.is_empty(), "charm.yaml has no `controllers`");
+    ensure!(
+        !charm.spec.controllers.is_empty(),
+        "charm.yaml has no `controllers`"
+    );
     RemovalPolicy::check(&inputs.config)?;
     let renderer = Renderer::new(charm, inputs)?;
-    let (metrics, is_ready) = (Arc::new(Metrics::new(&charm.spec.controllers)), Arc::new(AtomicBool::new(false)));
+    let (metrics, is_ready) = (
+        Arc::new(Metrics::new(&charm.spec.controllers)),
+        Arc::new(AtomicBool::new(false)),
+    );
     server::start(settings.listen, metrics.clone(), is_ready.clone()).await?;
     let (queue, mut inbox) = Queue::new();
     let mut operator = Operator {
@@ -132,16 +138,30 @@ impl<'a> Operator<'a> {
     async fn watch_parents(&mut self) -> Result<()> {
         for spec in &self.renderer.charm.spec.controllers {
             let place = || format!("charm.yaml: `watch` of controller `{}`", spec.name);
-            if !self.renderer.holds_in(self.renderer.scope(), spec.watch.when.as_ref()).with_context(place)? {
+            if !self
+                .renderer
+                .holds_in(self.renderer.scope(), spec.watch.when.as_ref())
+                .with_context(place)?
+            {
                 continue;
             }
-            let namespace =
-                spec.watch.namespace.as_ref().map(|name| self.renderer.text_in(self.renderer.scope(), name));
+            let namespace = spec
+                .watch
+                .namespace
+                .as_ref()
+                .map(|name| self.renderer.text_in(self.renderer.scope(), name));
             let namespace = namespace.transpose().with_context(place)?;
             let resource = persist(&spec.name, async || {
                 let discovery = self.cluster.rediscover().await?;
-                let resource = discovery.resolve(&spec.watch.api_version, &spec.watch.kind).cloned();
-                resource.with_context(|| format!("{} of {} is not served", spec.watch.kind, spec.watch.api_version))
+                let resource = discovery
+                    .resolve(&spec.watch.api_version, &spec.watch.kind)
+                    .cloned();
+                resource.with_context(|| {
+                    format!(
+                        "{} of {} is not served",
+                        spec.watch.kind, spec.watch.api_version
+                    )
+                })
             });
             let resource = resource.await;
             ensure!(
@@ -150,16 +170,24 @@ impl<'a> Operator<'a> {
                 spec.name
             );
             let (controller, queue) = (self.controllers.len(), self.queue.clone());
-            let parents =
-                self.cache.follow(&resource, namespace.as_deref(), &spec.watch.selector, move |namespace, name| {
+            let parents = self.cache.follow(
+                &resource,
+                namespace.as_deref(),
+                &spec.watch.selector,
+                move |namespace, name| {
                     queue.add(Work::Pass(ParentKey {
                         controller,
                         namespace: namespace.map(Into::into),
                         name: name.into(),
                     }));
-                });
+                },
+            );
             persist(&spec.name, async || Ok(parents.ready().await?)).await;
-            self.controllers.push(Watched { spec, resource, parents });
+            self.controllers.push(Watched {
+                spec,
+                resource,
+                parents,
+            });
         }
         Ok(())
     }
@@ -170,21 +198,38 @@ impl<'a> Operator<'a> {
         self.metrics.set_leader(true);
         for (controller, watched) in self.controllers.iter().enumerate() {
             for (namespace, name) in watched.parents.keys() {
-                self.queue.add(Work::Pass(ParentKey { controller, namespace, name }));
+                self.queue.add(Work::Pass(ParentKey {
+                    controller,
+                    namespace,
+                    name,
+                }));
             }
         }
     }
 
     /// No watch can tell of the objects of a kind that was not served, so every parent gets a pass.
     async fn keep_discovering(&self) {
-        let mut known = self.cluster.discovery().await.ok().map(|discovery| discovery.stored_kinds().count());
+        let mut known = self
+            .cluster
+            .discovery()
+            .await
+            .ok()
+            .map(|discovery| discovery.stored_kinds().count());
         loop {
             sleep(crate::cluster::scaled(REDISCOVERY)).await;
-            let Ok(kinds) = self.cluster.rediscover().await.map(|discovery| discovery.stored_kinds().count()) else {
+            let Ok(kinds) = self
+                .cluster
+                .rediscover()
+                .await
+                .map(|discovery| discovery.stored_kinds().count())
+            else {
                 continue;
             };
             if known.replace(kinds) != Some(kinds) {
-                self.memory.borrow().keys().for_each(|key| self.queue.add(Work::Pass(key.clone())));
+                self.memory
+                    .borrow()
+                    .keys()
+                    .for_each(|key| self.queue.add(Work::Pass(key.clone())));
             }
         }
     }

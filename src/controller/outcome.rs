@@ -19,7 +19,10 @@ pub fn children(children: &[(&Resource, Live)]) -> Value {
 
 /// What became of each object in this pass.
 pub fn objects(report: &Report) -> Value {
-    let steps = report.steps.iter().flat_map(|step| step.objects.iter().map(move |object| (step, object)));
+    let steps = report
+        .steps
+        .iter()
+        .flat_map(|step| step.objects.iter().map(move |object| (step, object)));
     let described = steps.map(|(step, object)| {
         json!({
             "step": step.name,
@@ -36,14 +39,17 @@ pub fn objects(report: &Report) -> Value {
 
 /// The most pressing problem, or null. Its `reason` is a failed check's own, or else one of three.
 pub fn problem(report: &Report, refusal: Option<&Refusal>) -> Value {
-    let Some(problem) = &report.problem else { return Value::Null };
+    let Some(problem) = &report.problem else {
+        return Value::Null;
+    };
     let is_about_health = report.objects().any(|object| {
-        object
-            .problem
-            .as_ref()
-            .is_some_and(|own| problem.message.starts_with(&own.message) && object.outcome != Outcome::Failed)
+        object.problem.as_ref().is_some_and(|own| {
+            problem.message.starts_with(&own.message) && object.outcome != Outcome::Failed
+        })
     });
-    let has_failed = report.objects().any(|object| object.outcome == Outcome::Failed);
+    let has_failed = report
+        .objects()
+        .any(|object| object.outcome == Outcome::Failed);
     let reason = match refusal {
         Some(refusal) => refusal.reason.as_str(),
         None if has_failed || (problem.needs_a_person() && !is_about_health) => "ReconcileFailed",

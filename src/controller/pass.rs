@@ -40,7 +40,9 @@ pub struct Pass<'a> {
 impl Operator<'_> {
     pub async fn pass(&self, key: &ParentKey) {
         let (watched, start) = (&self.controllers[key.controller], Instant::now());
-        let Some(parent) = watched.parents.get(key.namespace.as_deref(), &key.name) else { return self.forget(key) };
+        let Some(parent) = watched.parents.get(key.namespace.as_deref(), &key.name) else {
+            return self.forget(key);
+        };
         self.meet(key, &parent.metadata);
         if let Some(pause) = self.recall(key, |memory| memory.throttle.pause()).flatten() {
             return self.queue.add_after(Work::Pass(key.clone()), pause);
@@ -48,8 +50,14 @@ impl Operator<'_> {
         let outcome = async { Pass::new(self, key, watched, parent).await?.run().await }.await;
 
         let problem = outcome.as_ref().err();
-        self.metrics.count_pass(&watched.spec.name, problem, start.elapsed());
-        let place = format!("{} {}/{}", watched.resource.kind, key.namespace.as_deref().unwrap_or_default(), key.name);
+        self.metrics
+            .count_pass(&watched.spec.name, problem, start.elapsed());
+        let place = format!(
+            "{} {}/{}",
+            watched.resource.kind,
+            key.namespace.as_deref().unwrap_or_default(),
+            key.name
+        );
         match problem {
             Some(problem) if problem.needs_a_person() || problem.is_the_servers() => {
                 tracing::warn!("{place}: {problem}")
@@ -57,8 +65,14 @@ impl Operator<'_> {
             Some(problem) => tracing::debug!("{place}: {problem}"),
             None => {}
         }
-        let fixed = watched.spec.retry.filter(|_| problem.is_none_or(|problem| problem.cause != Cause::Raced));
-        if let Some(pause) = self.recall(key, |memory| memory.retries.next(problem.is_some(), fixed)).flatten() {
+        let fixed = watched
+            .spec
+            .retry
+            .filter(|_| problem.is_none_or(|problem| problem.cause != Cause::Raced));
+        if let Some(pause) = self
+            .recall(key, |memory| memory.retries.next(problem.is_some(), fixed))
+            .flatten()
+        {
             self.queue.add_after(Work::Pass(key.clone()), pause);
         }
     }
@@ -78,12 +92,18 @@ impl<'a> Pass<'a> {
             ("kind".into(), resource.kind.as_str().into()),
         ]);
         let remembered = operator.recall(key, |memory| {
-            (memory.subscriber.clone(), memory.pinned.clone(), super::probe::results(&memory.probes))
+            (
+                memory.subscriber.clone(),
+                memory.pinned.clone(),
+                super::probe::results(&memory.probes),
+            )
         });
         let (subscriber, pinned, probes) =
             remembered.ok_or_else(|| Problem::new(Cause::Raced, "the parent is gone"))?;
-        let cluster =
-            operator.cluster.through(&operator.cache, &subscriber).until(Some(Instant::now() + scaled(DEADLINE)));
+        let cluster = operator
+            .cluster
+            .through(&operator.cache, &subscriber)
+            .until(Some(Instant::now() + scaled(DEADLINE)));
         let discovery = cluster.discovery().await?;
         let child_kinds = spec
             .children
@@ -92,16 +112,31 @@ impl<'a> Pass<'a> {
             .cloned()
             .collect();
 
-        let namespace = key.namespace.as_deref().unwrap_or(&operator.inputs.namespace);
+        let namespace = key
+            .namespace
+            .as_deref()
+            .unwrap_or(&operator.inputs.namespace);
         let steps = match &spec.finalizer {
             Some(finalizer) if parent.metadata.is_deleting() => &finalizer.steps,
             _ => &spec.steps,
         };
-        let names = [("parent", parent.to_json()), ("now", Timestamp::now().as_second().into()), ("probes", probes)];
-        let renderer = operator.renderer.for_parent(steps, namespace, pinned, names);
-        let family = Parent { resource: resource.clone(), metadata: parent.metadata.clone(), child_kinds };
+        let names = [
+            ("parent", parent.to_json()),
+            ("now", Timestamp::now().as_second().into()),
+            ("probes", probes),
+        ];
+        let renderer = operator
+            .renderer
+            .for_parent(steps, namespace, pinned, names);
+        let family = Parent {
+            resource: resource.clone(),
+            metadata: parent.metadata.clone(),
+            child_kinds,
+        };
         Ok(Self {
-            api: cluster.api(resource, key.namespace.as_deref()).view(View::Whole),
+            api: cluster
+                .api(resource, key.namespace.as_deref())
+                .view(View::Whole),
             engine: Engine::for_parent(cluster, &spec.name, namespace, family),
             scope: renderer.scope().clone(),
             operator,
@@ -122,14 +157,24 @@ impl<'a> Pass<'a> {
             // That write brings on the next pass.
             return Ok(());
         }
-        let (mut report, scope) = self.engine.reconcile_children(&self.renderer, self.operator.policy).await;
+        let (mut report, scope) = self
+            .engine
+            .reconcile_children(&self.renderer, self.operator.policy)
+            .await;
         self.scope = scope;
         self.has_written = report.objects().any(|object| object.outcome.is_change());
-        if self.has_written || report.objects().any(|object| object.outcome == Outcome::Failed) {
-            self.operator.recall(self.key, |memory| memory.throttle.charge());
+        if self.has_written
+            || report
+                .objects()
+                .any(|object| object.outcome == Outcome::Failed)
+        {
+            self.operator
+                .recall(self.key, |memory| memory.throttle.charge());
         }
-        if let Some(problem) =
-            report.problem.clone().filter(|problem| problem.cause == Cause::Raced || problem.is_the_servers())
+        if let Some(problem) = report
+            .problem
+            .clone()
+            .filter(|problem| problem.cause == Cause::Raced || problem.is_the_servers())
         {
             // It says nothing about the parent, so it has no place in the status.
             return Err(problem);
@@ -139,12 +184,19 @@ impl<'a> Pass<'a> {
         }
         self.remember_pins();
         let children = self.engine.children().await.unwrap_or_default();
-        self.scope.define_json([("children", outcome::children(&children)), ("annotated", json!({}))]);
+        self.scope.define_json([
+            ("children", outcome::children(&children)),
+            ("annotated", json!({})),
+        ]);
         let services = super::probe::services(&children);
         self.describe(&report);
 
         let is_rendered = self.scope.is_complete;
-        let acted = if is_rendered { self.act(&mut report, &services).await } else { Ok(()) };
+        let acted = if is_rendered {
+            self.act(&mut report, &services).await
+        } else {
+            Ok(())
+        };
         if let Err(problem) = acted {
             if problem.cause == Cause::Raced {
                 return Err(problem);
@@ -154,7 +206,11 @@ impl<'a> Pass<'a> {
         self.describe(&report);
         let presented = self.present(report.problem.as_ref()).await;
         // A failed check is retried by the watches on what it looked at, unless it asks for more.
-        let is_watched = self.scope.refusal.as_ref().is_some_and(|refusal| !refusal.retry);
+        let is_watched = self
+            .scope
+            .refusal
+            .as_ref()
+            .is_some_and(|refusal| !refusal.retry);
         presented.and(report.problem.filter(|_| !is_watched).map_or(Ok(()), Err))
     }
 
@@ -169,31 +225,54 @@ impl<'a> Pass<'a> {
     }
 
     fn remember_pins(&self) {
-        let pinnable = self.spec.steps.iter().flat_map(|step| &step.lookups).filter(|(_, lookup)| lookup.pin.is_some());
+        let pinnable = self
+            .spec
+            .steps
+            .iter()
+            .flat_map(|step| &step.lookups)
+            .filter(|(_, lookup)| lookup.pin.is_some());
         let found = pinnable.filter_map(|(name, lookup)| {
-            Some((name.clone(), self.scope.lookup(name).filter(|found| *found != lookup.nothing())?))
+            Some((
+                name.clone(),
+                self.scope
+                    .lookup(name)
+                    .filter(|found| *found != lookup.nothing())?,
+            ))
         });
         let found: Map<_, _> = found.collect();
-        self.operator.recall(self.key, |memory| memory.pinned = found);
+        self.operator
+            .recall(self.key, |memory| memory.pinned = found);
     }
 
     /// Everything that a parent asks for besides its children. It needs every step's names.
     async fn act(&mut self, report: &mut Report, services: &[String]) -> Result<(), Problem> {
         // As with a prune, nothing goes while what should take its place is not there.
-        let is_applied = report.objects().all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
+        let is_applied = report
+            .objects()
+            .all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
         if is_applied {
             self.steer_components().await?;
         }
         self.steer_probes(services)?;
-        let deleted = if is_applied { self.delete(report).await } else { Ok(()) };
+        let deleted = if is_applied {
+            self.delete(report).await
+        } else {
+            Ok(())
+        };
         self.describe(report);
         self.annotate().await?;
-        if let Some(seconds) =
-            self.spec.requeue_after.as_ref().map(|after| self.value(after, "requeue-after")).transpose()?
+        if let Some(seconds) = self
+            .spec
+            .requeue_after
+            .as_ref()
+            .map(|after| self.value(after, "requeue-after"))
+            .transpose()?
             && let Some(seconds) = seconds.as_f64()
         {
             let delay = Duration::from_secs_f64(seconds.clamp(0.1, LONGEST_REQUEUE));
-            self.operator.queue.add_after(Work::Pass(self.key.clone()), delay);
+            self.operator
+                .queue
+                .add_after(Work::Pass(self.key.clone()), delay);
         }
         deleted
     }
@@ -204,9 +283,16 @@ impl<'a> Pass<'a> {
                 break;
             }
             let objects = self.value(&deletion.objects, "deletions")?;
-            let objects = objects.as_array().context("charm.yaml: `objects` of a deletion must give a list")?;
-            let deleted = self.engine.delete_foreign(objects, self.operator.policy).await;
-            self.has_written |= deleted.objects().any(|object| object.outcome == Outcome::Deleted);
+            let objects = objects
+                .as_array()
+                .context("charm.yaml: `objects` of a deletion must give a list")?;
+            let deleted = self
+                .engine
+                .delete_foreign(objects, self.operator.policy)
+                .await;
+            self.has_written |= deleted
+                .objects()
+                .any(|object| object.outcome == Outcome::Deleted);
             report.steps.extend(deleted.steps);
             deleted.problem.map_or(Ok(()), Err)?;
         }
@@ -220,15 +306,21 @@ impl<'a> Pass<'a> {
                 continue;
             }
             for (key, expression) in &rule.set {
-                let wanted = Some(self.value(expression, "annotate")?).filter(|value| !value.is_null());
-                let wanted = wanted.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+                let wanted =
+                    Some(self.value(expression, "annotate")?).filter(|value| !value.is_null());
+                let wanted = wanted.map(|value| {
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), str::to_owned)
+                });
                 if wanted.as_ref() != self.parent.metadata.annotations.get(key) {
                     changes.insert(key.clone(), wanted.into());
                 }
             }
         }
         if !changes.is_empty() {
-            self.patch_metadata("annotations", changes.clone().into()).await?;
+            self.patch_metadata("annotations", changes.clone().into())
+                .await?;
             self.scope.define_json([("annotated", changes.into())]);
         }
         Ok(())
@@ -241,35 +333,53 @@ impl<'a> Pass<'a> {
         let problem = problem.or(status.as_ref().err());
         let events = self.send_events(problem).await;
         // Without every step's names, an expression may fail without being wrong.
-        status.and(if self.scope.is_complete { metrics.and(events) } else { Ok(()) })
+        status.and(if self.scope.is_complete {
+            metrics.and(events)
+        } else {
+            Ok(())
+        })
     }
 
     /// Changes one field of the parent's metadata, if the parent is still as we saw it.
     pub async fn patch_metadata(&mut self, field: &str, value: Value) -> Result<(), Problem> {
         let patch = json!({"metadata": {"resourceVersion": self.parent.metadata.resource_version, field: value}});
-        let written = self.api.merge(&self.key.name, &patch, &self.engine.owner().manager).await?;
+        let written = self
+            .api
+            .merge(&self.key.name, &patch, &self.engine.owner().manager)
+            .await?;
         self.note_write(written);
         Ok(())
     }
 
     pub fn note_write(&mut self, parent: Live) {
         let resource = &self.operator.controllers[self.key.controller].resource;
-        self.engine.cluster().remember((&resource.group, &resource.kind), &parent);
+        self.engine
+            .cluster()
+            .remember((&resource.group, &resource.kind), &parent);
         (self.parent, self.has_written) = (parent, true);
     }
 
     /// `key` says where in `charm.yaml` the expression is.
     pub fn value(&self, expression: &Expression, key: &str) -> Result<Value, Problem> {
-        Ok(self.renderer.value_in(&self.scope, expression).with_context(|| self.place(key))?)
+        Ok(self
+            .renderer
+            .value_in(&self.scope, expression)
+            .with_context(|| self.place(key))?)
     }
 
     pub fn text(&self, expression: &Expression, key: &str) -> Result<String, Problem> {
-        Ok(self.renderer.text_in(&self.scope, expression).with_context(|| self.place(key))?)
+        Ok(self
+            .renderer
+            .text_in(&self.scope, expression)
+            .with_context(|| self.place(key))?)
     }
 
     /// An absent condition holds.
     pub fn holds(&self, condition: Option<&Expression>, key: &str) -> Result<bool, Problem> {
-        Ok(self.renderer.holds_in(&self.scope, condition).with_context(|| self.place(key))?)
+        Ok(self
+            .renderer
+            .holds_in(&self.scope, condition)
+            .with_context(|| self.place(key))?)
     }
 
     pub fn place(&self, key: &str) -> String {

@@ -60,7 +60,10 @@ impl Queue {
 
     pub fn add_after(&self, message: Work, delay: Duration) {
         // The inbox only closes as the process ends.
-        let _ = self.0.unbounded_send(ScheduleRequest { message, run_at: Instant::now() + delay });
+        let _ = self.0.unbounded_send(ScheduleRequest {
+            message,
+            run_at: Instant::now() + delay,
+        });
     }
 
     /// Queues `work` whenever something that was read for it changes.
@@ -79,7 +82,8 @@ impl Inbox {
         let mut due = pin!(scheduler(&mut self.0));
         let (mut running, mut busy, mut counts) = (FuturesUnordered::new(), HashSet::new(), [0; 3]);
         loop {
-            let may_start = |work: &Work| counts[work.sort()] < MOST_AT_ONCE && !busy.contains(work);
+            let may_start =
+                |work: &Work| counts[work.sort()] < MOST_AT_ONCE && !busy.contains(work);
             let mut startable = due.as_mut().hold_unless(may_start);
             let (started, finished) = tokio::select! {
                 biased;
@@ -96,7 +100,9 @@ impl Inbox {
                     match &work {
                         Work::Pass(parent) => operator.pass(parent).await,
                         Work::Probe(parent, name) => operator.probe(parent, name).await,
-                        Work::Component(parent, component) => operator.converge_component(parent, component).await,
+                        Work::Component(parent, component) => {
+                            operator.converge_component(parent, component).await
+                        }
                     }
                     work
                 });

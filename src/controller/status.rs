@@ -20,30 +20,57 @@ impl Pass<'_> {
         }
         // The server drops nulls, so they would always look like a change.
         let previous = without_nulls(self.parent["status"].clone());
-        let rendered =
-            self.spec.status.as_ref().map(|spec| self.render_status(spec)).transpose().map_err(Problem::from);
+        let rendered = self
+            .spec
+            .status
+            .as_ref()
+            .map(|spec| self.render_status(spec))
+            .transpose()
+            .map_err(Problem::from);
         let mut status = match &rendered {
             Ok(Some(status)) => status.clone(),
             Ok(None) => with_own_condition(&previous, problem, false),
             // A parent that breaks the template must still be told so.
             Err(failure) => with_own_condition(
                 &previous,
-                problem.filter(|problem| problem.needs_a_person()).or(Some(failure)),
+                problem
+                    .filter(|problem| problem.needs_a_person())
+                    .or(Some(failure)),
                 self.history().is_some(),
             ),
         };
         let default_stamps = [TRANSITION.to_owned()];
-        let stamps = self.spec.status.as_ref().map_or(&default_stamps[..], |spec| &spec.timestamps);
+        let stamps = self
+            .spec
+            .status
+            .as_ref()
+            .map_or(&default_stamps[..], |spec| &spec.timestamps);
         if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
-            let known = previous["conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
-            *conditions =
-                date(std::mem::take(conditions), known, stamps, self.history(), &format!("{:.0}", Timestamp::now()));
+            let known = previous["conditions"]
+                .as_array()
+                .map(Vec::as_slice)
+                .unwrap_or_default();
+            *conditions = date(
+                std::mem::take(conditions),
+                known,
+                stamps,
+                self.history(),
+                &format!("{:.0}", Timestamp::now()),
+            );
         }
-        let has_status = self.operator.controllers[self.key.controller].resource.has_status;
+        let has_status = self.operator.controllers[self.key.controller]
+            .resource
+            .has_status;
         if status != previous && (has_status || self.spec.status.is_some()) {
-            match self.api.replace_status(&self.parent.metadata, &status, &self.engine.owner().manager).await {
+            match self
+                .api
+                .replace_status(&self.parent.metadata, &status, &self.engine.owner().manager)
+                .await
+            {
                 Ok(written) => self.note_write(written),
-                Err(error) if error.class == Class::Invalid => return Err(Problem::from(error).about("the status")),
+                Err(error) if error.class == Class::Invalid => {
+                    return Err(Problem::from(error).about("the status"));
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -56,10 +83,13 @@ impl Pass<'_> {
 
     fn render_status(&self, spec: &Status) -> Result<Value> {
         let status = without_nulls(self.renderer.document(&self.scope, &spec.template)?);
-        let conditions =
-            status.get("conditions").map_or(Some(&[][..]), |conditions| conditions.as_array().map(Vec::as_slice));
-        let conditions =
-            conditions.with_context(|| format!("templates/{}: `conditions` must be a list", spec.template))?;
+        let conditions = status
+            .get("conditions")
+            .map_or(Some(&[][..]), |conditions| {
+                conditions.as_array().map(Vec::as_slice)
+            });
+        let conditions = conditions
+            .with_context(|| format!("templates/{}: `conditions` must be a list", spec.template))?;
         ensure!(
             status.is_object() && conditions.iter().all(Value::is_object),
             "templates/{}: the status and each condition must be a map",
@@ -72,9 +102,15 @@ impl Pass<'_> {
 /// The status as it was, with our own condition. In a history, that is the only new one.
 fn with_own_condition(previous: &Value, problem: Option<&Problem>, is_history: bool) -> Value {
     let own = match problem {
-        None => json!({"type": OWN_CONDITION, "status": "True", "reason": "Healthy", "message": ""}),
+        None => {
+            json!({"type": OWN_CONDITION, "status": "True", "reason": "Healthy", "message": ""})
+        }
         Some(problem) => {
-            let reason = if problem.needs_a_person() { "ReconcileFailed" } else { "Progressing" };
+            let reason = if problem.needs_a_person() {
+                "ReconcileFailed"
+            } else {
+                "Progressing"
+            };
             json!({"type": OWN_CONDITION, "status": "False", "reason": reason, "message": problem.message})
         }
     };
@@ -83,7 +119,11 @@ fn with_own_condition(previous: &Value, problem: Option<&Problem>, is_history: b
         .into_iter()
         .flatten()
         .filter(|known| !is_history && known["type"] != OWN_CONDITION);
-    let mut status = if previous.is_object() { previous.clone() } else { json!({}) };
+    let mut status = if previous.is_object() {
+        previous.clone()
+    } else {
+        json!({})
+    };
     status["conditions"] = others.cloned().chain([own]).collect();
     status
 }
@@ -98,29 +138,49 @@ fn date(
     now: &str,
 ) -> Vec<Value> {
     let is_same = |a: &Value, b: &Value| {
-        ["type", "status", "reason", "message"]
-            .iter()
-            .all(|field| a[field].as_str().unwrap_or_default() == b[field].as_str().unwrap_or_default())
+        ["type", "status", "reason", "message"].iter().all(|field| {
+            a[field].as_str().unwrap_or_default() == b[field].as_str().unwrap_or_default()
+        })
     };
     for condition in &mut conditions {
         if let Some(message) = condition["message"].as_str() {
             condition["message"] = text::one_line(message, LONGEST_MESSAGE).into();
         }
-        let before = known.iter().find(|before| history.is_none() && before["type"] == condition["type"]);
+        let before = known
+            .iter()
+            .find(|before| history.is_none() && before["type"] == condition["type"]);
         for stamp in stamps {
             let is_unmoved = |before: &&Value| {
-                if stamp == TRANSITION { before["status"] == condition["status"] } else { is_same(before, condition) }
+                if stamp == TRANSITION {
+                    before["status"] == condition["status"]
+                } else {
+                    is_same(before, condition)
+                }
             };
-            condition[stamp] =
-                before.filter(is_unmoved).and_then(|before| before[stamp].as_str()).unwrap_or(now).into();
+            condition[stamp] = before
+                .filter(is_unmoved)
+                .and_then(|before| before[stamp].as_str())
+                .unwrap_or(now)
+                .into();
         }
     }
-    let Some(cap) = history else { return conditions };
+    let Some(cap) = history else {
+        return conditions;
+    };
     conditions.truncate(cap);
-    if conditions.len() <= known.len() && conditions.iter().zip(known).all(|(new, newest)| is_same(new, newest)) {
+    if conditions.len() <= known.len()
+        && conditions
+            .iter()
+            .zip(known)
+            .all(|(new, newest)| is_same(new, newest))
+    {
         conditions.clear();
     }
-    conditions.into_iter().chain(known.iter().cloned()).take(cap).collect()
+    conditions
+        .into_iter()
+        .chain(known.iter().cloned())
+        .take(cap)
+        .collect()
 }
 
 #[cfg(test)]
@@ -135,10 +195,18 @@ mod tests {
     fn timestamps_move_only_with_what_they_date() {
         let stamps = [TRANSITION, "lastProbeTime"].map(String::from);
         let known = [condition("False", "A", ["then", "then"])];
-        for (status, reason, at) in
-            [("False", "A", ["then", "then"]), ("False", "B", ["then", "now"]), ("True", "A", ["now", "now"])]
-        {
-            let dated = date(vec![condition(status, reason, ["", ""])], &known, &stamps, None, "now");
+        for (status, reason, at) in [
+            ("False", "A", ["then", "then"]),
+            ("False", "B", ["then", "now"]),
+            ("True", "A", ["now", "now"]),
+        ] {
+            let dated = date(
+                vec![condition(status, reason, ["", ""])],
+                &known,
+                &stamps,
+                None,
+                "now",
+            );
             assert_eq!(dated, [condition(status, reason, at)]);
         }
     }
@@ -147,8 +215,20 @@ mod tests {
     fn a_history_grows_only_on_change_and_only_to_its_cap() {
         let mut history = Vec::new();
         for reason in ["A", "A", "B", "A", "C", "C"] {
-            history = date(vec![json!({"type": "T", "reason": reason})], &history, &[], Some(3), "now");
+            history = date(
+                vec![json!({"type": "T", "reason": reason})],
+                &history,
+                &[],
+                Some(3),
+                "now",
+            );
         }
-        assert_eq!(history.iter().map(|entry| entry["reason"].clone()).collect::<Vec<_>>(), ["C", "A", "B"]);
+        assert_eq!(
+            history
+                .iter()
+                .map(|entry| entry["reason"].clone())
+                .collect::<Vec<_>>(),
+            ["C", "A", "B"]
+        );
     }
 }

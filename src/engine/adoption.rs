@@ -17,18 +17,30 @@ pub struct Succession<'a> {
 impl Succession<'_> {
     /// Whether one of the charm's previous managers holds fields on the target.
     pub fn is_pending(&self, target: &Target, live: &Metadata) -> bool {
-        live.managed_fields.iter().any(|entry| self.previous.contains(&entry.manager) && is_comparable(entry, target))
+        live.managed_fields
+            .iter()
+            .any(|entry| self.previous.contains(&entry.manager) && is_comparable(entry, target))
     }
 
     /// The patch that makes us the heir of previous managers, and of every kubecharm application
     /// that is not among the live `others`. `None` if there is nothing to inherit.
-    pub fn patch(&self, target: &Target, body: &Value, live: &Metadata, others: &[Owner]) -> Option<Value> {
+    pub fn patch(
+        &self,
+        target: &Target,
+        body: &Value,
+        live: &Metadata,
+        others: &[Owner],
+    ) -> Option<Value> {
         let is_predecessor = |entry: &FieldsEntry| {
             let has_left = self.owner.is_other_manager(&entry.manager)
                 && others.iter().all(|other| other.manager != entry.manager);
             (has_left || self.previous.contains(&entry.manager)) && is_comparable(entry, target)
         };
-        let (inherited, mut entries): (Vec<_>, Vec<_>) = live.managed_fields.iter().cloned().partition(is_predecessor);
+        let (inherited, mut entries): (Vec<_>, Vec<_>) = live
+            .managed_fields
+            .iter()
+            .cloned()
+            .partition(is_predecessor);
         let mut heir = FieldsEntry {
             manager: self.owner.manager.clone(),
             operation: "Apply".into(),
@@ -36,9 +48,15 @@ impl Succession<'_> {
         };
         let mut set = json!({});
         for entry in inherited {
-            fields::unite(&mut set, without_what_others_fill_in(entry.fields(), target, body));
+            fields::unite(
+                &mut set,
+                without_what_others_fill_in(entry.fields(), target, body),
+            );
         }
-        if let Some(at) = entries.iter().position(|entry| entry.is_applied_by(&self.owner.manager)) {
+        if let Some(at) = entries
+            .iter()
+            .position(|entry| entry.is_applied_by(&self.owner.manager))
+        {
             // Sets of different versions cannot be merged. After this apply ours will match.
             let ours = Some(entries.remove(at)).filter(|ours| is_comparable(ours, target))?;
             fields::unite(&mut set, ours.fields());
@@ -50,7 +68,8 @@ impl Succession<'_> {
 }
 
 fn is_comparable(entry: &FieldsEntry, target: &Target) -> bool {
-    entry.subresource.is_empty() && entry.api_version.rsplit('/').next() == Some(&target.traits.version)
+    entry.subresource.is_empty()
+        && entry.api_version.rsplit('/').next() == Some(&target.traits.version)
 }
 
 /// Inheriting these and then not sending them would delete certificates and aggregated rules.
@@ -67,7 +86,9 @@ fn without_what_others_fill_in(mut set: Value, target: &Target, body: &Value) ->
 }
 
 fn drop_field(set: &mut Value, field: &str, at_any_depth: bool) {
-    let Some(members) = set.as_object_mut() else { return };
+    let Some(members) = set.as_object_mut() else {
+        return;
+    };
     members.shift_remove(field);
     if at_any_depth {
         // A parent left without children would read as a claim on the parent itself.

@@ -19,11 +19,19 @@ pub fn waves<T>(mut items: Vec<T>, role: impl Fn(&T) -> Option<&Live>) -> Vec<Ve
         let aggregators: Vec<_> = items.iter().filter_map(&role).flat_map(selectors).collect();
         let must_wait = |live: &Live| {
             let labels = live.metadata.labels.clone().into_iter().collect();
-            aggregators.iter().any(|(name, selector)| *name != live.metadata.name && selector.matches(&labels))
+            aggregators
+                .iter()
+                .any(|(name, selector)| *name != live.metadata.name && selector.matches(&labels))
         };
-        let (later, now): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| role(item).is_some_and(must_wait));
+        let (later, now): (Vec<_>, Vec<_>) = items
+            .into_iter()
+            .partition(|item| role(item).is_some_and(must_wait));
         // Roles that aggregate each other have no safe order.
-        let (wave, rest) = if now.is_empty() { (later, now) } else { (now, later) };
+        let (wave, rest) = if now.is_empty() {
+            (later, now)
+        } else {
+            (now, later)
+        };
         waves.push(wave);
         items = rest;
     }

@@ -19,7 +19,10 @@ pub struct Autoscalers<'a> {
 
 impl<'a> Autoscalers<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, by_namespace: Mutex::default() }
+        Self {
+            engine,
+            by_namespace: Mutex::default(),
+        }
     }
 
     pub async fn forget(&self) {
@@ -29,19 +32,32 @@ impl<'a> Autoscalers<'a> {
     /// Whether an autoscaler targets the object. We have to look: one that has not scaled yet, or
     /// has scaled to the number that we send, causes no conflict.
     pub async fn target(&self, id: &ObjectId) -> Result<bool> {
-        let Some(namespace) = &id.namespace else { return Ok(false) };
+        let Some(namespace) = &id.namespace else {
+            return Ok(false);
+        };
         let mut known = self.by_namespace.lock().await;
         if !known.contains_key(namespace) {
             let resource = Resource::well_known(AUTOSCALER.0, AUTOSCALER.1, true);
             known.insert(
                 namespace.clone(),
-                self.engine.cluster.find(&resource, Some(namespace), Pick::Labelled("")).await?,
+                self.engine
+                    .cluster
+                    .find(&resource, Some(namespace), Pick::Labelled(""))
+                    .await?,
             );
         }
-        let mut targets = known.get(namespace).into_iter().flatten().map(|scaler| &scaler["spec"]["scaleTargetRef"]);
+        let mut targets = known
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .map(|scaler| &scaler["spec"]["scaleTargetRef"]);
         Ok(targets.any(|target| {
-            let group = target["apiVersion"].as_str().and_then(|version| version.split_once('/'));
-            target["kind"] == id.kind && target["name"] == id.name && group.is_none_or(|(group, _)| group == id.group)
+            let group = target["apiVersion"]
+                .as_str()
+                .and_then(|version| version.split_once('/'));
+            target["kind"] == id.kind
+                && target["name"] == id.name
+                && group.is_none_or(|(group, _)| group == id.group)
         }))
     }
 }
@@ -57,6 +73,15 @@ pub async fn hand_over(api: &Api, body: &Value, live: &Live, our_manager: &str) 
         "metadata": {"name": live.metadata.name, "uid": live.metadata.uid},
         "spec": {"replicas": live["spec"]["replicas"]},
     });
-    api.apply(&live.metadata.name, &holding, ApplyOptions { manager: CARETAKER, force: false, dry_run: false }).await?;
+    api.apply(
+        &live.metadata.name,
+        &holding,
+        ApplyOptions {
+            manager: CARETAKER,
+            force: false,
+            dry_run: false,
+        },
+    )
+    .await?;
     Ok(())
 }

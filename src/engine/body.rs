@@ -16,11 +16,21 @@ pub const RECREATE: &str = "kubecharm/recreate";
 pub const READY_WHEN: &str = "kubecharm/ready-when";
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
-pub const SERVER_METADATA: [&str; 7] =
-    ["creationTimestamp", "deletionTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+pub const SERVER_METADATA: [&str; 7] = [
+    "creationTimestamp",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
 
 pub fn has_flag(metadata: &Metadata, annotation: &str) -> bool {
-    metadata.annotations.get(annotation).is_some_and(|value| value == "true")
+    metadata
+        .annotations
+        .get(annotation)
+        .is_some_and(|value| value == "true")
 }
 
 pub fn declares_flag(body: &Value, annotation: &str) -> bool {
@@ -34,7 +44,10 @@ pub fn mark(body: &mut Value, map: &str, key: &str, value: &str) {
 
 /// Whether deleting the object could take users' data with it.
 pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
-    let mut volumes = body["spec"]["template"]["spec"]["volumes"].as_array().into_iter().flatten();
+    let mut volumes = body["spec"]["template"]["spec"]["volumes"]
+        .as_array()
+        .into_iter()
+        .flatten();
     id.is(CRD)
         || id.is(NAMESPACE)
         || id.is_volume()
@@ -46,7 +59,9 @@ pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
 pub fn normalize(id: &ObjectId, body: &mut Value) {
     remove(body, "status");
     let metadata = &mut body["metadata"];
-    SERVER_METADATA.iter().for_each(|field| drop(remove(metadata, field)));
+    SERVER_METADATA
+        .iter()
+        .for_each(|field| drop(remove(metadata, field)));
     match &id.namespace {
         Some(namespace) => metadata["namespace"] = namespace.as_str().into(),
         None => drop(remove(metadata, "namespace")),
@@ -80,8 +95,15 @@ fn encode_string_data(secret: &mut Value) {
     };
     let (encoded, plain) = (entries("data"), entries("stringData"));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let mut data: Map<_, _> = encoded.into_iter().map(|(key, value)| (key, text(&value).into())).collect();
-    data.extend(plain.into_iter().map(|(key, value)| (key, BASE64_STANDARD.encode(text(&value)).into())));
+    let mut data: Map<_, _> = encoded
+        .into_iter()
+        .map(|(key, value)| (key, text(&value).into()))
+        .collect();
+    data.extend(
+        plain
+            .into_iter()
+            .map(|(key, value)| (key, BASE64_STANDARD.encode(text(&value)).into())),
+    );
     if !data.is_empty() {
         secret["data"] = data.into();
     }
@@ -89,11 +111,20 @@ fn encode_string_data(secret: &mut Value) {
 
 fn ca_bundle_holders<'a>(id: &ObjectId, body: &'a mut Value) -> Vec<&'a mut Value> {
     match id.group_kind() {
-        CRD => body.pointer_mut("/spec/conversion/webhook/clientConfig").into_iter().collect(),
+        CRD => body
+            .pointer_mut("/spec/conversion/webhook/clientConfig")
+            .into_iter()
+            .collect(),
         ("apiregistration.k8s.io", "APIService") => body.get_mut("spec").into_iter().collect(),
         ("admissionregistration.k8s.io", _) => {
-            let webhooks = body.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
-            webhooks.filter_map(|webhook| webhook.get_mut("clientConfig")).collect()
+            let webhooks = body
+                .get_mut("webhooks")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            webhooks
+                .filter_map(|webhook| webhook.get_mut("clientConfig"))
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -101,8 +132,14 @@ fn ca_bundle_holders<'a>(id: &ObjectId, body: &'a mut Value) -> Vec<&'a mut Valu
 
 /// Anything else is a placeholder, such as the encoded line break `Cg==`.
 fn is_certificate(bundle: &Value) -> bool {
-    let encoded: String = bundle.as_str().unwrap_or_default().split_whitespace().collect();
-    BASE64_STANDARD.decode(encoded).is_ok_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN "))
+    let encoded: String = bundle
+        .as_str()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect();
+    BASE64_STANDARD
+        .decode(encoded)
+        .is_ok_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN "))
 }
 
 #[cfg(test)]
@@ -116,8 +153,16 @@ mod tests {
         let pem = BASE64_STANDARD.encode("-----BEGIN CERTIFICATE-----");
         let hooks = |bundles: [Value; 2]| json!({"webhooks": bundles.map(|config| json!({"clientConfig": config}))});
         let cases = [
-            ((RBAC, "ClusterRole"), json!({"aggregationRule": {}, "rules": []}), json!({"aggregationRule": {}})),
-            ((RBAC, "ClusterRole"), json!({"rules": [], "status": {}}), json!({"rules": []})),
+            (
+                (RBAC, "ClusterRole"),
+                json!({"aggregationRule": {}, "rules": []}),
+                json!({"aggregationRule": {}}),
+            ),
+            (
+                (RBAC, "ClusterRole"),
+                json!({"rules": [], "status": {}}),
+                json!({"rules": []}),
+            ),
             (SECRET, json!({"data": {}}), json!({})),
             (
                 SECRET,
@@ -125,17 +170,29 @@ mod tests {
                 json!({"data": {"a": "eQ==", "b": ""}}),
             ),
             (
-                ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+                (
+                    "admissionregistration.k8s.io",
+                    "MutatingWebhookConfiguration",
+                ),
                 hooks([json!({"caBundle": "Cg=="}), json!({"caBundle": pem})]),
                 hooks([json!({}), json!({"caBundle": pem})]),
             ),
-            (("apiregistration.k8s.io", "APIService"), json!({"spec": {"caBundle": ""}}), json!({"spec": {}})),
+            (
+                ("apiregistration.k8s.io", "APIService"),
+                json!({"spec": {"caBundle": ""}}),
+                json!({"spec": {}}),
+            ),
         ];
         for ((group, kind), mut body, mut expected) in cases {
             body["metadata"] = json!({"namespace": "wrong", "creationTimestamp": null});
             expected["metadata"] = json!({});
             normalize(
-                &ObjectId { group: group.into(), kind: kind.into(), namespace: None, name: "x".into() },
+                &ObjectId {
+                    group: group.into(),
+                    kind: kind.into(),
+                    namespace: None,
+                    name: "x".into(),
+                },
                 &mut body,
             );
             assert_eq!(body, expected);

@@ -22,18 +22,36 @@ impl Engine {
     /// Adds the warning events of each object with a problem, and of what it spawned. They only
     /// explain, so any that cannot be read are left out.
     pub(super) async fn add_warnings(&self, report: &mut Report, redactor: &Redactor) {
-        let ailing =
-            report.objects().filter(|object| object.problem.as_ref().is_some_and(|problem| !problem.is_the_servers()));
+        let ailing = report.objects().filter(|object| {
+            object
+                .problem
+                .as_ref()
+                .is_some_and(|problem| !problem.is_the_servers())
+        });
         let ailing: Vec<_> = ailing.map(|object| &object.id).collect();
         // Events about cluster-scoped objects go to the default namespace.
         let home = |id: &ObjectId| id.namespace.clone().unwrap_or("default".into());
         let mut warnings = BTreeSet::new();
         for namespace in ailing.iter().map(|id| home(id)).collect::<BTreeSet<_>>() {
-            let api = self.cluster.api(&Resource::well_known("", "Event", true), Some(&namespace)).view(View::Whole);
-            for event in api.list(&Query::fields("type=Warning")).await.unwrap_or_default() {
-                let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-                let (kind, name) = (text(&event["involvedObject"]["kind"]), text(&event["involvedObject"]["name"]));
-                let neighbours = report.objects().map(|object| &object.id).filter(|id| home(id) == namespace);
+            let api = self
+                .cluster
+                .api(&Resource::well_known("", "Event", true), Some(&namespace))
+                .view(View::Whole);
+            for event in api
+                .list(&Query::fields("type=Warning"))
+                .await
+                .unwrap_or_default()
+            {
+                let text =
+                    |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+                let (kind, name) = (
+                    text(&event["involvedObject"]["kind"]),
+                    text(&event["involvedObject"]["name"]),
+                );
+                let neighbours = report
+                    .objects()
+                    .map(|object| &object.id)
+                    .filter(|id| home(id) == namespace);
                 // The pod `web-cache-0` belongs to `web-cache`, if there is one, rather than to `web`.
                 let subject = neighbours
                     .filter(|id| may_concern(id, &kind, &name))
@@ -54,7 +72,13 @@ impl Engine {
 
 /// Whether the object of this kind and name is `id`, or is named as if `id` had spawned it.
 fn may_concern(id: &ObjectId, kind: &str, name: &str) -> bool {
-    let spawns = matches!(id.tier(), Tier::Workloads | Tier::CustomResources) && matches!(kind, "Pod" | "ReplicaSet");
-    name.strip_prefix(&id.name)
-        .is_some_and(|rest| if rest.is_empty() { id.kind == kind } else { spawns && rest.starts_with('-') })
+    let spawns = matches!(id.tier(), Tier::Workloads | Tier::CustomResources)
+        && matches!(kind, "Pod" | "ReplicaSet");
+    name.strip_prefix(&id.name).is_some_and(|rest| {
+        if rest.is_empty() {
+            id.kind == kind
+        } else {
+            spawns && rest.starts_with('-')
+        }
+    })
 }

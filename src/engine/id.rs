@@ -39,7 +39,12 @@ pub enum Tier {
 impl ObjectId {
     pub fn of(resource: &Resource, live: &Live) -> Self {
         let (namespace, name) = (live.metadata.namespace.clone(), live.metadata.name.clone());
-        Self { group: resource.group.clone(), kind: resource.kind.clone(), namespace, name }
+        Self {
+            group: resource.group.clone(),
+            kind: resource.kind.clone(),
+            namespace,
+            name,
+        }
     }
 
     pub fn group_kind(&self) -> (&str, &str) {
@@ -51,7 +56,10 @@ impl ObjectId {
     }
 
     pub fn is_volume(&self) -> bool {
-        matches!(self.group_kind(), ("", "PersistentVolumeClaim" | "PersistentVolume"))
+        matches!(
+            self.group_kind(),
+            ("", "PersistentVolumeClaim" | "PersistentVolume")
+        )
     }
 
     pub fn is_custom(&self) -> bool {
@@ -61,7 +69,8 @@ impl ObjectId {
     pub fn tier(&self) -> Tier {
         match self.group_kind() {
             CRD | NAMESPACE => Tier::Definitions,
-            (RBAC, "RoleBinding" | "ClusterRoleBinding") | ("", "Service" | "PersistentVolumeClaim") => Tier::Bindings,
+            (RBAC, "RoleBinding" | "ClusterRoleBinding")
+            | ("", "Service" | "PersistentVolumeClaim") => Tier::Bindings,
             // Before its workload, which can then leave `replicas` to it.
             AUTOSCALER => Tier::Bindings,
             ("apps" | "batch", _) | ("", "Pod" | "ReplicationController") => Tier::Workloads,
@@ -104,7 +113,10 @@ fn is_built_in(group: &str) -> bool {
         "scheduling",
         "storage",
     ];
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| UNDER_K8S_IO.contains(&name))
+    !group.contains('.')
+        || group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|name| UNDER_K8S_IO.contains(&name))
 }
 
 impl fmt::Display for ObjectId {

@@ -26,10 +26,19 @@ impl Engine {
 
     /// Whether Juju has an application of this name in this namespace.
     pub async fn is_run_by_juju(&self) -> Result<bool> {
-        let sets = self.cluster.api(&Resource::well_known("apps", "StatefulSet", true), Some(&self.owner.namespace));
+        let sets = self.cluster.api(
+            &Resource::well_known("apps", "StatefulSet", true),
+            Some(&self.owner.namespace),
+        );
         match sets.get(&self.owner.app).await {
             Ok(None) => Ok(false),
-            Ok(Some(set)) if set.metadata.labels.get("app.kubernetes.io/managed-by").is_some_and(|by| by == "juju") => {
+            Ok(Some(set))
+                if set
+                    .metadata
+                    .labels
+                    .get("app.kubernetes.io/managed-by")
+                    .is_some_and(|by| by == "juju") =>
+            {
                 Ok(true)
             }
             Err(error) if error.class != Class::Forbidden => Err(error.into()),
@@ -41,7 +50,10 @@ impl Engine {
         let store = Store::load_or_rebuild(self).await?;
         let inventory = &store.inventory;
         if store.is_lost() && inventory.objects.is_empty() {
-            return Err(Problem::blocked(format!("there is no application {}", self.owner)));
+            return Err(Problem::blocked(format!(
+                "there is no application {}",
+                self.owner
+            )));
         }
         report.application = Some(Standing {
             name: self.owner.app.clone(),
@@ -52,16 +64,26 @@ impl Engine {
             removal_policy: inventory.policy,
             release: inventory.release.clone(),
         });
-        let mut targets: Vec<_> = inventory.objects.iter().map(|(id, entry)| Target::recorded(id, entry)).collect();
+        let mut targets: Vec<_> = inventory
+            .objects
+            .iter()
+            .map(|(id, entry)| Target::recorded(id, entry))
+            .collect();
         targets.sort_by(Target::order);
-        self.read_targets(targets.iter_mut().collect(), Freshness::Consistent).await?;
+        self.read_targets(targets.iter_mut().collect(), Freshness::Consistent)
+            .await?;
         let present = targets.iter_mut().filter(|target| target.live.is_some());
         let mut ailments = self.await_health(present.collect(), Instant::now()).await?;
-        let crds = targets.iter().filter(|target| target.id.is(CRD) && target.live.is_some());
+        let crds = targets
+            .iter()
+            .filter(|target| target.id.is(CRD) && target.live.is_some());
         ailments.extend(self.await_served(crds.collect()).await?);
         self.learn_secrets(inventory, redactor).await?;
 
-        for Target { id, traits, live, .. } in &targets {
+        for Target {
+            id, traits, live, ..
+        } in &targets
+        {
             let outcome = match (live, inventory.applied(id)) {
                 (None, Some(applied)) if traits.expires && !applied.failed => Outcome::Unchanged,
                 (None, _) => Outcome::Missing,
@@ -69,7 +91,11 @@ impl Engine {
                 (Some(_), _) if traits.create_only => Outcome::Unchanged,
                 (Some(_), Some(applied)) if applied.seen.is_superseded() => Outcome::Held,
                 (Some(live), Some(applied))
-                    if !applied.seen.has_same_fields(&Fingerprint::of(id, &live.metadata, &self.owner.manager)) =>
+                    if !applied.seen.has_same_fields(&Fingerprint::of(
+                        id,
+                        &live.metadata,
+                        &self.owner.manager,
+                    )) =>
                 {
                     Outcome::Drifted
                 }
@@ -80,8 +106,17 @@ impl Engine {
                 Outcome::Held => Some(Problem::pending("its new content has not been applied")),
                 _ => None,
             };
-            let problem = ailments.remove(id).or(unfinished).map(|problem| problem.redacted(redactor).about(id));
-            report.add(&traits.step, [ObjectReport { problem, ..ObjectReport::new(id, outcome) }]);
+            let problem = ailments
+                .remove(id)
+                .or(unfinished)
+                .map(|problem| problem.redacted(redactor).about(id));
+            report.add(
+                &traits.step,
+                [ObjectReport {
+                    problem,
+                    ..ObjectReport::new(id, outcome)
+                }],
+            );
         }
         let is_unfinished = inventory.release.is_none() && !inventory.torn_down && !store.is_lost();
         if is_unfinished && report.objects().all(|object| object.problem.is_none()) {

@@ -26,21 +26,36 @@ impl Engine {
             return Err(Problem::paused());
         }
         let now = Timestamp::now();
-        let template = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": now}}});
+        let template =
+            json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": now}}});
         let workloads = store.inventory.objects.iter().filter(|(id, _)| {
             let is_jujus = self.under_juju && self.owner.is_jujus(id);
-            matches!(id.group_kind(), ("apps", "Deployment" | "StatefulSet" | "DaemonSet")) && !is_jujus
+            matches!(
+                id.group_kind(),
+                ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
+            ) && !is_jujus
         });
         let restarts = workloads.map(async |(id, entry)| {
-            let Some(api) = self.api(&discovery, id, &entry.traits.version) else { return Ok(None) };
-            let live = api.get(&id.name).await?.filter(|live| entry.describes(&live.metadata, &self.owner));
+            let Some(api) = self.api(&discovery, id, &entry.traits.version) else {
+                return Ok(None);
+            };
+            let live = api
+                .get(&id.name)
+                .await?
+                .filter(|live| entry.describes(&live.metadata, &self.owner));
             let Some(live) = live else { return Ok(None) };
-            let patch = json!({"metadata": {"uid": live.metadata.uid}, "spec": {"template": template}});
-            api.merge(&id.name, &patch, RESTART_MANAGER).await.map_err(|error| Problem::from(error).about(id))?;
+            let patch =
+                json!({"metadata": {"uid": live.metadata.uid}, "spec": {"template": template}});
+            api.merge(&id.name, &patch, RESTART_MANAGER)
+                .await
+                .map_err(|error| Problem::from(error).about(id))?;
             Ok(Some(id.clone()))
         });
-        let restarted =
-            concurrently(restarts).await.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+        let restarted = concurrently(restarts)
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect::<Result<Vec<_>>>()?;
         if !restarted.is_empty() {
             store.inventory.changed = Some(now);
             store.save().await?;

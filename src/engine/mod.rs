@@ -113,24 +113,43 @@ pub enum Wait {
 
 impl Engine {
     pub fn new(cluster: Cluster, owner: Owner) -> Self {
-        Self { cluster, owner, under_juju: false, parent: None, inventory_label: None, listener: Arc::new(|_| {}) }
+        Self {
+            cluster,
+            owner,
+            under_juju: false,
+            parent: None,
+            inventory_label: None,
+            listener: Arc::new(|_| {}),
+        }
     }
 
     pub fn under_juju(self) -> Self {
-        Self { under_juju: true, ..self }
+        Self {
+            under_juju: true,
+            ..self
+        }
     }
 
     pub fn labelling_inventory(self, label: (String, String)) -> Self {
-        Self { inventory_label: Some(label), ..self }
+        Self {
+            inventory_label: Some(label),
+            ..self
+        }
     }
 
     /// Makes every run end soon after `deadline`, whatever the server does.
     pub fn until(self, deadline: Instant) -> Self {
-        Self { cluster: self.cluster.until(Some(deadline)), ..self }
+        Self {
+            cluster: self.cluster.until(Some(deadline)),
+            ..self
+        }
     }
 
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { listener: Arc::new(listener), ..self }
+        Self {
+            listener: Arc::new(listener),
+            ..self
+        }
     }
 
     /// What it waits for may be a pod's own message, which can quote a Secret.
@@ -160,11 +179,20 @@ async fn concurrently<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F:
     concurrently_up_to(crate::cluster::CONCURRENCY, futures).await
 }
 
-async fn concurrently_up_to<F: Future>(limit: usize, futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+async fn concurrently_up_to<F: Future>(
+    limit: usize,
+    futures: impl IntoIterator<Item = F>,
+) -> Vec<F::Output> {
     use futures::StreamExt;
-    let numbered: Vec<_> =
-        futures.into_iter().enumerate().map(|(at, future)| async move { (at, future.await) }).collect();
-    let mut outputs: Vec<_> = futures::stream::iter(numbered).buffer_unordered(limit).collect().await;
+    let numbered: Vec<_> = futures
+        .into_iter()
+        .enumerate()
+        .map(|(at, future)| async move { (at, future.await) })
+        .collect();
+    let mut outputs: Vec<_> = futures::stream::iter(numbered)
+        .buffer_unordered(limit)
+        .collect()
+        .await;
     outputs.sort_unstable_by_key(|(at, _)| *at);
     outputs.into_iter().map(|(_, output)| output).collect()
 }

@@ -33,7 +33,13 @@ impl Owner {
             manager.push_str(&unique);
         }
         let label = format!("{LABEL_PREFIX}{short_app}.{}", &unique[..12]);
-        Self { namespace: namespace.into(), app: app.into(), label, mark: namespace.into(), manager }
+        Self {
+            namespace: namespace.into(),
+            app: app.into(),
+            label,
+            mark: namespace.into(),
+            manager,
+        }
     }
 
     /// A controller's parent. All of them share a key, so that one watch covers their children. The mark
@@ -43,7 +49,10 @@ impl Owner {
             namespace: namespace.into(),
             app: parent.name.clone(),
             label: format!("kubecharm/parent.{controller}"),
-            mark: digest([parent.namespace.as_deref().unwrap_or_default().as_bytes(), parent.name.as_bytes()]),
+            mark: digest([
+                parent.namespace.as_deref().unwrap_or_default().as_bytes(),
+                parent.name.as_bytes(),
+            ]),
             manager: format!("kubecharm-controller/{controller}"),
         }
     }
@@ -53,8 +62,14 @@ impl Owner {
     }
 
     /// The labels that other applications put on an object, each with its application's namespace.
-    pub fn other_marks<'a>(&'a self, metadata: &'a Metadata) -> impl Iterator<Item = (&'a String, &'a String)> {
-        metadata.labels.iter().filter(|(key, _)| key.starts_with(LABEL_PREFIX) && **key != self.label)
+    pub fn other_marks<'a>(
+        &'a self,
+        metadata: &'a Metadata,
+    ) -> impl Iterator<Item = (&'a String, &'a String)> {
+        metadata
+            .labels
+            .iter()
+            .filter(|(key, _)| key.starts_with(LABEL_PREFIX) && **key != self.label)
     }
 
     /// Whether `manager` is that of some other application.
@@ -66,11 +81,14 @@ impl Owner {
     pub fn is_jujus(&self, id: &ObjectId) -> bool {
         let suffix = id.name.strip_prefix(&self.app);
         match (id.group_kind(), id.namespace.as_ref()) {
-            ((RBAC, "ClusterRole" | "ClusterRoleBinding"), _) => id.name == format!("{}-{}", self.namespace, self.app),
-            (_, namespace) if namespace != Some(&self.namespace) => false,
-            (("apps", "StatefulSet") | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding"), _) => {
-                suffix == Some("")
+            ((RBAC, "ClusterRole" | "ClusterRoleBinding"), _) => {
+                id.name == format!("{}-{}", self.namespace, self.app)
             }
+            (_, namespace) if namespace != Some(&self.namespace) => false,
+            (
+                ("apps", "StatefulSet") | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding"),
+                _,
+            ) => suffix == Some(""),
             (("", "Service"), _) => matches!(suffix, Some("" | "-endpoints")),
             (("", "Secret"), _) => matches!(suffix, Some("-application-config" | "-charm-secret")),
             _ => false,
@@ -91,8 +109,12 @@ mod tests {
     #[test]
     fn the_longest_names_still_give_valid_and_distinct_marks() {
         let namespace = "n".repeat(63);
-        let [a, b] = ["a", "b"].map(|end| Owner::new(&namespace, &format!("{}{end}", "x".repeat(62))));
-        assert_eq!((a.manager.len(), a.label.len() - "kubecharm/".len()), (128, 63));
+        let [a, b] =
+            ["a", "b"].map(|end| Owner::new(&namespace, &format!("{}{end}", "x".repeat(62))));
+        assert_eq!(
+            (a.manager.len(), a.label.len() - "kubecharm/".len()),
+            (128, 63)
+        );
         assert!(a.manager != b.manager && a.label != b.label);
     }
 }

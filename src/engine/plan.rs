@@ -58,7 +58,11 @@ impl Target {
 
     /// How much of the object its health depends on.
     pub fn view(&self) -> View {
-        if self.traits.ready_when.is_some() { View::Whole } else { self.id.view() }
+        if self.traits.ready_when.is_some() {
+            View::Whole
+        } else {
+            self.id.view()
+        }
     }
 
     /// Whether it exists and may not be updated.
@@ -68,8 +72,12 @@ impl Target {
 
     /// Whether it is a Job that has finished, and so may now be given the TTL of its template.
     pub fn lacks_its_ttl(&self) -> bool {
-        let is_overdue = |job: &Live| health::has_finished(job) && job["spec"]["ttlSecondsAfterFinished"].is_null();
-        self.traits.expires && !self.traits.create_only && self.live.as_ref().is_some_and(is_overdue)
+        let is_overdue = |job: &Live| {
+            health::has_finished(job) && job["spec"]["ttlSecondsAfterFinished"].is_null()
+        };
+        self.traits.expires
+            && !self.traits.create_only
+            && self.live.as_ref().is_some_and(is_overdue)
     }
 
     /// By step, then by tier.
@@ -102,57 +110,103 @@ impl Planner<'_> {
     pub fn targets(&self, inventory: &Inventory, discovery: &Discovery) -> Result<Vec<Target>> {
         let mut targets = self.collect(vouched_for(inventory), discovery)?;
         // The missing kind's CRD may be in a file that was not parsed.
-        if targets.iter().any(Target::is_unresolved) && targets.iter().any(|target| target.body.is_none()) {
+        if targets.iter().any(Target::is_unresolved)
+            && targets.iter().any(|target| target.body.is_none())
+        {
             targets = self.collect(HashMap::new(), discovery)?;
         }
         let mut seen = HashMap::new();
         for target in &targets {
-            if let Some(condition) = target.traits.ready_when.as_ref().filter(|_| target.body.is_some()) {
-                let place = || format!("templates/{}: {} of {}", target.file, body::READY_WHEN, target.id);
+            if let Some(condition) = target
+                .traits
+                .ready_when
+                .as_ref()
+                .filter(|_| target.body.is_some())
+            {
+                let place = || {
+                    format!(
+                        "templates/{}: {} of {}",
+                        target.file,
+                        body::READY_WHEN,
+                        target.id
+                    )
+                };
                 render::holds(condition, &Value::Null).with_context(place)?;
             }
-            self.engine.parent.as_ref().map_or(Ok(()), |parent| parent.admit(target))?;
+            self.engine
+                .parent
+                .as_ref()
+                .map_or(Ok(()), |parent| parent.admit(target))?;
             if let Some(first) = seen.insert(&target.id, &target.file) {
-                bail!("{} is in both templates/{first} and templates/{}", target.id, target.file);
+                bail!(
+                    "{} is in both templates/{first} and templates/{}",
+                    target.id,
+                    target.file
+                );
             }
         }
         if self.sources.gap.is_none() {
-            self.sources.renderer.overrides.check_matched(
-                targets.iter().map(|Target { id, .. }| (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())),
-            )?;
+            self.sources
+                .renderer
+                .overrides
+                .check_matched(targets.iter().map(|Target { id, .. }| {
+                    (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())
+                }))?;
         }
         // Under any policy, Juju's clean-up would take a kept object with its CRD.
-        let kept = targets.iter().filter(|target| target.traits.keep && target.id.is_custom());
-        let needed: HashSet<_> =
-            kept.map(|Target { id, traits, .. }| format!("{}.{}", traits.plural, id.group)).collect();
-        for crd in targets.iter_mut().filter(|target| target.id.is(CRD) && needed.contains(&target.id.name)) {
+        let kept = targets
+            .iter()
+            .filter(|target| target.traits.keep && target.id.is_custom());
+        let needed: HashSet<_> = kept
+            .map(|Target { id, traits, .. }| format!("{}.{}", traits.plural, id.group))
+            .collect();
+        for crd in targets
+            .iter_mut()
+            .filter(|target| target.id.is(CRD) && needed.contains(&target.id.name))
+        {
             crd.traits.unswept = true;
         }
         targets.sort_by(Target::order);
         Ok(targets)
     }
 
-    fn collect(&self, mut vouched: HashMap<&str, Vec<Target>>, discovery: &Discovery) -> Result<Vec<Target>> {
+    fn collect(
+        &self,
+        mut vouched: HashMap<&str, Vec<Target>>,
+        discovery: &Discovery,
+    ) -> Result<Vec<Target>> {
         let (mut targets, mut parsed) = (Vec::new(), Vec::new());
         for source in &self.sources.files {
             match vouched.remove(self.digest_of(source).as_str()) {
                 Some(known) => {
-                    targets.extend(known.into_iter().map(|target| Target { file: source.file.name.clone(), ..target }));
+                    targets.extend(known.into_iter().map(|target| Target {
+                        file: source.file.name.clone(),
+                        ..target
+                    }));
                 }
-                None => {
-                    parsed.extend(self.sources.renderer.parse(&source.file)?.into_iter().map(|found| (source, found)))
-                }
+                None => parsed.extend(
+                    self.sources
+                        .renderer
+                        .parse(&source.file)?
+                        .into_iter()
+                        .map(|found| (source, found)),
+                ),
             }
             if targets.len() + parsed.len() > MAX_OBJECTS {
                 return Err(too_many_objects());
             }
         }
-        let own_kinds: OwnKinds = parsed.iter().filter_map(|(_, manifest)| defined_kind(manifest)).collect();
+        let own_kinds: OwnKinds = parsed
+            .iter()
+            .filter_map(|(_, manifest)| defined_kind(manifest))
+            .collect();
         for (source, manifest) in parsed {
             let (group, kind) = (manifest.group(), manifest.kind());
-            let served =
-                discovery.preferred(group, kind).map(|resource| (resource.plural.clone(), resource.namespaced));
-            let known = served.or_else(|| own_kinds.get(&(group.to_owned(), kind.to_owned())).cloned());
+            let served = discovery
+                .preferred(group, kind)
+                .map(|resource| (resource.plural.clone(), resource.namespaced));
+            let known =
+                served.or_else(|| own_kinds.get(&(group.to_owned(), kind.to_owned())).cloned());
             let (plural, namespaced) = known.unwrap_or((String::new(), true));
             targets.push(self.target(source, manifest, plural, namespaced));
         }
@@ -163,17 +217,27 @@ impl Planner<'_> {
     pub fn load_bodies(&self, targets: &mut [Target]) -> Result<()> {
         for source in &self.sources.files {
             let digest = self.digest_of(source);
-            let is_wanted = |target: &&mut Target| target.due && target.body.is_none() && target.source == digest;
-            let mut wanted: HashMap<_, _> =
-                targets.iter_mut().filter(is_wanted).map(|target| (target.id.clone(), target)).collect();
+            let is_wanted = |target: &&mut Target| {
+                target.due && target.body.is_none() && target.source == digest
+            };
+            let mut wanted: HashMap<_, _> = targets
+                .iter_mut()
+                .filter(is_wanted)
+                .map(|target| (target.id.clone(), target))
+                .collect();
             if wanted.is_empty() {
                 continue;
             }
             for manifest in self.sources.renderer.parse(&source.file)? {
-                let candidates = [true, false].map(|namespaced| self.identify(&manifest, namespaced));
+                let candidates =
+                    [true, false].map(|namespaced| self.identify(&manifest, namespaced));
                 if let Some(target) = candidates.iter().find_map(|id| wanted.remove(id)) {
-                    let parsed =
-                        self.target(source, manifest, target.traits.plural.clone(), target.id.namespace.is_some());
+                    let parsed = self.target(
+                        source,
+                        manifest,
+                        target.traits.plural.clone(),
+                        target.id.namespace.is_some(),
+                    );
                     (target.body, target.digest) = (parsed.body, parsed.digest);
                 }
             }
@@ -193,14 +257,30 @@ impl Planner<'_> {
         ObjectId {
             group: manifest.group().to_owned(),
             kind: manifest.kind().to_owned(),
-            namespace: namespaced.then(|| manifest.namespace().unwrap_or(&self.engine.owner.namespace).to_owned()),
+            namespace: namespaced.then(|| {
+                manifest
+                    .namespace()
+                    .unwrap_or(&self.engine.owner.namespace)
+                    .to_owned()
+            }),
             name: manifest.name().to_owned(),
         }
     }
 
-    fn target(&self, source: &Source, manifest: Manifest, plural: String, namespaced: bool) -> Target {
+    fn target(
+        &self,
+        source: &Source,
+        manifest: Manifest,
+        plural: String,
+        namespaced: bool,
+    ) -> Target {
         let id = self.identify(&manifest, namespaced);
-        let version = manifest.api_version().rsplit('/').next().unwrap_or_default().to_owned();
+        let version = manifest
+            .api_version()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         let mut body = manifest.object;
         let create_only = source.step.create_only || body::declares_flag(&body, body::CREATE_ONLY);
         let traits = Traits {
@@ -209,7 +289,9 @@ impl Planner<'_> {
             step: source.step.name.clone(),
             position: source.position,
             create_only,
-            ready_when: body["metadata"]["annotations"][body::READY_WHEN].as_str().map(str::to_owned),
+            ready_when: body["metadata"]["annotations"][body::READY_WHEN]
+                .as_str()
+                .map(str::to_owned),
             keep: source.step.keep || create_only || body::declares_flag(&body, body::KEEP),
             holds_data: body::holds_data(&id, &body),
             unswept: body["metadata"]["labels"][sweep::OPT_OUT].is_string(),
@@ -222,7 +304,10 @@ impl Planner<'_> {
             // On the object as well as in the inventory, which could be lost.
             body::mark(&mut body, "annotations", body::KEEP, "true");
         }
-        if !traits.unswept && sweep::applies_to(self.engine, &id) && sweep::may_be_kept(&traits, self.policy) {
+        if !traits.unswept
+            && sweep::applies_to(self.engine, &id)
+            && sweep::may_be_kept(&traits, self.policy)
+        {
             body::mark(&mut body, "labels", sweep::OPT_OUT, "true");
         }
         if let Some(parent) = &self.engine.parent {
@@ -251,12 +336,20 @@ impl Planner<'_> {
 fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
     let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
     for (id, entry) in &inventory.objects {
-        if let Some(source) = entry.applied.as_ref().and_then(|applied| applied.source.as_deref()) {
-            by_source.entry(source).or_default().push(Target::recorded(id, entry));
+        if let Some(source) = entry
+            .applied
+            .as_ref()
+            .and_then(|applied| applied.source.as_deref())
+        {
+            by_source
+                .entry(source)
+                .or_default()
+                .push(Target::recorded(id, entry));
         }
     }
     by_source.retain(|source, targets| {
-        inventory.sources.get(*source) == Some(&targets.len()) && !targets.iter().any(|target| target.id.is(SECRET))
+        inventory.sources.get(*source) == Some(&targets.len())
+            && !targets.iter().any(|target| target.id.is(SECRET))
     });
     by_source
 }
@@ -265,5 +358,11 @@ fn defined_kind(manifest: &Manifest) -> Option<((String, String), (String, bool)
     let spec = ((manifest.group(), manifest.kind()) == CRD).then(|| &manifest.object["spec"])?;
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let kind = (text(&spec["group"])?, text(&spec["names"]["kind"])?);
-    Some((kind, (text(&spec["names"]["plural"])?, spec["scope"] == "Namespaced")))
+    Some((
+        kind,
+        (
+            text(&spec["names"]["plural"])?,
+            spec["scope"] == "Namespaced",
+        ),
+    ))
 }

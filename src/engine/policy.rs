@@ -9,7 +9,19 @@ use crate::charm::Config;
 const OPTION: &str = "removal-policy";
 
 /// The policies, from the least strict to the strictest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum RemovalPolicy {
     /// Delete users' data too: custom resources, volumes, and namespaces with what they hold

@@ -12,21 +12,35 @@ use super::{
 
 impl Run<'_> {
     pub(super) fn planner(&self) -> Planner<'_> {
-        Planner { engine: self.engine, policy: self.applier.policy, sources: &self.sources }
+        Planner {
+            engine: self.engine,
+            policy: self.applier.policy,
+            sources: &self.sources,
+        }
     }
 
     /// Plans, reads and checks the steps from `position` on, and records their objects before any exists.
     pub(super) async fn prepare(&mut self, position: usize) -> Result<Vec<Target>> {
         let planner = self.planner();
-        let mut targets = planner.targets(&self.store.inventory, &*self.engine.cluster.discovery().await?)?;
+        let mut targets = planner.targets(
+            &self.store.inventory,
+            &*self.engine.cluster.discovery().await?,
+        )?;
         let first = targets.partition_point(|target| target.traits.position < position);
         let ahead = &mut targets[first..];
         self.find_due(ahead).await?;
         planner.load_bodies(ahead)?;
 
-        let checks = ahead.iter().filter(|target| target.due && !target.is_settled()).map(async |target| {
-            self.applier.check_agreement(target).await.map_err(|problem| problem.about(&target.id)).err()
-        });
+        let checks = ahead
+            .iter()
+            .filter(|target| target.due && !target.is_settled())
+            .map(async |target| {
+                self.applier
+                    .check_agreement(target)
+                    .await
+                    .map_err(|problem| problem.about(&target.id))
+                    .err()
+            });
         if let Some(problem) = Problem::worst(concurrently(checks).await.iter().flatten()) {
             return Err(problem);
         }
@@ -35,8 +49,12 @@ impl Run<'_> {
         let mut must_save = self.store.inventory.torn_down;
         for target in ahead.iter().filter(|target| !target.is_unresolved()) {
             must_save |= self.enrol(target);
-            must_save |=
-                target.due && !target.is_settled() && self.store.inventory.expect_content(&target.id, &target.digest);
+            must_save |= target.due
+                && !target.is_settled()
+                && self
+                    .store
+                    .inventory
+                    .expect_content(&target.id, &target.digest);
         }
         let inventory = &mut self.store.inventory;
         (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);
@@ -52,10 +70,15 @@ impl Run<'_> {
 
     /// A missing inventory is a first install, unless the driver knows better or objects bear our mark.
     pub(super) async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
-        let is_marked =
-            |target: &Target| target.live.as_ref().is_some_and(|live| self.engine.owner.has_marked(&live.metadata));
+        let is_marked = |target: &Target| {
+            target
+                .live
+                .as_ref()
+                .is_some_and(|live| self.engine.owner.has_marked(&live.metadata))
+        };
         if self.store.is_damaged()
-            || (self.store.is_lost() && (self.options.follows_install || targets.iter().any(is_marked)))
+            || (self.store.is_lost()
+                && (self.options.follows_install || targets.iter().any(is_marked)))
         {
             self.store.inventory.rebuild(self.engine).await?;
         }
@@ -64,11 +87,26 @@ impl Run<'_> {
 
     /// Reads the targets and decides which have to be applied.
     pub(super) async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
-        let applied = |target: &Target| self.store.inventory.applied(&target.id).filter(|_| !self.options.everything);
-        let freshness = if self.store.is_lost() { Freshness::Consistent } else { Freshness::CachedDefinitions };
+        let applied = |target: &Target| {
+            self.store
+                .inventory
+                .applied(&target.id)
+                .filter(|_| !self.options.everything)
+        };
+        let freshness = if self.store.is_lost() {
+            Freshness::Consistent
+        } else {
+            Freshness::CachedDefinitions
+        };
         match &self.store.children {
-            Some(children) => targets.iter_mut().for_each(|target| target.live = children.get(&target.id).cloned()),
-            None => self.engine.read_targets(targets.iter_mut().collect(), freshness).await?,
+            Some(children) => targets
+                .iter_mut()
+                .for_each(|target| target.live = children.get(&target.id).cloned()),
+            None => {
+                self.engine
+                    .read_targets(targets.iter_mut().collect(), freshness)
+                    .await?
+            }
         }
         for target in targets.iter_mut() {
             target.due = self.applier.is_due(target, applied(target)).await?;
@@ -77,9 +115,15 @@ impl Run<'_> {
             return Ok(());
         }
         // The cache may tell that a CRD needs nothing, but not what to do about one that does.
-        let mut doubtful: Vec<_> = targets.iter_mut().filter(|target| target.due && target.id.is(CRD)).collect();
+        let mut doubtful: Vec<_> = targets
+            .iter_mut()
+            .filter(|target| target.due && target.id.is(CRD))
+            .collect();
         self.engine
-            .read_targets(doubtful.iter_mut().map(|target| &mut **target).collect(), Freshness::Consistent)
+            .read_targets(
+                doubtful.iter_mut().map(|target| &mut **target).collect(),
+                Freshness::Consistent,
+            )
             .await?;
         for target in doubtful {
             target.due = self.applier.is_due(target, applied(target)).await?;
@@ -92,16 +136,19 @@ impl Run<'_> {
         let objects = &mut self.store.inventory.objects;
         let known = objects.get(&target.id);
         let created = match &target.live {
-            Some(live) => {
-                known.is_some_and(|entry| entry.created && entry.describes(&live.metadata, &self.engine.owner))
-            }
+            Some(live) => known.is_some_and(|entry| {
+                entry.created && entry.describes(&live.metadata, &self.engine.owner)
+            }),
             None => true,
         };
         if known.is_some_and(|entry| entry.created == created && entry.traits == target.traits) {
             return false;
         }
-        let mut entry =
-            Entry { traits: target.traits.clone(), created, applied: known.and_then(|entry| entry.applied.clone()) };
+        let mut entry = Entry {
+            traits: target.traits.clone(),
+            created,
+            applied: known.and_then(|entry| entry.applied.clone()),
+        };
         entry.forget_source();
         objects.insert(target.id.clone(), entry);
         true

@@ -40,7 +40,10 @@ pub enum Cause {
 
 impl Problem {
     pub fn new(cause: Cause, message: impl Display) -> Self {
-        Self { cause, message: message.to_string() }
+        Self {
+            cause,
+            message: message.to_string(),
+        }
     }
 
     pub fn pending(message: impl Display) -> Self {
@@ -52,7 +55,10 @@ impl Problem {
     }
 
     pub fn paused() -> Self {
-        Self::new(Cause::Paused, "the application is paused; run the action `resume`")
+        Self::new(
+            Cause::Paused,
+            "the application is paused; run the action `resume`",
+        )
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -66,7 +72,11 @@ impl Problem {
 
     /// Puts `subject` in front, unless the problem is the server's.
     pub fn about(self, subject: impl Display) -> Self {
-        if self.is_the_servers() { self } else { Self::new(self.cause, format_args!("{subject}: {self}")) }
+        if self.is_the_servers() {
+            self
+        } else {
+            Self::new(self.cause, format_args!("{subject}: {self}"))
+        }
     }
 
     pub fn redacted(&self, redactor: &Redactor) -> Self {
@@ -77,10 +87,16 @@ impl Problem {
     pub fn worst<'a>(problems: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let problems: Vec<_> = problems.into_iter().collect();
         let worst = problems.iter().rev().max_by_key(|problem| problem.cause)?;
-        Some(match problems.iter().filter(|problem| problem.message != worst.message).count() {
-            0 => (*worst).clone(),
-            others => Self::new(worst.cause, format_args!("{worst} (and {others} more)")),
-        })
+        Some(
+            match problems
+                .iter()
+                .filter(|problem| problem.message != worst.message)
+                .count()
+            {
+                0 => (*worst).clone(),
+                others => Self::new(worst.cause, format_args!("{worst} (and {others} more)")),
+            },
+        )
     }
 }
 
@@ -88,15 +104,25 @@ impl From<cluster::Error> for Problem {
     fn from(error: cluster::Error) -> Self {
         let cause = match error.class {
             Class::Unauthenticated => {
-                return Self::new(Cause::Unauthenticated, "the Kubernetes API does not accept our credentials");
+                return Self::new(
+                    Cause::Unauthenticated,
+                    "the Kubernetes API does not accept our credentials",
+                );
             }
             Class::Unavailable | Class::Expired => Cause::Unavailable,
-            Class::NotServed | Class::NoNamespace | Class::Terminating | Class::WebhookDown => Cause::Pending,
+            Class::NotServed | Class::NoNamespace | Class::Terminating | Class::WebhookDown => {
+                Cause::Pending
+            }
             Class::NotFound | Class::Stale | Class::FieldConflict => Cause::Raced,
             Class::Denied | Class::Immutable | Class::Invalid => Cause::Blocked,
             Class::Forbidden => Cause::Forbidden,
         };
-        Self::new(cause, error.message.trim_start_matches("Internal error occurred: "))
+        Self::new(
+            cause,
+            error
+                .message
+                .trim_start_matches("Internal error occurred: "),
+        )
     }
 }
 

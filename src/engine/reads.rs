@@ -50,13 +50,23 @@ pub enum Freshness {
 impl Engine {
     /// The API for an object, at `version` or else at any served one.
     pub(super) fn api(&self, discovery: &Discovery, id: &ObjectId, version: &str) -> Option<Api> {
-        Some(self.cluster.api(discovery.nearest(&id.group, version, &id.kind)?, id.namespace.as_deref()))
+        Some(self.cluster.api(
+            discovery.nearest(&id.group, version, &id.kind)?,
+            id.namespace.as_deref(),
+        ))
     }
 
     /// Sets each target's `live`.
-    pub(super) async fn read_targets(&self, targets: Vec<&mut Target>, freshness: Freshness) -> Result<()> {
-        let reads =
-            targets.iter().map(|target| Read { id: &target.id, version: &target.traits.version, view: target.view() });
+    pub(super) async fn read_targets(
+        &self,
+        targets: Vec<&mut Target>,
+        freshness: Freshness,
+    ) -> Result<()> {
+        let reads = targets.iter().map(|target| Read {
+            id: &target.id,
+            version: &target.traits.version,
+            view: target.view(),
+        });
         let found = self.read_all(&reads.collect::<Vec<_>>(), freshness).await?;
         for (target, found) in targets.into_iter().zip(found) {
             target.live = match found {
@@ -71,12 +81,24 @@ impl Engine {
     }
 
     /// Teaches `redactor` the values that the inventory's Secrets hold now, which no template need give.
-    pub(super) async fn learn_secrets(&self, inventory: &Inventory, redactor: &Redactor) -> Result<()> {
+    pub(super) async fn learn_secrets(
+        &self,
+        inventory: &Inventory,
+        redactor: &Redactor,
+    ) -> Result<()> {
         let secrets = inventory.objects.keys().filter(|id| id.is(SECRET));
-        let reads: Vec<_> = secrets.map(|id| Read { id, version: "v1", view: View::Whole }).collect();
+        let reads: Vec<_> = secrets
+            .map(|id| Read {
+                id,
+                version: "v1",
+                view: View::Whole,
+            })
+            .collect();
         for found in self.read_all(&reads, Freshness::Consistent).await? {
             match found {
-                Ok(Some(secret)) => redactor.learn_secret(&json!({"kind": "Secret", "data": secret["data"]})),
+                Ok(Some(secret)) => {
+                    redactor.learn_secret(&json!({"kind": "Secret", "data": secret["data"]}))
+                }
                 Err(Unread::Failed(problem)) => return Err(problem),
                 _ => {}
             }
@@ -85,21 +107,42 @@ impl Engine {
     }
 
     /// Reads each object, and returns what was found in the same order.
-    pub(super) async fn read_all(&self, reads: &[Read<'_>], freshness: Freshness) -> Result<Vec<Found>> {
+    pub(super) async fn read_all(
+        &self,
+        reads: &[Read<'_>],
+        freshness: Freshness,
+    ) -> Result<Vec<Found>> {
         let discovery = self.cluster.discovery().await?;
         let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
         for (at, read) in reads.iter().enumerate() {
-            groups.entry((read.id.group_kind(), &read.id.namespace, read.version, read.view)).or_default().push(at);
+            groups
+                .entry((
+                    read.id.group_kind(),
+                    &read.id.namespace,
+                    read.version,
+                    read.view,
+                ))
+                .or_default()
+                .push(at);
         }
         let batches: Vec<_> = groups
             .values()
-            .flat_map(|group| group.chunks(if group.len() > MOST_BY_NAME { group.len() } else { 1 }))
+            .flat_map(|group| {
+                group.chunks(if group.len() > MOST_BY_NAME {
+                    group.len()
+                } else {
+                    1
+                })
+            })
             .collect();
         let answers = concurrently_up_to(
             CONNECTIONS,
             batches.iter().map(|batch| async {
                 let Read { id, version, view } = reads[batch[0]];
-                let api = self.api(&discovery, id, version).ok_or(Unread::NotServed)?.view(view);
+                let api = self
+                    .api(&discovery, id, version)
+                    .ok_or(Unread::NotServed)?
+                    .view(view);
                 let objects = match batch.len() {
                     1 if id.is(CRD) && freshness == Freshness::CachedDefinitions => {
                         api.get_cached(&id.name).await.map(Vec::from_iter)
@@ -116,11 +159,16 @@ impl Engine {
         let mut found: Vec<Found> = vec![Ok(None); reads.len()];
         for (batch, answer) in batches.iter().zip(answers.await) {
             let mut by_name = answer.map(|objects| {
-                objects.into_iter().map(|live| (live.metadata.name.clone(), live)).collect::<HashMap<_, _>>()
+                objects
+                    .into_iter()
+                    .map(|live| (live.metadata.name.clone(), live))
+                    .collect::<HashMap<_, _>>()
             });
             for &at in *batch {
-                found[at] =
-                    by_name.as_mut().map(|objects| objects.remove(&reads[at].id.name)).map_err(|why| why.clone());
+                found[at] = by_name
+                    .as_mut()
+                    .map(|objects| objects.remove(&reads[at].id.name))
+                    .map_err(|why| why.clone());
             }
         }
         Ok(found)

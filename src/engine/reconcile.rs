@@ -1,8 +1,8 @@
 //! Making the cluster equal the render: plan, record, apply step by step, prune.
 
 use super::{
-    ATTEMPTS, Cause, Engine, Options, Problem, RemovalPolicy, Report, inventory::Store, problem::Result, run::Run,
-    sources::Sources,
+    ATTEMPTS, Cause, Engine, Options, Problem, RemovalPolicy, Report, inventory::Store,
+    problem::Result, run::Run, sources::Sources,
 };
 use crate::{
     charm::Charm,
@@ -15,8 +15,14 @@ impl Engine {
         let mut attempts = 1..ATTEMPTS;
         loop {
             let mut report = Report::default();
-            let ending = self.try_reconcile(charm, inputs, options, &mut report).await;
-            if !ending.as_ref().is_err_and(|problem| problem.cause == Cause::Raced) || attempts.next().is_none() {
+            let ending = self
+                .try_reconcile(charm, inputs, options, &mut report)
+                .await;
+            if !ending
+                .as_ref()
+                .is_err_and(|problem| problem.cause == Cause::Raced)
+                || attempts.next().is_none()
+            {
                 return report.conclude(ending);
             }
             tracing::debug!("another run wrote the inventory; starting over");
@@ -26,7 +32,11 @@ impl Engine {
     /// Makes a removal policy take effect without rendering anything, for a driver that cannot reconcile.
     pub async fn record_policy(&self, wanted: Option<RemovalPolicy>) -> Result<()> {
         let store = self.adopt_policy(Store::load(self).await?, wanted).await?;
-        if store.inventory.paused { Err(Problem::paused()) } else { Ok(()) }
+        if store.inventory.paused {
+            Err(Problem::paused())
+        } else {
+            Ok(())
+        }
     }
 
     async fn adopt_policy(&self, mut store: Store, wanted: Option<RemovalPolicy>) -> Result<Store> {
@@ -48,20 +58,36 @@ impl Engine {
         async { task.await.map_err(Problem::pending)? }
     }
 
-    async fn try_reconcile(&self, charm: &Charm, inputs: &Inputs, options: Options, report: &mut Report) -> Result<()> {
+    async fn try_reconcile(
+        &self,
+        charm: &Charm,
+        inputs: &Inputs,
+        options: Options,
+        report: &mut Report,
+    ) -> Result<()> {
         let loading = self.start_loading();
-        let renderer =
-            RemovalPolicy::check(&inputs.config).and_then(|()| Renderer::new(charm, inputs)).map_err(Problem::from);
-        let sources = async { Sources::render(self, renderer.as_ref().map_err(Problem::clone)?, false).await }.await;
+        let renderer = RemovalPolicy::check(&inputs.config)
+            .and_then(|()| Renderer::new(charm, inputs))
+            .map_err(Problem::from);
+        let sources = async {
+            Sources::render(self, renderer.as_ref().map_err(Problem::clone)?, false).await
+        }
+        .await;
         // A change of policy takes effect even if the charm is about to block.
-        let store = async { self.adopt_policy(loading.await?, RemovalPolicy::from_config(&inputs.config)).await }.await;
+        let store = async {
+            self.adopt_policy(loading.await?, RemovalPolicy::from_config(&inputs.config))
+                .await
+        }
+        .await;
         if store.as_ref().is_ok_and(|store| store.inventory.paused) {
             return Err(Problem::paused());
         }
         let (sources, store) = (sources?, store?);
         let (policy, redactor) = (store.inventory.policy, sources.renderer.redactor.clone());
         let engine = self.redacting(&redactor);
-        let ending = Run::new(&engine, sources, store, policy, options)?.all_steps(report).await;
+        let ending = Run::new(&engine, sources, store, policy, options)?
+            .all_steps(report)
+            .await;
         if options.with_warnings {
             self.add_warnings(report, &redactor).await;
         }

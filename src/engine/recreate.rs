@@ -24,8 +24,17 @@ pub async fn make_way(
     (live, others): (&Live, &[Owner]),
     refusal: &cluster::Error,
 ) -> Result<()> {
-    let fields: Vec<_> = refusal.causes.iter().map(|cause| cause.field.as_str()).collect();
-    let refuse = |fix: &str| Err(Problem::blocked(format!("{} is immutable; {fix}", fields.join(", "))));
+    let fields: Vec<_> = refusal
+        .causes
+        .iter()
+        .map(|cause| cause.field.as_str())
+        .collect();
+    let refuse = |fix: &str| {
+        Err(Problem::blocked(format!(
+            "{} is immutable; {fix}",
+            fields.join(", ")
+        )))
+    };
     let is_jujus = engine.under_juju && engine.owner.is_jujus(&target.id);
     let is_kept = target.traits.keep || body::has_flag(&live.metadata, body::KEEP);
     if target.traits.holds_data || is_kept || is_jujus || !others.is_empty() {
@@ -37,26 +46,48 @@ pub async fn make_way(
             body::RECREATE
         ));
     }
-    if let Some(data) = Volumes::new(engine).owned_by(&target.id, &live.metadata).await? {
-        return refuse(&format!("undo the change, as recreating the object would delete {data}"));
+    if let Some(data) = Volumes::new(engine)
+        .owned_by(&target.id, &live.metadata)
+        .await?
+    {
+        return refuse(&format!(
+            "undo the change, as recreating the object would delete {data}"
+        ));
     }
     // The server validates before it notices that the name is taken.
     match api.create(body, &engine.owner.manager, true).await {
-        Err(error) if error.class != Class::Stale && !error.message.contains("already allocated") => {
+        Err(error)
+            if error.class != Class::Stale && !error.message.contains("already allocated") =>
+        {
             return Err(error.into());
         }
         _ => {}
     }
-    tracing::info!("{}: recreating it to change {}", target.id, fields.join(", "));
+    tracing::info!(
+        "{}: recreating it to change {}",
+        target.id,
+        fields.join(", ")
+    );
     // Its status may have moved on since we read it, so only its identity is pinned.
-    let Some(current) = api.get(&target.id.name).await?.filter(|now| now.metadata.uid == live.metadata.uid) else {
+    let Some(current) = api
+        .get(&target.id.name)
+        .await?
+        .filter(|now| now.metadata.uid == live.metadata.uid)
+    else {
         return Ok(());
     };
     if api.delete(&current.metadata).await?.is_none() {
         return Ok(());
     }
-    let tracked = vec![Tracked { id: target.id.clone(), api: api.clone(), live: current }];
-    match tracker::until_gone(tracked, Instant::now() + scaled(DELETION_TIMEOUT), drop).await.pop() {
+    let tracked = vec![Tracked {
+        id: target.id.clone(),
+        api: api.clone(),
+        live: current,
+    }];
+    match tracker::until_gone(tracked, Instant::now() + scaled(DELETION_TIMEOUT), drop)
+        .await
+        .pop()
+    {
         Some((_, problem)) => Err(problem),
         None => Ok(()),
     }

@@ -13,7 +13,8 @@ use tokio::{
 };
 
 use super::{
-    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy, Report,
+    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy,
+    Report,
     aggregation::{self, CLUSTER_ROLE},
     concurrently,
     guard::{Guard, Verdict},
@@ -75,36 +76,68 @@ struct Fate {
 
 impl Fate {
     fn settled(report: ObjectReport) -> Self {
-        Self { report, lingering: None, is_listed: false }
+        Self {
+            report,
+            lingering: None,
+            is_listed: false,
+        }
     }
 
     fn listed(report: ObjectReport) -> Self {
-        Self { is_listed: true, ..Self::settled(report) }
+        Self {
+            is_listed: true,
+            ..Self::settled(report)
+        }
     }
 }
 
 impl<'a> Removal<'a> {
     /// One that does not wait, and that nothing calls off.
     pub fn new(engine: &'a Engine, policy: RemovalPolicy, manner: Manner) -> Self {
-        Self { engine, policy, deadline: Instant::now(), manner, may_proceed: &|| true }
+        Self {
+            engine,
+            policy,
+            deadline: Instant::now(),
+            manner,
+            may_proceed: &|| true,
+        }
     }
 
     fn phase(&self, id: &ObjectId, entry: &Entry) -> Phase {
         match id.tier() {
             Tier::CustomResources => Phase::CustomResources(Reverse(entry.traits.position)),
             Tier::Webhooks => Phase::Webhooks,
-            _ if id.is(CRD) && self.policy == RemovalPolicy::DeleteAll => Phase::DefinitionsWithInstances,
+            _ if id.is(CRD) && self.policy == RemovalPolicy::DeleteAll => {
+                Phase::DefinitionsWithInstances
+            }
             _ if id.is(NAMESPACE) => Phase::Namespaces,
             tier => Phase::Step(Reverse((entry.traits.position, tier))),
         }
     }
 
     /// Removes what may be removed of `doomed`, and forgets what is gone or no longer ours.
-    pub async fn run(&self, inventory: &mut Inventory, doomed: Vec<ObjectId>, report: &mut Report) -> Result<()> {
-        let guard = Guard::new(self.engine, self.policy, inventory, &doomed, self.manner == Manner::Rehearsal);
+    pub async fn run(
+        &self,
+        inventory: &mut Inventory,
+        doomed: Vec<ObjectId>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let guard = Guard::new(
+            self.engine,
+            self.policy,
+            inventory,
+            &doomed,
+            self.manner == Manner::Rehearsal,
+        );
         let mut phases: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, entry) in doomed.iter().filter_map(|id| Some((id, inventory.objects.get(id)?.clone()))) {
-            phases.entry(self.phase(id, &entry)).or_default().push((id, entry));
+        for (id, entry) in doomed
+            .iter()
+            .filter_map(|id| Some((id, inventory.objects.get(id)?.clone())))
+        {
+            phases
+                .entry(self.phase(id, &entry))
+                .or_default()
+                .push((id, entry));
         }
         let mut obstacle: Option<ObjectId> = None;
         for (phase, objects) in phases {
@@ -116,7 +149,9 @@ impl<'a> Removal<'a> {
                     let note = format!("{obstacle} may need it and is not gone");
                     objects
                         .iter()
-                        .map(|(id, _)| Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note)))
+                        .map(|(id, _)| {
+                            Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note))
+                        })
                         .collect()
                 }
                 None => self.run_phase(&guard, &objects).await?,
@@ -125,7 +160,10 @@ impl<'a> Removal<'a> {
                 if fate.report.outcome == Outcome::Left && phase <= Phase::Webhooks {
                     obstacle.get_or_insert_with(|| (*id).clone());
                 }
-                if matches!(fate.report.outcome, Outcome::Kept | Outcome::Released | Outcome::Left) {
+                if matches!(
+                    fate.report.outcome,
+                    Outcome::Kept | Outcome::Released | Outcome::Left
+                ) {
                     guard.note_survivor(id, entry);
                 }
                 if !fate.is_listed {
@@ -141,35 +179,69 @@ impl<'a> Removal<'a> {
         Ok(())
     }
 
-    async fn run_phase(&self, guard: &Guard<'_>, objects: &[(&ObjectId, Entry)]) -> Result<Vec<Fate>> {
+    async fn run_phase(
+        &self,
+        guard: &Guard<'_>,
+        objects: &[(&ObjectId, Entry)],
+    ) -> Result<Vec<Fate>> {
         let start = Instant::now();
-        let view = |id: &ObjectId| if id.is(CLUSTER_ROLE) { View::Whole } else { View::Metadata };
-        let reads = objects.iter().map(|(id, entry)| Read { id, version: &entry.traits.version, view: view(id) });
-        let found = self.engine.read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent).await?;
+        let view = |id: &ObjectId| {
+            if id.is(CLUSTER_ROLE) {
+                View::Whole
+            } else {
+                View::Metadata
+            }
+        };
+        let reads = objects.iter().map(|(id, entry)| Read {
+            id,
+            version: &entry.traits.version,
+            view: view(id),
+        });
+        let found = self
+            .engine
+            .read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent)
+            .await?;
         let waves = aggregation::waves(objects.iter().zip(found).collect(), |((id, _), found)| {
-            found.as_ref().ok()?.as_ref().filter(|_| id.is(CLUSTER_ROLE))
+            found
+                .as_ref()
+                .ok()?
+                .as_ref()
+                .filter(|_| id.is(CLUSTER_ROLE))
         });
         let mut fates = Vec::new();
         for wave in waves {
             let removals = wave.into_iter().map(async |((id, entry), found)| {
-                let mut fate = self
-                    .remove(guard, id, entry, found)
-                    .await
-                    .unwrap_or_else(|problem| Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem)));
+                let mut fate =
+                    self.remove(guard, id, entry, found)
+                        .await
+                        .unwrap_or_else(|problem| {
+                            Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem))
+                        });
                 fate.report.elapsed = start.elapsed();
                 fate
             });
             fates.extend(concurrently(removals).await);
         }
-        let places: BTreeMap<_, _> = objects.iter().enumerate().map(|(at, (id, _))| (*id, at)).collect();
+        let places: BTreeMap<_, _> = objects
+            .iter()
+            .enumerate()
+            .map(|(at, (id, _))| (*id, at))
+            .collect();
         fates.sort_by_key(|fate| places.get(&fate.report.id).copied());
 
-        let lingering: Vec<_> = fates.iter_mut().filter_map(|fate| fate.lingering.take()).collect();
+        let lingering: Vec<_> = fates
+            .iter_mut()
+            .filter_map(|fate| fate.lingering.take())
+            .collect();
         let endings = self.await_deletions(lingering).await;
         for fate in &mut fates {
-            let Some((end, problem)) = endings.get(&fate.report.id) else { continue };
+            let Some((end, problem)) = endings.get(&fate.report.id) else {
+                continue;
+            };
             if let Some(problem) = problem {
-                *fate = Fate::listed(ObjectReport::new(&fate.report.id, Outcome::Left).with_problem(problem.clone()));
+                *fate = Fate::listed(
+                    ObjectReport::new(&fate.report.id, Outcome::Left).with_problem(problem.clone()),
+                );
             }
             fate.report.elapsed = *end - start;
         }
@@ -177,8 +249,16 @@ impl<'a> Removal<'a> {
     }
 
     /// When the wait for each object ended, and why it is still there if it is.
-    async fn await_deletions(&self, lingering: Vec<Tracked>) -> BTreeMap<ObjectId, (Instant, Option<Problem>)> {
-        let awaited = watch::Sender::new(lingering.iter().map(|object| object.id.clone()).collect::<BTreeSet<_>>());
+    async fn await_deletions(
+        &self,
+        lingering: Vec<Tracked>,
+    ) -> BTreeMap<ObjectId, (Instant, Option<Problem>)> {
+        let awaited = watch::Sender::new(
+            lingering
+                .iter()
+                .map(|object| object.id.clone())
+                .collect::<BTreeSet<_>>(),
+        );
         let mut endings = BTreeMap::new();
         let wait = tracker::until_gone(lingering, self.deadline, |id| {
             awaited.send_modify(|ids| _ = ids.remove(&id));
@@ -187,23 +267,49 @@ impl<'a> Removal<'a> {
         let announce = async {
             sleep(BRIEF).await;
             let first = awaited.borrow().first().cloned();
-            first.inspect(|id| self.engine.announce(Progress::Waiting(&format!("{id} to be deleted"))));
+            first.inspect(|id| {
+                self.engine
+                    .announce(Progress::Waiting(&format!("{id} to be deleted")))
+            });
             std::future::pending().await
         };
         let left = tokio::select! { left = wait => left, never = announce => never };
-        endings.extend(left.into_iter().map(|(id, problem)| (id, (Instant::now(), Some(problem)))));
+        endings.extend(
+            left.into_iter()
+                .map(|(id, problem)| (id, (Instant::now(), Some(problem)))),
+        );
         endings
     }
 
-    async fn remove(&self, guard: &Guard<'_>, id: &ObjectId, entry: &Entry, found: Found) -> Result<Fate> {
-        let gone = || Ok(Fate::settled(ObjectReport::new(id, Outcome::Deleted).because("it was already gone")));
+    async fn remove(
+        &self,
+        guard: &Guard<'_>,
+        id: &ObjectId,
+        entry: &Entry,
+        found: Found,
+    ) -> Result<Fate> {
+        let gone = || {
+            Ok(Fate::settled(
+                ObjectReport::new(id, Outcome::Deleted).because("it was already gone"),
+            ))
+        };
         let discovery = self.engine.cluster.discovery().await?;
-        let (mut live, api) = match (found, self.engine.api(&discovery, id, &entry.traits.version)) {
+        let (mut live, api) = match (
+            found,
+            self.engine.api(&discovery, id, &entry.traits.version),
+        ) {
             (Ok(live), Some(api)) => (live, api),
             (Err(Unread::Failed(problem)), _) => return Err(problem),
-            _ if self.engine.is_undefined(&entry.traits.plural, &id.group).await? => return gone(),
+            _ if self
+                .engine
+                .is_undefined(&entry.traits.plural, &id.group)
+                .await? =>
+            {
+                return gone();
+            }
             _ => {
-                let report = ObjectReport::new(id, Outcome::Kept).because("its kind is not served, so we cannot tell");
+                let report = ObjectReport::new(id, Outcome::Kept)
+                    .because("its kind is not served, so we cannot tell");
                 return Ok(Fate::listed(report));
             }
         };
@@ -220,10 +326,20 @@ impl<'a> Removal<'a> {
         }
     }
 
-    async fn settle(&self, guard: &Guard<'_>, api: &Api, (id, entry): (&ObjectId, &Entry), live: Live) -> Result<Fate> {
+    async fn settle(
+        &self,
+        guard: &Guard<'_>,
+        api: &Api,
+        (id, entry): (&ObjectId, &Entry),
+        live: Live,
+    ) -> Result<Fate> {
         let owner = &self.engine.owner;
         let report = |outcome| ObjectReport::new(id, outcome);
-        let exposure = if sweep::applies_to(self.engine, id) { Exposure::Shielded } else { Exposure::AsItIs };
+        let exposure = if sweep::applies_to(self.engine, id) {
+            Exposure::Shielded
+        } else {
+            Exposure::AsItIs
+        };
         match guard.judge(id, entry, &live).await? {
             Verdict::NotOurs(why) => Ok(Fate::settled(report(Outcome::Kept).because(why))),
             verdict if self.manner == Manner::Rehearsal => Ok(Fate::listed(match verdict {
@@ -236,7 +352,12 @@ impl<'a> Removal<'a> {
                 Ok(Fate::listed(report(Outcome::Kept).because(why)))
             }
             Verdict::Release(why) => {
-                sharing::release(api, &exposure.enforce(api, live, &owner.manager).await?, owner).await?;
+                sharing::release(
+                    api,
+                    &exposure.enforce(api, live, &owner.manager).await?,
+                    owner,
+                )
+                .await?;
                 Ok(Fate::settled(report(Outcome::Released).because(why)))
             }
             Verdict::Delete => {
@@ -248,8 +369,15 @@ impl<'a> Removal<'a> {
                 } else {
                     return Err(tracker::still_deleting(&live));
                 };
-                let lingering = lingers.then(|| Tracked { id: id.clone(), api: api.clone(), live });
-                Ok(Fate { lingering, ..Fate::settled(report(Outcome::Deleted)) })
+                let lingering = lingers.then(|| Tracked {
+                    id: id.clone(),
+                    api: api.clone(),
+                    live,
+                });
+                Ok(Fate {
+                    lingering,
+                    ..Fate::settled(report(Outcome::Deleted))
+                })
             }
         }
     }
@@ -257,6 +385,9 @@ impl<'a> Removal<'a> {
 
 /// Whether a run that was killed, or races with this one, has only just deleted the object.
 fn is_fresh_deletion(live: &Live) -> bool {
-    let age = live.metadata.deletion_timestamp.map(|since| Timestamp::now().duration_since(since));
+    let age = live
+        .metadata
+        .deletion_timestamp
+        .map(|since| Timestamp::now().duration_since(since));
     age.is_some_and(|age| age.as_secs_f64() < scaled(FRESH_DELETION).as_secs_f64() + 1.0)
 }

@@ -89,7 +89,15 @@ pub enum Outcome {
 impl Outcome {
     /// Whether the object was written or deleted.
     pub fn is_change(self) -> bool {
-        matches!(self, Self::Created | Self::Adopted | Self::Updated | Self::Recreated | Self::Deleted | Self::Released)
+        matches!(
+            self,
+            Self::Created
+                | Self::Adopted
+                | Self::Updated
+                | Self::Recreated
+                | Self::Deleted
+                | Self::Released
+        )
     }
 }
 
@@ -101,21 +109,38 @@ impl fmt::Display for Outcome {
 
 impl ObjectReport {
     pub(super) fn new(id: &ObjectId, outcome: Outcome) -> Self {
-        Self { id: id.clone(), outcome, note: None, problem: None, diff: None, elapsed: Duration::ZERO }
+        Self {
+            id: id.clone(),
+            outcome,
+            note: None,
+            problem: None,
+            diff: None,
+            elapsed: Duration::ZERO,
+        }
     }
 
     /// The object's problem, without the name that its message starts with.
     pub fn ailment(&self) -> Option<&str> {
         let message = &self.problem.as_ref()?.message;
-        Some(message.strip_prefix(&format!("{}: ", self.id)).unwrap_or(message))
+        Some(
+            message
+                .strip_prefix(&format!("{}: ", self.id))
+                .unwrap_or(message),
+        )
     }
 
     pub(super) fn because(self, note: impl Into<String>) -> Self {
-        Self { note: Some(note.into()), ..self }
+        Self {
+            note: Some(note.into()),
+            ..self
+        }
     }
 
     pub(super) fn with_problem(self, problem: Problem) -> Self {
-        Self { problem: Some(problem.about(&self.id)), ..self }
+        Self {
+            problem: Some(problem.about(&self.id)),
+            ..self
+        }
     }
 }
 
@@ -127,12 +152,19 @@ impl Report {
     pub(super) fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
         match self.steps.iter_mut().find(|known| known.name == step) {
             Some(known) => known.objects.extend(objects),
-            None => self.steps.push(StepReport { name: step.to_owned(), objects: objects.into_iter().collect() }),
+            None => self.steps.push(StepReport {
+                name: step.to_owned(),
+                objects: objects.into_iter().collect(),
+            }),
         }
     }
 
     /// Adds what an `earlier` try said of the objects that this one did not meet, where that `still_holds`.
-    pub(super) fn carry_over(&mut self, earlier: Self, still_holds: impl Fn(&ObjectReport) -> bool) {
+    pub(super) fn carry_over(
+        &mut self,
+        earlier: Self,
+        still_holds: impl Fn(&ObjectReport) -> bool,
+    ) {
         let met: HashSet<_> = self.objects().map(|object| object.id.clone()).collect();
         for StepReport { name, mut objects } in earlier.steps {
             objects.retain(|object| !met.contains(&object.id) && still_holds(object));

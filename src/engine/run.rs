@@ -45,17 +45,30 @@ impl<'a> Run<'a> {
         options: Options,
     ) -> Result<Self> {
         let applier = Applier::new(engine, sources.renderer, policy)?;
-        Ok(Self { engine, applier, sources, store, options, patience_ends: None })
+        Ok(Self {
+            engine,
+            applier,
+            sources,
+            store,
+            options,
+            patience_ends: None,
+        })
     }
 
     pub async fn all_steps(&mut self, report: &mut Report) -> Result<()> {
-        let version = if self.engine.parent.is_some() { None } else { self.sources.renderer.workload_version()? };
+        let version = if self.engine.parent.is_some() {
+            None
+        } else {
+            self.sources.renderer.workload_version()?
+        };
         let mut targets = self.prepare(0).await?;
         let ending = self.each_step(&mut targets, report).await;
         self.recheck_unawaited(&mut targets, report).await;
         let is_all_applied = ending.is_ok()
             && self.sources.gap.is_none()
-            && report.objects().all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
+            && report
+                .objects()
+                .all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
         if is_all_applied {
             self.record_release(version.clone());
             report.workload_version = version;
@@ -70,8 +83,9 @@ impl<'a> Run<'a> {
         let (mut gate, mut is_stopped) = (Gate::Open, false);
         for (position, step) in self.sources.renderer.steps.iter().enumerate() {
             if is_stopped {
-                let held =
-                    |target: &Target| ObjectReport::new(&target.id, Outcome::Held).because("an earlier step failed");
+                let held = |target: &Target| {
+                    ObjectReport::new(&target.id, Outcome::Held).because("an earlier step failed")
+                };
                 report.add(&step.name, of_step(targets, position).iter().map(held));
                 continue;
             }
@@ -84,11 +98,18 @@ impl<'a> Run<'a> {
             }
             if let Some(why) = self.sources.gap_at(position) {
                 // Behind an unhealthy step, that step is the news.
-                return if gate == Gate::Open { Err(why.clone()) } else { Ok(()) };
+                return if gate == Gate::Open {
+                    Err(why.clone())
+                } else {
+                    Ok(())
+                };
             }
             let objects = self.run_step(step, of_step(targets, position), gate).await;
-            is_stopped = objects.iter().any(|object| object.outcome == Outcome::Failed);
-            let has_failed = is_stopped || (step.wait && objects.iter().any(|object| object.problem.is_some()));
+            is_stopped = objects
+                .iter()
+                .any(|object| object.outcome == Outcome::Failed);
+            let has_failed =
+                is_stopped || (step.wait && objects.iter().any(|object| object.problem.is_some()));
             let created = objects
                 .iter()
                 .filter(|object| object.outcome == Outcome::Created)
@@ -108,12 +129,20 @@ impl<'a> Run<'a> {
 
     /// Reads a step's lookups again, now that its turn has come, until its `wait-for` holds or time is
     /// up. Returns whether it did, which calls for a new plan.
-    async fn await_lookups(&mut self, step: &Step, position: usize, has_written: bool) -> Result<bool> {
+    async fn await_lookups(
+        &mut self,
+        step: &Step,
+        position: usize,
+        has_written: bool,
+    ) -> Result<bool> {
         let is_current = self.sources.gap_at(position).is_none() && !has_written;
         if step.lookups.is_empty() || is_current {
             return Ok(false);
         }
-        let (deadline, mut backoff) = (self.deadline(step.timeout, Instant::now()), Backoff::from_millis(50, 2000));
+        let (deadline, mut backoff) = (
+            self.deadline(step.timeout, Instant::now()),
+            Backoff::from_millis(50, 2000),
+        );
         // A controller keeps discovery current by itself.
         if has_written && self.engine.parent.is_none() {
             self.engine.cluster.rediscover().await?;
@@ -121,7 +150,9 @@ impl<'a> Run<'a> {
         loop {
             self.sources.render_from(position).await?;
             match self.sources.gap_at(position) {
-                Some(why) if Instant::now() < deadline => self.engine.announce(Progress::Waiting(&why.message)),
+                Some(why) if Instant::now() < deadline => {
+                    self.engine.announce(Progress::Waiting(&why.message))
+                }
                 _ => return Ok(true),
             }
             backoff.sleep().await;
@@ -131,7 +162,10 @@ impl<'a> Run<'a> {
 
     /// Gives unknown kinds a moment to appear. Returns whether any did, which calls for a new plan.
     async fn await_kinds(&mut self, targets: &[Target]) -> Result<bool> {
-        let unknown: Vec<_> = targets.iter().filter(|target| target.is_unresolved() && target.id.is_custom()).collect();
+        let unknown: Vec<_> = targets
+            .iter()
+            .filter(|target| target.is_unresolved() && target.id.is_custom())
+            .collect();
         if unknown.is_empty() {
             return Ok(false);
         }
@@ -141,7 +175,11 @@ impl<'a> Run<'a> {
             let discovery = self.engine.cluster.rediscover().await?;
             let found = unknown
                 .iter()
-                .filter(|target| discovery.preferred(&target.id.group, &target.id.kind).is_some())
+                .filter(|target| {
+                    discovery
+                        .preferred(&target.id.group, &target.id.kind)
+                        .is_some()
+                })
                 .count();
             if found == unknown.len() || Instant::now() >= deadline {
                 return Ok(found > 0);
@@ -152,27 +190,45 @@ impl<'a> Run<'a> {
 
     /// Looks again at what a step with `wait: false` left unhealthy, as later steps may have cured it.
     async fn recheck_unawaited(&self, targets: &mut [Target], report: &mut Report) {
-        if self.options.wait == Wait::No || !report.objects().any(|object| object.outcome.is_change()) {
+        if self.options.wait == Wait::No
+            || !report.objects().any(|object| object.outcome.is_change())
+        {
             return;
         }
-        let steps = self.sources.renderer.steps.iter().zip(&mut report.steps).rev().skip(1);
-        let objects = steps.filter(|(step, _)| !step.wait).flat_map(|(_, step)| &mut step.objects);
+        let steps = self
+            .sources
+            .renderer
+            .steps
+            .iter()
+            .zip(&mut report.steps)
+            .rev()
+            .skip(1);
+        let objects = steps
+            .filter(|(step, _)| !step.wait)
+            .flat_map(|(_, step)| &mut step.objects);
         let is_ailing = |object: &&mut ObjectReport| {
             object.problem.is_some() && object.outcome != Outcome::Failed && !object.id.is(CRD)
         };
         let ailing: Vec<_> = objects.filter(is_ailing).collect();
         let ids: HashSet<_> = ailing.iter().map(|object| object.id.clone()).collect();
-        let mut chosen: Vec<_> = targets.iter_mut().filter(|target| ids.contains(&target.id)).collect();
+        let mut chosen: Vec<_> = targets
+            .iter_mut()
+            .filter(|target| ids.contains(&target.id))
+            .collect();
         let look = async {
             self.engine
-                .read_targets(chosen.iter_mut().map(|target| &mut **target).collect(), Freshness::Consistent)
+                .read_targets(
+                    chosen.iter_mut().map(|target| &mut **target).collect(),
+                    Freshness::Consistent,
+                )
                 .await?;
             self.engine.await_health(chosen, Instant::now()).await
         };
         let Ok(ailments) = look.await else { return };
         for object in ailing {
-            object.problem =
-                ailments.get(&object.id).map(|problem| problem.redacted(&self.applier.redactor).about(&object.id));
+            object.problem = ailments
+                .get(&object.id)
+                .map(|problem| problem.redacted(&self.applier.redactor).about(&object.id));
         }
     }
 
@@ -186,8 +242,16 @@ impl<'a> Run<'a> {
             content,
             applied: None,
         };
-        if inventory.release.as_ref().is_none_or(|known| Release { applied: None, ..known.clone() } != release) {
-            inventory.release = Some(Release { applied: Some(Timestamp::now()), ..release });
+        if inventory.release.as_ref().is_none_or(|known| {
+            Release {
+                applied: None,
+                ..known.clone()
+            } != release
+        }) {
+            inventory.release = Some(Release {
+                applied: Some(Timestamp::now()),
+                ..release
+            });
         }
     }
 
@@ -195,31 +259,44 @@ impl<'a> Run<'a> {
         let mut retired = self.store.inventory.retire_all_but(targets);
         // A parent's templates follow live objects, where one stray edit must not cost a whole namespace.
         retired.retain(|id| self.engine.parent.is_none() || !id.is(NAMESPACE));
-        self.remove(retired, self.applier.policy.for_pruning(), report).await
+        self.remove(retired, self.applier.policy.for_pruning(), report)
+            .await
     }
 
     /// Deletes what this run created in a step that failed, under the same guards as any deletion.
     async fn clean_up(&mut self, created: Vec<ObjectId>, report: &mut Report) -> Result<()> {
         let mut removed = Report::default();
-        self.remove(created, RemovalPolicy::KeepData, &mut removed).await?;
-        report.add("clean-up", removed.steps.into_iter().flat_map(|step| step.objects));
+        self.remove(created, RemovalPolicy::KeepData, &mut removed)
+            .await?;
+        report.add(
+            "clean-up",
+            removed.steps.into_iter().flat_map(|step| step.objects),
+        );
         Ok(())
     }
 
-    async fn remove(&mut self, doomed: Vec<ObjectId>, policy: RemovalPolicy, report: &mut Report) -> Result<()> {
+    async fn remove(
+        &mut self,
+        doomed: Vec<ObjectId>,
+        policy: RemovalPolicy,
+        report: &mut Report,
+    ) -> Result<()> {
         if doomed.is_empty() {
             return Ok(());
         }
         self.store.fence().await?;
         let deadline = match self.options.wait {
             Wait::No => Instant::now(),
-            Wait::AfterChange(limit) | Wait::EachStep(limit) => {
-                self.patience_ends.unwrap_or_else(|| Instant::now() + scaled(limit))
-            }
+            Wait::AfterChange(limit) | Wait::EachStep(limit) => self
+                .patience_ends
+                .unwrap_or_else(|| Instant::now() + scaled(limit)),
         };
-        Removal { deadline, ..Removal::new(self.engine, policy, Manner::Prune) }
-            .run(&mut self.store.inventory, doomed, report)
-            .await
+        Removal {
+            deadline,
+            ..Removal::new(self.engine, policy, Manner::Prune)
+        }
+        .run(&mut self.store.inventory, doomed, report)
+        .await
     }
 
     /// Until when a wait that began at `start` may go on.
@@ -230,8 +307,14 @@ impl<'a> Run<'a> {
             Wait::AfterChange(limit) => limit,
         };
         let now = Instant::now();
-        let age = self.store.inventory.changed.map(|changed| Timestamp::now().duration_since(changed));
-        let age = age.and_then(|age| Duration::try_from(age).ok()).unwrap_or_default();
+        let age = self
+            .store
+            .inventory
+            .changed
+            .map(|changed| Timestamp::now().duration_since(changed));
+        let age = age
+            .and_then(|age| Duration::try_from(age).ok())
+            .unwrap_or_default();
         let remaining = scaled(timeout.unwrap_or(limit).min(limit)).saturating_sub(age);
         (now + remaining).min(*self.patience_ends.get_or_insert(now + scaled(limit)))
     }

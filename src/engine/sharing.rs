@@ -19,7 +19,10 @@ pub struct Neighbours<'a> {
 
 impl<'a> Neighbours<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, known: Mutex::default() }
+        Self {
+            engine,
+            known: Mutex::default(),
+        }
     }
 
     /// The other live applications that claim an object.
@@ -28,7 +31,10 @@ impl<'a> Neighbours<'a> {
         for (label, namespace) in self.engine.owner.other_marks(object) {
             let mut known = self.known.lock().await;
             if !known.contains_key(label) {
-                known.insert(label.clone(), inventory::live_owner(&self.engine.cluster, label, namespace).await?);
+                known.insert(
+                    label.clone(),
+                    inventory::live_owner(&self.engine.cluster, label, namespace).await?,
+                );
             }
             owners.extend(known.get(label).cloned().flatten());
         }
@@ -50,7 +56,12 @@ pub fn disagreement(conflict: &cluster::Error, others: &[Owner]) -> Option<Probl
 /// Gives up our fields but not our claim. An empty apply would delete the fields as well.
 pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     if fields::applied_by(&live.metadata, &owner.manager).is_some() {
-        api.merge(&live.metadata.name, &without_our_fields(&live.metadata, owner), &owner.manager).await?;
+        api.merge(
+            &live.metadata.name,
+            &without_our_fields(&live.metadata, owner),
+            &owner.manager,
+        )
+        .await?;
     }
     Ok(())
 }
@@ -59,13 +70,17 @@ pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()>
 pub async fn release(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     let mut patch = without_our_fields(&live.metadata, owner);
     patch["metadata"]["labels"][&owner.label] = Value::Null;
-    api.merge(&live.metadata.name, &patch, &owner.manager).await?;
+    api.merge(&live.metadata.name, &patch, &owner.manager)
+        .await?;
     Ok(())
 }
 
 /// If ours is the only entry, the list is empty, which the server takes as "no change". That suits
 /// us: whoever applies next inherits the entry of an application that has left.
 fn without_our_fields(object: &Metadata, owner: &Owner) -> Value {
-    let others = object.managed_fields.iter().filter(|entry| !entry.is_applied_by(&owner.manager));
+    let others = object
+        .managed_fields
+        .iter()
+        .filter(|entry| !entry.is_applied_by(&owner.manager));
     fields::replacement(object, &others.cloned().collect::<Vec<_>>())
 }

@@ -50,8 +50,15 @@ impl<'a> Sources<'a> {
     }
 
     /// Renders all that can be rendered. Without lookups, this needs nothing from the cluster.
-    pub async fn render(engine: &'a Engine, renderer: &'a Renderer<'a>, uses_stand_ins: bool) -> Result<Self> {
-        let mut sources = Self { uses_stand_ins, ..Self::new(engine, renderer) };
+    pub async fn render(
+        engine: &'a Engine,
+        renderer: &'a Renderer<'a>,
+        uses_stand_ins: bool,
+    ) -> Result<Self> {
+        let mut sources = Self {
+            uses_stand_ins,
+            ..Self::new(engine, renderer)
+        };
         sources.render_from(0).await?;
         Ok(sources)
     }
@@ -67,14 +74,23 @@ impl<'a> Sources<'a> {
         for (position, step) in self.renderer.steps.iter().enumerate().skip(first) {
             let rendered = match self.look_up(&scope, step).await {
                 Ok(found) => {
-                    let empty = step.lookups.iter().filter(|(name, lookup)| found[*name] == lookup.nothing());
+                    let empty = step
+                        .lookups
+                        .iter()
+                        .filter(|(name, lookup)| found[*name] == lookup.nothing());
                     premature.extend(empty.filter(|_| position > first).map(|(name, _)| name));
-                    self.renderer.step(&mut scope, step, found).map_err(|failure| {
-                        let may_pass = !premature.is_empty() && self.renderer.rests_on(&failure, position, &premature);
-                        (Problem::from(failure.error), may_pass)
-                    })
+                    self.renderer
+                        .step(&mut scope, step, found)
+                        .map_err(|failure| {
+                            let may_pass = !premature.is_empty()
+                                && self.renderer.rests_on(&failure, position, &premature);
+                            (Problem::from(failure.error), may_pass)
+                        })
                 }
-                Err(problem) => Err((problem.clone(), !premature.is_empty() && problem.cause == Cause::Blocked)),
+                Err(problem) => Err((
+                    problem.clone(),
+                    !premature.is_empty() && problem.cause == Cause::Blocked,
+                )),
             };
             self.reached = scope.clone();
             let why = match rendered {
@@ -82,7 +98,12 @@ impl<'a> Sources<'a> {
                     self.files.extend(
                         files
                             .into_iter()
-                            .map(|file| Source { digest: self.digest(step, position, &file), step, position, file })
+                            .map(|file| Source {
+                                digest: self.digest(step, position, &file),
+                                step,
+                                position,
+                                file,
+                            })
                             .collect::<Vec<_>>(),
                     );
                     self.scopes.push(scope.clone());
@@ -106,32 +127,71 @@ impl<'a> Sources<'a> {
 
     /// Why the step cannot be rendered yet, if it cannot.
     pub fn gap_at(&self, position: usize) -> Option<&Problem> {
-        self.gap.as_ref().filter(|(at, _)| *at <= position).map(|(_, why)| why)
+        self.gap
+            .as_ref()
+            .filter(|(at, _)| *at <= position)
+            .map(|(_, why)| why)
     }
 
     fn digest(&self, step: &Step, position: usize, file: &RenderedFile) -> String {
-        let Step { name, keep, create_only, .. } = step;
-        let salt =
-            format!("{} {} {position} {keep} {create_only} {name}", env!("CARGO_PKG_VERSION"), self.engine.under_juju);
-        digest([&salt, &self.renderer.overrides.fingerprint, &file.name, &file.text].map(String::as_bytes))
+        let Step {
+            name,
+            keep,
+            create_only,
+            ..
+        } = step;
+        let salt = format!(
+            "{} {} {position} {keep} {create_only} {name}",
+            env!("CARGO_PKG_VERSION"),
+            self.engine.under_juju
+        );
+        digest(
+            [
+                &salt,
+                &self.renderer.overrides.fingerprint,
+                &file.name,
+                &file.text,
+            ]
+            .map(String::as_bytes),
+        )
     }
 
     async fn look_up(&self, scope: &Scope, step: &Step) -> Result<Map<String, Value>> {
         let mut found = Map::new();
         for (name, lookup) in &step.lookups {
-            let about = |problem: Problem| problem.about(format_args!("lookup `{name}` of step `{}`", step.name));
-            if !self.renderer.holds_in(scope, lookup.when.as_ref()).map_err(|error| about(error.into()))? {
+            let about = |problem: Problem| {
+                problem.about(format_args!("lookup `{name}` of step `{}`", step.name))
+            };
+            if !self
+                .renderer
+                .holds_in(scope, lookup.when.as_ref())
+                .map_err(|error| about(error.into()))?
+            {
                 found.insert(name.clone(), lookup.nothing());
                 continue;
             }
-            if let Some(result) = self.renderer.pinned(scope, name, lookup).map_err(|error| about(error.into()))? {
+            if let Some(result) = self
+                .renderer
+                .pinned(scope, name, lookup)
+                .map_err(|error| about(error.into()))?
+            {
                 found.insert(name.clone(), result);
                 continue;
             }
-            let search = self.renderer.search(scope, lookup).map_err(|error| about(error.into()))?;
+            let search = self
+                .renderer
+                .search(scope, lookup)
+                .map_err(|error| about(error.into()))?;
             let result = self.engine.search(&search).await.map_err(about)?;
             let stands_in = self.uses_stand_ins && result == lookup.nothing();
-            found.insert(name.clone(), if stands_in { self.renderer.stand_in(name, lookup) } else { result });
+            found.insert(
+                name.clone(),
+                if stands_in {
+                    self.renderer.stand_in(name, lookup)
+                } else {
+                    result
+                },
+            );
         }
         Ok(found)
     }
@@ -139,14 +199,27 @@ impl<'a> Sources<'a> {
 
 impl Engine {
     /// One object or null, or a list in the order of names. A kind that is not served has no objects.
-    async fn search(&self, Search { lookup, namespace, name, selector }: &Search<'_>) -> Result<Value> {
-        let (group, version) = lookup.api_version.split_once('/').unwrap_or(("", &lookup.api_version));
+    async fn search(
+        &self,
+        Search {
+            lookup,
+            namespace,
+            name,
+            selector,
+        }: &Search<'_>,
+    ) -> Result<Value> {
+        let (group, version) = lookup
+            .api_version
+            .split_once('/')
+            .unwrap_or(("", &lookup.api_version));
         let discovery = self.cluster.discovery().await?;
         let Some(resource) = discovery.exact(group, version, &lookup.kind) else {
             // "Not there" could prune something, so it must not rest on a server that did not answer.
             let is_unknown = discovery.stale_groups().contains(group);
             return if is_unknown {
-                Err(Problem::pending(format!("the API group {group} does not answer")))
+                Err(Problem::pending(format!(
+                    "the API group {group} does not answer"
+                )))
             } else {
                 Ok(lookup.nothing())
             };
@@ -158,25 +231,43 @@ impl Engine {
                     .find(
                         resource,
                         namespace.as_deref(),
-                        name.map_or(Pick::Narrowed { labels: selector, fields: &lookup.fields }, Pick::Named),
+                        name.map_or(
+                            Pick::Narrowed {
+                                labels: selector,
+                                fields: &lookup.fields,
+                            },
+                            Pick::Named,
+                        ),
                     )
                     .await
             }
         };
         let mut objects = match found {
-            Err(error) if error.class == Class::NotServed && self.is_undefined(&resource.plural, group).await? => {
+            Err(error)
+                if error.class == Class::NotServed
+                    && self.is_undefined(&resource.plural, group).await? =>
+            {
                 Vec::new()
             }
             found => found?,
         };
-        objects
-            .sort_by(|a, b| (&a.metadata.namespace, &a.metadata.name).cmp(&(&b.metadata.namespace, &b.metadata.name)));
+        objects.sort_by(|a, b| {
+            (&a.metadata.namespace, &a.metadata.name)
+                .cmp(&(&b.metadata.namespace, &b.metadata.name))
+        });
         let mut objects = objects.iter().map(|live| {
             let mut object = live.to_json();
             // The items of a list come without these.
-            (object["apiVersion"], object["kind"]) = (lookup.api_version.as_str().into(), lookup.kind.as_str().into());
+            (object["apiVersion"], object["kind"]) = (
+                lookup.api_version.as_str().into(),
+                lookup.kind.as_str().into(),
+            );
             object
         });
-        Ok(if name.is_some() { objects.next().unwrap_or_default() } else { objects.collect() })
+        Ok(if name.is_some() {
+            objects.next().unwrap_or_default()
+        } else {
+            objects.collect()
+        })
     }
 }

@@ -28,17 +28,38 @@ impl Tracker {
     pub fn new(objects: &[Tracked]) -> Self {
         let mut by_collection: HashMap<_, Vec<_>> = HashMap::new();
         for object in objects {
-            by_collection.entry((object.id.group_kind(), &object.id.namespace)).or_default().push(object);
+            by_collection
+                .entry((object.id.group_kind(), &object.id.namespace))
+                .or_default()
+                .push(object);
         }
         let (mut groups, mut changes) = (Vec::new(), SelectAll::new());
         for (at, members) in by_collection.into_values().enumerate() {
             let revision = |member: &Tracked| member.live.metadata.revision();
-            let query = if let [only] = members[..] { Query::named(&only.id.name) } else { Query::default() };
-            let since = members.iter().map(|member| revision(member)).min().filter(|since| *since > 0);
-            let watch = members[0].api.watch(query, since.map(|since| since.to_string()));
+            let query = if let [only] = members[..] {
+                Query::named(&only.id.name)
+            } else {
+                Query::default()
+            };
+            let since = members
+                .iter()
+                .map(|member| revision(member))
+                .min()
+                .filter(|since| *since > 0);
+            let watch = members[0]
+                .api
+                .watch(query, since.map(|since| since.to_string()));
             changes.push(watch.map(move |change| (at, change)).boxed());
             groups.push(
-                members.iter().map(|member| (member.id.name.clone(), (member.id.clone(), revision(member)))).collect(),
+                members
+                    .iter()
+                    .map(|member| {
+                        (
+                            member.id.name.clone(),
+                            (member.id.clone(), revision(member)),
+                        )
+                    })
+                    .collect(),
             );
         }
         Self { groups, changes }
@@ -46,20 +67,32 @@ impl Tracker {
 
     /// The objects that changed next, each as it is now or `None` if it is gone. It is cancel safe.
     pub async fn next(&mut self) -> Result<Vec<(ObjectId, Option<Live>)>> {
-        let Some((at, change)) = self.changes.next().await else { return std::future::pending().await };
+        let Some((at, change)) = self.changes.next().await else {
+            return std::future::pending().await;
+        };
         let group = &mut self.groups[at];
         let (live, exists) = match change? {
             Change::Snapshot(objects) => {
-                let mut by_name: HashMap<_, _> =
-                    objects.into_iter().map(|live| (live.metadata.name.clone(), live)).collect();
-                return Ok(group.iter().map(|(name, (id, _))| (id.clone(), by_name.remove(name))).collect());
+                let mut by_name: HashMap<_, _> = objects
+                    .into_iter()
+                    .map(|live| (live.metadata.name.clone(), live))
+                    .collect();
+                return Ok(group
+                    .iter()
+                    .map(|(name, (id, _))| (id.clone(), by_name.remove(name)))
+                    .collect());
             }
             Change::Updated(live) => (live, true),
             Change::Deleted(live) => (live, false),
         };
         // The watch starts at its oldest member's revision, so it replays the past of the others.
-        let news = group.get(&live.metadata.name).filter(|(_, known)| live.metadata.revision() > *known);
-        Ok(news.map(|(id, _)| (id.clone(), exists.then_some(live))).into_iter().collect())
+        let news = group
+            .get(&live.metadata.name)
+            .filter(|(_, known)| live.metadata.revision() > *known);
+        Ok(news
+            .map(|(id, _)| (id.clone(), exists.then_some(live)))
+            .into_iter()
+            .collect())
     }
 }
 
@@ -70,7 +103,10 @@ pub async fn until_gone(
     mut on_gone: impl FnMut(ObjectId),
 ) -> Vec<(ObjectId, Problem)> {
     let mut tracker = Tracker::new(&objects);
-    let mut left: HashMap<_, _> = objects.into_iter().map(|object| (object.id, object.live)).collect();
+    let mut left: HashMap<_, _> = objects
+        .into_iter()
+        .map(|object| (object.id, object.live))
+        .collect();
     while !left.is_empty() {
         let changes = match timeout_at(deadline, tracker.next()).await {
             Ok(Ok(changes)) => changes,
@@ -88,14 +124,17 @@ pub async fn until_gone(
             }
         }
     }
-    left.into_iter().map(|(id, live)| (id, still_deleting(&live))).collect()
+    left.into_iter()
+        .map(|(id, live)| (id, still_deleting(&live)))
+        .collect()
 }
 
 pub fn still_deleting(live: &Live) -> Problem {
     match live.metadata.finalizers.as_slice() {
         [] => Problem::pending("it is still being deleted"),
-        finalizers => {
-            Problem::pending(format!("it is still being deleted, held by the finalizers {}", finalizers.join(", ")))
-        }
+        finalizers => Problem::pending(format!(
+            "it is still being deleted, held by the finalizers {}",
+            finalizers.join(", ")
+        )),
     }
 }

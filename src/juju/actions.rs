@@ -25,11 +25,17 @@ impl Hook {
             "list-images" => self.list_images(),
             "diff" => self.diff().await,
             "reconcile" | "restart" | "pause" | "resume" => self.change(name).await,
-            _ => Err(anyhow!("kubecharm has no action `{name}`{}", text::did_you_mean(name, ACTIONS))),
+            _ => Err(anyhow!(
+                "kubecharm has no action `{name}`{}",
+                text::did_you_mean(name, ACTIONS)
+            )),
         };
         outcome.or_else(|error| {
-            let untrusted = error.downcast_ref::<Problem>().filter(|problem| problem.cause == Cause::Forbidden);
-            let status = untrusted.map(|problem| Status::after(Some(problem), &self.unit.app).message);
+            let untrusted = error
+                .downcast_ref::<Problem>()
+                .filter(|problem| problem.cause == Cause::Forbidden);
+            let status =
+                untrusted.map(|problem| Status::after(Some(problem), &self.unit.app).message);
             tools::action_fail(&text::one_line(
                 &status.unwrap_or_else(|| format!("{error:#}")),
                 MOST_BYTES_PER_CALL / 4,
@@ -47,18 +53,28 @@ impl Hook {
         if let Some(problem) = report.problem.clone().filter(|_| report.steps.is_empty()) {
             return Err(problem.into());
         }
-        let has_drifted = |object: &&ObjectReport| matches!(object.outcome, Outcome::Drifted | Outcome::Missing);
+        let has_drifted =
+            |object: &&ObjectReport| matches!(object.outcome, Outcome::Drifted | Outcome::Missing);
         let line = |object: &ObjectReport| {
-            let drift = if has_drifted(&object) { object.outcome.to_string() } else { "in sync".into() };
+            let drift = if has_drifted(&object) {
+                object.outcome.to_string()
+            } else {
+                "in sync".into()
+            };
             format!(
                 "{:#}: {}, {drift}\n",
                 object.id,
-                object.ailment().map_or("healthy".into(), |why| format!("unhealthy ({why})"))
+                object
+                    .ailment()
+                    .map_or("healthy".into(), |why| format!("unhealthy ({why})"))
             )
         };
         set_text("resources", &report.objects().map(line).collect::<String>())?;
         set_count("total", report.objects())?;
-        set_count("unhealthy", report.objects().filter(|object| object.problem.is_some()))?;
+        set_count(
+            "unhealthy",
+            report.objects().filter(|object| object.problem.is_some()),
+        )?;
         set_count("drifted", report.objects().filter(has_drifted))
     }
 
@@ -66,7 +82,13 @@ impl Hook {
         let (charm, inputs) = self.inputs(Config::new())?;
         let renderer = Renderer::new(&charm, &inputs)?;
         let images = renderer.images()?;
-        set_text("images", &images.iter().flat_map(|image| [image, "\n"]).collect::<String>())?;
+        set_text(
+            "images",
+            &images
+                .iter()
+                .flat_map(|image| [image, "\n"])
+                .collect::<String>(),
+        )?;
         set_count("total", images.iter())
     }
 
@@ -80,9 +102,15 @@ impl Hook {
         };
         let (charm, inputs) = self.inputs(trial)?;
         let report = self.engine().await?.preview(&charm, &inputs).await;
-        let diff: String = report.objects().filter_map(|object| object.diff.as_deref()).collect();
+        let diff: String = report
+            .objects()
+            .filter_map(|object| object.diff.as_deref())
+            .collect();
         // The trial may drop a secret that live objects still hold.
-        set_text("diff", &situation::redactor_of(&charm, &tools::config_get()?).redact(&diff))?;
+        set_text(
+            "diff",
+            &situation::redactor_of(&charm, &tools::config_get()?).redact(&diff),
+        )?;
         set_changes(&report)?;
         report.problem.map_or(Ok(()), |problem| Err(problem.into()))
     }
@@ -99,14 +127,33 @@ impl Hook {
             "pause" | "resume" => engine.set_paused(action == "pause").await?,
             "restart" => {
                 let restarted = engine.restart().await?;
-                ensure!(!restarted.is_empty(), "the application has no Deployment, StatefulSet or DaemonSet");
-                set_text("restarted", &restarted.iter().map(|id| format!("{id:#}\n")).collect::<String>())?;
+                ensure!(
+                    !restarted.is_empty(),
+                    "the application has no Deployment, StatefulSet or DaemonSet"
+                );
+                set_text(
+                    "restarted",
+                    &restarted
+                        .iter()
+                        .map(|id| format!("{id:#}\n"))
+                        .collect::<String>(),
+                )?;
             }
             _ => {}
         }
-        let options = Options { wait: WAIT_FOR_HEALTH, everything: action == "reconcile", ..Options::default() };
+        let options = Options {
+            wait: WAIT_FOR_HEALTH,
+            everything: action == "reconcile",
+            ..Options::default()
+        };
         let report = self
-            .lead(Charm::load(&self.unit.charm_dir), tools::config_get(), tools::goal_state().ok(), options, false)
+            .lead(
+                Charm::load(&self.unit.charm_dir),
+                tools::config_get(),
+                tools::goal_state().ok(),
+                options,
+                false,
+            )
             .await?;
         set_changes(&report)?;
         let status = Status::after(report.problem.as_ref(), &self.unit.app);
@@ -130,14 +177,20 @@ impl Hook {
             config.shift_remove(&name);
             config.extend(value.map(|value| (name, value)));
         }
-        let inputs = Situation::read(&charm, &self.unit, config, tools::goal_state().ok())?.into_inputs()?;
+        let inputs =
+            Situation::read(&charm, &self.unit, config, tools::goal_state().ok())?.into_inputs()?;
         Ok((charm, inputs))
     }
 }
 
 fn set_changes(report: &Report) -> Result<()> {
     let changed = || report.objects().filter(|object| object.outcome.is_change());
-    set_text("changes", &changed().map(|object| format!("{} {:#}\n", object.outcome, object.id)).collect::<String>())?;
+    set_text(
+        "changes",
+        &changed()
+            .map(|object| format!("{} {:#}\n", object.outcome, object.id))
+            .collect::<String>(),
+    )?;
     set_count("changed", changed())
 }
 
@@ -153,7 +206,14 @@ fn set_text(key: &str, mut text: &str) -> Result<()> {
         }
         let room = text.floor_char_boundary(MOST_BYTES_PER_CALL);
         let (head, rest) = text.split_at(text[..room].rfind('\n').map_or(room, |end| end + 1));
-        tools::action_set(&if part == 1 { key.to_owned() } else { format!("{key}-{part}") }, head)?;
+        tools::action_set(
+            &if part == 1 {
+                key.to_owned()
+            } else {
+                format!("{key}-{part}")
+            },
+            head,
+        )?;
         text = rest;
     }
     Ok(())

@@ -28,11 +28,17 @@ impl Event {
         if let Some(action) = dispatch_path.strip_prefix("actions/") {
             return Self::Action(action.to_owned());
         }
-        let Some(hook) = dispatch_path.strip_prefix("hooks/") else { return Self::Other };
+        let Some(hook) = dispatch_path.strip_prefix("hooks/") else {
+            return Self::Other;
+        };
         match hook.rfind("-relation-").map_or(hook, |at| &hook[at + 1..]) {
-            "config-changed" | "upgrade-charm" | "start" => Self::Changed { trust_may_lag: true },
-            "install" | "leader-elected" | "secret-changed" | "relation-created" | "relation-joined"
-            | "relation-changed" => Self::Changed { trust_may_lag: false },
+            "config-changed" | "upgrade-charm" | "start" => Self::Changed {
+                trust_may_lag: true,
+            },
+            "install" | "leader-elected" | "secret-changed" | "relation-created"
+            | "relation-joined" | "relation-changed" => Self::Changed {
+                trust_may_lag: false,
+            },
             "relation-departed" | "relation-broken" => Self::RelationEnding,
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,

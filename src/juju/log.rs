@@ -27,27 +27,45 @@ pub struct Log {
 
 /// Routes our own events to Juju. Those of libraries stay out, as they can quote requests.
 pub fn install(is_action: bool) -> Log {
-    let log = Log { is_action, ..Log::default() };
-    tracing_subscriber::registry().with(Targets::new().with_target("kubecharm", Level::DEBUG)).with(log.clone()).init();
+    let log = Log {
+        is_action,
+        ..Log::default()
+    };
+    tracing_subscriber::registry()
+        .with(Targets::new().with_target("kubecharm", Level::DEBUG))
+        .with(log.clone())
+        .init();
     log
 }
 
 impl Log {
     pub fn flush(&self) {
-        let mut lines = std::mem::take(&mut *self.lines.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut lines =
+            std::mem::take(&mut *self.lines.lock().unwrap_or_else(PoisonError::into_inner));
         lines.sort_by_key(|(level, _)| *level != Level::DEBUG);
         let mut batches: Vec<(Level, String)> = Vec::new();
         for (level, line) in lines {
             let line = &line[..line.floor_char_boundary(MOST_BYTES_PER_CALL)];
             match batches.last_mut() {
-                Some((same, batch)) if *same == level && batch.len() + line.len() < MOST_BYTES_PER_CALL => {
+                Some((same, batch))
+                    if *same == level && batch.len() + line.len() < MOST_BYTES_PER_CALL =>
+                {
                     batch.extend(["\n", line]);
                 }
                 _ => batches.push((level, line.to_owned())),
             }
         }
         for (level, batch) in batches {
-            if tools::juju_log(if level == Level::WARN { "WARNING" } else { level.as_str() }, &batch).is_err() {
+            if tools::juju_log(
+                if level == Level::WARN {
+                    "WARNING"
+                } else {
+                    level.as_str()
+                },
+                &batch,
+            )
+            .is_err()
+            {
                 let _ = writeln!(std::io::stderr(), "{batch}");
             }
         }
@@ -61,7 +79,11 @@ impl<S: Subscriber> Layer<S> for Log {
         match *event.metadata().level() {
             Level::DEBUG if !self.is_action => drop(writeln!(std::io::stdout(), "{line}")),
             Level::WARN if !self.is_action => drop(writeln!(std::io::stderr(), "{line}")),
-            level => self.lines.lock().unwrap_or_else(PoisonError::into_inner).push((level, line)),
+            level => self
+                .lines
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push((level, line)),
         }
     }
 }

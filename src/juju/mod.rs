@@ -28,17 +28,25 @@ pub fn dispatch() -> ExitCode {
     let log = log::install(matches!(event, Event::Action(_)));
     let handled = panic::catch_unwind(|| {
         // One thread renders and calls hook tools, while the other talks to the API server.
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()?;
         let handled = runtime.block_on(Hook::new(Unit::from_env()?, log.clone()).handle(&event));
         // A name lookup that hangs must not hold the hook up.
         runtime.shutdown_background();
         handled
     });
-    let handled =
-        handled.unwrap_or_else(|_| status::Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit());
+    let handled = handled.unwrap_or_else(|_| {
+        status::Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit()
+    });
     if let Err(error) = &handled {
         tracing::error!("{error:#}");
     }
     log.flush();
-    if handled.is_ok() || event == Event::Remove { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if handled.is_ok() || event == Event::Remove {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

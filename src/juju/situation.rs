@@ -30,16 +30,36 @@ pub fn juju_failed(error: anyhow::Error) -> Problem {
 }
 
 impl Situation {
-    pub fn read(charm: &Charm, unit: &Unit, mut config: Config, goal: Option<GoalState>) -> Result<Self, Problem> {
+    pub fn read(
+        charm: &Charm,
+        unit: &Unit,
+        mut config: Config,
+        goal: Option<GoalState>,
+    ) -> Result<Self, Problem> {
         let secrets = resolve_secrets(charm, unit, &mut config);
         let relations = Relations::find(charm, goal.as_ref()).map_err(juju_failed)?;
         let (data, unmet) = relations.read(charm, unit).map_err(juju_failed)?;
         let awaits_units = data.iter().any(|(endpoint, remotes)| {
-            let joined = remotes.as_array().into_iter().flatten().filter_map(|remote| remote["units"].as_object());
-            goal.as_ref().is_some_and(|goal| goal.remote_units_on(endpoint) > joined.map(|units| units.len()).sum())
+            let joined = remotes
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|remote| remote["units"].as_object());
+            goal.as_ref().is_some_and(|goal| {
+                goal.remote_units_on(endpoint) > joined.map(|units| units.len()).sum()
+            })
         });
-        let inputs = Inputs { relations: data, ..unit.inputs(config) };
-        Ok(Self { inputs, relations, awaits_units, lacks_secret: secrets.is_err(), unmet: secrets.err().or(unmet) })
+        let inputs = Inputs {
+            relations: data,
+            ..unit.inputs(config)
+        };
+        Ok(Self {
+            inputs,
+            relations,
+            awaits_units,
+            lacks_secret: secrets.is_err(),
+            unmet: secrets.err().or(unmet),
+        })
     }
 
     /// Writes this unit's data, and as the leader the application's.
@@ -48,7 +68,12 @@ impl Situation {
             return Ok(());
         }
         let (renderer, failure) = Renderer::as_far_as_possible(charm, &self.inputs)?;
-        self.relations.publish(&renderer, unit, is_leader, self.unmet.is_some() || failure.is_some())
+        self.relations.publish(
+            &renderer,
+            unit,
+            is_leader,
+            self.unmet.is_some() || failure.is_some(),
+        )
     }
 
     pub fn into_inputs(self) -> Result<Inputs, Problem> {
@@ -76,7 +101,10 @@ pub fn publish_as_follower(
 /// Hides the content of the secrets that `config` names.
 pub fn redactor_of(charm: &Charm, config: &Config) -> Redactor {
     let redactor = Redactor::default();
-    let contents = charm.options.secrets().filter_map(|name| tools::secret_get(config.get(name)?.as_str()?).ok());
+    let contents = charm
+        .options
+        .secrets()
+        .filter_map(|name| tools::secret_get(config.get(name)?.as_str()?).ok());
     for value in contents.flat_map(Config::into_values) {
         redactor.learn(value.as_str().unwrap_or_default());
     }
@@ -91,8 +119,12 @@ fn resolve_secrets(charm: &Charm, unit: &Unit, config: &mut Config) -> Result<()
         if config.get(name).is_some_and(Value::is_object) {
             continue;
         }
-        let Some(uri) = config.shift_remove(name) else { continue };
-        let Some(uri) = uri.as_str().filter(|uri| !uri.is_empty()) else { continue };
+        let Some(uri) = config.shift_remove(name) else {
+            continue;
+        };
+        let Some(uri) = uri.as_str().filter(|uri| !uri.is_empty()) else {
+            continue;
+        };
         match tools::secret_get(uri) {
             Ok(content) => drop(config.insert(name.to_owned(), content.into())),
             Err(error) if tools::is_absent(&error) => {

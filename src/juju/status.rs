@@ -19,7 +19,10 @@ pub struct Status {
 
 impl Status {
     fn new(level: &'static str, message: &str) -> Self {
-        Self { level, message: text::one_line(message, LONGEST_MESSAGE) }
+        Self {
+            level,
+            message: text::one_line(message, LONGEST_MESSAGE),
+        }
     }
 
     pub fn blocked(message: &str) -> Self {
@@ -38,10 +41,12 @@ impl Status {
     pub fn after(problem: Option<&Problem>, app: &str) -> Self {
         match problem {
             None => Self::new("active", ""),
-            Some(problem) if problem.cause == Cause::Forbidden => {
-                Self::blocked(&format!("Not trusted: run `juju trust {app} --scope=cluster`"))
+            Some(problem) if problem.cause == Cause::Forbidden => Self::blocked(&format!(
+                "Not trusted: run `juju trust {app} --scope=cluster`"
+            )),
+            Some(problem) if problem.cause == Cause::Paused => {
+                Self::maintenance("Paused: run the action `resume`")
             }
-            Some(problem) if problem.cause == Cause::Paused => Self::maintenance("Paused: run the action `resume`"),
             Some(problem) if problem.needs_a_person() => Self::blocked(&problem.message),
             Some(problem) => Self::waiting(&problem.message),
         }
@@ -49,9 +54,10 @@ impl Status {
 
     pub fn during(progress: &Progress) -> Option<Self> {
         Some(match progress {
-            Progress::Applying { step, objects } => {
-                Self::maintenance(&format!("Applying {step}: {}", text::counted(*objects, "object")))
-            }
+            Progress::Applying { step, objects } => Self::maintenance(&format!(
+                "Applying {step}: {}",
+                text::counted(*objects, "object")
+            )),
             Progress::Waiting(what) => Self::maintenance(&format!("Waiting for {what}")),
             Progress::Deleting => Self::maintenance("Deleting objects"),
             Progress::Done(_) => return None,
@@ -63,8 +69,10 @@ impl Status {
     }
 
     pub fn set_on_unit_and_application(&self) -> Result<()> {
-        let (unit, application) =
-            tools::both(|| self.set_on_unit(), || tools::status_set(true, self.level, &self.message));
+        let (unit, application) = tools::both(
+            || self.set_on_unit(),
+            || tools::status_set(true, self.level, &self.message),
+        );
         // Leadership can pass during a hook, and the new leader then speaks for the application.
         if let Err(error) = application {
             tracing::warn!("{error:#}");
@@ -75,6 +83,12 @@ impl Status {
 
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}{}{}", self.level, if self.message.is_empty() { "" } else { ": " }, self.message)
+        write!(
+            f,
+            "{}{}{}",
+            self.level,
+            if self.message.is_empty() { "" } else { ": " },
+            self.message
+        )
     }
 }

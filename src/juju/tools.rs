@@ -17,8 +17,16 @@ use crate::{charm::Config, yaml};
 fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
     let mut child = Command::new(tool)
         // A message may quote an operator's text, and no argument can hold a NUL.
-        .args(arguments.iter().map(|argument| argument.replace('\0', "\\0")))
-        .stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() })
+        .args(
+            arguments
+                .iter()
+                .map(|argument| argument.replace('\0', "\\0")),
+        )
+        .stdin(if input.is_some() {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
@@ -28,7 +36,11 @@ fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
         let _ = stdin.write_all(input.as_bytes());
     }
     let output = child.wait_with_output()?;
-    ensure!(output.status.success(), "{tool}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{tool}: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(output.stdout)
 }
 
@@ -36,15 +48,20 @@ fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
 pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
     thread::scope(|scope| {
         let second = scope.spawn(second);
-        (first(), second.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+        (
+            first(),
+            second
+                .join()
+                .unwrap_or_else(|panic| panic::resume_unwind(panic)),
+        )
     })
 }
 
 fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Result<T> {
     let output = run(tool, &[&["--format=json"], arguments].concat(), None)?;
     // serde's own message could quote a secret.
-    let value =
-        serde_json::from_slice::<Option<T>>(&output).map_err(|_| anyhow!("{tool} printed unexpected output"))?;
+    let value = serde_json::from_slice::<Option<T>>(&output)
+        .map_err(|_| anyhow!("{tool} printed unexpected output"))?;
     Ok(value.unwrap_or_default())
 }
 
@@ -57,8 +74,17 @@ pub fn is_leader() -> Result<bool> {
 }
 
 pub fn status_set(of_application: bool, level: &str, message: &str) -> Result<()> {
-    let scope = if of_application { &["--application"][..] } else { &[] };
-    run("status-set", &[scope, &[level, "--", message]].concat(), None).map(drop)
+    let scope = if of_application {
+        &["--application"][..]
+    } else {
+        &[]
+    };
+    run(
+        "status-set",
+        &[scope, &[level, "--", message]].concat(),
+        None,
+    )
+    .map(drop)
 }
 
 pub fn application_version_set(version: &str) -> Result<()> {
@@ -85,7 +111,9 @@ struct Goal {
 impl GoalState {
     /// A unit that is dead is no longer listed.
     pub fn is_dying(&self, unit: &str) -> bool {
-        self.units.get(unit).is_none_or(|goal| goal.status == "dying")
+        self.units
+            .get(unit)
+            .is_none_or(|goal| goal.status == "dying")
     }
 
     /// The status of each relation on `endpoint`.
@@ -95,13 +123,25 @@ impl GoalState {
 
     /// How many units the other sides of `endpoint` are meant to have.
     pub fn remote_units_on(&self, endpoint: &str) -> usize {
-        self.members(endpoint, true).filter(|status| *status != "dying").count()
+        self.members(endpoint, true)
+            .filter(|status| *status != "dying")
+            .count()
     }
 
     fn members(&self, endpoint: &str, units: bool) -> impl Iterator<Item = &str> {
-        let members = self.relations.as_ref().and_then(|relations| relations.get(endpoint)).into_iter().flatten();
-        let is_unit = |name: &str| name.rsplit_once('/').is_some_and(|(_, number)| number.parse::<u32>().is_ok());
-        members.filter(move |(name, _)| is_unit(name) == units).map(|(_, goal)| goal.status.as_str())
+        let members = self
+            .relations
+            .as_ref()
+            .and_then(|relations| relations.get(endpoint))
+            .into_iter()
+            .flatten();
+        let is_unit = |name: &str| {
+            name.rsplit_once('/')
+                .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+        };
+        members
+            .filter(move |(name, _)| is_unit(name) == units)
+            .map(|(_, goal)| goal.status.as_str())
     }
 
     /// True both when the application is removed and when it is scaled to zero: no hook can tell which.
@@ -136,14 +176,22 @@ pub fn relation_units(id: &str) -> Result<Vec<String>> {
 
 /// `owner` is a unit or an application.
 pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
-    query("relation-get", &[&["-r", id], app_flag(owner), &["-", owner]].concat())
+    query(
+        "relation-get",
+        &[&["-r", id], app_flag(owner), &["-", owner]].concat(),
+    )
 }
 
 /// `owner` is this unit or its application. An empty value deletes its key.
 pub fn relation_set(id: &str, owner: &str, changes: &Bag) -> Result<()> {
     // Juju reads it as YAML, to which some characters in JSON strings are line breaks.
     let content = yaml::to_flow(&serde_json::to_value(changes)?);
-    run("relation-set", &[&["-r", id], app_flag(owner), &["--file", "-"]].concat(), Some(&content)).map(drop)
+    run(
+        "relation-set",
+        &[&["-r", id], app_flag(owner), &["--file", "-"]].concat(),
+        Some(&content),
+    )
+    .map(drop)
 }
 
 fn app_flag(owner: &str) -> &'static [&'static str] {
@@ -153,8 +201,9 @@ fn app_flag(owner: &str) -> &'static [&'static str] {
 /// This unit's address for an endpoint.
 pub fn bind_address(endpoint: &str) -> Result<String> {
     let network: serde_json::Value = query("network-get", &[endpoint])?;
-    let address =
-        network["bind-addresses"][0]["addresses"][0]["value"].as_str().or(network["ingress-addresses"][0].as_str());
+    let address = network["bind-addresses"][0]["addresses"][0]["value"]
+        .as_str()
+        .or(network["ingress-addresses"][0].as_str());
     Ok(address.unwrap_or_default().to_owned())
 }
 

@@ -38,8 +38,12 @@ impl Unit {
     /// What templates see.
     pub fn inputs(&self, config: Config) -> Inputs {
         let setting = |name: &str| env::var(format!("JUJU_CHARM_{name}_PROXY")).unwrap_or_default();
-        let proxies = json!({"http": setting("HTTP"), "https": setting("HTTPS"), "no_proxy": setting("NO")});
+        let proxies =
+            json!({"http": setting("HTTP"), "https": setting("HTTPS"), "no_proxy": setting("NO")});
         let juju = json!({"model": self.model, "model_uuid": self.model_uuid, "unit": self.name, "proxies": proxies});
-        Inputs { juju, ..Inputs::new(&self.app, &self.model, config) }
+        Inputs {
+            juju,
+            ..Inputs::new(&self.app, &self.model, config)
+        }
     }
 }

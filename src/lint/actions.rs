@@ -9,24 +9,50 @@ pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
     for (name, action) in actions {
         let mut report = |rule, key: &str, problem: &str| {
             let message = format!("action `{name}` {problem}");
-            findings.in_file(Severity::Error, rule, "actions.yaml", &format!("{name}.{key}"), message);
+            findings.in_file(
+                Severity::Error,
+                rule,
+                "actions.yaml",
+                &format!("{name}.{key}"),
+                message,
+            );
         };
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         if name.is_empty() || name.trim_matches('-') != name || !name.chars().all(is_allowed) {
-            report("bad-action", "", "must be named with lower-case letters, digits and inner hyphens");
+            report(
+                "bad-action",
+                "",
+                "must be named with lower-case letters, digits and inner hyphens",
+            );
         } else if is_reserved(name) {
             report("bad-action", "", "has a name that Juju reserves");
         } else if !ACTIONS.contains(&name.as_str()) {
             let hint = Some(did_you_mean(name, ACTIONS)).filter(|hint| !hint.is_empty());
             let hint = hint.unwrap_or_else(|| format!("; it has {}", ACTIONS.join(", ")));
-            report("unknown-action", "", &format!("is not one that kubecharm implements{hint}"));
+            report(
+                "unknown-action",
+                "",
+                &format!("is not one that kubecharm implements{hint}"),
+            );
         }
         if !action.is_object() && !action.is_null() {
             report("bad-action", "", "must be a map");
         }
         let shapes = [
-            ("description", Value::is_string as fn(&Value) -> bool, "a string"),
-            ("params", |params| params.as_object().is_some_and(|all| all.values().all(Value::is_object)), "maps"),
+            (
+                "description",
+                Value::is_string as fn(&Value) -> bool,
+                "a string",
+            ),
+            (
+                "params",
+                |params| {
+                    params
+                        .as_object()
+                        .is_some_and(|all| all.values().all(Value::is_object))
+                },
+                "maps",
+            ),
             ("required", Value::is_array, "a list"),
             ("parallel", Value::is_boolean, "true or false"),
             ("execution-group", Value::is_string, "a string"),
@@ -36,15 +62,24 @@ pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
                 report("bad-action", key, &format!("needs {shape} under `{key}`"));
             }
         }
-        for keyword in ["$ref", "$schema"].into_iter().filter(|keyword| has_key(action, keyword)) {
-            report("bad-action", "params", &format!("uses `{keyword}`, which Juju refuses"));
+        for keyword in ["$ref", "$schema"]
+            .into_iter()
+            .filter(|keyword| has_key(action, keyword))
+        {
+            report(
+                "bad-action",
+                "params",
+                &format!("uses `{keyword}`, which Juju refuses"),
+            );
         }
     }
 }
 
 fn has_key(value: &Value, key: &str) -> bool {
     match value {
-        Value::Object(fields) => fields.contains_key(key) || fields.values().any(|field| has_key(field, key)),
+        Value::Object(fields) => {
+            fields.contains_key(key) || fields.values().any(|field| has_key(field, key))
+        }
         Value::Array(items) => items.iter().any(|item| has_key(item, key)),
         _ => false,
     }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use k8s_openapi::{
     Resource,
     api::{
-        admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling, batch::v1 as batch,
-        core::v1 as core, networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac,
-        scheduling::v1 as scheduling, storage::v1 as storage,
+        admissionregistration::v1 as admission, apps::v1 as apps, autoscaling::v2 as autoscaling,
+        batch::v1 as batch, core::v1 as core, networking::v1 as networking, policy::v1 as policy,
+        rbac::v1 as rbac, scheduling::v1 as scheduling, storage::v1 as storage,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -20,7 +20,11 @@ use super::{PLACEHOLDER, objects::Flaw};
 use crate::text::did_you_mean;
 
 /// An API version, a kind, and the way to its schema.
-type Kind = (&'static str, &'static str, fn(&mut SchemaGenerator) -> Schema);
+type Kind = (
+    &'static str,
+    &'static str,
+    fn(&mut SchemaGenerator) -> Schema,
+);
 
 const fn kind<K: Resource + JsonSchema>() -> Kind {
     (K::API_VERSION, K::KIND, SchemaGenerator::subschema_for::<K>)
@@ -78,10 +82,16 @@ pub struct Schemas(SchemaGenerator);
 impl Schemas {
     /// Of a kind without a schema here, only the metadata is checked.
     pub fn check(&mut self, object: &Value) -> Vec<Flaw> {
-        let known = KINDS.iter().find(|(version, kind, _)| object["apiVersion"] == *version && object["kind"] == *kind);
+        let known = KINDS
+            .iter()
+            .find(|(version, kind, _)| object["apiVersion"] == *version && object["kind"] == *kind);
         let (schema, value, path) = match known {
             Some((_, _, schema)) => (schema(&mut self.0), object, ""),
-            None => (self.0.subschema_for::<ObjectMeta>(), &object["metadata"], "metadata"),
+            None => (
+                self.0.subschema_for::<ObjectMeta>(),
+                &object["metadata"],
+                "metadata",
+            ),
         };
         let mut flaws = Vec::new();
         self.walk(schema.as_value(), value, path, &mut flaws);
@@ -93,7 +103,11 @@ impl Schemas {
         if type_name(schema).ends_with(".JSON") {
             return;
         }
-        let schema = self.0.definitions().get(type_name(schema)).unwrap_or(schema);
+        let schema = self
+            .0
+            .definitions()
+            .get(type_name(schema))
+            .unwrap_or(schema);
         match (schema["type"].as_str(), value) {
             // Such as a CRD's `items`, which is a schema or else a list.
             (None, Value::Object(_)) if schema["oneOf"].is_array() => {
@@ -102,15 +116,26 @@ impl Schemas {
             (None, _) | (_, Value::Null) => {}
             (Some("object"), Value::Object(fields)) => {
                 for (key, field) in fields {
-                    let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                    match schema["properties"].as_object().map(|known| known.get(key).ok_or(known)) {
+                    let path = if path.is_empty() {
+                        key.clone()
+                    } else {
+                        format!("{path}.{key}")
+                    };
+                    match schema["properties"]
+                        .as_object()
+                        .map(|known| known.get(key).ok_or(known))
+                    {
                         // It is never sent.
                         _ if path == "status" => {}
                         None => self.walk(&schema["additionalProperties"], field, &path, flaws),
                         Some(Ok(schema)) => self.walk(schema, field, &path, flaws),
                         Some(Err(known)) => {
                             let hint = did_you_mean(key, known.keys().map(String::as_str));
-                            flaws.push(Flaw::error("unknown-field", &path, format!("there is no field {path}{hint}")));
+                            flaws.push(Flaw::error(
+                                "unknown-field",
+                                &path,
+                                format!("there is no field {path}{hint}"),
+                            ));
                         }
                     }
                 }
@@ -119,7 +144,8 @@ impl Schemas {
                 let (key, mut seen) = (list_key(type_name(&schema["items"])), HashSet::new());
                 for (position, item) in items.iter().enumerate() {
                     let place = format!("{path}[{position}]");
-                    if let Some(key) = key.filter(|key| !item[key].is_null() && !is_made_up(&item[key]))
+                    if let Some(key) =
+                        key.filter(|key| !item[key].is_null() && !is_made_up(&item[key]))
                         && !seen.insert((&item[key], item["protocol"].as_str().unwrap_or("TCP")))
                     {
                         let message = format!("{path} has two items with the {key} {}", item[key]);
@@ -139,16 +165,25 @@ impl Schemas {
                     "boolean" => "true or false",
                     _ => "a number",
                 };
-                flaws.push(Flaw::error("wrong-type", path, format!("{path} must be {expected}")));
+                flaws.push(Flaw::error(
+                    "wrong-type",
+                    path,
+                    format!("{path} must be {expected}"),
+                ));
             }
         }
     }
 }
 
 fn type_name(schema: &Value) -> &str {
-    schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next()).unwrap_or_default()
+    schema["$ref"]
+        .as_str()
+        .and_then(|reference| reference.rsplit('/').next())
+        .unwrap_or_default()
 }
 
 fn is_made_up(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.contains(PLACEHOLDER))
+    value
+        .as_str()
+        .is_some_and(|text| text.contains(PLACEHOLDER))
 }

@@ -50,27 +50,56 @@ static PLACE: LazyLock<Option<Regex>> =
 
 impl Findings {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), all: Vec::new() }
+        Self {
+            dir: dir.into(),
+            all: Vec::new(),
+        }
     }
 
-    pub fn add(&mut self, severity: Severity, rule: &'static str, file: &str, line: Option<usize>, message: String) {
-        self.all.push(Finding { file: file.into(), line, severity, rule, message });
+    pub fn add(
+        &mut self,
+        severity: Severity,
+        rule: &'static str,
+        file: &str,
+        line: Option<usize>,
+        message: String,
+    ) {
+        self.all.push(Finding {
+            file: file.into(),
+            line,
+            severity,
+            rule,
+            message,
+        });
     }
 
     /// Adds a finding at a key such as `steps[0].when`, unless the message begins with a place of its own.
-    pub fn in_file(&mut self, severity: Severity, rule: &'static str, file: &str, key: &str, message: String) {
+    pub fn in_file(
+        &mut self,
+        severity: Severity,
+        rule: &'static str,
+        file: &str,
+        key: &str,
+        message: String,
+    ) {
         let (own_file, line, rest) = split_place(&message);
         let line_of_key = || yaml::line_at(&text::read(&self.dir.join(file)).ok()?, key);
-        let line = line.or_else(|| if key.is_empty() || own_file.is_some() { None } else { line_of_key() });
+        let line = line.or_else(|| {
+            if key.is_empty() || own_file.is_some() {
+                None
+            } else {
+                line_of_key()
+            }
+        });
         self.add(severity, rule, own_file.unwrap_or(file), line, rest.into());
     }
 
     /// Whether there is an error that explains `message`, which begins with its place.
     pub fn explains(&self, message: &str) -> bool {
         let (file, line, _) = split_place(message);
-        self.all
-            .iter()
-            .any(|found| found.severity == Severity::Error && Some(&*found.file) == file && found.line == line)
+        self.all.iter().any(|found| {
+            found.severity == Severity::Error && Some(&*found.file) == file && found.line == line
+        })
     }
 
     pub fn into_sorted(mut self) -> Vec<Finding> {
@@ -84,6 +113,13 @@ fn split_place(message: &str) -> (Option<&str>, Option<usize>, &str) {
     let Some(place) = PLACE.as_ref().and_then(|pattern| pattern.captures(message)) else {
         return (None, None, message);
     };
-    let line = place.get(2).or(place.get(3)).and_then(|line| line.as_str().parse().ok());
-    (place.get(1).map(|file| file.as_str()), line, &message[place[0].len()..])
+    let line = place
+        .get(2)
+        .or(place.get(3))
+        .and_then(|line| line.as_str().parse().ok());
+    (
+        place.get(1).map(|file| file.as_str()),
+        line,
+        &message[place[0].len()..],
+    )
 }

@@ -28,7 +28,11 @@ impl Gap {
 
     /// Whether rendering can fail at `mention` for want of this value.
     pub fn affects(&self, mention: &Mention) -> bool {
-        let is_handled = mention.is_tested || mention.guards.iter().any(|(name, key)| self.is(name, key.as_ref()));
+        let is_handled = mention.is_tested
+            || mention
+                .guards
+                .iter()
+                .any(|(name, key)| self.is(name, key.as_ref()));
         self.is(&mention.name, mention.key.as_ref()) && !(self.is_optional && is_handled)
     }
 }
@@ -37,14 +41,25 @@ impl Gap {
 pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> Vec<Gap> {
     let mut gaps = Vec::new();
     let mut gap = |name: &str, key: &str, what: &str, is_optional| {
-        gaps.push(Gap { name: name.into(), key: Some(key.into()), what: format!("the {what} `{key}`"), is_optional });
+        gaps.push(Gap {
+            name: name.into(),
+            key: Some(key.into()),
+            what: format!("the {what} `{key}`"),
+            is_optional,
+        });
     };
     for (position, (name, option)) in charm.options.iter().enumerate() {
         let rules = charm.spec.validate.get(name);
         let value = inputs.config.get(name);
-        let is_blank = value.is_none_or(|value| value.as_str().is_some_and(|text| text.trim().is_empty()));
+        let is_blank =
+            value.is_none_or(|value| value.as_str().is_some_and(|text| text.trim().is_empty()));
         if option.kind == Kind::Secret && !value.is_some_and(Value::is_object) {
-            gap("config", name, "secret", !rules.is_some_and(|rules| rules.required));
+            gap(
+                "config",
+                name,
+                "secret",
+                !rules.is_some_and(|rules| rules.required),
+            );
         } else if let Some(rules) = rules.filter(|rules| rules.required && is_blank) {
             let stand_in = match option.kind {
                 // Equal numbers could look like a repeated port.
@@ -52,28 +67,57 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
                 Kind::Boolean => json!(true),
                 Kind::String | Kind::Secret => json!(PLACEHOLDER),
             };
-            inputs.config.insert(name.into(), rules.first_choice().cloned().unwrap_or(stand_in));
+            inputs.config.insert(
+                name.into(),
+                rules.first_choice().cloned().unwrap_or(stand_in),
+            );
             gap("config", name, "option", false);
         } else if value.is_none() {
             gap("config", name, "option", true);
         } else if let Some(Err(error)) = rules.map(|rules| rules.enforce(value)) {
-            let (key, message) = (format!("options.{name}.default"), format!("option `{name}` {error}"));
+            let (key, message) = (
+                format!("options.{name}.default"),
+                format!("option `{name}` {error}"),
+            );
             findings.in_file(Severity::Error, "bad-config", "config.yaml", &key, message);
         }
     }
-    for (name, endpoint) in charm.spec.relations.iter().filter(|(_, endpoint)| endpoint.is_required()) {
+    for (name, endpoint) in charm
+        .spec
+        .relations
+        .iter()
+        .filter(|(_, endpoint)| endpoint.is_required())
+    {
         if inputs.relations.contains_key(name) {
             continue;
         }
-        let keys = if let Required::Keys(keys) = &endpoint.required { keys.as_slice() } else { &[] };
-        let data: Map<_, _> = keys.iter().map(|key| (key.clone(), json!(PLACEHOLDER))).collect();
+        let keys = if let Required::Keys(keys) = &endpoint.required {
+            keys.as_slice()
+        } else {
+            &[]
+        };
+        let data: Map<_, _> = keys
+            .iter()
+            .map(|key| (key.clone(), json!(PLACEHOLDER)))
+            .collect();
         let remote = json!({"id": "0", "app": PLACEHOLDER, "data": data, "units": {"remote/0": data}, "ready": true});
         inputs.relations.insert(name.clone(), json!([remote]));
         gap("relations", name, "relation", false);
     }
-    for (name, _) in charm.spec.context.iter().filter(|(_, value)| *value == PLACEHOLDER) {
+    for (name, _) in charm
+        .spec
+        .context
+        .iter()
+        .filter(|(_, value)| *value == PLACEHOLDER)
+    {
         let key = format!("context.{name}");
-        findings.in_file(Severity::Warning, "placeholder", "charm.yaml", &key, format!("{key} needs a real value"));
+        findings.in_file(
+            Severity::Warning,
+            "placeholder",
+            "charm.yaml",
+            &key,
+            format!("{key} needs a real value"),
+        );
     }
     gaps
 }

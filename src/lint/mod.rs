@@ -28,11 +28,24 @@ use crate::{
 };
 
 /// Checks the charm in `dir`, rendered with the inputs that `inputs_for` gives.
-pub fn check(dir: &Path, inputs_for: impl FnOnce(&Charm) -> Result<Inputs>) -> Result<Vec<Finding>> {
-    let Audit { charm, actions, faults } = Audit::of(dir)?;
+pub fn check(
+    dir: &Path,
+    inputs_for: impl FnOnce(&Charm) -> Result<Inputs>,
+) -> Result<Vec<Finding>> {
+    let Audit {
+        charm,
+        actions,
+        faults,
+    } = Audit::of(dir)?;
     let mut findings = Findings::new(dir);
     for fault in faults {
-        findings.in_file(Severity::Error, "invalid-file", fault.file, &fault.key, format!("{:#}", fault.error));
+        findings.in_file(
+            Severity::Error,
+            "invalid-file",
+            fault.file,
+            &fault.key,
+            format!("{:#}", fault.error),
+        );
     }
     actions::check(&actions, &mut findings);
     if let Some(mut charm) = charm {
@@ -50,9 +63,20 @@ pub fn check(dir: &Path, inputs_for: impl FnOnce(&Charm) -> Result<Inputs>) -> R
         match Renderer::as_far_as_possible(&charm, &inputs) {
             Ok((renderer, _)) => {
                 let rendered = templates::check(&renderer, gaps, &constrained, &mut findings);
-                objects::check(&renderer, &rendered, &Owner::new(&inputs.namespace, &inputs.app), &mut findings);
+                objects::check(
+                    &renderer,
+                    &rendered,
+                    &Owner::new(&inputs.namespace, &inputs.app),
+                    &mut findings,
+                );
             }
-            Err(error) => findings.in_file(Severity::Error, "bad-config", "config.yaml", "", format!("{error:#}")),
+            Err(error) => findings.in_file(
+                Severity::Error,
+                "bad-config",
+                "config.yaml",
+                "",
+                format!("{error:#}"),
+            ),
         }
     }
     Ok(findings.into_sorted())

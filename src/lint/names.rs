@@ -18,32 +18,54 @@ impl Names<'_> {
     pub fn judge(&self, mention: &Mention) -> Option<(Severity, String)> {
         let Mention { name, role, .. } = mention;
         if matches!(role, Role::Filter | Role::Test) {
-            let what = if *role == Role::Filter { "filter" } else { "test" };
+            let what = if *role == Role::Filter {
+                "filter"
+            } else {
+                "test"
+            };
             let is_known = self.renderer.has_builtin(*role, name);
             return (!is_known).then(|| (Severity::Error, format!("there is no {what} `{name}`")));
         }
         let problem = self.problem(name, mention.key.as_deref())?;
         // Templates from Python charms test names that their charm defines only sometimes.
-        let is_unreachable = mention.guards.iter().any(|(name, key)| self.problem(name, key.as_deref()).is_some());
-        Some((if mention.is_tested || is_unreachable { Severity::Warning } else { Severity::Error }, problem))
+        let is_unreachable = mention
+            .guards
+            .iter()
+            .any(|(name, key)| self.problem(name, key.as_deref()).is_some());
+        Some((
+            if mention.is_tested || is_unreachable {
+                Severity::Warning
+            } else {
+                Severity::Error
+            },
+            problem,
+        ))
     }
 
     fn problem(&self, name: &str, key: Option<&str>) -> Option<String> {
         if !self.known.contains(&name) {
-            return Some(format!("`{name}` is not defined{}", did_you_mean(name, self.known.iter().copied())));
+            return Some(format!(
+                "`{name}` is not defined{}",
+                did_you_mean(name, self.known.iter().copied())
+            ));
         }
         let charm = self.renderer.charm;
-        let is_shadowed = charm.spec.context.contains_key(name) || charm.spec.computed.contains_key(name);
+        let is_shadowed =
+            charm.spec.context.contains_key(name) || charm.spec.computed.contains_key(name);
         let key = key.filter(|_| !is_shadowed)?;
         match name {
             "config" | "defaults" => charm.options.get(key).err().map(|error| error.to_string()),
             "relations" if !charm.spec.relations.contains_key(key) => {
                 let hint = did_you_mean(key, charm.spec.relations.keys().map(String::as_str));
-                Some(format!("`{key}` is not under `relations` in charm.yaml{hint}"))
+                Some(format!(
+                    "`{key}` is not under `relations` in charm.yaml{hint}"
+                ))
             }
             "lookups" if !self.lookups.contains(&key) => {
                 let hint = did_you_mean(key, self.lookups.iter().copied());
-                Some(format!("neither this step nor an earlier one has the lookup `{key}`{hint}"))
+                Some(format!(
+                    "neither this step nor an earlier one has the lookup `{key}`{hint}"
+                ))
             }
             _ => None,
         }

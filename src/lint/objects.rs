@@ -38,11 +38,19 @@ pub struct Flaw {
 
 impl Flaw {
     pub fn error(rule: &'static str, path: impl Into<String>, message: String) -> Self {
-        Self { severity: Severity::Error, rule, path: path.into(), message }
+        Self {
+            severity: Severity::Error,
+            rule,
+            path: path.into(),
+            message,
+        }
     }
 
     pub fn warning(rule: &'static str, path: impl Into<String>, message: String) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(rule, path, message) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(rule, path, message)
+        }
     }
 }
 
@@ -53,13 +61,29 @@ impl<'a> Object<'a> {
             (group, kind),
             (RBAC, "ClusterRole" | "ClusterRoleBinding")
                 | ("", "Namespace" | "PersistentVolume")
-                | ("apiextensions.k8s.io" | "admissionregistration.k8s.io" | "apiregistration.k8s.io", _)
+                | (
+                    "apiextensions.k8s.io"
+                        | "admissionregistration.k8s.io"
+                        | "apiregistration.k8s.io",
+                    _
+                )
                 | ("storage.k8s.io", "StorageClass")
                 | ("scheduling.k8s.io", "PriorityClass")
         );
-        let namespace = (!is_global).then(|| manifest.namespace().unwrap_or(&owner.namespace).to_owned());
-        let id = ObjectId { group: group.into(), kind: kind.into(), namespace, name: manifest.name().into() };
-        Self { id, body: &manifest.object, manifest, output }
+        let namespace =
+            (!is_global).then(|| manifest.namespace().unwrap_or(&owner.namespace).to_owned());
+        let id = ObjectId {
+            group: group.into(),
+            kind: kind.into(),
+            namespace,
+            name: manifest.name().into(),
+        };
+        Self {
+            id,
+            body: &manifest.object,
+            manifest,
+            output,
+        }
     }
 
     /// The path of the labels of the pods that it makes, and those labels.
@@ -67,23 +91,40 @@ impl<'a> Object<'a> {
         let path = match self.id.group_kind() {
             ("", "Pod") => "metadata.labels",
             ("batch", "CronJob") => "spec.jobTemplate.spec.template.metadata.labels",
-            ("apps" | "batch", _) | ("", "ReplicationController") => "spec.template.metadata.labels",
+            ("apps" | "batch", _) | ("", "ReplicationController") => {
+                "spec.template.metadata.labels"
+            }
             _ => return None,
         };
-        Some((path.into(), path.split('.').fold(self.body, |value, key| &value[key])))
+        Some((
+            path.into(),
+            path.split('.').fold(self.body, |value, key| &value[key]),
+        ))
     }
 
     /// The template and line of a field.
     fn locate(&self, renderer: &Renderer, path: &str) -> String {
         let (text, first) = (&self.output.file.text, self.manifest.line);
-        let start = text.split_inclusive('\n').take(first.saturating_sub(1)).map(str::len).sum();
-        renderer.locate(&self.output.file, first + yaml::line_at(&text[start..], path).map_or(0, |line| line - 1))
+        let start = text
+            .split_inclusive('\n')
+            .take(first.saturating_sub(1))
+            .map(str::len)
+            .sum();
+        renderer.locate(
+            &self.output.file,
+            first + yaml::line_at(&text[start..], path).map_or(0, |line| line - 1),
+        )
     }
 }
 
 pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: &mut Findings) {
     let objects: Vec<_> = (rendered.outputs.iter())
-        .flat_map(|output| output.manifests.iter().map(move |manifest| Object::new(output, manifest, owner)))
+        .flat_map(|output| {
+            output
+                .manifests
+                .iter()
+                .map(move |manifest| Object::new(output, manifest, owner))
+        })
         .collect();
     let (mut schemas, mut seen) = (fields::Schemas::default(), HashMap::new());
     for object in &objects {
@@ -98,19 +139,40 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
             && !object.id.name.contains(PLACEHOLDER)
             && let Some(first) = seen.insert(&object.id, object)
         {
-            flaws.push(Flaw::error("duplicate-object", "", format!("it is in {} too", first.locate(renderer, ""))));
+            flaws.push(Flaw::error(
+                "duplicate-object",
+                "",
+                format!("it is in {} too", first.locate(renderer, "")),
+            ));
         }
         if owner.is_jujus(&object.id) {
-            let message = "Juju makes an object of this name, and may revert or delete yours; rename it";
+            let message =
+                "Juju makes an object of this name, and may revert or delete yours; rename it";
             flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
         }
         flaws.extend(bad_condition(object));
         flaws.extend(jujus_label(object, owner));
         flaws.extend(missing_role(object, &objects).filter(|_| rendered.is_complete));
         flaws.extend(webhooks::check(object, &objects, owner));
-        for Flaw { severity, rule, path, message } in flaws {
-            let message = format!("{}: {}: {message}", object.locate(renderer, &path), object.id);
-            findings.in_file(severity, rule, &object.output.file.name, "", renderer.redactor.redact(&message));
+        for Flaw {
+            severity,
+            rule,
+            path,
+            message,
+        } in flaws
+        {
+            let message = format!(
+                "{}: {}: {message}",
+                object.locate(renderer, &path),
+                object.id
+            );
+            findings.in_file(
+                severity,
+                rule,
+                &object.output.file.name,
+                "",
+                renderer.redactor.redact(&message),
+            );
         }
     }
 }
@@ -145,7 +207,17 @@ fn missing_role(binding: &Object, objects: &[Object]) -> Option<Flaw> {
             _ => name == "extension-apiserver-authentication-reader",
         };
     let namespace = binding.id.namespace.clone().filter(|_| kind == "Role");
-    let role = ObjectId { group: RBAC.into(), kind: kind.into(), namespace, name: name.into() };
-    (!is_built_in && !objects.iter().any(|object| object.id == role))
-        .then(|| Flaw::warning("missing-role", "roleRef.name", format!("{role} is neither built in nor rendered")))
+    let role = ObjectId {
+        group: RBAC.into(),
+        kind: kind.into(),
+        namespace,
+        name: name.into(),
+    };
+    (!is_built_in && !objects.iter().any(|object| object.id == role)).then(|| {
+        Flaw::warning(
+            "missing-role",
+            "roleRef.name",
+            format!("{role} is neither built in nor rendered"),
+        )
+    })
 }

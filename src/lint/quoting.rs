@@ -10,7 +10,13 @@ use crate::{
 
 /// The options whose rules leave an operator no free text.
 pub fn constrained_options(charm: &Charm) -> HashSet<String> {
-    charm.spec.validate.iter().filter(|(_, rules)| rules.limits_text()).map(|(name, _)| name.clone()).collect()
+    charm
+        .spec
+        .validate
+        .iter()
+        .filter(|(_, rules)| rules.limits_text())
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 pub struct Quoting<'a> {
@@ -22,13 +28,26 @@ pub struct Quoting<'a> {
 
 impl<'a> Quoting<'a> {
     pub fn new(charm: &'a Charm, constrained: &'a HashSet<String>) -> Self {
-        let mut quoting = Self { charm, constrained, carriers: HashMap::new() };
-        for (name, expression) in
-            charm.spec.computed.iter().chain(charm.spec.steps.iter().flat_map(|step| &step.computed))
+        let mut quoting = Self {
+            charm,
+            constrained,
+            carriers: HashMap::new(),
+        };
+        for (name, expression) in charm
+            .spec
+            .computed
+            .iter()
+            .chain(charm.spec.steps.iter().flat_map(|step| &step.computed))
         {
-            let printed = Analysis::of_template("", &|_| Some(format!("{{{{ {} }}}}", expression.0)));
-            let option = printed.mentions.iter().find_map(|mention| quoting.option_in(mention));
-            quoting.carriers.extend(option.map(|option| (name.as_str(), option)));
+            let printed =
+                Analysis::of_template("", &|_| Some(format!("{{{{ {} }}}}", expression.0)));
+            let option = printed
+                .mentions
+                .iter()
+                .find_map(|mention| quoting.option_in(mention));
+            quoting
+                .carriers
+                .extend(option.map(|option| (name.as_str(), option)));
         }
         quoting
     }
@@ -36,35 +55,67 @@ impl<'a> Quoting<'a> {
     fn option_in(&self, mention: &Mention) -> Option<String> {
         mention.printed_at?;
         let is_free_text = |name: &&String| {
-            self.charm.options.get(name).is_ok_and(|option| matches!(option.kind, Kind::String | Kind::Secret))
+            self.charm
+                .options
+                .get(name)
+                .is_ok_and(|option| matches!(option.kind, Kind::String | Kind::Secret))
                 && !self.constrained.contains(*name)
         };
-        let direct = mention.key.as_ref().filter(|_| mention.name == "config").filter(is_free_text);
+        let direct = mention
+            .key
+            .as_ref()
+            .filter(|_| mention.name == "config")
+            .filter(is_free_text);
         self.carriers.get(mention.name.as_str()).or(direct).cloned()
     }
 
     pub fn check(&self, analysis: &Analysis, findings: &mut Findings) {
         let mut seen = HashSet::new();
         for mention in &analysis.mentions {
-            let Some(at) = mention.printed_at.filter(|at| !seen.contains(&(&mention.template, *at))) else { continue };
+            let Some(at) = mention
+                .printed_at
+                .filter(|at| !seen.contains(&(&mention.template, *at)))
+            else {
+                continue;
+            };
             let place = || {
-                let source = self.charm.templates.read(&mention.template).ok().flatten()?;
+                let source = self
+                    .charm
+                    .templates
+                    .read(&mention.template)
+                    .ok()
+                    .flatten()?;
                 source.get(..at).map(place_after)
             };
             let finding = match (self.charm.spec.autoescape, self.option_in(mention)) {
                 (true, _) if mention.role == Role::Variable && place() == Some(Place::Text) => {
                     let fix = "make the whole value one expression, or add `| safe`";
-                    ("quoted-twice", format!("`{}` is printed as JSON inside other text; {fix}", mention.name))
+                    (
+                        "quoted-twice",
+                        format!(
+                            "`{}` is printed as JSON inside other text; {fix}",
+                            mention.name
+                        ),
+                    )
                 }
                 (false, Some(option)) if place() == Some(Place::Bare) => {
                     let fix = "add `| tojson`, or use `autoescape`";
-                    ("unquoted-config", format!("option `{option}` is printed unquoted; {fix}"))
+                    (
+                        "unquoted-config",
+                        format!("option `{option}` is printed unquoted; {fix}"),
+                    )
                 }
                 _ => continue,
             };
             seen.insert((&mention.template, at));
             let file = format!("templates/{}", mention.template);
-            findings.add(Severity::Warning, finding.0, &file, Some(mention.line), finding.1);
+            findings.add(
+                Severity::Warning,
+                finding.0,
+                &file,
+                Some(mention.line),
+                finding.1,
+            );
         }
     }
 }
@@ -81,12 +132,20 @@ enum Place {
 fn place_after(before: &str) -> Place {
     let mut lines = before.rsplit('\n');
     let line = lines.next().unwrap_or_default();
-    let is_quoted = ['"', '\''].iter().any(|&quote| line.matches(quote).count() % 2 == 1);
+    let is_quoted = ['"', '\'']
+        .iter()
+        .any(|&quote| line.matches(quote).count() % 2 == 1);
     let indent_of = |line: &str| line.len() - line.trim_start().len();
     let mut indent = indent_of(line);
-    for above in lines.filter(|above| !above.trim().is_empty() && !above.trim_start().starts_with("{%")) {
+    for above in
+        lines.filter(|above| !above.trim().is_empty() && !above.trim_start().starts_with("{%"))
+    {
         if indent_of(above) < indent {
-            if above.trim_end().trim_end_matches(['-', '+']).ends_with(['|', '>']) {
+            if above
+                .trim_end()
+                .trim_end_matches(['-', '+'])
+                .ends_with(['|', '>'])
+            {
                 return Place::Text;
             }
             indent = indent_of(above);

@@ -26,7 +26,9 @@ pub fn check(configuration: &Object, objects: &[Object], owner: &Owner) -> Vec<F
 }
 
 fn fails_closed_on(webhook: &Value, resource: &str, operation: &str) -> bool {
-    let has = |list: &Value, wanted: &str| items(list).any(|item| item == wanted || item == "*" || item == "*/*");
+    let has = |list: &Value, wanted: &str| {
+        items(list).any(|item| item == wanted || item == "*" || item == "*/*")
+    };
     let covers = |rule: &Value| {
         has(&rule["apiGroups"], "")
             && has(&rule["resources"], resource)
@@ -39,14 +41,19 @@ fn fails_closed_on(webhook: &Value, resource: &str, operation: &str) -> bool {
         && items(&webhook["rules"]).any(covers)
 }
 
-fn find<'a>(objects: &'a [Object], kind: &str, namespace: Option<&str>, name: &str) -> Option<&'a Object<'a>> {
+fn find<'a>(
+    objects: &'a [Object],
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+) -> Option<&'a Object<'a>> {
     let mut of_kind = objects.iter().filter(|object| object.id.is(("", kind)));
     of_kind.find(|object| object.id.namespace.as_deref() == namespace && object.id.name == name)
 }
 
 fn covers_namespace(webhook: &Value, objects: &[Object], namespace: &str) -> bool {
-    let labels =
-        find(objects, "Namespace", None, namespace).and_then(|found| found.body["metadata"]["labels"].as_object());
+    let labels = find(objects, "Namespace", None, namespace)
+        .and_then(|found| found.body["metadata"]["labels"].as_object());
     let mut labels = labels.cloned().unwrap_or_default();
     labels.insert("kubernetes.io/metadata.name".into(), namespace.into());
     selects(&webhook["namespaceSelector"], &labels.into())
@@ -54,21 +61,33 @@ fn covers_namespace(webhook: &Value, objects: &[Object], namespace: &str) -> boo
 
 fn matches_the_inventory(webhook: &Value, objects: &[Object], owner: &Owner) -> bool {
     covers_namespace(webhook, objects, &owner.namespace)
-        && selects(&webhook["objectSelector"], &json!({"kubecharm/inventory": "live"}))
+        && selects(
+            &webhook["objectSelector"],
+            &json!({"kubecharm/inventory": "live"}),
+        )
 }
 
 fn matches_its_backend(webhook: &Value, objects: &[Object], owner: &Owner) -> bool {
     let service = &webhook["clientConfig"]["service"];
-    let (Some(namespace), Some(name)) = (service["namespace"].as_str(), service["name"].as_str()) else { return false };
+    let (Some(namespace), Some(name)) = (service["namespace"].as_str(), service["name"].as_str())
+    else {
+        return false;
+    };
     let unit = json!({JUJUS_LABEL: owner.app});
     let selector = match find(objects, "Service", Some(namespace), name) {
         Some(service) => &service.body["spec"]["selector"],
         None if name == owner.app => &unit,
         None => return false,
     };
-    let neighbours = objects.iter().filter(|object| object.id.namespace.as_deref() == Some(namespace));
-    let pods = neighbours.filter_map(Object::pod_labels).map(|(_, labels)| labels);
-    let mut backends = pods.chain((namespace == owner.namespace).then_some(&unit)).filter(|pod| has_all(selector, pod));
+    let neighbours = objects
+        .iter()
+        .filter(|object| object.id.namespace.as_deref() == Some(namespace));
+    let pods = neighbours
+        .filter_map(Object::pod_labels)
+        .map(|(_, labels)| labels);
+    let mut backends = pods
+        .chain((namespace == owner.namespace).then_some(&unit))
+        .filter(|pod| has_all(selector, pod));
     selector.is_object()
         && covers_namespace(webhook, objects, namespace)
         && backends.any(|pod| selects(&webhook["objectSelector"], pod))
@@ -89,7 +108,11 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 }
 
 fn has_all(wanted: &Value, labels: &Value) -> bool {
-    wanted.as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+    wanted
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(key, value)| labels[key] == *value)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -9,8 +9,18 @@ use super::syntax::{self, children, constant, kind, span};
 /// The names that Jinja defines inside loops, macros and blocks.
 const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
 /// Filters whose result is safe to print as a YAML value, or is meant to be YAML.
-const ENCODERS: [&str; 10] =
-    ["tojson", "toyaml", "indent", "safe", "int", "float", "bool", "length", "b64encode", "sha256"];
+const ENCODERS: [&str; 10] = [
+    "tojson",
+    "toyaml",
+    "indent",
+    "safe",
+    "int",
+    "float",
+    "bool",
+    "length",
+    "b64encode",
+    "sha256",
+];
 
 /// What a name stands for.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -62,7 +72,9 @@ impl Analysis {
         let mut walk = Walk::new(read);
         walk.template(name, &Mention::default());
         // A macro sees what is defined after it, too.
-        walk.found.mentions.retain(|mention| !(mention.is_in_macro && walk.locals.contains(&mention.name)));
+        walk.found
+            .mentions
+            .retain(|mention| !(mention.is_in_macro && walk.locals.contains(&mention.name)));
         walk.found
     }
 
@@ -83,13 +95,30 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(read: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { read, found: Analysis::default(), locals: IMPLICIT.map(String::from).into(), line_ends: Vec::new() }
+        Self {
+            read,
+            found: Analysis::default(),
+            locals: IMPLICIT.map(String::from).into(),
+            line_ends: Vec::new(),
+        }
     }
 
     fn template(&mut self, name: &str, around: &Mention) {
-        let Some(source) = (self.read)(name).filter(|_| self.found.templates.insert(name.into())) else { return };
-        let outer = std::mem::replace(&mut self.line_ends, source.match_indices('\n').map(|(at, _)| at).collect());
-        self.tree(syntax::of_template(&source, name), &Mention { template: name.into(), ..around.clone() });
+        let Some(source) = (self.read)(name).filter(|_| self.found.templates.insert(name.into()))
+        else {
+            return;
+        };
+        let outer = std::mem::replace(
+            &mut self.line_ends,
+            source.match_indices('\n').map(|(at, _)| at).collect(),
+        );
+        self.tree(
+            syntax::of_template(&source, name),
+            &Mention {
+                template: name.into(),
+                ..around.clone()
+            },
+        );
         self.line_ends = outer;
     }
 
@@ -107,19 +136,34 @@ impl<'a> Walk<'a> {
     /// `around` is how a mention here would look.
     fn node(&mut self, node: &Value, around: &Mention) {
         let fields = &node["inner"][0];
-        let unprinted = || Mention { printed_at: None, ..around.clone() };
-        let tested = || Mention { is_tested: true, ..unprinted() };
+        let unprinted = || Mention {
+            printed_at: None,
+            ..around.clone()
+        };
+        let tested = || Mention {
+            is_tested: true,
+            ..unprinted()
+        };
         match kind(node) {
             "Var" => self.variable(node, None, around),
             "GetAttr" | "GetItem" if kind(&fields["expr"]) == "Var" => {
-                let key = fields["name"].as_str().or(constant(&fields["subscript_expr"]));
+                let key = fields["name"]
+                    .as_str()
+                    .or(constant(&fields["subscript_expr"]));
                 self.variable(&fields["expr"], key, around);
                 self.node(&fields["subscript_expr"], &unprinted());
             }
             "Call" => {
                 let callee = &fields["expr"];
                 match kind(callee) {
-                    "Var" => self.variable(callee, None, &Mention { role: Role::Function, ..unprinted() }),
+                    "Var" => self.variable(
+                        callee,
+                        None,
+                        &Mention {
+                            role: Role::Function,
+                            ..unprinted()
+                        },
+                    ),
                     "GetAttr" => self.node(&callee["inner"][0]["expr"], around),
                     _ => self.node(callee, around),
                 }
@@ -127,30 +171,63 @@ impl<'a> Walk<'a> {
             }
             "Filter" | "Test" => {
                 let name = fields["name"].as_str().unwrap_or_default();
-                let role = if kind(node) == "Test" { Role::Test } else { Role::Filter };
-                self.mention(node, Mention { name: name.into(), role, is_tested: false, ..unprinted() });
+                let role = if kind(node) == "Test" {
+                    Role::Test
+                } else {
+                    Role::Filter
+                };
+                self.mention(
+                    node,
+                    Mention {
+                        name: name.into(),
+                        role,
+                        is_tested: false,
+                        ..unprinted()
+                    },
+                );
                 let operand = match (role, name) {
                     (Role::Test, _) => tested(),
-                    (_, "default" | "d") => Mention { is_tested: true, ..around.clone() },
+                    (_, "default" | "d") => Mention {
+                        is_tested: true,
+                        ..around.clone()
+                    },
                     _ if ENCODERS.contains(&name) => unprinted(),
                     _ => around.clone(),
                 };
                 self.node(&fields["expr"], &operand);
                 self.node(&fields["args"], &unprinted());
             }
-            "BinOp" if matches!(fields["op"].as_str(), Some("Eq" | "Ne" | "In")) => self.node(fields, &tested()),
+            "BinOp" if matches!(fields["op"].as_str(), Some("Eq" | "Ne" | "In")) => {
+                self.node(fields, &tested())
+            }
             "BinOp" if matches!(fields["op"].as_str(), Some("ScAnd" | "ScOr")) => {
                 let inside = self.condition(&fields["left"], around);
-                self.node(&fields["right"], if fields["op"] == "ScAnd" { &inside } else { around });
+                self.node(
+                    &fields["right"],
+                    if fields["op"] == "ScAnd" {
+                        &inside
+                    } else {
+                        around
+                    },
+                );
             }
             "IfExpr" | "IfCond" => {
                 let is_statement = kind(node) == "IfCond";
-                let inside = self.condition(&fields[if is_statement { "expr" } else { "test_expr" }], around);
+                let inside = self.condition(
+                    &fields[if is_statement { "expr" } else { "test_expr" }],
+                    around,
+                );
                 for branch in ["true_expr", "false_expr", "true_body", "false_body"] {
                     self.node(&fields[branch], &inside);
                 }
             }
-            "EmitExpr" => self.node(fields, &Mention { printed_at: Some(span(node).start), ..around.clone() }),
+            "EmitExpr" => self.node(
+                fields,
+                &Mention {
+                    printed_at: Some(span(node).start),
+                    ..around.clone()
+                },
+            ),
             "ForLoop" => {
                 let (inside, outer) = (self.condition(&fields["iter"], around), self.locals.len());
                 self.define(&fields["target"]);
@@ -160,7 +237,9 @@ impl<'a> Walk<'a> {
                 self.node(&fields["else_body"], around);
             }
             "Set" | "SetBlock" => {
-                ["expr", "filter", "body"].iter().for_each(|part| self.node(&fields[part], around));
+                ["expr", "filter", "body"]
+                    .iter()
+                    .for_each(|part| self.node(&fields[part], around));
                 self.define(&fields["target"]);
             }
             "WithBlock" => {
@@ -174,7 +253,10 @@ impl<'a> Walk<'a> {
             }
             "Macro" => self.macro_body(fields, around),
             "CallBlock" => {
-                self.node(&json!({"expr": "Call", "inner": fields["call"]["inner"]}), around);
+                self.node(
+                    &json!({"expr": "Call", "inner": fields["call"]["inner"]}),
+                    around,
+                );
                 self.macro_body(&fields["macro_decl"]["inner"][0], around);
             }
             "Include" | "Extends" => self.other_template(&fields["name"], around),
@@ -190,19 +272,37 @@ impl<'a> Walk<'a> {
     /// Walks a condition, and returns the surroundings of what it guards.
     fn condition(&mut self, node: &Value, around: &Mention) -> Mention {
         let first = self.found.mentions.len();
-        self.node(node, &Mention { is_tested: true, printed_at: None, ..around.clone() });
-        let variables = self.found.mentions[first..].iter().filter(|mention| mention.role == Role::Variable);
+        self.node(
+            node,
+            &Mention {
+                is_tested: true,
+                printed_at: None,
+                ..around.clone()
+            },
+        );
+        let variables = self.found.mentions[first..]
+            .iter()
+            .filter(|mention| mention.role == Role::Variable);
         let mut inside = around.clone();
-        inside.guards.extend(variables.map(|mention| (mention.name.clone(), mention.key.clone())));
+        inside
+            .guards
+            .extend(variables.map(|mention| (mention.name.clone(), mention.key.clone())));
         inside
     }
 
     fn macro_body(&mut self, fields: &Value, around: &Mention) {
-        self.locals.extend(fields["name"].as_str().map(String::from));
+        self.locals
+            .extend(fields["name"].as_str().map(String::from));
         let outer = self.locals.len();
         self.define(&fields["args"]);
         for part in ["defaults", "body"] {
-            self.node(&fields[part], &Mention { is_in_macro: true, ..around.clone() });
+            self.node(
+                &fields[part],
+                &Mention {
+                    is_in_macro: true,
+                    ..around.clone()
+                },
+            );
         }
         self.locals.truncate(outer);
     }
@@ -219,20 +319,35 @@ impl<'a> Walk<'a> {
 
     fn define(&mut self, target: &Value) {
         match kind(target) {
-            "Var" => self.locals.extend(target["inner"][0]["id"].as_str().map(String::from)),
+            "Var" => self
+                .locals
+                .extend(target["inner"][0]["id"].as_str().map(String::from)),
             _ => children(target).for_each(|child| self.define(child)),
         }
     }
 
     fn variable(&mut self, node: &Value, key: Option<&str>, around: &Mention) {
-        let name = node["inner"][0]["id"].as_str().unwrap_or_default().to_owned();
+        let name = node["inner"][0]["id"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         if !self.locals.contains(&name) {
-            self.mention(node, Mention { name, key: key.map(String::from), ..around.clone() });
+            self.mention(
+                node,
+                Mention {
+                    name,
+                    key: key.map(String::from),
+                    ..around.clone()
+                },
+            );
         }
     }
 
     fn mention(&mut self, node: &Value, mention: Mention) {
-        let line = self.line_ends.partition_point(|&end| end < span(node).start) + 1;
+        let line = self
+            .line_ends
+            .partition_point(|&end| end < span(node).start)
+            + 1;
         self.found.mentions.push(Mention { line, ..mention });
     }
 }

@@ -16,7 +16,8 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
 
 /// Whether `expression` is true of `object`.
 pub fn holds(expression: &str, object: &serde_json::Value) -> Result<bool> {
-    let compilable = rewrite::expression(expression).map_err(|error| anyhow!(environment::describe(&error)))?;
+    let compilable =
+        rewrite::expression(expression).map_err(|error| anyhow!(environment::describe(&error)))?;
     let value = ENVIRONMENT
         .compile_expression_owned(compilable)
         .and_then(|compiled| compiled.eval(context!(object => Serde(object))));

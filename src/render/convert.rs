@@ -23,14 +23,27 @@ pub fn to_json(value: &Value) -> Result<serde_json::Value, Error> {
 
 fn convert(value: &Value, depth: usize, room: &mut usize) -> Result<serde_json::Value, Error> {
     let size = BYTES_PER_NODE + value.as_str().map_or(0, str::len);
-    *room = room.checked_sub(size).filter(|_| depth <= MAX_DEPTH).ok_or_else(too_large)?;
+    *room = room
+        .checked_sub(size)
+        .filter(|_| depth <= MAX_DEPTH)
+        .ok_or_else(too_large)?;
     match value.kind() {
-        ValueKind::Undefined => Err(Error::new(ErrorKind::UndefinedError, "a value, or a part of it, is undefined")),
-        ValueKind::Seq | ValueKind::Iterable => {
-            value.try_iter()?.checked().map(|item| convert(&item?, depth + 1, room)).collect()
-        }
+        ValueKind::Undefined => Err(Error::new(
+            ErrorKind::UndefinedError,
+            "a value, or a part of it, is undefined",
+        )),
+        ValueKind::Seq | ValueKind::Iterable => value
+            .try_iter()?
+            .checked()
+            .map(|item| convert(&item?, depth + 1, room))
+            .collect(),
         ValueKind::Map => {
-            let entry = |key: Value| Ok((key.to_string(), convert(&value.get_item(&key)?, depth + 1, room)?));
+            let entry = |key: Value| {
+                Ok((
+                    key.to_string(),
+                    convert(&value.get_item(&key)?, depth + 1, room)?,
+                ))
+            };
             value.try_iter()?.map(entry).collect()
         }
         _ => serde_json::to_value(value).map_err(invalid),
@@ -42,7 +55,11 @@ pub fn to_text(value: &Value) -> Result<String, Error> {
     struct Bounded(String);
     impl Write for Bounded {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            if self.0.len() + text.len() > MAX_VALUE_BYTES { Err(fmt::Error) } else { self.0.write_str(text) }
+            if self.0.len() + text.len() > MAX_VALUE_BYTES {
+                Err(fmt::Error)
+            } else {
+                self.0.write_str(text)
+            }
         }
     }
     if matches!(value.kind(), ValueKind::Seq | ValueKind::Map) {

@@ -18,11 +18,17 @@ enum Part {
 
 impl Failure {
     pub(super) fn of(expression: &Expression, error: anyhow::Error) -> Self {
-        Self { error, part: Part::Expression(expression.0.clone()) }
+        Self {
+            error,
+            part: Part::Expression(expression.0.clone()),
+        }
     }
 
     pub(super) fn in_template(name: &str, error: anyhow::Error) -> Self {
-        Self { error, part: Part::Template(name.to_owned()) }
+        Self {
+            error,
+            part: Part::Template(name.to_owned()),
+        }
     }
 }
 
@@ -31,7 +37,10 @@ fn mentions(Expression(source): &Expression) -> Vec<Mention> {
 }
 
 pub fn when_uses_computed(step: &Step) -> bool {
-    step.when.iter().flat_map(mentions).any(|mention| step.computed.contains_key(&mention.name))
+    step.when
+        .iter()
+        .flat_map(mentions)
+        .any(|mention| step.computed.contains_key(&mention.name))
 }
 
 impl Renderer<'_> {
@@ -39,20 +48,27 @@ impl Renderer<'_> {
     pub fn rests_on(&self, failure: &Failure, position: usize, lookups: &[&String]) -> bool {
         let uses = |mentions: Vec<Mention>, derived: &HashSet<&String>| {
             mentions.iter().any(|Mention { name, key, .. }| {
-                derived.contains(name) || (name == "lookups" && key.as_ref().is_none_or(|key| lookups.contains(&key)))
+                derived.contains(name)
+                    || (name == "lookups" && key.as_ref().is_none_or(|key| lookups.contains(&key)))
             })
         };
         let mut derived = HashSet::new();
-        for (name, expression) in self.steps[..=position].iter().flat_map(|step| &step.computed) {
+        for (name, expression) in self.steps[..=position]
+            .iter()
+            .flat_map(|step| &step.computed)
+        {
             if uses(mentions(expression), &derived) {
                 derived.insert(name);
             }
         }
         let mut used = match &failure.part {
             Part::Expression(source) => Analysis::of_expression(source),
-            Part::Template(name) => Analysis::of_template(name, &|name| self.charm.templates.read(name).ok().flatten()),
+            Part::Template(name) => {
+                Analysis::of_template(name, &|name| self.charm.templates.read(name).ok().flatten())
+            }
         };
-        used.mentions.extend(self.steps[position].when.iter().flat_map(mentions));
+        used.mentions
+            .extend(self.steps[position].when.iter().flat_map(mentions));
         used.is_partial || uses(used.mentions, &derived)
     }
 }

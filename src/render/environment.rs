@@ -2,7 +2,9 @@
 
 use std::error::Error as _;
 
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
+use minijinja::{
+    AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value,
+};
 
 use super::{clock, convert, filters, mutable, python, quantity, rewrite};
 use crate::{charm::Charm, yaml};
@@ -17,12 +19,24 @@ pub fn new(charm: &Charm) -> Environment<'static> {
     let mut environment = bare();
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
-        Ok(source) => source.map(|source| rewrite::template(source, name)).transpose(),
+        Ok(source) => source
+            .map(|source| rewrite::template(source, name))
+            .transpose(),
         Err(error) => Err(convert::invalid(format!("{error:#}"))),
     });
-    let mode = if charm.spec.autoescape { AutoEscape::Json } else { CHECKED_TEXT };
+    let mode = if charm.spec.autoescape {
+        AutoEscape::Json
+    } else {
+        CHECKED_TEXT
+    };
     // Names in angle brackets are strings from charm.yaml, which never become YAML.
-    environment.set_auto_escape_callback(move |name| if name.starts_with('<') { CHECKED_TEXT } else { mode.clone() });
+    environment.set_auto_escape_callback(move |name| {
+        if name.starts_with('<') {
+            CHECKED_TEXT
+        } else {
+            mode.clone()
+        }
+    });
     environment.set_formatter(print);
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment
@@ -51,7 +65,9 @@ fn print(out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error
     }
     if *state.auto_escape() == AutoEscape::Json {
         // An apostrophe could end single quotes that a template wrongly put around the value.
-        return Ok(out.write_str(&yaml::to_flow(&convert::to_json(value)?).replace('\'', "\\u0027"))?);
+        return Ok(
+            out.write_str(&yaml::to_flow(&convert::to_json(value)?).replace('\'', "\\u0027"))?
+        );
     }
     let text = convert::to_text(value)?;
     if text.contains(python::is_line_break) {
@@ -69,13 +85,22 @@ pub fn describe(error: &Error) -> String {
         cause = inner;
     }
     let message = match (cause.kind(), cause.detail()) {
-        (ErrorKind::OutOfFuel, _) => "the template passes the limit on work (its fuel ran out)".to_owned(),
-        (ErrorKind::InvalidOperation | ErrorKind::UndefinedError, Some(detail)) => detail.to_owned(),
+        (ErrorKind::OutOfFuel, _) => {
+            "the template passes the limit on work (its fuel ran out)".to_owned()
+        }
+        (ErrorKind::InvalidOperation | ErrorKind::UndefinedError, Some(detail)) => {
+            detail.to_owned()
+        }
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),
     };
-    match [cause, error].into_iter().find_map(|error| error.name().zip(error.line())) {
-        Some((name, line)) if !name.starts_with('<') => format!("templates/{name}:{line}: {message}"),
+    match [cause, error]
+        .into_iter()
+        .find_map(|error| error.name().zip(error.line()))
+    {
+        Some((name, line)) if !name.starts_with('<') => {
+            format!("templates/{name}:{line}: {message}")
+        }
         _ => message,
     }
 }

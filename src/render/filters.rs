@@ -19,7 +19,9 @@ const MOST_PATTERNS: usize = 64;
 pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
     environment.add_filter("fromyaml", |text: &str| {
-        yaml::value(text).map(from_json).map_err(|error| invalid(format!("not YAML: {error}")))
+        yaml::value(text)
+            .map(from_json)
+            .map_err(|error| invalid(format!("not YAML: {error}")))
     });
     environment.add_filter("fromjson", fromjson);
     environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
@@ -27,9 +29,15 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("sha256", sha256);
     // The output of `tojson`, `toyaml` or a macro, as a string like any other.
     environment.add_filter("text", |text: &str| text.to_owned());
-    environment.add_filter("merge", |base: &Value, over: &Value| combine(base, over, false));
-    environment.add_filter("override", |base: &Value, over: &Value| combine(base, over, true));
-    environment.add_filter("without_nulls", |value: &Value| to_json(value).map(without_nulls).map(from_json));
+    environment.add_filter("merge", |base: &Value, over: &Value| {
+        combine(base, over, false)
+    });
+    environment.add_filter("override", |base: &Value, over: &Value| {
+        combine(base, over, true)
+    });
+    environment.add_filter("without_nulls", |value: &Value| {
+        to_json(value).map(without_nulls).map(from_json)
+    });
     environment.add_filter("image_ref", image_ref);
     environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
         overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
@@ -44,7 +52,9 @@ fn from_json(json: Json) -> Value {
 
 fn toyaml(value: &Value) -> Result<Value, Error> {
     let text = yaml::to_string(&to_json(value)?);
-    Ok(Value::from_safe_string(text.strip_suffix('\n').unwrap_or(&text).to_owned()))
+    Ok(Value::from_safe_string(
+        text.strip_suffix('\n').unwrap_or(&text).to_owned(),
+    ))
 }
 
 fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
@@ -57,8 +67,9 @@ fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
 }
 
 fn b64decode(text: &str) -> Result<String, Error> {
-    let bytes =
-        BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).map_err(|_| invalid("not base64"))?;
+    let bytes = BASE64_STANDARD
+        .decode(text.split_whitespace().collect::<String>())
+        .map_err(|_| invalid("not base64"))?;
     String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not text"))
 }
 
@@ -66,7 +77,10 @@ fn b64decode(text: &str) -> Result<String, Error> {
 fn sha256(value: &Value) -> Result<String, Error> {
     let mut json = to_json(value)?;
     json.sort_all_objects();
-    Ok(text::hex(&Sha256::digest(json.as_str().map_or_else(|| json.to_string(), str::to_owned))))
+    Ok(text::hex(&Sha256::digest(
+        json.as_str()
+            .map_or_else(|| json.to_string(), str::to_owned),
+    )))
 }
 
 /// Whether the whole of `text` matches a regular expression.
@@ -80,7 +94,10 @@ fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
             if compiled.len() == MOST_PATTERNS {
                 compiled.clear();
             }
-            compiled.insert(pattern.to_owned(), Regex::new(&format!("^(?:{pattern})$")).map_err(invalid)?);
+            compiled.insert(
+                pattern.to_owned(),
+                Regex::new(&format!("^(?:{pattern})$")).map_err(invalid)?,
+            );
         }
         Ok(compiled[pattern].is_match(text))
     })
@@ -100,7 +117,8 @@ pub fn without_nulls(value: Json) -> Json {
 }
 
 fn image_ref(reference: &str) -> Result<Value, Error> {
-    let parts = ImageRef::parse(reference).map_err(|error| invalid(format!("not an image reference: {error}")))?;
+    let parts = ImageRef::parse(reference)
+        .map_err(|error| invalid(format!("not an image reference: {error}")))?;
     Ok(Serde(parts).into())
 }
 
@@ -122,12 +140,20 @@ fn merge(base: &mut Json, over: Json, are_defaults: bool) -> Result<(), Error> {
                     let hint = text::did_you_mean(&key, base.keys().map(String::as_str));
                     return Err(invalid(format!("unknown key `{key}`{hint}")));
                 }
-                merge(base.entry(key.clone()).or_insert(Json::Null), value, are_defaults)
-                    .map_err(|error| invalid(format!("`{key}`: {}", error.detail().unwrap_or_default())))?;
+                merge(
+                    base.entry(key.clone()).or_insert(Json::Null),
+                    value,
+                    are_defaults,
+                )
+                .map_err(|error| {
+                    invalid(format!("`{key}`: {}", error.detail().unwrap_or_default()))
+                })?;
             }
         }
         (Json::Object(_), _) if are_defaults => return Err(invalid("a map is expected")),
-        (Json::String(_), over) if are_defaults && !over.is_string() => return Err(invalid("a string is expected")),
+        (Json::String(_), over) if are_defaults && !over.is_string() => {
+            return Err(invalid("a string is expected"));
+        }
         (base, over) => *base = over,
     }
     Ok(())

@@ -32,7 +32,9 @@ impl Manifest {
 
     /// The API group, which is empty for the core kinds.
     pub fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        self.api_version()
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub fn kind(&self) -> &str {
@@ -45,12 +47,20 @@ impl Manifest {
 
     /// The namespace that the template names, if any.
     pub fn namespace(&self) -> Option<&str> {
-        self.object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+        self.object["metadata"]["namespace"]
+            .as_str()
+            .filter(|namespace| !namespace.is_empty())
     }
 
     /// What tells objects apart when no cluster can say which kinds have a namespace.
     pub(super) fn key(&self, default_namespace: &str) -> [String; 4] {
-        [self.group(), self.kind(), self.namespace().unwrap_or(default_namespace), self.name()].map(str::to_owned)
+        [
+            self.group(),
+            self.kind(),
+            self.namespace().unwrap_or(default_namespace),
+            self.name(),
+        ]
+        .map(str::to_owned)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -71,20 +81,31 @@ impl Manifest {
         // These become part of a URL.
         for name in [self.name(), self.namespace().unwrap_or_default()] {
             ensure!(
-                !matches!(name, "." | "..") && !name.contains(|c: char| c == '/' || c == '%' || c.is_control()),
+                !matches!(name, "." | "..")
+                    && !name.contains(|c: char| c == '/' || c == '%' || c.is_control()),
                 "{name:?} cannot be the name of an object or a namespace"
             );
         }
-        let mut string_maps = vec![("labels", &metadata["labels"]), ("annotations", &metadata["annotations"])];
+        let mut string_maps = vec![
+            ("labels", &metadata["labels"]),
+            ("annotations", &metadata["annotations"]),
+        ];
         if (self.api_version(), self.kind()) == ("v1", "Secret") {
             // The API server would refuse a number too, but would print it.
-            string_maps.extend([("data", &self.object["data"]), ("stringData", &self.object["stringData"])]);
+            string_maps.extend([
+                ("data", &self.object["data"]),
+                ("stringData", &self.object["stringData"]),
+            ]);
         }
         for (field, map) in string_maps {
             let object = format_args!("{}/{}", self.kind(), self.name());
-            ensure!(map.is_null() || map.is_object(), "{field} of {object} must be a map");
+            ensure!(
+                map.is_null() || map.is_object(),
+                "{field} of {object} must be a map"
+            );
             let mut values = map.as_object().into_iter().flatten();
-            if let Some((key, _)) = values.find(|(_, value)| !value.is_string() && !value.is_null()) {
+            if let Some((key, _)) = values.find(|(_, value)| !value.is_string() && !value.is_null())
+            {
                 bail!("{field}.{key} of {object} must be a string; quote it");
             }
         }
@@ -97,18 +118,27 @@ pub(super) fn parse(text: &str, quotes: yaml::Quotes) -> Result<Vec<Manifest>, y
     let mut manifests = Vec::new();
     for document in yaml::stream(text, quotes) {
         let yaml::Document { line, value } = document?;
-        expand(value, line, &mut manifests).map_err(|error| yaml::Error { line, message: error.to_string() })?;
+        expand(value, line, &mut manifests).map_err(|error| yaml::Error {
+            line,
+            message: error.to_string(),
+        })?;
     }
     Ok(manifests)
 }
 
 /// Adds the object in `document`, or the items of a list such as `kind: List`.
 fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<()> {
-    ensure!(document.is_object(), "a document must be a Kubernetes object, which is a map");
-    let is_list = |kind: &str| kind == "List" || (kind.ends_with("List") && document["items"].is_array());
+    ensure!(
+        document.is_object(),
+        "a document must be a Kubernetes object, which is a map"
+    );
+    let is_list =
+        |kind: &str| kind == "List" || (kind.ends_with("List") && document["items"].is_array());
     if document["kind"].as_str().is_some_and(is_list) {
         return match document["items"].take() {
-            Value::Array(items) => items.into_iter().try_for_each(|item| expand(item, line, into)),
+            Value::Array(items) => items
+                .into_iter()
+                .try_for_each(|item| expand(item, line, into)),
             Value::Null => Ok(()),
             _ => bail!("the items of a List must be a list"),
         };
@@ -116,7 +146,10 @@ fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<
     if into.len() == MAX_OBJECTS {
         return Err(too_many_objects());
     }
-    let manifest = Manifest { line, object: document };
+    let manifest = Manifest {
+        line,
+        object: document,
+    };
     manifest.check()?;
     into.push(manifest);
     Ok(())

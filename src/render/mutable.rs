@@ -10,14 +10,23 @@ use minijinja::{
 
 use super::convert::{MAX_DEPTH, invalid, too_large};
 
-pub const METHODS: [&str; 7] = ["append", "extend", "insert", "pop", "remove", "setdefault", "update"];
+pub const METHODS: [&str; 7] = [
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "remove",
+    "setdefault",
+    "update",
+];
 const FUEL_PER_LEVEL: u64 = 250;
 
 pub fn register(environment: &mut Environment) {
     environment.add_function("_mutable", copy);
     environment.add_filter("_mutable", copy);
-    environment
-        .add_function("_shallow", |state: &State, value: Value| depth::<List>(state, &value, None, 0).map(|_| value));
+    environment.add_function("_shallow", |state: &State, value: Value| {
+        depth::<List>(state, &value, None, 0).map(|_| value)
+    });
 }
 
 pub fn copy(value: &Value) -> Result<Value, Error> {
@@ -28,7 +37,9 @@ pub fn copy(value: &Value) -> Result<Value, Error> {
 }
 
 fn entries(map: &Value) -> Result<IndexMap<Value, Value>, Error> {
-    map.try_iter()?.map(|key| Ok((key.clone(), map.get_item(&key)?))).collect()
+    map.try_iter()?
+        .map(|key| Ok((key.clone(), map.get_item(&key)?)))
+        .collect()
 }
 
 fn lock<T>(contents: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -36,11 +47,19 @@ fn lock<T>(contents: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// How many levels a value has. Dropping one that has thousands would overflow the stack.
-fn depth<T: 'static>(state: &State, value: &Value, within: Option<&T>, above: u64) -> Result<u64, Error> {
+fn depth<T: 'static>(
+    state: &State,
+    value: &Value,
+    within: Option<&T>,
+    above: u64,
+) -> Result<u64, Error> {
     if value.as_object().is_none() {
         return Ok(0);
     }
-    if within.zip(value.downcast_object_ref()).is_some_and(|(container, value)| std::ptr::eq(container, value)) {
+    if within
+        .zip(value.downcast_object_ref())
+        .is_some_and(|(container, value)| std::ptr::eq(container, value))
+    {
         return Err(invalid("a list or a map cannot hold itself"));
     }
     if above == MAX_DEPTH as u64 {
@@ -48,10 +67,15 @@ fn depth<T: 'static>(state: &State, value: &Value, within: Option<&T>, above: u6
     }
     state.consume_fuel(1 + value.len().unwrap_or(0) as u64 / 16)?;
     let members: Vec<_> = match value.kind() {
-        ValueKind::Map => entries(value)?.into_iter().flat_map(<[Value; 2]>::from).collect(),
+        ValueKind::Map => entries(value)?
+            .into_iter()
+            .flat_map(<[Value; 2]>::from)
+            .collect(),
         _ => value.try_iter().into_iter().flatten().collect(),
     };
-    members.iter().try_fold(1, |deepest, member| Ok(deepest.max(1 + depth(state, member, within, above + 1)?)))
+    members.iter().try_fold(1, |deepest, member| {
+        Ok(deepest.max(1 + depth(state, member, within, above + 1)?))
+    })
 }
 
 /// Charges for an item that is about to be stored. As we cannot see what holds the container, only
@@ -76,7 +100,12 @@ impl Object for List {
         Enumerator::Seq(lock(&self.0).len())
     }
 
-    fn call_method(self: &Arc<Self>, state: &mut State, method: &str, arguments: &[Value]) -> Result<Value, Error> {
+    fn call_method(
+        self: &Arc<Self>,
+        state: &mut State,
+        method: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         let length = lock(&self.0).len();
         let place = |at: &Value| {
             let at = i64::try_from(at.clone())?;
@@ -92,7 +121,9 @@ impl Object for List {
             ("insert", [at, item]) => (place(at)?.unwrap_or(0).min(length), vec![item.clone()]),
             ("pop", [] | [_]) => {
                 let at = arguments.first().map_or(Ok(length.checked_sub(1)), place)?;
-                let at = at.filter(|at| *at < length).ok_or_else(|| invalid("there is no such item to pop"))?;
+                let at = at
+                    .filter(|at| *at < length)
+                    .ok_or_else(|| invalid("there is no such item to pop"))?;
                 state.consume_fuel((length - at) as u64)?;
                 return Ok(lock(&self.0).remove(at));
             }
@@ -105,7 +136,9 @@ impl Object for List {
             }
             _ => return Err(ErrorKind::UnknownMethod.into()),
         };
-        added.iter().try_for_each(|item| admit(state, &**self, item))?;
+        added
+            .iter()
+            .try_for_each(|item| admit(state, &**self, item))?;
         state.consume_fuel((length - at) as u64)?;
         lock(&self.0).splice(at..at, added);
         Ok(().into())
@@ -117,7 +150,9 @@ struct Map(Mutex<IndexMap<Value, Value>>);
 
 impl Object for Map {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        key.as_object().is_none().then(|| lock(&self.0).get(key).cloned())?
+        key.as_object()
+            .is_none()
+            .then(|| lock(&self.0).get(key).cloned())?
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -128,20 +163,32 @@ impl Object for Map {
         Some(lock(&self.0).len())
     }
 
-    fn call_method(self: &Arc<Self>, state: &mut State, method: &str, arguments: &[Value]) -> Result<Value, Error> {
+    fn call_method(
+        self: &Arc<Self>,
+        state: &mut State,
+        method: &str,
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         let (added, result) = match (method, arguments) {
             ("update", maps) => {
                 let added = maps.iter().map(entries).collect::<Result<Vec<_>, _>>()?;
                 (added.into_iter().flatten().collect(), ().into())
             }
             ("setdefault", [key, fallback @ ..]) => {
-                let value = self.get_value(key).or(fallback.first().cloned()).unwrap_or(().into());
+                let value = self
+                    .get_value(key)
+                    .or(fallback.first().cloned())
+                    .unwrap_or(().into());
                 (vec![(key.clone(), value.clone())], value)
             }
             ("pop", [key, fallback @ ..]) => {
                 state.consume_fuel(self.enumerator_len().unwrap_or(0) as u64)?;
-                let popped = self.get_value(key).and_then(|_| lock(&self.0).shift_remove(key));
-                return popped.or(fallback.first().cloned()).ok_or_else(|| invalid("there is no such key to pop"));
+                let popped = self
+                    .get_value(key)
+                    .and_then(|_| lock(&self.0).shift_remove(key));
+                return popped
+                    .or(fallback.first().cloned())
+                    .ok_or_else(|| invalid("there is no such key to pop"));
             }
             _ => return Err(ErrorKind::UnknownMethod.into()),
         };

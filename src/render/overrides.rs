@@ -36,46 +36,82 @@ struct Patch(Value);
 impl Overrides {
     pub fn new(offered: &[Override], config: &Config) -> Result<Self> {
         let option = |wanted: Override| {
-            let text = offered.contains(&wanted).then(|| config.get(wanted.option())?.as_str()).flatten();
+            let text = offered
+                .contains(&wanted)
+                .then(|| config.get(wanted.option())?.as_str())
+                .flatten();
             text.filter(|text| !text.trim().is_empty())
         };
-        let (registry, patches) = (option(Override::ImageRegistry).map(str::trim), option(Override::Patches));
-        registry.map(|registry| rehome("probe", registry)).transpose().context("option `image-registry`")?;
+        let (registry, patches) = (
+            option(Override::ImageRegistry).map(str::trim),
+            option(Override::Patches),
+        );
+        registry
+            .map(|registry| rehome("probe", registry))
+            .transpose()
+            .context("option `image-registry`")?;
         Ok(Self {
             registry: registry.map(str::to_owned),
-            patches: patches.map(parse_patches).transpose().context("option `patches`")?.unwrap_or_default(),
+            patches: patches
+                .map(parse_patches)
+                .transpose()
+                .context("option `patches`")?
+                .unwrap_or_default(),
             decoration: Decoration::default(),
             fingerprint: format!("{registry:?} {patches:?}"),
         })
     }
 
     pub fn decorating(self, decoration: &Decoration) -> Self {
-        Self { fingerprint: format!("{} {decoration:?}", self.fingerprint), decoration: decoration.clone(), ..self }
+        Self {
+            fingerprint: format!("{} {decoration:?}", self.fingerprint),
+            decoration: decoration.clone(),
+            ..self
+        }
     }
 
     pub fn apply(&self, manifest: &mut Manifest, default_namespace: &str) -> Result<()> {
         let namespace = manifest.namespace().unwrap_or(default_namespace).to_owned();
         let (kind, name) = (manifest.kind().to_owned(), manifest.name().to_owned());
-        for patch in self.patches.iter().filter(|patch| patch.matches(&kind, &name, Some(&namespace))) {
+        for patch in self
+            .patches
+            .iter()
+            .filter(|patch| patch.matches(&kind, &name, Some(&namespace)))
+        {
             let mut changes = patch.0.clone();
             // A patch picks its object by these, and cannot move it.
-            changes.as_object_mut().and_then(|fields| fields.shift_remove("apiVersion"));
-            changes["metadata"].as_object_mut().and_then(|fields| fields.shift_remove("namespace"));
+            changes
+                .as_object_mut()
+                .and_then(|fields| fields.shift_remove("apiVersion"));
+            changes["metadata"]
+                .as_object_mut()
+                .and_then(|fields| fields.shift_remove("namespace"));
             merge(&mut manifest.object, changes, "")
                 .and_then(|()| manifest.check())
                 .with_context(|| format!("option `patches`: {kind}/{name}"))?;
         }
-        let (Decoration { labels, keep_kinds, create_only_kinds }, metadata) =
-            (&self.decoration, &mut manifest.object["metadata"]);
-        labels.iter().for_each(|(key, value)| metadata["labels"][key] = value.as_str().into());
+        let (
+            Decoration {
+                labels,
+                keep_kinds,
+                create_only_kinds,
+            },
+            metadata,
+        ) = (&self.decoration, &mut manifest.object["metadata"]);
+        labels
+            .iter()
+            .for_each(|(key, value)| metadata["labels"][key] = value.as_str().into());
         for (annotation, kinds) in [(KEEP, keep_kinds), (CREATE_ONLY, create_only_kinds)] {
             if kinds.contains(&kind) {
                 metadata["annotations"][annotation] = "true".into();
             }
         }
-        let Some(registry) = &self.registry else { return Ok(()) };
+        let Some(registry) = &self.registry else {
+            return Ok(());
+        };
         for image in images_mut(&mut manifest.object) {
-            *image = rehome(image, registry).with_context(|| format!("option `image-registry`: {kind}/{name}"))?;
+            *image = rehome(image, registry)
+                .with_context(|| format!("option `image-registry`: {kind}/{name}"))?;
         }
         Ok(())
     }
@@ -86,15 +122,22 @@ impl Overrides {
         objects: impl Iterator<Item = (&'a str, &'a str, Option<&'a str>)> + Clone,
     ) -> Result<()> {
         for patch in &self.patches {
-            if !objects.clone().any(|(kind, name, namespace)| patch.matches(kind, name, namespace)) {
+            if !objects
+                .clone()
+                .any(|(kind, name, namespace)| patch.matches(kind, name, namespace))
+            {
                 let wanted = format!("{}/{}", patch.text("/kind"), patch.text("/metadata/name"));
                 let (kind, name) = (patch.text("/kind"), patch.text("/metadata/name"));
                 ensure!(
-                    !objects.clone().any(|object| (object.0, object.1) == (kind, name)),
+                    !objects
+                        .clone()
+                        .any(|object| (object.0, object.1) == (kind, name)),
                     "option `patches`: {wanted} is not in the namespace {}",
                     patch.text("/metadata/namespace")
                 );
-                let known: Vec<_> = objects.map(|(kind, name, _)| format!("{kind}/{name}")).collect();
+                let known: Vec<_> = objects
+                    .map(|(kind, name, _)| format!("{kind}/{name}"))
+                    .collect();
                 let hint = text::did_you_mean(&wanted, known.iter().map(String::as_str));
                 bail!("option `patches`: the charm has no {wanted} to patch{hint}");
             }
@@ -105,7 +148,10 @@ impl Overrides {
 
 impl Patch {
     fn text(&self, pointer: &str) -> &str {
-        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.0
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     fn matches(&self, kind: &str, name: &str, namespace: Option<&str>) -> bool {
@@ -118,14 +164,20 @@ impl Patch {
 
 /// Takes a list, a single patch, or several documents.
 fn parse_patches(text: &str) -> Result<Vec<Patch>> {
-    let documents = yaml::documents(text)?.into_iter().flat_map(|document| match document.value {
-        Value::Array(items) => items,
-        single => vec![single],
-    });
+    let documents = yaml::documents(text)?
+        .into_iter()
+        .flat_map(|document| match document.value {
+            Value::Array(items) => items,
+            single => vec![single],
+        });
     let patches: Vec<_> = documents.map(Patch).collect();
     for (position, patch) in patches.iter().enumerate() {
         let is_aimed = !patch.text("/kind").is_empty() && !patch.text("/metadata/name").is_empty();
-        ensure!(is_aimed, "patch {} needs a kind and a metadata.name", position + 1);
+        ensure!(
+            is_aimed,
+            "patch {} needs a kind and a metadata.name",
+            position + 1
+        );
     }
     Ok(patches)
 }
@@ -144,20 +196,29 @@ fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
             }
             for (key, value) in patch {
                 match value {
-                    Value::Null => drop(base.as_object_mut().and_then(|base| base.shift_remove(&key))),
+                    Value::Null => drop(
+                        base.as_object_mut()
+                            .and_then(|base| base.shift_remove(&key)),
+                    ),
                     value => merge(&mut base[&key], value, &key)?,
                 }
             }
         }
         (Value::Array(base), Value::Array(patch), Some(key)) => {
             for item in patch {
-                let name = item[key].as_str().with_context(|| format!("each of `{field}` needs a {key}"))?.to_owned();
+                let name = item[key]
+                    .as_str()
+                    .with_context(|| format!("each of `{field}` needs a {key}"))?
+                    .to_owned();
                 match base.iter_mut().find(|known| known[key] == name) {
                     Some(known) if CONTAINER_LISTS.contains(&field) => merge(known, item, "")?,
                     // `value` and `valueFrom`, like a volume's sources, exclude each other.
                     Some(known) => *known = item,
                     None if CONTAINER_LISTS.contains(&field) && item["image"].is_null() => {
-                        let hint = text::did_you_mean(&name, base.iter().filter_map(|known| known[key].as_str()));
+                        let hint = text::did_you_mean(
+                            &name,
+                            base.iter().filter_map(|known| known[key].as_str()),
+                        );
                         bail!("it has no container `{name}` to patch{hint}");
                     }
                     None => base.push(item),
@@ -178,9 +239,13 @@ pub fn images_mut(value: &mut Value) -> Vec<&mut String> {
     match value {
         Value::Array(items) => items.iter_mut().flat_map(images_mut).collect(),
         Value::Object(fields) => {
-            let images = fields.iter_mut().map(|(key, value)| match (CONTAINER_LISTS.contains(&key.as_str()), value) {
-                (true, Value::Array(containers)) => containers.iter_mut().filter_map(image_of).collect(),
-                (_, other) => images_mut(other),
+            let images = fields.iter_mut().map(|(key, value)| {
+                match (CONTAINER_LISTS.contains(&key.as_str()), value) {
+                    (true, Value::Array(containers)) => {
+                        containers.iter_mut().filter_map(image_of).collect()
+                    }
+                    (_, other) => images_mut(other),
+                }
             });
             images.flatten().collect()
         }
@@ -199,18 +264,28 @@ fn image_of(container: &mut Value) -> Option<&mut String> {
 /// The same image in `registry`, which is a host with an optional port and path. Empty means unchanged.
 pub fn rehome(image: &str, registry: &str) -> Result<String> {
     let registry = registry.trim().trim_end_matches('/');
-    let parts = ImageRef::parse(image).map_err(|error| anyhow!("not an image reference: {error}"))?;
+    let parts =
+        ImageRef::parse(image).map_err(|error| anyhow!("not an image reference: {error}"))?;
     if registry.is_empty() {
         return Ok(image.to_owned());
     }
-    let path = parts.registry.map_or(image, |host| &image[host.len() + 1..]);
-    let is_official = matches!(parts.registry, None | Some("docker.io")) && !parts.repository.contains('/');
+    let path = parts
+        .registry
+        .map_or(image, |host| &image[host.len() + 1..]);
+    let is_official =
+        matches!(parts.registry, None | Some("docker.io")) && !parts.repository.contains('/');
     let moved = match image.strip_prefix(registry) {
         Some(rest) if rest.starts_with('/') => image.to_owned(),
-        _ => format!("{registry}/{}{path}", if is_official { "library/" } else { "" }),
+        _ => format!(
+            "{registry}/{}{path}",
+            if is_official { "library/" } else { "" }
+        ),
     };
     let is_valid = ImageRef::parse(&moved).is_ok_and(|parts| parts.registry.is_some());
-    ensure!(is_valid, "a registry is a host such as mirror.example:5000, with an optional path and no scheme");
+    ensure!(
+        is_valid,
+        "a registry is a host such as mirror.example:5000, with an optional path and no scheme"
+    );
     Ok(moved)
 }
 
@@ -223,9 +298,21 @@ mod tests {
         let digest = format!("sha256:{}", "0".repeat(64));
         let cases = [
             ("nginx", "m.example/", "m.example/library/nginx".to_owned()),
-            ("team/app:1", "m.example:5000/site", "m.example:5000/site/team/app:1".into()),
-            (&format!("quay.io:443/app@{digest}"), "m.example", format!("m.example/app@{digest}")),
-            ("m.example/site/app", "m.example/site", "m.example/site/app".into()),
+            (
+                "team/app:1",
+                "m.example:5000/site",
+                "m.example:5000/site/team/app:1".into(),
+            ),
+            (
+                &format!("quay.io:443/app@{digest}"),
+                "m.example",
+                format!("m.example/app@{digest}"),
+            ),
+            (
+                "m.example/site/app",
+                "m.example/site",
+                "m.example/site/app".into(),
+            ),
         ];
         for (image, registry, expected) in cases {
             assert_eq!(rehome(image, registry).unwrap(), expected);
@@ -245,7 +332,9 @@ mod tests {
   - {containers: [{name: a, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
   - {containers: [{name: a, image: x, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
 ";
-        for (mut base, patch, expected) in yaml::from_str::<Vec<(Value, Value, Value)>>(cases).unwrap() {
+        for (mut base, patch, expected) in
+            yaml::from_str::<Vec<(Value, Value, Value)>>(cases).unwrap()
+        {
             merge(&mut base, patch, "").unwrap();
             assert_eq!(base, expected);
         }

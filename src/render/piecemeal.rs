@@ -16,7 +16,14 @@ impl Renderer<'_> {
 
     /// Whether there is a filter, or else a test, of this name.
     pub fn has_builtin(&self, role: Role, name: &str) -> bool {
-        let question = Expression(format!("{name:?} is {}", if role == Role::Filter { "filter" } else { "test" }));
+        let question = Expression(format!(
+            "{name:?} is {}",
+            if role == Role::Filter {
+                "filter"
+            } else {
+                "test"
+            }
+        ));
         self.is_true(&self.scope, &question).unwrap_or_default()
     }
 
@@ -26,9 +33,15 @@ impl Renderer<'_> {
 
     /// Gives the step's lookups their stand-ins.
     pub fn enter(&self, scope: &mut Scope, step: &Step) {
-        let found = step.lookups.iter().map(|(name, lookup)| (name.clone(), Serde(self.stand_in(name, lookup)).into()));
+        let found = step
+            .lookups
+            .iter()
+            .map(|(name, lookup)| (name.clone(), Serde(self.stand_in(name, lookup)).into()));
         scope.lookups.extend(found.collect::<Vec<(_, Value)>>());
-        scope.define([("lookups", Value::from_pairs(scope.lookups.clone())), self.total_requests(scope)]);
+        scope.define([
+            ("lookups", Value::from_pairs(scope.lookups.clone())),
+            self.total_requests(scope),
+        ]);
     }
 
     /// Defines `name`, which is undefined if its expression fails.

@@ -21,17 +21,41 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("default", default);
     environment.add_filter("d", default);
     environment.add_filter("join", join);
-    environment.add_filter("truncate", |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
-        contrib::truncate(state, value, by_name(&["length", "killwords", "end", "leeway"], arguments)?)
-    });
-    environment.add_filter("wordwrap", |value: &Value, arguments: Rest<ValueOrKwargs>| {
-        contrib::wordwrap(value, by_name(&["width", "break_long_words", "wrapstring", "break_on_hyphens"], arguments)?)
-    });
+    environment.add_filter(
+        "truncate",
+        |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
+            contrib::truncate(
+                state,
+                value,
+                by_name(&["length", "killwords", "end", "leeway"], arguments)?,
+            )
+        },
+    );
+    environment.add_filter(
+        "wordwrap",
+        |value: &Value, arguments: Rest<ValueOrKwargs>| {
+            contrib::wordwrap(
+                value,
+                by_name(
+                    &[
+                        "width",
+                        "break_long_words",
+                        "wrapstring",
+                        "break_on_hyphens",
+                    ],
+                    arguments,
+                )?,
+            )
+        },
+    );
     environment.add_filter("wordcount", contrib::wordcount);
     environment.add_filter("striptags", contrib::striptags);
     environment.add_filter("filesizeformat", contrib::filesizeformat);
     environment.add_test("sequence", |value: &Value| {
-        matches!(value.kind(), ValueKind::Seq | ValueKind::String | ValueKind::Map)
+        matches!(
+            value.kind(),
+            ValueKind::Seq | ValueKind::String | ValueKind::Map
+        )
     });
     environment.add_function("joiner", minijinja_contrib::globals::joiner);
     // What `rewrite` turns `namespace()` and the operator `%` into.
@@ -47,34 +71,66 @@ fn by_name(names: &[&'static str], arguments: Rest<ValueOrKwargs>) -> Result<Kwa
         return Err(ErrorKind::TooManyArguments.into());
     }
     let named = named.args().map(|name| Ok((name, named.peek(name)?)));
-    names.iter().copied().zip(placed.iter().cloned()).map(Ok).chain(named).collect()
+    names
+        .iter()
+        .copied()
+        .zip(placed.iter().cloned())
+        .map(Ok)
+        .chain(named)
+        .collect()
 }
 
 fn default(value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let named = by_name(&["default_value", "boolean"], arguments)?;
     // Asking for an `Option` would turn a fallback of `none` into the empty string.
-    let fallback = if named.has("default_value") { named.get("default_value")? } else { Value::from("") };
-    let replaces_false = named.get::<Option<Value>>("boolean")?.is_some_and(|boolean| boolean.is_true());
+    let fallback = if named.has("default_value") {
+        named.get("default_value")?
+    } else {
+        Value::from("")
+    };
+    let replaces_false = named
+        .get::<Option<Value>>("boolean")?
+        .is_some_and(|boolean| boolean.is_true());
     named.assert_all_used()?;
-    Ok(if value.is_undefined() || (replaces_false && !value.is_true()) { fallback } else { value })
+    Ok(
+        if value.is_undefined() || (replaces_false && !value.is_true()) {
+            fallback
+        } else {
+            value
+        },
+    )
 }
 
 fn join(state: &mut State, items: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
-    let items = if items.is_undefined() { items.clone() } else { items.try_iter()?.collect() };
+    let items = if items.is_undefined() {
+        items.clone()
+    } else {
+        items.try_iter()?.collect()
+    };
     refuse_undefined(state, items.try_iter()?)?;
-    Value::from_function(minijinja::filters::join).call(state, &[vec![items], arguments.into_values()].concat())
+    Value::from_function(minijinja::filters::join)
+        .call(state, &[vec![items], arguments.into_values()].concat())
 }
 
 /// As printing would, which spares the result of an `if` without `else`.
 pub fn refuse_undefined(state: &State, values: impl Iterator<Item = Value>) -> Result<(), Error> {
-    values.filter(Value::is_undefined).try_for_each(|value| minijinja::filters::string(state, &value).map(drop))
+    values
+        .filter(Value::is_undefined)
+        .try_for_each(|value| minijinja::filters::string(state, &value).map(drop))
 }
 
 fn percent(state: &mut State, left: Value, right: Value) -> Result<Value, Error> {
     if left.as_str().is_none() {
-        return state.env().compile_expression("left % right")?.eval(context!(left, right));
+        return state
+            .env()
+            .compile_expression("left % right")?
+            .eval(context!(left, right));
     }
-    let values = if right.is_tuple() { right.try_iter()?.collect() } else { vec![right] };
+    let values = if right.is_tuple() {
+        right.try_iter()?.collect()
+    } else {
+        vec![right]
+    };
     state.apply_filter("format", &[vec![left], values].concat())
 }
 
@@ -84,7 +140,12 @@ fn center(state: &State, text: &str, width: Option<u16>) -> Result<String, Error
     let room = width.saturating_sub(text.chars().count());
     // Python gives an odd space to the left if the width is odd.
     let left = room / 2 + (room & width & 1);
-    Ok(format!("{:left$}{text}{:right$}", "", "", right = room - left))
+    Ok(format!(
+        "{:left$}{text}{:right$}",
+        "",
+        "",
+        right = room - left
+    ))
 }
 
 /// Whether YAML ends a line at `c`.
@@ -95,7 +156,8 @@ pub fn is_line_break(c: char) -> bool {
 /// Indents after every kind of line break, so that no line can leave its block scalar.
 fn indent(state: &State, value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let arguments = arguments.into_values();
-    let (width, first, blank, named): (Option<usize>, Option<bool>, Option<bool>, Kwargs) = from_args(&arguments)?;
+    let (width, first, blank, named): (Option<usize>, Option<bool>, Option<bool>, Kwargs) =
+        from_args(&arguments)?;
     let width = width.or(named.get("width")?).unwrap_or(4);
     let first = first.or(named.get("first")?).unwrap_or(false);
     let blank = blank.or(named.get("blank")?).unwrap_or(false);
@@ -108,17 +170,29 @@ fn indent(state: &State, value: &Value, arguments: Rest<ValueOrKwargs>) -> Resul
     state.consume_fuel((width as u64).saturating_mul(lines().count() as u64) / 64)?;
     let mut out = String::new();
     for (position, line) in lines().enumerate() {
-        let padded = if position == 0 { first } else { blank || !line.is_empty() };
+        let padded = if position == 0 {
+            first
+        } else {
+            blank || !line.is_empty()
+        };
         out.push_str(if position == 0 { "" } else { "\n" });
         out.extend(std::iter::repeat_n(' ', if padded { width } else { 0 }));
         out.push_str(line);
     }
     let takes_charge = value.is_safe() || *state.auto_escape() != AutoEscape::Json;
-    Ok(if takes_charge { Value::from_safe_string(out) } else { out.into() })
+    Ok(if takes_charge {
+        Value::from_safe_string(out)
+    } else {
+        out.into()
+    })
 }
 
 fn escape(text: String) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\'', "&#39;").replace('"', "&#34;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('\'', "&#39;")
+        .replace('"', "&#34;")
 }
 
 /// JSON as Jinja2 writes it: sorted, spaced and escaped. Inside a block scalar, every byte counts.
@@ -135,7 +209,12 @@ fn tojson(value: &Value, indent: Option<usize>, named: Kwargs) -> Result<Value, 
 fn write_json(out: &mut String, value: &Json, indent: Option<usize>, depth: usize) {
     let (brackets, members): (_, Vec<_>) = match value {
         Json::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
-        Json::Object(map) => (['{', '}'], map.iter().map(|(key, value)| (Some(key.as_str()), value)).collect()),
+        Json::Object(map) => (
+            ['{', '}'],
+            map.iter()
+                .map(|(key, value)| (Some(key.as_str()), value))
+                .collect(),
+        ),
         scalar => return write_scalar(out, scalar),
     };
     let line_break = |depth: usize| indent.map(|width| format!("\n{}", " ".repeat(width * depth)));
@@ -157,6 +236,10 @@ fn write_scalar(out: &mut String, scalar: &Json) {
     for c in scalar.to_string().chars() {
         // Beyond U+FFFF Python writes surrogate pairs, which YAML cannot read.
         let is_escaped = matches!(c, '<' | '>' | '&' | '\'' | '\u{7f}'..='\u{ffff}');
-        let _ = if is_escaped { write!(out, "\\u{:04x}", u32::from(c)) } else { out.write_char(c) };
+        let _ = if is_escaped {
+            write!(out, "\\u{:04x}", u32::from(c))
+        } else {
+            out.write_char(c)
+        };
     }
 }

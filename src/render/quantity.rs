@@ -31,36 +31,55 @@ const UNITS: [(&str, f64, f64); 16] = [
 
 pub fn register(environment: &mut Environment) {
     environment.add_filter("quantity", |value: &Value| {
-        parse(&to_json(value)?).map(|number| Value::from(minijinja::value::Serde(plain(number)))).map_err(invalid)
+        parse(&to_json(value)?)
+            .map(|number| Value::from(minijinja::value::Serde(plain(number))))
+            .map_err(invalid)
     });
     environment.add_filter("to_quantity", to_quantity);
 }
 
 fn parse(quantity: &Json) -> Result<f64> {
     let from_text = |text: &str| {
-        let (digits, factor, divisor) =
-            UNITS.iter().find_map(|(suffix, factor, divisor)| Some((text.strip_suffix(suffix)?, factor, divisor)))?;
+        let (digits, factor, divisor) = UNITS.iter().find_map(|(suffix, factor, divisor)| {
+            Some((text.strip_suffix(suffix)?, factor, divisor))
+        })?;
         Some(digits.parse::<f64>().ok()? * factor / divisor).filter(|number| number.is_finite())
     };
-    quantity.as_f64().or_else(|| from_text(quantity.as_str()?)).with_context(|| format!("{quantity} is not a quantity"))
+    quantity
+        .as_f64()
+        .or_else(|| from_text(quantity.as_str()?))
+        .with_context(|| format!("{quantity} is not a quantity"))
 }
 
 /// Rounds up to a whole number of `unit`, as Kubernetes does.
 fn to_quantity(number: f64, unit: Option<&str>) -> Result<String, Error> {
     let unit = unit.unwrap_or_default();
-    let (_, factor, divisor) =
-        UNITS.iter().find(|(suffix, ..)| *suffix == unit).ok_or_else(|| invalid(format!("`{unit}` is not a unit")))?;
-    Ok(format!("{}{unit}", rounded(number * divisor / factor).ceil()))
+    let (_, factor, divisor) = UNITS
+        .iter()
+        .find(|(suffix, ..)| *suffix == unit)
+        .ok_or_else(|| invalid(format!("`{unit}` is not a unit")))?;
+    Ok(format!(
+        "{}{unit}",
+        rounded(number * divisor / factor).ceil()
+    ))
 }
 
 /// Without the dust that adding tenths leaves.
 fn rounded(number: f64) -> f64 {
-    if number.abs() < 1e6 { (number * 1e9).round() / 1e9 } else { number }
+    if number.abs() < 1e6 {
+        (number * 1e9).round() / 1e9
+    } else {
+        number
+    }
 }
 
 fn plain(number: f64) -> Json {
     let number = rounded(number);
-    if number.fract() == 0.0 && number.abs() < 9e18 { (number as i64).into() } else { number.into() }
+    if number.fract() == 0.0 && number.abs() < 9e18 {
+        (number as i64).into()
+    } else {
+        number.into()
+    }
 }
 
 /// The cores and bytes that the objects' pods request. DaemonSets are totalled apart, for one node.
@@ -68,9 +87,12 @@ pub fn total_requests(manifests: &[Manifest]) -> Result<Json> {
     let mut totals = json!({});
     for (key, of_daemon_sets) in [("workloads", false), ("daemonsets", true)] {
         for resource in ["cpu", "memory"] {
-            let chosen = manifests.iter().filter(|manifest| (manifest.kind() == "DaemonSet") == of_daemon_sets);
+            let chosen = manifests
+                .iter()
+                .filter(|manifest| (manifest.kind() == "DaemonSet") == of_daemon_sets);
             let each = chosen.map(|manifest| {
-                requested(manifest, resource).with_context(|| format!("{}/{}", manifest.kind(), manifest.name()))
+                requested(manifest, resource)
+                    .with_context(|| format!("{}/{}", manifest.kind(), manifest.name()))
             });
             totals[key][resource] = plain(each.sum::<Result<f64>>()?);
         }
@@ -82,24 +104,35 @@ fn requested(manifest: &Manifest, resource: &str) -> Result<f64> {
     let spec = &manifest.object["spec"];
     let (pod, count) = match (manifest.group(), manifest.kind()) {
         ("", "Pod") => (spec, &Json::Null),
-        ("apps", _) | ("", "ReplicationController") => (&spec["template"]["spec"], &spec["replicas"]),
-        ("batch", "Job") => (&spec["template"]["spec"], &spec["parallelism"]),
-        ("batch", "CronJob") => {
-            (&spec["jobTemplate"]["spec"]["template"]["spec"], &spec["jobTemplate"]["spec"]["parallelism"])
+        ("apps", _) | ("", "ReplicationController") => {
+            (&spec["template"]["spec"], &spec["replicas"])
         }
+        ("batch", "Job") => (&spec["template"]["spec"], &spec["parallelism"]),
+        ("batch", "CronJob") => (
+            &spec["jobTemplate"]["spec"]["template"]["spec"],
+            &spec["jobTemplate"]["spec"]["parallelism"],
+        ),
         _ => return Ok(0.0),
     };
     // A limit without a request is the request.
     let of = |container: &Json| {
-        let mut given = ["requests", "limits"].into_iter().map(|bound| &container["resources"][bound][resource]);
-        given.find(|quantity| !quantity.is_null()).map_or(Ok(0.0), parse)
+        let mut given = ["requests", "limits"]
+            .into_iter()
+            .map(|bound| &container["resources"][bound][resource]);
+        given
+            .find(|quantity| !quantity.is_null())
+            .map_or(Ok(0.0), parse)
     };
     let containers = |list: &str| pod[list].as_array().into_iter().flatten();
     // As the scheduler counts: an init container runs alone, but for the sidecars started before it.
     let (mut sidecars, mut peak) = (0.0, 0.0_f64);
     for container in containers("initContainers") {
         peak = peak.max(sidecars + of(container)?);
-        sidecars += if container["restartPolicy"] == "Always" { of(container)? } else { 0.0 };
+        sidecars += if container["restartPolicy"] == "Always" {
+            of(container)?
+        } else {
+            0.0
+        };
     }
     let running = sidecars + containers("containers").map(of).sum::<Result<f64>>()?;
     Ok(running.max(peak) * count.as_f64().unwrap_or(1.0))
@@ -112,11 +145,22 @@ mod tests {
 
     #[test]
     fn quantities_are_read_and_written() {
-        let cases = [("100m", 0.1), ("1.5Gi", 1610612736.0), ("2k", 2000.0), ("1e3", 1000.0), ("1E", 1e18), ("3", 3.0)];
+        let cases = [
+            ("100m", 0.1),
+            ("1.5Gi", 1610612736.0),
+            ("2k", 2000.0),
+            ("1e3", 1000.0),
+            ("1E", 1e18),
+            ("3", 3.0),
+        ];
         for (text, number) in cases {
             assert_eq!(parse(&text.into()).unwrap(), number, "{text}");
         }
-        assert!(["", "Mi", "1MB", "inf", "1 Gi"].iter().all(|text| parse(&(*text).into()).is_err()));
+        assert!(
+            ["", "Mi", "1MB", "inf", "1 Gi"]
+                .iter()
+                .all(|text| parse(&(*text).into()).is_err())
+        );
         assert_eq!(to_quantity(0.1 + 0.2, Some("m")).unwrap(), "300m");
         assert_eq!(to_quantity(1048577.0, Some("Mi")).unwrap(), "2Mi");
     }
@@ -133,7 +177,10 @@ mod tests {
             workload(
                 "Deployment",
                 "replicas: 3,",
-                &format!("containers: [{{{}}}, {{resources: {{limits: {{memory: 1Ki}}}}}}]", cpu("100m")),
+                &format!(
+                    "containers: [{{{}}}, {{resources: {{limits: {{memory: 1Ki}}}}}}]",
+                    cpu("100m")
+                ),
             ),
             workload(
                 "StatefulSet",
@@ -145,9 +192,14 @@ mod tests {
                     cpu("2")
                 ),
             ),
-            workload("DaemonSet", "", &format!("containers: [{{{}}}]", cpu("50m"))),
+            workload(
+                "DaemonSet",
+                "",
+                &format!("containers: [{{{}}}]", cpu("50m")),
+            ),
         ];
-        let totals = total_requests(&manifest::parse(&text.concat(), Quotes::AreText).unwrap()).unwrap();
+        let totals =
+            total_requests(&manifest::parse(&text.concat(), Quotes::AreText).unwrap()).unwrap();
         assert_eq!(
             totals,
             json!({"workloads": {"cpu": 5.3, "memory": 3072}, "daemonsets": {"cpu": 0.05, "memory": 0}})

@@ -30,15 +30,22 @@ pub fn expression(source: &str) -> Result<String, Error> {
     }
     REWRITTEN.with_borrow_mut(|rewritten| {
         if !rewritten.contains_key(source) {
-            rewritten.insert(source.to_owned(), rewrite(source, &syntax::of_expression(source)?));
+            rewritten.insert(
+                source.to_owned(),
+                rewrite(source, &syntax::of_expression(source)?),
+            );
         }
         Ok(rewritten[source].clone())
     })
 }
 
 fn rewrite(source: &str, tree: &Value) -> String {
-    let mut walk =
-        Walk { source, mutates: mutates(tree), has_own_namespace: defines_namespace(tree), edits: Vec::new() };
+    let mut walk = Walk {
+        source,
+        mutates: mutates(tree),
+        has_own_namespace: defines_namespace(tree),
+        edits: Vec::new(),
+    };
     walk.node(tree);
     // The sort is stable, so edits at one place stay nested as the walk made them.
     walk.edits.sort_by_key(|(range, _)| range.start);
@@ -53,9 +60,13 @@ fn rewrite(source: &str, tree: &Value) -> String {
 /// Whether anything calls a method that changes a list or a map.
 fn mutates(node: &Value) -> bool {
     let callee = &node["inner"][0]["expr"];
-    let method = callee["inner"][0]["name"].as_str().filter(|_| kind(node) == "Call" && kind(callee) == "GetAttr");
+    let method = callee["inner"][0]["name"]
+        .as_str()
+        .filter(|_| kind(node) == "Call" && kind(callee) == "GetAttr");
     // The call of a `do` statement is no node of its own.
-    kind(node) == "Do" || method.is_some_and(|name| mutable::METHODS.contains(&name)) || children(node).any(mutates)
+    kind(node) == "Do"
+        || method.is_some_and(|name| mutable::METHODS.contains(&name))
+        || children(node).any(mutates)
 }
 
 /// Whether a macro is called `namespace`.
@@ -63,7 +74,9 @@ fn defines_namespace(node: &Value) -> bool {
     let fields = &node["inner"][0];
     match kind(node) {
         "Macro" if fields["name"] == "namespace" => true,
-        "FromImport" => children(&fields["names"]).flat_map(children).any(|name| name["inner"][0]["id"] == "namespace"),
+        "FromImport" => children(&fields["names"])
+            .flat_map(children)
+            .any(|name| name["inner"][0]["id"] == "namespace"),
         _ => children(node).any(defines_namespace),
     }
 }
@@ -81,13 +94,23 @@ impl Walk<'_> {
         let fields = &node["inner"][0];
         let is_percent = kind(node) == "BinOp" && fields["op"] == "Rem";
         // The names that an assignment unpacks into are a list too, but have no brackets.
-        let is_literal = matches!(kind(node), "List" | "Map") && self.rest(span(node).start).starts_with(['[', '{']);
-        let call = if is_percent { Some(" _percent(") } else { (is_literal && self.mutates).then_some(" _mutable(") };
-        call.into_iter().for_each(|opening| self.insert(span(node).start, opening));
+        let is_literal = matches!(kind(node), "List" | "Map")
+            && self.rest(span(node).start).starts_with(['[', '{']);
+        let call = if is_percent {
+            Some(" _percent(")
+        } else {
+            (is_literal && self.mutates).then_some(" _mutable(")
+        };
+        call.into_iter()
+            .for_each(|opening| self.insert(span(node).start, opening));
         children(node).for_each(|child| self.node(child));
-        call.into_iter().for_each(|_| self.insert(span(node).end, ")"));
+        call.into_iter()
+            .for_each(|_| self.insert(span(node).end, ")"));
 
-        match (kind(node), fields["op"].as_str().or(fields["name"].as_str())) {
+        match (
+            kind(node),
+            fields["op"].as_str().or(fields["name"].as_str()),
+        ) {
             ("BinOp", Some("Rem")) => self.replace_after(&fields["left"], '%', ","),
             // Through a namespace, a loop can nest a value ever deeper.
             ("Set", _) if kind(&fields["target"]) == "GetAttr" => {
@@ -100,13 +123,17 @@ impl Walk<'_> {
             }
             // minijinja's results are views of these operands, which must not change with them.
             ("BinOp", Some("Add" | "Mul")) | ("Slice", _) if self.mutates => {
-                ["left", "right", "expr"].into_iter().for_each(|operand| self.follow(&fields[operand], "._snapshot()"));
+                ["left", "right", "expr"]
+                    .into_iter()
+                    .for_each(|operand| self.follow(&fields[operand], "._snapshot()"));
             }
             ("ForLoop", _) => self.follow(&fields["iter"], SOFTENER),
             ("Filter", Some("length" | "count")) => self.follow(&fields["expr"], "|default([])"),
             ("Filter", Some("list")) if self.mutates => self.insert(span(node).end, "|_mutable"),
             // The Kubernetes namespace shadows Jinja's function of that name.
-            ("Call", _) if fields["expr"]["inner"][0]["id"] == "namespace" && !self.has_own_namespace => {
+            ("Call", _)
+                if fields["expr"]["inner"][0]["id"] == "namespace" && !self.has_own_namespace =>
+            {
                 self.insert(span(&fields["expr"]).start, "_");
             }
             _ => {}
@@ -122,7 +149,11 @@ impl Walk<'_> {
 
     fn replace_after(&mut self, operand: &Value, operator: char, text: &'static str) {
         let end = span(operand).end;
-        self.edits.extend(self.rest(end).find(operator).map(|at| (end + at..end + at + 1, text)));
+        self.edits.extend(
+            self.rest(end)
+                .find(operator)
+                .map(|at| (end + at..end + at + 1, text)),
+        );
     }
 
     fn insert(&mut self, at: usize, text: &'static str) {

@@ -28,12 +28,23 @@ pub struct Refusal {
 
 impl Scope {
     pub(super) fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
-        self.names.extend(values.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        self.names.extend(
+            values
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
         self.context = Value::from_pairs(self.names.clone());
     }
 
-    pub fn define_json<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, serde_json::Value)>) {
-        self.define(values.into_iter().map(|(name, value)| (name, Serde(value).into())));
+    pub fn define_json<'n>(
+        &mut self,
+        values: impl IntoIterator<Item = (&'n str, serde_json::Value)>,
+    ) {
+        self.define(
+            values
+                .into_iter()
+                .map(|(name, value)| (name, Serde(value).into())),
+        );
     }
 
     /// What a lookup found.

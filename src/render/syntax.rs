@@ -30,23 +30,35 @@ fn check_chains(source: &str, is_expression: bool) -> Result<(), Error> {
         let is_tag = std::mem::replace(&mut starts_tag, matches!(token, Token::BlockStart));
         match token {
             Token::Ident("if") if is_tag => branches.push(branches.last().copied().unwrap_or(0)),
-            Token::Ident("elif") if is_tag => branches.last_mut().into_iter().for_each(|count| *count += 1),
+            Token::Ident("elif") if is_tag => branches
+                .last_mut()
+                .into_iter()
+                .for_each(|count| *count += 1),
             Token::Ident("endif") if is_tag => drop(branches.pop()),
-            Token::VariableEnd | Token::BlockEnd | Token::Comma => length = outer.last().copied().unwrap_or(0),
+            Token::VariableEnd | Token::BlockEnd | Token::Comma => {
+                length = outer.last().copied().unwrap_or(0)
+            }
             Token::BracketOpen | Token::ParenOpen | Token::BraceOpen => outer.push(length),
-            Token::BracketClose | Token::ParenClose | Token::BraceClose => length = outer.pop().unwrap_or(0) + 1,
+            Token::BracketClose | Token::ParenClose | Token::BraceClose => {
+                length = outer.pop().unwrap_or(0) + 1
+            }
             Token::TemplateData(_) => {}
             _ => length += 1,
         }
         if length.max(branches.last().copied().unwrap_or(0)) > LONGEST_CHAIN {
-            return Err(invalid("one expression or `if` passes the limit of 250 terms and operators"));
+            return Err(invalid(
+                "one expression or `if` passes the limit of 250 terms and operators",
+            ));
         }
     }
     Ok(())
 }
 
 pub fn kind(node: &Value) -> &str {
-    node["expr"].as_str().or(node["stmt"].as_str()).unwrap_or_default()
+    node["expr"]
+        .as_str()
+        .or(node["stmt"].as_str())
+        .unwrap_or_default()
 }
 
 /// The node's bytes in the source.
@@ -60,5 +72,9 @@ pub fn constant(node: &Value) -> Option<&str> {
 }
 
 pub fn children(node: &Value) -> impl Iterator<Item = &Value> {
-    node.as_array().into_iter().flatten().chain(node.as_object().into_iter().flat_map(|fields| fields.values()))
+    node.as_array().into_iter().flatten().chain(
+        node.as_object()
+            .into_iter()
+            .flat_map(|fields| fields.values()),
+    )
 }

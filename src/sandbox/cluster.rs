@@ -43,11 +43,18 @@ pub struct Cluster {
 
 impl Cluster {
     pub(super) fn new(client: kube::Client) -> Self {
-        Self { client, namespace: "default".into(), seen: Shared::default() }
+        Self {
+            client,
+            namespace: "default".into(),
+            seen: Shared::default(),
+        }
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self.clone() }
+        Self {
+            namespace: namespace.into(),
+            ..self.clone()
+        }
     }
 
     pub fn client(&self) -> kube::Client {
@@ -63,22 +70,35 @@ impl Cluster {
 
     /// The objects of a `Kind` or `Kind.group` that match a label selector, which may be empty.
     pub async fn list(&self, kind: &str, selector: &str) -> Result<Vec<Value>> {
-        let (kind, group) = kind.split_once('.').map_or((kind, None), |(k, g)| (k, Some(g)));
-        let Some(resource) = self.resource(kind, group).await? else { return Ok(Vec::new()) };
+        let (kind, group) = kind
+            .split_once('.')
+            .map_or((kind, None), |(k, g)| (k, Some(g)));
+        let Some(resource) = self.resource(kind, group).await? else {
+            return Ok(Vec::new());
+        };
         let selector: String = form_urlencoded::byte_serialize(selector.as_bytes()).collect();
-        self.items(&format!("{}?labelSelector={selector}", self.collection(&resource, None))).await
+        self.items(&format!(
+            "{}?labelSelector={selector}",
+            self.collection(&resource, None)
+        ))
+        .await
     }
 
     /// A forced server-side apply. Waits for the kind to be served, if its CRD is new.
     pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value> {
         let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
-        let path = format!("{}?force=true&fieldManager={manager}", self.path_of(object).await?);
+        let path = format!(
+            "{}?force=true&fieldManager={manager}",
+            self.path_of(object).await?
+        );
         let apply = || self.send(Method::PATCH, &path, "application/apply-patch+yaml", object);
         match apply().await? {
             Some(applied) => Ok(applied),
             None => {
                 until_ok(Duration::from_secs(5), || async {
-                    apply().await?.with_context(|| format!("{path} was not found"))
+                    apply()
+                        .await?
+                        .with_context(|| format!("{path} was not found"))
                 })
                 .await
             }
@@ -95,7 +115,9 @@ impl Cluster {
     ) -> Result<Value> {
         let missing = || format!("{object} does not exist");
         let path = self.path(object).await?.with_context(missing)?;
-        let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
+        let subresource = subresource
+            .map(|name| format!("/{name}"))
+            .unwrap_or_default();
         let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
         let media_type = match kind {
             PatchKind::Merge => "application/merge-patch+json",
@@ -103,7 +125,9 @@ impl Cluster {
             PatchKind::Json => "application/json-patch+json",
         };
         let path = format!("{path}{subresource}?fieldManager={manager}");
-        self.send(Method::PATCH, &path, media_type, patch).await?.with_context(missing)
+        self.send(Method::PATCH, &path, media_type, patch)
+            .await?
+            .with_context(missing)
     }
 
     /// Starts a deletion, and tells whether there was anything to delete.
@@ -126,17 +150,24 @@ impl Cluster {
     }
 
     pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        let answer = self.send(Method::POST, path, "application/json", body).await?;
+        let answer = self
+            .send(Method::POST, path, "application/json", body)
+            .await?;
         answer.with_context(|| format!("{path} was not found"))
     }
 
     pub(super) async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
-        self.send(Method::PATCH, path, "application/merge-patch+json", patch).await.map(drop)
+        self.send(Method::PATCH, path, "application/merge-patch+json", patch)
+            .await
+            .map(drop)
     }
 
     pub(super) async fn remove(&self, path: &str) -> Result<bool> {
         let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
-        Ok(self.send(Method::DELETE, path, "application/json", &options).await?.is_some())
+        Ok(self
+            .send(Method::DELETE, path, "application/json", &options)
+            .await?
+            .is_some())
     }
 
     /// The store's revision. A write that returns one no higher changed nothing.
@@ -147,7 +178,11 @@ impl Cluster {
 
     pub(super) async fn kind_of(&self, group: &str, plural: &str) -> Option<String> {
         let known = || {
-            self.seen.with(|seen| seen.iter().find(|r| r.group == group && r.plural == plural).map(|r| r.kind.clone()))
+            self.seen.with(|seen| {
+                seen.iter()
+                    .find(|r| r.group == group && r.plural == plural)
+                    .map(|r| r.kind.clone())
+            })
         };
         if known().is_none() {
             self.discover().await.ok()?;
@@ -164,11 +199,19 @@ impl Cluster {
         let name = text("/metadata/name")?;
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let resource = until_ok(PATIENCE / 6, || async {
-            self.resource(kind, Some(group)).await?.with_context(|| format!("{kind} is not served"))
+            self.resource(kind, Some(group))
+                .await?
+                .with_context(|| format!("{kind} is not served"))
         })
         .await?;
-        let resource = Resource { version: version.into(), ..resource };
-        Ok(format!("{}/{name}", self.collection(&resource, text("/metadata/namespace").ok())))
+        let resource = Resource {
+            version: version.into(),
+            ..resource
+        };
+        Ok(format!(
+            "{}/{name}",
+            self.collection(&resource, text("/metadata/namespace").ok())
+        ))
     }
 
     async fn path(&self, object: &ObjectRef) -> Result<Option<String>> {
@@ -178,10 +221,22 @@ impl Cluster {
     }
 
     fn collection(&self, resource: &Resource, namespace: Option<&str>) -> String {
-        let Resource { group, version, plural, .. } = resource;
-        let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
+        let Resource {
+            group,
+            version,
+            plural,
+            ..
+        } = resource;
+        let root = if group.is_empty() {
+            "/api".into()
+        } else {
+            format!("/apis/{group}")
+        };
         if resource.namespaced {
-            format!("{root}/{version}/namespaces/{}/{plural}", namespace.unwrap_or(&self.namespace))
+            format!(
+                "{root}/{version}/namespaces/{}/{plural}",
+                namespace.unwrap_or(&self.namespace)
+            )
         } else {
             format!("{root}/{version}/{plural}")
         }
@@ -214,7 +269,9 @@ impl Cluster {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut served = Vec::<Resource>::new();
         for root in ["/api", "/apis"] {
-            let request = Request::get(root).header(header::ACCEPT, DISCOVERY).body(Vec::new())?;
+            let request = Request::get(root)
+                .header(header::ACCEPT, DISCOVERY)
+                .body(Vec::new())?;
             let mut groups = self.answer(request).await?.unwrap_or_default();
             for mut group in each(&mut groups, "items") {
                 let name = text(&group["metadata"]["name"]);
@@ -239,7 +296,13 @@ impl Cluster {
         Ok(served)
     }
 
-    async fn send(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<Option<Value>> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        media_type: &str,
+        body: &Value,
+    ) -> Result<Option<Value>> {
         let request = Request::builder().method(method).uri(path);
         let request = request.header(header::CONTENT_TYPE, media_type);
         self.answer(request.body(serde_json::to_vec(body)?)?).await

@@ -25,7 +25,11 @@ fn compare(path: &str, expected: &Value, actual: &Value, lines: &mut Vec<String>
             }
         }
         _ if expected == actual => {}
-        _ => lines.push(format!("{path}: expected {}, found {}", show(expected), show(actual))),
+        _ => lines.push(format!(
+            "{path}: expected {}, found {}",
+            show(expected),
+            show(actual)
+        )),
     }
 }
 
@@ -48,7 +52,10 @@ mod tests {
         assert!(differences(&json!({"a": [{"b": 1}], "e": {"f": null}}), &actual).is_empty());
         assert_eq!(
             differences(&json!({"a": [{"b": "1"}], "d": null}), &actual),
-            [r#".a[0].b: expected "1", found 1"#, ".d: expected nothing, found 3"]
+            [
+                r#".a[0].b: expected "1", found 1"#,
+                ".d: expected nothing, found 3"
+            ]
         );
     }
 }

@@ -35,8 +35,15 @@ impl FromStr for ObjectRef {
             [kind, namespace, name] => (kind, Some(namespace.into()), name),
             _ => bail!("`{text}` is neither Kind/name nor Kind/namespace/name"),
         };
-        let (kind, group) = kind.split_once('.').map_or((kind, None), |(k, g)| (k, Some(g.into())));
-        Ok(Self { kind: kind.into(), group, namespace, name: name.into() })
+        let (kind, group) = kind
+            .split_once('.')
+            .map_or((kind, None), |(k, g)| (k, Some(g.into())));
+        Ok(Self {
+            kind: kind.into(),
+            group,
+            namespace,
+            name: name.into(),
+        })
     }
 }
 

@@ -30,7 +30,10 @@ pub(super) struct Reaper {
 impl Reaper {
     pub fn start(executable: &Path) -> Result<Arc<Self>> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let dir = tempfile::Builder::new().prefix("kubecharm-").permissions(private).tempdir()?;
+        let dir = tempfile::Builder::new()
+            .prefix("kubecharm-")
+            .permissions(private)
+            .tempdir()?;
         let process = process::Command::new(executable)
             .arg0(PROGRAM)
             .arg(dir.path())
@@ -41,7 +44,10 @@ impl Reaper {
             .stderr(Stdio::null())
             .spawn()
             .with_context(|| format!("cannot run {}", executable.display()))?;
-        Ok(Arc::new(Self { process, dir: dir.keep() }))
+        Ok(Arc::new(Self {
+            process,
+            dir: dir.keep(),
+        }))
     }
 
     pub fn dir(&self) -> &Path {
@@ -52,13 +58,22 @@ impl Reaper {
         let child = command.process_group(0).stdin(Stdio::null()).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let group = group.ok_or_else(|| io::Error::other("the process has no id"))?;
-        let process = Process { child, group, reaper: self.clone(), ended: false };
+        let process = Process {
+            child,
+            group,
+            reaper: self.clone(),
+            ended: false,
+        };
         self.tell('+', group)?;
         Ok(process)
     }
 
     fn tell(&self, sign: char, group: Pid) -> io::Result<()> {
-        let mut pipe = self.process.stdin.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut pipe = self
+            .process
+            .stdin
+            .as_ref()
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         // One write, so that lines from different threads do not interleave.
         pipe.write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes())
     }

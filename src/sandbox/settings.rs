@@ -69,7 +69,12 @@ impl TryFrom<String> for JujuVersion {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match text.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+        match text
+            .split('.')
+            .map(str::parse)
+            .collect::<Result<Vec<u32>, _>>()
+            .as_deref()
+        {
             Ok(&[major, minor, patch]) => Ok(Self(major, minor, patch)),
             _ => Err(format!("`{text}` is not a version such as 3.6.14")),
         }

@@ -41,7 +41,10 @@ pub enum Source {
 
 pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     ensure!(from.is_dir(), "{} is not a folder", from.display());
-    ensure!(!from.join("Chart.yaml").exists(), "that is a Helm chart; start from the output of `helm template`");
+    ensure!(
+        !from.join("Chart.yaml").exists(),
+        "that is a Helm chart; start from the output of `helm template`"
+    );
     let mut draft = Draft::default();
     let python = PythonCharm::read(from, &mut draft.remarks)?;
     let is_charm = python.is_some();
@@ -51,8 +54,12 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     let is_wanted = |path: &str| match is_charm {
         true => {
             CHARM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-                && ![".py", ".pyc"].iter().any(|extension| path.ends_with(extension))
-                && ![ALERT_RULES, DASHBOARDS].iter().any(|folder| path.starts_with(&format!("src/{folder}/")))
+                && ![".py", ".pyc"]
+                    .iter()
+                    .any(|extension| path.ends_with(extension))
+                && ![ALERT_RULES, DASHBOARDS]
+                    .iter()
+                    .any(|folder| path.starts_with(&format!("src/{folder}/")))
         }
         false => !has_templates || path.starts_with("templates/"),
     };
@@ -60,13 +67,23 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
         // Elsewhere `{{namespace}}` is as likely a Grafana legend.
         (is_charm && ["app_name", "namespace"].contains(&name))
             || expression_for(name, &python).is_some()
-            || [format!("\"{name}\""), format!("'{name}'")].iter().any(|quoted| python.code.contains(quoted))
+            || [format!("\"{name}\""), format!("'{name}'")]
+                .iter()
+                .any(|quoted| python.code.contains(quoted))
     };
     let (files, others): (Vec<_>, Vec<_>) = files_in(from).partition(|(path, _)| is_wanted(path));
     let manifests = Manifests::collect(files.into_iter(), is_supplied, &mut draft.remarks)?;
-    ensure!(is_charm || !manifests.roots.is_empty(), "{} holds no Kubernetes manifests", from.display());
+    ensure!(
+        is_charm || !manifests.roots.is_empty(),
+        "{} holds no Kubernetes manifests",
+        from.display()
+    );
     if !is_charm {
-        draft.remarks.extend(others.iter().map(|(path, _)| format!("{path}: outside templates/")));
+        draft.remarks.extend(
+            others
+                .iter()
+                .map(|(path, _)| format!("{path}: outside templates/")),
+        );
     }
     draft.variables = variables(&manifests, &python, &mut draft.remarks);
 
@@ -90,23 +107,46 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
         carry_over(name, from, &python, &mut spec, &mut draft)?;
     }
     spec["steps"] = json!([{"name": "manifests", "templates": manifests.roots}]);
-    let spec = format!("# yaml-language-server: $schema=charm.schema.json\n{}", yaml::to_string(&spec));
+    let spec = format!(
+        "# yaml-language-server: $schema=charm.schema.json\n{}",
+        yaml::to_string(&spec)
+    );
     draft.files.insert("charm.yaml".into(), spec);
-    draft.files.extend(manifests.templates.into_iter().map(|(name, text)| (format!("templates/{name}"), text)));
+    draft.files.extend(
+        manifests
+            .templates
+            .into_iter()
+            .map(|(name, text)| (format!("templates/{name}"), text)),
+    );
     Ok(draft)
 }
 
-fn variables(manifests: &Manifests, python: &PythonCharm, remarks: &mut Vec<String>) -> Vec<Variable> {
+fn variables(
+    manifests: &Manifests,
+    python: &PythonCharm,
+    remarks: &mut Vec<String>,
+) -> Vec<Variable> {
     let mut mentions = Vec::new();
     for root in &manifests.roots {
         let analysis = Analysis::of_template(root, &|name| manifests.templates.get(name).cloned());
         let errors = analysis.errors.iter();
-        remarks.extend(errors.map(|error| format!("templates/{}:{}: {}", error.template, error.line, error.message)));
-        mentions.extend(analysis.mentions.into_iter().filter(|mention| mention.role == Role::Variable));
+        remarks.extend(errors.map(|error| {
+            format!(
+                "templates/{}:{}: {}",
+                error.template, error.line, error.message
+            )
+        }));
+        mentions.extend(
+            analysis
+                .mentions
+                .into_iter()
+                .filter(|mention| mention.role == Role::Variable),
+        );
     }
     let mut sources = BTreeMap::new();
     for mention in &mentions {
-        let is_optional = mention.is_tested || mention.guards.iter().any(|(name, _)| *name == mention.name);
+        let is_optional =
+            mention.is_tested || mention.guards.iter().any(|(name, _)| *name == mention.name);
         let source = match expression_for(&mention.name, python) {
             _ if BUILT_IN_NAMES.contains(&mention.name.as_str()) => Source::BuiltIn,
             Some(expression) => Source::Computed(expression),
@@ -117,11 +157,18 @@ fn variables(manifests: &Manifests, python: &PythonCharm, remarks: &mut Vec<Stri
             sources.insert(mention.name.clone(), source);
         }
     }
-    sources.into_iter().map(|(name, source)| Variable { name, source }).collect()
+    sources
+        .into_iter()
+        .map(|(name, source)| Variable { name, source })
+        .collect()
 }
 
 fn expression_for(variable: &str, python: &PythonCharm) -> Option<String> {
-    let option = python.options.keys().find(|option| option.replace(['-', '.'], "_").eq_ignore_ascii_case(variable));
+    let option = python.options.keys().find(|option| {
+        option
+            .replace(['-', '.'], "_")
+            .eq_ignore_ascii_case(variable)
+    });
     let usual = match variable {
         "model_name" => Some("namespace".into()),
         "application_name" => Some("app_name".into()),
@@ -131,20 +178,51 @@ fn expression_for(variable: &str, python: &PythonCharm) -> Option<String> {
 }
 
 /// Takes over what a charm has besides its manifests.
-fn carry_over(name: &str, from: &Path, python: &PythonCharm, spec: &mut Value, draft: &mut Draft) -> Result<()> {
+fn carry_over(
+    name: &str,
+    from: &Path,
+    python: &PythonCharm,
+    spec: &mut Value,
+    draft: &mut Draft,
+) -> Result<()> {
     let Draft { files, remarks, .. } = draft;
-    if let Some(old) = python.metadata.get("name").and_then(Value::as_str).filter(|old| *old != name) {
-        remarks.push(format!("the name `{old}`: keep it if this charm is to replace that one with `juju refresh`"));
+    if let Some(old) = python
+        .metadata
+        .get("name")
+        .and_then(Value::as_str)
+        .filter(|old| *old != name)
+    {
+        remarks.push(format!(
+            "the name `{old}`: keep it if this charm is to replace that one with `juju refresh`"
+        ));
     }
-    files.extend(python.config.clone().map(|text| ("config.yaml".into(), text)));
-    for extra in ["LICENSE", "icon.svg"].into_iter().filter(|extra| from.join(extra).is_file()) {
+    files.extend(
+        python
+            .config
+            .clone()
+            .map(|text| ("config.yaml".into(), text)),
+    );
+    for extra in ["LICENSE", "icon.svg"]
+        .into_iter()
+        .filter(|extra| from.join(extra).is_file())
+    {
         files.insert(extra.into(), text::read(&from.join(extra))?);
     }
 
-    let (ours, others): (Map<_, _>, Map<_, _>) =
-        python.actions.clone().into_iter().partition(|(name, _)| ACTIONS.contains(&name.as_str()));
-    remarks.extend(others.keys().map(|name| format!("action `{name}`: kubecharm does not implement it")));
-    remarks.extend(ours.keys().map(|name| format!("the code of action `{name}`: kubecharm's own runs instead")));
+    let (ours, others): (Map<_, _>, Map<_, _>) = python
+        .actions
+        .clone()
+        .into_iter()
+        .partition(|(name, _)| ACTIONS.contains(&name.as_str()));
+    remarks.extend(
+        others
+            .keys()
+            .map(|name| format!("action `{name}`: kubecharm does not implement it")),
+    );
+    remarks.extend(
+        ours.keys()
+            .map(|name| format!("the code of action `{name}`: kubecharm's own runs instead")),
+    );
     if !ours.is_empty() {
         files.insert("actions.yaml".into(), yaml::to_string(&ours.into()));
     }
@@ -154,7 +232,11 @@ fn carry_over(name: &str, from: &Path, python: &PythonCharm, spec: &mut Value, d
             files.insert(format!("templates/{folder}/{name}"), text::read(&path)?);
         }
     }
-    let has_files = |folder| files.keys().any(|name| name.starts_with(&format!("templates/{folder}/")));
+    let has_files = |folder| {
+        files
+            .keys()
+            .any(|name| name.starts_with(&format!("templates/{folder}/")))
+    };
     for (name, interface) in python.endpoints() {
         let advice = match interface {
             "grafana_dashboard" if has_files(DASHBOARDS) => {
@@ -162,14 +244,19 @@ fn carry_over(name: &str, from: &Path, python: &PythonCharm, spec: &mut Value, d
                 continue;
             }
             "prometheus_scrape" if has_files(ALERT_RULES) => {
-                format!("give it `scrape: {{targets: ..., alert-rules: {ALERT_RULES}}}` under `relations`")
+                format!(
+                    "give it `scrape: {{targets: ..., alert-rules: {ALERT_RULES}}}` under `relations`"
+                )
             }
             _ => "it does nothing until it is under `relations`".into(),
         };
         remarks.push(format!("the code of endpoint `{name}`: {advice}"));
     }
     if !python.code.is_empty() {
-        remarks.push("the Python under src/: move the values that it computes to `context` and `computed`".into());
+        remarks.push(
+            "the Python under src/: move the values that it computes to `context` and `computed`"
+                .into(),
+        );
     }
     Ok(())
 }

@@ -25,11 +25,19 @@ pub struct Manifests {
 
 /// The files in `folder` and below it that are not hidden, each with its path from there.
 pub fn files_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {
-    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(folder)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter();
     walk.filter_entry(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
         .filter_map(Result::ok)
         .filter(|entry| !entry.file_type().is_dir())
-        .filter_map(move |entry| Some((entry.path().strip_prefix(folder).ok()?.to_str()?.into(), entry.into_path())))
+        .filter_map(move |entry| {
+            Some((
+                entry.path().strip_prefix(folder).ok()?.to_str()?.into(),
+                entry.into_path(),
+            ))
+        })
 }
 
 impl Manifests {
@@ -39,11 +47,17 @@ impl Manifests {
         is_supplied: impl Fn(&str) -> bool,
         remarks: &mut Vec<String>,
     ) -> Result<Self> {
-        let has_object = Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#)?;
+        let has_object =
+            Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#)?;
         let (mut texts, mut found) = (BTreeMap::new(), Self::default());
         for (path, file) in files {
-            let short = ["src/templates/", "templates/", "src/"].iter().find_map(|folder| path.strip_prefix(folder));
-            let name = short.filter(|name| !texts.contains_key(*name)).unwrap_or(&path).to_owned();
+            let short = ["src/templates/", "templates/", "src/"]
+                .iter()
+                .find_map(|folder| path.strip_prefix(folder));
+            let name = short
+                .filter(|name| !texts.contains_key(*name))
+                .unwrap_or(&path)
+                .to_owned();
             if file.is_symlink() || !file.is_file() {
                 remarks.push(format!("{path}: a link or a special file"));
                 continue;
@@ -55,21 +69,37 @@ impl Manifests {
         }
         let read = |name: &str| texts.get(name).map(|(_, text)| text.clone());
         let is_manifest = |name: &str, text: &str| {
-            JINJA_EXTENSIONS.iter().chain(&OTHER_EXTENSIONS).any(|extension| name.ends_with(extension))
+            JINJA_EXTENSIONS
+                .iter()
+                .chain(&OTHER_EXTENSIONS)
+                .any(|extension| name.ends_with(extension))
                 && has_object.is_match(text)
                 && !text.contains("kustomize.config.k8s.io/")
                 && !(name.ends_with(".json") && text.trim_start().starts_with('['))
         };
-        let manifests = texts.iter().filter(|(name, (_, text))| is_manifest(name, text));
-        let analyses: BTreeMap<_, _> = manifests.map(|(name, _)| (name, Analysis::of_template(name, &read))).collect();
+        let manifests = texts
+            .iter()
+            .filter(|(name, (_, text))| is_manifest(name, text));
+        let analyses: BTreeMap<_, _> = manifests
+            .map(|(name, _)| (name, Analysis::of_template(name, &read)))
+            .collect();
         let is_surely_jinja = |name: &str| {
-            JINJA_EXTENSIONS.iter().any(|extension| name.ends_with(extension))
-                || read(name).is_some_and(|text| has_delimiters(&text) && yaml::documents(&text).is_err())
+            JINJA_EXTENSIONS
+                .iter()
+                .any(|extension| name.ends_with(extension))
+                || read(name)
+                    .is_some_and(|text| has_delimiters(&text) && yaml::documents(&text).is_err())
         };
         let sure = analyses.iter().filter(|(name, _)| is_surely_jinja(name));
-        let variables: HashSet<_> = sure.flat_map(|(_, found)| &found.mentions).map(|found| &found.name).collect();
-        let is_included =
-            |name: &String| analyses.iter().any(|(by, found)| *by != name && found.templates.contains(name));
+        let variables: HashSet<_> = sure
+            .flat_map(|(_, found)| &found.mentions)
+            .map(|found| &found.name)
+            .collect();
+        let is_included = |name: &String| {
+            analyses
+                .iter()
+                .any(|(by, found)| *by != name && found.templates.contains(name))
+        };
 
         for (name, (path, text)) in &texts {
             let mut text = text.clone();
@@ -77,7 +107,9 @@ impl Manifests {
                 let mut names = analysis.mentions.iter().map(|mention| &mention.name);
                 let has_variable = names.any(|name| is_supplied(name) || variables.contains(name));
                 if has_delimiters(&text) && !has_variable && !is_surely_jinja(name) {
-                    remarks.push(format!("{path}: its braces are kept as text; if they are Jinja, take out `raw`"));
+                    remarks.push(format!(
+                        "{path}: its braces are kept as text; if they are Jinja, take out `raw`"
+                    ));
                     text = verbatim(&text);
                 }
                 found.roots.push(name.clone());
@@ -97,6 +129,9 @@ fn has_delimiters(text: &str) -> bool {
 
 /// A template that gives `text`, on the same lines.
 fn verbatim(text: &str) -> String {
-    let text = text.strip_suffix('\n').unwrap_or(text).replace("endraw", "end{% endraw %}{% raw %}raw");
+    let text = text
+        .strip_suffix('\n')
+        .unwrap_or(text)
+        .replace("endraw", "end{% endraw %}{% raw %}raw");
     format!("{{% raw %}}{text}{{% endraw %}}\n")
 }

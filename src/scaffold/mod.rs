@@ -16,8 +16,14 @@ const STARTER: [(&str, &str); 5] = [
     ("charm.yaml", include_str!("starter/charm.yaml")),
     ("config.yaml", include_str!("starter/config.yaml")),
     ("actions.yaml", include_str!("starter/actions.yaml")),
-    ("templates/workload.yaml.j2", include_str!("starter/workload.yaml.j2")),
-    ("scenarios/default.yaml", include_str!("starter/scenario.yaml")),
+    (
+        "templates/workload.yaml.j2",
+        include_str!("starter/workload.yaml.j2"),
+    ),
+    (
+        "scenarios/default.yaml",
+        include_str!("starter/scenario.yaml"),
+    ),
 ];
 
 /// A charm that is not written yet.
@@ -42,7 +48,10 @@ impl Draft {
             Some(folder) => import::draft(name, folder)?,
             None => Self::starter(name),
         };
-        draft.files.insert("charm.schema.json".into(), format!("{:#}\n", charm::schema()));
+        draft.files.insert(
+            "charm.schema.json".into(),
+            format!("{:#}\n", charm::schema()),
+        );
         Ok(draft)
     }
 
@@ -50,13 +59,23 @@ impl Draft {
         // A name such as `on` needs quotes.
         let field = yaml::to_string(&serde_json::json!({"name": name}));
         let fill = |text: &str| text.replace("name: $NAME\n", &field).replace("$NAME", name);
-        Self { files: STARTER.iter().map(|(path, text)| ((*path).into(), fill(text))).collect(), ..Self::default() }
+        Self {
+            files: STARTER
+                .iter()
+                .map(|(path, text)| ((*path).into(), fill(text)))
+                .collect(),
+            ..Self::default()
+        }
     }
 
     /// Writes the files into `dir`, or none of them if one is there already.
     pub fn write(&self, dir: &Path) -> Result<()> {
         for path in self.files.keys().map(|name| dir.join(name)) {
-            ensure!(path.symlink_metadata().is_err(), "{} exists already; nothing was written", path.display());
+            ensure!(
+                path.symlink_metadata().is_err(),
+                "{} exists already; nothing was written",
+                path.display()
+            );
         }
         for (name, text) in &self.files {
             let path = dir.join(name);

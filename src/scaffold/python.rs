@@ -13,8 +13,18 @@ use crate::{charm, text, yaml};
 /// They describe a workload that Pebble runs beside the charm.
 const PEBBLE_KEYS: [&str; 2] = ["containers", "resources"];
 /// Keys of `charmcraft.yaml` that only say how to build, or that are read by name.
-const BUILD_KEYS: [&str; 10] =
-    ["type", "parts", "platforms", "bases", "build-base", "charm-libs", "config", "actions", "links", "title"];
+const BUILD_KEYS: [&str; 10] = [
+    "type",
+    "parts",
+    "platforms",
+    "bases",
+    "build-base",
+    "charm-libs",
+    "config",
+    "actions",
+    "links",
+    "title",
+];
 
 #[derive(Default)]
 pub struct PythonCharm {
@@ -31,9 +41,15 @@ pub struct PythonCharm {
 impl PythonCharm {
     /// Gives `None` for a folder that is not a charm's.
     pub fn read(dir: &Path, remarks: &mut Vec<String>) -> Result<Option<Self>> {
-        let read = |name| dir.join(name).exists().then(|| yaml::read::<Map<_, _>>(&dir.join(name))).transpose();
+        let read = |name| {
+            dir.join(name)
+                .exists()
+                .then(|| yaml::read::<Map<_, _>>(&dir.join(name)))
+                .transpose()
+        };
         // A manifest may have either name.
-        let described = |name| anyhow::Ok(read(name)?.filter(|keys| !keys.contains_key("apiVersion")));
+        let described =
+            |name| anyhow::Ok(read(name)?.filter(|keys| !keys.contains_key("apiVersion")));
         let (metadata, charmcraft) = (described("metadata.yaml")?, described("charmcraft.yaml")?);
         if metadata.is_none() && charmcraft.is_none() {
             return Ok(None);
@@ -43,15 +59,21 @@ impl PythonCharm {
             path if path.exists() => Some(text::read(&path)?),
             _ => all.get("config").map(yaml::to_string),
         };
-        let options = read("config.yaml")?.map_or_else(|| all["config"].clone(), Value::Object)["options"].clone();
+        let options =
+            read("config.yaml")?.map_or_else(|| all["config"].clone(), Value::Object)["options"]
+                .clone();
         let sources = dir.join("src");
         let code = files_in(&sources).filter(|(name, _)| name.ends_with(".py"));
         Ok(Some(Self {
             metadata: carried_over(&all, remarks),
             options: options.as_object().cloned().unwrap_or_default(),
             config,
-            actions: read("actions.yaml")?.or(all["actions"].as_object().cloned()).unwrap_or_default(),
-            code: code.filter_map(|(_, path)| text::read(&path).ok()).collect(),
+            actions: read("actions.yaml")?
+                .or(all["actions"].as_object().cloned())
+                .unwrap_or_default(),
+            code: code
+                .filter_map(|(_, path)| text::read(&path).ok())
+                .collect(),
         }))
     }
 
@@ -59,30 +81,56 @@ impl PythonCharm {
     pub fn field_managers(&self) -> Result<IndexSet<String>> {
         let literal = Regex::new(r#"(?i)field_manager\s*=\s*f?["']([^"'\n]+)["']"#)?;
         let named = literal.captures_iter(&self.code).filter_map(|found| {
-            let known = [("{self.app.name}", "{{ app_name }}"), ("{self.model.name}", "{{ namespace }}")];
-            let is_understood =
-                !known.iter().fold(found[1].to_owned(), |rest, (old, _)| rest.replace(old, "")).contains('{');
-            is_understood.then(|| known.iter().fold(found[1].to_owned(), |name, (old, new)| name.replace(old, new)))
+            let known = [
+                ("{self.app.name}", "{{ app_name }}"),
+                ("{self.model.name}", "{{ namespace }}"),
+            ];
+            let is_understood = !known
+                .iter()
+                .fold(found[1].to_owned(), |rest, (old, _)| rest.replace(old, ""))
+                .contains('{');
+            is_understood.then(|| {
+                known.iter().fold(found[1].to_owned(), |name, (old, new)| {
+                    name.replace(old, new)
+                })
+            })
         });
-        Ok(["lightkube".into(), "{{ app_name }}".into()].into_iter().chain(named).collect())
+        Ok(["lightkube".into(), "{{ app_name }}".into()]
+            .into_iter()
+            .chain(named)
+            .collect())
     }
 
     /// The name and interface of each endpoint.
     pub fn endpoints(&self) -> impl Iterator<Item = (&String, &str)> {
-        let roles =
-            ["provides", "requires", "peers"].into_iter().filter_map(|role| self.metadata.get(role)?.as_object());
-        roles
-            .flatten()
-            .map(|(name, endpoint)| (name, endpoint.as_str().or(endpoint["interface"].as_str()).unwrap_or("")))
+        let roles = ["provides", "requires", "peers"]
+            .into_iter()
+            .filter_map(|role| self.metadata.get(role)?.as_object());
+        roles.flatten().map(|(name, endpoint)| {
+            (
+                name,
+                endpoint
+                    .as_str()
+                    .or(endpoint["interface"].as_str())
+                    .unwrap_or(""),
+            )
+        })
     }
 }
 
 fn carried_over(all: &Value, remarks: &mut Vec<String>) -> Map<String, Value> {
     let schema = charm::schema();
     let mut metadata = Map::new();
-    for (key, value) in all.as_object().into_iter().flatten().filter(|(key, _)| !BUILD_KEYS.contains(&key.as_str())) {
+    for (key, value) in all
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| !BUILD_KEYS.contains(&key.as_str()))
+    {
         if PEBBLE_KEYS.contains(&key.as_str()) {
-            remarks.push(format!("`{key}`: kubecharm does not drive Pebble; write the workload as a Deployment"));
+            remarks.push(format!(
+                "`{key}`: kubecharm does not drive Pebble; write the workload as a Deployment"
+            ));
         } else if schema["properties"].get(key).is_none() {
             remarks.push(format!("`{key}`: charm.yaml has no such key"));
         } else {
@@ -90,11 +138,19 @@ fn carried_over(all: &Value, remarks: &mut Vec<String>) -> Map<String, Value> {
         }
     }
     let links = &all["links"];
-    let contacts = links["contact"].as_str().map_or(links["contact"].clone(), |contact| json!([contact]));
+    let contacts = links["contact"]
+        .as_str()
+        .map_or(links["contact"].clone(), |contact| json!([contact]));
     let platforms = all["platforms"].as_object().into_iter().flat_map(Map::keys);
-    let from_platform = platforms.filter_map(|name| Some(name.split_once(':')?.0.to_owned())).next();
-    let first_base = all["bases"][0].pointer("/run-on/0").unwrap_or(&all["bases"][0]);
-    let base = from_platform.or(first_base["channel"].as_str().map(|channel| format!("ubuntu@{channel}")));
+    let from_platform = platforms
+        .filter_map(|name| Some(name.split_once(':')?.0.to_owned()))
+        .next();
+    let first_base = all["bases"][0]
+        .pointer("/run-on/0")
+        .unwrap_or(&all["bases"][0]);
+    let base = from_platform.or(first_base["channel"]
+        .as_str()
+        .map(|channel| format!("ubuntu@{channel}")));
     let renamed = [
         ("display-name", &all["title"]),
         ("docs", &links["documentation"]),

@@ -33,10 +33,16 @@ pub fn scan(text: &str) -> Result<(), Error> {
         }
         separators += 1;
         if open > MAX_OPEN_BRACKETS {
-            return Err(Error { line, message: too_deep() });
+            return Err(Error {
+                line,
+                message: too_deep(),
+            });
         }
         if separators > MAX_SEPARATORS_PER_DOCUMENT {
-            return Err(Error { line, message: "one document passes the limit of 500,000 lines and items".into() });
+            return Err(Error {
+                line,
+                message: "one document passes the limit of 500,000 lines and items".into(),
+            });
         }
     }
     Ok(())
@@ -55,7 +61,11 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(text: &str) -> Self {
-        Self { source_bytes: text.len(), nodes: Cell::new(0), bytes: Cell::new(0) }
+        Self {
+            source_bytes: text.len(),
+            nodes: Cell::new(0),
+            bytes: Cell::new(0),
+        }
     }
 
     pub fn spend(&self, nodes: usize, bytes: usize) -> Result<(), &'static str> {

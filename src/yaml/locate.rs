@@ -16,7 +16,11 @@ pub fn line_at(text: &str, path: &str) -> Option<usize> {
         Some(index) => Segment::Seq { index },
         None => Segment::Map { key: part.into() },
     };
-    let segments: Vec<_> = path.split(['.', '[']).filter(|part| !part.is_empty()).map(segment).collect();
+    let segments: Vec<_> = path
+        .split(['.', '['])
+        .filter(|part| !part.is_empty())
+        .map(segment)
+        .collect();
     walk_to(text, &segments.iter().collect::<Vec<_>>())
 }
 
@@ -24,7 +28,9 @@ fn walk_to(text: &str, segments: &[&Segment]) -> Option<usize> {
     if segments.is_empty() {
         return None;
     }
-    let error = Walk(segments).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
+    let error = Walk(segments)
+        .deserialize(serde_yaml::Deserializer::from_str(text))
+        .err()?;
     error.location().map(|at| at.line())
 }
 
@@ -56,8 +62,15 @@ impl<'de> Visitor<'de> for Walk<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
-        if let [Segment::Map { key: wanted } | Segment::Enum { variant: wanted }, rest @ ..] = self.0 {
-            while let Some(found) = access.next_key_seed(KeyTest { wanted, is_last: rest.is_empty() })? {
+        if let [
+            Segment::Map { key: wanted } | Segment::Enum { variant: wanted },
+            rest @ ..,
+        ] = self.0
+        {
+            while let Some(found) = access.next_key_seed(KeyTest {
+                wanted,
+                is_last: rest.is_empty(),
+            })? {
                 if found {
                     return access.next_value_seed(Walk(rest));
                 }
@@ -90,6 +103,10 @@ impl Visitor<'_> for KeyTest<'_> {
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
         let found = key == self.wanted;
-        if found && self.is_last { Err(E::custom("here")) } else { Ok(found) }
+        if found && self.is_last {
+            Err(E::custom("here"))
+        } else {
+            Ok(found)
+        }
     }
 }

@@ -32,7 +32,10 @@ pub fn value(text: &str) -> Result<Value> {
     let mut documents = documents(text)?.into_iter();
     let first = documents.next();
     if let Some(second) = documents.next() {
-        bail!("line {}: a second document starts here, but only one is expected", second.line);
+        bail!(
+            "line {}: a second document starts here, but only one is expected",
+            second.line
+        );
     }
     Ok(first.map_or(Value::Null, |document| document.value))
 }
@@ -55,11 +58,20 @@ fn deserialize<T: DeserializeOwned>(value: Value, text: Option<&str>) -> Result<
     serde_path_to_error::deserialize(value).map_err(|error| describe(&error, text))
 }
 
-fn describe(error: &serde_path_to_error::Error<serde_json::Error>, text: Option<&str>) -> anyhow::Error {
+fn describe(
+    error: &serde_path_to_error::Error<serde_json::Error>,
+    text: Option<&str>,
+) -> anyhow::Error {
     let line = text.and_then(|text| locate::line_of(text, error.path()));
-    let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+    let line = line
+        .map(|line| format!("line {line}: "))
+        .unwrap_or_default();
     let path = error.path().to_string();
-    let path = if path == "." { String::new() } else { format!("{path}: ") };
+    let path = if path == "." {
+        String::new()
+    } else {
+        format!("{path}: ")
+    };
     anyhow!("{line}{path}{}", explain(&error.inner().to_string()))
 }
 
@@ -75,7 +87,11 @@ fn explain(message: &str) -> String {
     let (true, Some(unknown)) = (message.starts_with("unknown "), names.next()) else {
         return message.to_owned();
     };
-    let what = if message.starts_with("unknown field") { "key" } else { "choice" };
+    let what = if message.starts_with("unknown field") {
+        "key"
+    } else {
+        "choice"
+    };
     match text::did_you_mean(unknown, names) {
         hint if hint.is_empty() => message.replacen("unknown field", "unknown key", 1),
         hint => format!("unknown {what} `{unknown}`{hint}"),

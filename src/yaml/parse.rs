@@ -36,7 +36,10 @@ impl From<serde_yaml::Error> for Error {
             // Ours come behind a path, which the line makes needless.
             cause => cause.rsplit(OURS).next().unwrap_or(cause),
         };
-        Self { line: error.location().map_or(1, |at| at.line()), message: message.to_owned() }
+        Self {
+            line: error.location().map_or(1, |at| at.line()),
+            message: message.to_owned(),
+        }
     }
 }
 
@@ -47,7 +50,8 @@ impl Error {
         if around().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
             self.message.push_str("; indent with spaces, not tabs");
         } else if around().any(|line| line.contains('\u{a0}')) {
-            self.message.push_str("; this line or the one before has a no-break space (U+00A0)");
+            self.message
+                .push_str("; this line or the one before has a no-break space (U+00A0)");
         }
         self
     }
@@ -71,16 +75,27 @@ pub enum Quotes {
 /// Parses documents one at a time, skipping empty ones and ending after the first error.
 pub fn stream(text: &str, quotes: Quotes) -> impl Iterator<Item = Result<Document, Error>> {
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-    let source = Source { text, quotes, budget: Budget::new(text), first_offset: Cell::new(None) };
+    let source = Source {
+        text,
+        quotes,
+        budget: Budget::new(text),
+        first_offset: Cell::new(None),
+    };
     let mut refusal = limits::scan(text).err();
-    let mut parsers = refusal.is_none().then(|| serde_yaml::Deserializer::from_str(text));
+    let mut parsers = refusal
+        .is_none()
+        .then(|| serde_yaml::Deserializer::from_str(text));
     let (mut line, mut counted_to) = (1, 0);
     std::iter::from_fn(move || {
         if let Some(error) = refusal.take() {
             return Some(Err(error));
         }
         loop {
-            let parsed = Node { source: &source, depth: 0 }.deserialize(parsers.as_mut()?.next()?);
+            let parsed = Node {
+                source: &source,
+                depth: 0,
+            }
+            .deserialize(parsers.as_mut()?.next()?);
             if let Some(offset) = source.first_offset.take() {
                 line += count_lines(text.as_bytes().get(counted_to..offset).unwrap_or_default());
                 counted_to = offset;
@@ -107,12 +122,18 @@ struct Source<'a> {
 impl Source<'_> {
     /// serde hides a scalar's style, but lends us a slice of the source, whose surroundings tell.
     fn is_plain(&self, scalar: &str) -> bool {
-        let start = scalar.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
-        let Some((before, rest)) = self.text.split_at_checked(start) else { return false };
+        let start = scalar
+            .as_ptr()
+            .addr()
+            .wrapping_sub(self.text.as_ptr().addr());
+        let Some((before, rest)) = self.text.split_at_checked(start) else {
+            return false;
+        };
         if self.first_offset.get().is_none() {
             self.first_offset.set(Some(start));
         }
-        !matches!(rest.as_bytes().get(scalar.len()), Some(b'"' | b'\'')) && !before.ends_with("!!str ")
+        !matches!(rest.as_bytes().get(scalar.len()), Some(b'"' | b'\''))
+            && !before.ends_with("!!str ")
     }
 }
 
@@ -127,7 +148,10 @@ impl Node<'_> {
         if self.depth == limits::MAX_DEPTH {
             return Err(refuse(limits::too_deep()));
         }
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 }
 
@@ -166,7 +190,9 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        Number::from_f64(value).map(Value::Number).ok_or_else(|| refuse("JSON has no infinity or NaN; quote it"))
+        Number::from_f64(value)
+            .map(Value::Number)
+            .ok_or_else(|| refuse("JSON has no infinity or NaN; quote it"))
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
@@ -196,7 +222,9 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Value, A::Error> {
-        Err(refuse("a value starts with `!`, which YAML reads as a tag; quote it"))
+        Err(refuse(
+            "a value starts with `!`, which YAML reads as a tag; quote it",
+        ))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
@@ -211,7 +239,10 @@ impl<'de> Visitor<'de> for Node<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let child = self.child()?;
         let (mut map, mut merged) = (Map::new(), Vec::new());
-        while let Some(key) = access.next_key_seed(Key { node: child, siblings: &map })? {
+        while let Some(key) = access.next_key_seed(Key {
+            node: child,
+            siblings: &map,
+        })? {
             match (key, access.next_value_seed(child)?) {
                 (Some(key), value) => drop(map.insert(key, value)),
                 (None, Value::Array(maps)) => merged.extend(maps),
@@ -219,7 +250,9 @@ impl<'de> Visitor<'de> for Node<'_> {
             }
         }
         for defaults in merged {
-            let Value::Object(defaults) = defaults else { return Err(refuse("`<<` takes a map or a list of maps")) };
+            let Value::Object(defaults) = defaults else {
+                return Err(refuse("`<<` takes a map or a list of maps"));
+            };
             for (key, value) in defaults {
                 map.entry(key).or_insert(value);
             }

@@ -24,8 +24,14 @@ pub fn salvage<T: DeserializeOwned>(text: &str) -> (Option<T>, Vec<(String, Erro
         };
         let key = error.path().to_string().trim_start_matches('.').to_owned();
         let cause = error.inner().to_string();
-        let missing = cause.strip_prefix("missing field `").map(|name| format!("{key}.{}", name.trim_end_matches('`')));
-        let was_dropped = missing.is_some_and(|name| errors.iter().any(|(key, _)| key == name.trim_start_matches('.')));
+        let missing = cause
+            .strip_prefix("missing field `")
+            .map(|name| format!("{key}.{}", name.trim_end_matches('`')));
+        let was_dropped = missing.is_some_and(|name| {
+            errors
+                .iter()
+                .any(|(key, _)| key == name.trim_start_matches('.'))
+        });
         if !was_dropped {
             errors.push((key, describe(&error, Some(text))));
         }

@@ -25,7 +25,11 @@ fn number(text: &str) -> Option<Number> {
     };
     if !digits.starts_with(['-', '+'])
         && let Ok(magnitude) = i128::from_str_radix(digits, radix)
-        && let Some(integer) = Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
+        && let Some(integer) = Number::from_i128(if text.starts_with('-') {
+            -magnitude
+        } else {
+            magnitude
+        })
     {
         return Some(integer);
     }

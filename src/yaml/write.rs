@@ -20,13 +20,21 @@ pub fn to_flow(value: &Value) -> String {
         return json;
     }
     json.chars().fold(String::new(), |mut out, c| {
-        let _ = if needs_escape(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { out.write_char(c) };
+        let _ = if needs_escape(c) {
+            write!(out, "\\u{:04x}", u32::from(c))
+        } else {
+            out.write_char(c)
+        };
         out
     })
 }
 
 fn needs_escape(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
+    c.is_control()
+        || matches!(
+            c,
+            '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
+        )
 }
 
 /// Writes `value` from the current position, indenting every line but the first.
@@ -76,9 +84,17 @@ fn fits_literal_block(text: &str) -> bool {
 fn string(text: &str) -> String {
     const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:@=+,()".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || " _-./:@=+,()".contains(c))
         && !text.ends_with([' ', ':'])
         && !text.contains(": ")
-        && !KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(text));
-    if is_plain { text.to_owned() } else { to_flow(&text.into()) }
+        && !KEYWORDS
+            .iter()
+            .any(|keyword| keyword.eq_ignore_ascii_case(text));
+    if is_plain {
+        text.to_owned()
+    } else {
+        to_flow(&text.into())
+    }
 }

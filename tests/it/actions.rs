@@ -7,21 +7,33 @@ use crate::{
     harness::{Charm, Model, ROOT},
 };
 
-const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: 'hidden-$VALUE'}}";
+const SECRET: &str =
+    "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: 'hidden-$VALUE'}}";
 const DAMAGE: &str = "[patch: {object: ConfigMap/a, merge: {data: {key: edited}}}]";
 
 /// Has the Training Operator's actions, and a misspelt one.
 fn charm() -> Charm {
-    let charm = fixtures::charm_of_steps(&[("", &[&deployment(), SECRET]), (fixtures::OPTIONAL, &[&config_map("a")])]);
-    charm.write("actions.yaml", &(fs::read_to_string(format!("{ROOT}/actions.yaml")).unwrap() + "restrat: {}"));
+    let charm = fixtures::charm_of_steps(&[
+        ("", &[&deployment(), SECRET]),
+        (fixtures::OPTIONAL, &[&config_map("a")]),
+    ]);
+    charm.write(
+        "actions.yaml",
+        &(fs::read_to_string(format!("{ROOT}/actions.yaml")).unwrap() + "restrat: {}"),
+    );
     charm
 }
 
 /// One result of an action, which must succeed without writing.
 #[track_caller]
 fn result(model: &mut Model, action: &str, key: &str) -> String {
-    let run = model.play(&format!("[action: {action}, expect: {{wrote: [], never-shown: [hidden-, aGlkZGVu]}}]"));
-    run[0].results[key].as_str().unwrap().replace(&format!("{}/", model.name()), "")
+    let run = model.play(&format!(
+        "[action: {action}, expect: {{wrote: [], never-shown: [hidden-, aGlkZGVu]}}]"
+    ));
+    run[0].results[key]
+        .as_str()
+        .unwrap()
+        .replace(&format!("{}/", model.name()), "")
 }
 
 #[test]
@@ -48,9 +60,15 @@ fn diff_shows_drift_and_trial_config_without_writing() {
 
     let trial = "{name: diff, params: {config: '{value: second, enabled: false}'}}";
     let changes = result(&mut model, trial, "changes");
-    assert_eq!(changes, "updated Secret/s\nupdated Deployment/web\ndeleted ConfigMap/a\n");
+    assert_eq!(
+        changes,
+        "updated Secret/s\nupdated Deployment/web\ndeleted ConfigMap/a\n"
+    );
     let diff = result(&mut model, trial, "diff");
-    assert!(diff.contains("image: second") && diff.contains("*** (after)"), "{diff}");
+    assert!(
+        diff.contains("image: second") && diff.contains("*** (after)"),
+        "{diff}"
+    );
     model.play(
         "
         - action: {name: diff, params: {config: 'valeu: x'}}
@@ -63,9 +81,14 @@ fn diff_shows_drift_and_trial_config_without_writing() {
 fn reconcile_applies_even_what_looks_unchanged() {
     let mut model = deployed(&charm());
     model.play(DAMAGE);
-    let run = model.play("[action: reconcile, expect: {results: {changed: '1', status: active}}]").remove(0);
+    let run = model
+        .play("[action: reconcile, expect: {results: {changed: '1', status: active}}]")
+        .remove(0);
     for name in ["/secrets/s", "/deployments/web", "/configmaps/a"] {
-        assert!(run.writes().any(|request| request.path.ends_with(name)), "{name} was not applied");
+        assert!(
+            run.writes().any(|request| request.path.ends_with(name)),
+            "{name} was not applied"
+        );
     }
     assert_eq!(model.get("ConfigMap/a")["data"]["key"], "first");
 }
@@ -88,10 +111,18 @@ fn a_follower_may_look_but_refuses_to_write() {
     let mut model = charm().model();
     model.play("[deploy: {trust: true, units: 2}]");
     for action in ["reconcile", "restart", "pause", "resume"] {
-        model.play(&format!("[action: {{name: {action}, unit: 1}}, expect: {{failed: only the leader, wrote: []}}]"));
+        model.play(&format!(
+            "[action: {{name: {action}, unit: 1}}, expect: {{failed: only the leader, wrote: []}}]"
+        ));
     }
-    assert_eq!(result(&mut model, "{name: list-images, unit: 1}", "images"), "first\n");
-    assert_eq!(result(&mut model, "{name: list-resources, unit: 1}", "total"), "3");
+    assert_eq!(
+        result(&mut model, "{name: list-images, unit: 1}", "images"),
+        "first\n"
+    );
+    assert_eq!(
+        result(&mut model, "{name: list-resources, unit: 1}", "total"),
+        "3"
+    );
     assert_eq!(result(&mut model, "{name: diff, unit: 1}", "changed"), "0");
 }
 
@@ -100,8 +131,15 @@ fn a_pause_outlasts_the_pod_and_the_leader() {
     let mut model = deployed(&charm());
     model.play("[action: pause, expect: {status: maintenance, app-message: Paused}]");
     model.play(DAMAGE);
-    for step in ["replace-pod: {crash: true}", "config: {value: second}", "scale: 2", "elect: 1"] {
-        model.play(&format!("[{step}, expect: {{status: maintenance, message: Paused, wrote: []}}]"));
+    for step in [
+        "replace-pod: {crash: true}",
+        "config: {value: second}",
+        "scale: 2",
+        "elect: 1",
+    ] {
+        model.play(&format!(
+            "[{step}, expect: {{status: maintenance, message: Paused, wrote: []}}]"
+        ));
     }
     model.play(
         "

@@ -9,10 +9,26 @@ const FROZEN: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, imm
 fn a_refresh_adds_a_definition_and_its_instance_in_dependency_order() {
     let charm = charm(&[&config_map("old")]);
     let mut model = deployed(&charm);
-    write_step(&charm, 0, &[&thing("ours"), &webhook("", "pods"), &deployment(), SERVICE, &config_map("new"), CRD]);
+    write_step(
+        &charm,
+        0,
+        &[
+            &thing("ours"),
+            &webhook("", "pods"),
+            &deployment(),
+            SERVICE,
+            &config_map("new"),
+            CRD,
+        ],
+    );
     let hooks = model.play("[refresh, expect: {status: active, absent: [ConfigMap/old]}]");
-    let created = hooks.iter().flat_map(|hook| hook.writes()).filter(|write| write.status == Some(201));
-    let kinds: Vec<_> = created.map(|write| write.path.rsplit('/').nth(1).unwrap()).collect();
+    let created = hooks
+        .iter()
+        .flat_map(|hook| hook.writes())
+        .filter(|write| write.status == Some(201));
+    let kinds: Vec<_> = created
+        .map(|write| write.path.rsplit('/').nth(1).unwrap())
+        .collect();
     let expected = "customresourcedefinitions configmaps services deployments validatingwebhookconfigurations things";
     assert_eq!(kinds.join(" "), expected);
 }
@@ -20,7 +36,9 @@ fn a_refresh_adds_a_definition_and_its_instance_in_dependency_order() {
 #[test]
 fn a_foreign_kind_is_named_and_waited_for() {
     let mut model = charm(&[&thing("ours")]).model_with("timeout-scale: 0.05");
-    model.play("[deploy: {trust: true}, expect: {status: waiting, message: [Thing, install its CRD]}]");
+    model.play(
+        "[deploy: {trust: true}, expect: {status: waiting, message: [Thing, install its CRD]}]",
+    );
     create(&mut model, &CRD.replace("Namespaced", "Cluster"));
     create(&mut model, &thing("users"));
     model.play("[update-status, expect: {status: active, present: [Thing.$MODEL.test/ours]}]");
@@ -28,12 +46,21 @@ fn a_foreign_kind_is_named_and_waited_for() {
 
 /// Objects whose immutable field follows the option `value`, each with that field.
 fn immutables() -> [(String, &'static str, &'static str); 6] {
-    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a},
+    let binding =
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a},
       roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: '$VALUE'}}";
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, type: 'example.com/$VALUE'}";
     [
-        (deployment().replace("run: web", "run: '$VALUE'"), "Deployment/web", "spec.selector"),
-        (workload("StatefulSet", "serviceName: '$VALUE'"), "StatefulSet/web", "spec"),
+        (
+            deployment().replace("run: web", "run: '$VALUE'"),
+            "Deployment/web",
+            "spec.selector",
+        ),
+        (
+            workload("StatefulSet", "serviceName: '$VALUE'"),
+            "StatefulSet/web",
+            "spec",
+        ),
         (workload("Job", ""), "Job/web", "spec.template"),
         (binding.into(), "RoleBinding/a", "roleRef"),
         (secret.into(), "Secret/a", "type"),
@@ -44,7 +71,10 @@ fn immutables() -> [(String, &'static str, &'static str); 6] {
 #[test]
 fn an_immutable_field_blocks_until_its_object_opts_into_recreation() {
     for (object, id, field) in immutables() {
-        let opted = with_metadata(&object, "annotations: {kubecharm/recreate: '{{ (not config.enabled) | lower }}'}");
+        let opted = with_metadata(
+            &object,
+            "annotations: {kubecharm/recreate: '{{ (not config.enabled) | lower }}'}",
+        );
         let mut model = deployed(&charm(&[&opted]));
         let uid = model.get(id)["metadata"]["uid"].clone();
         model.play(&format!(
@@ -58,7 +88,10 @@ fn an_immutable_field_blocks_until_its_object_opts_into_recreation() {
 
 #[test]
 fn a_claim_is_never_recreated() {
-    let claim = with_metadata(&CLAIM.replace("spec: {", "spec: {storageClassName: '$VALUE', "), RECREATE);
+    let claim = with_metadata(
+        &CLAIM.replace("spec: {", "spec: {storageClassName: '$VALUE', "),
+        RECREATE,
+    );
     deployed(&charm(&[&claim])).play(
         "
         - config: {value: second}
@@ -91,27 +124,45 @@ fn an_object_is_not_deleted_for_a_replacement_that_is_invalid() {
 
 #[test]
 fn a_malformed_object_blocks_at_once_naming_file_and_field() {
-    let in_container = |field: &str| deployment().replace("name: main", &format!("name: main, {field}"));
+    let in_container =
+        |field: &str| deployment().replace("name: main", &format!("name: main, {field}"));
     let cases = [
-        (in_container("env: [{name: FOO, value: a}, {name: FOO, value: b}]"), "FOO"),
+        (
+            in_container("env: [{name: FOO, value: a}, {name: FOO, value: b}]"),
+            "FOO",
+        ),
         (in_container("imagePolicy: Always"), "imagePolicy"),
         (workload("Deployment", "replicas: many"), "replicas"),
         (with_metadata(&config_map("a"), "metadata: {}"), "metadata"),
-        (config_map("a").replacen('{', "{$patch: delete, ", 1), "$patch"),
+        (
+            config_map("a").replacen('{', "{$patch: delete, ", 1),
+            "$patch",
+        ),
         (with_metadata(&config_map("a"), "labels: [a]"), "labels"),
         (with_metadata(&config_map("a"), "labels: {a: 1}"), "labels"),
         (deployment().replace("apps/v1", "apps/v1beta1"), "v1beta1"),
         (deployment().replace("apps/v1", "app/v1"), "app/v1"),
     ];
-    let steps: Vec<_> = cases.iter().enumerate().map(|(at, _)| format!("when: config.value == 'case{at}'")).collect();
+    let steps: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(at, _)| format!("when: config.value == 'case{at}'"))
+        .collect();
     let objects: Vec<_> = cases.iter().map(|(object, _)| [object.as_str()]).collect();
-    let steps: Vec<_> = steps.iter().zip(&objects).map(|(when, object)| (when.as_str(), &object[..])).collect();
+    let steps: Vec<_> = steps
+        .iter()
+        .zip(&objects)
+        .map(|(when, object)| (when.as_str(), &object[..]))
+        .collect();
     let mut model = deployed(&charm_of_steps(&steps));
     for (at, (_, field)) in cases.iter().enumerate() {
         let hooks = model.play(&format!(
             "[config: {{value: case{at}}}, expect: {{status: blocked, message: [step{at}.yaml, '{field}']}}]"
         ));
-        assert!(hooks[0].writes().filter(|write| !write.succeeded()).count() <= 1, "{field} was retried");
+        assert!(
+            hooks[0].writes().filter(|write| !write.succeeded()).count() <= 1,
+            "{field} was retried"
+        );
     }
 }
 
@@ -127,14 +178,24 @@ fn the_same_object_twice_blocks_before_any_write() {
 fn an_octal_mode_arrives_as_kubectl_would_send_it() {
     let volumes = "volumes: [{name: v, secret: {secretName: s, defaultMode: 0640}}], containers:";
     let model = deployed(&charm(&[&deployment().replace("containers:", volumes)]));
-    assert_eq!(model.get("Deployment/web")["spec"]["template"]["spec"]["volumes"][0]["secret"]["defaultMode"], 0o640);
+    assert_eq!(
+        model.get("Deployment/web")["spec"]["template"]["spec"]["volumes"][0]["secret"]["defaultMode"],
+        0o640
+    );
 }
 
 #[test]
 fn a_secret_that_cannot_be_applied_is_not_shown() {
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  key: $VALUE";
     let mut model = deployed(&charm(&[secret]));
-    for value in ["8675309", "[8675309", "a: 8675309: b", "*a8675309", "!a8675309 b", "{a8675309: b}"] {
+    for value in [
+        "8675309",
+        "[8675309",
+        "a: 8675309: b",
+        "*a8675309",
+        "!a8675309 b",
+        "{a8675309: b}",
+    ] {
         model.play(&format!(
             "
             - config: {{value: '{value}'}}
@@ -146,7 +207,8 @@ fn a_secret_that_cannot_be_applied_is_not_shown() {
 
 #[test]
 fn a_secret_from_an_unchanged_file_is_hidden_in_another_objects_refusal() {
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hunter two}}";
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hunter two}}";
     let labelled = with_metadata(&config_map("a"), "labels: {key: '$VALUE'}");
     deployed(&charm_of_steps(&[("", &[secret]), ("", &[&labelled])]))
         .play("[config: {value: hunter two}, expect: {status: blocked, message: '***', never-shown: hunter}]");

@@ -94,14 +94,23 @@ impl Sites {
     }
 
     fn start_with(model: impl FnOnce(&Charm) -> Model) -> Self {
-        let charm = Charm::new(&[("templates/children.j2", CHILDREN), ("templates/status.j2", STATUS)]);
+        let charm = Charm::new(&[
+            ("templates/children.j2", CHILDREN),
+            ("templates/status.j2", STATUS),
+        ]);
         let mut model = model(&charm);
         charm.write("charm.yaml", &SPEC.replace("$MODEL", model.name()));
         // Before its CRD, as may happen in a cluster.
         let operator = Operator::start(&model, charm.path(), &[]);
         model.play(&format!("[apply: {CRD}]"));
-        eventually("it is ready", || operator.get("/readyz").contains("200 OK").then_some(()));
-        Self { operator, model, charm }
+        eventually("it is ready", || {
+            operator.get("/readyz").contains("200 OK").then_some(())
+        });
+        Self {
+            operator,
+            model,
+            charm,
+        }
     }
 
     fn put(&self, name: &str, spec: Value) {
@@ -117,15 +126,27 @@ impl Sites {
     fn condition(&self, name: &str, reason: &str) -> Value {
         eventually(&format!("{name} is {reason}"), || {
             let site = self.model.get(&format!("Site.$MODEL.test/{name}"));
-            site["status"]["conditions"].as_array()?.last().filter(|condition| condition["reason"] == reason).cloned()
+            site["status"]["conditions"]
+                .as_array()?
+                .last()
+                .filter(|condition| condition["reason"] == reason)
+                .cloned()
         })
     }
 
     fn events(&self, name: &str) -> Vec<String> {
         let events = self.model.list("Event", "").into_iter();
-        let own =
-            events.filter(|event| event["involvedObject"]["kind"] == "Site" && event["involvedObject"]["name"] == name);
-        own.map(|event| format!("{} {}", event["type"].as_str().unwrap(), event["reason"].as_str().unwrap())).collect()
+        let own = events.filter(|event| {
+            event["involvedObject"]["kind"] == "Site" && event["involvedObject"]["name"] == name
+        });
+        own.map(|event| {
+            format!(
+                "{} {}",
+                event["type"].as_str().unwrap(),
+                event["reason"].as_str().unwrap()
+            )
+        })
+        .collect()
     }
 }
 
@@ -135,10 +156,19 @@ fn children_follow_their_parent_and_are_repaired_at_once() {
     let hostile = "a\"\nevil: {{ 1 }} # ', x: y";
     sites.put("a", json!({"text": hostile, "image": "web:1"}));
     sites.condition("a", "Up");
-    let (site, child) = (sites.model.get("Site.$MODEL.test/a"), sites.model.get("ConfigMap/a"));
+    let (site, child) = (
+        sites.model.get("Site.$MODEL.test/a"),
+        sites.model.get("ConfigMap/a"),
+    );
     assert_eq!(child["data"], json!({"text": hostile, "colour": "none"}));
-    assert_eq!(child["metadata"]["ownerReferences"][0]["uid"], site["metadata"]["uid"]);
-    assert_eq!(site["status"]["children"], json!(["ConfigMap", "Deployment", "PersistentVolumeClaim"]));
+    assert_eq!(
+        child["metadata"]["ownerReferences"][0]["uid"],
+        site["metadata"]["uid"]
+    );
+    assert_eq!(
+        site["status"]["children"],
+        json!(["ConfigMap", "Deployment", "PersistentVolumeClaim"])
+    );
     assert_eq!(site["metadata"]["generation"], 1);
     assert_eq!(sites.model.list("Secret", ""), Vec::<Value>::new());
     sites.model.play(
@@ -180,20 +210,45 @@ fn nothing_is_written_while_idle_or_after_a_restart_and_drift_meanwhile_is_found
         sites.condition(name, "Up");
     }
     sites.operator.settle();
-    assert_eq!(sites.model.get("Site.$MODEL.test/a")["metadata"]["annotations"], json!({"stamped": "s"}));
-    assert_eq!((sites.operator.metric("sites{"), sites.operator.metric("stamps_total")), (Some(2.0), Some(1.0)));
-    let (writes, passes) = (sites.operator.writes(), sites.operator.metric("kubecharm_reconcile_total"));
-    sites.model.play("[patch: {object: Deployment/a, merge: {metadata: {labels: {theirs: x}}}}]");
-    eventually("it has looked", || (sites.operator.metric("kubecharm_reconcile_total") > passes).then_some(()));
+    assert_eq!(
+        sites.model.get("Site.$MODEL.test/a")["metadata"]["annotations"],
+        json!({"stamped": "s"})
+    );
+    assert_eq!(
+        (
+            sites.operator.metric("sites{"),
+            sites.operator.metric("stamps_total")
+        ),
+        (Some(2.0), Some(1.0))
+    );
+    let (writes, passes) = (
+        sites.operator.writes(),
+        sites.operator.metric("kubecharm_reconcile_total"),
+    );
+    sites
+        .model
+        .play("[patch: {object: Deployment/a, merge: {metadata: {labels: {theirs: x}}}}]");
+    eventually("it has looked", || {
+        (sites.operator.metric("kubecharm_reconcile_total") > passes).then_some(())
+    });
     assert_eq!(sites.operator.writes(), writes);
 
     assert!(sites.operator.terminate().success());
-    sites.model.play("[patch: {object: ConfigMap/b, merge: {data: {text: vandalised}}}]");
+    sites
+        .model
+        .play("[patch: {object: ConfigMap/b, merge: {data: {text: vandalised}}}]");
     sites.operator = Operator::start(&sites.model, sites.charm.path(), &[]);
-    eventually("it has seen both", || (sites.operator.metric("sites{") == Some(2.0)).then_some(()));
+    eventually("it has seen both", || {
+        (sites.operator.metric("sites{") == Some(2.0)).then_some(())
+    });
     sites.operator.settle();
     let writes = sites.operator.writes();
-    assert!(writes.iter().all(|write| write.ends_with("/configmaps/b") || write.ends_with("/events")), "{writes:?}");
+    assert!(
+        writes
+            .iter()
+            .all(|write| write.ends_with("/configmaps/b") || write.ends_with("/events")),
+        "{writes:?}"
+    );
     assert_eq!(sites.model.get("ConfigMap/b")["data"]["text"], "t");
     assert_eq!(sites.events("a"), ["Normal Published"]);
 }
@@ -201,35 +256,70 @@ fn nothing_is_written_while_idle_or_after_a_restart_and_drift_meanwhile_is_found
 #[test]
 fn a_bad_parent_is_told_why_and_gets_nothing_that_is_not_its_own() {
     let mut sites = Sites::start();
-    sites.model.play("[apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: taken}, data: {text: mine}}]");
+    sites.model.play(
+        "[apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: taken}, data: {text: mine}}]",
+    );
     let victim = sites.model.get("ConfigMap/taken");
     let cases = [
-        ("taken", json!({"text": "t"}), "ReconcileFailed", "does not belong to Site/taken"),
-        ("escape", json!({"text": "t", "namespace": "default"}), "ReconcileFailed", "is outside the namespace"),
+        (
+            "taken",
+            json!({"text": "t"}),
+            "ReconcileFailed",
+            "does not belong to Site/taken",
+        ),
+        (
+            "escape",
+            json!({"text": "t", "namespace": "default"}),
+            "ReconcileFailed",
+            "is outside the namespace",
+        ),
         (
             "cluster",
             json!({"text": "t", "kind": "Namespace"}),
             "ReconcileFailed",
             "not among the controller's `children`",
         ),
-        ("checked", json!({"text": "forbidden"}), "BadText", "choose another text"),
-        ("invalid", json!({"text": ["t"]}), "ReconcileFailed", "templates/children.j2"),
+        (
+            "checked",
+            json!({"text": "forbidden"}),
+            "BadText",
+            "choose another text",
+        ),
+        (
+            "invalid",
+            json!({"text": ["t"]}),
+            "ReconcileFailed",
+            "templates/children.j2",
+        ),
         // This one breaks the status template too.
-        ("empty", json!({}), "ReconcileFailed", "templates/children.j2:4"),
+        (
+            "empty",
+            json!({}),
+            "ReconcileFailed",
+            "templates/children.j2:4",
+        ),
     ];
-    cases.iter().for_each(|(name, spec, ..)| sites.put(name, spec.clone()));
+    cases
+        .iter()
+        .for_each(|(name, spec, ..)| sites.put(name, spec.clone()));
     sites.put("good", json!({"text": "t"}));
     sites.condition("good", "Up");
     for (name, _, reason, message) in cases {
         let condition = sites.condition(name, reason);
         assert!(
-            condition["status"] == "False" && condition["message"].as_str().unwrap().contains(message),
+            condition["status"] == "False"
+                && condition["message"].as_str().unwrap().contains(message),
             "{condition}"
         );
-        assert_eq!(eventually("it is warned", || sites.events(name).pop()), format!("Warning {reason}"));
+        assert_eq!(
+            eventually("it is warned", || sites.events(name).pop()),
+            format!("Warning {reason}")
+        );
     }
     assert_eq!(sites.model.get("ConfigMap/taken"), victim);
-    sites.model.play("[expect: {absent: [ConfigMap/default/escape, Namespace/cluster, ConfigMap/checked]}]");
+    sites.model.play(
+        "[expect: {absent: [ConfigMap/default/escape, Namespace/cluster, ConfigMap/checked]}]",
+    );
 }
 
 #[test]
@@ -239,18 +329,29 @@ fn a_fight_over_a_child_is_slowed_down_until_the_parent_changes() {
     sites.condition("a", "Up");
     let attack = "[patch: {object: ConfigMap/a, merge: {data: {text: theirs}}},
       expect: {objects: {ConfigMap/a: {data: {text: t}}}, within: 2s}]";
-    let repairs = (0..100).take_while(|_| sites.model.try_play(attack).is_ok()).count();
+    let repairs = (0..100)
+        .take_while(|_| sites.model.try_play(attack).is_ok())
+        .count();
     assert!((30..100).contains(&repairs), "{repairs}");
     sites.put("a", json!({"text": "new"}));
-    sites.model.play("[expect: {objects: {ConfigMap/a: {data: {text: new}}}}]");
+    sites
+        .model
+        .play("[expect: {objects: {ConfigMap/a: {data: {text: new}}}}]");
 }
 
 #[test]
 fn a_childs_pod_gives_its_reason() {
     let mut sites = Sites::start();
-    sites.model.play("[node: {image: typo, pods: ImagePullBackOff}]");
+    sites
+        .model
+        .play("[node: {image: typo, pods: ImagePullBackOff}]");
     sites.put("a", json!({"text": "t", "image": "typo"}));
-    assert!(sites.condition("a", "Unhealthy")["message"].as_str().unwrap().contains("ImagePullBackOff"));
+    assert!(
+        sites.condition("a", "Unhealthy")["message"]
+            .as_str()
+            .unwrap()
+            .contains("ImagePullBackOff")
+    );
     sites.put("a", json!({"text": "t", "image": "web:1"}));
     sites.condition("a", "Up");
 }
@@ -259,14 +360,26 @@ fn a_childs_pod_gives_its_reason() {
 fn a_pinned_lookup_changes_only_with_the_parents_spec() {
     let mut sites = Sites::start();
     let theme = |colour| {
-        format!("apply: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: theme}}, data: {{colour: {colour}}}}}")
+        format!(
+            "apply: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: theme}}, data: {{colour: {colour}}}}}"
+        )
     };
-    let has = |name, colour| format!("expect: {{objects: {{ConfigMap/{name}: {{data: {{colour: {colour}}}}}}}}}");
+    let has = |name, colour| {
+        format!("expect: {{objects: {{ConfigMap/{name}: {{data: {{colour: {colour}}}}}}}}}")
+    };
     sites.model.play(&format!("[{}]", theme("red")));
     sites.put("pinned", json!({"text": "t", "pinned": true}));
     sites.put("free", json!({"text": "t"}));
-    sites.model.play(&format!("[{}, {}, {}]", has("pinned", "red"), theme("blue"), has("free", "blue")));
-    sites.model.play(&format!("[delete: ConfigMap/pinned, {}]", has("pinned", "red")));
+    sites.model.play(&format!(
+        "[{}, {}, {}]",
+        has("pinned", "red"),
+        theme("blue"),
+        has("free", "blue")
+    ));
+    sites.model.play(&format!(
+        "[delete: ConfigMap/pinned, {}]",
+        has("pinned", "red")
+    ));
     sites.put("pinned", json!({"text": "new", "pinned": true}));
     sites.model.play(&format!("[{}]", has("pinned", "blue")));
 }
@@ -290,7 +403,9 @@ fn nothing_is_applied_for_a_parent_whose_finalizer_waits() {
         ",
     );
     assert!(sites.events("a").contains(&"Normal Finalizing".to_owned()));
-    eventually("it is not counted any more", || sites.operator.metric("sites{").is_none().then_some(()));
+    eventually("it is not counted any more", || {
+        sites.operator.metric("sites{").is_none().then_some(())
+    });
 }
 
 #[test]
@@ -303,7 +418,10 @@ fn only_the_holder_of_the_lease_writes_and_another_takes_over() {
     sites.put("b", json!({"text": "t"}));
     sites.condition("b", "Up");
     assert!(second.get("/healthz").contains("200 OK"));
-    assert_eq!((second.writes(), second.metric("kubecharm_leader")), (vec![], Some(0.0)));
+    assert_eq!(
+        (second.writes(), second.metric("kubecharm_leader")),
+        (vec![], Some(0.0))
+    );
 
     // One hands the lease over, and the next is killed holding it.
     assert!(sites.operator.terminate().success());
@@ -323,16 +441,32 @@ fn it_survives_a_restart_of_the_api_server() {
     sites.put("a", json!({"text": "t"}));
     sites.condition("a", "Up");
     sites.model.play("[api-server: stop]");
-    eventually("it stops leading", || sites.operator.log().contains("lost the lease").then_some(()));
-    sites.model.play("[api-server: start, delete: ConfigMap/a, expect: {present: [ConfigMap/a], within: 60s}]");
+    eventually("it stops leading", || {
+        sites
+            .operator
+            .log()
+            .contains("lost the lease")
+            .then_some(())
+    });
+    sites.model.play(
+        "[api-server: start, delete: ConfigMap/a, expect: {present: [ConfigMap/a], within: 60s}]",
+    );
     sites.put("b", json!({"text": "t"}));
     sites.condition("b", "Up");
 }
 
 #[test]
 fn a_controller_that_could_be_injected_into_is_refused() {
-    let spec = SPEC.replace("$MODEL", "site").replace("autoescape: true", "");
-    let charm =
-        Charm::new(&[("charm.yaml", &spec), ("templates/children.j2", CHILDREN), ("templates/status.j2", STATUS)]);
-    charm.command().arg("operate").fails_with("`controllers` needs `autoescape: true`");
+    let spec = SPEC
+        .replace("$MODEL", "site")
+        .replace("autoescape: true", "");
+    let charm = Charm::new(&[
+        ("charm.yaml", &spec),
+        ("templates/children.j2", CHILDREN),
+        ("templates/status.j2", STATUS),
+    ]);
+    charm
+        .command()
+        .arg("operate")
+        .fails_with("`controllers` needs `autoescape: true`");
 }

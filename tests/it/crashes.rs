@@ -21,13 +21,19 @@ impl Crash {
     /// Returns whether the operation got as far as the fatal write.
     fn during(&self, shop: &mut Shop, operation: &str) -> bool {
         let Self { effect, write } = self;
-        let hooks = shop.play(&format!("[fault: {{effect: {effect}, skip: {write}}}, {operation}, clear-faults]"));
+        let hooks = shop.play(&format!(
+            "[fault: {{effect: {effect}, skip: {write}}}, {operation}, clear-faults]"
+        ));
         hooks.iter().any(|hook| hook.exit == Exit::Killed)
     }
 }
 
 /// Runs `round` for every write, until it says that there was none left to die at. It starts and ends with no units.
-fn at_every_write(effect: &'static str, least_writes: usize, round: impl Fn(&mut Shop, &Crash) -> bool + Sync) {
+fn at_every_write(
+    effect: &'static str,
+    least_writes: usize,
+    round: impl Fn(&mut Shop, &Crash) -> bool + Sync,
+) {
     let lane = |first: usize| {
         let mut shop = Shop::new("");
         shop.play("[deploy: {trust: true, units: 0}]");
@@ -40,8 +46,14 @@ fn at_every_write(effect: &'static str, least_writes: usize, round: impl Fn(&mut
         (first..).step_by(LANES).find(survives).unwrap()
     };
     let writes = thread::scope(|scope| {
-        let lanes: Vec<_> = (0..LANES).map(|first| scope.spawn(move || lane(first))).collect();
-        lanes.into_iter().map(|lane| lane.join().unwrap()).min().unwrap()
+        let lanes: Vec<_> = (0..LANES)
+            .map(|first| scope.spawn(move || lane(first)))
+            .collect();
+        lanes
+            .into_iter()
+            .map(|lane| lane.join().unwrap())
+            .min()
+            .unwrap()
     });
     assert!(writes >= least_writes, "only {writes} writes were struck");
 }
@@ -53,7 +65,11 @@ fn the_next_hook_finishes_the_job(shop: &mut Shop, crash: &Crash) -> bool {
     was_killed |= crash.during(shop, UPGRADE);
     shop.play("[resolve, expect: {status: active, absent: [CustomResourceDefinition/gadgets.$MODEL.example.com]}]");
     shop.play("[update-status]");
-    assert!(shop.model.hooks_since(shop.model.hook_count() - 1)[0].writes().all(|write| write.method == "PUT"));
+    assert!(
+        shop.model.hooks_since(shop.model.hook_count() - 1)[0]
+            .writes()
+            .all(|write| write.method == "PUT")
+    );
     shop.assert_converged(&["edition=2"]);
     // Unlike `remove`, this has no sweep by Juju after it to hide an orphan.
     was_killed |= crash.during(shop, "scale: 0");

@@ -8,7 +8,8 @@ use crate::{
     shell::{Shell, assert_shows, outcomes},
 };
 
-const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '$VALUE'}}";
+const SECRET: &str =
+    "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '$VALUE'}}";
 
 #[test]
 fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
@@ -18,10 +19,24 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
     let shell = Shell::new(charm.path(), &model);
     let writes = shell.writes_during(|| {
         let output = shell.run("diff").exits_with(1);
-        let kinds = ["+kind: Namespace", "+kind: ConfigMap", "+ sessionAffinity: None", "+kind: Thing"];
+        let kinds = [
+            "+kind: Namespace",
+            "+kind: ConfigMap",
+            "+ sessionAffinity: None",
+            "+kind: Thing",
+        ];
         assert_shows(&output, &kinds);
-        assert_shows(&output, &["its kind is not served yet", "its namespace does not exist yet", "5 created"]);
-        shell.run(&format!("diff -n {}-new", model.name())).fails_with("5 created");
+        assert_shows(
+            &output,
+            &[
+                "its kind is not served yet",
+                "its namespace does not exist yet",
+                "5 created",
+            ],
+        );
+        shell
+            .run(&format!("diff -n {}-new", model.name()))
+            .fails_with("5 created");
     });
     assert_eq!(writes, [""; 0]);
     shell.run("up").succeeds();
@@ -34,12 +49,23 @@ fn what_an_earlier_object_would_put_right_is_no_failure() {
     let schema = "properties: {spec: {type: object, properties: { $VALUE: {type: string} } } }";
     let definition = CRD.replace("x-kubernetes-preserve-unknown-fields: true", schema);
     let instance = thing("one").replace("kind: Thing", "kind: Thing, spec: { $VALUE: set}");
-    let charm = charm(&[account, &workload("Pod", "serviceAccountName: runner"), &definition, &instance]);
+    let charm = charm(&[
+        account,
+        &workload("Pod", "serviceAccountName: runner"),
+        &definition,
+        &instance,
+    ]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
-    assert_shows(&shell.run("diff").exits_with(1), &["it needs ServiceAccount/runner to be applied first"]);
+    assert_shows(
+        &shell.run("diff").exits_with(1),
+        &["it needs ServiceAccount/runner to be applied first"],
+    );
     shell.run("up").succeeds();
-    assert_shows(&shell.run("diff --set value=second").exits_with(1), &["it needs CustomResourceDefinition/things"]);
+    assert_shows(
+        &shell.run("diff --set value=second").exits_with(1),
+        &["it needs CustomResourceDefinition/things"],
+    );
 }
 
 #[test]
@@ -48,15 +74,36 @@ fn changes_drift_and_prunes_show() {
     let mut model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     shell.run("up").succeeds();
-    let header = format!("--- live/ConfigMap/{0}/a\n+++ wanted/ConfigMap/{0}/a\n@@ ", model.name());
-    let output = shell.run("diff --set value=second --set enabled=false").fails_with(&header);
-    assert_shows(&output, &["- key: first + key: second", "-kind: Service", "would be kept: it holds data"]);
-    let expected = ["unchanged ConfigMap/a", "kept PersistentVolumeClaim/data", "deleted Service/web"];
-    assert_eq!(outcomes(&shell.report("diff --set enabled=false", 1)), expected);
+    let header = format!(
+        "--- live/ConfigMap/{0}/a\n+++ wanted/ConfigMap/{0}/a\n@@ ",
+        model.name()
+    );
+    let output = shell
+        .run("diff --set value=second --set enabled=false")
+        .fails_with(&header);
+    assert_shows(
+        &output,
+        &[
+            "- key: first + key: second",
+            "-kind: Service",
+            "would be kept: it holds data",
+        ],
+    );
+    let expected = [
+        "unchanged ConfigMap/a",
+        "kept PersistentVolumeClaim/data",
+        "deleted Service/web",
+    ];
+    assert_eq!(
+        outcomes(&shell.report("diff --set enabled=false", 1)),
+        expected
+    );
     model.get("Service/web");
 
     model.play("[patch: {object: ConfigMap/a, merge: {data: {key: edited}}}]");
-    shell.run("diff").fails_with("-  key: edited\n+  key: first\n");
+    shell
+        .run("diff")
+        .fails_with("-  key: edited\n+  key: first\n");
 }
 
 #[test]
@@ -66,9 +113,15 @@ fn no_value_of_a_secret_shows_when_it_is_created_changed_or_pruned() {
     let shell = Shell::new(charm.path(), &model);
     let assert_masked = |flags: &str| {
         for format in ["text", "json"] {
-            let output = shell.run(&format!("diff -o {format} {flags}")).fails_with("***");
+            let output = shell
+                .run(&format!("diff -o {format} {flags}"))
+                .fails_with("***");
             for password in ["old-password", "new-password"] {
-                assert!(!output.contains(password) && !output.contains(&BASE64_STANDARD.encode(password)), "{output}");
+                assert!(
+                    !output.contains(password)
+                        && !output.contains(&BASE64_STANDARD.encode(password)),
+                    "{output}"
+                );
             }
         }
     };
@@ -84,6 +137,12 @@ fn an_error_exits_with_2() {
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     assert_shows(&shell.run("diff").exits_with(2), &["Service/web", "70000"]);
-    assert_shows(&shell.run("diff --set unknown=1").exits_with(2), &["unknown"]);
-    assert_shows(&shell.run("diff --kubeconfig missing").exits_with(2), &["missing"]);
+    assert_shows(
+        &shell.run("diff --set unknown=1").exits_with(2),
+        &["unknown"],
+    );
+    assert_shows(
+        &shell.run("diff --kubeconfig missing").exits_with(2),
+        &["missing"],
+    );
 }

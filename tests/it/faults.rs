@@ -19,7 +19,11 @@ fn deployed(settings: &str) -> Shop {
 }
 
 fn strikes(hooks: &[HookRun]) -> usize {
-    hooks.iter().flat_map(|hook| &hook.requests).filter(|request| request.fault.is_some()).count()
+    hooks
+        .iter()
+        .flat_map(|hook| &hook.requests)
+        .filter(|request| request.fault.is_some())
+        .count()
 }
 
 #[test]
@@ -37,7 +41,9 @@ fn a_passing_fault_is_ridden_out_within_the_hook() {
         "effect: refuse, method: PATCH, for: 1s",
     ];
     for (fault, edition) in faults.into_iter().zip([2, 1].into_iter().cycle()) {
-        let hooks = shop.play(&format!("[fault: {{{fault}}}, config: {{edition: {edition}}}, clear-faults]"));
+        let hooks = shop.play(&format!(
+            "[fault: {{{fault}}}, config: {{edition: {edition}}}, clear-faults]"
+        ));
         assert!(strikes(&hooks) > 0, "{fault}");
         shop.assert_converged(&[&format!("edition={edition}")]);
     }
@@ -75,16 +81,26 @@ fn a_lasting_fault_means_waiting_and_the_next_hook_does_the_work() {
 fn retry_after_is_honoured() {
     let mut shop = Shop::new("");
     let hooks = shop.play("[fault: {effect: 429, retry-after: 1, path: deployments, times: 3}, deploy: {trust: true}]");
-    let tries: Vec<_> = hooks[0].requests.iter().filter(|request| request.path.contains("deployments")).collect();
+    let tries: Vec<_> = hooks[0]
+        .requests
+        .iter()
+        .filter(|request| request.path.contains("deployments"))
+        .collect();
     assert_eq!((strikes(&hooks), &*hooks[0].status.name), (3, "active"));
-    assert!(tries[..4].windows(2).all(|pair| pair[1].started - pair[0].started >= Duration::from_secs(1)));
+    assert!(
+        tries[..4]
+            .windows(2)
+            .all(|pair| pair[1].started - pair[0].started >= Duration::from_secs(1))
+    );
 }
 
 #[test]
 fn lost_replies_orphan_nothing_from_install_to_removal() {
     let mut shop = Shop::new("");
     for method in ["POST", "PUT", "PATCH", "DELETE"] {
-        shop.play(&format!("[fault: {{effect: lose-reply, method: {method}, times: 2}}]"));
+        shop.play(&format!(
+            "[fault: {{effect: lose-reply, method: {method}, times: 2}}]"
+        ));
     }
     shop.play(DEPLOY);
     shop.assert_converged(&[]);
@@ -98,7 +114,14 @@ fn a_wait_outlives_watches_that_expire() {
     let mut hooks = shop.play("[fault: {effect: expire-watch}, deploy: {trust: true}]");
     assert_eq!(hooks[0].status.name, "active");
     hooks.extend(shop.play("[scale: 0]"));
-    assert!(hooks.last().unwrap().requests.iter().any(|request| request.fault == Some(Effect::ExpireWatch)));
+    assert!(
+        hooks
+            .last()
+            .unwrap()
+            .requests
+            .iter()
+            .any(|request| request.fault == Some(Effect::ExpireWatch))
+    );
     shop.assert_no_orphans();
 }
 
@@ -118,7 +141,11 @@ fn removal_names_its_leftovers_when_credentials_are_revoked() {
         ));
         let removal = hooks.last().unwrap();
         assert_eq!(removal.exit, Exit::Code(0));
-        assert!(removal.status.message.starts_with("Removal is incomplete"), "{}", removal.status);
+        assert!(
+            removal.status.message.starts_with("Removal is incomplete"),
+            "{}",
+            removal.status
+        );
         shop.play("[clear-faults, scale: 1]");
         shop.assert_converged(&[]);
     }
@@ -127,7 +154,10 @@ fn removal_names_its_leftovers_when_credentials_are_revoked() {
 #[test]
 fn removal_never_deletes_the_account_that_it_runs_as() {
     let mut shop = Shop::new("");
-    shop.charm.write("templates/widgets.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: app}}");
+    shop.charm.write(
+        "templates/widgets.yaml",
+        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: app}}",
+    );
     shop.play("[deploy: {trust: true}, scale: 0, expect: {same-uid: [ServiceAccount/app]}]");
     shop.assert_no_orphans();
 }

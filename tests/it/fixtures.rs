@@ -11,8 +11,7 @@ pub const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourc
   spec: {group: $MODEL.test, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [{name: v1,
     served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
 pub const NAMESPACE: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: $MODEL-extra}}";
-pub const SERVICE: &str =
-    "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {run: web}, ports: [{port: 443}]}}";
+pub const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {run: web}, ports: [{port: 443}]}}";
 pub const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
@@ -31,7 +30,9 @@ pub fn charm(objects: &[&str]) -> Charm {
 /// From each step's settings and objects. The templates are `step0.yaml` and so on.
 pub fn charm_of_steps(steps: &[(&str, &[&str])]) -> Charm {
     let charm = Charm::new(&[("config.yaml", OPTIONS)]);
-    let mut spec = "name: app\nsummary: s\ndescription: d\nprevious-managers: [predecessor]\nsteps:\n".to_owned();
+    let mut spec =
+        "name: app\nsummary: s\ndescription: d\nprevious-managers: [predecessor]\nsteps:\n"
+            .to_owned();
     for (at, (settings, objects)) in steps.iter().enumerate() {
         spec += &format!("- {{name: step{at}, templates: [step{at}.yaml], {settings}}}\n");
         write_step(&charm, at, objects);
@@ -41,7 +42,10 @@ pub fn charm_of_steps(steps: &[(&str, &[&str])]) -> Charm {
 }
 
 pub fn write_step(charm: &Charm, at: usize, objects: &[&str]) {
-    let text = objects.join("\n---\n").replace("$MODEL", "{{ namespace }}").replace("$VALUE", "{{ config.value }}");
+    let text = objects
+        .join("\n---\n")
+        .replace("$MODEL", "{{ namespace }}")
+        .replace("$VALUE", "{{ config.value }}");
     charm.write(&format!("templates/step{at}.yaml"), &text);
 }
 
@@ -65,7 +69,9 @@ pub fn create(model: &mut Model, object: &str) {
 }
 
 pub fn config_map(name: &str) -> String {
-    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: '$VALUE'}}}}")
+    format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: '$VALUE'}}}}"
+    )
 }
 
 pub fn thing(name: &str) -> String {
@@ -79,14 +85,23 @@ pub fn deployment() -> String {
 /// A workload named `web`, whose image is the option `value`. `spec` adds to its spec.
 pub fn workload(kind: &str, spec: &str) -> String {
     let containers = "containers: [{name: main, image: '$VALUE'}]";
-    let template = format!("template: {{metadata: {{labels: {{run: web}}}}, spec: {{{containers}}}}}");
+    let template =
+        format!("template: {{metadata: {{labels: {{run: web}}}}, spec: {{{containers}}}}}");
     let (version, own) = match kind {
         "Pod" => ("v1", containers.to_owned()),
-        "Job" => ("batch/v1", format!("template: {{spec: {{restartPolicy: Never, {containers}}}}}")),
+        "Job" => (
+            "batch/v1",
+            format!("template: {{spec: {{restartPolicy: Never, {containers}}}}}"),
+        ),
         "ReplicationController" => ("v1", template),
-        _ => ("apps/v1", format!("selector: {{matchLabels: {{run: web}}}}, {template}")),
+        _ => (
+            "apps/v1",
+            format!("selector: {{matchLabels: {{run: web}}}}, {template}"),
+        ),
     };
-    format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: web}}, spec: {{{own}, {spec}}}}}")
+    format!(
+        "{{apiVersion: {version}, kind: {kind}, metadata: {{name: web}}, spec: {{{own}, {spec}}}}}"
+    )
 }
 
 /// Sends the creation of the model's `resource` to the Service `web`, and refuses it if that fails.
@@ -108,7 +123,8 @@ pub fn with_metadata(object: &str, metadata: &str) -> String {
 /// The object, to be garbage-collected with `owner`.
 pub fn owned_by(object: &str, owner: &Value) -> String {
     let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
+    let reference =
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid});
     with_metadata(object, &format!("ownerReferences: [{reference}]"))
 }
 
@@ -116,8 +132,7 @@ pub fn owned_by(object: &str, owner: &Value) -> String {
 pub fn definition(group: &str, kind: &str, versions: &[&str]) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version =
-        |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
+    let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

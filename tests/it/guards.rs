@@ -26,7 +26,10 @@ fn expect_kept(model: &mut Model, objects: &str, reason: &str) {
 #[test]
 fn a_definition_is_pruned_only_once_it_has_no_instance_anywhere() {
     let mut model = prunable(&[CRD]);
-    create(&mut model, &with_metadata(&thing("users"), "namespace: default"));
+    create(
+        &mut model,
+        &with_metadata(&thing("users"), "namespace: default"),
+    );
     model.play(&format!(
         "
         - config: {{enabled: false}}
@@ -85,10 +88,15 @@ fn a_claim_stays_unless_the_policy_is_delete_all() {
 
 #[test]
 fn a_stateful_set_that_would_take_its_claims_along_stays() {
-    let spec =
-        format!("persistentVolumeClaimRetentionPolicy: {{whenDeleted: Delete}}, volumeClaimTemplates: [{CLAIM}]");
+    let spec = format!(
+        "persistentVolumeClaimRetentionPolicy: {{whenDeleted: Delete}}, volumeClaimTemplates: [{CLAIM}]"
+    );
     let mut model = prunable(&[&workload("StatefulSet", &spec)]);
-    expect_kept(&mut model, "StatefulSet/web, PersistentVolumeClaim/data-web-0", "would delete PersistentVolumeClaim");
+    expect_kept(
+        &mut model,
+        "StatefulSet/web, PersistentVolumeClaim/data-web-0",
+        "would delete PersistentVolumeClaim",
+    );
 }
 
 #[test]
@@ -98,12 +106,17 @@ fn an_indirect_owner_of_a_claim_stays() {
     create(&mut model, &middle);
     let claim = owned_by(CLAIM, &model.get("ConfigMap/middle"));
     create(&mut model, &claim);
-    expect_kept(&mut model, "ConfigMap/top, PersistentVolumeClaim/data", "would delete PersistentVolumeClaim/data");
+    expect_kept(
+        &mut model,
+        "ConfigMap/top, PersistentVolumeClaim/data",
+        "would delete PersistentVolumeClaim/data",
+    );
 }
 
 #[test]
 fn the_owner_of_a_namespace_or_of_a_definition_in_use_stays() {
-    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $MODEL}}";
+    let role =
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $MODEL}}";
     let claim = with_metadata(CLAIM, "namespace: $MODEL-extra");
     for (container, content) in [(NAMESPACE, claim), (CRD, thing("users"))] {
         let mut model = prunable(&[role]);
@@ -131,14 +144,25 @@ fn a_namespace_that_we_did_not_create_survives_even_delete_all() {
 #[test]
 fn a_namespace_that_holds_a_strangers_object_stays() {
     let mut model = prunable(&[NAMESPACE]);
-    create(&mut model, &with_metadata(&config_map("users"), "namespace: $MODEL-extra"));
-    expect_kept(&mut model, "Namespace/$MODEL-extra", "it holds ConfigMap/users");
+    create(
+        &mut model,
+        &with_metadata(&config_map("users"), "namespace: $MODEL-extra"),
+    );
+    expect_kept(
+        &mut model,
+        "Namespace/$MODEL-extra",
+        "it holds ConfigMap/users",
+    );
 }
 
 #[test]
 fn a_namespace_that_holds_something_we_keep_stays() {
     let mut model = prunable(&[NAMESPACE, &with_metadata(CLAIM, "namespace: $MODEL-extra")]);
-    expect_kept(&mut model, "Namespace/$MODEL-extra", "objects that stay depend on it");
+    expect_kept(
+        &mut model,
+        "Namespace/$MODEL-extra",
+        "objects that stay depend on it",
+    );
 }
 
 #[test]
@@ -151,9 +175,16 @@ fn a_namespace_goes_with_what_our_objects_spawned() {
 #[test]
 fn a_keep_step_outlives_prune_and_delete_all() {
     let kept = format!("{OPTIONAL}, keep: true");
-    let mut model = deployed(&charm_of_steps(&[("", &[CRD]), (&kept, &[&config_map("a"), &thing("ours")])]));
+    let mut model = deployed(&charm_of_steps(&[
+        ("", &[CRD]),
+        (&kept, &[&config_map("a"), &thing("ours")]),
+    ]));
     model.play("[config: {removal-policy: delete-all}]");
-    expect_kept(&mut model, "ConfigMap/a, Thing.$MODEL.test/ours", "marked to be kept");
+    expect_kept(
+        &mut model,
+        "ConfigMap/a, Thing.$MODEL.test/ours",
+        "marked to be kept",
+    );
 }
 
 #[test]

@@ -35,7 +35,8 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| start_control_plane(false));
-static SHARED_WITH_WEBHOOKS: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| start_control_plane(true));
+static SHARED_WITH_WEBHOOKS: LazyLock<Arc<ControlPlane>> =
+    LazyLock::new(|| start_control_plane(true));
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
@@ -43,7 +44,11 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// For a test that stops the API server. Others should share one.
 pub fn start_control_plane(webhook_admission: bool) -> Arc<ControlPlane> {
-    block_on(ControlPlane::start(Path::new(EXECUTABLE), webhook_admission)).unwrap()
+    block_on(ControlPlane::start(
+        Path::new(EXECUTABLE),
+        webhook_admission,
+    ))
+    .unwrap()
 }
 
 /// A temporary charm folder.
@@ -53,21 +58,30 @@ impl Charm {
     /// From paths and their text, which may be indented.
     pub fn new(files: &[(&str, &str)]) -> Self {
         let charm = Self(Rc::new(TempDir::new().unwrap()));
-        files.iter().for_each(|(path, text)| charm.write(path, text));
+        files
+            .iter()
+            .for_each(|(path, text)| charm.write(path, text));
         charm
     }
 
     /// A charm named `app`, whose one step has whatever is under `templates/`.
     pub fn of_templates(templates: &[(&str, &str)]) -> Self {
-        let spec = "{name: app, summary: s, description: d, steps: [{name: all, templates: ['*']}]}";
+        let spec =
+            "{name: app, summary: s, description: d, steps: [{name: all, templates: ['*']}]}";
         let charm = Self::new(&[("charm.yaml", spec)]);
-        templates.iter().for_each(|(name, text)| charm.write(&format!("templates/{name}"), text));
+        templates
+            .iter()
+            .for_each(|(name, text)| charm.write(&format!("templates/{name}"), text));
         charm
     }
 
     pub fn copy_of(folder: &Path) -> Self {
         let charm = Self::new(&[]);
-        for file in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).filter(|file| file.path().is_file()) {
+        for file in walkdir::WalkDir::new(folder)
+            .into_iter()
+            .map(Result::unwrap)
+            .filter(|file| file.path().is_file())
+        {
             let name = file.path().strip_prefix(folder).unwrap().to_str().unwrap();
             charm.write(name, &fs::read_to_string(file.path()).unwrap());
         }
@@ -94,7 +108,8 @@ impl Charm {
         let mut zip = ZipWriter::new(File::create(self.path().join(name)).unwrap());
         let manifest = ("manifest.yaml", "bases: [{name: ubuntu, channel: '24.04'}]");
         for (path, text) in files.iter().chain([&manifest]) {
-            zip.start_file(*path, SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
+            zip.start_file(*path, SimpleFileOptions::default().unix_permissions(0o755))
+                .unwrap();
             zip.write_all(dedent(text).as_bytes()).unwrap();
         }
         zip.finish().unwrap();
@@ -111,7 +126,11 @@ impl Charm {
     }
 
     pub fn model_on(&self, control_plane: Arc<ControlPlane>, settings: &str) -> Model {
-        Model::new(Source::Temporary(self.0.clone()), settings, Some(control_plane))
+        Model::new(
+            Source::Temporary(self.0.clone()),
+            settings,
+            Some(control_plane),
+        )
     }
 
     /// The executable, pointed at this charm.
@@ -150,24 +169,36 @@ enum Source {
 impl Model {
     fn new(source: Source, settings: &str, control_plane: Option<Arc<ControlPlane>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let mut settings = Scenario::parse(&format!("{{steps: [], {settings}}}")).unwrap().settings;
+        let mut settings = Scenario::parse(&format!("{{steps: [], {settings}}}"))
+            .unwrap()
+            .settings;
         if settings.model == sandbox::Settings::default().model {
             settings.model = format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed));
         }
-        let shared = if settings.webhook_admission { &SHARED_WITH_WEBHOOKS } else { &SHARED };
+        let shared = if settings.webhook_admission {
+            &SHARED_WITH_WEBHOOKS
+        } else {
+            &SHARED
+        };
         let control_plane = control_plane.unwrap_or_else(|| Arc::clone(shared));
         let model = block_on(sandbox::Model::new(control_plane, settings)).unwrap();
         let folder = match &source {
             Source::Temporary(folder) => folder.path(),
             Source::Root { .. } => Path::new(ROOT),
         };
-        Self { player: Player::new(model, folder, None, |text| println!("{text}")), source }
+        Self {
+            player: Player::new(model, folder, None, |text| println!("{text}")),
+            source,
+        }
     }
 
     /// Another model for the same charm, in the same cluster.
     pub fn sibling(&self) -> Self {
         let control_plane = self.control_plane().clone();
-        let settings = format!("webhook-admission: {}", control_plane.has_webhook_admission());
+        let settings = format!(
+            "webhook-admission: {}",
+            control_plane.has_webhook_admission()
+        );
         Self::new(self.source.clone(), &settings, Some(control_plane))
     }
 
@@ -178,7 +209,11 @@ impl Model {
         match self.try_play(steps) {
             Ok(hooks) => hooks,
             Err(error) => {
-                let log = self.hooks_since(first).last().map(HookRun::debug_log).unwrap_or_default();
+                let log = self
+                    .hooks_since(first)
+                    .last()
+                    .map(HookRun::debug_log)
+                    .unwrap_or_default();
                 panic!("{error:#}\n\nThe last hook's log:\n{log}")
             }
         }
@@ -191,15 +226,24 @@ impl Model {
     /// The object `Kind/name` or `Kind/namespace/name`.
     #[track_caller]
     pub fn get(&self, object: &str) -> Value {
-        self.find(object).unwrap_or_else(|| panic!("{object} does not exist"))
+        self.find(object)
+            .unwrap_or_else(|| panic!("{object} does not exist"))
     }
 
     pub fn find(&self, object: &str) -> Option<Value> {
-        block_on(self.cluster().get(&object.replace("$MODEL", self.name()).parse().unwrap())).unwrap()
+        block_on(
+            self.cluster()
+                .get(&object.replace("$MODEL", self.name()).parse().unwrap()),
+        )
+        .unwrap()
     }
 
     pub fn list(&self, kind: &str, selector: &str) -> Vec<Value> {
-        block_on(self.cluster().list(&kind.replace("$MODEL", self.name()), selector)).unwrap()
+        block_on(
+            self.cluster()
+                .list(&kind.replace("$MODEL", self.name()), selector),
+        )
+        .unwrap()
     }
 
     pub fn apply(&self, object: &Value, manager: &str) -> Value {
@@ -209,25 +253,53 @@ impl Model {
     /// What a charm folder renders in this model with the `KEY=VALUE` options, by each object's name in scenarios.
     pub fn render(&self, folder: &Path, options: &[&str]) -> BTreeMap<String, Value> {
         let mut command = Command::new(EXECUTABLE);
-        command.arg("-C").arg(folder).args(["render", "-o", "json", "-n", self.name()]);
-        let output = command.args(options.iter().flat_map(|option| ["--set", option])).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        command
+            .arg("-C")
+            .arg(folder)
+            .args(["render", "-o", "json", "-n", self.name()]);
+        let output = command
+            .args(options.iter().flat_map(|option| ["--set", option]))
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let named = |object: Value| {
             let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
-            let group = text("/apiVersion").unwrap().split_once('/').map(|(group, _)| format!(".{group}"));
+            let group = text("/apiVersion")
+                .unwrap()
+                .split_once('/')
+                .map(|(group, _)| format!(".{group}"));
             let namespace = text("/metadata/namespace").filter(|name| *name != self.name());
             let kind = format!("{}{}", text("/kind").unwrap(), group.unwrap_or_default());
-            let parts: Vec<_> = [Some(&*kind), namespace, text("/metadata/name")].into_iter().flatten().collect();
+            let parts: Vec<_> = [Some(&*kind), namespace, text("/metadata/name")]
+                .into_iter()
+                .flatten()
+                .collect();
             (parts.join("/"), object)
         };
-        serde_json::from_slice::<Vec<Value>>(&output.stdout).unwrap().into_iter().map(named).collect()
+        serde_json::from_slice::<Vec<Value>>(&output.stdout)
+            .unwrap()
+            .into_iter()
+            .map(named)
+            .collect()
     }
 
     /// An administrator's kubeconfig that goes through the model's proxy while the session lives.
     pub fn connect(&self) -> (PathBuf, Session) {
         let session = block_on(async { self.proxy().open() }).unwrap();
-        let path = self.dir().join(format!("kubeconfig-{}", session.endpoint().port));
-        fs::write(&path, session.endpoint().kubeconfig(self.control_plane().admin_token(), self.name())).unwrap();
+        let path = self
+            .dir()
+            .join(format!("kubeconfig-{}", session.endpoint().port));
+        fs::write(
+            &path,
+            session
+                .endpoint()
+                .kubeconfig(self.control_plane().admin_token(), self.name()),
+        )
+        .unwrap();
         (path, session)
     }
 }
@@ -250,8 +322,16 @@ impl Drop for Model {
 
 /// Removes the first line if it is empty, and then the indentation that all lines share.
 fn dedent(text: &str) -> String {
-    let Some(text) = text.strip_prefix('\n') else { return text.into() };
+    let Some(text) = text.strip_prefix('\n') else {
+        return text.into();
+    };
     let filled = text.lines().filter(|line| !line.trim().is_empty());
-    let indent = filled.map(|line| line.len() - line.trim_start_matches(' ').len()).min().unwrap_or(0);
-    text.trim_end_matches(' ').lines().flat_map(|line| [line.get(indent..).unwrap_or(""), "\n"]).collect()
+    let indent = filled
+        .map(|line| line.len() - line.trim_start_matches(' ').len())
+        .min()
+        .unwrap_or(0);
+    text.trim_end_matches(' ')
+        .lines()
+        .flat_map(|line| [line.get(indent..).unwrap_or(""), "\n"])
+        .collect()
 }

@@ -7,18 +7,30 @@ use crate::{fixtures::*, harness::Model};
 const TYPO: &str = "node: {image: typo, pods: ImagePullBackOff}";
 
 fn has_watched(hooks: &[HookRun]) -> bool {
-    hooks.iter().flat_map(|hook| &hook.requests).any(|request| request.is_watch())
+    hooks
+        .iter()
+        .flat_map(|hook| &hook.requests)
+        .any(|request| request.is_watch())
 }
 
 fn job_creations(model: &Model) -> usize {
     let hooks = model.hooks_since(0);
     let writes = hooks.iter().flat_map(HookRun::writes);
-    writes.filter(|write| write.path.contains("/jobs/") && write.status == Some(201)).count()
+    writes
+        .filter(|write| write.path.contains("/jobs/") && write.status == Some(201))
+        .count()
 }
 
 #[test]
 fn every_kind_of_workload_names_its_pods_reason_and_recovers() {
-    for kind in ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod"] {
+    for kind in [
+        "Deployment",
+        "StatefulSet",
+        "DaemonSet",
+        "ReplicaSet",
+        "Job",
+        "Pod",
+    ] {
         charm(&[&workload(kind, "")]).model().play(&format!(
             "
             - {TYPO}
@@ -35,14 +47,25 @@ fn every_kind_of_workload_names_its_pods_reason_and_recovers() {
 #[test]
 fn a_pod_that_fails_later_shows_on_update_status() {
     let mut model = deployed(&charm(&[&deployment()]));
-    for reason in ["CrashLoopBackOff", "OOMKilled", "CreateContainerConfigError", "Unschedulable"] {
-        model.play(&format!("[node: {{image: first, pods: {reason}}}, update-status, expect: {{message: {reason}}}]"));
+    for reason in [
+        "CrashLoopBackOff",
+        "OOMKilled",
+        "CreateContainerConfigError",
+        "Unschedulable",
+    ] {
+        model.play(&format!(
+            "[node: {{image: first, pods: {reason}}}, update-status, expect: {{message: {reason}}}]"
+        ));
     }
 }
 
 #[test]
 fn a_failing_revision_blocks_although_the_old_one_runs_and_a_fixed_one_is_awaited() {
-    for object in [deployment(), workload("DaemonSet", ""), workload("StatefulSet", "podManagementPolicy: Parallel")] {
+    for object in [
+        deployment(),
+        workload("DaemonSet", ""),
+        workload("StatefulSet", "podManagementPolicy: Parallel"),
+    ] {
         deployed(&charm(&[&object])).play(&format!(
             "
             - {TYPO}
@@ -57,7 +80,10 @@ fn a_failing_revision_blocks_although_the_old_one_runs_and_a_fixed_one_is_awaite
 
 #[test]
 fn an_outdated_pod_that_nothing_will_replace_is_named() {
-    for object in [workload("StatefulSet", ""), workload("DaemonSet", "updateStrategy: {type: OnDelete}")] {
+    for object in [
+        workload("StatefulSet", ""),
+        workload("DaemonSet", "updateStrategy: {type: OnDelete}"),
+    ] {
         let mut model = charm(&[&object]).model();
         model.play(&format!(
             "
@@ -77,8 +103,11 @@ fn an_outdated_pod_that_nothing_will_replace_is_named() {
 
 #[test]
 fn a_daemon_set_that_never_rolls_by_itself_is_healthy_with_its_old_pods() {
-    deployed(&charm(&[&workload("DaemonSet", "updateStrategy: {type: OnDelete}")]))
-        .play("[config: {value: second}, expect: {status: active}]");
+    deployed(&charm(&[&workload(
+        "DaemonSet",
+        "updateStrategy: {type: OnDelete}",
+    )]))
+    .play("[config: {value: second}, expect: {status: active}]");
 }
 
 #[test]
@@ -86,19 +115,22 @@ fn a_hook_does_not_wait_again_for_the_same_change() {
     let mut model = charm_of_steps(&[("timeout: 2s", &[&deployment()])]).model();
     let hooks = model.play("[node: {image: first, pods: NeverReady}, deploy: {trust: true}]");
     assert!(has_watched(&hooks));
-    let hooks = model.play("[hook: config-changed, expect: {status: waiting, message: 0 of 1 pods ready}]");
+    let hooks =
+        model.play("[hook: config-changed, expect: {status: waiting, message: 0 of 1 pods ready}]");
     assert!(!has_watched(&hooks));
 }
 
 #[test]
 fn a_step_that_is_not_awaited_holds_nothing_back_but_still_shows() {
-    let hooks = charm_of_steps(&[("wait: false", &[&deployment()]), ("", &[&config_map("a")])]).model().play(
-        "
+    let hooks = charm_of_steps(&[("wait: false", &[&deployment()]), ("", &[&config_map("a")])])
+        .model()
+        .play(
+            "
         - node: {image: first, pods: NeverReady}
         - deploy: {trust: true}
         - expect: {status: waiting, message: Deployment/web, present: [ConfigMap/a]}
         ",
-    );
+        );
     assert!(!has_watched(&hooks));
 }
 
@@ -131,7 +163,10 @@ fn a_custom_resource_is_judged_by_its_ready_condition() {
 
 #[test]
 fn a_job_that_expires_after_completing_does_not_run_again() {
-    let job = with_metadata(&workload("Job", "ttlSecondsAfterFinished: 0"), "finalizers: [example.com/hold]");
+    let job = with_metadata(
+        &workload("Job", "ttlSecondsAfterFinished: 0"),
+        "finalizers: [example.com/hold]",
+    );
     let mut model = deployed(&charm(&[&job]));
     model.play(
         "
@@ -151,7 +186,12 @@ fn a_job_that_expires_after_completing_does_not_run_again() {
 
 #[test]
 fn a_job_that_expires_after_failing_is_no_success() {
-    charm(&[&workload("Job", "ttlSecondsAfterFinished: 0, backoffLimit: 0")]).model().play(
+    charm(&[&workload(
+        "Job",
+        "ttlSecondsAfterFinished: 0, backoffLimit: 0",
+    )])
+    .model()
+    .play(
         "
         - node: {image: first, pods: CrashLoopBackOff}
         - deploy: {trust: true}
@@ -164,7 +204,8 @@ fn a_job_that_expires_after_failing_is_no_success() {
 
 #[test]
 fn a_job_that_outlasts_a_hook_expires_only_once_its_success_is_seen() {
-    let mut model = charm(&[&workload("Job", "ttlSecondsAfterFinished: 0")]).model_with("timeout-scale: 0.03");
+    let mut model =
+        charm(&[&workload("Job", "ttlSecondsAfterFinished: 0")]).model_with("timeout-scale: 0.03");
     model.play(
         "
         - node: {image: first, pods: NeverReady}
@@ -184,8 +225,10 @@ fn a_job_that_outlasts_a_hook_expires_only_once_its_success_is_seen() {
 #[test]
 fn a_job_that_vanishes_unseen_runs_again_and_holds_back_what_follows() {
     let job = workload("Job", "ttlSecondsAfterFinished: 0");
-    charm_of_steps(&[("", &[&job]), ("", &[&config_map("after")])]).model_with("timeout-scale: 0.03").play(
-        "
+    charm_of_steps(&[("", &[&job]), ("", &[&config_map("after")])])
+        .model_with("timeout-scale: 0.03")
+        .play(
+            "
         - node: {image: first, pods: NeverReady}
         - deploy: {trust: true}
         - delete: Job/web
@@ -193,7 +236,7 @@ fn a_job_that_vanishes_unseen_runs_again_and_holds_back_what_follows() {
         - update-status
         - expect: {status: waiting, present: [Job/web], absent: [ConfigMap/after]}
         ",
-    );
+        );
 }
 
 #[test]

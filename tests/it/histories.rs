@@ -24,18 +24,27 @@ struct History {
 
 #[test]
 fn no_history_loses_a_job_or_ends_in_a_false_active() {
-    let number = |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
+    let number =
+        |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
     let first = number("KUBECHARM_SEED", 1);
     for seed in (first..).take(number("KUBECHARM_HISTORIES", 2) as usize) {
         println!("KUBECHARM_SEED={seed}");
         let (rng, config, jobs) = (Rng::with_seed(seed), BTreeMap::new(), BTreeMap::new());
-        History { shop: Shop::new(""), rng, config, units: 1, jobs }.play();
+        History {
+            shop: Shop::new(""),
+            rng,
+            config,
+            units: 1,
+            jobs,
+        }
+        .play();
     }
 }
 
 impl History {
     fn play(mut self) {
-        self.shop.play("[node: {image: typo, pods: ImagePullBackOff}]");
+        self.shop
+            .play("[node: {image: typo, pods: ImagePullBackOff}]");
         self.shop.play(DEPLOY);
         self.add_job();
         for _ in 0..EVENTS {
@@ -65,18 +74,34 @@ impl History {
     }
 
     fn operation(&mut self) -> String {
-        match if self.units == 0 { 0 } else { self.rng.u8(..10) } {
+        match if self.units == 0 {
+            0
+        } else {
+            self.rng.u8(..10)
+        } {
             0 | 1 => {
                 self.units = self.pick(&[0, 1, 1, 2]);
                 format!("scale: {}", self.units)
             }
-            2 | 3 => format!("config: {}", self.setting("greeting", &["hello", "goodbye"])),
+            2 | 3 => format!(
+                "config: {}",
+                self.setting("greeting", &["hello", "goodbye"])
+            ),
             4 => format!(
                 "config: {}",
-                self.setting("image", &["example.com/shop:1", "example.com/shop:2", BROKEN_IMAGE])
+                self.setting(
+                    "image",
+                    &["example.com/shop:1", "example.com/shop:2", BROKEN_IMAGE]
+                )
             ),
-            5 => format!("config: {}", self.setting("removal-policy", &["keep-data", "keep-all"])),
-            6 => format!("refresh: {{config: {}}}", self.setting("edition", &["1", "2"])),
+            5 => format!(
+                "config: {}",
+                self.setting("removal-policy", &["keep-data", "keep-all"])
+            ),
+            6 => format!(
+                "refresh: {{config: {}}}",
+                self.setting("edition", &["1", "2"])
+            ),
             7 => format!("replace-pod: {{crash: {}}}", self.rng.bool()),
             8 => format!("elect: {}", self.rng.u32(..self.units)),
             _ => "update-status".into(),
@@ -119,8 +144,14 @@ impl History {
             ("ConfigMap/settings", None),
             ("Deployment/shop", Some("{spec: {replicas: 0}}")),
             ("Deployment/shop", None),
-            ("ValidatingWebhookConfiguration/$MODEL-1", Some("{webhooks: []}")),
-            ("Widget.$MODEL.example.com/edition-1", Some("{spec: {greeting: edited}}")),
+            (
+                "ValidatingWebhookConfiguration/$MODEL-1",
+                Some("{webhooks: []}"),
+            ),
+            (
+                "Widget.$MODEL.example.com/edition-1",
+                Some("{spec: {greeting: edited}}"),
+            ),
             (INVENTORY, Some("{data: {inventory.json.gz: AAAA}}")),
         ]);
         if self.shop.model.find(object).is_some() {
@@ -134,9 +165,14 @@ impl History {
     fn add_job(&mut self) {
         let kind = self.pick(&["Widget", "Gadget"]);
         let definition = self.shop.model.find(&self.definition(kind));
-        if definition.is_some_and(|definition| definition["metadata"]["deletionTimestamp"].is_null()) {
+        if definition
+            .is_some_and(|definition| definition["metadata"]["deletionTimestamp"].is_null())
+        {
             let job = self.shop.add_job(kind, &format!("job-{}", self.jobs.len()));
-            self.jobs.insert(job.clone(), self.shop.model.get(&job)["metadata"]["uid"].clone());
+            self.jobs.insert(
+                job.clone(),
+                self.shop.model.get(&job)["metadata"]["uid"].clone(),
+            );
         }
     }
 
@@ -148,29 +184,53 @@ impl History {
     fn assert_jobs_are_intact(&self) {
         for (job, uid) in &self.jobs {
             let metadata = &self.shop.model.get(job)["metadata"];
-            assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"]), (uid, &Value::Null), "{job}");
+            assert_eq!(
+                (&metadata["uid"], &metadata["deletionTimestamp"]),
+                (uid, &Value::Null),
+                "{job}"
+            );
         }
     }
 
     fn assert_a_clean_hook_converges(&mut self) {
-        let hooks = self.shop.play("[hook: config-changed, expect: {status: active}]");
+        let hooks = self
+            .shop
+            .play("[hook: config-changed, expect: {status: active}]");
         self.assert_active_is_true(&hooks);
     }
 
     /// If the last hook to look at the cluster said `active`, it equals the render and is healthy.
     fn assert_active_is_true(&mut self, hooks: &[HookRun]) {
         let last = hooks.iter().rfind(|hook| !hook.requests.is_empty());
-        if !last.is_some_and(|hook| hook.hook != "remove" && hook.exit == Exit::Code(0) && hook.status.name == "active")
-        {
+        if !last.is_some_and(|hook| {
+            hook.hook != "remove" && hook.exit == Exit::Code(0) && hook.status.name == "active"
+        }) {
             return;
         }
-        let options: Vec<_> = self.config.iter().map(|(option, value)| format!("{option}={value}")).collect();
-        let kept: Vec<_> = self.jobs.keys().map(|job| self.definition(job.split('.').next().unwrap())).collect();
-        self.shop.assert_converged_keeping(&options.iter().map(String::as_str).collect::<Vec<_>>(), &kept);
+        let options: Vec<_> = self
+            .config
+            .iter()
+            .map(|(option, value)| format!("{option}={value}"))
+            .collect();
+        let kept: Vec<_> = self
+            .jobs
+            .keys()
+            .map(|job| self.definition(job.split('.').next().unwrap()))
+            .collect();
+        self.shop.assert_converged_keeping(
+            &options.iter().map(String::as_str).collect::<Vec<_>>(),
+            &kept,
+        );
         let deployment = self.shop.model.get("Deployment/shop");
         let status = &deployment["status"];
         assert_ne!(self.config.get("image"), Some(&BROKEN_IMAGE));
-        assert_eq!(status["observedGeneration"], deployment["metadata"]["generation"]);
-        assert!(status["updatedReplicas"] == 1 && status["availableReplicas"] == 1, "{status}");
+        assert_eq!(
+            status["observedGeneration"],
+            deployment["metadata"]["generation"]
+        );
+        assert!(
+            status["updatedReplicas"] == 1 && status["availableReplicas"] == 1,
+            "{status}"
+        );
     }
 }

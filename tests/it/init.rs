@@ -13,7 +13,9 @@ use crate::{
 fn init(from: Option<&Charm>) -> (Charm, String) {
     let parent = Charm::new(&[]);
     let mut command = parent.command();
-    command.args(["init", "shop"]).args(from.map(|from| format!("--from={}", from.path().display())));
+    command
+        .args(["init", "shop"])
+        .args(from.map(|from| format!("--from={}", from.path().display())));
     let output = command.succeeds();
     (Charm::copy_of(&parent.path().join("shop")), output)
 }
@@ -28,44 +30,82 @@ fn render(charm: &Charm) -> Value {
 
 #[track_caller]
 fn assert_mentions(output: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(output.contains(part), "expected {part:?} in:\n{output}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(output.contains(part), "expected {part:?} in:\n{output}"));
 }
 
 #[test]
 fn a_new_charm_passes_lint_and_its_scenario() {
     let (charm, _) = init(None);
-    assert_eq!(charm.command().arg("lint").succeeds(), "0 errors, 0 warnings\n");
-    charm.model().play(&fs::read_to_string(charm.path().join("scenarios/default.yaml")).unwrap());
+    assert_eq!(
+        charm.command().arg("lint").succeeds(),
+        "0 errors, 0 warnings\n"
+    );
+    charm
+        .model()
+        .play(&fs::read_to_string(charm.path().join("scenarios/default.yaml")).unwrap());
 }
 
 #[test]
 fn init_writes_nothing_over_a_file_or_from_bad_input() {
     let parent = Charm::new(&[("shop/config.yaml", "mine")]);
-    parent.command().args(["init", "shop"]).fails_with("config.yaml exists already");
+    parent
+        .command()
+        .args(["init", "shop"])
+        .fails_with("config.yaml exists already");
     assert_eq!(read(&parent, "shop/config.yaml"), "mine");
     assert_eq!(fs::read_dir(parent.path().join("shop")).unwrap().count(), 1);
-    parent.command().args(["init", "My_Shop"]).fails_with("cannot name a charm");
-    parent.command().args(["init", "other", "--from"]).arg(parent.path()).fails_with("no Kubernetes manifests");
+    parent
+        .command()
+        .args(["init", "My_Shop"])
+        .fails_with("cannot name a charm");
+    parent
+        .command()
+        .args(["init", "other", "--from"])
+        .arg(parent.path())
+        .fails_with("no Kubernetes manifests");
     assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 1);
 }
 
 #[test]
 fn plain_manifests_keep_their_braces() {
-    let texts = ["{{ $labels.job }} is down", "{{workflow.name}}", "{{namespace}}/{{pod}}", "${#list[@]} {% endraw %}"];
-    let source = Charm::new(&[("notes.json", "{}"), ("kustomization.yaml", "resources: []")]);
+    let texts = [
+        "{{ $labels.job }} is down",
+        "{{workflow.name}}",
+        "{{namespace}}/{{pod}}",
+        "${#list[@]} {% endraw %}",
+    ];
+    let source = Charm::new(&[
+        ("notes.json", "{}"),
+        ("kustomization.yaml", "resources: []"),
+    ]);
     for (position, text) in texts.iter().enumerate() {
-        let manifest =
-            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: m{position}}}\ndata:\n  a: |\n    {text}\n");
+        let manifest = format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: m{position}}}\ndata:\n  a: |\n    {text}\n"
+        );
         source.write(&format!("base/{position}.yaml"), &manifest);
     }
     let (charm, output) = init(Some(&source));
-    assert_mentions(&output, &["notes.json: not a manifest", "base/0.yaml: its braces are kept"]);
-    assert_eq!(charm.command().arg("lint").succeeds(), "0 errors, 0 warnings\n");
+    assert_mentions(
+        &output,
+        &[
+            "notes.json: not a manifest",
+            "base/0.yaml: its braces are kept",
+        ],
+    );
+    assert_eq!(
+        charm.command().arg("lint").succeeds(),
+        "0 errors, 0 warnings\n"
+    );
     let objects = render(&charm);
     for (position, text) in texts.iter().enumerate() {
         assert_eq!(objects[position]["data"]["a"], format!("{text}\n"));
     }
-    assert_eq!(read(&charm, "charm.yaml")["previous-managers"][1], "kubectl-client-side-apply");
+    assert_eq!(
+        read(&charm, "charm.yaml")["previous-managers"][1],
+        "kubectl-client-side-apply"
+    );
 }
 
 #[test]
@@ -89,31 +129,76 @@ fn a_python_charm_gives_its_templates_metadata_config_and_actions() {
     ";
     let source = Charm::new(&[
         ("metadata.yaml", metadata),
-        ("charmcraft.yaml", "{type: charm, platforms: {'ubuntu@22.04:amd64': null}}"),
-        ("config.yaml", "options: {the-greeting: {type: string, default: hello}}"),
-        ("actions.yaml", "{restart: {description: Restarts.}, backup: {}}"),
-        ("src/charm.py", "Client(field_manager=f\"{self.app.name}-own\")"),
+        (
+            "charmcraft.yaml",
+            "{type: charm, platforms: {'ubuntu@22.04:amd64': null}}",
+        ),
+        (
+            "config.yaml",
+            "options: {the-greeting: {type: string, default: hello}}",
+        ),
+        (
+            "actions.yaml",
+            "{restart: {description: Restarts.}, backup: {}}",
+        ),
+        (
+            "src/charm.py",
+            "Client(field_manager=f\"{self.app.name}-own\")",
+        ),
         ("src/templates/map.yaml.j2", template),
         ("src/templates/entry.j2", "{{ key }}: '{{ port }}'"),
         ("src/grafana_dashboards/main.json", "{}"),
-        ("tests/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: test}}"),
+        (
+            "tests/pod.yaml",
+            "{apiVersion: v1, kind: Pod, metadata: {name: test}}",
+        ),
     ]);
     let (charm, output) = init(Some(&source));
-    let needs = ["the_greeting: config['the-greeting']", "port: fill it in", "proxy: only tested"];
+    let needs = [
+        "the_greeting: config['the-greeting']",
+        "port: fill it in",
+        "proxy: only tested",
+    ];
     assert_mentions(&output, &needs);
-    assert_mentions(&output, &["`containers`", "`min-juju-version`", "action `backup`", "endpoint `web`"]);
+    assert_mentions(
+        &output,
+        &[
+            "`containers`",
+            "`min-juju-version`",
+            "action `backup`",
+            "endpoint `web`",
+        ],
+    );
 
     let spec = read(&charm, "charm.yaml");
-    assert_eq!([&spec["summary"], &spec["base"]], ["Sells things", "ubuntu@22.04"]);
-    assert_eq!(spec["previous-managers"], json!(["lightkube", "{{ app_name }}", "{{ app_name }}-own"]));
-    assert_eq!(spec["relations"], json!({"boards": {"dashboards": "grafana_dashboards"}}));
-    assert_eq!(read(&charm, "actions.yaml"), json!({"restart": {"description": "Restarts."}}));
-    assert_mentions(&charm.command().arg("lint").succeeds(), &["context.port needs a real value"]);
+    assert_eq!(
+        [&spec["summary"], &spec["base"]],
+        ["Sells things", "ubuntu@22.04"]
+    );
+    assert_eq!(
+        spec["previous-managers"],
+        json!(["lightkube", "{{ app_name }}", "{{ app_name }}-own"])
+    );
+    assert_eq!(
+        spec["relations"],
+        json!({"boards": {"dashboards": "grafana_dashboards"}})
+    );
+    assert_eq!(
+        read(&charm, "actions.yaml"),
+        json!({"restart": {"description": "Restarts."}})
+    );
+    assert_mentions(
+        &charm.command().arg("lint").succeeds(),
+        &["context.port needs a real value"],
+    );
 
     charm.write("charm.yaml", &spec.to_string().replace("change-me", "8080"));
     let metadata = json!({"name": "shop", "namespace": "default"});
     let data = json!({"greeting": "hello", "port": "8080"});
-    assert_eq!(render(&charm), json!([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}]));
+    assert_eq!(
+        render(&charm),
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}])
+    );
 }
 
 #[test]
@@ -128,9 +213,15 @@ fn charmcraft_yaml_alone_describes_a_charm() {
         actions: {pause: {}}
     ";
     let template = "{apiVersion: v1, kind: Secret, metadata: {name: '{{ label }}'}}";
-    let (charm, _) = init(Some(&Charm::new(&[("charmcraft.yaml", charmcraft), ("src/secret.yaml", template)])));
+    let (charm, _) = init(Some(&Charm::new(&[
+        ("charmcraft.yaml", charmcraft),
+        ("src/secret.yaml", template),
+    ])));
     let spec = read(&charm, "charm.yaml");
-    assert_eq!([&spec["display-name"], &spec["maintainers"][0]], ["The Shop", "team@example.com"]);
+    assert_eq!(
+        [&spec["display-name"], &spec["maintainers"][0]],
+        ["The Shop", "team@example.com"]
+    );
     assert_eq!(read(&charm, "actions.yaml"), json!({"pause": {}}));
     assert_eq!(render(&charm)[0]["metadata"]["name"], "a");
 }
@@ -139,14 +230,23 @@ fn charmcraft_yaml_alone_describes_a_charm() {
 fn images_follow_the_config() {
     let (charm, _) = init(None);
     assert_eq!(charm.command().arg("images").succeeds(), "nginx:1.27\n");
-    let output = charm.command().args(["images", "--set", "image=httpd:2", "-o", "json"]).succeeds();
-    assert_eq!(serde_json::from_str::<Value>(&output).unwrap(), json!(["httpd:2"]));
+    let output = charm
+        .command()
+        .args(["images", "--set", "image=httpd:2", "-o", "json"])
+        .succeeds();
+    assert_eq!(
+        serde_json::from_str::<Value>(&output).unwrap(),
+        json!(["httpd:2"])
+    );
 }
 
 #[test]
 fn the_executable_describes_itself() {
     let run = |arguments: &[&str]| Command::new(EXECUTABLE).args(arguments).succeeds();
-    assert_eq!(run(&["--version"]), format!("kubecharm {}\n", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        run(&["--version"]),
+        format!("kubecharm {}\n", env!("CARGO_PKG_VERSION"))
+    );
     assert_mentions(&run(&["--help"]), &["Examples:", "kubecharm init shop"]);
     for shell in ["bash", "zsh", "fish"] {
         assert_mentions(&run(&["completions", shell]), &["lint", "dispatch"]);
@@ -157,17 +257,36 @@ fn the_executable_describes_itself() {
 fn the_committed_schema_is_current_and_has_the_keys_of_every_charm() {
     let printed = Command::new(EXECUTABLE).arg("schema").succeeds();
     let committed = fs::read_to_string(format!("{ROOT}/charm.schema.json")).unwrap();
-    assert!(printed == committed, "run `cargo run -- schema > charm.schema.json`");
+    assert!(
+        printed == committed,
+        "run `cargo run -- schema > charm.schema.json`"
+    );
     let schema: Value = serde_json::from_str(&printed).unwrap();
 
-    let nested = ["benches", "examples", "tests"].map(|folder| walkdir::WalkDir::new(format!("{ROOT}/{folder}")));
-    let nested = nested.into_iter().flatten().flatten().map(walkdir::DirEntry::into_path);
-    for path in nested.filter(|path| path.ends_with("charm.yaml")).chain([format!("{ROOT}/charm.yaml").into()]) {
+    let nested = ["benches", "examples", "tests"]
+        .map(|folder| walkdir::WalkDir::new(format!("{ROOT}/{folder}")));
+    let nested = nested
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(walkdir::DirEntry::into_path);
+    for path in nested
+        .filter(|path| path.ends_with("charm.yaml"))
+        .chain([format!("{ROOT}/charm.yaml").into()])
+    {
         let spec = serde_yaml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-        assert_eq!(unknown_keys(&schema, &schema, &spec), [""; 0], "{}", path.display());
+        assert_eq!(
+            unknown_keys(&schema, &schema, &spec),
+            [""; 0],
+            "{}",
+            path.display()
+        );
     }
     let misspelt = json!({"nmae": "a", "steps": [{"wiat": true}], "relations": {"a": {"scrape": {"paht": "/"}}}});
-    assert_eq!(unknown_keys(&schema, &schema, &misspelt), ["nmae", "wiat", "paht"]);
+    assert_eq!(
+        unknown_keys(&schema, &schema, &misspelt),
+        ["nmae", "wiat", "paht"]
+    );
 }
 
 fn unknown_keys<'a>(root: &Value, schema: &Value, value: &'a Value) -> Vec<&'a str> {
@@ -184,6 +303,16 @@ fn unknown_keys<'a>(root: &Value, schema: &Value, value: &'a Value) -> Vec<&'a s
         Value::Bool(false) => vec![key.as_str()],
         inner => unknown_keys(root, inner, field),
     };
-    let items = value.as_array().into_iter().flatten().flat_map(|item| unknown_keys(root, &schema["items"], item));
-    value.as_object().into_iter().flatten().flat_map(in_field).chain(items).collect()
+    let items = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|item| unknown_keys(root, &schema["items"], item));
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(in_field)
+        .chain(items)
+        .collect()
 }

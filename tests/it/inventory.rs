@@ -10,10 +10,17 @@ use crate::{
 };
 
 const LOSE: &str = "delete: Secret/kubecharm.app";
-const DAMAGE: &str = "patch: {object: Secret/kubecharm.app, merge: {data: {inventory.json.gz: AAAA}}}";
+const DAMAGE: &str =
+    "patch: {object: Secret/kubecharm.app, merge: {data: {inventory.json.gz: AAAA}}}";
 
 fn contents(model: &Model) -> Value {
-    let stored = BASE64_STANDARD.decode(model.get(INVENTORY)["data"]["inventory.json.gz"].as_str().unwrap()).unwrap();
+    let stored = BASE64_STANDARD
+        .decode(
+            model.get(INVENTORY)["data"]["inventory.json.gz"]
+                .as_str()
+                .unwrap(),
+        )
+        .unwrap();
     serde_json::from_reader(GzDecoder::new(&stored[..])).unwrap()
 }
 
@@ -31,13 +38,16 @@ fn a_reconcile_rebuilds_it_and_still_prunes() {
 
 #[test]
 fn it_is_rebuilt_even_if_no_object_keeps_its_name() {
-    let map = |name: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    let map =
+        |name: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
     let charm = Charm::of_templates(&[("map.yaml", &map("old"))]);
     let mut model = charm.model();
     model.play(DEPLOY);
     for (mishap, old, new) in [(DAMAGE, "old", "new"), (LOSE, "new", "newer")] {
         charm.write("templates/map.yaml", &map(new));
-        model.play(&format!("[{mishap}, refresh, expect: {{present: [ConfigMap/{new}], absent: [ConfigMap/{old}]}}]"));
+        model.play(&format!(
+            "[{mishap}, refresh, expect: {{present: [ConfigMap/{new}], absent: [ConfigMap/{old}]}}]"
+        ));
     }
 }
 
@@ -85,7 +95,9 @@ fn one_that_would_be_too_large_is_refused_before_any_write() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut role = || {
         let name: String = (0..250).map(|_| rng.alphanumeric()).collect();
-        format!("---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: r{name}}}}}\n")
+        format!(
+            "---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: r{name}}}}}\n"
+        )
     };
     // Their names alone would fit, but not with the digests that applying them adds.
     let roles: String = (0..4200).map(|_| role()).collect();
@@ -104,8 +116,9 @@ fn one_that_would_be_too_large_is_refused_before_any_write() {
 /// The fixture is what the first release left in a cluster. Never regenerate it.
 #[test]
 fn format_1_is_opened_whole_pruned_from_and_torn_down() {
-    let restore =
-        format!("[apply: {{file: {ROOT}/tests/fixtures/inventory-v1.yaml, manager: kubecharm/inventory-v1/app}}]");
+    let restore = format!(
+        "[apply: {{file: {ROOT}/tests/fixtures/inventory-v1.yaml, manager: kubecharm/inventory-v1/app}}]"
+    );
     let mut shop = Shop::new("model: inventory-v1");
     shop.play(&restore);
     let mut expected = contents(&shop.model);

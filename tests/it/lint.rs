@@ -25,25 +25,50 @@ fn map(name: &str, value: &str) -> String {
 /// Each finding must be listed, as `file:line severity rule` and a part of its message.
 #[track_caller]
 fn assert_finds(charm: &Charm, expected: &[(&str, &str)]) {
-    let code = expected.iter().any(|(place, _)| place.contains(" error ")).into();
-    let output = charm.command().args(["lint", "-o", "json"]).exits_with(code);
+    let code = expected
+        .iter()
+        .any(|(place, _)| place.contains(" error "))
+        .into();
+    let output = charm
+        .command()
+        .args(["lint", "-o", "json"])
+        .exits_with(code);
     let findings: Vec<Value> = serde_json::from_str(&output).unwrap();
     let place = |found: &Value| {
-        format!("{}:{} {} {}", found["file"], found["line"], found["severity"], found["rule"]).replace('"', "")
+        format!(
+            "{}:{} {} {}",
+            found["file"], found["line"], found["severity"], found["rule"]
+        )
+        .replace('"', "")
     };
     let places: Vec<_> = expected.iter().map(|(place, _)| *place).collect();
-    assert_eq!(findings.iter().map(place).collect::<Vec<_>>(), places, "{output}");
+    assert_eq!(
+        findings.iter().map(place).collect::<Vec<_>>(),
+        places,
+        "{output}"
+    );
     for (finding, (_, part)) in findings.iter().zip(expected) {
-        assert!(finding["message"].as_str().unwrap().contains(part), "expected {part:?} in {finding}");
+        assert!(
+            finding["message"].as_str().unwrap().contains(part),
+            "expected {part:?} in {finding}"
+        );
     }
 }
 
 #[test]
 fn the_projects_own_charms_have_no_errors() {
-    let examples = std::fs::read_dir(format!("{ROOT}/examples")).into_iter().flatten();
-    let folders = examples.map(|entry| entry.unwrap().path()).filter(|path| path.join("charm.yaml").exists());
+    let examples = std::fs::read_dir(format!("{ROOT}/examples"))
+        .into_iter()
+        .flatten();
+    let folders = examples
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.join("charm.yaml").exists());
     for folder in folders.chain([ROOT.into()]) {
-        Command::new(EXECUTABLE).arg("-C").arg(folder).arg("lint").succeeds();
+        Command::new(EXECUTABLE)
+            .arg("-C")
+            .arg(folder)
+            .arg("lint")
+            .succeeds();
     }
 }
 
@@ -81,16 +106,26 @@ steps:
           params: {config: {$ref: x}}
         pause: {description: Stops applying.}
     ";
-    let charm = Charm::new(&[("charm.yaml", spec), ("config.yaml", config), ("actions.yaml", actions)]);
+    let charm = Charm::new(&[
+        ("charm.yaml", spec),
+        ("config.yaml", config),
+        ("actions.yaml", actions),
+    ]);
     assert_finds(
         &charm,
         &[
             ("actions.yaml:1 error bad-action", "lower-case"),
             ("actions.yaml:2 error bad-action", "reserves"),
-            ("actions.yaml:3 error unknown-action", "did you mean `restart`?"),
+            (
+                "actions.yaml:3 error unknown-action",
+                "did you mean `restart`?",
+            ),
             ("actions.yaml:5 error bad-action", "`$ref`"),
             ("charm.yaml:1 error invalid-file", "`My_App` must be"),
-            ("charm.yaml:4 error invalid-file", "did you mean `autoescape`?"),
+            (
+                "charm.yaml:4 error invalid-file",
+                "did you mean `autoescape`?",
+            ),
             ("charm.yaml:5 error bad-metadata", "ubuntu@18.04"),
             ("charm.yaml:6 error bad-metadata", "non-root"),
             ("charm.yaml:8 error bad-metadata", "reserves"),
@@ -117,22 +152,43 @@ fn syntax_and_names_are_checked_in_steps_and_branches_that_are_off() {
         {% if extra %}{{ extra }}{% endif %}
     ";
     let files = [
-        ("config.yaml", "options: {tls: {type: boolean, default: false}}"),
+        (
+            "config.yaml",
+            "options: {tls: {type: boolean, default: false}}",
+        ),
         ("templates/a.j2", "a: 1\n{% if %}"),
         ("templates/b.j2", names),
-        ("templates/part", "{% if false %}{{ item }}{{ lookups.nodes }}{% endif %}"),
+        (
+            "templates/part",
+            "{% if false %}{{ item }}{{ lookups.nodes }}{% endif %}",
+        ),
     ];
     assert_finds(
         &charm(spec, &files),
         &[
-            ("charm.yaml:5 error undefined-name", "computed.a: `b` is not defined"),
+            (
+                "charm.yaml:5 error undefined-name",
+                "computed.a: `b` is not defined",
+            ),
             ("charm.yaml:6 error syntax", "computed.b: syntax error"),
             ("templates/a.j2:2 error syntax", "syntax error"),
-            ("templates/b.j2:2 error undefined-name", "did you mean `app_name`?"),
-            ("templates/b.j2:3 error undefined-name", "unknown option `tsl`"),
+            (
+                "templates/b.j2:2 error undefined-name",
+                "did you mean `app_name`?",
+            ),
+            (
+                "templates/b.j2:3 error undefined-name",
+                "unknown option `tsl`",
+            ),
             ("templates/b.j2:4 error undefined-name", "no filter `shout`"),
-            ("templates/b.j2:5 warning undefined-name", "`extra` is not defined"),
-            ("templates/part:1 error undefined-name", "the lookup `nodes`"),
+            (
+                "templates/b.j2:5 warning undefined-name",
+                "`extra` is not defined",
+            ),
+            (
+                "templates/part:1 error undefined-name",
+                "the lookup `nodes`",
+            ),
         ],
     );
 }
@@ -181,23 +237,45 @@ fn what_apply_would_refuse_is_found_at_its_line_in_the_template() {
     assert_finds(
         &charm(ALL, &files),
         &[
-            ("templates/b.j2:1 error duplicate-object", "ConfigMap/a: it is in templates/a.j2:1 too"),
+            (
+                "templates/b.j2:1 error duplicate-object",
+                "ConfigMap/a: it is in templates/a.j2:1 too",
+            ),
             ("templates/c.j2:1 error render", "no apiVersion"),
-            ("templates/d.j2:7 error unknown-field", "spec.replica; did you mean `replicas`?"),
-            ("templates/d.j2:15 error duplicate-key", "containers[0].env has two items with the name \"A\""),
-            ("templates/d.j2:16 error wrong-type", "env[2].value must be a string"),
+            (
+                "templates/d.j2:7 error unknown-field",
+                "spec.replica; did you mean `replicas`?",
+            ),
+            (
+                "templates/d.j2:15 error duplicate-key",
+                "containers[0].env has two items with the name \"A\"",
+            ),
+            (
+                "templates/d.j2:16 error wrong-type",
+                "env[2].value must be a string",
+            ),
             ("templates/d.j2:22 error unknown-field", "metadata.metadata"),
             ("templates/d.j2:23 error syntax", "kubecharm/ready-when"),
-            ("templates/d.j2:30 error unknown-field", "items.tpye; did you mean `type`?"),
+            (
+                "templates/d.j2:30 error unknown-field",
+                "items.tpye; did you mean `type`?",
+            ),
         ],
     );
 }
 
 #[test]
 fn a_step_that_is_off_may_repeat_an_object_and_lack_its_values() {
-    let spec = "steps: [{name: a, when: true, templates: [a]}, {name: b, when: false, templates: [b]}]";
+    let spec =
+        "steps: [{name: a, when: true, templates: [a]}, {name: b, when: false, templates: [b]}]";
     assert_finds(
-        &charm(spec, &[("templates/a", &map("a", "x")), ("templates/b", &map("a", "0"))]),
+        &charm(
+            spec,
+            &[
+                ("templates/a", &map("a", "x")),
+                ("templates/b", &map("a", "0")),
+            ],
+        ),
         &[("templates/b:5 warning wrong-type", "data.key")],
     );
 }
@@ -223,21 +301,35 @@ fn clashes_with_juju_and_missing_roles_are_warnings() {
         &[
             ("templates/a.j2:1 warning juju-name", "Service/app"),
             ("templates/a.j2:3 warning juju-label", "Pod/a"),
-            ("templates/a.j2:11 warning missing-role", "ClusterRole/absent"),
+            (
+                "templates/a.j2:11 warning missing-role",
+                "ClusterRole/absent",
+            ),
         ],
     );
 }
 
 #[test]
 fn only_a_webhook_that_fails_closed_on_its_own_pods_or_the_inventory_is_a_deadlock() {
-    let not_in = |key| format!("{{matchExpressions: [{{key: {key}, operator: NotIn, values: [default, hook]}}]}}");
+    let not_in = |key| {
+        format!("{{matchExpressions: [{{key: {key}, operator: NotIn, values: [default, hook]}}]}}")
+    };
     let cases = [
         ("failurePolicy: Fail".to_owned(), true),
         (format!("objectSelector: {}", not_in("other")), true),
         ("failurePolicy: Ignore".into(), false),
         (format!("objectSelector: {}", not_in("app")), false),
-        (format!("namespaceSelector: {}", not_in("kubernetes.io/metadata.name")), false),
-        ("namespaceSelector: {matchLabels: {inject: enabled}}".into(), false),
+        (
+            format!(
+                "namespaceSelector: {}",
+                not_in("kubernetes.io/metadata.name")
+            ),
+            false,
+        ),
+        (
+            "namespaceSelector: {matchLabels: {inject: enabled}}".into(),
+            false,
+        ),
     ];
     let objects = "
         {apiVersion: v1, kind: Pod, metadata: {name: hook, labels: {app: hook}}}
@@ -253,21 +345,45 @@ fn only_a_webhook_that_fails_closed_on_its_own_pods_or_the_inventory_is_a_deadlo
             SETTING
     ";
     for (setting, is_deadlock) in cases {
-        let charm = charm(ALL, &[("templates/a.j2", &objects.replace("SETTING", &setting))]);
-        let warning = [("templates/a.j2:8 warning webhook-deadlock", "pods.example.com")];
+        let charm = charm(
+            ALL,
+            &[("templates/a.j2", &objects.replace("SETTING", &setting))],
+        );
+        let warning = [(
+            "templates/a.j2:8 warning webhook-deadlock",
+            "pods.example.com",
+        )];
         assert_finds(&charm, if is_deadlock { &warning } else { &[] });
     }
-    let of_secrets = objects.replace("[pods], operations: [CREATE]", "[secrets], operations: ['*']");
-    let spared = "objectSelector: {matchExpressions: [{key: kubecharm/inventory, operator: DoesNotExist}]}";
-    let charm = |setting| charm(ALL, &[("templates/a.j2", &of_secrets.replace("SETTING", setting))]);
-    assert_finds(&charm(""), &[("templates/a.j2:8 warning webhook-deadlock", "kubecharm/inventory")]);
+    let of_secrets = objects.replace(
+        "[pods], operations: [CREATE]",
+        "[secrets], operations: ['*']",
+    );
+    let spared =
+        "objectSelector: {matchExpressions: [{key: kubecharm/inventory, operator: DoesNotExist}]}";
+    let charm = |setting| {
+        charm(
+            ALL,
+            &[("templates/a.j2", &of_secrets.replace("SETTING", setting))],
+        )
+    };
+    assert_finds(
+        &charm(""),
+        &[(
+            "templates/a.j2:8 warning webhook-deadlock",
+            "kubecharm/inventory",
+        )],
+    );
     assert_finds(&charm(spared), &[]);
 }
 
 #[test]
 fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
-    let config = "options: {motd: {default: hi}, size: {default: s}, port: {type: int, default: 1}}";
-    let spec = format!("validate: {{size: {{choices: [s]}}}}\ncomputed: {{loud: config.motd | upper}}\n{ALL}");
+    let config =
+        "options: {motd: {default: hi}, size: {default: s}, port: {type: int, default: 1}}";
+    let spec = format!(
+        "validate: {{size: {{choices: [s]}}}}\ncomputed: {{loud: config.motd | upper}}\n{ALL}"
+    );
     let template = r#"
         apiVersion: example.com/v1
         kind: Widget
@@ -282,12 +398,25 @@ fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
           {{ config.motd }}
     "#;
     let quoted = map("b", "'{{ config.motd }}'");
-    let files = [("config.yaml", config), ("templates/a.j2", template), ("templates/b.j2", &quoted)];
-    let expected = ["templates/a.j2:4 warning unquoted-config", "templates/a.j2:5 warning unquoted-config"];
-    assert_finds(&charm(&spec, &files), &expected.map(|place| (place, "`motd`")));
+    let files = [
+        ("config.yaml", config),
+        ("templates/a.j2", template),
+        ("templates/b.j2", &quoted),
+    ];
+    let expected = [
+        "templates/a.j2:4 warning unquoted-config",
+        "templates/a.j2:5 warning unquoted-config",
+    ];
+    assert_finds(
+        &charm(&spec, &files),
+        &expected.map(|place| (place, "`motd`")),
+    );
     assert_finds(
         &charm(&format!("autoescape: true\n{spec}"), &files),
-        &[("templates/a.j2:11 warning quoted-twice", "`config`"), ("templates/b.j2:5 warning quoted-twice", "safe")],
+        &[
+            ("templates/a.j2:11 warning quoted-twice", "`config`"),
+            ("templates/b.j2:5 warning quoted-twice", "safe"),
+        ],
     );
 }
 
@@ -304,13 +433,30 @@ steps:
     lookups: {gate: {api-version: v1, kind: Service, name: app_name}}
     templates: ['*.j2']
 ";
-    let charm = charm(spec, &[("config.yaml", "options: {domain: {type: string}, login: {type: secret}}")]);
-    let values = ["config.domain ~ relations.db[0].data.host", "password", "lookups.gate.spec.clusterIP", "[][0].x"];
+    let charm = charm(
+        spec,
+        &[(
+            "config.yaml",
+            "options: {domain: {type: string}, login: {type: secret}}",
+        )],
+    );
+    let values = [
+        "config.domain ~ relations.db[0].data.host",
+        "password",
+        "lookups.gate.spec.clusterIP",
+        "[][0].x",
+    ];
     for (name, value) in ["a", "b", "c", "d"].into_iter().zip(values) {
-        charm.write(&format!("templates/{name}.j2"), &map(name, &format!("{{{{ {value} }}}}")));
+        charm.write(
+            &format!("templates/{name}.j2"),
+            &map(name, &format!("{{{{ {value} }}}}")),
+        );
     }
     let expected = [
-        ("charm.yaml:8 note not-rendered", "the option `domain` and the secret `login`"),
+        (
+            "charm.yaml:8 note not-rendered",
+            "the option `domain` and the secret `login`",
+        ),
         ("templates/b.j2:5 note not-rendered", "the secret `login`"),
         ("templates/c.j2:5 note not-rendered", "the lookup `gate`"),
         ("templates/d.j2:5 error render", "undefined"),
@@ -330,16 +476,28 @@ relations:
 steps: []
 ";
     let files = [
-        ("templates/rules/good.rule", "{alert: Down, expr: up < 1, annotations: {summary: '{{ $labels.x }}'}}"),
-        ("templates/rules/bad.rules", "groups: [{rules: [{alert: Down}]}]"),
+        (
+            "templates/rules/good.rule",
+            "{alert: Down, expr: up < 1, annotations: {summary: '{{ $labels.x }}'}}",
+        ),
+        (
+            "templates/rules/bad.rules",
+            "groups: [{rules: [{alert: Down}]}]",
+        ),
         ("templates/boards/good.json", "{}"),
         ("templates/boards/bad.json.tmpl", "{\n  \"title\": ,\n}"),
     ];
     assert_finds(
         &charm(spec, &files),
         &[
-            ("templates/boards/bad.json.tmpl:2 error bad-dashboard", "JSON object"),
-            ("templates/rules/bad.rules:null error bad-alert-rules", "`expr`"),
+            (
+                "templates/boards/bad.json.tmpl:2 error bad-dashboard",
+                "JSON object",
+            ),
+            (
+                "templates/rules/bad.rules:null error bad-alert-rules",
+                "`expr`",
+            ),
         ],
     );
 }
@@ -347,16 +505,31 @@ steps: []
 #[test]
 fn pack_refuses_errors_and_passes_warnings_on() {
     let charm = charm(ALL, &[("templates/a.j2", "{% if %}")]);
-    let pack =
-        |flags: &[&str], code| charm.command().arg("pack").args(flags).current_dir(charm.path()).exits_with(code);
+    let pack = |flags: &[&str], code| {
+        charm
+            .command()
+            .arg("pack")
+            .args(flags)
+            .current_dir(charm.path())
+            .exits_with(code)
+    };
     let output = pack(&[], 1);
-    assert!(output.contains("templates/a.j2:1: error: syntax error") && output.contains("1 error"), "{output}");
+    assert!(
+        output.contains("templates/a.j2:1: error: syntax error") && output.contains("1 error"),
+        "{output}"
+    );
     assert!(!charm.path().join("app.charm").exists());
     // A dispatch that is no program shows how far `pack` got, without the time that packing takes.
     assert!(pack(&["--no-lint", "--dispatch", "charm.yaml"], 1).contains("cannot be the dispatch"));
-    charm.write("templates/a.j2", "{apiVersion: v1, kind: Service, metadata: {name: app}}");
+    charm.write(
+        "templates/a.j2",
+        "{apiVersion: v1, kind: Service, metadata: {name: app}}",
+    );
     let output = pack(&["--dispatch", "charm.yaml"], 1);
-    assert!(output.contains("[juju-name]") && output.contains("cannot be the dispatch"), "{output}");
+    assert!(
+        output.contains("[juju-name]") && output.contains("cannot be the dispatch"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -368,7 +541,12 @@ fn a_controllers_templates_and_expressions_are_read() {
   events: [{when: not problem and own, reason: Up, message: parnet.metadata.name}]";
     let charm = charm(spec, &[("templates/a.j2", "{{ own }}\n{% if %}")]);
     let output = charm.command().arg("lint").exits_with(1);
-    for expected in ["templates/a.j2:2", "controllers[0].events", "did you mean `parent`", "2 errors"] {
+    for expected in [
+        "templates/a.j2:2",
+        "controllers[0].events",
+        "did you mean `parent`",
+        "2 errors",
+    ] {
         assert!(output.contains(expected), "{expected}: {output}");
     }
 }

@@ -9,7 +9,8 @@ use crate::{
     shell::{Shell, assert_shows, outcomes},
 };
 
-const AWAITS_ADDRESS: &str = "lookups: {source: {api-version: v1, kind: ConfigMap, name: \"'source'\",
+const AWAITS_ADDRESS: &str =
+    "lookups: {source: {api-version: v1, kind: ConfigMap, name: \"'source'\",
     stand-in: {data: {address: stand-in}}}}, wait-for: lookups.source.data.address";
 
 /// The ConfigMap `result`, which holds the expression's value.
@@ -18,12 +19,18 @@ fn result(expression: &str) -> String {
 }
 
 fn source(address: &str) -> String {
-    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: source}}, data: {{address: {address}}}}}")
+    format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: source}}, data: {{address: {address}}}}}"
+    )
 }
 
 fn waiting_charm() -> Charm {
     let reader = result("lookups.source.data.address");
-    charm_of_steps(&[("", &[&config_map("before")]), (AWAITS_ADDRESS, &[]), ("", &[&reader])])
+    charm_of_steps(&[
+        ("", &[&config_map("before")]),
+        (AWAITS_ADDRESS, &[]),
+        ("", &[&reader]),
+    ])
 }
 
 #[test]
@@ -36,14 +43,23 @@ fn a_selector_finds_what_an_earlier_step_made_and_what_others_did() {
     let reader = result(
         "lookups.here | map(attribute='metadata.name') | join(',') ~ ' ' ~ lookups.anywhere | length ~ ' ' ~ lookups.unknown | length",
     );
-    let charm = charm_of_steps(&[("", &[&labelled("ours"), &config_map("unlabelled")]), (lookups, &[&reader])]);
+    let charm = charm_of_steps(&[
+        ("", &[&labelled("ours"), &config_map("unlabelled")]),
+        (lookups, &[&reader]),
+    ]);
     let mut model = charm.model();
     create(&mut model, NAMESPACE);
     create(&mut model, &labelled("theirs"));
-    create(&mut model, &with_metadata(&labelled("far"), "namespace: $MODEL-extra"));
+    create(
+        &mut model,
+        &with_metadata(&labelled("far"), "namespace: $MODEL-extra"),
+    );
     let shell = Shell::new(charm.path(), &model);
     shell.run("up").succeeds();
-    assert_eq!(model.get("ConfigMap/result")["data"]["key"], "ours,theirs 3 0");
+    assert_eq!(
+        model.get("ConfigMap/result")["data"]["key"],
+        "ours,theirs 3 0"
+    );
     assert_eq!(shell.writes_during(|| shell.run("up").succeeds()), [""; 0]);
 }
 
@@ -52,14 +68,20 @@ fn up_waits_for_a_value_and_prunes_nothing_while_it_is_gone() {
     let charm = waiting_charm();
     let mut model = charm.model();
     let shell = Shell::new(charm.path(), &model);
-    let up = shell.start_until("up", "Waiting for step `step1`: `lookups.source.data.address` does not hold yet");
+    let up = shell.start_until(
+        "up",
+        "Waiting for step `step1`: `lookups.source.data.address` does not hold yet",
+    );
     model.play("[expect: {present: [ConfigMap/before], absent: [ConfigMap/result]}]");
     create(&mut model, &source("found"));
     assert!(up.wait_with_output().unwrap().status.success());
     assert_eq!(model.get("ConfigMap/result")["data"]["key"], "found");
 
     model.play("[delete: ConfigMap/source]");
-    assert_shows(&shell.run("up --timeout 0s").exits_with(3), &["not finished: step `step1`"]);
+    assert_shows(
+        &shell.run("up --timeout 0s").exits_with(3),
+        &["not finished: step `step1`"],
+    );
     assert_eq!(model.get("ConfigMap/result")["data"]["key"], "found");
 }
 
@@ -68,8 +90,14 @@ fn status_knows_that_a_run_stopped_at_a_lookup() {
     let charm = waiting_charm();
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
-    assert_eq!(outcomes(&shell.report("up --timeout 0s", 3)), ["created ConfigMap/before"]);
-    assert_shows(&shell.run("status").exits_with(3), &["not every step has been applied"]);
+    assert_eq!(
+        outcomes(&shell.report("up --timeout 0s", 3)),
+        ["created ConfigMap/before"]
+    );
+    assert_shows(
+        &shell.run("status").exits_with(3),
+        &["not every step has been applied"],
+    );
 }
 
 #[test]
@@ -98,16 +126,28 @@ fn hooks_wait_for_a_value_and_follow_its_changes() {
 #[test]
 fn offline_commands_take_stand_ins() {
     let charm = waiting_charm();
-    assert_shows(&charm.command().arg("render").succeeds(), &["key: stand-in"]);
+    assert_shows(
+        &charm.command().arg("render").succeeds(),
+        &["key: stand-in"],
+    );
     charm.write("given.yaml", "lookups: {source: {data: {address: given}}}");
-    let output = charm.command().args(["render", "--stand-ins"]).arg(charm.path().join("given.yaml")).succeeds();
+    let output = charm
+        .command()
+        .args(["render", "--stand-ins"])
+        .arg(charm.path().join("given.yaml"))
+        .succeeds();
     assert_shows(&output, &["key: given"]);
 }
 
 #[test]
 fn diff_takes_stand_ins_only_until_the_application_is_up() {
     let optional = AWAITS_ADDRESS.split(", wait-for").next().unwrap();
-    let charm = charm_of_steps(&[(optional, &[&result("lookups.source.data.address if lookups.source else 'unset'")])]);
+    let charm = charm_of_steps(&[(
+        optional,
+        &[&result(
+            "lookups.source.data.address if lookups.source else 'unset'",
+        )],
+    )]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     shell.run("diff").fails_with("+  key: stand-in");
@@ -119,7 +159,10 @@ fn diff_takes_stand_ins_only_until_the_application_is_up() {
 #[test]
 fn templates_total_the_requests_before_them_and_compute_with_quantities() {
     let requesting = |kind, spec, requests: &str| {
-        workload(kind, spec).replace("name: main,", &format!("name: main, resources: {{requests: {{{requests}}}}},"))
+        workload(kind, spec).replace(
+            "name: main,",
+            &format!("name: main, resources: {{requests: {{{requests}}}}},"),
+        )
     };
     let totals = "{apiVersion: v1, kind: ConfigMap, metadata: {name: totals}, data: {
         cpu: '{{ total_requests().workloads.cpu | to_quantity('m') }}',
@@ -137,25 +180,50 @@ fn templates_total_the_requests_before_them_and_compute_with_quantities() {
         ("", &[&requesting("StatefulSet", "", "cpu: 8")]),
     ]);
     let totals = |option| {
-        let output = charm.command().args(["render", "-o", "json", "--set", option]).succeeds();
+        let output = charm
+            .command()
+            .args(["render", "-o", "json", "--set", option])
+            .succeeds();
         let objects: Vec<Value> = serde_json::from_str(&output).unwrap();
-        objects.iter().find(|object| object["kind"] == "ConfigMap").unwrap()["data"].clone()
+        objects
+            .iter()
+            .find(|object| object["kind"] == "ConfigMap")
+            .unwrap()["data"]
+            .clone()
     };
-    assert_eq!(totals("enabled=true"), json!({"cpu": "2300m", "memory": "1088Mi"}));
-    assert_eq!(totals("enabled=false"), json!({"cpu": "300m", "memory": "1088Mi"}));
+    assert_eq!(
+        totals("enabled=true"),
+        json!({"cpu": "2300m", "memory": "1088Mi"})
+    );
+    assert_eq!(
+        totals("enabled=false"),
+        json!({"cpu": "300m", "memory": "1088Mi"})
+    );
 
     write_step(&charm, 2, &[&result("'1 GB' | quantity")]);
-    charm.command().arg("render").fails_with("templates/step2.yaml:1: \"1 GB\" is not a quantity");
+    charm
+        .command()
+        .arg("render")
+        .fails_with("templates/step2.yaml:1: \"1 GB\" is not a quantity");
 }
 
 #[test]
 fn an_empty_lookup_excuses_only_the_failures_that_use_it() {
     let settings = "lookups: {made: {api-version: v1, kind: ConfigMap, name: \"'before'\"}}, computed: {key: lookups.made.data.key}";
     let absent = "lookups: {absent: {api-version: v1, kind: ConfigMap, name: \"'absent'\"}}, computed: {size: config.value | quantity}";
-    let charm = charm_of_steps(&[("", &[&config_map("before")]), (settings, &[]), (absent, &[&result("key ~ size")])]);
+    let charm = charm_of_steps(&[
+        ("", &[&config_map("before")]),
+        (settings, &[]),
+        (absent, &[&result("key ~ size")]),
+    ]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
-    shell.run("up --set value=1k --timeout 400000000000y").succeeds();
+    shell
+        .run("up --set value=1k --timeout 400000000000y")
+        .succeeds();
     assert_eq!(model.get("ConfigMap/result")["data"]["key"], "1k1000");
-    assert_eq!(shell.writes_during(|| shell.run("up --set value=1kB").fails_with("not a quantity")), [""; 0]);
+    assert_eq!(
+        shell.writes_during(|| shell.run("up --set value=1kB").fails_with("not a quantity")),
+        [""; 0]
+    );
 }

@@ -39,38 +39,68 @@ impl Jupyter {
                 thread::spawn(move || server.answer(stream));
             }
         });
-        (jupyter, Site::new(config, &["--probe-address", &address.to_string()]))
+        (
+            jupyter,
+            Site::new(config, &["--probe-address", &address.to_string()]),
+        )
     }
 
     fn answer(&self, mut stream: TcpStream) -> Option<()> {
-        let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let target = head.collect::<Vec<_>>().first()?.split(' ').nth(1)?.to_owned();
+        let head = BufReader::new(&stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        let target = head
+            .collect::<Vec<_>>()
+            .first()?
+            .split(' ')
+            .nth(1)?
+            .to_owned();
         let replies = self.replies.lock().unwrap().clone();
         let reply = replies.into_iter().find(|(path, _)| target.contains(path));
         self.requests.lock().unwrap().push(target);
-        stream.write_all(reply.map_or_else(|| ok(json!([])), |(_, reply)| reply).as_bytes()).ok()?;
+        stream
+            .write_all(
+                reply
+                    .map_or_else(|| ok(json!([])), |(_, reply)| reply)
+                    .as_bytes(),
+            )
+            .ok()?;
         stream.read_to_end(&mut Vec::new()).ok().map(drop)
     }
 
     fn set(&self, name: &str, api: &str, reply: &str) {
-        self.replies.lock().unwrap().insert(format!("/{name}/api/{api}"), reply.into());
+        self.replies
+            .lock()
+            .unwrap()
+            .insert(format!("/{name}/api/{api}"), reply.into());
     }
 
     fn count(&self, part: &str) -> usize {
-        self.requests.lock().unwrap().iter().filter(|target| target.contains(part)).count()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|target| target.contains(part))
+            .count()
     }
 
     /// Waits until several more probes have had their effect.
     fn await_probes(&self, name: &str, api: &str) {
         let path = format!("/{name}/api/{api}");
         let before = self.count(&path);
-        eventually("it is probed again", || (self.count(&path) > before + 3).then_some(()));
+        eventually("it is probed again", || {
+            (self.count(&path) > before + 3).then_some(())
+        });
     }
 }
 
 fn ok(body: Value) -> String {
     let body = body.to_string();
-    format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 fn kernel(state: &str, at: &str) -> Value {
@@ -92,16 +122,31 @@ fn an_idle_notebook_is_culled_and_gets_the_whole_idle_time_on_resuming() {
     start_long_ago(&mut site, "a");
     site.condition("a", "Waiting", Some("Stopped"));
     let culled_at: Timestamp = site.annotation("a", STOPPED).unwrap().parse().unwrap();
-    assert_eq!((site.annotation("a", ACTIVITY), site.event("a", "Culled")), (None, "Normal".into()));
+    assert_eq!(
+        (site.annotation("a", ACTIVITY), site.event("a", "Culled")),
+        (None, "Normal".into())
+    );
     site.await_metric("notebook_culling_total", 1.0);
-    site.await_metric("last_notebook_culling_timestamp_seconds", culled_at.as_second() as f64);
-    assert!(jupyter.count(&format!("/notebook/{}/a/api/kernels?no_track_activity=1", site.model.name())) > 0);
+    site.await_metric(
+        "last_notebook_culling_timestamp_seconds",
+        culled_at.as_second() as f64,
+    );
+    assert!(
+        jupyter.count(&format!(
+            "/notebook/{}/a/api/kernels?no_track_activity=1",
+            site.model.name()
+        )) > 0
+    );
 
     site.operator.settle();
     let probes = jupyter.count("/a/");
     site.start("b");
     jupyter.await_probes("b", "kernels");
-    assert_eq!(jupyter.count("/a/"), probes, "a stopped notebook was probed");
+    assert_eq!(
+        jupyter.count("/a/"),
+        probes,
+        "a stopped notebook was probed"
+    );
 
     site.annotate("a", STOPPED, None);
     site.condition("a", "Running", None);
@@ -121,15 +166,26 @@ fn kernels_and_terminals_both_count_as_activity() {
         ("busy", "kernels", json!([old, kernel("busy", LONG_AGO)])),
         ("recent", "kernels", json!([old, kernel("idle", &now), old])),
         ("typing", "terminals", json!([{"last_activity": now}])),
-        ("ahead", "kernels", json!([kernel("idle", "2999-01-01T00:00:00Z")])),
-        ("unreadable", "terminals", json!([{"last_activity": "soon"}, 7, null])),
+        (
+            "ahead",
+            "kernels",
+            json!([kernel("idle", "2999-01-01T00:00:00Z")]),
+        ),
+        (
+            "unreadable",
+            "terminals",
+            json!([{"last_activity": "soon"}, 7, null]),
+        ),
     ];
     for (name, api, body) in cases {
         jupyter.set(name, api, &ok(body));
         start_long_ago(&mut site, name);
         jupyter.await_probes(name, api);
         let activity: Timestamp = site.annotation(name, ACTIVITY).unwrap().parse().unwrap();
-        assert!(activity > LONG_AGO.parse().unwrap() && activity <= Timestamp::now(), "{name}: {activity}");
+        assert!(
+            activity > LONG_AGO.parse().unwrap() && activity <= Timestamp::now(),
+            "{name}: {activity}"
+        );
         assert_eq!(site.annotation(name, STOPPED), None, "{name}");
         site.model.play(&format!("[delete: Notebook/{name}]"));
     }
@@ -143,19 +199,37 @@ fn a_failed_probe_never_culls() {
     // Meanwhile, other notebooks are served and culled.
     start_long_ago(&mut site, "b");
     site.condition("b", "Waiting", Some("Stopped"));
-    eventually("the hanging probe is given up", || (jupyter.count("/a/api/kernels") > 1).then_some(()));
+    eventually("the hanging probe is given up", || {
+        (jupyter.count("/a/api/kernels") > 1).then_some(())
+    });
     jupyter.await_probes("a", "terminals");
     assert_eq!(site.annotation("a", STOPPED), None);
     site.model.play("[delete: Notebook/a]");
 
-    let oversized = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n[{}]", (1 << 20) + 2, " ".repeat(1 << 20));
+    let oversized = format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n[{}]",
+        (1 << 20) + 2,
+        " ".repeat(1 << 20)
+    );
     let cases = [
-        ("broken", "terminals", "HTTP/1.1 503 Unavailable\r\nContent-Length: 2\r\n\r\n[]".to_owned()),
-        ("moved", "kernels", "HTTP/1.1 302 Found\r\nLocation: /elsewhere\r\nContent-Length: 2\r\n\r\n[]".into()),
+        (
+            "broken",
+            "terminals",
+            "HTTP/1.1 503 Unavailable\r\nContent-Length: 2\r\n\r\n[]".to_owned(),
+        ),
+        (
+            "moved",
+            "kernels",
+            "HTTP/1.1 302 Found\r\nLocation: /elsewhere\r\nContent-Length: 2\r\n\r\n[]".into(),
+        ),
         ("login", "kernels", ok("Please log in".into())),
         ("map", "kernels", ok(json!({}))),
         ("oversized", "kernels", oversized),
-        ("crowded", "kernels", ok(vec![kernel("idle", LONG_AGO); 4000].into())),
+        (
+            "crowded",
+            "kernels",
+            ok(vec![kernel("idle", LONG_AGO); 4000].into()),
+        ),
     ];
     for (name, api, reply) in cases {
         jupyter.set(name, api, &reply);
@@ -172,11 +246,15 @@ fn a_failed_probe_never_culls() {
 #[test]
 fn the_idle_time_starts_when_the_server_does() {
     let (jupyter, mut site) = Jupyter::with_site(CULLING);
-    site.model.play("[node: {image: jupyter, pods: ContainerCreating}]");
+    site.model
+        .play("[node: {image: jupyter, pods: ContainerCreating}]");
     site.create("a", plain_pod());
     site.condition("a", "Waiting", Some("ContainerCreating"));
     site.operator.settle();
-    assert_eq!((site.annotation("a", ACTIVITY), jupyter.count("")), (None, 0));
+    assert_eq!(
+        (site.annotation("a", ACTIVITY), jupyter.count("")),
+        (None, 0)
+    );
     site.model.play("[node: {image: jupyter, pods: Ready}]");
     eventually("its clock starts", || site.annotation("a", ACTIVITY));
 }

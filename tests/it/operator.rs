@@ -47,18 +47,45 @@ impl Operator {
     /// Returns once it serves its health, which is before it leads.
     pub fn start_as(model: &Model, charm: &Path, token: &str, arguments: &[&str]) -> Self {
         let session = block_on(async { model.proxy().open() }).unwrap();
-        let path = |name| model.dir().join(format!("{name}-{}", session.endpoint().port));
+        let path = |name| {
+            model
+                .dir()
+                .join(format!("{name}-{}", session.endpoint().port))
+        };
         let (kubeconfig, log) = (path("kubeconfig"), path("log"));
-        fs::write(&kubeconfig, session.endpoint().kubeconfig(token, model.name())).unwrap();
+        fs::write(
+            &kubeconfig,
+            session.endpoint().kubeconfig(token, model.name()),
+        )
+        .unwrap();
         let mut command = Command::new(EXECUTABLE);
-        command.arg("-C").arg(charm).args(["operate", "--listen", "127.0.0.1:0"]).args(arguments);
+        command
+            .arg("-C")
+            .arg(charm)
+            .args(["operate", "--listen", "127.0.0.1:0"])
+            .args(arguments);
         // The lease then lasts 7.5 seconds.
-        command.env("KUBECONFIG", kubeconfig).env("KUBECHARM_TIMEOUT_SCALE", "0.5");
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .env("KUBECHARM_TIMEOUT_SCALE", "0.5");
         let process = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut operator = Self { process, session, log, address: String::new() };
+        let mut operator = Self {
+            process,
+            session,
+            log,
+            address: String::new(),
+        };
         operator.address = eventually("it serves", || {
             assert!(operator.process.try_wait().unwrap().is_none(), "it ended");
-            Some(operator.log().split_once("http://")?.1.split_once('\n')?.0.to_owned())
+            Some(
+                operator
+                    .log()
+                    .split_once("http://")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
         });
         operator
     }
@@ -69,7 +96,8 @@ impl Operator {
 
     /// The whole HTTP response.
     pub fn get(&self, path: &str) -> String {
-        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        let (mut stream, mut response) =
+            (TcpStream::connect(&self.address).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.1\r\nHost: operator\r\n\r\n").unwrap();
         stream.read_to_string(&mut response).unwrap();
         response
@@ -78,8 +106,13 @@ impl Operator {
     /// The sum of the samples whose line starts with `series`, if there are any.
     pub fn metric(&self, series: &str) -> Option<f64> {
         let text = self.get("/metrics");
-        let values = text.lines().filter(|line| line.starts_with(series)).map(|line| line.rsplit(' ').next().unwrap());
-        values.map(|value| value.parse().unwrap()).reduce(|sum: f64, value| sum + value)
+        let values = text
+            .lines()
+            .filter(|line| line.starts_with(series))
+            .map(|line| line.rsplit(' ').next().unwrap());
+        values
+            .map(|value| value.parse().unwrap())
+            .reduce(|sum: f64, value| sum + value)
     }
 
     /// Waits until it has made a pass, and then none for a moment.
@@ -98,9 +131,13 @@ impl Operator {
 
     /// Its writes so far, but for those of its lease, as `METHOD path`.
     pub fn writes(&self) -> Vec<String> {
-        let writes =
-            self.requests().into_iter().filter(|request| request.is_write() && !request.path.contains("/leases"));
-        writes.map(|write| format!("{} {}", write.method, write.path)).collect()
+        let writes = self
+            .requests()
+            .into_iter()
+            .filter(|request| request.is_write() && !request.path.contains("/leases"));
+        writes
+            .map(|write| format!("{} {}", write.method, write.path))
+            .collect()
     }
 
     pub fn terminate(&mut self) -> ExitStatus {

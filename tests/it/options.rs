@@ -17,8 +17,9 @@ const OPTIONS: &str = "options:
 /// `settings` add to its `charm.yaml`.
 fn charm(settings: &str, object: &str) -> Charm {
     let charm = fixtures::charm(&[object]);
-    let spec =
-        format!("{{name: app, summary: s, description: d, steps: [{{name: all, templates: ['*']}}], {settings}}}");
+    let spec = format!(
+        "{{name: app, summary: s, description: d, steps: [{{name: all, templates: ['*']}}], {settings}}}"
+    );
     charm.write("charm.yaml", &spec);
     charm.write("config.yaml", OPTIONS);
     charm.write("actions.yaml", "diff: {params: {config: {type: string}}}");
@@ -34,17 +35,23 @@ fn secret_charm() -> Charm {
 
 #[test]
 fn a_bad_value_blocks_naming_option_and_rule_and_changes_nothing() {
-    let rules = "validate: {value: {required: true, pattern: '[a-z]+'}, size: {range: {min: 1, max: 3}},
+    let rules =
+        "validate: {value: {required: true, pattern: '[a-z]+'}, size: {range: {min: 1, max: 3}},
       colour: {choices: [red, green]}}";
     let mut model = deployed(&charm(rules, &fixtures::config_map("a")));
     let cases = [
         ("value: ''", "option `value` is required"),
         ("value: a1", "option `value` must match the pattern [a-z]+"),
         ("value: b, size: 4", "option `size` must be at most 3"),
-        ("size: 3, colour: blue", "option `colour` must be one of red, green"),
+        (
+            "size: 3, colour: blue",
+            "option `colour` must be one of red, green",
+        ),
     ];
     for (config, message) in cases {
-        model.play(&format!("[config: {{{config}}}, expect: {{status: blocked, message: '{message}', wrote: []}}]"));
+        model.play(&format!(
+            "[config: {{{config}}}, expect: {{status: blocked, message: '{message}', wrote: []}}]"
+        ));
     }
     model.play("[config: {colour: green}, expect: {status: active, objects: {ConfigMap/a: {data: {key: b}}}}]");
 }
@@ -104,21 +111,35 @@ fn a_secret_shows_in_no_diff_and_in_no_refusal() {
 
 #[test]
 fn outside_juju_a_secret_is_a_map() {
-    secret_charm().command().args(["render", "--set", "key=secret:db"]).fails_with("option `key` is a secret");
+    secret_charm()
+        .command()
+        .args(["render", "--set", "key=secret:db"])
+        .fails_with("option `key` is a secret");
 }
 
 #[test]
 fn a_bad_override_blocks_and_changes_nothing() {
-    let mut model = deployed(&charm("overrides: [image-registry, patches]", &fixtures::deployment()));
+    let mut model = deployed(&charm(
+        "overrides: [image-registry, patches]",
+        &fixtures::deployment(),
+    ));
     let stray = "{kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [{name: mian}]}}}}";
     let cases = [
-        ("patches", "{kind: Deployment, metadata: {name: wbe}}", "no Deployment/wbe to patch"),
+        (
+            "patches",
+            "{kind: Deployment, metadata: {name: wbe}}",
+            "no Deployment/wbe to patch",
+        ),
         (
             "patches",
             "{kind: Deployment, metadata: {name: web, namespace: elsewhere}}",
             "Deployment/web is not in the namespace elsewhere",
         ),
-        ("patches", r#"{kind: Deployment, metadata: {name: "a\0"}}"#, "to patch"),
+        (
+            "patches",
+            r#"{kind: Deployment, metadata: {name: "a\0"}}"#,
+            "to patch",
+        ),
         ("patches", stray, "no container `mian`"),
         ("patches", "[{spec: {}}]", "patch 1 needs a kind"),
         ("patches", "{kind: [", ""),

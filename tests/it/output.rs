@@ -14,7 +14,10 @@ pub trait Run {
     #[track_caller]
     fn fails_with(&mut self, message: &str) -> String {
         let output = self.exits_with(1);
-        assert!(output.contains(message), "expected {message:?} in:\n{output}");
+        assert!(
+            output.contains(message),
+            "expected {message:?} in:\n{output}"
+        );
         output
     }
 }

@@ -10,8 +10,7 @@ use crate::harness::{Charm, Model, ROOT, root_model};
 const DEPLOYMENT: &str = "Deployment.apps/training-operator";
 const SECRET: &str = "Secret/training-operator-webhook-cert";
 const AGGREGATED_ROLE: &str = "ClusterRole.rbac.authorization.k8s.io/kubeflow-training-admin";
-const WEBHOOKS: &str =
-    "ValidatingWebhookConfiguration.admissionregistration.k8s.io/validator.training-operator.kubeflow.org";
+const WEBHOOKS: &str = "ValidatingWebhookConfiguration.admissionregistration.k8s.io/validator.training-operator.kubeflow.org";
 const JOB: &str = "TFJob.kubeflow.org/job";
 
 fn old_objects(model: &Model) -> BTreeMap<String, Value> {
@@ -23,7 +22,9 @@ fn old_objects(model: &Model) -> BTreeMap<String, Value> {
 }
 
 fn apply_as_lightkube(model: &Model, objects: &BTreeMap<String, Value>) {
-    objects.values().for_each(|object| drop(model.apply(object, "lightkube")));
+    objects
+        .values()
+        .for_each(|object| drop(model.apply(object, "lightkube")));
 }
 
 /// Adds what Juju, the operator and a user would have by now.
@@ -34,13 +35,16 @@ fn put_to_use(model: &mut Model, objects: &BTreeMap<String, Value>, certificate:
         "model.juju.is/name": model.name(),
         "model.juju.is/id": model.uuid(),
     });
-    let definitions = objects.keys().filter(|name| name.starts_with("CustomResourceDefinition"));
+    let definitions = objects
+        .keys()
+        .filter(|name| name.starts_with("CustomResourceDefinition"));
     let mut steps: Vec<_> = definitions
         .map(|name| json!({"patch": {"object": name, "manager": "juju", "merge": {"metadata": {"labels": labels}}}}))
         .collect();
     let webhooks = objects[WEBHOOKS]["webhooks"].as_array().unwrap().iter();
-    let injected: Vec<_> =
-        webhooks.map(|webhook| json!({"name": webhook["name"], "clientConfig": {"caBundle": certificate}})).collect();
+    let injected: Vec<_> = webhooks
+        .map(|webhook| json!({"name": webhook["name"], "clientConfig": {"caBundle": certificate}}))
+        .collect();
     steps.extend([
         json!({"patch": {"object": WEBHOOKS, "manager": "manager", "strategic": {"webhooks": injected}}}),
         json!({"patch": {"object": SECRET, "manager": "manager", "merge": {"data": {"tls.crt": certificate}}}}),
@@ -69,7 +73,13 @@ fn lasting_state(model: &Model, objects: &BTreeMap<String, Value>) -> Value {
 #[test]
 fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
     let folder = Charm::new(&[]);
-    folder.write_archive("python.charm", &[("dispatch", "#!/bin/sh"), ("metadata.yaml", "name: training-operator")]);
+    folder.write_archive(
+        "python.charm",
+        &[
+            ("dispatch", "#!/bin/sh"),
+            ("metadata.yaml", "name: training-operator"),
+        ],
+    );
     let python = folder.path().join("python.charm").display().to_string();
     let mut model = root_model();
     model.play(&format!("[deploy: {{charm: {python}, trust: true}}]"));
@@ -90,7 +100,12 @@ fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
     );
     let hooks = model.play(&forward);
     assert_eq!(lasting_state(&model, &objects), before);
-    assert!(hooks.iter().flat_map(|hook| hook.writes()).all(|write| write.method != "DELETE"));
+    assert!(
+        hooks
+            .iter()
+            .flat_map(|hook| hook.writes())
+            .all(|write| write.method != "DELETE")
+    );
     assert!(model.get(AGGREGATED_ROLE)["rules"][0].is_object());
 
     model.play(&format!("[refresh: {{charm: {python}}}]"));
@@ -100,5 +115,7 @@ fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
     model.play(&forward);
     assert_eq!(lasting_state(&model, &objects), before);
     // Juju's sweep would take the job's CRD, had it kept the labels from the Python charm's time.
-    model.play(&format!("[remove, expect: {{same-uid: [{JOB}], present: [{JOB}], absent: [{DEPLOYMENT}]}}]"));
+    model.play(&format!(
+        "[remove, expect: {{same-uid: [{JOB}], present: [{JOB}], absent: [{DEPLOYMENT}]}}]"
+    ));
 }

@@ -29,14 +29,21 @@ fn charm(endpoint: &str) -> Charm {
         {% endfor %}
         ";
     let options = "options: {value: {type: string, default: first}}";
-    Charm::new(&[("charm.yaml", &spec), ("config.yaml", options), ("templates/db.j2", template)])
+    Charm::new(&[
+        ("charm.yaml", &spec),
+        ("config.yaml", options),
+        ("templates/db.j2", template),
+    ])
 }
 
 /// The unit of each `relation-set`, and whether it was for the application.
 fn sets(hooks: &[HookRun]) -> Vec<(&str, bool)> {
-    let calls = hooks.iter().flat_map(|hook| hook.tool_calls.iter().map(move |call| (hook, call)));
+    let calls = hooks
+        .iter()
+        .flat_map(|hook| hook.tool_calls.iter().map(move |call| (hook, call)));
     let sets = calls.filter(|(_, call)| call.tool == "relation-set");
-    sets.map(|(hook, call)| (hook.unit.as_str(), call.args.contains(&"--app".into()))).collect()
+    sets.map(|(hook, call)| (hook.unit.as_str(), call.args.contains(&"--app".into())))
+        .collect()
 }
 
 #[test]
@@ -51,20 +58,33 @@ fn only_the_leader_writes_application_data_and_only_when_it_changes() {
         - expect: {unit: 1, relation: {endpoint: db, unit-data: {me: app/1}}}
         ",
     );
-    assert_eq!(sets(&hooks), [("app/0", true), ("app/0", false), ("app/1", false)]);
+    assert_eq!(
+        sets(&hooks),
+        [("app/0", true), ("app/0", false), ("app/1", false)]
+    );
     assert_eq!(sets(&model.play("[update-status, refresh, elect: 1]")), []);
-    let hooks = model.play("[config: {value: ''}, expect: {relation: {endpoint: db, app-data: {value: null}}}]");
+    let hooks = model
+        .play("[config: {value: ''}, expect: {relation: {endpoint: db, app-data: {value: null}}}]");
     assert_eq!(sets(&hooks), [("app/1", true)]);
 }
 
 #[test]
 fn the_standard_interfaces_are_written_once_and_cost_nothing_while_unused() {
     let charm = charm("{scrape: {targets: \"'*:80'\", alert-rules: alerts}, dashboards: boards}");
-    charm.write("templates/alerts/deep/one.rule", "{alert: Down, expr: 'up{%%juju_topology%%,a=\"b\"} == 0'}");
+    charm.write(
+        "templates/alerts/deep/one.rule",
+        "{alert: Down, expr: 'up{%%juju_topology%%,a=\"b\"} == 0'}",
+    );
     charm.write("templates/boards/a.json.tmpl", "{}");
     let mut model = deployed(&charm);
     let idle = model.play("[update-status]").remove(0);
-    assert!(idle.tool_calls.iter().all(|call| !call.tool.starts_with("relation-")), "{:?}", idle.tool_calls);
+    assert!(
+        idle.tool_calls
+            .iter()
+            .all(|call| !call.tool.starts_with("relation-")),
+        "{:?}",
+        idle.tool_calls
+    );
     model.play(
         r#"
         - integrate: db
@@ -83,18 +103,32 @@ fn the_standard_interfaces_are_written_once_and_cost_nothing_while_unused() {
 fn a_relation_that_vanishes_in_mid_hook_is_no_error() {
     let charm = charm("{publish: {value: config.value}}");
     let tools = tempfile::tempdir().unwrap();
-    let wrapper = json!(["/bin/sh", "-c", format!("PATH={}:$PATH exec \"$0\"", tools.path().display())]);
+    let wrapper = json!([
+        "/bin/sh",
+        "-c",
+        format!("PATH={}:$PATH exec \"$0\"", tools.path().display())
+    ]);
     let mut model = deployed_with(&charm, &format!("wrapper: {wrapper}"));
     model.play("[integrate: db]");
     let mut fail = |tool: &str, message: &str, expectation: &str| {
         let path = tools.path().join(tool);
-        fs::write(&path, format!("#!/bin/sh\necho 'ERROR {message}' >&2\nexit 1\n")).unwrap();
+        fs::write(
+            &path,
+            format!("#!/bin/sh\necho 'ERROR {message}' >&2\nexit 1\n"),
+        )
+        .unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        model.play(&format!("[config: {{value: {tool} {message}}}, expect: {{{expectation}}}]"));
+        model.play(&format!(
+            "[config: {{value: {tool} {message}}}, expect: {{{expectation}}}]"
+        ));
         fs::remove_file(path).unwrap();
     };
     // Any other failure says nothing of the relation, so its objects stay.
-    fail("relation-get", "connection is shut down", "status: waiting, present: [ConfigMap/remote]");
+    fail(
+        "relation-get",
+        "connection is shut down",
+        "status: waiting, present: [ConfigMap/remote]",
+    );
     for tool in ["relation-set", "relation-get", "relation-list"] {
         fail(tool, "relation not found", "status: active");
         fail(tool, "permission denied", "status: active");
@@ -109,7 +143,11 @@ fn a_step_for_an_optional_relation_comes_and_goes_with_its_data() {
         "{{name: app, summary: s, description: d, requires: {{db: {{interface: any}}}}, relations: {{db: {{}}}}, steps: [{step}]}}"
     );
     let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {host: {{ host | tojson }} }}";
-    deployed(&Charm::new(&[("charm.yaml", &spec), ("templates/a.j2", map)])).play(
+    deployed(&Charm::new(&[
+        ("charm.yaml", &spec),
+        ("templates/a.j2", map),
+    ]))
+    .play(
         "
         - integrate: db
         - expect: {status: active, absent: [ConfigMap/a]}
@@ -123,7 +161,9 @@ fn a_step_for_an_optional_relation_comes_and_goes_with_its_data() {
 
 #[test]
 fn a_required_relation_blocks_or_waits_and_prunes_nothing() {
-    let charm = charm("{required: [host], publish: {request: app_name, echo: 'relations.db[0].data.host'}}");
+    let charm = charm(
+        "{required: [host], publish: {request: app_name, echo: 'relations.db[0].data.host'}}",
+    );
     charm.model().play(
         "
         - deploy: {trust: true}
@@ -163,7 +203,10 @@ fn an_optional_relation_prunes_when_it_breaks_but_not_when_a_unit_leaves() {
 #[test]
 fn a_new_leader_prunes_nothing_before_it_has_heard_of_every_relation() {
     let charm = charm("{}");
-    charm.write("config.yaml", "options: {removal-policy: {type: string, default: keep-all}}");
+    charm.write(
+        "config.yaml",
+        "options: {removal-policy: {type: string, default: keep-all}}",
+    );
     let mut model = deployed(&charm);
     model.play(
         "
@@ -197,16 +240,31 @@ fn serialized_data_is_read_and_written_once_the_versions_agree() {
 
 #[test]
 fn remote_text_stays_text() {
-    let mut model = deployed(&charm("{publish: {echo: 'relations.db[0].data.host | default(none)'}}"));
+    let mut model = deployed(&charm(
+        "{publish: {echo: 'relations.db[0].data.host | default(none)'}}",
+    ));
     model.play("[integrate: db]");
     let document = "x\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}";
-    for text in [document, "{{ 7 * 7 }}{% if %}", "a\", extra: \"b' #", "a\u{85}b\u{2028}c", "*alias", "007"] {
-        let quoted = json!(text).to_string().replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028");
+    for text in [
+        document,
+        "{{ 7 * 7 }}{% if %}",
+        "a\", extra: \"b' #",
+        "a\u{85}b\u{2028}c",
+        "*alias",
+        "007",
+    ] {
+        let quoted = json!(text)
+            .to_string()
+            .replace('\u{85}', "\\u0085")
+            .replace('\u{2028}', "\\u2028");
         model.play(&format!(
             "[remote-data: {{endpoint: db, app-data: {{host: {quoted}}}}}, expect: {{status: active}}]"
         ));
         assert_eq!(model.get("ConfigMap/remote")["data"]["host"], text);
-        assert_eq!(model.relation_data("app", "db", None).unwrap()["app"]["echo"], text);
+        assert_eq!(
+            model.relation_data("app", "db", None).unwrap()["app"]["echo"],
+            text
+        );
     }
     assert_eq!(model.find("ConfigMap/extra"), None);
 }
@@ -217,12 +275,20 @@ fn a_new_leader_prunes_nothing_before_the_remote_units_have_joined_it() {
     let each_unit = "{% for db in relations.db %}{% for name in db.units %}\n---
 {apiVersion: v1, kind: Namespace, metadata: {name: {{ namespace ~ '-' ~ name[-1] }} }}\n{% endfor %}{% endfor %}";
     charm.write("templates/units.j2", each_unit);
-    charm.write("config.yaml", "options: {removal-policy: {default: keep-all}}");
+    charm.write(
+        "config.yaml",
+        "options: {removal-policy: {default: keep-all}}",
+    );
     let mut model = deployed(&charm);
     model.play(
         "[integrate: {endpoint: db, units: [{}, {}]}, expect: {present: [Namespace/$MODEL-0, Namespace/$MODEL-1]}]",
     );
     let hooks = model
         .play("[scale: 0, scale: 1, expect: {status: active, same-uid: [Namespace/$MODEL-0, Namespace/$MODEL-1]}]");
-    assert!(hooks.iter().flat_map(HookRun::writes).all(|write| write.method != "DELETE"));
+    assert!(
+        hooks
+            .iter()
+            .flat_map(HookRun::writes)
+            .all(|write| write.method != "DELETE")
+    );
 }

@@ -9,10 +9,18 @@ const UNSWEPT: &str = "juju-version: 3.6.9";
 fn every_prefix_of_a_removal_is_safe() {
     let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web}}";
     let hook = webhook("", "pods");
-    let steps: [(_, &[&str]); 2] = [("", &[CRD, &thing("ours"), &hook]), ("", &[account, SERVICE, &deployment()])];
+    let steps: [(_, &[&str]); 2] = [
+        ("", &[CRD, &thing("ours"), &hook]),
+        ("", &[account, SERVICE, &deployment()]),
+    ];
     let hooks = deployed(&charm_of_steps(&steps)).play("[remove]");
-    let deletions = hooks.iter().flat_map(|hook| hook.writes()).filter(|write| write.method == "DELETE");
-    let kinds: Vec<_> = deletions.map(|deletion| deletion.path.rsplit('/').nth(1).unwrap()).collect();
+    let deletions = hooks
+        .iter()
+        .flat_map(|hook| hook.writes())
+        .filter(|write| write.method == "DELETE");
+    let kinds: Vec<_> = deletions
+        .map(|deletion| deletion.path.rsplit('/').nth(1).unwrap())
+        .collect();
     let expected = "things validatingwebhookconfigurations deployments services serviceaccounts \
                     customresourcedefinitions secrets";
     assert_eq!(kinds.join(" "), expected);
@@ -54,7 +62,8 @@ fn jujus_own_objects_are_never_deleted() {
 
 #[test]
 fn a_finalizer_is_named_never_stripped_and_keeps_its_controller() {
-    let mut model = charm(&[CRD, &thing("ours"), &deployment()]).model_with(&format!("{UNSWEPT}, timeout-scale: 0.05"));
+    let mut model = charm(&[CRD, &thing("ours"), &deployment()])
+        .model_with(&format!("{UNSWEPT}, timeout-scale: 0.05"));
     model.play(
         "
         - deploy: {trust: true}
@@ -71,7 +80,10 @@ fn a_finalizer_is_named_never_stripped_and_keeps_its_controller() {
 #[test]
 fn a_terminating_definition_does_not_count_as_applied() {
     let mut model = deployed_with(&charm(&[CRD]), "timeout-scale: 0.1");
-    create(&mut model, &with_metadata(&thing("users"), "finalizers: [example.com/hold]"));
+    create(
+        &mut model,
+        &with_metadata(&thing("users"), "finalizers: [example.com/hold]"),
+    );
     model.play(
         "
         - delete: CustomResourceDefinition/things.$MODEL.test
@@ -88,7 +100,11 @@ fn a_terminating_definition_does_not_count_as_applied() {
 
 #[test]
 fn a_webhook_that_cannot_be_deleted_keeps_its_backend() {
-    deployed_with(&charm(&[&webhook("", "pods"), SERVICE, &deployment()]), UNSWEPT).play(
+    deployed_with(
+        &charm(&[&webhook("", "pods"), SERVICE, &deployment()]),
+        UNSWEPT,
+    )
+    .play(
         "
         - fault: {effect: 403, method: DELETE, path: validatingwebhookconfigurations}
         - remove

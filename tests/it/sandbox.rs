@@ -23,16 +23,37 @@ fn scripted(script: &str) -> Charm {
     let dispatch = format!("#!/bin/sh\nset -e\nhook=${{JUJU_DISPATCH_PATH#*/}}\n{script}");
     let config = "options: {count: {type: int, default: 1}, key: {type: secret}}";
     let actions = "greet: {params: {who: {type: string, default: world}}}";
-    let files = [("dispatch", &*dispatch), ("config.yaml", config), ("actions.yaml", actions)];
-    charm.write_archive("app.charm", &[&files[..], &[("metadata.yaml", METADATA)]].concat());
-    charm.write_archive("no-db.charm", &[&files[..], &[("metadata.yaml", "name: app")]].concat());
+    let files = [
+        ("dispatch", &*dispatch),
+        ("config.yaml", config),
+        ("actions.yaml", actions),
+    ];
+    charm.write_archive(
+        "app.charm",
+        &[&files[..], &[("metadata.yaml", METADATA)]].concat(),
+    );
+    charm.write_archive(
+        "no-db.charm",
+        &[&files[..], &[("metadata.yaml", "name: app")]].concat(),
+    );
     charm
 }
 
 /// Sends a request with the application's own credentials, as a hook would.
-fn as_charm(model: &Model, token: &str, request: http::Request<Vec<u8>>) -> kube::Result<serde_json::Value> {
+fn as_charm(
+    model: &Model,
+    token: &str,
+    request: http::Request<Vec<u8>>,
+) -> kube::Result<serde_json::Value> {
     let (_, session) = model.connect();
-    block_on(async { session.endpoint().client(Some(token)).unwrap().request(request).await })
+    block_on(async {
+        session
+            .endpoint()
+            .client(Some(token))
+            .unwrap()
+            .request(request)
+            .await
+    })
 }
 
 fn model_and_token(settings: &str, deploy: &str) -> (Model, String) {
@@ -43,7 +64,10 @@ fn model_and_token(settings: &str, deploy: &str) -> (Model, String) {
 }
 
 fn post(path: &str, body: &serde_json::Value) -> http::Request<Vec<u8>> {
-    http::Request::post(path).header("content-type", "application/json").body(body.to_string().into()).unwrap()
+    http::Request::post(path)
+        .header("content-type", "application/json")
+        .body(body.to_string().into())
+        .unwrap()
 }
 
 #[test]
@@ -136,8 +160,16 @@ fn secrets_and_actions_reach_the_charm() {
 #[test]
 fn trust_is_real_rbac() {
     let (mut model, token) = model_and_token("", "[deploy: {charm: app.charm}]");
-    let request = post(&format!("/api/v1/namespaces/{}/configmaps", model.name()), &json!({"metadata": {"name": "a"}}));
-    assert!(as_charm(&model, &token, request.clone()).unwrap_err().to_string().contains("forbidden"));
+    let request = post(
+        &format!("/api/v1/namespaces/{}/configmaps", model.name()),
+        &json!({"metadata": {"name": "a"}}),
+    );
+    assert!(
+        as_charm(&model, &token, request.clone())
+            .unwrap_err()
+            .to_string()
+            .contains("forbidden")
+    );
     model.play("[trust: true]");
     as_charm(&model, &token, request).unwrap();
 }
@@ -149,7 +181,10 @@ fn juju_labels_and_sweeps_by_its_version() {
         let cases = [
             ("plain", json!(null)),
             ("helm", json!({"app.kubernetes.io/managed-by": "helm"})),
-            ("opted-out", json!({"model.juju.is/disable-webhook": "true"})),
+            (
+                "opted-out",
+                json!({"model.juju.is/disable-webhook": "true"}),
+            ),
         ];
         let group = format!("{}.example.com", model.name());
         for (name, labels) in &cases {
@@ -163,12 +198,26 @@ fn juju_labels_and_sweeps_by_its_version() {
                     }],
                 },
             });
-            as_charm(&model, &token, post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd)).unwrap();
+            as_charm(
+                &model,
+                &token,
+                post(
+                    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+                    &crd,
+                ),
+            )
+            .unwrap();
         }
         model.play("[remove]");
         for (name, _) in cases {
-            let fate = if swept.contains(name) { "absent" } else { "present" };
-            model.play(&format!("[expect: {{{fate}: [CustomResourceDefinition/{name}.{group}]}}]"));
+            let fate = if swept.contains(name) {
+                "absent"
+            } else {
+                "present"
+            };
+            model.play(&format!(
+                "[expect: {{{fate}: [CustomResourceDefinition/{name}.{group}]}}]"
+            ));
         }
     }
 }
@@ -209,8 +258,14 @@ fn the_node_runs_every_kind_of_workload() {
         ",
     );
     let scale = json!({"spec": {"replicas": 3}});
-    block_on(model.cluster().patch(&"Deployment/w".parse().unwrap(), Some("scale"), PatchKind::Merge, &scale, "hpa"))
-        .unwrap();
+    block_on(model.cluster().patch(
+        &"Deployment/w".parse().unwrap(),
+        Some("scale"),
+        PatchKind::Merge,
+        &scale,
+        "hpa",
+    ))
+    .unwrap();
     model.play("[expect: {objects: {Deployment/w: {status: {readyReplicas: 3}}}}]");
 }
 
@@ -218,7 +273,12 @@ fn the_node_runs_every_kind_of_workload() {
 fn faults_strike_the_chosen_requests() {
     let mut model = scripted("").model();
     let (_, session) = model.connect();
-    let client = block_on(async { session.endpoint().client(Some(model.control_plane().admin_token())) }).unwrap();
+    let client = block_on(async {
+        session
+            .endpoint()
+            .client(Some(model.control_plane().admin_token()))
+    })
+    .unwrap();
     let path = format!("/api/v1/namespaces/{}/configmaps", model.name());
     let create = |name| {
         let request = client.request_text(post(&path, &json!({"metadata": {"name": name}})));
@@ -227,7 +287,11 @@ fn faults_strike_the_chosen_requests() {
     };
 
     model.play("[fault: {effect: 429, retry-after: 1, path: configmaps, skip: 1, times: 1}]");
-    assert!(create("a").starts_with("Ok") && create("b").contains("TooManyRequests") && create("c").starts_with("Ok"));
+    assert!(
+        create("a").starts_with("Ok")
+            && create("b").contains("TooManyRequests")
+            && create("c").starts_with("Ok")
+    );
     model.play("[fault: {effect: lose-reply, times: 1}, fault: {effect: reset, times: 1}, fault: {effect: hang}]");
     assert!(create("d").contains("ConnectionReset") && create("e").contains("ConnectionReset"));
     assert_eq!(create("f"), "timeout");
@@ -238,16 +302,28 @@ fn faults_strike_the_chosen_requests() {
     model.play("[expect: {present: [ConfigMap/d, ConfigMap/h], absent: [ConfigMap/b, ConfigMap/e, ConfigMap/f]}]");
 
     model.play("[fault: {effect: expire-watch}]");
-    let watch = http::Request::get(format!("{path}?watch=true")).body(Vec::new()).unwrap();
-    assert!(block_on(client.request_text(watch)).unwrap().contains("Expired"));
-    assert_eq!(session.requests().last().unwrap().fault, Some(Effect::ExpireWatch));
+    let watch = http::Request::get(format!("{path}?watch=true"))
+        .body(Vec::new())
+        .unwrap();
+    assert!(
+        block_on(client.request_text(watch))
+            .unwrap()
+            .contains("Expired")
+    );
+    assert_eq!(
+        session.requests().last().unwrap().fault,
+        Some(Effect::ExpireWatch)
+    );
 }
 
 #[test]
 fn a_killed_hook_runs_again() {
     let mut model = scripted("[ -e again ] || { touch again; kill -KILL $$; }").model();
     let hooks = model.play(DEPLOY);
-    assert_eq!(hooks.iter().map(|hook| hook.exit).collect::<Vec<_>>(), [Exit::Killed]);
+    assert_eq!(
+        hooks.iter().map(|hook| hook.exit).collect::<Vec<_>>(),
+        [Exit::Killed]
+    );
     model.play("[resolve, expect: {hooks: [install, leader-elected, config-changed, start]}]");
 }
 
@@ -263,12 +339,19 @@ fn a_fault_kills_the_hook_before_or_after_its_write() {
                 https://127.0.0.1:$KUBERNETES_SERVICE_PORT/api/v1/namespaces/$JUJU_MODEL_NAME/configmaps
         done"#,
     );
-    for (effect, wrote) in [("kill-before", "ConfigMap/a"), ("kill-after", "ConfigMap/a, ConfigMap/b")] {
+    for (effect, wrote) in [
+        ("kill-before", "ConfigMap/a"),
+        ("kill-after", "ConfigMap/a, ConfigMap/b"),
+    ] {
         let mut model = charm.model();
         model.play(DEPLOY);
-        let steps = format!("[fault: {{effect: {effect}, skip: 1}}, update-status, expect: {{wrote: [{wrote}]}}]");
+        let steps = format!(
+            "[fault: {{effect: {effect}, skip: 1}}, update-status, expect: {{wrote: [{wrote}]}}]"
+        );
         assert_eq!(model.play(&steps)[0].exit, Exit::Killed);
-        model.play("[resolve, expect: {hooks: [update-status], present: [ConfigMap/b, ConfigMap/c]}]");
+        model.play(
+            "[resolve, expect: {hooks: [update-status], present: [ConfigMap/b, ConfigMap/c]}]",
+        );
     }
 }
 
@@ -285,31 +368,61 @@ fn a_failed_expectation_exits_with_the_difference() {
     let output = charm.command().arg("try").output().unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(1));
-    assert!(stderr.contains("app/0: expected active, found blocked: no database"), "{stderr}");
-    assert!(stderr.contains(r#"Service/app .spec.type: expected "NodePort", found "ClusterIP""#), "{stderr}");
+    assert!(
+        stderr.contains("app/0: expected active, found blocked: no database"),
+        "{stderr}"
+    );
+    assert!(
+        stderr.contains(r#"Service/app .spec.type: expected "NodePort", found "ClusterIP""#),
+        "{stderr}"
+    );
 }
 
 #[test]
 fn a_misspelt_step_is_refused_before_anything_starts() {
     let charm = scripted("");
-    charm.write("scenarios/default.yaml", "[deploy, expect: {statos: active}]");
+    charm.write(
+        "scenarios/default.yaml",
+        "[deploy, expect: {statos: active}]",
+    );
     let output = charm.command().arg("try").output().unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();
-    assert!(output.stdout.is_empty() && stderr.contains("step 2") && stderr.contains("`status`?"), "{stderr}");
+    assert!(
+        output.stdout.is_empty() && stderr.contains("step 2") && stderr.contains("`status`?"),
+        "{stderr}"
+    );
 }
 
 #[test]
 fn nothing_outlives_a_sigkill() {
     let charm = scripted("");
-    charm.write("scenarios/default.yaml", "[api-server: stop, api-server: start, deploy: {charm: app.charm}]");
-    let mut child = charm.command().args(["try", "--keep"]).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let kubeconfig = lines.find_map(|line| Some(line.split_once("KUBECONFIG=")?.1.to_owned())).unwrap();
+    charm.write(
+        "scenarios/default.yaml",
+        "[api-server: stop, api-server: start, deploy: {charm: app.charm}]",
+    );
+    let mut child = charm
+        .command()
+        .args(["try", "--keep"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let kubeconfig = lines
+        .find_map(|line| Some(line.split_once("KUBECONFIG=")?.1.to_owned()))
+        .unwrap();
     let folder = Path::new(&kubeconfig).ancestors().nth(2).unwrap();
     let servers = || {
         let processes = fs::read_dir("/proc").unwrap().flatten();
-        let folders = processes.filter_map(|process| fs::read_link(process.path().join("cwd")).ok());
-        folders.filter(|cwd| cwd.to_string_lossy().contains(folder.file_name().unwrap().to_str().unwrap())).count()
+        let folders =
+            processes.filter_map(|process| fs::read_link(process.path().join("cwd")).ok());
+        folders
+            .filter(|cwd| {
+                cwd.to_string_lossy()
+                    .contains(folder.file_name().unwrap().to_str().unwrap())
+            })
+            .count()
     };
     assert_eq!(servers(), 3);
 
@@ -317,7 +430,10 @@ fn nothing_outlives_a_sigkill() {
     child.wait().unwrap();
     let killed = Instant::now();
     while servers() > 0 || folder.exists() {
-        assert!(killed.elapsed() < Duration::from_secs(20), "something was left behind");
+        assert!(
+            killed.elapsed() < Duration::from_secs(20),
+            "something was left behind"
+        );
         thread::sleep(Duration::from_millis(20));
     }
 }

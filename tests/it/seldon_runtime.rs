@@ -54,16 +54,34 @@ impl Seldon {
         let charm = Charm::copy_of(&Path::new(ROOT).join("examples/seldon-runtime"));
         let mut home = charm.model_on(start_control_plane(false), "");
         home.play("[deploy: {trust: true}, expect: {status: active}]");
-        home.apply(&definition("mlops.seldon.io", "Server", &["v1alpha1"]), "seldon");
+        home.apply(
+            &definition("mlops.seldon.io", "Server", &["v1alpha1"]),
+            "seldon",
+        );
         home.play("[apply: {apiVersion: mlops.seldon.io/v1alpha1, kind: Server, metadata: {name: elsewhere}}]");
-        Self { operator: Self::operate(&home, &charm), tenant: home.sibling(), home, charm }
+        Self {
+            operator: Self::operate(&home, &charm),
+            tenant: home.sibling(),
+            home,
+            charm,
+        }
     }
 
     fn operate(home: &Model, charm: &Charm) -> Operator {
-        let path = format!("/api/v1/namespaces/{}/serviceaccounts/seldon-runtime-workload/token", home.name());
-        let request = http::Request::post(path).header("content-type", "application/json").body(b"{}".to_vec());
+        let path = format!(
+            "/api/v1/namespaces/{}/serviceaccounts/seldon-runtime-workload/token",
+            home.name()
+        );
+        let request = http::Request::post(path)
+            .header("content-type", "application/json")
+            .body(b"{}".to_vec());
         let issued: Value = block_on(home.cluster().client().request(request.unwrap())).unwrap();
-        Operator::start_as(home, charm.path(), issued["status"]["token"].as_str().unwrap(), &[])
+        Operator::start_as(
+            home,
+            charm.path(),
+            issued["status"]["token"].as_str().unwrap(),
+            &[],
+        )
     }
 
     fn start_ready() -> Self {
@@ -87,8 +105,11 @@ impl Seldon {
 
     /// `path` starts within the list of components.
     fn edit_config(&mut self, path: &str, value: &str) {
-        let change = json!({"op": "replace", "path": format!("/spec/components/{path}"), "value": value});
-        self.home.play(&format!("[patch: {{object: SeldonConfig/default, json: [{change}]}}]"));
+        let change =
+            json!({"op": "replace", "path": format!("/spec/components/{path}"), "value": value});
+        self.home.play(&format!(
+            "[patch: {{object: SeldonConfig/default, json: [{change}]}}]"
+        ));
     }
 
     /// Waits for a condition about the runtime's current spec, and returns the whole status.
@@ -96,10 +117,17 @@ impl Seldon {
     fn condition(&self, kind: &str, status: &str, message: &str) -> Value {
         eventually(&format!("{kind} is {status}, saying {message:?}"), || {
             let runtime = self.tenant.get(RUNTIME);
-            let condition = runtime["status"]["conditions"].as_array()?.iter().find(|found| found["type"] == kind)?;
-            let holds = runtime["status"]["observedGeneration"] == runtime["metadata"]["generation"]
+            let condition = runtime["status"]["conditions"]
+                .as_array()?
+                .iter()
+                .find(|found| found["type"] == kind)?;
+            let holds = runtime["status"]["observedGeneration"]
+                == runtime["metadata"]["generation"]
                 && condition["status"] == status
-                && condition["message"].as_str().unwrap_or_default().contains(message);
+                && condition["message"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .contains(message);
             holds.then(|| runtime["status"].clone())
         })
     }
@@ -107,7 +135,9 @@ impl Seldon {
     #[track_caller]
     fn await_event(&self, kind: &str, reason: &str) {
         let is_it = |event: &Value| event["type"] == kind && event["reason"] == reason;
-        eventually(reason, || self.tenant.list("Event", "").into_iter().find(is_it));
+        eventually(reason, || {
+            self.tenant.list("Event", "").into_iter().find(is_it)
+        });
     }
 
     fn scheduler_image(&self) -> Value {
@@ -116,8 +146,12 @@ impl Seldon {
 }
 
 fn condition_types(status: &Value) -> Vec<&str> {
-    let mut types: Vec<_> =
-        status["conditions"].as_array().unwrap().iter().map(|condition| condition["type"].as_str().unwrap()).collect();
+    let mut types: Vec<_> = status["conditions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|condition| condition["type"].as_str().unwrap())
+        .collect();
     types.sort_unstable();
     types
 }
@@ -125,13 +159,23 @@ fn condition_types(status: &Value) -> Vec<&str> {
 #[test]
 fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers() {
     let mut seldon = Seldon::start();
-    seldon.put(json!({"config": {"kafkaConfig": {"bootstrap.servers": null, "topicPrefix": "runtime"},
-        "agentConfig": {"rclone": {"config_secrets": ["own"]}}}}));
+    seldon.put(
+        json!({"config": {"kafkaConfig": {"bootstrap.servers": null, "topicPrefix": "runtime"},
+        "agentConfig": {"rclone": {"config_secrets": ["own"]}}}}),
+    );
     seldon.condition("Ready", "False", "there is no SeldonConfig default");
     seldon.await_event("Warning", "SeldonRuntimeNotReady");
     seldon.home.play(CONFIG);
     let status = seldon.condition("Ready", "True", "");
-    assert_eq!(condition_types(&status), ["DataflowEngineReady", "EnvoyReady", "Ready", "SchedulerReady"]);
+    assert_eq!(
+        condition_types(&status),
+        [
+            "DataflowEngineReady",
+            "EnvoyReady",
+            "Ready",
+            "SchedulerReady"
+        ]
+    );
     seldon.await_event("Normal", "RuntimeReady");
     seldon.tenant.play(
         r#"
@@ -169,13 +213,21 @@ fn a_runtime_gets_its_configs_components_as_overridden_and_outlives_its_servers(
         ",
     );
     let status = seldon.condition("Ready", "True", "");
-    assert_eq!(condition_types(&status), ["DataflowEngineReady", "Ready", "SchedulerReady"]);
-    let idle =
-        json!({"name": "seldon-scheduler", "selector": "app.kubernetes.io/name=seldon-scheduler", "replicas": 0});
-    assert!(status["components"].as_array().unwrap().contains(&idle), "{status}");
+    assert_eq!(
+        condition_types(&status),
+        ["DataflowEngineReady", "Ready", "SchedulerReady"]
+    );
+    let idle = json!({"name": "seldon-scheduler", "selector": "app.kubernetes.io/name=seldon-scheduler", "replicas": 0});
+    assert!(
+        status["components"].as_array().unwrap().contains(&idle),
+        "{status}"
+    );
 
-    let server = "apply: {apiVersion: mlops.seldon.io/v1alpha1, kind: Server, metadata: {name: triton}}";
-    seldon.tenant.play(&format!("[{server}, delete: {RUNTIME}]"));
+    let server =
+        "apply: {apiVersion: mlops.seldon.io/v1alpha1, kind: Server, metadata: {name: triton}}";
+    seldon
+        .tenant
+        .play(&format!("[{server}, delete: {RUNTIME}]"));
     seldon.operator.settle();
     seldon.tenant.play(&format!(
         "
@@ -192,10 +244,20 @@ fn defaults_in_claim_templates_cause_no_write_and_a_change_to_them_deletes_nothi
     seldon.await_event("Normal", "RuntimeReady");
     seldon.operator.settle();
     let (set, claim) = (seldon.tenant.get(SCHEDULER), seldon.tenant.get(CLAIM));
-    assert_eq!(set["spec"]["volumeClaimTemplates"][0]["spec"]["volumeMode"], "Filesystem");
-    let (writes, passes) = (seldon.operator.writes(), seldon.operator.metric("kubecharm_reconcile_total"));
-    seldon.tenant.play(&format!("[patch: {{object: {SCHEDULER}, merge: {{metadata: {{labels: {{theirs: x}}}}}}}}]"));
-    eventually("it has looked", || (seldon.operator.metric("kubecharm_reconcile_total") > passes).then_some(()));
+    assert_eq!(
+        set["spec"]["volumeClaimTemplates"][0]["spec"]["volumeMode"],
+        "Filesystem"
+    );
+    let (writes, passes) = (
+        seldon.operator.writes(),
+        seldon.operator.metric("kubecharm_reconcile_total"),
+    );
+    seldon.tenant.play(&format!(
+        "[patch: {{object: {SCHEDULER}, merge: {{metadata: {{labels: {{theirs: x}}}}}}}}]"
+    ));
+    eventually("it has looked", || {
+        (seldon.operator.metric("kubecharm_reconcile_total") > passes).then_some(())
+    });
     assert_eq!(seldon.operator.writes(), writes);
 
     assert!(seldon.operator.terminate().success());
@@ -208,33 +270,47 @@ fn defaults_in_claim_templates_cause_no_write_and_a_change_to_them_deletes_nothi
     seldon.condition("SchedulerReady", "False", "immutable");
     seldon.condition("Ready", "False", "immutable");
     seldon.condition("EnvoyReady", "True", "");
-    assert_eq!(seldon.tenant.get(SCHEDULER)["metadata"]["uid"], set["metadata"]["uid"]);
+    assert_eq!(
+        seldon.tenant.get(SCHEDULER)["metadata"]["uid"],
+        set["metadata"]["uid"]
+    );
     seldon.edit_config(size, "1G");
     seldon.condition("Ready", "True", "");
 
     seldon.put(json!({"overrides": [{"name": "seldon-scheduler", "disable": true}]}));
-    seldon.tenant.play(&format!("[expect: {{absent: [{SCHEDULER}, Service/seldon-scheduler], within: 60s}}]"));
+    seldon.tenant.play(&format!(
+        "[expect: {{absent: [{SCHEDULER}, Service/seldon-scheduler], within: 60s}}]"
+    ));
     assert_eq!(seldon.tenant.get(CLAIM), claim);
 }
 
 #[test]
 fn a_config_edit_arrives_unless_disabled_and_ready_waits_for_the_desired_pods() {
     let mut seldon = Seldon::start();
-    seldon.tenant.play("[node: {image: 'scheduler:', pods: NeverReady}]");
+    seldon
+        .tenant
+        .play("[node: {image: 'scheduler:', pods: NeverReady}]");
     seldon.home.play(CONFIG);
     seldon.put(json!({}));
     seldon.condition("EnvoyReady", "True", "");
     seldon.condition("SchedulerReady", "False", "");
     seldon.condition("Ready", "False", "seldon-scheduler");
     let events = seldon.tenant.list("Event", "");
-    assert!(events.iter().all(|event| event["reason"] != "RuntimeReady"), "{events:?}");
+    assert!(
+        events.iter().all(|event| event["reason"] != "RuntimeReady"),
+        "{events:?}"
+    );
 
     // Neither a component that is not ready nor a stranger's claim keeps a disabled one running.
     let volume = "{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1G}}}}}}";
-    let job =
-        workload("Job", "").replace("restartPolicy: Never", &format!("restartPolicy: Never, volumes: [{volume}]"));
+    let job = workload("Job", "").replace(
+        "restartPolicy: Never",
+        &format!("restartPolicy: Never, volumes: [{volume}]"),
+    );
     create(&mut seldon.tenant, &job);
-    eventually("its claim is made", || (seldon.tenant.list("PersistentVolumeClaim", "").len() == 2).then_some(()));
+    eventually("its claim is made", || {
+        (seldon.tenant.list("PersistentVolumeClaim", "").len() == 2).then_some(())
+    });
     let overrides = json!([{"name": "extra", "disable": true}]);
     seldon.put(json!({"overrides": overrides}));
     seldon
@@ -243,17 +319,25 @@ fn a_config_edit_arrives_unless_disabled_and_ready_waits_for_the_desired_pods() 
     seldon.condition("Ready", "True", "");
 
     // The old revision's pods are ready, which must not count.
-    seldon.tenant.play("[node: {image: 'envoy:2', pods: NeverReady}]");
+    seldon
+        .tenant
+        .play("[node: {image: 'envoy:2', pods: NeverReady}]");
     seldon.edit_config("1/podSpec/containers/0/image", "envoy:2");
     seldon.condition("EnvoyReady", "False", "");
-    seldon.tenant.play("[node: {image: 'envoy:2', pods: Ready}, node: {image: 'scheduler:', pods: Ready}]");
+    seldon
+        .tenant
+        .play("[node: {image: 'envoy:2', pods: Ready}, node: {image: 'scheduler:', pods: Ready}]");
 
     seldon.put(json!({"overrides": overrides, "disableAutoUpdate": true}));
     seldon.condition("Ready", "True", "");
     seldon.edit_config("0/podSpec/containers/0/image", "scheduler:2");
-    seldon.tenant.play(&format!("[delete: {SCHEDULER}, expect: {{present: [{SCHEDULER}], within: 60s}}]"));
+    seldon.tenant.play(&format!(
+        "[delete: {SCHEDULER}, expect: {{present: [{SCHEDULER}], within: 60s}}]"
+    ));
     seldon.operator.settle();
     assert_eq!(seldon.scheduler_image(), "scheduler:1");
     seldon.put(json!({"overrides": overrides}));
-    eventually("the edit arrives", || (seldon.scheduler_image() == "scheduler:2").then_some(()));
+    eventually("the edit arrives", || {
+        (seldon.scheduler_image() == "scheduler:2").then_some(())
+    });
 }

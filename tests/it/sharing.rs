@@ -57,11 +57,22 @@ fn schema(model: &Model) -> serde_json::Value {
 #[test]
 fn hooks_that_race_through_an_install_and_an_upgrade_converge() {
     let mut shop = Shop::new("");
-    for (operation, edition) in [("deploy: {trust: true}", "edition=1"), ("config: {edition: 2}", "edition=2")] {
-        shop.play(&format!("[fault: {{effect: 401}}, {operation}, clear-faults]"));
+    for (operation, edition) in [
+        ("deploy: {trust: true}", "edition=1"),
+        ("config: {edition: 2}", "edition=2"),
+    ] {
+        shop.play(&format!(
+            "[fault: {{effect: 401}}, {operation}, clear-faults]"
+        ));
         let hooks = shop.play("[race: [{name: config-changed}, {name: leader-elected}]]");
-        let endings: Vec<_> = hooks.iter().map(|hook| hook.statuses.last().unwrap()).collect();
-        assert!(!endings.is_empty() && endings.iter().all(|status| status.name == "active"), "{endings:?}");
+        let endings: Vec<_> = hooks
+            .iter()
+            .map(|hook| hook.statuses.last().unwrap())
+            .collect();
+        assert!(
+            !endings.is_empty() && endings.iter().all(|status| status.name == "active"),
+            "{endings:?}"
+        );
         shop.play("[update-status]");
         shop.assert_converged(&[edition]);
     }
@@ -73,10 +84,16 @@ fn hooks_that_race_through_an_install_and_an_upgrade_converge() {
 fn of_two_racing_units_only_the_leader_writes() {
     let mut shop = Shop::new("");
     shop.play(DEPLOY);
-    shop.play(&format!("[scale: 2, delete: Deployment/shop, delete: {INVENTORY}]"));
+    shop.play(&format!(
+        "[scale: 2, delete: Deployment/shop, delete: {INVENTORY}]"
+    ));
     let hooks = shop
         .play("[race: [{name: config-changed, unit: 0}, {name: config-changed, unit: 1}, {name: remove, unit: 1}]]");
-    assert!(hooks.iter().all(|hook| (hook.unit == "app/0") == hook.writes().next().is_some()));
+    assert!(
+        hooks
+            .iter()
+            .all(|hook| (hook.unit == "app/0") == hook.writes().next().is_some())
+    );
     shop.assert_converged(&[]);
 }
 
@@ -170,10 +187,18 @@ fn of_two_applications_that_disagree_and_install_at_once_one_blocks() {
         - race: [{name: config-changed, app: first}, {name: config-changed, app: second}]
         ",
     );
-    let unit_that_is =
-        |status: &str| &hooks[hooks.len() - 2..].iter().find(|hook| hook.status.name == status).unwrap().unit;
+    let unit_that_is = |status: &str| {
+        &hooks[hooks.len() - 2..]
+            .iter()
+            .find(|hook| hook.status.name == status)
+            .unwrap()
+            .unit
+    };
     assert_ne!(unit_that_is("active"), unit_that_is("blocked"));
-    assert_eq!(schema(&model), unit_that_is("active").trim_end_matches("/0"));
+    assert_eq!(
+        schema(&model),
+        unit_that_is("active").trim_end_matches("/0")
+    );
 }
 
 #[test]
@@ -182,8 +207,12 @@ fn the_training_operator_in_a_second_model_blocks_and_touches_nothing() {
     first.play(DEPLOY);
     let objects = first.render(Path::new(ROOT), &[]);
     let states = |model: &Model| -> Vec<_> {
-        let metadata = objects.keys().map(|name| model.get(name)["metadata"].take());
-        metadata.map(|metadata| ["uid", "generation", "labels"].map(|field| metadata[field].clone())).collect()
+        let metadata = objects
+            .keys()
+            .map(|name| model.get(name)["metadata"].take());
+        metadata
+            .map(|metadata| ["uid", "generation", "labels"].map(|field| metadata[field].clone()))
+            .collect()
     };
     let before = states(&first);
 

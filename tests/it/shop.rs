@@ -28,7 +28,11 @@ impl Shop {
     }
 
     pub fn in_model(model: Model, charm: Charm) -> Self {
-        let mut shop = Self { charm, model, everything: vec![INVENTORY.into()] };
+        let mut shop = Self {
+            charm,
+            model,
+            everything: vec![INVENTORY.into()],
+        };
         for edition in ["edition=1", "edition=2"] {
             let objects = shop.render(&[edition]);
             shop.everything.extend(objects.into_keys());
@@ -57,15 +61,24 @@ impl Shop {
         for name in kept.iter().cloned().chain([INVENTORY.into()]) {
             objects.entry(name).or_insert(json!({}));
         }
-        let absent: Vec<_> = self.everything.iter().filter(|name| !objects.contains_key(*name)).collect();
-        let expected = json!({"app-status": "active", "objects": objects, "absent": absent, "within": "0s"});
+        let absent: Vec<_> = self
+            .everything
+            .iter()
+            .filter(|name| !objects.contains_key(*name))
+            .collect();
+        let expected =
+            json!({"app-status": "active", "objects": objects, "absent": absent, "within": "0s"});
         self.play(&json!([{"expect": expected}]).to_string());
     }
 
     #[track_caller]
     pub fn assert_no_orphans(&mut self) {
         // Widgets cannot outlive their CRD, and their kind may never have been served.
-        let absent: Vec<_> = self.everything.iter().filter(|name| !name.starts_with("Widget")).collect();
+        let absent: Vec<_> = self
+            .everything
+            .iter()
+            .filter(|name| !name.starts_with("Widget"))
+            .collect();
         let steps = json!([{"expect": {"absent": absent, "within": "0s"}}]);
         self.play(&steps.to_string());
     }
@@ -73,8 +86,10 @@ impl Shop {
     /// Creates a custom resource as a user would, and returns its name for scenarios.
     pub fn add_job(&self, kind: &str, name: &str) -> String {
         let group = format!("{}.example.com", self.model.name());
-        self.model
-            .apply(&json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}}), "user");
+        self.model.apply(
+            &json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}}),
+            "user",
+        );
         format!("{kind}.{group}/{name}")
     }
 }

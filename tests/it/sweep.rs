@@ -12,22 +12,37 @@ fn in_use(version: &str, policy: &str) -> Model {
     let mut model = charm(&[CRD, &deployment()]).model_with(&format!("juju-version: {version}"));
     model.play(&format!("[deploy: {{trust: true, config: {{removal-policy: {policy}}}}}, expect: {{status: active}}]"));
     create(&mut model, &thing("users"));
-    model.play(&format!("[expect: {{present: [{DEFINITION}, {INSTANCE}, {WORKLOAD}]}}]"));
+    model.play(&format!(
+        "[expect: {{present: [{DEFINITION}, {INSTANCE}, {WORKLOAD}]}}]"
+    ));
     model
 }
 
 #[track_caller]
 fn expect_survivors(model: &mut Model, survivors: &[&str]) {
-    let gone: Vec<_> = [DEFINITION, INSTANCE, WORKLOAD].into_iter().filter(|id| !survivors.contains(id)).collect();
+    let gone: Vec<_> = [DEFINITION, INSTANCE, WORKLOAD]
+        .into_iter()
+        .filter(|id| !survivors.contains(id))
+        .collect();
     let (gone, kept) = (gone.join(", "), survivors.join(", "));
-    model.play(&format!("[expect: {{absent: [{gone}], present: [{kept}], same-uid: [{kept}]}}]"));
+    model.play(&format!(
+        "[expect: {{absent: [{gone}], present: [{kept}], same-uid: [{kept}]}}]"
+    ));
 }
 
 /// `forced` is what survives a forced removal by a Juju that sweeps. An earlier one leaves everything.
 fn check(policy: &str, survivors: &[&str], forced: &[&str]) {
     for version in ["3.6.9", "3.6.11", "3.6.14"] {
-        let forced = if version == "3.6.9" { &[DEFINITION, INSTANCE, WORKLOAD] } else { forced };
-        for (ending, survivors) in [("scale: 0", survivors), ("remove", survivors), ("remove: {force: true}", forced)] {
+        let forced = if version == "3.6.9" {
+            &[DEFINITION, INSTANCE, WORKLOAD]
+        } else {
+            forced
+        };
+        for (ending, survivors) in [
+            ("scale: 0", survivors),
+            ("remove", survivors),
+            ("remove: {force: true}", forced),
+        ] {
             println!("{policy}, Juju {version}, {ending}");
             let mut model = in_use(version, policy);
             model.play(&format!("[{ending}]"));
@@ -38,12 +53,20 @@ fn check(policy: &str, survivors: &[&str], forced: &[&str]) {
 
 #[test]
 fn keep_data_keeps_a_users_instance_however_the_application_ends() {
-    check("keep-data", &[DEFINITION, INSTANCE], &[DEFINITION, INSTANCE]);
+    check(
+        "keep-data",
+        &[DEFINITION, INSTANCE],
+        &[DEFINITION, INSTANCE],
+    );
 }
 
 #[test]
 fn keep_all_keeps_everything_however_the_application_ends() {
-    check("keep-all", &[DEFINITION, INSTANCE, WORKLOAD], &[DEFINITION, INSTANCE, WORKLOAD]);
+    check(
+        "keep-all",
+        &[DEFINITION, INSTANCE, WORKLOAD],
+        &[DEFINITION, INSTANCE, WORKLOAD],
+    );
 }
 
 #[test]
@@ -71,7 +94,10 @@ fn a_policy_set_while_blocked_governs_jujus_sweep() {
 
 #[test]
 fn labels_that_juju_adds_or_overwrites_are_not_drift() {
-    let labelled = with_metadata(&config_map("a"), "labels: {app.kubernetes.io/managed-by: spark}");
+    let labelled = with_metadata(
+        &config_map("a"),
+        "labels: {app.kubernetes.io/managed-by: spark}",
+    );
     deployed_with(&charm(&[&labelled]), "juju-version: 3.6.11").play(
         "
         - update-status
@@ -100,7 +126,14 @@ fn what_a_forced_removal_leaves_is_taken_up_again() {
 fn an_object_that_turns_create_only_is_shielded_from_then_on() {
     let charm = charm(&[&config_map("a")]);
     let mut model = deployed(&charm);
-    write_step(&charm, 0, &[&with_metadata(&config_map("a"), "annotations: {kubecharm/create-only: 'true'}")]);
+    write_step(
+        &charm,
+        0,
+        &[&with_metadata(
+            &config_map("a"),
+            "annotations: {kubecharm/create-only: 'true'}",
+        )],
+    );
     model.play(
         "
         - refresh: {config: {value: second}}
@@ -115,7 +148,11 @@ fn an_object_that_turns_create_only_is_shielded_from_then_on() {
 #[test]
 fn an_object_that_was_create_only_for_a_while_is_updated_and_removed_again() {
     let mut model = deployed(&charm(&[&config_map("a")]));
-    for (settings, value) in [("create-only: true", "first"), ("keep: true", "second"), ("", "second")] {
+    for (settings, value) in [
+        ("create-only: true", "first"),
+        ("keep: true", "second"),
+        ("", "second"),
+    ] {
         let revision = charm_of_steps(&[(settings, &[&config_map("a")])]);
         model.play(&format!(
             "[refresh: {{charm: {}, config: {{value: second}}}}, expect: {{objects: {{ConfigMap/a: {{data: {{key: {value}}}}}}}}}]",
@@ -149,7 +186,6 @@ fn a_predecessors_definition_in_use_outlives_a_charm_that_never_applied_it() {
     create(&mut model, &with_metadata(CRD, &labels));
     create(&mut model, &thing("users"));
     model.play(r#"[deploy: {trust: true, config: {value: "two\nlines"}}, expect: {status: blocked}, remove]"#);
-    let live =
-        json!({DEFINITION: {"metadata": {"deletionTimestamp": null, "labels": {"app.juju.is/created-by": null}}}});
+    let live = json!({DEFINITION: {"metadata": {"deletionTimestamp": null, "labels": {"app.juju.is/created-by": null}}}});
     model.play(&json!([{"expect": {"objects": live, "present": [INSTANCE]}}]).to_string());
 }

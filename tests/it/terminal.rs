@@ -18,13 +18,20 @@ const CLEAR_LINE: &str = "\x1b[2K";
 fn on_terminal(shell: &Shell, words: &str) -> Command {
     let mut command = shell.program("script");
     let line = format!("stty cols 120 rows 40; exec '{EXECUTABLE}' {words}");
-    command.args(["-qec", &line, "/dev/null"]).env("TERM", "xterm").env("SHELL", "/bin/sh");
+    command
+        .args(["-qec", &line, "/dev/null"])
+        .env("TERM", "xterm")
+        .env("SHELL", "/bin/sh");
     command
 }
 
 /// Types `keys` once `prompt` shows. Returns the exit code.
 fn answer(mut command: Command, prompt: &str, keys: &str) -> Option<i32> {
-    let mut child: Child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child: Child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut keyboard = child.stdin.take().unwrap();
     read_until(child.stdout.as_mut().unwrap(), prompt);
     keyboard.write_all(keys.as_bytes()).unwrap();
@@ -38,11 +45,20 @@ fn progress_is_live_and_colour_yields_to_no_color() {
     let shell = Shell::new(charm.path(), &model);
     on_terminal(&shell, "diff").fails_with(&format!("{GREEN}+kind: ConfigMap"));
     let coloured = on_terminal(&shell, "up").succeeds();
-    assert!(coloured.contains(CLEAR_LINE) && coloured.contains(GREEN), "{coloured:?}");
+    assert!(
+        coloured.contains(CLEAR_LINE) && coloured.contains(GREEN),
+        "{coloured:?}"
+    );
 
     let colour = regex::Regex::new("\x1b\\[[0-9;]*m").unwrap();
-    for (words, code) in [("diff --set value=second", 1), ("up --set value=second", 0), ("up --set no=such", 1)] {
-        let plain = on_terminal(&shell, words).env("NO_COLOR", "1").exits_with(code);
+    for (words, code) in [
+        ("diff --set value=second", 1),
+        ("up --set value=second", 0),
+        ("up --set no=such", 1),
+    ] {
+        let plain = on_terminal(&shell, words)
+            .env("NO_COLOR", "1")
+            .exits_with(code);
         assert!(!colour.is_match(&plain), "{plain:?}");
     }
 }
@@ -51,8 +67,13 @@ fn progress_is_live_and_colour_yields_to_no_color() {
 fn a_terminal_that_cannot_redraw_gets_plain_lines() {
     let charm = charm(&[&config_map("a")]);
     let model = charm.model();
-    let output = on_terminal(&Shell::new(charm.path(), &model), "up").env("TERM", "dumb").succeeds();
-    assert!(output.contains("Applying step0: 1 object\r\n") && !output.contains('\x1b'), "{output:?}");
+    let output = on_terminal(&Shell::new(charm.path(), &model), "up")
+        .env("TERM", "dumb")
+        .succeeds();
+    assert!(
+        output.contains("Applying step0: 1 object\r\n") && !output.contains('\x1b'),
+        "{output:?}"
+    );
 }
 
 #[test]
@@ -62,7 +83,11 @@ fn down_deletes_only_after_a_yes() {
     let shell = Shell::new(charm.path(), &model);
     shell.run("up").succeeds();
     for (keys, code) in [("\n", 1), ("no\n", 1), ("\x03", 130), ("y\n", 0)] {
-        assert_eq!(answer(on_terminal(&shell, "down"), "[y/N]", keys), Some(code), "{keys:?}");
+        assert_eq!(
+            answer(on_terminal(&shell, "down"), "[y/N]", keys),
+            Some(code),
+            "{keys:?}"
+        );
         assert_eq!(model.find("ConfigMap/a").is_none(), code == 0, "{keys:?}");
     }
 }

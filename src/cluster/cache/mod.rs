@@ -40,7 +40,10 @@ impl Pick<'_> {
         match self {
             Self::Named(_) => Query::default(),
             Self::Labelled(labels) => Query::labels(labels),
-            Self::Narrowed { labels, fields } => Query { labels: labels.into(), fields: fields.into() },
+            Self::Narrowed { labels, fields } => Query {
+                labels: labels.into(),
+                fields: fields.into(),
+            },
         }
     }
 }
@@ -75,7 +78,11 @@ impl Collection {
 
 impl Cache {
     pub fn new(cluster: &Cluster, home: &str) -> Arc<Self> {
-        Arc::new(Self { cluster: cluster.clone(), home: home.to_owned(), shelves: Mutex::default() })
+        Arc::new(Self {
+            cluster: cluster.clone(),
+            home: home.to_owned(),
+            shelves: Mutex::default(),
+        })
     }
 
     /// Watches a kind, and calls `on_change` with the namespace and name of whatever changes.
@@ -86,7 +93,11 @@ impl Cache {
         selector: &str,
         on_change: impl Fn(Option<&str>, &str) + Send + Sync + 'static,
     ) -> Collection {
-        let shelf = self.shelf((resource.clone(), namespace.map(str::to_owned), Query::labels(selector)));
+        let shelf = self.shelf((
+            resource.clone(),
+            namespace.map(str::to_owned),
+            Query::labels(selector),
+        ));
         shelf.follow(Box::new(on_change));
         Collection(shelf)
     }
@@ -96,7 +107,10 @@ impl Cache {
     }
 
     fn shelf(&self, key: ShelfKey) -> Arc<Shelf> {
-        self.shelves().entry(key).or_insert_with_key(|key| Shelf::start(&self.cluster, key)).clone()
+        self.shelves()
+            .entry(key)
+            .or_insert_with_key(|key| Shelf::start(&self.cluster, key))
+            .clone()
     }
 
     /// `None` if no cache can answer.
@@ -111,8 +125,13 @@ impl Cache {
         let selector = Selector::parse(&labels)?;
         let key = (
             resource.clone(),
-            namespace.filter(|name| *name == self.home).map(str::to_owned),
-            Query { labels: selector.required_keys(), fields },
+            namespace
+                .filter(|name| *name == self.home)
+                .map(str::to_owned),
+            Query {
+                labels: selector.required_keys(),
+                fields,
+            },
         );
         let is_full = {
             let shelves = self.shelves();
@@ -129,11 +148,19 @@ impl Cache {
 impl Cluster {
     /// The same connection, on which [`Cluster::find`] uses `cache` and tells `subscriber` of changes.
     pub fn through(&self, cache: &Arc<Cache>, subscriber: &Subscriber) -> Self {
-        Self { reader: Some((cache.clone(), subscriber.clone())), ..self.clone() }
+        Self {
+            reader: Some((cache.clone(), subscriber.clone())),
+            ..self.clone()
+        }
     }
 
     /// Whole objects, from the cache if there is one. No deletion may rest on this.
-    pub async fn find(&self, resource: &Resource, namespace: Option<&str>, pick: Pick<'_>) -> Result<Vec<Live>> {
+    pub async fn find(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        pick: Pick<'_>,
+    ) -> Result<Vec<Live>> {
         let namespace = namespace.filter(|_| resource.namespaced);
         if let Some((cache, subscriber)) = &self.reader
             && let Some(found) = cache.read(resource, namespace, pick, subscriber).await
@@ -149,11 +176,21 @@ impl Cluster {
 
     /// Puts a whole object that we have just written into the cache, ahead of its watch.
     pub fn remember(&self, group_kind: (&str, &str), live: &Live) {
-        let Some((cache, _)) = &self.reader else { return };
+        let Some((cache, _)) = &self.reader else {
+            return;
+        };
         // Only the server can tell whether an object matches a field selector.
-        for ((resource, ..), shelf) in cache.shelves().iter().filter(|((.., query), _)| query.fields.is_empty()) {
-            let version = live["apiVersion"].as_str().and_then(|version| version.rsplit('/').next());
-            if (&*resource.group, &*resource.kind) == group_kind && version == Some(&resource.version) {
+        for ((resource, ..), shelf) in cache
+            .shelves()
+            .iter()
+            .filter(|((.., query), _)| query.fields.is_empty())
+        {
+            let version = live["apiVersion"]
+                .as_str()
+                .and_then(|version| version.rsplit('/').next());
+            if (&*resource.group, &*resource.kind) == group_kind
+                && version == Some(&resource.version)
+            {
                 shelf.remember(live);
             }
         }

@@ -14,30 +14,56 @@ struct Term {
 impl Selector {
     /// `None` for set-based syntax and for anything malformed, which are left to the server.
     pub fn parse(text: &str) -> Option<Self> {
-        let terms = text.split(',').map(str::trim).filter(|term| !term.is_empty()).map(|term| {
-            let (key, value) =
-                term.split_once('=').map_or((term, None), |(key, value)| (key, Some(value.trim_start_matches('='))));
-            let bare = if value.is_some() { key.strip_suffix('!') } else { key.strip_prefix('!') };
-            let (key, value) = (bare.unwrap_or(key).trim(), value.map(str::trim));
-            let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-            (!key.is_empty() && is_word(key) && value.is_none_or(is_word)).then(|| Term {
-                key: key.to_owned(),
-                value: value.map(str::to_owned),
-                is_negated: bare.is_some(),
-            })
-        });
+        let terms = text
+            .split(',')
+            .map(str::trim)
+            .filter(|term| !term.is_empty())
+            .map(|term| {
+                let (key, value) = term.split_once('=').map_or((term, None), |(key, value)| {
+                    (key, Some(value.trim_start_matches('=')))
+                });
+                let bare = if value.is_some() {
+                    key.strip_suffix('!')
+                } else {
+                    key.strip_prefix('!')
+                };
+                let (key, value) = (bare.unwrap_or(key).trim(), value.map(str::trim));
+                let is_word = |word: &str| {
+                    word.chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+                };
+                (!key.is_empty() && is_word(key) && value.is_none_or(is_word)).then(|| Term {
+                    key: key.to_owned(),
+                    value: value.map(str::to_owned),
+                    is_negated: bare.is_some(),
+                })
+            });
         terms.collect::<Option<_>>().map(Self)
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|Term { key, value, is_negated }| {
-            labels.get(key).is_some_and(|actual| value.as_ref().is_none_or(|value| value == actual)) != *is_negated
-        })
+        self.0.iter().all(
+            |Term {
+                 key,
+                 value,
+                 is_negated,
+             }| {
+                labels
+                    .get(key)
+                    .is_some_and(|actual| value.as_ref().is_none_or(|value| value == actual))
+                    != *is_negated
+            },
+        )
     }
 
     /// A selector for every object that has the keys that this one needs.
     pub fn required_keys(&self) -> String {
-        let keys: BTreeSet<_> = self.0.iter().filter(|term| !term.is_negated).map(|term| term.key.as_str()).collect();
+        let keys: BTreeSet<_> = self
+            .0
+            .iter()
+            .filter(|term| !term.is_negated)
+            .map(|term| term.key.as_str())
+            .collect();
         keys.into_iter().collect::<Vec<_>>().join(",")
     }
 
@@ -72,7 +98,11 @@ mod tests {
             ("a=", false),
         ];
         for (text, expected) in cases {
-            assert_eq!(Selector::parse(text).unwrap().matches(&labels), expected, "{text}");
+            assert_eq!(
+                Selector::parse(text).unwrap().matches(&labels),
+                expected,
+                "{text}"
+            );
         }
         assert!(Selector::parse("a in (1,2)").is_none());
         assert_eq!(Selector::parse("b=2,!c,a").unwrap().required_keys(), "a,b");

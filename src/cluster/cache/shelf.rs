@@ -62,7 +62,10 @@ impl Stored {
 }
 
 fn key_of(live: &Live) -> Key {
-    (live.metadata.namespace.clone().unwrap_or_default(), live.metadata.name.clone())
+    (
+        live.metadata.namespace.clone().unwrap_or_default(),
+        live.metadata.name.clone(),
+    )
 }
 
 impl Shelf {
@@ -74,8 +77,13 @@ impl Shelf {
             None => kube::Api::all_with(cluster.client.clone(), &kind),
         };
         // Small pages keep the first list's trees from setting the process's peak memory.
-        let events =
-            watcher(api, watcher::Config::default().labels(&query.labels).fields(&query.fields).page_size(100));
+        let events = watcher(
+            api,
+            watcher::Config::default()
+                .labels(&query.labels)
+                .fields(&query.fields)
+                .page_size(100),
+        );
         let shelf = Arc::new(Self {
             namespace: namespace.clone(),
             selector: Selector::parse(&query.labels),
@@ -93,22 +101,36 @@ impl Shelf {
     ) {
         let new_backoff = || Backoff::from_millis(100, 3000);
         let (mut events, mut backoff, mut listed) = (pin!(events), new_backoff(), BTreeSet::new());
-        let convert = |object: DynamicObject| serde_json::from_slice::<Live>(&serde_json::to_vec(&object).ok()?).ok();
+        let convert = |object: DynamicObject| {
+            serde_json::from_slice::<Live>(&serde_json::to_vec(&object).ok()?).ok()
+        };
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => {
-                    listed.extend(convert(object).inspect(|live| self.observe(live, true)).map(|live| key_of(&live)))
-                }
+                Ok(Event::InitApply(object)) => listed.extend(
+                    convert(object)
+                        .inspect(|live| self.observe(live, true))
+                        .map(|live| key_of(&live)),
+                ),
                 Ok(Event::InitDone) => {
                     let mut contents = self.contents();
-                    let gone: Vec<_> = contents.objects.keys().filter(|key| !listed.contains(*key)).cloned().collect();
-                    gone.iter().for_each(|key| contents.replace(key, None, true));
+                    let gone: Vec<_> = contents
+                        .objects
+                        .keys()
+                        .filter(|key| !listed.contains(*key))
+                        .cloned()
+                        .collect();
+                    gone.iter()
+                        .for_each(|key| contents.replace(key, None, true));
                     (listed, backoff) = (BTreeSet::new(), new_backoff());
                     self.readiness.send_replace(Some(Ok(())));
                 }
-                Ok(Event::Apply(object)) => convert(object).iter().for_each(|live| self.observe(live, true)),
-                Ok(Event::Delete(object)) => convert(object).iter().for_each(|live| self.observe(live, false)),
+                Ok(Event::Apply(object)) => convert(object)
+                    .iter()
+                    .for_each(|live| self.observe(live, true)),
+                Ok(Event::Delete(object)) => convert(object)
+                    .iter()
+                    .for_each(|live| self.observe(live, false)),
                 Err(error) => {
                     let error = Error::from(error);
                     tracing::debug!("watching {plural}: {error}");
@@ -126,32 +148,51 @@ impl Shelf {
     }
 
     fn stored(&self, live: &Live) -> Stored {
-        let (metadata, keys) = (&live.metadata, self.selector.iter().flat_map(Selector::keys));
+        let (metadata, keys) = (
+            &live.metadata,
+            self.selector.iter().flat_map(Selector::keys),
+        );
         Stored {
             revision: metadata.revision(),
-            json: serde_json::to_vec(live).unwrap_or_default().as_slice().into(),
+            json: serde_json::to_vec(live)
+                .unwrap_or_default()
+                .as_slice()
+                .into(),
             fields: metadata
                 .managed_fields
                 .iter()
                 .filter(|entry| entry.manager.starts_with(KEPT_MANAGERS))
                 .cloned()
                 .collect(),
-            labels: keys.filter_map(|key| Some(format!("{key}={}", metadata.labels.get(key)?))).collect(),
+            labels: keys
+                .filter_map(|key| Some(format!("{key}={}", metadata.labels.get(key)?)))
+                .collect(),
         }
     }
 
     fn observe(&self, live: &Live, exists: bool) {
-        let (key, revision, stored) = (key_of(live), live.metadata.revision(), exists.then(|| self.stored(live)));
+        let (key, revision, stored) = (
+            key_of(live),
+            live.metadata.revision(),
+            exists.then(|| self.stored(live)),
+        );
         let mut contents = self.contents();
         contents.revision = contents.revision.max(revision);
         // What we remembered of our own write may be newer, and its event is still to come.
-        if contents.objects.get(&key).is_none_or(|known| known.revision <= revision) {
+        if contents
+            .objects
+            .get(&key)
+            .is_none_or(|known| known.revision <= revision)
+        {
             contents.replace(&key, stored, true);
         }
     }
 
     pub fn remember(&self, live: &Live) {
-        let belongs = self.selector.as_ref().is_some_and(|selector| selector.matches(&live.metadata.labels))
+        let belongs = self
+            .selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(&live.metadata.labels))
             && (self.namespace.is_none() || self.namespace == live.metadata.namespace);
         let mut contents = self.contents();
         // Once the watch is past it, the watch knows better: the object may be gone again.
@@ -162,7 +203,11 @@ impl Shelf {
 
     pub async fn ready(&self) -> Result<()> {
         let mut readiness = self.readiness.subscribe();
-        let settled = tokio::time::timeout(scaled(FIRST_LIST_TIMEOUT), readiness.wait_for(Option::is_some)).await;
+        let settled = tokio::time::timeout(
+            scaled(FIRST_LIST_TIMEOUT),
+            readiness.wait_for(Option::is_some),
+        )
+        .await;
         settled
             .ok()
             .and_then(|state| state.ok()?.clone())
@@ -177,24 +222,59 @@ impl Shelf {
         self.contents()
             .objects
             .keys()
-            .map(|(namespace, name)| (Some(namespace.clone()).filter(|name| !name.is_empty()), name.clone()))
+            .map(|(namespace, name)| {
+                (
+                    Some(namespace.clone()).filter(|name| !name.is_empty()),
+                    name.clone(),
+                )
+            })
             .collect()
     }
 
-    pub fn named(&self, namespace: Option<&str>, name: &str, subscriber: Option<&Subscriber>) -> Vec<Live> {
+    pub fn named(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        subscriber: Option<&Subscriber>,
+    ) -> Vec<Live> {
         let (namespace, mut contents) = (namespace.unwrap_or_default().to_owned(), self.contents());
-        subscriber.inspect(|subscriber| contents.subscribe((namespace.clone(), format!("/{name}")), subscriber));
-        contents.objects.get(&(namespace, name.to_owned())).and_then(Stored::live).into_iter().collect()
+        subscriber.inspect(|subscriber| {
+            contents.subscribe((namespace.clone(), format!("/{name}")), subscriber)
+        });
+        contents
+            .objects
+            .get(&(namespace, name.to_owned()))
+            .and_then(Stored::live)
+            .into_iter()
+            .collect()
     }
 
-    pub fn labelled(&self, namespace: Option<&str>, selector: &Selector, subscriber: &Subscriber) -> Vec<Live> {
+    pub fn labelled(
+        &self,
+        namespace: Option<&str>,
+        selector: &Selector,
+        subscriber: &Subscriber,
+    ) -> Vec<Live> {
         let (label, mut contents) = (selector.required_label(), self.contents());
-        contents.subscribe((namespace.unwrap_or_default().to_owned(), label.clone().unwrap_or_default()), subscriber);
+        contents.subscribe(
+            (
+                namespace.unwrap_or_default().to_owned(),
+                label.clone().unwrap_or_default(),
+            ),
+            subscriber,
+        );
         let candidates: Vec<_> = match label {
-            Some(label) => contents.by_label.get(&label).into_iter().flatten().collect(),
+            Some(label) => contents
+                .by_label
+                .get(&label)
+                .into_iter()
+                .flatten()
+                .collect(),
             None => contents.objects.keys().collect(),
         };
-        let nearby = candidates.into_iter().filter(|(home, _)| namespace.is_none_or(|namespace| namespace == home));
+        let nearby = candidates
+            .into_iter()
+            .filter(|(home, _)| namespace.is_none_or(|namespace| namespace == home));
         nearby
             .filter_map(|key| contents.objects.get(key)?.live())
             .filter(|live| selector.matches(&live.metadata.labels))
@@ -206,22 +286,40 @@ impl Contents {
     fn subscribe(&mut self, topic: Key, subscriber: &Subscriber) {
         // Topics that never fire would otherwise keep their dead subscribers for ever.
         if self.subscribers.len() == self.subscribers.capacity() {
-            self.subscribers.retain(|_, known| known.iter().any(|subscriber| subscriber.strong_count() > 0));
+            self.subscribers
+                .retain(|_, known| known.iter().any(|subscriber| subscriber.strong_count() > 0));
         }
-        let (known, subscriber) = (self.subscribers.entry(topic).or_default(), Arc::downgrade(subscriber));
+        let (known, subscriber) = (
+            self.subscribers.entry(topic).or_default(),
+            Arc::downgrade(subscriber),
+        );
         known.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&subscriber));
         known.push(subscriber);
     }
 
     fn replace(&mut self, key: &Key, new: Option<Stored>, is_news: bool) {
-        let mut topics = self.objects.remove(key).map(|old| old.labels).unwrap_or_default();
+        let mut topics = self
+            .objects
+            .remove(key)
+            .map(|old| old.labels)
+            .unwrap_or_default();
         for label in &topics {
-            if self.by_label.get_mut(label).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            if self
+                .by_label
+                .get_mut(label)
+                .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+            {
                 self.by_label.remove(label);
             }
         }
         if let Some(new) = new {
-            new.labels.iter().for_each(|label| _ = self.by_label.entry(label.clone()).or_default().insert(key.clone()));
+            new.labels.iter().for_each(|label| {
+                _ = self
+                    .by_label
+                    .entry(label.clone())
+                    .or_default()
+                    .insert(key.clone())
+            });
             topics.extend(new.labels.iter().cloned());
             self.objects.insert(key.clone(), new);
         }
@@ -229,14 +327,26 @@ impl Contents {
             return;
         }
         let (namespace, name) = key;
-        for topic in topics.into_iter().chain([format!("/{name}"), String::new()]) {
+        for topic in topics
+            .into_iter()
+            .chain([format!("/{name}"), String::new()])
+        {
             for place in [namespace.clone(), String::new()] {
-                let subscribers = self.subscribers.remove(&(place, topic.clone())).unwrap_or_default();
-                subscribers.iter().filter_map(Weak::upgrade).for_each(|wake| wake());
+                let subscribers = self
+                    .subscribers
+                    .remove(&(place, topic.clone()))
+                    .unwrap_or_default();
+                subscribers
+                    .iter()
+                    .filter_map(Weak::upgrade)
+                    .for_each(|wake| wake());
             }
         }
-        self.followers
-            .iter()
-            .for_each(|follower| follower(Some(namespace.as_str()).filter(|name| !name.is_empty()), name));
+        self.followers.iter().for_each(|follower| {
+            follower(
+                Some(namespace.as_str()).filter(|name| !name.is_empty()),
+                name,
+            )
+        });
     }
 }

@@ -69,7 +69,10 @@ impl<'a> Guard<'a> {
         };
         let doomed: HashSet<_> = doomed.iter().collect();
         for (id, entry) in &inventory.objects {
-            let uid = entry.applied.as_ref().map(|applied| applied.seen.uid.clone());
+            let uid = entry
+                .applied
+                .as_ref()
+                .map(|applied| applied.seen.uid.clone());
             if doomed.contains(id) {
                 guard.doomed.extend(uid);
             } else {
@@ -81,14 +84,18 @@ impl<'a> Guard<'a> {
     }
 
     fn survivors(&self) -> MutexGuard<'_, Survivors> {
-        self.survivors.lock().unwrap_or_else(PoisonError::into_inner)
+        self.survivors
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// An object that stays keeps its namespace and its CRD, under any policy.
     pub fn note_survivor(&self, id: &ObjectId, entry: &Entry) {
         let mut survivors = self.survivors();
         survivors.namespaces.extend(id.namespace.clone());
-        survivors.definitions.insert(format!("{}.{}", entry.traits.plural, id.group));
+        survivors
+            .definitions
+            .insert(format!("{}.{}", entry.traits.plural, id.group));
     }
 
     pub async fn judge(&self, id: &ObjectId, entry: &Entry, live: &Live) -> Result<Verdict> {
@@ -96,10 +103,14 @@ impl<'a> Guard<'a> {
         let keep = |why: &str| Ok(Verdict::Keep(why.to_owned()));
         let release = |why: &str| Ok(Verdict::Release(why.to_owned()));
         if !entry.describes(metadata, owner) {
-            return Ok(Verdict::NotOurs("someone else made the object of this name".into()));
+            return Ok(Verdict::NotOurs(
+                "someone else made the object of this name".into(),
+            ));
         }
         if self.wanted.contains(&metadata.uid) {
-            return Ok(Verdict::NotOurs("the templates give it under another API group".into()));
+            return Ok(Verdict::NotOurs(
+                "the templates give it under another API group".into(),
+            ));
         }
         if self.engine.under_juju && owner.is_jujus(id) {
             return release("it is Juju's");
@@ -153,7 +164,10 @@ impl<'a> Guard<'a> {
             return Ok(Some(format!("deleting it would delete {volume}")));
         }
         match id.group_kind() {
-            CRD => Ok(self.has_instances(&id.name).await?.then(|| "it has instances".into())),
+            CRD => Ok(self
+                .has_instances(&id.name)
+                .await?
+                .then(|| "it has instances".into())),
             NAMESPACE => Ok(namespace::stranger_in(self.engine, &id.name, &self.doomed)
                 .await?
                 .map(|id| format!("it holds {id}"))),
@@ -163,8 +177,13 @@ impl<'a> Guard<'a> {
 
     /// Only an empty and complete list means that a kind has no instances.
     async fn has_instances(&self, crd: &str) -> Result<bool> {
-        let is_as_good_as_gone = |item: &Live| self.is_rehearsal && self.doomed.contains(&item.metadata.uid);
-        let limit = if self.is_rehearsal { self.doomed.len() + 1 } else { 1 };
+        let is_as_good_as_gone =
+            |item: &Live| self.is_rehearsal && self.doomed.contains(&item.metadata.uid);
+        let limit = if self.is_rehearsal {
+            self.doomed.len() + 1
+        } else {
+            1
+        };
         let page = self.engine.first_instances(crd, limit).await?;
         Ok(!page.is_last() || !page.items().iter().all(is_as_good_as_gone))
     }

@@ -29,18 +29,26 @@ pub struct Volumes<'a> {
 
 impl<'a> Volumes<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, by_scope: Mutex::default() }
+        Self {
+            engine,
+            by_scope: Mutex::default(),
+        }
     }
 
     /// A volume, a claim, a Namespace or a CRD with instances that deleting the object would delete.
     pub async fn owned_by(&self, id: &ObjectId, object: &Metadata) -> Result<Option<ObjectId>> {
         let mut known = self.by_scope.lock().await;
         if !known.contains_key(&id.namespace) {
-            known.insert(id.namespace.clone(), self.owners(id.namespace.as_deref()).await);
+            known.insert(
+                id.namespace.clone(),
+                self.owners(id.namespace.as_deref()).await,
+            );
         }
         let Owners { by_uid, doubt } = known[&id.namespace].as_ref().map_err(Problem::clone)?;
         match (by_uid.get(&object.uid), doubt) {
-            (None, Some(doubt)) if id.is_custom() || id.is(("batch", "CronJob")) => Err(doubt.clone()),
+            (None, Some(doubt)) if id.is_custom() || id.is(("batch", "CronJob")) => {
+                Err(doubt.clone())
+            }
             (volume, _) => Ok(volume.cloned()),
         }
     }
@@ -51,17 +59,32 @@ impl<'a> Volumes<'a> {
         let mut kinds = vec![Resource::well_known("", "PersistentVolumeClaim", true)];
         if namespace.is_none() {
             let cluster_scoped = [("", "PersistentVolume"), NAMESPACE, CRD];
-            kinds.extend(cluster_scoped.map(|(group, kind)| Resource::well_known(group, kind, false)));
+            kinds.extend(
+                cluster_scoped.map(|(group, kind)| Resource::well_known(group, kind, false)),
+            );
         }
-        let lists =
-            concurrently(kinds.iter().map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await))
-                .await;
+        let lists = concurrently(
+            kinds
+                .iter()
+                .map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await),
+        )
+        .await;
         let (discovery, mut dependents) = (cluster.discovery().await?, Vec::new());
         for (kind, listed) in kinds.iter().zip(lists) {
-            for live in listed?.into_iter().filter(|live| !live.metadata.owner_references.is_empty()) {
+            for live in listed?
+                .into_iter()
+                .filter(|live| !live.metadata.owner_references.is_empty())
+            {
                 let id = ObjectId::of(kind, &live);
-                let is_empty = match definitions::served_by(&discovery, &id.name).next().filter(|_| id.is(CRD)) {
-                    Some(defined) => cluster.api(defined, None).first(1).await.is_ok_and(|page| page.is_empty()),
+                let is_empty = match definitions::served_by(&discovery, &id.name)
+                    .next()
+                    .filter(|_| id.is(CRD))
+                {
+                    Some(defined) => cluster
+                        .api(defined, None)
+                        .first(1)
+                        .await
+                        .is_ok_and(|page| page.is_empty()),
                     None => false,
                 };
                 dependents.extend((!is_empty).then_some((id, live.metadata)));
@@ -71,7 +94,11 @@ impl<'a> Volumes<'a> {
         let mut owners = Owners::default();
         while let Some((volume, dependent)) = dependents.pop() {
             for reference in &dependent.owner_references {
-                if owners.by_uid.insert(reference.uid.clone(), volume.clone()).is_some() {
+                if owners
+                    .by_uid
+                    .insert(reference.uid.clone(), volume.clone())
+                    .is_some()
+                {
                     continue;
                 }
                 match discovery.preferred(reference.group(), &reference.kind) {
@@ -82,9 +109,11 @@ impl<'a> Volumes<'a> {
                             .list(&Query::named(&reference.name))
                             .await
                         {
-                            Ok(found) => {
-                                dependents.extend(found.into_iter().map(|owner| (volume.clone(), owner.metadata)))
-                            }
+                            Ok(found) => dependents.extend(
+                                found
+                                    .into_iter()
+                                    .map(|owner| (volume.clone(), owner.metadata)),
+                            ),
                             // Nor need it read a tenant's other kinds, which none of its built-in children spawn.
                             Err(error)
                                 if error.class == Class::Forbidden
@@ -97,7 +126,9 @@ impl<'a> Volumes<'a> {
                         }
                     }
                     None if discovery.stale_groups().contains(reference.group()) => {
-                        return Err(Problem::pending(format!("the owner of {volume} cannot be read")));
+                        return Err(Problem::pending(format!(
+                            "the owner of {volume} cannot be read"
+                        )));
                     }
                     None => {}
                 }

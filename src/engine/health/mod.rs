@@ -33,34 +33,63 @@ const SECOND_LOOK: Duration = Duration::from_secs(16);
 pub type Ailments = HashMap<ObjectId, Problem>;
 
 fn assess(target: &Target) -> Result<()> {
-    let Some(live) = &target.live else { return Err(Problem::pending("it was deleted meanwhile")) };
+    let Some(live) = &target.live else {
+        return Err(Problem::pending("it was deleted meanwhile"));
+    };
     let by_kind = rules::assess(&target.id, live);
-    let Some(condition) = target.traits.ready_when.as_ref().filter(|_| !live.metadata.is_deleting()) else {
+    let Some(condition) = target
+        .traits
+        .ready_when
+        .as_ref()
+        .filter(|_| !live.metadata.is_deleting())
+    else {
         return by_kind;
     };
     if !render::holds(condition, &live.to_json())? {
         // The kind's own rule still tells a failure from a delay.
         let failure = by_kind.err().filter(Problem::needs_a_person);
-        return Err(failure.unwrap_or_else(|| Problem::pending(format!("`{condition}` does not hold yet"))));
+        return Err(
+            failure.unwrap_or_else(|| Problem::pending(format!("`{condition}` does not hold yet")))
+        );
     }
     // An earlier generation's status, or its pods, may be what satisfies the condition.
-    if target.id.group == "apps" || rules::is_behind(&target.id, live) { by_kind } else { Ok(()) }
+    if target.id.group == "apps" || rules::is_behind(&target.id, live) {
+        by_kind
+    } else {
+        Ok(())
+    }
 }
 
 impl Engine {
     /// Waits until every target is healthy, one has failed, or `deadline` has passed.
-    pub(super) async fn await_health(&self, targets: Vec<&mut Target>, deadline: Instant) -> Result<Ailments> {
+    pub(super) async fn await_health(
+        &self,
+        targets: Vec<&mut Target>,
+        deadline: Instant,
+    ) -> Result<Ailments> {
         let unhealthy = targets.into_iter().filter(|target| assess(target).is_err());
-        let mut pending: HashMap<_, _> = unhealthy.map(|target| (target.id.clone(), target)).collect();
-        let has_failed = |target: &Target| assess(target).is_err_and(|problem| problem.needs_a_person());
-        if pending.is_empty() || Instant::now() >= deadline || pending.values().any(|target| has_failed(target)) {
+        let mut pending: HashMap<_, _> = unhealthy
+            .map(|target| (target.id.clone(), target))
+            .collect();
+        let has_failed =
+            |target: &Target| assess(target).is_err_and(|problem| problem.needs_a_person());
+        if pending.is_empty()
+            || Instant::now() >= deadline
+            || pending.values().any(|target| has_failed(target))
+        {
             return Ok(self.diagnose(&pending).await);
         }
 
         let discovery = self.cluster.discovery().await?;
         let tracked = pending.values().filter_map(|target| {
-            let api = self.api(&discovery, &target.id, &target.traits.version)?.view(View::Whole);
-            Some(Tracked { id: target.id.clone(), api, live: target.live.clone()? })
+            let api = self
+                .api(&discovery, &target.id, &target.traits.version)?
+                .view(View::Whole);
+            Some(Tracked {
+                id: target.id.clone(),
+                api,
+                live: target.live.clone()?,
+            })
         });
         let mut tracker = Tracker::new(&tracked.collect::<Vec<_>>());
         let mut pod_changes: Option<SelectAll<_>> = None;
@@ -110,10 +139,12 @@ impl Engine {
         let diagnoses = targets.values().map(async |target| {
             let own = assess(target).err()?;
             let of_pod = match &target.live {
-                Some(live) => pods::diagnose(self, &target.id, live).await.unwrap_or_else(|why| {
-                    tracing::debug!("{}: cannot read its pods: {why}", target.id);
-                    None
-                }),
+                Some(live) => pods::diagnose(self, &target.id, live)
+                    .await
+                    .unwrap_or_else(|why| {
+                        tracing::debug!("{}: cannot read its pods: {why}", target.id);
+                        None
+                    }),
                 None => None,
             };
             let problem = match of_pod {
@@ -122,6 +153,10 @@ impl Engine {
             };
             Some((target.id.clone(), problem))
         });
-        concurrently(diagnoses).await.into_iter().flatten().collect()
+        concurrently(diagnoses)
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }

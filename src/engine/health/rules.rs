@@ -15,7 +15,9 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
         return Err(tracker::still_deleting(live));
     }
     if is_behind(id, live) {
-        return Err(Problem::pending("its controller has not seen the change yet"));
+        return Err(Problem::pending(
+            "its controller has not seen the change yet",
+        ));
     }
     for condition in conditions(live).filter(|condition| condition["status"] == "True") {
         match condition["type"].as_str() {
@@ -41,8 +43,13 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
 /// Whether the status is that of an earlier generation.
 pub fn is_behind(id: &ObjectId, live: &Live) -> bool {
     match live["status"]["observedGeneration"].as_i64() {
-        Some(observed) => live.metadata.generation.is_some_and(|generation| generation != observed),
-        None => (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController")),
+        Some(observed) => live
+            .metadata
+            .generation
+            .is_some_and(|generation| generation != observed),
+        None => {
+            (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController"))
+        }
     }
 }
 
@@ -55,7 +62,9 @@ pub fn is_expiring(live: &Live) -> bool {
 
 /// Whether a Job has completed or failed.
 pub fn has_finished(job: &Live) -> bool {
-    true_condition(job, "Complete").or(true_condition(job, "Failed")).is_some()
+    true_condition(job, "Complete")
+        .or(true_condition(job, "Failed"))
+        .is_some()
 }
 
 /// The health of a CRD that was read whole.
@@ -64,7 +73,10 @@ pub fn of_definition(crd: &Live) -> Result<()> {
         .into_iter()
         .filter_map(|name| condition(crd, name))
         .find(|condition| condition["status"] == "False" && condition["reason"] != "Installing");
-    refusal.map_or_else(|| require(crd, "Established"), |refusal| Err(Problem::blocked(explain(refusal))))
+    refusal.map_or_else(
+        || require(crd, "Established"),
+        |refusal| Err(Problem::blocked(explain(refusal))),
+    )
 }
 
 fn deployment(live: &Live) -> Result<()> {
@@ -72,18 +84,33 @@ fn deployment(live: &Live) -> Result<()> {
     let stalled = progressing.filter(|condition| condition["reason"] == "ProgressDeadlineExceeded");
     let rollout = || {
         no_replica_failure(live)?;
-        at_least(live, desired(live), &[("updatedReplicas", "updated"), ("readyReplicas", "ready")])?;
-        at_least(live, count(live, "updatedReplicas"), &[("availableReplicas", "available")])?;
+        at_least(
+            live,
+            desired(live),
+            &[("updatedReplicas", "updated"), ("readyReplicas", "ready")],
+        )?;
+        at_least(
+            live,
+            count(live, "updatedReplicas"),
+            &[("availableReplicas", "available")],
+        )?;
         no_surplus(live)?;
-        let has_deadline =
-            live["spec"]["progressDeadlineSeconds"].as_i64().is_some_and(|limit| limit != i64::from(i32::MAX));
-        if has_deadline && !progressing.is_some_and(|condition| condition["reason"] == "NewReplicaSetAvailable") {
+        let has_deadline = live["spec"]["progressDeadlineSeconds"]
+            .as_i64()
+            .is_some_and(|limit| limit != i64::from(i32::MAX));
+        if has_deadline
+            && !progressing.is_some_and(|condition| condition["reason"] == "NewReplicaSetAvailable")
+        {
             return Err(Problem::pending("the rollout is not complete"));
         }
         require(live, "Available")
     };
     rollout().map_err(|why| {
-        if stalled.is_some() { Problem::blocked(format!("ProgressDeadlineExceeded: {why}")) } else { why }
+        if stalled.is_some() {
+            Problem::blocked(format!("ProgressDeadlineExceeded: {why}"))
+        } else {
+            why
+        }
     })
 }
 
@@ -95,7 +122,11 @@ fn stateful_set(live: &Live) -> Result<()> {
         return Ok(());
     }
     let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-    at_least(live, desired(live) - partition, &[("updatedReplicas", "updated")])?;
+    at_least(
+        live,
+        desired(live) - partition,
+        &[("updatedReplicas", "updated")],
+    )?;
     if partition == 0 && live["status"]["currentRevision"] != live["status"]["updateRevision"] {
         return Err(Problem::pending("the rollout is not complete"));
     }
@@ -109,13 +140,20 @@ fn daemon_set(live: &Live) -> Result<()> {
         ("numberReady", "ready"),
         ("numberAvailable", "available"),
     ];
-    let counts: Vec<_> = counts.into_iter().filter(|(_, state)| *state != "updated" || rolls_by_itself(live)).collect();
+    let counts: Vec<_> = counts
+        .into_iter()
+        .filter(|(_, state)| *state != "updated" || rolls_by_itself(live))
+        .collect();
     at_least(live, count(live, "desiredNumberScheduled"), &counts)
 }
 
 fn replica_set(live: &Live) -> Result<()> {
     no_replica_failure(live)?;
-    let counts = [("fullyLabeledReplicas", "labelled"), ("readyReplicas", "ready"), ("availableReplicas", "available")];
+    let counts = [
+        ("fullyLabeledReplicas", "labelled"),
+        ("readyReplicas", "ready"),
+        ("availableReplicas", "available"),
+    ];
     at_least(live, desired(live), &counts)?;
     no_surplus(live)
 }
@@ -125,7 +163,11 @@ fn job(live: &Live) -> Result<()> {
         return Err(Problem::blocked(explain(failure)));
     }
     let is_settled = true_condition(live, "Complete").is_some() || live["spec"]["suspend"] == true;
-    if is_settled { Ok(()) } else { Err(Problem::pending("it has not completed")) }
+    if is_settled {
+        Ok(())
+    } else {
+        Err(Problem::pending("it has not completed"))
+    }
 }
 
 fn pod(live: &Live) -> Result<()> {
@@ -159,35 +201,56 @@ fn count(live: &Live, field: &str) -> i64 {
 
 fn at_least(live: &Live, wanted: i64, counts: &[(&str, &str)]) -> Result<()> {
     match counts.iter().find(|(field, _)| count(live, field) < wanted) {
-        Some((field, state)) => Err(Problem::pending(format!("{} of {wanted} pods {state}", count(live, field)))),
+        Some((field, state)) => Err(Problem::pending(format!(
+            "{} of {wanted} pods {state}",
+            count(live, field)
+        ))),
         None => Ok(()),
     }
 }
 
 fn no_surplus(live: &Live) -> Result<()> {
-    if count(live, "replicas") > desired(live) { Err(Problem::pending("old pods are still running")) } else { Ok(()) }
+    if count(live, "replicas") > desired(live) {
+        Err(Problem::pending("old pods are still running"))
+    } else {
+        Ok(())
+    }
 }
 
 /// This is where a quota or a webhook that refuses the pods shows.
 fn no_replica_failure(live: &Live) -> Result<()> {
-    true_condition(live, "ReplicaFailure").map_or(Ok(()), |failure| Err(Problem::pending(explain(failure))))
+    true_condition(live, "ReplicaFailure")
+        .map_or(Ok(()), |failure| Err(Problem::pending(explain(failure))))
 }
 
 fn require(live: &Live, name: &str) -> Result<()> {
-    let Some(condition) = condition(live, name) else { return Err(Problem::pending(format!("it is not {name} yet"))) };
+    let Some(condition) = condition(live, name) else {
+        return Err(Problem::pending(format!("it is not {name} yet")));
+    };
     let observed = condition["observedGeneration"].as_i64();
-    if observed.zip(live.metadata.generation).is_some_and(|(observed, generation)| observed < generation) {
-        return Err(Problem::pending("its controller has not seen the change yet"));
+    if observed
+        .zip(live.metadata.generation)
+        .is_some_and(|(observed, generation)| observed < generation)
+    {
+        return Err(Problem::pending(
+            "its controller has not seen the change yet",
+        ));
     }
     if condition["status"] == "True" {
         Ok(())
     } else {
-        Err(Problem::pending(format!("not {name}: {}", explain(condition))))
+        Err(Problem::pending(format!(
+            "not {name}: {}",
+            explain(condition)
+        )))
     }
 }
 
 fn conditions(live: &Live) -> impl Iterator<Item = &Value> {
-    live["status"]["conditions"].as_array().into_iter().flatten()
+    live["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
 }
 
 pub fn condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
@@ -200,9 +263,16 @@ fn true_condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
 
 /// The reason and message of a condition or a container's state.
 pub fn explain(state: &Value) -> String {
-    let parts: Vec<_> =
-        ["reason", "message"].iter().filter_map(|key| state[key].as_str()).filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { "no reason given".to_owned() } else { parts.join(": ") }
+    let parts: Vec<_> = ["reason", "message"]
+        .iter()
+        .filter_map(|key| state[key].as_str())
+        .filter(|part| !part.is_empty())
+        .collect();
+    if parts.is_empty() {
+        "no reason given".to_owned()
+    } else {
+        parts.join(": ")
+    }
 }
 
 #[cfg(test)]
@@ -241,13 +311,28 @@ mod tests {
 
     #[test]
     fn each_kind_is_judged_by_its_rule() {
-        for (kind, spec, status, expected) in yaml::from_str::<Vec<(String, Value, Value, String)>>(CASES).unwrap() {
+        for (kind, spec, status, expected) in
+            yaml::from_str::<Vec<(String, Value, Value, String)>>(CASES).unwrap()
+        {
             let (group, kind) = kind.split_once('/').unwrap();
-            let id = ObjectId { group: group.into(), kind: kind.into(), namespace: None, name: "x".into() };
-            let object = serde_json::json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
+            let id = ObjectId {
+                group: group.into(),
+                kind: kind.into(),
+                namespace: None,
+                name: "x".into(),
+            };
+            let object =
+                serde_json::json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
             let verdict = match assess(&id, &serde_json::from_str(&object.to_string()).unwrap()) {
                 Ok(()) => "healthy".to_owned(),
-                Err(problem) => format!("{}: {problem}", if problem.needs_a_person() { "blocked" } else { "pending" }),
+                Err(problem) => format!(
+                    "{}: {problem}",
+                    if problem.needs_a_person() {
+                        "blocked"
+                    } else {
+                        "pending"
+                    }
+                ),
             };
             assert!(verdict.starts_with(&expected), "{object}: {verdict}");
         }

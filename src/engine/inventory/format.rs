@@ -30,9 +30,15 @@ pub fn decode(format: &[u8], content: &[u8]) -> Result<Inventory, Unreadable> {
         _ => return Err(Unreadable::Damaged),
     }
     let mut json = Vec::new();
-    GzDecoder::new(content).take(MAX_JSON_BYTES).read_to_end(&mut json).map_err(|_| Unreadable::Damaged)?;
+    GzDecoder::new(content)
+        .take(MAX_JSON_BYTES)
+        .read_to_end(&mut json)
+        .map_err(|_| Unreadable::Damaged)?;
     // serde would also take a list for a struct, and `[]` for an empty inventory.
-    json.starts_with(b"{").then(|| serde_json::from_slice(&json).ok()).flatten().ok_or(Unreadable::Damaged)
+    json.starts_with(b"{")
+        .then(|| serde_json::from_slice(&json).ok())
+        .flatten()
+        .ok_or(Unreadable::Damaged)
 }
 
 /// JSON has no structured keys, so the objects are stored as a list of `[identity, entry]` pairs.
@@ -43,11 +49,16 @@ pub mod entries {
 
     use crate::engine::{ObjectId, inventory::Entry};
 
-    pub fn serialize<S: Serializer>(objects: &BTreeMap<ObjectId, Entry>, to: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(
+        objects: &BTreeMap<ObjectId, Entry>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         to.collect_seq(objects)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {
         Vec::deserialize(from).map(BTreeMap::from_iter)
     }
 }
@@ -61,13 +72,36 @@ mod tests {
         let object = |n: usize| {
             let noise = |salt: &str| digest([salt.as_bytes(), &n.to_le_bytes()]);
             let name = format!("settings-{n}");
-            let id = ObjectId { group: "".into(), kind: "ConfigMap".into(), namespace: Some("shop".into()), name };
+            let id = ObjectId {
+                group: "".into(),
+                kind: "ConfigMap".into(),
+                namespace: Some("shop".into()),
+                name,
+            };
             let uid = format!("{}-{}", noise("u"), &noise("id")[..12]);
-            let seen = Fingerprint { uid, fields: Some(noise("fields")), ..Default::default() };
-            let applied = Applied { digest: noise("body"), seen, ..Default::default() };
-            (id, Entry { traits: Traits::default(), created: true, applied: Some(applied) })
+            let seen = Fingerprint {
+                uid,
+                fields: Some(noise("fields")),
+                ..Default::default()
+            };
+            let applied = Applied {
+                digest: noise("body"),
+                seen,
+                ..Default::default()
+            };
+            (
+                id,
+                Entry {
+                    traits: Traits::default(),
+                    created: true,
+                    applied: Some(applied),
+                },
+            )
         };
-        Inventory { objects: (0..objects).map(object).collect(), ..Default::default() }
+        Inventory {
+            objects: (0..objects).map(object).collect(),
+            ..Default::default()
+        }
     }
 
     #[test]
@@ -82,7 +116,10 @@ mod tests {
     fn a_newer_format_is_told_from_damage() {
         assert_eq!(decode(b"2", b"anything"), Err(Unreadable::Newer(2)));
         for format in ["", "0", "one"] {
-            assert_eq!(decode(format.as_bytes(), &encode(&inventory_of(1))), Err(Unreadable::Damaged));
+            assert_eq!(
+                decode(format.as_bytes(), &encode(&inventory_of(1))),
+                Err(Unreadable::Damaged)
+            );
         }
     }
 
@@ -98,7 +135,10 @@ mod tests {
                 stored.truncate(at);
             }
             // The checksum does not cover gzip's own header, where a flipped bit is harmless.
-            assert!(decode(b"1", &stored).map_or_else(|error| error == Unreadable::Damaged, |read| read == inventory));
+            assert!(decode(b"1", &stored).map_or_else(
+                |error| error == Unreadable::Damaged,
+                |read| read == inventory
+            ));
         }
     }
 }

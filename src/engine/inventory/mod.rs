@@ -135,7 +135,11 @@ impl Fingerprint {
 impl Entry {
     /// Whether `live` is the object that this entry records, rather than someone's namesake.
     pub fn describes(&self, live: &Metadata, owner: &super::Owner) -> bool {
-        owner.has_marked(live) || self.applied.as_ref().is_some_and(|applied| applied.seen.uid == live.uid)
+        owner.has_marked(live)
+            || self
+                .applied
+                .as_ref()
+                .is_some_and(|applied| applied.seen.uid == live.uid)
     }
 
     /// Keeps the entry from standing in for the parsing of a file.
@@ -150,7 +154,10 @@ impl Inventory {
     /// The objects that the templates have ceased to give.
     pub fn retire_all_but(&mut self, targets: &[Target]) -> Vec<ObjectId> {
         let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
-        let retired = self.objects.iter_mut().filter(|(id, _)| !wanted.contains(id));
+        let retired = self
+            .objects
+            .iter_mut()
+            .filter(|(id, _)| !wanted.contains(id));
         retired
             .map(|(id, entry)| {
                 entry.forget_source();
@@ -168,7 +175,11 @@ impl Inventory {
     /// Our own write may leave the fingerprint as it is. If the run then dies and the change is undone,
     /// the object would pass for unchanged.
     pub fn expect_content(&mut self, id: &ObjectId, digest: &str) -> bool {
-        let applied = self.objects.get_mut(id).and_then(|entry| entry.applied.as_mut());
-        applied.is_some_and(|applied| applied.digest != digest && applied.seen.fields.take().is_some())
+        let applied = self
+            .objects
+            .get_mut(id)
+            .and_then(|entry| entry.applied.as_mut());
+        applied
+            .is_some_and(|applied| applied.digest != digest && applied.seen.fields.take().is_some())
     }
 }

@@ -28,13 +28,19 @@ impl Inventory {
         let query = Query::labels(format!("{},!kubecharm/inventory", engine.owner.label));
         let kinds: Vec<_> = discovery
             .stored_kinds()
-            .filter(|resource| resource.kind != "Event" && !discovery.stale_groups().contains(&resource.group))
+            .filter(|resource| {
+                resource.kind != "Event" && !discovery.stale_groups().contains(&resource.group)
+            })
             .collect();
         let lists = concurrently(kinds.iter().map(|resource| async {
             match engine.cluster.api(resource, None).list(&query).await {
                 // Whoever may not look everywhere has probably not written everywhere.
                 Err(error) if error.class == Class::Forbidden && resource.namespaced => {
-                    engine.cluster.api(resource, Some(&engine.owner.namespace)).list(&query).await
+                    engine
+                        .cluster
+                        .api(resource, Some(&engine.owner.namespace))
+                        .list(&query)
+                        .await
                 }
                 listed => listed,
             }
@@ -42,8 +48,16 @@ impl Inventory {
         for (resource, listed) in kinds.iter().zip(lists.await) {
             let objects = match listed {
                 // Someone else's broken or forbidden kind must not stop us for good.
-                Err(error) if matches!(error.class, Class::Forbidden | Class::NotServed | Class::WebhookDown) => {
-                    tracing::debug!("cannot look for our objects among {}: {error}", resource.plural);
+                Err(error)
+                    if matches!(
+                        error.class,
+                        Class::Forbidden | Class::NotServed | Class::WebhookDown
+                    ) =>
+                {
+                    tracing::debug!(
+                        "cannot look for our objects among {}: {error}",
+                        resource.plural
+                    );
                     continue;
                 }
                 listed => listed?,
@@ -52,15 +66,24 @@ impl Inventory {
                 let id = ObjectId::of(resource, &live);
                 // Controllers copy labels to what they spawn, but not our field manager.
                 let is_released = engine.owner.other_marks(&live.metadata).next().is_some();
-                if fields::applied_by(&live.metadata, &engine.owner.manager).is_none() && !is_released {
+                if fields::applied_by(&live.metadata, &engine.owner.manager).is_none()
+                    && !is_released
+                {
                     continue;
                 }
                 let traits = Traits::recovered(resource, &id, &live.metadata);
-                self.objects.entry(id).or_insert(Entry { traits, created: false, applied: None });
+                self.objects.entry(id).or_insert(Entry {
+                    traits,
+                    created: false,
+                    applied: None,
+                });
             }
         }
         if !self.objects.is_empty() {
-            tracing::warn!("the inventory was lost; rebuilt it from {} marked objects", self.objects.len());
+            tracing::warn!(
+                "the inventory was lost; rebuilt it from {} marked objects",
+                self.objects.len()
+            );
         }
         Ok(())
     }

@@ -48,14 +48,23 @@ impl Store {
             engine: engine.clone(),
             children: None,
             api,
-            namespaces: engine.cluster.api(&Resource::well_known("", "Namespace", false), None),
+            namespaces: engine
+                .cluster
+                .api(&Resource::well_known("", "Namespace", false), None),
             secret: None,
             saved: None,
         };
         if engine.parent.is_some() {
             let (inventory, children) = engine.inventory_of_children().await?;
-            (store.inventory, store.children, store.saved) = (inventory, Some(children), Some(Inventory::default()));
-        } else if let Some(secret) = store.api.clone().view(View::Whole).get(&store.name()).await? {
+            (store.inventory, store.children, store.saved) =
+                (inventory, Some(children), Some(Inventory::default()));
+        } else if let Some(secret) = store
+            .api
+            .clone()
+            .view(View::Whole)
+            .get(&store.name())
+            .await?
+        {
             store.saved = decode(&secret)?;
             store.inventory = store.saved.clone().unwrap_or_default();
             store.secret = Some(secret.metadata);
@@ -91,11 +100,22 @@ impl Store {
             return Ok(());
         }
         let content = format::encode(&self.inventory);
-        let unapplied = self.inventory.objects.values().filter(|entry| entry.applied.is_none()).count();
+        let unapplied = self
+            .inventory
+            .objects
+            .values()
+            .filter(|entry| entry.applied.is_none())
+            .count();
         if content.len() + unapplied * BYTES_PER_APPLIED > MAX_BYTES {
-            return Err(Problem::blocked("the inventory would pass the 1 MiB limit of a Secret; split the charm"));
+            return Err(Problem::blocked(
+                "the inventory would pass the 1 MiB limit of a Secret; split the charm",
+            ));
         }
-        let state = if self.inventory.torn_down { "torn-down" } else { "live" };
+        let state = if self.inventory.torn_down {
+            "torn-down"
+        } else {
+            "live"
+        };
         let mut secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -114,7 +134,11 @@ impl Store {
             secret["metadata"]["labels"][key] = value.as_str().into();
         }
         let written = match self.secret {
-            Some(_) => self.api.replace(&self.name(), &secret, &self.engine.owner.manager).await,
+            Some(_) => {
+                self.api
+                    .replace(&self.name(), &secret, &self.engine.owner.manager)
+                    .await
+            }
             None => self.create(&secret).await,
         };
         let written = written.map_err(|error| match error.class {
@@ -125,19 +149,30 @@ impl Store {
             )),
             _ => error.into(),
         });
-        self.secret = Some(written.map_err(|problem| problem.about("the inventory"))?.metadata);
+        self.secret = Some(
+            written
+                .map_err(|problem| problem.about("the inventory"))?
+                .metadata,
+        );
         self.saved = Some(self.inventory.clone());
         Ok(())
     }
 
     /// Outside Juju, the application's namespace may not exist yet. It is never deleted.
     async fn create(&self, secret: &Value) -> cluster::Result<Live> {
-        match self.api.create(secret, &self.engine.owner.manager, false).await {
+        match self
+            .api
+            .create(secret, &self.engine.owner.manager, false)
+            .await
+        {
             Err(error) if error.class == Class::NoNamespace => {
-                let namespace =
-                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.engine.owner.namespace}});
-                self.namespaces.create(&namespace, "kubecharm", false).await?;
-                self.api.create(secret, &self.engine.owner.manager, false).await
+                let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.engine.owner.namespace}});
+                self.namespaces
+                    .create(&namespace, "kubecharm", false)
+                    .await?;
+                self.api
+                    .create(secret, &self.engine.owner.manager, false)
+                    .await
             }
             created => created,
         }
@@ -151,17 +186,27 @@ impl Store {
         if self.saved.as_ref() != Some(&self.inventory) {
             return self.save().await;
         }
-        let current = self.api.get(&self.name()).await?.map(|secret| secret.metadata.resource_version);
+        let current = self
+            .api
+            .get(&self.name())
+            .await?
+            .map(|secret| secret.metadata.resource_version);
         if current.as_ref() == self.secret.as_ref().map(|secret| &secret.resource_version) {
             Ok(())
         } else {
-            Err(Problem::new(Cause::Raced, "another run is changing this application"))
+            Err(Problem::new(
+                Cause::Raced,
+                "another run is changing this application",
+            ))
         }
     }
 
     pub async fn delete(self) -> Result<()> {
         if let Some(secret) = &self.secret {
-            self.api.delete(secret).await.map_err(|error| Problem::from(error).about("the inventory"))?;
+            self.api
+                .delete(secret)
+                .await
+                .map_err(|error| Problem::from(error).about("the inventory"))?;
         }
         Ok(())
     }
@@ -170,10 +215,15 @@ impl Store {
 fn decode(secret: &Live) -> Result<Option<Inventory>> {
     let name = &secret.metadata.name;
     if secret["type"] != TYPE {
-        return Err(Problem::blocked(format!("Secret/{name} is not an inventory, but has its name; rename it")));
+        return Err(Problem::blocked(format!(
+            "Secret/{name} is not an inventory, but has its name; rename it"
+        )));
     }
-    let field =
-        |key: &str| BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap_or_default()).unwrap_or_default();
+    let field = |key: &str| {
+        BASE64_STANDARD
+            .decode(secret["data"][key].as_str().unwrap_or_default())
+            .unwrap_or_default()
+    };
     match format::decode(&field("format"), &field("inventory.json.gz")) {
         Ok(inventory) => Ok(Some(inventory)),
         Err(Unreadable::Newer(format)) => Err(Problem::blocked(format!(
@@ -188,31 +238,53 @@ fn decode(secret: &Live) -> Result<Option<Inventory>> {
 
 /// The application that marks its objects with `label`, if it exists and is not torn down.
 pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Result<Option<Owner>> {
-    let found = secrets(cluster, namespace).list(&Query::labels(format!("{label},{STATE_LABEL}=live"))).await?;
-    Ok(found.iter().find_map(|secret| Some(Owner::new(namespace, secret.metadata.name.strip_prefix(NAME_PREFIX)?))))
+    let found = secrets(cluster, namespace)
+        .list(&Query::labels(format!("{label},{STATE_LABEL}=live")))
+        .await?;
+    Ok(found.iter().find_map(|secret| {
+        Some(Owner::new(
+            namespace,
+            secret.metadata.name.strip_prefix(NAME_PREFIX)?,
+        ))
+    }))
 }
 
 impl Engine {
     /// Whether a component's name is that of a live application which no parent installed.
     pub async fn has_independent_namesake(&self) -> Result<bool> {
-        let Some((key, _)) = &self.inventory_label else { return Ok(false) };
+        let Some((key, _)) = &self.inventory_label else {
+            return Ok(false);
+        };
         let Owner { namespace, app, .. } = &self.owner;
         let labels = secrets(&self.cluster, namespace)
             .get(&format!("{NAME_PREFIX}{app}"))
             .await?
             .map(|secret| secret.metadata.labels);
         Ok(labels.is_some_and(|labels| {
-            labels.get(STATE_LABEL).is_some_and(|state| state == "live") && !labels.contains_key(key)
+            labels.get(STATE_LABEL).is_some_and(|state| state == "live")
+                && !labels.contains_key(key)
         }))
     }
 
     /// The live applications whose inventory has a label.
-    pub async fn applications_labelled(&self, (key, value): &(String, String)) -> Result<Vec<Owner>> {
+    pub async fn applications_labelled(
+        &self,
+        (key, value): &(String, String),
+    ) -> Result<Vec<Owner>> {
         let selector = format!("{key}={value},{STATE_LABEL}=live");
-        let found =
-            self.cluster.find(&Resource::well_known("", "Secret", true), None, Pick::Labelled(&selector)).await?;
+        let found = self
+            .cluster
+            .find(
+                &Resource::well_known("", "Secret", true),
+                None,
+                Pick::Labelled(&selector),
+            )
+            .await?;
         let owner = |secret: &Live| {
-            Some(Owner::new(secret.metadata.namespace.as_ref()?, secret.metadata.name.strip_prefix(NAME_PREFIX)?))
+            Some(Owner::new(
+                secret.metadata.namespace.as_ref()?,
+                secret.metadata.name.strip_prefix(NAME_PREFIX)?,
+            ))
         };
         Ok(found.iter().filter_map(owner).collect())
     }

@@ -22,7 +22,9 @@ use crate::{
 pub fn dashboards(charm: &Charm, folder: &str, unit: &Unit) -> Result<String> {
     let mut templates = Map::new();
     for (name, path) in charm.templates.under(folder) {
-        let Some(stem) = dashboard_stem(path) else { continue };
+        let Some(stem) = dashboard_stem(path) else {
+            continue;
+        };
         let key = format!("file:{stem}");
         let dashboard = json!({
             "charm": charm.spec.name,
@@ -35,7 +37,14 @@ pub fn dashboards(charm: &Charm, folder: &str, unit: &Unit) -> Result<String> {
     }
     // Python charms draw it at random. Ours follows the content, so that unchanged data is not written again.
     let id = text::hex(&shake::<16>(&python_json(&templates)));
-    let uuid = format!("{}-{}-4{}-8{}-{}", &id[..8], &id[8..12], &id[13..16], &id[17..20], &id[20..]);
+    let uuid = format!(
+        "{}-{}-4{}-8{}-{}",
+        &id[..8],
+        &id[8..12],
+        &id[13..16],
+        &id[17..20],
+        &id[20..]
+    );
     Ok(python_json(&json!({"templates": templates, "uuid": uuid})))
 }
 

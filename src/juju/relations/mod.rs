@@ -25,15 +25,24 @@ impl Relations {
     /// One call of `goal-state` rules out most endpoints, which then cost nothing more.
     pub fn may_be_related(charm: &Charm, endpoint: &str, goal: Option<&GoalState>) -> bool {
         goal.is_none_or(|goal| goal.relations_on(endpoint).next().is_some())
-            || charm.spec.peers.as_ref().is_some_and(|peers| peers.contains_key(endpoint))
+            || charm
+                .spec
+                .peers
+                .as_ref()
+                .is_some_and(|peers| peers.contains_key(endpoint))
             || env::var("JUJU_RELATION").is_ok_and(|of_hook| of_hook == endpoint)
     }
 
     pub fn find(charm: &Charm, goal: Option<&GoalState>) -> Result<Self> {
         let hook = env::var("JUJU_HOOK_NAME").unwrap_or_default();
-        let broken = env::var("JUJU_RELATION_ID").ok().filter(|_| hook.ends_with("-relation-broken"));
+        let broken = env::var("JUJU_RELATION_ID")
+            .ok()
+            .filter(|_| hook.ends_with("-relation-broken"));
         let is_starting = hook == "install" || hook.ends_with("-relation-created");
-        let mut relations = Self { ids: IndexMap::new(), unseen: None };
+        let mut relations = Self {
+            ids: IndexMap::new(),
+            unseen: None,
+        };
         for (name, endpoint) in &charm.spec.relations {
             if !endpoint.is_required() && !Self::may_be_related(charm, name, goal) {
                 continue;
@@ -41,8 +50,11 @@ impl Relations {
             let mut ids = tools::relation_ids(name)?;
             // Some versions of Juju still list a relation during its last hook.
             ids.retain(|id| Some(id) != broken.as_ref());
-            let established =
-                goal.map_or(0, |goal| goal.relations_on(name).filter(|status| status.starts_with("join")).count());
+            let established = goal.map_or(0, |goal| {
+                goal.relations_on(name)
+                    .filter(|status| status.starts_with("join"))
+                    .count()
+            });
             if is_starting && endpoint.is_read() && ids.len() < established {
                 relations.unseen = Some(name.clone());
             }

@@ -17,7 +17,10 @@ const TOPOLOGY_STUB: &str = "%%juju_topology%%";
 
 pub fn unit_data(endpoint: &str, unit: &Unit) -> Result<Bag> {
     Ok(Bag::from([
-        ("prometheus_scrape_unit_address".into(), tools::bind_address(endpoint)?),
+        (
+            "prometheus_scrape_unit_address".into(),
+            tools::bind_address(endpoint)?,
+        ),
         ("prometheus_scrape_unit_name".into(), unit.name.clone()),
     ]))
 }
@@ -27,7 +30,10 @@ pub fn application_data(scrape: &Scrape, renderer: &Renderer, unit: &Unit) -> Re
         Value::Array(targets) => targets,
         target => vec![target],
     };
-    ensure!(targets.iter().all(Value::is_string), "scrape.targets must give a string or a list of strings");
+    ensure!(
+        targets.iter().all(Value::is_string),
+        "scrape.targets must give a string or a list of strings"
+    );
     let mut metadata = unit.topology();
     metadata["charm_name"] = renderer.charm.spec.name.as_str().into();
     let jobs = json!([{"metrics_path": scrape.path, "static_configs": [{"targets": targets}]}]);
@@ -35,24 +41,49 @@ pub fn application_data(scrape: &Scrape, renderer: &Renderer, unit: &Unit) -> Re
         Some(folder) => json!({"groups": alert_groups(renderer.charm, folder, unit)?}),
         None => json!({}),
     };
-    let data = [("scrape_metadata", metadata), ("scrape_jobs", jobs), ("alert_rules", rules)];
-    Ok(data.iter().map(|(key, value)| ((*key).to_owned(), python_json(value))).collect())
+    let data = [
+        ("scrape_metadata", metadata),
+        ("scrape_jobs", jobs),
+        ("alert_rules", rules),
+    ];
+    Ok(data
+        .iter()
+        .map(|(key, value)| ((*key).to_owned(), python_json(value)))
+        .collect())
 }
 
 fn alert_groups(charm: &Charm, folder: &str, unit: &Unit) -> Result<Vec<Value>> {
     let mut all = Vec::new();
     for (name, path) in charm.templates.under(folder) {
-        let Some(path) = rule_stem(path) else { continue };
+        let Some(path) = rule_stem(path) else {
+            continue;
+        };
         let (subfolder, stem) = path.rsplit_once('/').unwrap_or(("", path));
         let text = charm.templates.read(name)?.unwrap_or_default();
         let groups = rule_groups(&text, stem).with_context(|| format!("templates/{name}"))?;
         for mut group in groups {
             let short_uuid = unit.model_uuid.get(..8).unwrap_or_default();
-            let parts =
-                [&unit.model, short_uuid, &unit.app, subfolder, group["name"].as_str().unwrap_or(stem), "alerts"];
-            let joined = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
-            group["name"] = joined.replace(|c: char| !c.is_ascii_alphanumeric() && c != ':', "_").into();
-            group["rules"].as_array_mut().into_iter().flatten().for_each(|rule| localise(rule, charm, unit));
+            let parts = [
+                &unit.model,
+                short_uuid,
+                &unit.app,
+                subfolder,
+                group["name"].as_str().unwrap_or(stem),
+                "alerts",
+            ];
+            let joined = parts
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("_");
+            group["name"] = joined
+                .replace(|c: char| !c.is_ascii_alphanumeric() && c != ':', "_")
+                .into();
+            group["rules"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|rule| localise(rule, charm, unit));
             all.push(group);
         }
     }
@@ -73,5 +104,8 @@ fn localise(rule: &mut Value, charm: &Charm, unit: &Unit) {
         }
     }
     let expression = rule["expr"].as_str().unwrap_or_default();
-    rule["expr"] = expression.replace(&format!("{TOPOLOGY_STUB},"), "").replace(TOPOLOGY_STUB, "").into();
+    rule["expr"] = expression
+        .replace(&format!("{TOPOLOGY_STUB},"), "")
+        .replace(TOPOLOGY_STUB, "")
+        .into();
 }

@@ -41,15 +41,36 @@ struct Publisher<'a> {
 
 impl Relations {
     /// Brings our bags up to date, writing only what changed.
-    pub fn publish(&self, renderer: &Renderer, unit: &Unit, is_leader: bool, is_waiting: bool) -> Result<(), Problem> {
-        let publisher = Publisher { renderer, unit, is_waiting };
+    pub fn publish(
+        &self,
+        renderer: &Renderer,
+        unit: &Unit,
+        is_leader: bool,
+        is_waiting: bool,
+    ) -> Result<(), Problem> {
+        let publisher = Publisher {
+            renderer,
+            unit,
+            is_waiting,
+        };
         let outcomes = self.ids.iter().map(|(name, ids)| {
             let endpoint = &renderer.charm.spec.relations[name];
-            let in_charm = |error: anyhow::Error| Problem::from(error.context(format!("charm.yaml: relations.{name}")));
-            let of_app = if is_leader { publisher.application(endpoint).map_err(in_charm)? } else { None };
-            let mut of_unit = publisher.templated(endpoint, &endpoint.publish_unit).map_err(in_charm)?;
+            let in_charm = |error: anyhow::Error| {
+                Problem::from(error.context(format!("charm.yaml: relations.{name}")))
+            };
+            let of_app = if is_leader {
+                publisher.application(endpoint).map_err(in_charm)?
+            } else {
+                None
+            };
+            let mut of_unit = publisher
+                .templated(endpoint, &endpoint.publish_unit)
+                .map_err(in_charm)?;
             if endpoint.scrape.is_some() {
-                of_unit.get_or_insert_default().bag.extend(prometheus::unit_data(name, unit).map_err(juju_failed)?);
+                of_unit
+                    .get_or_insert_default()
+                    .bag
+                    .extend(prometheus::unit_data(name, unit).map_err(juju_failed)?);
             }
             for (owner, draft) in [(&unit.app, of_app), (&unit.name, of_unit)] {
                 for (id, draft) in ids.iter().filter_map(|id| Some(id).zip(draft.as_ref())) {
@@ -65,11 +86,17 @@ impl Relations {
 
 fn write(id: &str, owner: &str, draft: &Draft) -> Result<()> {
     let current = tools::relation_get(id, owner)?;
-    let stale = current.keys().filter(|key| !draft.is_partial && !JUJUS_KEYS.contains(&key.as_str()));
+    let stale = current
+        .keys()
+        .filter(|key| !draft.is_partial && !JUJUS_KEYS.contains(&key.as_str()));
     let mut changes: Bag = stale.map(|key| (key.clone(), String::new())).collect();
     changes.extend(draft.bag.clone());
     changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
-    if changes.is_empty() { Ok(()) } else { tools::relation_set(id, owner, &changes) }
+    if changes.is_empty() {
+        Ok(())
+    } else {
+        tools::relation_set(id, owner, &changes)
+    }
 }
 
 impl Publisher<'_> {
@@ -82,11 +109,22 @@ impl Publisher<'_> {
             }
         }
         if let Some(folder) = &endpoint.dashboards {
-            fixed.insert("dashboards".into(), grafana::dashboards(self.renderer.charm, folder, self.unit)?);
+            fixed.insert(
+                "dashboards".into(),
+                grafana::dashboards(self.renderer.charm, folder, self.unit)?,
+            );
         }
-        fixed.extend(endpoint.links.as_ref().map(|links| ("dashboard_links".to_owned(), python_json(links))));
         fixed.extend(
-            endpoint.serialized.as_ref().map(|versions| (VERSIONS.to_owned(), yaml::to_string(&json!(versions)))),
+            endpoint
+                .links
+                .as_ref()
+                .map(|links| ("dashboard_links".to_owned(), python_json(links))),
+        );
+        fixed.extend(
+            endpoint
+                .serialized
+                .as_ref()
+                .map(|versions| (VERSIONS.to_owned(), yaml::to_string(&json!(versions)))),
         );
         let mut draft = self.templated(endpoint, &endpoint.publish)?;
         if !fixed.is_empty() {
@@ -95,25 +133,40 @@ impl Publisher<'_> {
         Ok(draft)
     }
 
-    fn templated(&self, endpoint: &Endpoint, expressions: &IndexMap<String, Expression>) -> Result<Option<Draft>> {
+    fn templated(
+        &self,
+        endpoint: &Endpoint,
+        expressions: &IndexMap<String, Expression>,
+    ) -> Result<Option<Draft>> {
         if expressions.is_empty() {
             return Ok(None);
         }
         let (mut values, mut is_partial) = (Map::new(), false);
         for (key, expression) in expressions {
-            match self.renderer.value(expression).with_context(|| format!("`{key}`")) {
+            match self
+                .renderer
+                .value(expression)
+                .with_context(|| format!("`{key}`"))
+            {
                 Ok(Value::Null) => {}
                 Ok(value) => drop(values.insert(key.clone(), value)),
                 Err(_) if self.is_waiting => is_partial = true,
                 Err(error) => return Err(error),
             }
         }
-        let text = |value: Value| value.as_str().map_or_else(|| python_json(&value), str::to_owned);
+        let text = |value: Value| {
+            value
+                .as_str()
+                .map_or_else(|| python_json(&value), str::to_owned)
+        };
         let bag = match endpoint.serialized {
             // The other side checks the whole against a schema, so a part is worse than nothing.
             Some(_) if is_partial => Bag::new(),
             Some(_) => Bag::from([(DATA.to_owned(), yaml::to_string(&values.into()))]),
-            None => values.into_iter().map(|(key, value)| (key, text(value))).collect(),
+            None => values
+                .into_iter()
+                .map(|(key, value)| (key, text(value)))
+                .collect(),
         };
         Ok(Some(Draft { bag, is_partial }))
     }
@@ -123,11 +176,19 @@ impl Publisher<'_> {
 pub fn python_json(value: &impl Serialize) -> String {
     struct Spaced;
     impl Formatter for Spaced {
-        fn begin_array_value<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        fn begin_array_value<W: ?Sized + io::Write>(
+            &mut self,
+            out: &mut W,
+            first: bool,
+        ) -> io::Result<()> {
             out.write_all(if first { b"" } else { b", " })
         }
 
-        fn begin_object_key<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        fn begin_object_key<W: ?Sized + io::Write>(
+            &mut self,
+            out: &mut W,
+            first: bool,
+        ) -> io::Result<()> {
             self.begin_array_value(out, first)
         }
 
@@ -137,6 +198,8 @@ pub fn python_json(value: &impl Serialize) -> String {
     }
     let mut bytes = Vec::new();
     // Neither plain data nor writing to memory can fail.
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, Spaced));
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut bytes, Spaced,
+    ));
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -20,7 +20,10 @@ pub(super) struct Binaries {
 
 impl Binaries {
     pub fn find_or_install() -> Result<Self> {
-        let assets: Vec<_> = env::var_os("KUBEBUILDER_ASSETS").into_iter().map(Into::into).collect();
+        let assets: Vec<_> = env::var_os("KUBEBUILDER_ASSETS")
+            .into_iter()
+            .map(Into::into)
+            .collect();
         if let Some(found) = Self::find(&[assets.clone(), search_path()].concat()) {
             return Ok(found);
         }
@@ -28,8 +31,12 @@ impl Binaries {
             "cannot install the control plane; put etcd, kube-apiserver and \
              kube-controller-manager on PATH, or name their folder in KUBEBUILDER_ASSETS",
         )?;
-        Self::find(&[assets, vec![prefix.join("bin")]].concat())
-            .with_context(|| format!("{} is incomplete; delete it and try again", prefix.display()))
+        Self::find(&[assets, vec![prefix.join("bin")]].concat()).with_context(|| {
+            format!(
+                "{} is incomplete; delete it and try again",
+                prefix.display()
+            )
+        })
     }
 
     fn find(folders: &[PathBuf]) -> Option<Self> {
@@ -46,14 +53,21 @@ fn search_path() -> Vec<PathBuf> {
 }
 
 fn locate(program: &str, folders: &[PathBuf]) -> Option<PathBuf> {
-    let found = folders.iter().map(|folder| folder.join(program)).find(|path| path.is_file());
+    let found = folders
+        .iter()
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file());
     std::path::absolute(found?).ok()
 }
 
 fn install_once() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = cache.context("neither XDG_CACHE_HOME nor HOME is set")?.join("kubecharm");
+    let cache = cache
+        .context("neither XDG_CACHE_HOME nor HOME is set")?
+        .join("kubecharm");
     let prefix = cache.join(PREFIX);
     // Written last, so that an interrupted installation is not mistaken for a whole one.
     let complete = prefix.join(".complete");
@@ -65,7 +79,10 @@ fn install_once() -> Result<PathBuf> {
     let lock = File::create(cache.join("install.lock"))?;
     lock.lock()?;
     if !complete.exists() {
-        eprintln!("Installing etcd and Kubernetes from conda-forge into {}, once", prefix.display());
+        eprintln!(
+            "Installing etcd and Kubernetes from conda-forge into {}, once",
+            prefix.display()
+        );
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
@@ -77,10 +94,20 @@ fn install_once() -> Result<PathBuf> {
 
 fn install(cache: &Path, prefix: &Path) -> Result<()> {
     let folders = search_path();
-    let conda = ["micromamba", "mamba", "conda"].iter().find_map(|name| locate(name, &folders));
+    let conda = ["micromamba", "mamba", "conda"]
+        .iter()
+        .find_map(|name| locate(name, &folders));
     if let Some(conda) = conda {
         return run(Command::new(conda)
-            .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "-c",
+                "conda-forge",
+                "-p",
+            ])
             .arg(prefix)
             .args(PACKAGES));
     }
@@ -90,7 +117,10 @@ fn install(cache: &Path, prefix: &Path) -> Result<()> {
     run(Command::new(python).args(["-m", "venv"]).arg(venv.path()))?;
     let python = venv.path().join("bin/python");
     run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "py-rattler"]))?;
-    run(Command::new(&python).args(["-c", include_str!("install.py")]).arg(prefix).args(PACKAGES))
+    run(Command::new(&python)
+        .args(["-c", include_str!("install.py")])
+        .arg(prefix)
+        .args(PACKAGES))
 }
 
 fn run(command: &mut Command) -> Result<()> {
@@ -98,6 +128,10 @@ fn run(command: &mut Command) -> Result<()> {
     let output = command.stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     let said = [output.stdout, output.stderr].concat();
-    ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&said).trim());
+    ensure!(
+        output.status.success(),
+        "{program} failed: {}",
+        String::from_utf8_lossy(&said).trim()
+    );
     Ok(())
 }

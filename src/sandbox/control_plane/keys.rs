@@ -4,8 +4,8 @@ use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Result, anyhow};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use tokio_rustls::{
     TlsAcceptor,
@@ -25,7 +25,8 @@ impl Keys {
     /// Makes the keys, and writes into `dir` the files that the servers' flags name.
     pub fn generate(dir: &Path) -> Result<Self> {
         let mut ca = CertificateParams::default();
-        ca.distinguished_name.push(DnType::CommonName, "kubecharm sandbox");
+        ca.distinguished_name
+            .push(DnType::CommonName, "kubecharm sandbox");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
@@ -48,12 +49,18 @@ impl Keys {
             ("serving.key", serving_key.serialize_pem()),
             ("service-accounts.key", signing_key.serialize_pem()),
             ("service-accounts.pub", signing_key.public_key_pem()),
-            ("tokens.csv", format!("{admin_token},admin,admin,system:masters\n")),
+            (
+                "tokens.csv",
+                format!("{admin_token},admin,admin,system:masters\n"),
+            ),
         ] {
             fs::write(dir.join(name), content)?;
         }
 
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, which loopback does not need")]
+        #[allow(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, which loopback does not need"
+        )]
         let provider = ring::default_provider();
         let tls = ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?
@@ -63,7 +70,10 @@ impl Keys {
                 PrivatePkcs8KeyDer::from(serving_key.serialize_der()).into(),
             )?;
         Ok(Self {
-            authority: Arc::new(Authority { pem: ca.pem(), der: ca.der().to_vec() }),
+            authority: Arc::new(Authority {
+                pem: ca.pem(),
+                der: ca.der().to_vec(),
+            }),
             admin_token,
             acceptor: Arc::new(tls).into(),
         })

@@ -51,7 +51,12 @@ impl ControlPlane {
         loop {
             let reaper = Reaper::start(&executable)?;
             let (binaries, ports) = (binaries.clone(), Ports::free()?);
-            let launcher = Launcher { reaper, binaries, ports, webhook_admission };
+            let launcher = Launcher {
+                reaper,
+                binaries,
+                ports,
+                webhook_admission,
+            };
             match Self::launch(launcher, &executable).await {
                 Err(error) if retries > 0 && format!("{error}").contains("already in use") => {
                     retries -= 1;
@@ -65,8 +70,14 @@ impl ControlPlane {
         let dir = launcher.reaper.dir();
         let keys = Keys::generate(dir)?;
         let port = launcher.ports.api_server;
-        let endpoint = Endpoint { port, authority: keys.authority.clone() };
-        fs::write(dir.join("kubeconfig"), endpoint.kubeconfig(&keys.admin_token, "default"))?;
+        let endpoint = Endpoint {
+            port,
+            authority: keys.authority.clone(),
+        };
+        fs::write(
+            dir.join("kubeconfig"),
+            endpoint.kubeconfig(&keys.admin_token, "default"),
+        )?;
         let cluster = Cluster::new(endpoint.client(Some(&keys.admin_token))?);
 
         let mut etcd = launcher.etcd()?;
@@ -144,17 +155,28 @@ async fn start_api_server(launcher: &Launcher, cluster: &Cluster) -> Result<Proc
     let ready = until_ok(PATIENCE * 2, || async {
         let request = http::Request::get("/readyz").body(Vec::new())?;
         cluster.client().request_text(request).await?;
-        cluster.read("/api/v1/namespaces/default").await?.context("no default namespace")
+        cluster
+            .read("/api/v1/namespaces/default")
+            .await?
+            .context("no default namespace")
     });
     supervise(launcher, API_SERVER, launcher.api_server()?, ready).await
 }
 
 async fn start_controller_manager(launcher: &Launcher, cluster: &Cluster) -> Result<Process> {
     let ready = until_ok(PATIENCE * 2, || async {
-        let account = cluster.read("/api/v1/namespaces/default/serviceaccounts/default").await?;
+        let account = cluster
+            .read("/api/v1/namespaces/default/serviceaccounts/default")
+            .await?;
         account.context("no default service account")
     });
-    supervise(launcher, CONTROLLER_MANAGER, launcher.controller_manager()?, ready).await
+    supervise(
+        launcher,
+        CONTROLLER_MANAGER,
+        launcher.controller_manager()?,
+        ready,
+    )
+    .await
 }
 
 async fn supervise<T>(

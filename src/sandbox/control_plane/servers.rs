@@ -111,7 +111,11 @@ impl Launcher {
             "--kube-api-burst=2000",
             "--pvclaimbinder-sync-period=1s",
         ];
-        self.launch(CONTROLLER_MANAGER, &self.binaries.controller_manager, &flags)
+        self.launch(
+            CONTROLLER_MANAGER,
+            &self.binaries.controller_manager,
+            &flags,
+        )
     }
 
     /// The end of a server's log, to explain why it did not start.
@@ -126,11 +130,16 @@ impl Launcher {
         let log = File::create(self.reaper.dir().join(format!("{name}.log")))?;
         let mut command = Command::new(program);
         // Proxy settings and `ETCD_*` variables must not reach the servers.
-        command.args(flags).env_clear().current_dir(self.reaper.dir());
+        command
+            .args(flags)
+            .env_clear()
+            .current_dir(self.reaper.dir());
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         command.stdout(log.try_clone()?).stderr(log);
-        self.reaper.spawn(&mut command).with_context(|| format!("cannot run {}", program.display()))
+        self.reaper
+            .spawn(&mut command)
+            .with_context(|| format!("cannot run {}", program.display()))
     }
 }

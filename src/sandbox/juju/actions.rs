@@ -7,8 +7,16 @@ use serde_json::{Map, Value};
 use super::{HookRun, Model, state::Event};
 
 impl Model {
-    pub async fn run_action(&self, app: &str, unit: u32, name: &str, params: &Map<String, Value>) -> Result<HookRun> {
-        let charm = self.state.with(|state| state.app(app).map(|app| app.charm.clone()))?;
+    pub async fn run_action(
+        &self,
+        app: &str,
+        unit: u32,
+        name: &str,
+        params: &Map<String, Value>,
+    ) -> Result<HookRun> {
+        let charm = self
+            .state
+            .with(|state| state.app(app).map(|app| app.charm.clone()))?;
         let action = charm.actions.get(name);
         let action = action.with_context(|| format!("action {name:?} is not defined on {app}"))?;
         let mut params = params.clone();
@@ -18,18 +26,29 @@ impl Model {
                 params.entry(key).or_insert_with(|| default.clone());
             }
         }
-        let event = Event { name: name.into(), params: Some(params), ..Event::default() };
+        let event = Event {
+            name: name.into(),
+            params: Some(params),
+            ..Event::default()
+        };
         self.run(app, unit, &event).await
     }
 }
 
 /// An action lists its fields under `params`, and a nested object under `properties`.
 fn check_fields(schema: &Value, fields: &str, values: &Map<String, Value>) -> Result<()> {
-    for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+    for name in schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+    {
         ensure!(values.contains_key(name), "parameter {name:?} is required");
     }
     // Juju 4 closes an action's parameters by default, which is the stricter reading.
-    let open = schema["additionalProperties"].as_bool().unwrap_or(fields != "params");
+    let open = schema["additionalProperties"]
+        .as_bool()
+        .unwrap_or(fields != "params");
     for (name, value) in values {
         match schema[fields].get(name) {
             Some(schema) => check(schema, value).with_context(|| format!("parameter {name:?}"))?,
@@ -61,14 +80,20 @@ fn check(schema: &Value, value: &Value) -> Result<()> {
             let (minimum, maximum) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
             let number = number.as_f64();
             ensure!(minimum <= number, "must be at least {}", schema["minimum"]);
-            ensure!(maximum.is_none() || number <= maximum, "must be at most {}", schema["maximum"]);
+            ensure!(
+                maximum.is_none() || number <= maximum,
+                "must be at most {}",
+                schema["maximum"]
+            );
         }
         Value::String(text) => {
             if let Some(pattern) = schema["pattern"].as_str() {
                 ensure!(Regex::new(pattern)?.is_match(text), "must match {pattern}");
             }
         }
-        Value::Array(items) => items.iter().try_for_each(|item| check(&schema["items"], item))?,
+        Value::Array(items) => items
+            .iter()
+            .try_for_each(|item| check(&schema["items"], item))?,
         Value::Object(fields) => check_fields(schema, "properties", fields)?,
         _ => {}
     }

@@ -46,14 +46,21 @@ impl Model {
             })?;
         }
 
-        let (dying, units) =
-            self.state.with(|state| state.app(app).map(|application| (application.dying, application.units.len())))?;
+        let (dying, units) = self.state.with(|state| {
+            state
+                .app(app)
+                .map(|application| (application.dying, application.units.len()))
+        })?;
         if dying && units == 0 {
             self.sweep(app).await?;
             self.delete_own_objects(app).await?;
             self.state.with(|state| {
                 state.apps.remove(app);
-                state.relations.iter_mut().filter(|r| r.app == app).for_each(|r| r.dying = true);
+                state
+                    .relations
+                    .iter_mut()
+                    .filter(|r| r.app == app)
+                    .for_each(|r| r.dying = true);
             });
         } else {
             self.set_replicas(app, units).await;
@@ -66,7 +73,9 @@ impl Model {
     }
 
     async fn start_pod(&self, app: &str, unit: u32) -> Result<()> {
-        let charm = self.state.with(|state| state.app(app).map(|app| app.charm.clone()))?;
+        let charm = self
+            .state
+            .with(|state| state.app(app).map(|app| app.charm.clone()))?;
         let dir = self.charm_dir(app, unit);
         tokio::task::spawn_blocking(move || charm.unpack(&dir)).await?
     }
@@ -77,7 +86,10 @@ impl State {
     fn next_task(&mut self, app: &str, killed: &BTreeSet<u32>) -> Result<Option<(u32, Task)>> {
         let application = self.app(app)?;
         let runnable = application.units.iter().filter_map(|(&number, unit)| {
-            let task = unit.queue.front().filter(|_| !unit.failed && !killed.contains(&number))?;
+            let task = unit
+                .queue
+                .front()
+                .filter(|_| !unit.failed && !killed.contains(&number))?;
             let rank = match i64::from(number) {
                 number if unit.dying => -2 - number,
                 _ if application.leader == Some(number) => -1,
@@ -85,7 +97,9 @@ impl State {
             };
             Some((rank, number, task))
         });
-        Ok(runnable.min_by_key(|(rank, ..)| *rank).map(|(_, number, task)| (number, task.clone())))
+        Ok(runnable
+            .min_by_key(|(rank, ..)| *rank)
+            .map(|(_, number, task)| (number, task.clone())))
     }
 
     fn bury(&mut self, app: &str, number: u32) -> Result<()> {
@@ -96,7 +110,10 @@ impl State {
                 relation.bags.remove(&name);
                 if relation.remote_units.remove(&name) && !relation.dying {
                     let departed = relation.event(id, "departed", Some(&name));
-                    farewells.push(Task::Run(Event { departing_unit: Some(name.clone()), ..departed }));
+                    farewells.push(Task::Run(Event {
+                        departing_unit: Some(name.clone()),
+                        ..departed
+                    }));
                 }
             }
         }
@@ -114,11 +131,20 @@ impl State {
 
     fn named_event(&self, app: &str, name: &str) -> Result<Event> {
         let Some((endpoint, kind)) = name.rsplit_once("-relation-") else {
-            return Ok(Event { name: name.into(), ..Event::default() });
+            return Ok(Event {
+                name: name.into(),
+                ..Event::default()
+            });
         };
-        let related = self.live_relations(app).find(|(_, relation)| relation.endpoint == endpoint);
+        let related = self
+            .live_relations(app)
+            .find(|(_, relation)| relation.endpoint == endpoint);
         let (id, relation) = related.with_context(|| format!("{app}:{endpoint} is not related"))?;
         let remote_unit = relation.remote_units.first();
-        Ok(relation.event(id, kind, remote_unit.filter(|_| !matches!(kind, "created" | "broken"))))
+        Ok(relation.event(
+            id,
+            kind,
+            remote_unit.filter(|_| !matches!(kind, "created" | "broken")),
+        ))
     }
 }

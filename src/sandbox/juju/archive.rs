@@ -35,10 +35,21 @@ impl Archive {
         };
         let (metadata, config) = (read("metadata.yaml")?, read("config.yaml")?);
         ensure!(metadata["name"].is_string(), "metadata.yaml has no name");
-        ensure!(read("manifest.yaml")?["bases"][0].is_object(), "manifest.yaml has no bases");
-        ensure!(config.is_null() || config.get("options").is_some(), "config.yaml has no options");
+        ensure!(
+            read("manifest.yaml")?["bases"][0].is_object(),
+            "manifest.yaml has no bases"
+        );
+        ensure!(
+            config.is_null() || config.get("options").is_some(),
+            "config.yaml has no options"
+        );
         let options = config["options"].as_object().cloned().unwrap_or_default();
-        Ok(Self { path: path.into(), metadata, options, actions: read("actions.yaml")? })
+        Ok(Self {
+            path: path.into(),
+            metadata,
+            options,
+            actions: read("actions.yaml")?,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -55,10 +66,12 @@ impl Archive {
 
     /// An endpoint's role and interface.
     pub fn endpoint(&self, name: &str) -> Option<(&'static str, &Value)> {
-        ["provides", "requires", "peers"].into_iter().find_map(|role| {
-            let endpoint = self.metadata[role].get(name)?;
-            Some((role, endpoint.get("interface").unwrap_or(endpoint)))
-        })
+        ["provides", "requires", "peers"]
+            .into_iter()
+            .find_map(|role| {
+                let endpoint = self.metadata[role].get(name)?;
+                Some((role, endpoint.get("interface").unwrap_or(endpoint)))
+            })
     }
 
     pub fn relation_limit(&self, endpoint: &str) -> Option<u64> {
@@ -66,13 +79,20 @@ impl Archive {
     }
 
     pub fn peers(&self) -> impl Iterator<Item = &String> {
-        self.metadata["peers"].as_object().into_iter().flat_map(Map::keys)
+        self.metadata["peers"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
     }
 
     /// Every option's value, which is null if it has neither a setting nor a default.
     pub fn effective_config(&self, set: &Map<String, Value>) -> Map<String, Value> {
-        let value =
-            |(name, option): (&String, &Value)| (name.clone(), set.get(name).unwrap_or(&option["default"]).clone());
+        let value = |(name, option): (&String, &Value)| {
+            (
+                name.clone(),
+                set.get(name).unwrap_or(&option["default"]).clone(),
+            )
+        };
         self.options.iter().map(value).collect()
     }
 
@@ -84,7 +104,9 @@ impl Archive {
         changes: &Map<String, Value>,
         secrets: &[UserSecret],
     ) -> Result<Map<String, Value>> {
-        let kept = |(name, value): (&String, _)| Some((name.clone(), self.typed(name, value, secrets).ok()?));
+        let kept = |(name, value): (&String, _)| {
+            Some((name.clone(), self.typed(name, value, secrets).ok()?))
+        };
         let mut config: Map<_, _> = set.iter().filter_map(kept).collect();
         for (name, value) in changes {
             match self.typed(name, value, secrets)? {
@@ -96,14 +118,21 @@ impl Archive {
     }
 
     fn typed(&self, name: &str, value: &Value, secrets: &[UserSecret]) -> Result<Value> {
-        let option = self.options.get(name).with_context(|| format!("unknown option {name:?}"))?;
+        let option = self
+            .options
+            .get(name)
+            .with_context(|| format!("unknown option {name:?}"))?;
         Ok(match (option["type"].as_str().unwrap_or("string"), value) {
-            (_, Value::Null) | ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+            (_, Value::Null) | ("string", Value::String(_)) | ("boolean", Value::Bool(_)) => {
+                value.clone()
+            }
             ("int", Value::Number(number)) if number.is_i64() => value.clone(),
             ("float", Value::Number(number)) => number.as_f64().into(),
             ("secret", Value::String(uri)) if uri.starts_with("secret:") => {
                 // A scenario cannot know the URI, so it gives the secret's name.
-                let named = secrets.iter().find(|s| uri.strip_prefix("secret:") == Some(&s.name));
+                let named = secrets
+                    .iter()
+                    .find(|s| uri.strip_prefix("secret:") == Some(&s.name));
                 named.map_or(uri, |secret| &secret.uri).as_str().into()
             }
             (kind, _) => bail!("option {name:?} expected {kind}, got {value}"),

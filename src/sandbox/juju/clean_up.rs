@@ -23,11 +23,22 @@ impl Model {
 
     /// Succeeds once the object is gone. No controller runs here to honour a finalizer.
     async fn hasten(&self, path: &str) -> Result<()> {
-        let Some(object) = self.cluster.read(path).await? else { return Ok(()) };
+        let Some(object) = self.cluster.read(path).await? else {
+            return Ok(());
+        };
         let release = json!({"metadata": {"finalizers": null}});
-        let text = |pointer| object.pointer(pointer).and_then(|v| v.as_str()).unwrap_or_default();
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(|v| v.as_str())
+                .unwrap_or_default()
+        };
         if object["kind"] == "CustomResourceDefinition" {
-            let root = format!("/apis/{}/{}", text("/spec/group"), text("/status/storedVersions/0"));
+            let root = format!(
+                "/apis/{}/{}",
+                text("/spec/group"),
+                text("/status/storedVersions/0")
+            );
             let plural = text("/spec/names/plural");
             for instance in self.cluster.items(&format!("{root}/{plural}")).await? {
                 let name = instance["metadata"]["name"].as_str().unwrap_or_default();
@@ -40,7 +51,10 @@ impl Model {
         } else {
             self.cluster.merge(path, &release).await?;
         }
-        ensure!(self.cluster.read(path).await?.is_none(), "{path} will not go away");
+        ensure!(
+            self.cluster.read(path).await?.is_none(),
+            "{path} will not go away"
+        );
         Ok(())
     }
 }

@@ -29,7 +29,10 @@ impl Model {
         set("TERM", &"tmux-256color");
         set("CLOUD_API_VERSION", &"1.34.0");
         set("JUJU_CHARM_DIR", &charm_dir);
-        set("JUJU_CONTEXT_ID", &format!("{app}/{unit}-{name}-{}", fastrand::u64(..)));
+        set(
+            "JUJU_CONTEXT_ID",
+            &format!("{app}/{unit}-{name}-{}", fastrand::u64(..)),
+        );
         set(SOCKET_VARIABLE, &dir.join("socket"));
         set("JUJU_AGENT_SOCKET_NETWORK", &"unix");
         set("JUJU_UNIT_NAME", &format!("{app}/{unit}"));
@@ -37,7 +40,12 @@ impl Model {
         set("JUJU_MODEL_UUID", &self.uuid());
         set("JUJU_VERSION", &self.settings.juju_version.to_string());
         set("JUJU_CHARM_NO_PROXY", &"127.0.0.1,localhost,::1");
-        for empty in ["API_ADDRESSES", "MACHINE_ID", "PRINCIPAL_UNIT", "AVAILABILITY_ZONE"] {
+        for empty in [
+            "API_ADDRESSES",
+            "MACHINE_ID",
+            "PRINCIPAL_UNIT",
+            "AVAILABILITY_ZONE",
+        ] {
             set(&format!("JUJU_{empty}"), &"");
         }
         for scheme in ["HTTP", "HTTPS", "FTP"] {
@@ -62,7 +70,10 @@ impl Model {
                 set("JUJU_RELATION_ID", &format!("{}:{id}", relation.endpoint));
                 set("JUJU_REMOTE_APP", &relation.remote_app);
             });
-            set("JUJU_REMOTE_UNIT", &event.remote_unit.as_deref().unwrap_or_default());
+            set(
+                "JUJU_REMOTE_UNIT",
+                &event.remote_unit.as_deref().unwrap_or_default(),
+            );
         }
         if let Some(departing) = &event.departing_unit {
             set("JUJU_DEPARTING_UNIT", departing);
@@ -72,7 +83,9 @@ impl Model {
             set("JUJU_SECRET_LABEL", &"");
         }
 
-        let token = self.state.with(|state| state.app(app).map(|app| app.token.clone()))?;
+        let token = self
+            .state
+            .with(|state| state.app(app).map(|app| app.token.clone()))?;
         set("KUBERNETES_SERVICE_HOST", &"127.0.0.1");
         set("KUBERNETES_SERVICE_PORT", &server.port.to_string());
         match self.settings.credentials {
@@ -83,7 +96,10 @@ impl Model {
                 set("KUBECHARM_SERVICE_ACCOUNT_DIR", &dir);
             }
             Credentials::Kubeconfig => {
-                fs::write(dir.join("kubeconfig"), server.kubeconfig(&token, self.name()))?;
+                fs::write(
+                    dir.join("kubeconfig"),
+                    server.kubeconfig(&token, self.name()),
+                )?;
                 set("KUBECONFIG", &dir.join("kubeconfig"));
             }
         }
@@ -96,7 +112,12 @@ impl Model {
         }
         let mut path = self.dir().join("tools").into_os_string();
         path.push(":");
-        path.push(self.settings.env.get("PATH").map_or(SYSTEM_PATH, String::as_str));
+        path.push(
+            self.settings
+                .env
+                .get("PATH")
+                .map_or(SYSTEM_PATH, String::as_str),
+        );
         set("PATH", &path);
         Ok(variables)
     }

@@ -17,12 +17,16 @@ use crate::sandbox::{Session, reaper::Process};
 
 impl Model {
     pub(super) async fn run(&self, app: &str, unit: u32, event: &Event) -> Result<HookRun> {
-        let mut context = self.state.with(|state| HookContext::open(state, app, unit, event))?;
+        let mut context = self
+            .state
+            .with(|state| HookContext::open(state, app, unit, event))?;
         let dir = tempfile::tempdir_in(self.dir())?;
         let socket = UnixListener::bind(dir.path().join("socket"))
             .context("cannot make a socket for hook tools; is TMPDIR a very long path?")?;
         let session = self.settings.proxy.then(|| self.proxy.open()).transpose()?;
-        let server = session.as_ref().map_or(self.control_plane.endpoint(), Session::endpoint);
+        let server = session
+            .as_ref()
+            .map_or(self.control_plane.endpoint(), Session::endpoint);
         let revision = self.cluster.revision().await;
 
         let charm_dir = self.charm_dir(app, unit);
@@ -38,7 +42,9 @@ impl Model {
             .stderr(File::create(dir.path().join("stderr"))?);
 
         let (mut process, started) = self.spawn(&mut command).await?;
-        session.iter().for_each(|session| session.aim_at(Some(process.group())));
+        session
+            .iter()
+            .for_each(|session| session.aim_at(Some(process.group())));
         let limit = self.settings.hook_timeout;
         let exit = tokio::select! {
             status = process.wait() => exit(status?),
@@ -60,7 +66,9 @@ impl Model {
         if matches!(exit, Exit::Code(1..)) && event.params.is_none() {
             status = Status::hook_failed(&event.name);
         }
-        let requests = session.map(|session| session.requests()).unwrap_or_default();
+        let requests = session
+            .map(|session| session.requests())
+            .unwrap_or_default();
         let output = |name| fs::read(dir.path().join(name));
         let run = HookRun {
             unit: format!("{app}/{unit}"),
@@ -80,7 +88,8 @@ impl Model {
             results: context.results,
             failure: context.failure,
         };
-        self.observer.with(|observer| observer.iter().for_each(|observe| observe(&run)));
+        self.observer
+            .with(|observer| observer.iter().for_each(|observe| observe(&run)));
         self.history.with(|history| history.push(run.clone()));
         Ok(run)
     }
@@ -99,7 +108,10 @@ impl Model {
                 }
                 outcome => {
                     let program = command.as_std().get_program().display();
-                    return Ok((outcome.with_context(|| format!("cannot run {program}"))?, started));
+                    return Ok((
+                        outcome.with_context(|| format!("cannot run {program}"))?,
+                        started,
+                    ));
                 }
             }
         }
@@ -108,7 +120,9 @@ impl Model {
 
 fn exit(status: ExitStatus) -> Exit {
     match status.signal() {
-        Some(signal) if [Signal::KILL.as_raw(), Signal::TERM.as_raw()].contains(&signal) => Exit::Killed,
+        Some(signal) if [Signal::KILL.as_raw(), Signal::TERM.as_raw()].contains(&signal) => {
+            Exit::Killed
+        }
         Some(signal) => Exit::Code(128 + signal),
         None => Exit::Code(status.code().unwrap_or(1)),
     }

@@ -77,17 +77,30 @@ impl Model {
         }
 
         let cluster = control_plane.cluster().in_namespace(&settings.model);
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.model}});
-        let namespace = cluster.apply(&namespace, "juju").await.context("cannot add the model")?;
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.model}});
+        let namespace = cluster
+            .apply(&namespace, "juju")
+            .await
+            .context("cannot add the model")?;
         // No pod is admitted without it.
-        let account = format!("/api/v1/namespaces/{}/serviceaccounts/default", settings.model);
+        let account = format!(
+            "/api/v1/namespaces/{}/serviceaccounts/default",
+            settings.model
+        );
         until_ok(PATIENCE, || async {
-            cluster.read(&account).await?.context("the model has no default service account")
+            cluster
+                .read(&account)
+                .await?
+                .context("the model has no default service account")
         })
         .await?;
 
         Ok(Self {
-            uuid: namespace["metadata"]["uid"].as_str().unwrap_or_default().into(),
+            uuid: namespace["metadata"]["uid"]
+                .as_str()
+                .unwrap_or_default()
+                .into(),
             proxy: Proxy::new(&control_plane)?,
             state: Shared::default(),
             history: Shared::default(),
@@ -129,7 +142,12 @@ impl Model {
     /// Writes an administrator's kubeconfig that bypasses the proxy.
     pub fn kubeconfig(&self) -> Result<PathBuf> {
         let (path, plane) = (self.dir().join("kubeconfig"), &self.control_plane);
-        fs::write(&path, plane.endpoint().kubeconfig(plane.admin_token(), self.name()))?;
+        fs::write(
+            &path,
+            plane
+                .endpoint()
+                .kubeconfig(plane.admin_token(), self.name()),
+        )?;
         Ok(path)
     }
 
@@ -145,7 +163,10 @@ impl Model {
     }
 
     pub async fn set_pods(&self, image: &str, behaviour: PodBehaviour) -> Result<()> {
-        self.control_plane.node().set(self.name(), image, behaviour).await
+        self.control_plane
+            .node()
+            .set(self.name(), image, behaviour)
+            .await
     }
 
     /// Calls `observer` as each hook ends.
@@ -159,7 +180,8 @@ impl Model {
 
     /// The hooks and actions that have run, from the `first` on.
     pub fn hooks_since(&self, first: usize) -> Vec<HookRun> {
-        self.history.with(|history| history.iter().skip(first).cloned().collect())
+        self.history
+            .with(|history| history.iter().skip(first).cloned().collect())
     }
 
     /// The leader's number, or else the lowest.
@@ -167,12 +189,16 @@ impl Model {
         self.state.with(|state| {
             let application = state.app(app)?;
             let lowest = application.units.keys().next().copied();
-            application.leader.or(lowest).with_context(|| format!("{app} has no units"))
+            application
+                .leader
+                .or(lowest)
+                .with_context(|| format!("{app} has no units"))
         })
     }
 
     pub fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
-        self.state.with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))
+        self.state
+            .with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))
     }
 
     pub fn app_status(&self, app: &str) -> Result<Status> {
@@ -180,6 +206,7 @@ impl Model {
     }
 
     pub fn workload_version(&self, app: &str) -> Result<String> {
-        self.state.with(|state| Ok(state.app(app)?.workload_version.clone()))
+        self.state
+            .with(|state| Ok(state.app(app)?.workload_version.clone()))
     }
 }

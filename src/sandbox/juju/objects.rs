@@ -15,15 +15,23 @@ impl Model {
         let objects = self.own_objects(app);
         try_join_all(objects.iter().map(|object| self.apply(object, "juju"))).await?;
         self.set_permissions(app, trusted).await?;
-        let path = format!("/api/v1/namespaces/{}/serviceaccounts/{app}/token", self.name());
+        let path = format!(
+            "/api/v1/namespaces/{}/serviceaccounts/{app}/token",
+            self.name()
+        );
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
         let issued = self.cluster.post(&path, &request).await?;
-        Ok(issued["status"]["token"].as_str().context("no token was issued")?.into())
+        Ok(issued["status"]["token"]
+            .as_str()
+            .context("no token was issued")?
+            .into())
     }
 
     pub(super) async fn delete_own_objects(&self, app: &str) -> Result<()> {
         for object in self.own_objects(app).iter().chain(&self.roles(app, false)) {
-            self.cluster.remove(&self.cluster.path_of(object).await?).await?;
+            self.cluster
+                .remove(&self.cluster.path_of(object).await?)
+                .await?;
         }
         Ok(())
     }
@@ -47,19 +55,30 @@ impl Model {
             let decided = until_ok(PATIENCE / 12, || async {
                 let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
                 let review = self.cluster.post(path, &review).await?;
-                ensure!(review["status"]["allowed"] == allowed, "the roles are not in effect");
+                ensure!(
+                    review["status"]["allowed"] == allowed,
+                    "the roles are not in effect"
+                );
                 Ok(())
             });
             // The charm may have bound roles of its own to the account, so a lasting yes is fine.
-            decided.await.or_else(|error| if allowed { Err(error) } else { Ok(()) })?;
+            decided
+                .await
+                .or_else(|error| if allowed { Err(error) } else { Ok(()) })?;
         }
         Ok(())
     }
 
     /// Best effort: hooks must be able to run while a scenario has the API server down.
     pub(super) async fn set_replicas(&self, app: &str, replicas: usize) {
-        let path = format!("/apis/apps/v1/namespaces/{}/statefulsets/{app}", self.name());
-        let _ = self.cluster.merge(&path, &json!({"spec": {"replicas": replicas}})).await;
+        let path = format!(
+            "/apis/apps/v1/namespaces/{}/statefulsets/{app}",
+            self.name()
+        );
+        let _ = self
+            .cluster
+            .merge(&path, &json!({"spec": {"replicas": replicas}}))
+            .await;
     }
 
     pub(super) fn user_name(&self, app: &str) -> String {
@@ -94,7 +113,12 @@ impl Model {
         let headless = json!({"spec": {"selector": selector, "clusterIP": "None"}});
         vec![
             object(app, "ServiceAccount", app, json!({})),
-            object(app, "Secret", &format!("{app}-application-config"), json!({})),
+            object(
+                app,
+                "Secret",
+                &format!("{app}-application-config"),
+                json!({}),
+            ),
             object(app, "Service", app, service),
             object(app, "Service", &endpoints, headless),
             object(app, "StatefulSet", app, stateful_set),
@@ -104,20 +128,27 @@ impl Model {
     }
 
     fn roles(&self, app: &str, trusted: bool) -> [Value; 2] {
-        let rule =
-            |resources: &[&str], verbs: &[&str]| json!({"apiGroups": [""], "resources": resources, "verbs": verbs});
+        let rule = |resources: &[&str], verbs: &[&str]| json!({"apiGroups": [""], "resources": resources, "verbs": verbs});
         let (namespaced, cluster_wide) = if trusted {
             let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
             (everything.clone(), everything)
         } else {
             let namespaces = rule(&["namespaces"], &["get", "list"]);
             let pods = rule(&["pods", "services"], &["get", "list", "patch"]);
-            (json!([namespaces, pods, rule(&["pods/exec"], &["create"])]), json!([namespaces]))
+            (
+                json!([namespaces, pods, rule(&["pods/exec"], &["create"])]),
+                json!([namespaces]),
+            )
         };
         let cluster_role = format!("{}-{app}", self.name());
         [
             object(app, "Role", app, json!({"rules": namespaced})),
-            object(app, "ClusterRole", &cluster_role, json!({"rules": cluster_wide})),
+            object(
+                app,
+                "ClusterRole",
+                &cluster_role,
+                json!({"rules": cluster_wide}),
+            ),
         ]
     }
 }

@@ -23,9 +23,15 @@ impl Model {
     ) -> Result<String> {
         let charm = Arc::new(Archive::open(charm)?);
         let app = app.unwrap_or(charm.name()).to_owned();
-        ensure!(is_application_name(&app), "invalid application name {app:?}");
+        ensure!(
+            is_application_name(&app),
+            "invalid application name {app:?}"
+        );
         let config = self.state.with(|state| {
-            ensure!(!state.apps.contains_key(&app), "application {app:?} already exists");
+            ensure!(
+                !state.apps.contains_key(&app),
+                "application {app:?} already exists"
+            );
             charm.configure(&Map::new(), config, &state.secrets)
         })?;
         let token = self.create_own_objects(&app, trust).await?;
@@ -75,12 +81,21 @@ impl Model {
         self.broadcast(app, "update-status").await
     }
 
-    pub async fn refresh(&self, app: &str, charm: &Path, config: &Map<String, Value>) -> Result<()> {
+    pub async fn refresh(
+        &self,
+        app: &str,
+        charm: &Path,
+        config: &Map<String, Value>,
+    ) -> Result<()> {
         let charm = Arc::new(Archive::open(charm)?);
         self.state.with(|state| {
             let old = state.app(app)?.charm.clone();
             for (_, relation) in state.live_relations(app).filter(|(_, r)| !r.is_peer()) {
-                let Relation { endpoint, remote_app, .. } = relation;
+                let Relation {
+                    endpoint,
+                    remote_app,
+                    ..
+                } = relation;
                 ensure!(
                     charm.endpoint(endpoint) == old.endpoint(endpoint),
                     "cannot refresh {app}: would break relation {app}:{endpoint} to {remote_app}"
@@ -90,7 +105,9 @@ impl Model {
             let config = charm.configure(&before, config, &state.secrets)?;
             let application = state.app(app)?;
             (application.charm, application.config) = (charm, config);
-            application.live_units().for_each(|unit| unit.replace_pod(false));
+            application
+                .live_units()
+                .for_each(|unit| unit.replace_pod(false));
             state.add_peer_relations(app)
         })?;
         self.settle(app).await
@@ -98,13 +115,21 @@ impl Model {
 
     /// After a `crash` the old pod runs no stop hook.
     pub async fn replace_pod(&self, app: &str, unit: u32, crash: bool) -> Result<()> {
-        self.state.with(|state| state.app(app)?.unit(unit).map(|unit| unit.replace_pod(crash)))?;
+        self.state.with(|state| {
+            state
+                .app(app)?
+                .unit(unit)
+                .map(|unit| unit.replace_pod(crash))
+        })?;
         self.settle(app).await
     }
 
     pub async fn scale(&self, app: &str, units: u32) -> Result<()> {
         self.state.with(|state| {
-            ensure!(!state.app(app)?.dying, "application {app:?} is being removed");
+            ensure!(
+                !state.app(app)?.dying,
+                "application {app:?} is being removed"
+            );
             (0..units).try_for_each(|number| state.add_unit(app, number))?;
             state.retire_units(app, units)
         })?;
@@ -140,7 +165,10 @@ impl Model {
         self.state.with(|state| {
             for unit in state.app(app)?.units.values_mut() {
                 unit.failed = false;
-                let stalled = unit.queue.iter().position(|task| matches!(task, Task::Run(_)));
+                let stalled = unit
+                    .queue
+                    .iter()
+                    .position(|task| matches!(task, Task::Run(_)));
                 if let Some(position) = stalled.filter(|_| !retry) {
                     unit.queue.remove(position);
                 }
@@ -151,7 +179,8 @@ impl Model {
     }
 
     async fn broadcast(&self, app: &str, hook: &str) -> Result<()> {
-        self.state.with(|state| state.app(app).map(|app| app.broadcast(&[Task::hook(hook)])))?;
+        self.state
+            .with(|state| state.app(app).map(|app| app.broadcast(&[Task::hook(hook)])))?;
         self.settle(app).await
     }
 }
@@ -166,15 +195,28 @@ impl State {
         let leads = *self.app(app)?.leader.get_or_insert(number) == number;
         let mut unit = Unit::default();
         unit.queue.extend([Task::NewPod, Task::hook("install")]);
-        let created = self.live_relations(app).map(|(id, r)| r.event(id, "created", None));
+        let created = self
+            .live_relations(app)
+            .map(|(id, r)| r.event(id, "created", None));
         unit.queue.extend(created.map(Task::Run));
-        unit.queue.extend(leads.then(|| Task::hook("leader-elected")));
-        unit.queue.extend(["config-changed", "start"].map(Task::hook));
-        unit.queue.extend(self.live_relations(app).flat_map(|(id, r)| r.joining(id, &r.remote_units)));
+        unit.queue
+            .extend(leads.then(|| Task::hook("leader-elected")));
+        unit.queue
+            .extend(["config-changed", "start"].map(Task::hook));
+        unit.queue.extend(
+            self.live_relations(app)
+                .flat_map(|(id, r)| r.joining(id, &r.remote_units)),
+        );
 
-        let peers = self.live_relations(app).filter(|(_, relation)| relation.is_peer());
+        let peers = self
+            .live_relations(app)
+            .filter(|(_, relation)| relation.is_peer());
         let greetings: Vec<_> = peers.flat_map(|(id, r)| r.joining(id, [&name])).collect();
-        for relation in self.relations.iter_mut().filter(|r| r.app == app && r.is_peer()) {
+        for relation in self
+            .relations
+            .iter_mut()
+            .filter(|r| r.app == app && r.is_peer())
+        {
             relation.remote_units.insert(name.clone());
         }
         let application = self.app(app)?;
@@ -185,15 +227,22 @@ impl State {
 
     /// Marks as dying every unit numbered `first` or higher.
     fn retire_units(&mut self, app: &str, first: u32) -> Result<()> {
-        let units = self.app(app)?.units.range(first..).filter(|(_, unit)| !unit.dying);
+        let units = self
+            .app(app)?
+            .units
+            .range(first..)
+            .filter(|(_, unit)| !unit.dying);
         for number in units.map(|(number, _)| *number).collect::<Vec<_>>() {
             let name = format!("{app}/{number}");
-            let leaving = self.live_relations(app).flat_map(|(id, r)| r.leaving(id, Some(&name)));
+            let leaving = self
+                .live_relations(app)
+                .flat_map(|(id, r)| r.leaving(id, Some(&name)));
             let leaving: Vec<_> = leaving.collect();
             let unit = self.app(app)?.unit(number)?;
             unit.dying = true;
             unit.queue.extend(leaving);
-            unit.queue.extend([Task::hook("stop"), Task::hook("remove"), Task::Die]);
+            unit.queue
+                .extend([Task::hook("stop"), Task::hook("remove"), Task::Die]);
         }
         Ok(())
     }
@@ -201,11 +250,18 @@ impl State {
     fn add_peer_relations(&mut self, app: &str) -> Result<()> {
         let charm = self.app(app)?.charm.clone();
         for endpoint in charm.peers() {
-            if self.live_relations(app).any(|(_, relation)| relation.endpoint == *endpoint) {
+            if self
+                .live_relations(app)
+                .any(|(_, relation)| relation.endpoint == *endpoint)
+            {
                 continue;
             }
-            let relation =
-                Relation { app: app.into(), endpoint: endpoint.clone(), remote_app: app.into(), ..Relation::default() };
+            let relation = Relation {
+                app: app.into(),
+                endpoint: endpoint.clone(),
+                remote_app: app.into(),
+                ..Relation::default()
+            };
             let created = relation.event(self.relations.len(), "created", None);
             self.app(app)?.broadcast(&[Task::Run(created)]);
             self.relations.push(relation);
@@ -232,13 +288,16 @@ impl Unit {
             // Whatever the old pod had not finished, the new one runs.
             self.queue.push_front(Task::NewPod);
         }
-        self.queue.extend(["upgrade-charm", "config-changed", "start"].map(Task::hook));
+        self.queue
+            .extend(["upgrade-charm", "config-changed", "start"].map(Task::hook));
     }
 }
 
 fn is_application_name(name: &str) -> bool {
     let is_segment = |segment: &str| {
-        segment.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+        segment
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
             && segment.bytes().any(|byte| byte.is_ascii_lowercase())
     };
     name.starts_with(|first: char| first.is_ascii_lowercase()) && name.split('-').all(is_segment)

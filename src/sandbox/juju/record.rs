@@ -50,7 +50,10 @@ impl HookRun {
 
     /// Everything that `juju debug-log` would show, one `LEVEL message` after another.
     pub fn debug_log(&self) -> String {
-        let logged = self.log.iter().map(|line| format!("{} {}\n", line.level, line.message));
+        let logged = self
+            .log
+            .iter()
+            .map(|line| format!("{} {}\n", line.level, line.message));
         let stdout = self.stdout.lines().map(|line| format!("DEBUG {line}\n"));
         let stderr = self.stderr.lines().map(|line| format!("WARNING {line}\n"));
         logged.chain(stdout).chain(stderr).collect()
@@ -87,13 +90,19 @@ pub struct Status {
 
 impl Status {
     pub(super) fn hook_failed(hook: &str) -> Self {
-        Self { name: "error".into(), message: format!("hook failed: {hook:?}") }
+        Self {
+            name: "error".into(),
+            message: format!("hook failed: {hook:?}"),
+        }
     }
 }
 
 impl Default for Status {
     fn default() -> Self {
-        Self { name: "unknown".into(), message: String::new() }
+        Self {
+            name: "unknown".into(),
+            message: String::new(),
+        }
     }
 }
 
@@ -132,8 +141,13 @@ pub(super) async fn changes(
 ) -> Vec<Change> {
     let mut changes = Vec::<Change>::new();
     let mut positions = BTreeMap::new();
-    for request in requests.iter().filter(|request| request.is_write() && request.succeeded()) {
-        let Some(target) = request.target() else { continue };
+    for request in requests
+        .iter()
+        .filter(|request| request.is_write() && request.succeeded())
+    {
+        let Some(target) = request.target() else {
+            continue;
+        };
         let verb = match (request.resource_version, revision) {
             _ if request.method == "DELETE" => Verb::Deleted,
             _ if request.status == Some(201) => Verb::Created,
@@ -141,7 +155,10 @@ pub(super) async fn changes(
             _ => Verb::Changed,
         };
         let object = ObjectRef {
-            kind: cluster.kind_of(&target.group, &target.plural).await.unwrap_or(target.plural),
+            kind: cluster
+                .kind_of(&target.group, &target.plural)
+                .await
+                .unwrap_or(target.plural),
             group: Some(target.group),
             namespace: target.namespace.filter(|namespace| namespace != model),
             name: target.name,

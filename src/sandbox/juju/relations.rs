@@ -30,13 +30,24 @@ impl Model {
             let (endpoint, charm) = (&remote.endpoint, state.app(app)?.charm.clone());
             let name = remote.remote.as_deref().unwrap_or("remote");
             let role = charm.endpoint(endpoint).map(|(role, _)| role);
-            ensure!(role.is_some_and(|role| role != "peers"), "{app} has no endpoint {endpoint:?}");
+            ensure!(
+                role.is_some_and(|role| role != "peers"),
+                "{app} has no endpoint {endpoint:?}"
+            );
             ensure!(name != app, "cannot relate {app} to itself");
             let exists = state.find_relation(app, endpoint, Some(name)).is_ok();
             ensure!(!exists, "{app}:{endpoint} is already related to {name}");
-            let related = state.live_relations(app).filter(|(_, r)| r.endpoint == *endpoint).count();
-            let has_room = charm.relation_limit(endpoint).is_none_or(|max| (related as u64) < max);
-            ensure!(has_room, "{app}:{endpoint} is at its limit of {related} relations");
+            let related = state
+                .live_relations(app)
+                .filter(|(_, r)| r.endpoint == *endpoint)
+                .count();
+            let has_room = charm
+                .relation_limit(endpoint)
+                .is_none_or(|max| (related as u64) < max);
+            ensure!(
+                has_room,
+                "{app}:{endpoint} is at its limit of {related} relations"
+            );
 
             let id = state.relations.len();
             let mut relation = Relation {
@@ -49,7 +60,9 @@ impl Model {
             let units = remote.units.clone().unwrap_or_else(|| vec![Bag::new()]);
             tasks.extend(relation.publish(id, &remote.app_data, Some(&units)));
             state.relations.push(relation);
-            state.app(app).map(|application| application.broadcast(&tasks))
+            state
+                .app(app)
+                .map(|application| application.broadcast(&tasks))
         })?;
         self.settle(app).await
     }
@@ -58,30 +71,54 @@ impl Model {
         self.state.with(|state| {
             let id = state.find_relation(app, &remote.endpoint, remote.remote.as_deref())?;
             let tasks = state.relations[id].publish(id, &remote.app_data, remote.units.as_deref());
-            state.app(app).map(|application| application.broadcast(&tasks))
+            state
+                .app(app)
+                .map(|application| application.broadcast(&tasks))
         })?;
         self.settle(app).await
     }
 
-    pub async fn remove_relation(&self, app: &str, endpoint: &str, remote: Option<&str>) -> Result<()> {
+    pub async fn remove_relation(
+        &self,
+        app: &str,
+        endpoint: &str,
+        remote: Option<&str>,
+    ) -> Result<()> {
         self.state.with(|state| {
             let id = state.find_relation(app, endpoint, remote)?;
             let relation = &mut state.relations[id];
             ensure!(!relation.is_peer(), "cannot remove a peer relation");
             relation.dying = true;
             let tasks = relation.leaving(id, None);
-            state.app(app).map(|application| application.broadcast(&tasks))
+            state
+                .app(app)
+                .map(|application| application.broadcast(&tasks))
         })?;
         self.settle(app).await
     }
 
     /// A relation's bags, by the name of the application or unit that writes each.
-    pub fn relation_data(&self, app: &str, endpoint: &str, remote: Option<&str>) -> Result<BTreeMap<String, Bag>> {
-        self.state.with(|state| Ok(state.relations[state.find_relation(app, endpoint, remote)?].bags.clone()))
+    pub fn relation_data(
+        &self,
+        app: &str,
+        endpoint: &str,
+        remote: Option<&str>,
+    ) -> Result<BTreeMap<String, Bag>> {
+        self.state.with(|state| {
+            Ok(state.relations[state.find_relation(app, endpoint, remote)?]
+                .bags
+                .clone())
+        })
     }
 
     /// Adds a user secret or a new revision of one, and grants it to `app` or revokes it.
-    pub async fn set_secret(&self, app: &str, name: &str, content: &Bag, grant: bool) -> Result<()> {
+    pub async fn set_secret(
+        &self,
+        app: &str,
+        name: &str,
+        content: &Bag,
+        grant: bool,
+    ) -> Result<()> {
         let readers = self.state.with(|state| {
             let position = state.secrets.iter().position(|secret| secret.name == name);
             let index = position.unwrap_or(state.secrets.len());
@@ -103,7 +140,11 @@ impl Model {
             secret.revisions.push(content.clone());
 
             let uri = Some(secret.uri.clone());
-            let changed = Event { name: "secret-changed".into(), secret: uri, ..Event::default() };
+            let changed = Event {
+                name: "secret-changed".into(),
+                secret: uri,
+                ..Event::default()
+            };
             let mut readers = Vec::new();
             for application in state.apps.values_mut() {
                 let name = application.name.clone();
@@ -130,7 +171,9 @@ impl State {
         let mut found = self.live_relations(app).filter(|(_, relation)| {
             relation.endpoint == endpoint && remote.is_none_or(|name| name == relation.remote_app)
         });
-        let (id, _) = found.next().with_context(|| format!("{app}:{endpoint} has no such relation"))?;
+        let (id, _) = found
+            .next()
+            .with_context(|| format!("{app}:{endpoint} has no such relation"))?;
         if found.next().is_some() {
             bail!("{app}:{endpoint} has several relations; choose one with `remote`");
         }
@@ -152,7 +195,10 @@ impl Relation {
             let Some(data) = units.get(number) else {
                 self.remote_units.remove(&name);
                 let departed = self.event(id, "departed", Some(&name));
-                tasks.push(Task::Run(Event { departing_unit: Some(name), ..departed }));
+                tasks.push(Task::Run(Event {
+                    departing_unit: Some(name),
+                    ..departed
+                }));
                 continue;
             };
             let changed = self.write(&name, data);

@@ -88,7 +88,9 @@ pub(super) struct UserSecret {
 
 impl State {
     pub fn app(&mut self, name: &str) -> Result<&mut Application> {
-        self.apps.get_mut(name).with_context(|| format!("application {name:?} not found"))
+        self.apps
+            .get_mut(name)
+            .with_context(|| format!("application {name:?} not found"))
     }
 
     pub fn live_relations(&self, app: &str) -> impl Iterator<Item = (usize, &Relation)> {
@@ -100,7 +102,9 @@ impl State {
 impl Application {
     pub fn unit(&mut self, number: u32) -> Result<&mut Unit> {
         let name = &self.name;
-        self.units.get_mut(&number).with_context(|| format!("unit {name}/{number} not found"))
+        self.units
+            .get_mut(&number)
+            .with_context(|| format!("unit {name}/{number} not found"))
     }
 
     pub fn live_units(&mut self) -> impl Iterator<Item = &mut Unit> {
@@ -108,7 +112,8 @@ impl Application {
     }
 
     pub fn broadcast(&mut self, tasks: &[Task]) {
-        self.live_units().for_each(|unit| unit.queue.extend(tasks.iter().cloned()));
+        self.live_units()
+            .for_each(|unit| unit.queue.extend(tasks.iter().cloned()));
     }
 }
 
@@ -135,7 +140,10 @@ impl Unit {
 
 impl Task {
     pub fn hook(name: &str) -> Self {
-        Self::Run(Event { name: name.into(), ..Event::default() })
+        Self::Run(Event {
+            name: name.into(),
+            ..Event::default()
+        })
     }
 
     fn event(&self) -> Option<&Event> {
@@ -168,7 +176,10 @@ impl Relation {
 
     /// The hooks with which a unit leaves, because the relation or else `dying_unit` is going.
     pub fn leaving(&self, id: usize, dying_unit: Option<&String>) -> Vec<Task> {
-        let others = self.remote_units.iter().filter(|unit| Some(*unit) != dying_unit);
+        let others = self
+            .remote_units
+            .iter()
+            .filter(|unit| Some(*unit) != dying_unit);
         let departed = others.map(|unit| Event {
             departing_unit: Some(dying_unit.unwrap_or(unit).clone()),
             ..self.event(id, "departed", Some(unit))

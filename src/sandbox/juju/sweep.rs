@@ -27,8 +27,14 @@ const SWEPT: [(&str, &str); 15] = [
     ("Ingress", "ingresses"),
     ("ClusterRole", "clusterroles"),
     ("ClusterRoleBinding", "clusterrolebindings"),
-    ("MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
-    ("ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+    (
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    (
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+    ),
     ("CustomResourceDefinition", "customresourcedefinitions"),
 ];
 
@@ -42,13 +48,19 @@ impl Model {
             self.apply(&object, "juju").await?;
         }
         // Even an untrusted application may patch its own Service.
-        let path = format!("/api/v1/namespaces/{}/services/{app}?dryRun=All", self.name());
+        let path = format!(
+            "/api/v1/namespaces/{}/services/{app}?dryRun=All",
+            self.name()
+        );
         let client = self.control_plane.endpoint().client(Some(token))?;
         until_ok(PATIENCE, || async {
             let probe = Request::patch(&path).header(CONTENT_TYPE, "application/merge-patch+json");
             let service: Value = client.request(probe.body(b"{}".to_vec())?).await?;
             let labelled = service["metadata"]["labels"][CREATED_BY] == app;
-            ensure!(labelled, "the policy that labels as Juju does is not in effect");
+            ensure!(
+                labelled,
+                "the policy that labels as Juju does is not in effect"
+            );
             Ok(())
         })
         .await
@@ -58,18 +70,26 @@ impl Model {
         if !self.settings.juju_version.sweeps() {
             return Ok(());
         }
-        let selector = self.labels(app).map(|(key, value)| format!("{key}={value}")).join(",");
+        let selector = self
+            .labels(app)
+            .map(|(key, value)| format!("{key}={value}"))
+            .join(",");
         for (kind, _) in SWEPT {
             for object in self.cluster.list(kind, &selector).await? {
                 let name = object["metadata"]["name"].as_str().unwrap_or_default();
-                let jujus_pattern = name.starts_with(&format!("{app}-")) && name.ends_with("-secret");
+                let jujus_pattern =
+                    name.starts_with(&format!("{app}-")) && name.ends_with("-secret");
                 if kind != "Secret" || jujus_pattern {
-                    self.cluster.delete(&format!("{kind}/{name}").parse()?).await?;
+                    self.cluster
+                        .delete(&format!("{kind}/{name}").parse()?)
+                        .await?;
                 }
             }
         }
         for object in self.policy(app) {
-            self.cluster.remove(&self.cluster.path_of(&object).await?).await?;
+            self.cluster
+                .remove(&self.cluster.path_of(&object).await?)
+                .await?;
         }
         Ok(())
     }
@@ -85,7 +105,9 @@ impl Model {
 
     fn policy(&self, app: &str) -> [Value; 2] {
         let labels = self.labels(app);
-        let all = labels.map(|(key, value)| format!("'{key}': '{value}'")).join(", ");
+        let all = labels
+            .map(|(key, value)| format!("'{key}': '{value}'"))
+            .join(", ");
         let each = labels.map(|(key, value)| {
             let mut value = format!("'{value}'");
             if key == MANAGED_BY && !self.settings.juju_version.overwrites_managed_by() {
@@ -100,7 +122,11 @@ impl Model {
             each.join(", ")
         );
 
-        let resources: Vec<_> = SWEPT.iter().map(|(_, plural)| *plural).chain(["pods"]).collect();
+        let resources: Vec<_> = SWEPT
+            .iter()
+            .map(|(_, plural)| *plural)
+            .chain(["pods"])
+            .collect();
         let by_app = format!("request.userInfo.username == '{}'", self.user_name(app));
         let policy = json!({
             "failurePolicy": "Ignore",
@@ -121,7 +147,11 @@ impl Model {
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
         });
         let name = format!("juju.{}.{app}", self.name());
-        [("Policy", policy), ("PolicyBinding", json!({"policyName": name}))].map(|(kind, spec)| {
+        [
+            ("Policy", policy),
+            ("PolicyBinding", json!({"policyName": name})),
+        ]
+        .map(|(kind, spec)| {
             json!({
                 "apiVersion": "admissionregistration.k8s.io/v1beta1",
                 "kind": format!("MutatingAdmission{kind}"),

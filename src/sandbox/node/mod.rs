@@ -46,35 +46,55 @@ impl Node {
         });
         cluster.post("/api/v1/nodes", &node).await?;
 
-        let agent = Agent { cluster, rules: Shared::default() };
+        let agent = Agent {
+            cluster,
+            rules: Shared::default(),
+        };
         let mut watches = JoinSet::new();
         watches.spawn(agent.clone().watch(ApiResource::erase::<Pod>(&())));
-        watches.spawn(agent.clone().watch(ApiResource::erase::<PersistentVolumeClaim>(&())));
+        watches.spawn(
+            agent
+                .clone()
+                .watch(ApiResource::erase::<PersistentVolumeClaim>(&())),
+        );
         watches.spawn(agent.clone().watch(ApiResource::erase::<Service>(&())));
-        Ok(Self { agent, _watches: watches })
+        Ok(Self {
+            agent,
+            _watches: watches,
+        })
     }
 
     /// Makes the namespace's containers whose image contains `image` behave so, existing ones too.
     pub async fn set(&self, namespace: &str, image: &str, behaviour: PodBehaviour) -> Result<()> {
         let rule = (image.to_owned(), behaviour);
-        self.agent.rules.with(|rules| rules.entry(namespace.into()).or_default().push(rule));
+        self.agent
+            .rules
+            .with(|rules| rules.entry(namespace.into()).or_default().push(rule));
         let pods = format!("/api/v1/namespaces/{namespace}/pods");
         for pod in self.agent.cluster.items(&pods).await? {
             self.agent.run_pod(&pod).await?;
         }
         // The next hook should see the change. Pods without a workload never add up; that is fine.
-        let _ = until_ok(Duration::from_secs(3), || self.workloads_agree(namespace, &pods)).await;
+        let _ = until_ok(Duration::from_secs(3), || {
+            self.workloads_agree(namespace, &pods)
+        })
+        .await;
         Ok(())
     }
 
     async fn workloads_agree(&self, namespace: &str, pods: &str) -> Result<()> {
         let cluster = self.agent.cluster.in_namespace(namespace);
         let mut counted = 0;
-        for (kind, field) in
-            [("Deployment", "readyReplicas"), ("StatefulSet", "readyReplicas"), ("DaemonSet", "numberReady")]
-        {
+        for (kind, field) in [
+            ("Deployment", "readyReplicas"),
+            ("StatefulSet", "readyReplicas"),
+            ("DaemonSet", "numberReady"),
+        ] {
             let workloads = cluster.list(kind, "").await?;
-            counted += workloads.iter().filter_map(|w| w["status"][field].as_u64()).sum::<u64>();
+            counted += workloads
+                .iter()
+                .filter_map(|w| w["status"][field].as_u64())
+                .sum::<u64>();
         }
         let is_ready = |pod: &&Value| {
             let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
@@ -125,14 +145,22 @@ impl Agent {
 
     async fn run_pod(&self, pod: &Value) -> Result<()> {
         let path = path("pods", pod);
-        if pod["metadata"]["deletionGracePeriodSeconds"].as_u64().is_some_and(|grace| grace > 0) {
+        if pod["metadata"]["deletionGracePeriodSeconds"]
+            .as_u64()
+            .is_some_and(|grace| grace > 0)
+        {
             return self.cluster.remove(&path).await.map(drop);
         }
-        if matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
+        if matches!(
+            pod["status"]["phase"].as_str(),
+            Some("Succeeded" | "Failed")
+        ) {
             return Ok(());
         }
         let status = self.rules.with(|rules| {
-            let rules = rules.get(metadata(pod, "namespace")).map_or(&[][..], Vec::as_slice);
+            let rules = rules
+                .get(metadata(pod, "namespace"))
+                .map_or(&[][..], Vec::as_slice);
             pod_status(pod, |image| {
                 let rule = rules.iter().rfind(|(part, _)| image.contains(part));
                 rule.map_or(PodBehaviour::Ready, |(_, behaviour)| *behaviour)
@@ -146,7 +174,8 @@ impl Agent {
             return Ok(());
         }
         let status = json!({"loadBalancer": {"ingress": [{"ip": "127.65.0.1"}]}});
-        self.report(&path("services", service), service, status).await
+        self.report(&path("services", service), service, status)
+            .await
     }
 
     /// Makes a volume for the claim. The real controller manager then binds the two.
@@ -170,7 +199,10 @@ impl Agent {
                 },
             },
         });
-        self.cluster.post("/api/v1/persistentvolumes", &volume).await.map(drop)
+        self.cluster
+            .post("/api/v1/persistentvolumes", &volume)
+            .await
+            .map(drop)
     }
 
     async fn reclaim(&self, claim: &Value) -> Result<()> {
@@ -182,7 +214,9 @@ impl Agent {
         if differences(&status, &object["status"]).is_empty() {
             return Ok(());
         }
-        self.cluster.merge(&format!("{path}/status"), &json!({"status": status})).await
+        self.cluster
+            .merge(&format!("{path}/status"), &json!({"status": status}))
+            .await
     }
 }
 

@@ -32,7 +32,14 @@ pub(super) fn pod_status(pod: &Value, behaviour_of: impl Fn(&str) -> PodBehaviou
     };
     let containers = |key: &str| -> Vec<_> {
         let specs = pod["spec"][key].as_array().into_iter().flatten();
-        specs.map(|spec| (spec, behaviour_of(spec["image"].as_str().unwrap_or_default()))).collect()
+        specs
+            .map(|spec| {
+                (
+                    spec,
+                    behaviour_of(spec["image"].as_str().unwrap_or_default()),
+                )
+            })
+            .collect()
     };
     let (init, main) = (containers("initContainers"), containers("containers"));
     let behaviours = || init.iter().chain(&main).map(|(_, behaviour)| *behaviour);
@@ -67,7 +74,11 @@ pub(super) fn pod_status(pod: &Value, behaviour_of: impl Fn(&str) -> PodBehaviou
         container_status(spec, *behaviour, !is_sidecar, restarts, time)
     });
     let statuses = main.iter().map(|(spec, behaviour)| {
-        let behaviour = if initialised { *behaviour } else { ContainerCreating };
+        let behaviour = if initialised {
+            *behaviour
+        } else {
+            ContainerCreating
+        };
         let mut status = container_status(spec, behaviour, phase == "Succeeded", restarts, time);
         if !initialised {
             status["state"]["waiting"]["reason"] = "PodInitializing".into();
@@ -89,11 +100,21 @@ pub(super) fn pod_status(pod: &Value, behaviour_of: impl Fn(&str) -> PodBehaviou
     })
 }
 
-fn container_status(spec: &Value, behaviour: PodBehaviour, completes: bool, restarts: bool, time: &Value) -> Value {
+fn container_status(
+    spec: &Value,
+    behaviour: PodBehaviour,
+    completes: bool,
+    restarts: bool,
+    time: &Value,
+) -> Value {
     let (name, image) = (&spec["name"], &spec["image"]);
     let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
     let ended = |reason, code| json!({"terminated": {"reason": reason, "exitCode": code}});
-    let crash = if behaviour == OomKilled { ended("OOMKilled", 137) } else { ended("Error", 1) };
+    let crash = if behaviour == OomKilled {
+        ended("OOMKilled", 137)
+    } else {
+        ended("Error", 1)
+    };
     let mut status = json!({
         "name": name, "image": image, "imageID": "", "ready": behaviour == Ready, "restartCount": 0,
     });
@@ -101,17 +122,30 @@ fn container_status(spec: &Value, behaviour: PodBehaviour, completes: bool, rest
         Ready if completes => ended("Completed", 0),
         Ready | NeverReady => json!({"running": {"startedAt": time}}),
         Unschedulable | ContainerCreating => json!({"waiting": {"reason": "ContainerCreating"}}),
-        ErrImagePull => waiting("ErrImagePull", format!("failed to pull image {image}: not found")),
-        ImagePullBackOff => waiting("ImagePullBackOff", format!("Back-off pulling image {image}")),
-        InvalidImageName => waiting("InvalidImageName", format!("cannot parse image name {image}")),
-        CreateContainerConfigError => {
-            waiting("CreateContainerConfigError", "a ConfigMap or Secret was not found".into())
-        }
+        ErrImagePull => waiting(
+            "ErrImagePull",
+            format!("failed to pull image {image}: not found"),
+        ),
+        ImagePullBackOff => waiting(
+            "ImagePullBackOff",
+            format!("Back-off pulling image {image}"),
+        ),
+        InvalidImageName => waiting(
+            "InvalidImageName",
+            format!("cannot parse image name {image}"),
+        ),
+        CreateContainerConfigError => waiting(
+            "CreateContainerConfigError",
+            "a ConfigMap or Secret was not found".into(),
+        ),
         CrashLoopBackOff | OomKilled if !restarts => crash,
         CrashLoopBackOff | OomKilled => {
             status["restartCount"] = 3.into();
             status["lastState"] = crash;
-            waiting("CrashLoopBackOff", format!("back-off 40s restarting failed container {name}"))
+            waiting(
+                "CrashLoopBackOff",
+                format!("back-off 40s restarting failed container {name}"),
+            )
         }
     };
     status

@@ -102,7 +102,11 @@ pub(super) struct Armed {
 
 impl Armed {
     pub fn new(fault: Fault) -> Self {
-        Self { fault, matched: 0, first_strike: None }
+        Self {
+            fault,
+            matched: 0,
+            first_strike: None,
+        }
     }
 
     pub fn strike(&mut self, request: &ApiRequest) -> Option<Fault> {
@@ -112,9 +116,13 @@ impl Armed {
         }
         self.matched += 1;
         let earlier_strikes = self.matched.checked_sub(fault.skip.saturating_add(1))?;
-        let once = matches!(fault.effect, Effect::KillBefore | Effect::KillAfter | Effect::Refuse);
+        let once = matches!(
+            fault.effect,
+            Effect::KillBefore | Effect::KillAfter | Effect::Refuse
+        );
         let times = fault.times.unwrap_or(if once { 1 } else { usize::MAX });
         let age = self.first_strike.get_or_insert_with(Instant::now).elapsed();
-        (earlier_strikes < times && fault.duration.is_none_or(|limit| age < limit)).then(|| fault.clone())
+        (earlier_strikes < times && fault.duration.is_none_or(|limit| age < limit))
+            .then(|| fault.clone())
     }
 }

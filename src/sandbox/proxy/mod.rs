@@ -74,8 +74,11 @@ impl Proxy {
     }
 
     fn refuse(&self, fault: &Fault) {
-        let end = fault.duration.and_then(|duration| Instant::now().checked_add(duration));
-        self.outage.send_replace(end.map_or(Outage::UntilCleared, Outage::Until));
+        let end = fault
+            .duration
+            .and_then(|duration| Instant::now().checked_add(duration));
+        self.outage
+            .send_replace(end.map_or(Outage::UntilCleared, Outage::Until));
     }
 }
 

@@ -24,7 +24,10 @@ impl Relay {
     /// An error resets the client's connection.
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
-        let accept = head.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+        let accept = head
+            .headers
+            .get(header::ACCEPT)
+            .and_then(|value| value.to_str().ok());
         let mut record = ApiRequest {
             method: head.method.to_string(),
             path: head.uri.path().into(),
@@ -37,14 +40,19 @@ impl Relay {
             fault: None,
             resource_version: None,
         };
-        let fault = self.proxy.faults.with(|all| all.iter_mut().find_map(|f| f.strike(&record)));
+        let fault = self
+            .proxy
+            .faults
+            .with(|all| all.iter_mut().find_map(|f| f.strike(&record)));
         record.fault = fault.as_ref().map(|fault| fault.effect);
         let index = self.requests.with(|requests| {
             requests.push(record.clone());
             requests.len() - 1
         });
 
-        let Some(fault) = fault else { return self.forward(head, record, index).await };
+        let Some(fault) = fault else {
+            return self.forward(head, record, index).await;
+        };
         match fault.effect {
             Effect::Status(code) => {
                 self.finish(index, code, None);
@@ -68,7 +76,12 @@ impl Relay {
         bail!("injected fault")
     }
 
-    async fn forward(&self, head: Parts, record: ApiRequest, index: usize) -> Result<Response<Body>> {
+    async fn forward(
+        &self,
+        head: Parts,
+        record: ApiRequest,
+        index: usize,
+    ) -> Result<Response<Body>> {
         let mut request = Request::from_parts(head, Body::from(record.body.clone()));
         for name in [header::HOST, header::TRANSFER_ENCODING, header::CONNECTION] {
             request.headers_mut().remove(name);
@@ -121,12 +134,16 @@ impl Relay {
 
 /// Finds the field without parsing what may be a megabyte of schema.
 fn resource_version(body: &[u8]) -> Option<u64> {
-    let (_, rest) = str::from_utf8(body).ok()?.split_once(r#""resourceVersion":""#)?;
+    let (_, rest) = str::from_utf8(body)
+        .ok()?
+        .split_once(r#""resourceVersion":""#)?;
     rest.split_once('"')?.0.parse().ok()
 }
 
 fn refusal(code: u16, fault: &Fault) -> Result<Response<Body>> {
-    let phrase = StatusCode::from_u16(code)?.canonical_reason().unwrap_or("Error");
+    let phrase = StatusCode::from_u16(code)?
+        .canonical_reason()
+        .unwrap_or("Error");
     let reason = match code {
         410 => "Expired".into(),
         422 => "Invalid".into(),
@@ -134,11 +151,19 @@ fn refusal(code: u16, fault: &Fault) -> Result<Response<Body>> {
         504 => "Timeout".into(),
         _ => phrase.replace(' ', ""),
     };
-    let mut status = failure(code, &reason, &format!("{phrase} (injected by the sandbox)"));
-    let Some(seconds) = fault.retry_after else { return reply(code, &status) };
+    let mut status = failure(
+        code,
+        &reason,
+        &format!("{phrase} (injected by the sandbox)"),
+    );
+    let Some(seconds) = fault.retry_after else {
+        return reply(code, &status);
+    };
     status["details"] = json!({"retryAfterSeconds": seconds});
     let mut response = reply(code, &status)?;
-    response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+    response
+        .headers_mut()
+        .insert(header::RETRY_AFTER, seconds.into());
     Ok(response)
 }
 
@@ -150,6 +175,8 @@ fn failure(code: u16, reason: &str, message: &str) -> Value {
 }
 
 fn reply(code: u16, body: &Value) -> Result<Response<Body>> {
-    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
     Ok(response.body(Body::from(format!("{body}\n").into_bytes()))?)
 }

@@ -33,15 +33,19 @@ pub(in crate::sandbox) struct Target {
 impl ApiRequest {
     /// Whether it asks for a lasting change. Dry runs and access reviews do not.
     pub fn is_write(&self) -> bool {
-        let is_review = ["/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/"]
-            .iter()
-            .any(|prefix| self.path.starts_with(prefix));
+        let is_review = [
+            "/apis/authorization.k8s.io/",
+            "/apis/authentication.k8s.io/",
+        ]
+        .iter()
+        .any(|prefix| self.path.starts_with(prefix));
         !matches!(self.method.as_str(), "GET" | "HEAD") && !is_review && !self.is_dry_run()
     }
 
     pub fn is_dry_run(&self) -> bool {
         // A deletion carries its options in the body.
-        self.parameter("dryRun").is_some() || (self.method == "DELETE" && self.json()["dryRun"][0].is_string())
+        self.parameter("dryRun").is_some()
+            || (self.method == "DELETE" && self.json()["dryRun"][0].is_string())
     }
 
     pub fn is_watch(&self) -> bool {
@@ -54,7 +58,9 @@ impl ApiRequest {
 
     pub fn parameter(&self, name: &str) -> Option<String> {
         let mut pairs = form_urlencoded::parse(self.query.as_bytes());
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+        pairs
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into_owned())
     }
 
     /// The body, or null if it is not JSON.
@@ -75,9 +81,20 @@ impl ApiRequest {
             _ => (None, rest),
         };
         let name = match rest.get(1) {
-            Some(name) => form_urlencoded::parse(name.as_bytes()).next()?.0.into_owned(),
-            None => self.json()["metadata"]["name"].as_str().unwrap_or("*").into(),
+            Some(name) => form_urlencoded::parse(name.as_bytes())
+                .next()?
+                .0
+                .into_owned(),
+            None => self.json()["metadata"]["name"]
+                .as_str()
+                .unwrap_or("*")
+                .into(),
         };
-        Some(Target { group: group.into(), plural: (*rest.first()?).into(), namespace, name })
+        Some(Target {
+            group: group.into(),
+            plural: (*rest.first()?).into(),
+            namespace,
+            name,
+        })
     }
 }

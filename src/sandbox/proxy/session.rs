@@ -38,11 +38,23 @@ impl Session {
         let mut endpoint = proxy.server.clone();
         endpoint.port = address.port();
         let refusing = proxy.outage.borrow().is_on();
-        let port = if refusing { Port::Closed(socket) } else { Port::Open(socket.listen(1024)?) };
-        let relay = Relay { proxy, requests: Shared::default(), victim: Shared::default() };
+        let port = if refusing {
+            Port::Closed(socket)
+        } else {
+            Port::Open(socket.listen(1024)?)
+        };
+        let relay = Relay {
+            proxy,
+            requests: Shared::default(),
+            victim: Shared::default(),
+        };
         let mut server = JoinSet::new();
         server.spawn(serve(relay.clone(), port, address));
-        Ok(Self { endpoint, relay, _server: server })
+        Ok(Self {
+            endpoint,
+            relay,
+            _server: server,
+        })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -106,7 +118,9 @@ async fn serve(relay: Relay, mut port: Port, address: SocketAddr) -> Result<()> 
 async fn converse(relay: Relay, stream: TcpStream) -> Result<()> {
     stream.set_nodelay(true)?;
     // TLS and HTTP take the stream, so a reset needs a second handle on the socket.
-    let socket = Arc::new(TcpStream::from_std(stream.as_fd().try_clone_to_owned()?.into())?);
+    let socket = Arc::new(TcpStream::from_std(
+        stream.as_fd().try_clone_to_owned()?.into(),
+    )?);
     let stream = relay.proxy.acceptor.accept(stream).await?;
     let service = service_fn(|request| {
         let (relay, socket) = (relay.clone(), socket.clone());
@@ -115,5 +129,7 @@ async fn converse(relay: Relay, stream: TcpStream) -> Result<()> {
             answer.inspect_err(|_| drop(socket.set_zero_linger()))
         }
     });
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+    Ok(http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await?)
 }

@@ -42,19 +42,36 @@ impl Check<'_> {
     }
 
     fn juju(&self) -> Result<Vec<String>> {
-        let Self { expected, model, app, .. } = *self;
+        let Self {
+            expected,
+            model,
+            app,
+            ..
+        } = *self;
         let unit = || expected.unit.map_or_else(|| model.main_unit(app), Ok);
         let mut lines = Vec::new();
         if expected.status.is_some() || !expected.message.is_empty() {
-            let (whose, found) = (format!("{app}/{}", unit()?), model.unit_status(app, unit()?)?);
+            let (whose, found) = (
+                format!("{app}/{}", unit()?),
+                model.unit_status(app, unit()?)?,
+            );
             lines.extend(status(&whose, &expected.status, &expected.message, &found));
         }
         if expected.app_status.is_some() || !expected.app_message.is_empty() {
             let found = model.app_status(app)?;
-            lines.extend(status(app, &expected.app_status, &expected.app_message, &found));
+            lines.extend(status(
+                app,
+                &expected.app_status,
+                &expected.app_message,
+                &found,
+            ));
         }
         if let Some(version) = &expected.version {
-            lines.extend(under("version", &json!(version), &json!(model.workload_version(app)?)));
+            lines.extend(under(
+                "version",
+                &json!(version),
+                &json!(model.workload_version(app)?),
+            ));
         }
         if let Some(relation) = &expected.relation {
             let bags = model.relation_data(app, &relation.endpoint, relation.remote.as_deref())?;
@@ -70,34 +87,57 @@ impl Check<'_> {
     fn last_operation(&self) -> Vec<String> {
         let expected = self.expected;
         let unit = expected.unit.map(|unit| format!("{}/{unit}", self.app));
-        let runs = || self.hooks.iter().filter(|run| unit.as_ref().is_none_or(|u| *u == run.unit));
+        let runs = || {
+            self.hooks
+                .iter()
+                .filter(|run| unit.as_ref().is_none_or(|u| *u == run.unit))
+        };
         let mut lines = Vec::new();
 
         let ran: Vec<_> = runs().map(|run| run.hook.clone()).collect();
         if let Some(hooks) = expected.hooks.as_ref().filter(|hooks| **hooks != ran) {
-            lines.push(format!("hooks: expected [{}], found [{}]", hooks.join(", "), ran.join(", ")));
+            lines.push(format!(
+                "hooks: expected [{}], found [{}]",
+                hooks.join(", "),
+                ran.join(", ")
+            ));
         }
 
         let log: String = runs().map(HookRun::debug_log).collect();
         for text in expected.log.iter().filter(|text| !log.contains(*text)) {
-            let last: Vec<_> = log.lines().filter(|line| !line.starts_with("DEBUG")).collect();
+            let last: Vec<_> = log
+                .lines()
+                .filter(|line| !line.starts_with("DEBUG"))
+                .collect();
             let last = last[last.len().saturating_sub(20)..].join("\n    ");
             lines.push(format!("log: expected {text:?}, found:\n    {last}"));
         }
         let shown = runs().flat_map(|run| {
             let statuses = run.statuses.iter().map(ToString::to_string);
-            statuses.chain(run.failure.clone()).chain([json!(run.results).to_string()])
+            statuses
+                .chain(run.failure.clone())
+                .chain([json!(run.results).to_string()])
         });
         for line in log.lines().map(String::from).chain(shown) {
-            let leaks = expected.never_shown.iter().filter(|text| line.contains(*text));
+            let leaks = expected
+                .never_shown
+                .iter()
+                .filter(|text| line.contains(*text));
             lines.extend(leaks.map(|text| format!("never-shown: found {text:?} in: {line}")));
         }
 
         if let Some(wrote) = &expected.wrote {
-            let written: Vec<_> = runs().flat_map(|run| &run.changes).map(|c| &c.object).collect();
-            let missing = wrote.iter().filter(|o| !written.iter().any(|written| o.names(written)));
+            let written: Vec<_> = runs()
+                .flat_map(|run| &run.changes)
+                .map(|c| &c.object)
+                .collect();
+            let missing = wrote
+                .iter()
+                .filter(|o| !written.iter().any(|written| o.names(written)));
             lines.extend(missing.map(|object| format!("wrote: {object} was not written")));
-            let extra = written.iter().filter(|written| !wrote.iter().any(|o| o.names(written)));
+            let extra = written
+                .iter()
+                .filter(|written| !wrote.iter().any(|o| o.names(written)));
             lines.extend(extra.map(|object| format!("wrote: {object} was written too")));
         }
         lines
@@ -115,8 +155,12 @@ impl Check<'_> {
         if let Some(text) = &expected.failed {
             match action_failure(run) {
                 Some(failure) if failure.contains(text) => {}
-                Some(failure) => lines.push(format!("failed: expected {text:?}, found {failure:?}")),
-                None => lines.push(format!("failed: expected {text:?}, but the action succeeded")),
+                Some(failure) => {
+                    lines.push(format!("failed: expected {text:?}, found {failure:?}"))
+                }
+                None => lines.push(format!(
+                    "failed: expected {text:?}, but the action succeeded"
+                )),
             }
         }
         Ok(lines)
@@ -130,15 +174,22 @@ impl Check<'_> {
             let before = before.with_context(|| format!("{object} was not seen before"))?;
             match cluster.get(object).await? {
                 Some(found) if found["metadata"]["uid"] == *before => {}
-                Some(_) => lines.push(format!("{object}: expected the same object, found a new one")),
-                None => lines.push(format!("{object}: expected the same object, but it is gone")),
+                Some(_) => lines.push(format!(
+                    "{object}: expected the same object, found a new one"
+                )),
+                None => lines.push(format!(
+                    "{object}: expected the same object, but it is gone"
+                )),
             }
         }
         for object in &expected.absent {
             if let Some(found) = cluster.get(object).await? {
                 let finalizers = found["metadata"].get("finalizers");
                 let held = finalizers.map(|names| format!(", with finalizers {names}"));
-                lines.push(format!("{object}: expected absent, found{}", held.unwrap_or_default()));
+                lines.push(format!(
+                    "{object}: expected absent, found{}",
+                    held.unwrap_or_default()
+                ));
             }
         }
         let mut seen = Vec::new();
@@ -151,7 +202,9 @@ impl Check<'_> {
             // One that is being deleted is as good as lost, unless that is what was asked.
             let deleted = |object: &Value| object["metadata"]["deletionTimestamp"].is_string();
             if deleted(&found) && fields["metadata"].get("finalizers").is_none() {
-                lines.push(format!("{object}: expected present, but it is being deleted"));
+                lines.push(format!(
+                    "{object}: expected present, but it is being deleted"
+                ));
             }
             if !fields.is_null() {
                 lines.extend(under(&format!("{object} "), fields, &found));
@@ -178,14 +231,20 @@ fn status(whose: &str, name: &Option<String>, parts: &[String], found: &Status) 
     let name = name.iter().filter(|name| **name != found.name).cloned();
     let parts = parts.iter().filter(|part| !found.message.contains(*part));
     let wanted = name.chain(parts.map(|part| format!("a message with {part:?}")));
-    wanted.map(|wanted| format!("{whose}: expected {wanted}, found {found}")).collect()
+    wanted
+        .map(|wanted| format!("{whose}: expected {wanted}, found {found}"))
+        .collect()
 }
 
 /// Bags hold text. Where anything else is expected, the text is read as JSON or YAML.
 fn bag(label: &str, expected: &Map<String, Value>, found: Option<&Bag>) -> Vec<String> {
     let read = |(key, text): (&String, &String)| {
-        let structured = expected.get(key).is_some_and(|value| !value.is_string() && !value.is_null());
-        let parsed = structured.then(|| crate::yaml::from_str(text).ok()).flatten();
+        let structured = expected
+            .get(key)
+            .is_some_and(|value| !value.is_string() && !value.is_null());
+        let parsed = structured
+            .then(|| crate::yaml::from_str(text).ok())
+            .flatten();
         (key.clone(), parsed.unwrap_or_else(|| json!(text)))
     };
     let found: Map<_, _> = found.into_iter().flatten().map(read).collect();
@@ -193,5 +252,8 @@ fn bag(label: &str, expected: &Map<String, Value>, found: Option<&Bag>) -> Vec<S
 }
 
 fn under(label: &str, expected: &Value, found: &Value) -> Vec<String> {
-    differences(expected, found).into_iter().map(|line| format!("{label}{line}")).collect()
+    differences(expected, found)
+        .into_iter()
+        .map(|line| format!("{label}{line}"))
+        .collect()
 }

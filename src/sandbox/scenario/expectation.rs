@@ -60,5 +60,8 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         Value::Array(texts) => texts,
         text => vec![text],
     };
-    texts.into_iter().map(|text| String::deserialize(text).map_err(serde::de::Error::custom)).collect()
+    texts
+        .into_iter()
+        .map(|text| String::deserialize(text).map_err(serde::de::Error::custom))
+        .collect()
 }

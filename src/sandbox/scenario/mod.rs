@@ -36,6 +36,13 @@ impl Scenario {
             bail!("a scenario is a list of steps, or a map with such a list under `steps`");
         };
         let parse = |(step, number)| Step::parse(step).with_context(|| format!("step {number}"));
-        Ok(Self { settings, steps: steps.into_iter().zip(1..).map(parse).collect::<Result<_>>()? })
+        Ok(Self {
+            settings,
+            steps: steps
+                .into_iter()
+                .zip(1..)
+                .map(parse)
+                .collect::<Result<_>>()?,
+        })
     }
 }

@@ -46,7 +46,16 @@ impl Player {
     pub fn new(model: Model, folder: &Path, app: Option<String>, print: fn(&str)) -> Self {
         model.on_hook(move |run| print(&transcript::hook(run)));
         let (overrides, sources, uids) = Default::default();
-        Self { model, folder: folder.into(), app, overrides, sources, first_hook: 0, uids, print }
+        Self {
+            model,
+            folder: folder.into(),
+            app,
+            overrides,
+            sources,
+            first_hook: 0,
+            uids,
+            print,
+        }
     }
 
     pub fn with_config(self, overrides: Map<String, Value>) -> Self {
@@ -63,11 +72,17 @@ impl Player {
         let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
         let first_hook = self.model.hook_count();
         for (index, step) in steps.iter().enumerate() {
-            let following: Vec<_> = steps[index + 1..].iter().map_while(Step::expectation).collect();
+            let following: Vec<_> = steps[index + 1..]
+                .iter()
+                .map_while(Step::expectation)
+                .collect();
             let outcome = match step.expectation() {
                 Some(expected) => {
                     let follows_step = steps[..index].iter().any(|s| s.expectation().is_none());
-                    ensure!(follows_step || expected.refused.is_none(), "nothing was refused");
+                    ensure!(
+                        follows_step || expected.refused.is_none(),
+                        "nothing was refused"
+                    );
                     self.expect(step, expected).await
                 }
                 None => self.attempt(step, &following).await,
@@ -79,11 +94,25 @@ impl Player {
     }
 
     async fn expect(&mut self, step: &Step, expected: &Expectation) -> Result<()> {
-        let app = step.app.as_deref().or(self.app.as_deref()).unwrap_or_default();
+        let app = step
+            .app
+            .as_deref()
+            .or(self.app.as_deref())
+            .unwrap_or_default();
         let hooks = &self.model.hooks_since(self.first_hook);
-        let check = Check { expected, model: &self.model, app, hooks, uids: &mut self.uids };
+        let check = Check {
+            expected,
+            model: &self.model,
+            app,
+            hooks,
+            uids: &mut self.uids,
+        };
         let differences = check.differences().await?;
-        ensure!(differences.is_empty(), "not as expected\n  {}", differences.join("\n  "));
+        ensure!(
+            differences.is_empty(),
+            "not as expected\n  {}",
+            differences.join("\n  ")
+        );
         (self.print)(&transcript::met(step));
         Ok(())
     }
@@ -95,7 +124,8 @@ impl Player {
             if !self.uids.contains_key(object)
                 && let Some(found) = self.model.cluster().get(object).await?
             {
-                self.uids.insert(object.clone(), found["metadata"]["uid"].clone());
+                self.uids
+                    .insert(object.clone(), found["metadata"]["uid"].clone());
             }
         }
         let first_hook = self.model.hook_count();
@@ -103,15 +133,24 @@ impl Player {
             self.first_hook = first_hook;
         }
 
-        let refusal = following.iter().find_map(|expected| expected.refused.as_ref());
+        let refusal = following
+            .iter()
+            .find_map(|expected| expected.refused.as_ref());
         match (self.perform(step).await, refusal) {
             (Err(error), Some(text)) if format!("{error:#}").contains(text) => {}
             (Ok(()), Some(text)) => bail!("expected a refusal with {text:?}, but it succeeded"),
             (outcome, _) => outcome?,
         }
         for run in self.model.hooks_since(first_hook) {
-            let expects_error = following.iter().any(|e| e.status.as_deref() == Some("error"));
-            ensure!(!run.failed() || expects_error, "{} failed on {}", run.hook, run.unit);
+            let expects_error = following
+                .iter()
+                .any(|e| e.status.as_deref() == Some("error"));
+            ensure!(
+                !run.failed() || expects_error,
+                "{} failed on {}",
+                run.hook,
+                run.unit
+            );
             if let Some(failure) = action_failure(&run) {
                 let expects_failure = following.iter().any(|expected| expected.failed.is_some());
                 ensure!(expects_failure, "the action failed: {failure}");
@@ -126,21 +165,40 @@ impl Player {
         let model = &self.model;
         let unit_or_leader = |unit: &Option<u32>| unit.map_or_else(|| model.main_unit(app()?), Ok);
         match &step.operation {
-            Operation::Deploy { charm, config, trust, units } => {
+            Operation::Deploy {
+                charm,
+                config,
+                trust,
+                units,
+            } => {
                 let source = self.resolve(charm.as_deref());
                 let archive = self.pack(&source).await?;
                 let mut config = config.clone();
                 if charm.is_none() {
                     config.extend(self.overrides.clone());
                 }
-                let app = model.deploy(&archive, named.as_deref(), &config, *trust, units.unwrap_or(1)).await?;
+                let app = model
+                    .deploy(
+                        &archive,
+                        named.as_deref(),
+                        &config,
+                        *trust,
+                        units.unwrap_or(1),
+                    )
+                    .await?;
                 self.sources.insert(app.clone(), source);
                 self.app.get_or_insert(app);
             }
             Operation::Refresh { charm, config } => {
-                let last = self.sources.get(app()?).filter(|_| charm.is_none()).cloned();
+                let last = self
+                    .sources
+                    .get(app()?)
+                    .filter(|_| charm.is_none())
+                    .cloned();
                 let source = last.unwrap_or_else(|| self.resolve(charm.as_deref()));
-                model.refresh(app()?, &self.pack(&source).await?, config).await?;
+                model
+                    .refresh(app()?, &self.pack(&source).await?, config)
+                    .await?;
                 self.sources.insert(app()?.into(), source);
             }
             Operation::Config(changes) => model.configure(app()?, changes).await?,
@@ -148,7 +206,9 @@ impl Player {
             Operation::Scale(units) => model.scale(app()?, *units).await?,
             Operation::Elect(unit) => model.elect(app()?, *unit).await?,
             Operation::ReplacePod { unit, crash } => {
-                model.replace_pod(app()?, unit_or_leader(unit)?, *crash).await?;
+                model
+                    .replace_pod(app()?, unit_or_leader(unit)?, *crash)
+                    .await?;
             }
             Operation::UpdateStatus {} => model.update_status(app()?).await?,
             Operation::Remove { force } => model.remove(app()?, *force).await?,
@@ -158,18 +218,31 @@ impl Player {
             Operation::Integrate(remote) => model.integrate(app()?, remote).await?,
             Operation::RemoteData(remote) => model.set_remote_data(app()?, remote).await?,
             Operation::RemoveRelation { endpoint, remote } => {
-                model.remove_relation(app()?, endpoint, remote.as_deref()).await?;
+                model
+                    .remove_relation(app()?, endpoint, remote.as_deref())
+                    .await?;
             }
-            Operation::Secret { name, content, grant } => {
-                model.set_secret(app()?, name, content, grant.unwrap_or(true)).await?;
+            Operation::Secret {
+                name,
+                content,
+                grant,
+            } => {
+                model
+                    .set_secret(app()?, name, content, grant.unwrap_or(true))
+                    .await?;
             }
             Operation::Action { name, unit, params } => {
-                model.run_action(app()?, unit_or_leader(unit)?, name, params).await?;
+                model
+                    .run_action(app()?, unit_or_leader(unit)?, name, params)
+                    .await?;
             }
             Operation::Apply(apply) => self.apply(apply).await?,
             Operation::Patch(patch) => self.patch(patch).await?,
             Operation::Delete(object) => {
-                ensure!(model.cluster().delete(object).await?, "{object} does not exist");
+                ensure!(
+                    model.cluster().delete(object).await?,
+                    "{object} does not exist"
+                );
             }
             Operation::Node { image, pods } => model.set_pods(image, *pods).await?,
             Operation::Fault(fault) => model.proxy().inject(fault.clone()),
@@ -191,10 +264,21 @@ impl Player {
         if source.is_file() {
             return Ok(source.into());
         }
-        let archive = self.model.dir().join(format!("{:x}.charm", fastrand::u64(..)));
-        let (source, dispatch) = (source.to_owned(), self.model.control_plane().executable().to_owned());
+        let archive = self
+            .model
+            .dir()
+            .join(format!("{:x}.charm", fastrand::u64(..)));
+        let (source, dispatch) = (
+            source.to_owned(),
+            self.model.control_plane().executable().to_owned(),
+        );
         tokio::task::spawn_blocking(move || {
-            pack(&Charm::load(&source)?, &dispatch, &archive, Compression::Store)?;
+            pack(
+                &Charm::load(&source)?,
+                &dispatch,
+                &archive,
+                Compression::Store,
+            )?;
             Ok(archive)
         })
         .await?
@@ -213,13 +297,17 @@ impl Player {
     async fn apply(&mut self, apply: &Apply) -> Result<()> {
         let objects = match &apply.file {
             Some(file) => {
-                ensure!(apply.object.is_empty(), "give either `file` or an object's fields");
+                ensure!(
+                    apply.object.is_empty(),
+                    "give either `file` or an object's fields"
+                );
                 let path = self.folder.join(file);
                 let read = || {
                     let text = fs::read_to_string(&path)?.replace("$MODEL", self.model.name());
                     yaml::documents(&text)
                 };
-                let documents = read().with_context(|| format!("cannot read {}", path.display()))?;
+                let documents =
+                    read().with_context(|| format!("cannot read {}", path.display()))?;
                 let listed = |document: yaml::Document| match document.value {
                     Value::Array(objects) => objects,
                     object => vec![object],
@@ -229,9 +317,14 @@ impl Player {
             None => vec![Value::Object(apply.object.clone())],
         };
         for object in objects.iter().filter(|object| !object.is_null()) {
-            let applied = self.model.apply(object, apply.manager.as_deref().unwrap_or(MANAGER)).await?;
+            let applied = self
+                .model
+                .apply(object, apply.manager.as_deref().unwrap_or(MANAGER))
+                .await?;
             let metadata = &applied["metadata"];
-            let namespace = metadata["namespace"].as_str().filter(|name| *name != self.model.name());
+            let namespace = metadata["namespace"]
+                .as_str()
+                .filter(|name| *name != self.model.name());
             let reference = ObjectRef {
                 kind: applied["kind"].as_str().unwrap_or_default().into(),
                 group: None,
@@ -252,7 +345,15 @@ impl Player {
         };
         let (subresource, manager) = (patch.subresource.as_deref(), patch.manager.as_deref());
         let cluster = self.model.cluster();
-        cluster.patch(&patch.object, subresource, kind, body, manager.unwrap_or(MANAGER)).await?;
+        cluster
+            .patch(
+                &patch.object,
+                subresource,
+                kind,
+                body,
+                manager.unwrap_or(MANAGER),
+            )
+            .await?;
         Ok(())
     }
 }

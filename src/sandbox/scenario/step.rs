@@ -21,7 +21,11 @@ pub(super) struct Step {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    rename_all_fields = "kebab-case"
+)]
 pub(super) enum Operation {
     Deploy {
         charm: Option<PathBuf>,
@@ -133,18 +137,31 @@ impl Step {
         };
         let app: Option<String> = yaml::from_value(step.shift_remove("app").unwrap_or_default())?;
         let keys: Vec<_> = step.keys().cloned().collect();
-        ensure!(keys.len() == 1, "a step has one operation, and perhaps `app`; found {keys:?}");
+        ensure!(
+            keys.len() == 1,
+            "a step has one operation, and perhaps `app`; found {keys:?}"
+        );
         let (name, argument) = (keys[0].as_str(), step[&keys[0]].take());
 
         let title = [Some(name.to_owned()), app.clone(), Some(summary(&argument))];
-        let title = title.into_iter().flatten().collect::<Vec<_>>().join(" ").trim_end().into();
+        let title = title
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .trim_end()
+            .into();
         let argument = match (name, argument) {
             (_, Value::Null) => json!({}),
             ("hook" | "action", Value::String(name)) => json!({"name": name}),
             ("integrate" | "remove-relation", Value::String(name)) => json!({"endpoint": name}),
             (_, argument) => argument,
         };
-        Ok(Self { app, operation: yaml::from_value(json!({name: argument}))?, title })
+        Ok(Self {
+            app,
+            operation: yaml::from_value(json!({name: argument}))?,
+            title,
+        })
     }
 
     pub fn expectation(&self) -> Option<&Expectation> {
@@ -180,11 +197,18 @@ fn summary(argument: &Value) -> String {
     match argument {
         Value::Null => String::new(),
         Value::Object(object) if object.contains_key("apiVersion") => {
-            format!("{}/{}", plain(&argument["kind"]), plain(&argument["metadata"]["name"]))
+            format!(
+                "{}/{}",
+                plain(&argument["kind"]),
+                plain(&argument["metadata"]["name"])
+            )
         }
         Value::Object(fields) => {
             let shown = fields.iter().filter(|(key, _)| *key != "content");
-            shown.map(|(key, value)| format!("{key}={}", plain(value))).collect::<Vec<_>>().join(" ")
+            shown
+                .map(|(key, value)| format!("{key}={}", plain(value)))
+                .collect::<Vec<_>>()
+                .join(" ")
         }
         other => plain(other),
     }

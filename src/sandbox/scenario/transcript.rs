@@ -21,7 +21,11 @@ pub(super) fn step(step: &Step) -> String {
 
 pub(super) fn met(step: &Step) -> String {
     let title = step.title.trim_start_matches("expect").trim_start();
-    format!("  {} {}", style("✓").green(), style(truncate_str(title, WIDTH - 4, "…")).dim())
+    format!(
+        "  {} {}",
+        style("✓").green(),
+        style(truncate_str(title, WIDTH - 4, "…")).dim()
+    )
 }
 
 pub(super) fn hook(run: &HookRun) -> String {
@@ -58,20 +62,47 @@ fn details(run: &HookRun) -> Vec<String> {
     if run.changes.len() > LISTED {
         lines.push(format!("and {} more", run.changes.len() - LISTED));
     }
-    let faults = run.requests.iter().filter(|request| request.fault.is_some()).count();
+    let faults = run
+        .requests
+        .iter()
+        .filter(|request| request.fault.is_some())
+        .count();
     if faults > 0 {
         let requests = run.requests.len();
-        lines.push(format!("{}   {faults} of {requests} requests", style("spoiled").magenta()));
+        lines.push(format!(
+            "{}   {faults} of {requests} requests",
+            style("spoiled").magenta()
+        ));
     }
-    for line in run.log.iter().filter(|line| !matches!(&*line.level, "TRACE" | "DEBUG" | "INFO")) {
+    for line in run
+        .log
+        .iter()
+        .filter(|line| !matches!(&*line.level, "TRACE" | "DEBUG" | "INFO"))
+    {
         let level = style(format!("{:<9}", line.level.to_lowercase())).yellow();
-        lines.extend(line.message.lines().map(|message| format!("{level} {message}")));
+        lines.extend(
+            line.message
+                .lines()
+                .map(|message| format!("{level} {message}")),
+        );
     }
-    lines.extend(run.stderr.lines().map(|line| format!("{}    {line}", style("stderr").yellow())));
+    lines.extend(
+        run.stderr
+            .lines()
+            .map(|line| format!("{}    {line}", style("stderr").yellow())),
+    );
     if !run.results.is_empty() {
-        lines.extend(yaml::to_string(&json!(run.results)).lines().map(String::from));
+        lines.extend(
+            yaml::to_string(&json!(run.results))
+                .lines()
+                .map(String::from),
+        );
     }
-    lines.extend(run.failure.iter().map(|why| format!("{}    {why}", style("failed").red())));
+    lines.extend(
+        run.failure
+            .iter()
+            .map(|why| format!("{}    {why}", style("failed").red())),
+    );
     lines
 }
 

@@ -14,7 +14,11 @@ const RESERVED: [&str; 4] = ["stdout", "stdout-encoding", "stderr", "stderr-enco
 impl HookContext {
     pub(super) fn action_get(&self, args: &Arguments) -> Result<Value> {
         let params = Value::Object(self.params()?.clone());
-        let path = args.words.first().into_iter().flat_map(|key| key.split('.'));
+        let path = args
+            .words
+            .first()
+            .into_iter()
+            .flat_map(|key| key.split('.'));
         Ok(path.fold(&params, |value, key| &value[key]).clone())
     }
 
@@ -24,8 +28,14 @@ impl HookContext {
         for (key, value) in args.pairs()? {
             let mut slot = &mut results;
             for segment in key.split('.') {
-                ensure!(is_result_key(segment), Usage(format!("invalid result key {segment:?}")));
-                ensure!(!RESERVED.contains(&segment), Usage(format!("{segment:?} is reserved")));
+                ensure!(
+                    is_result_key(segment),
+                    Usage(format!("invalid result key {segment:?}"))
+                );
+                ensure!(
+                    !RESERVED.contains(&segment),
+                    Usage(format!("{segment:?} is reserved"))
+                );
                 if !slot.is_object() {
                     *slot = Map::new().into();
                 }
@@ -40,13 +50,22 @@ impl HookContext {
     pub(super) fn action_log(&mut self, args: &Arguments) -> Result<()> {
         self.params()?;
         args.word(0, "message")?;
-        self.log.push(LogLine { level: "ACTION".into(), message: args.words.join(" ") });
+        self.log.push(LogLine {
+            level: "ACTION".into(),
+            message: args.words.join(" "),
+        });
         Ok(())
     }
 
     pub(super) fn action_fail(&mut self, args: &Arguments) -> Result<()> {
         self.params()?;
-        self.failure = Some(args.words.first().copied().unwrap_or("action failed").into());
+        self.failure = Some(
+            args.words
+                .first()
+                .copied()
+                .unwrap_or("action failed")
+                .into(),
+        );
         Ok(())
     }
 

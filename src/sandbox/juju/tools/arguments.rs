@@ -19,7 +19,10 @@ const SYNTAX: [(&str, &[&str]); 20] = [
     ("goal-state", &[]),
     ("is-leader", &[]),
     ("juju-log", &["log-level=", "debug"]),
-    ("network-get", &["relation=", "bind-address", "ingress-address"]),
+    (
+        "network-get",
+        &["relation=", "bind-address", "ingress-address"],
+    ),
     ("relation-get", &["relation=", "app"]),
     ("relation-ids", &[]),
     ("relation-list", &["relation=", "app"]),
@@ -68,7 +71,9 @@ impl<'a> Arguments<'a> {
                 words.push(arg);
                 continue;
             }
-            let (flag, value) = arg.split_once('=').map_or((arg, None), |(k, v)| (k, Some(v)));
+            let (flag, value) = arg
+                .split_once('=')
+                .map_or((arg, None), |(k, v)| (k, Some(v)));
             let name = match flag {
                 "-r" => "relation",
                 "-l" => "log-level",
@@ -85,7 +90,11 @@ impl<'a> Arguments<'a> {
             };
             options.insert(name, value);
         }
-        Ok(Self { options, words, file: call.file.as_deref() })
+        Ok(Self {
+            options,
+            words,
+            file: call.file.as_deref(),
+        })
     }
 
     pub fn value(&self, option: &str) -> Option<&'a str> {
@@ -93,11 +102,15 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn flag(&self, option: &str) -> bool {
-        self.value(option).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.value(option)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     pub fn word(&self, index: usize, what: &str) -> Result<&'a str> {
-        Ok(self.words.get(index).ok_or_else(|| Usage(format!("no {what} specified")))?)
+        Ok(self
+            .words
+            .get(index)
+            .ok_or_else(|| Usage(format!("no {what} specified")))?)
     }
 
     /// The map in `--file`, then the `key=value` words.
@@ -108,7 +121,8 @@ impl<'a> Arguments<'a> {
         };
         for word in &self.words {
             let pair = word.split_once('=').filter(|(key, _)| !key.is_empty());
-            let (key, value) = pair.ok_or_else(|| Usage(format!("expected key=value, got {word:?}")))?;
+            let (key, value) =
+                pair.ok_or_else(|| Usage(format!("expected key=value, got {word:?}")))?;
             pairs.insert(key.into(), value.into());
         }
         Ok(pairs)
@@ -120,9 +134,11 @@ impl<'a> Arguments<'a> {
             ("smart", Value::Null) => String::new(),
             ("smart", Value::Bool(yes)) => if *yes { "True\n" } else { "False\n" }.into(),
             ("smart", Value::String(text)) => format!("{text}\n"),
-            ("smart", Value::Array(items)) => {
-                items.iter().filter_map(Value::as_str).flat_map(|item| [item, "\n"]).collect()
-            }
+            ("smart", Value::Array(items)) => items
+                .iter()
+                .filter_map(Value::as_str)
+                .flat_map(|item| [item, "\n"])
+                .collect(),
             ("smart" | "yaml", _) => yaml::to_string(value),
             (other, _) => bail!(Usage(format!("unknown format {other:?}"))),
         })

@@ -41,8 +41,14 @@ pub fn call_tool(tool: &str) -> ExitCode {
 }
 
 fn call(tool: &str) -> Result<Reply> {
-    let args: Vec<String> = env::args_os().skip(1).map(|arg| arg.to_string_lossy().into()).collect();
-    let mut options = args.iter().map(String::as_str).take_while(|arg| *arg != "--");
+    let args: Vec<String> = env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into())
+        .collect();
+    let mut options = args
+        .iter()
+        .map(String::as_str)
+        .take_while(|arg| *arg != "--");
     let file = match options.find(|arg| arg.starts_with("--file")) {
         Some("--file") => options.next(),
         joined => joined.and_then(|arg| arg.strip_prefix("--file=")),
@@ -55,7 +61,11 @@ fn call(tool: &str) -> Result<Reply> {
 
     let socket = env::var_os(SOCKET_VARIABLE).context("not running in a hook")?;
     let mut socket = UnixStream::connect(socket)?;
-    socket.write_all(&serde_json::to_vec(&Call { tool: tool.into(), args, file })?)?;
+    socket.write_all(&serde_json::to_vec(&Call {
+        tool: tool.into(),
+        args,
+        file,
+    })?)?;
     socket.shutdown(Shutdown::Write)?;
     Ok(serde_json::from_str(&io::read_to_string(socket)?)?)
 }

@@ -50,7 +50,13 @@ impl HookContext {
         let agent = state.app(app)?.unit(unit)?;
         agent.observe(event);
         let stored = agent.stored.clone();
-        Ok(Self { app: app.into(), unit, event: event.clone(), stored, ..Self::default() })
+        Ok(Self {
+            app: app.into(),
+            unit,
+            event: event.clone(),
+            stored,
+            ..Self::default()
+        })
     }
 
     /// Answers one call at a time, as Juju does, for as long as the socket works.
@@ -69,9 +75,11 @@ impl HookContext {
         for ((id, owner), changes) in &self.relation_writes {
             let relation = &mut state.relations[*id];
             if relation.write(owner, changes) && relation.is_peer() {
-                let changed = relation.event(*id, "changed", Some(owner).filter(|o| **o != self.app));
+                let changed =
+                    relation.event(*id, "changed", Some(owner).filter(|o| **o != self.app));
                 let peers = state.app(&self.app)?.units.iter_mut();
-                for (_, peer) in peers.filter(|(number, peer)| **number != self.unit && !peer.dying) {
+                for (_, peer) in peers.filter(|(number, peer)| **number != self.unit && !peer.dying)
+                {
                     peer.queue.push_back(Task::Run(changed.clone()));
                 }
             }
@@ -84,14 +92,22 @@ impl HookContext {
         stream.read_to_end(&mut request).await?;
         let call: Call = serde_json::from_slice(&request)?;
         let at = Instant::now();
-        let outcome = Arguments::parse(&call)
-            .and_then(|args| args.format(&state.with(|state| self.perform(&call.tool, &args, state))?));
-        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        self.calls.push(ToolCall { tool: call.tool, args: call.args, at, error });
-        let reply = outcome.map(Reply::Output).unwrap_or_else(|error| Reply::Failure {
-            message: format!("{error:#}"),
-            code: if error.is::<Usage>() { 2 } else { 1 },
+        let outcome = Arguments::parse(&call).and_then(|args| {
+            args.format(&state.with(|state| self.perform(&call.tool, &args, state))?)
         });
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.calls.push(ToolCall {
+            tool: call.tool,
+            args: call.args,
+            at,
+            error,
+        });
+        let reply = outcome
+            .map(Reply::Output)
+            .unwrap_or_else(|error| Reply::Failure {
+                message: format!("{error:#}"),
+                code: if error.is::<Usage>() { 2 } else { 1 },
+            });
         Ok(stream.write_all(&serde_json::to_vec(&reply)?).await?)
     }
 
@@ -114,7 +130,10 @@ impl HookContext {
             "relation-set" => silent(self.relation_set(args, state)),
             "secret-get" => self.secret_get(args, state),
             "state-delete" => silent(self.state_delete(args)),
-            "state-get" => Ok(pick(serde_json::to_value(&self.stored)?, args.words.first())),
+            "state-get" => Ok(pick(
+                serde_json::to_value(&self.stored)?,
+                args.words.first(),
+            )),
             "state-set" => silent(self.state_set(args)),
             "status-get" => self.status_get(args, state),
             "status-set" => silent(self.status_set(args, state)),

@@ -17,7 +17,9 @@ impl HookContext {
             _ => args.word(0, "endpoint name")?.into(),
         };
         let scope = state.app(&self.app)?.unit(self.unit)?.scope.clone();
-        let ids = scope.into_keys().filter(|id| state.relations[*id].endpoint == endpoint);
+        let ids = scope
+            .into_keys()
+            .filter(|id| state.relations[*id].endpoint == endpoint);
         Ok(ids.map(|id| format!("{endpoint}:{id}")).collect())
     }
 
@@ -44,13 +46,24 @@ impl HookContext {
         if args.flag("app") {
             owner = owners_app;
         } else {
-            ensure!(owner != owners_app, Usage(format!("expected unit name, got {owner:?}")));
+            ensure!(
+                owner != owners_app,
+                Usage(format!("expected unit name, got {owner:?}"))
+            );
         }
         let ours = owner == self.unit_name() || (owner == self.app && is_leader);
-        ensure!(ours || owners_app == relation.remote_app, "permission denied");
+        ensure!(
+            ours || owners_app == relation.remote_app,
+            "permission denied"
+        );
 
         let mut bag = relation.bags.get(owner).cloned().unwrap_or_default();
-        bag.extend(self.relation_writes.get(&(id, owner.into())).cloned().unwrap_or_default());
+        bag.extend(
+            self.relation_writes
+                .get(&(id, owner.into()))
+                .cloned()
+                .unwrap_or_default(),
+        );
         bag.retain(|_, value| !value.is_empty());
         Ok(pick(json!(bag), args.words.first()))
     }
@@ -63,19 +76,32 @@ impl HookContext {
         } else {
             self.unit_name()
         };
-        self.relation_writes.entry((id, owner)).or_default().extend(args.pairs()?);
+        self.relation_writes
+            .entry((id, owner))
+            .or_default()
+            .extend(args.pairs()?);
         Ok(())
     }
 
     /// The relation that `-r` names, or else the hook's own.
     fn relation(&self, args: &Arguments, state: &mut State) -> Result<usize> {
         let Some(text) = args.value("relation") else {
-            return Ok(self.event.relation.ok_or_else(|| Usage("no relation id specified".into()))?);
+            return Ok(self
+                .event
+                .relation
+                .ok_or_else(|| Usage("no relation id specified".into()))?);
         };
         let scope = &state.app(&self.app)?.unit(self.unit)?.scope;
-        let id = text.rsplit(':').next().and_then(|number| number.parse().ok());
+        let id = text
+            .rsplit(':')
+            .next()
+            .and_then(|number| number.parse().ok());
         let id = id.filter(|id| scope.contains_key(id) || self.event.relation == Some(*id));
-        let unknown = || Usage(format!("invalid value {text:?} for option -r: relation not found"));
+        let unknown = || {
+            Usage(format!(
+                "invalid value {text:?} for option -r: relation not found"
+            ))
+        };
         Ok(id.ok_or_else(unknown)?)
     }
 }

@@ -23,19 +23,38 @@ impl HookContext {
         let default = if args.flag("debug") { "DEBUG" } else { "INFO" };
         let level = args.value("log-level").unwrap_or(default).to_uppercase();
         let levels = ["TRACE", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"];
-        let level = if level == "WARN" { "WARNING".into() } else { level };
-        ensure!(levels.contains(&level.as_str()), Usage(format!("invalid log level {level:?}")));
-        self.log.push(LogLine { level, message: args.words.join(" ") });
+        let level = if level == "WARN" {
+            "WARNING".into()
+        } else {
+            level
+        };
+        ensure!(
+            levels.contains(&level.as_str()),
+            Usage(format!("invalid log level {level:?}"))
+        );
+        self.log.push(LogLine {
+            level,
+            message: args.words.join(" "),
+        });
         Ok(())
     }
 
     pub(super) fn status_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let name = args.word(0, "status")?;
         let names = ["maintenance", "blocked", "waiting", "active"];
-        ensure!(names.contains(&name), Usage(format!("invalid status {name:?}")));
-        ensure!(args.words.len() <= 2, Usage(format!("unrecognized args: {:?}", &args.words[2..])));
+        ensure!(
+            names.contains(&name),
+            Usage(format!("invalid status {name:?}"))
+        );
+        ensure!(
+            args.words.len() <= 2,
+            Usage(format!("unrecognized args: {:?}", &args.words[2..]))
+        );
         let message = args.words.get(1).copied().unwrap_or_default();
-        let status = Status { name: name.into(), message: message.into() };
+        let status = Status {
+            name: name.into(),
+            message: message.into(),
+        };
         let for_application = args.flag("application");
         if for_application {
             ensure!(self.is_leader(state)?, "this unit is not the leader");
@@ -63,7 +82,11 @@ impl HookContext {
         Ok(json!({"application-status": describe(&application.status), "units": units}))
     }
 
-    pub(super) fn application_version_set(&self, args: &Arguments, state: &mut State) -> Result<()> {
+    pub(super) fn application_version_set(
+        &self,
+        args: &Arguments,
+        state: &mut State,
+    ) -> Result<()> {
         state.app(&self.app)?.workload_version = args.word(0, "version")?.into();
         Ok(())
     }
@@ -74,13 +97,23 @@ impl HookContext {
         let entry = |status: &str| json!({"status": status, "since": since});
         let mut goal = json!({"units": {}, "relations": {}});
         for (number, unit) in &state.app(&self.app)?.units {
-            let status = if unit.dying { "dying".into() } else { unit.shown_status().name };
+            let status = if unit.dying {
+                "dying".into()
+            } else {
+                unit.shown_status().name
+            };
             goal["units"][format!("{}/{number}", self.app)] = entry(&status);
         }
-        for (_, relation) in state.live_relations(&self.app).filter(|(_, r)| !r.is_peer()) {
+        for (_, relation) in state
+            .live_relations(&self.app)
+            .filter(|(_, r)| !r.is_peer())
+        {
             let members = &mut goal["relations"][&relation.endpoint];
             members[&relation.remote_app] = entry("joined");
-            relation.remote_units.iter().for_each(|unit| members[unit] = entry("active"));
+            relation
+                .remote_units
+                .iter()
+                .for_each(|unit| members[unit] = entry("active"));
         }
         Ok(goal)
     }
@@ -91,7 +124,10 @@ impl HookContext {
         let mut size = 0;
         for (key, value) in &stored {
             ensure!(key.len() <= 256, "max allowed key length (256) exceeded");
-            ensure!(value.len() <= 64 << 10, "max allowed value length (65536) exceeded");
+            ensure!(
+                value.len() <= 64 << 10,
+                "max allowed value length (65536) exceeded"
+            );
             size += key.len() + value.len();
         }
         ensure!(size <= 2 << 20, "max allowed size (2097152) exceeded");
@@ -106,10 +142,16 @@ impl HookContext {
 
     pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let (peek, refresh) = (args.flag("peek"), args.flag("refresh"));
-        ensure!(!(peek && refresh), Usage("specify one of --peek or --refresh, not both".into()));
+        ensure!(
+            !(peek && refresh),
+            Usage("specify one of --peek or --refresh, not both".into())
+        );
         let uri = args.word(0, "secret URI")?;
         let id = |uri: &str| uri.rsplit([':', '/']).next().map(str::to_owned);
-        let secret = state.secrets.iter().find(|secret| id(&secret.uri) == id(uri));
+        let secret = state
+            .secrets
+            .iter()
+            .find(|secret| id(&secret.uri) == id(uri));
         let secret = secret.with_context(|| format!("secret {uri:?} not found"))?;
         ensure!(secret.granted_to.contains(&self.app), "permission denied");
         let (uri, revisions) = (secret.uri.clone(), secret.revisions.clone());
@@ -120,12 +162,16 @@ impl HookContext {
         if refresh {
             *pinned = latest;
         }
-        Ok(pick(json!(revisions[if peek { latest } else { *pinned }]), args.words.get(1)))
+        Ok(pick(
+            json!(revisions[if peek { latest } else { *pinned }]),
+            args.words.get(1),
+        ))
     }
 
     pub(super) fn network_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let binding = args.word(0, "binding")?;
-        let known = binding == "juju-info" || state.app(&self.app)?.charm.endpoint(binding).is_some();
+        let known =
+            binding == "juju-info" || state.app(&self.app)?.charm.endpoint(binding).is_some();
         ensure!(known, "no network config found for binding {binding:?}");
         let address = std::net::Ipv4Addr::from_bits(0x7f42_0001 + self.unit).to_string();
         if args.flag("bind-address") || args.flag("ingress-address") {

@@ -9,6 +9,8 @@ mod controller;
 mod engine;
 mod juju;
 mod lint;
+mod pack;
+mod redact;
 mod render;
 #[doc(hidden)]
 pub mod sandbox;

@@ -3,11 +3,8 @@
 mod audit;
 mod config;
 mod controller;
-mod executable;
 mod image;
 mod monitoring;
-mod oci;
-mod pack;
 mod relation;
 mod rules;
 mod schema;
@@ -24,11 +21,8 @@ use serde_json::json;
 pub use audit::Audit;
 pub use config::{Config, Kind, Options};
 pub use controller::{Controller, MetricKind, Status};
-pub use executable::glibc_of;
 pub use image::ImageRef;
 pub use monitoring::{dashboard_stem, rule_groups, rule_stem};
-pub use oci::pack_image;
-pub use pack::{Compression, pack};
 pub use relation::{Endpoint, Required, Scrape};
 pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};
@@ -154,7 +148,7 @@ fn locate(dir: &Path) -> Result<PathBuf> {
 }
 
 /// Reads one of the charm's YAML files. A missing one counts as empty.
-fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
+pub fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
     yaml::from_str(&read_text(dir, name)?).context(name)
 }
 
@@ -167,7 +161,7 @@ fn read_text(dir: &Path, name: &str) -> Result<String> {
 }
 
 /// The real path of a file of the charm, which no symbolic link may take out of `dir`.
-fn inside(dir: &Path, relative: impl AsRef<Path>) -> Result<PathBuf> {
+pub fn inside(dir: &Path, relative: impl AsRef<Path>) -> Result<PathBuf> {
     let relative = relative.as_ref();
     let real = dir
         .join(relative)

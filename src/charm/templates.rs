@@ -25,7 +25,7 @@ impl Templates {
         Self::list_in(charm_dir, charm_dir.join("templates"))
     }
 
-    pub(super) fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
+    pub fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
         let mut names = Vec::new();
         if root.exists() {
             let walk = WalkDir::new(&root)

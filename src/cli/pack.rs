@@ -9,8 +9,9 @@ use anyhow::{Result, ensure};
 
 use super::{Application, lint};
 use crate::{
-    charm::{self, Charm, Compression},
+    charm::Charm,
     lint::Severity,
+    pack::{self, Compression},
     text::counted,
 };
 
@@ -61,14 +62,14 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
         .output
         .unwrap_or_else(|| format!("./{}.{extension}", charm.spec.name).into());
     if arguments.image {
-        charm::pack_image(
+        pack::pack_image(
             &charm,
             &dispatch,
             arguments.tag.as_ref().unwrap_or(&charm.spec.name),
             &output,
         )?;
     } else {
-        charm::pack(&charm, &dispatch, &output, Compression::Deflate)?;
+        pack::pack(&charm, &dispatch, &output, Compression::Deflate)?;
     }
     println!("{}", output.display());
     Ok(ExitCode::SUCCESS)

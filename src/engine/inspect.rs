@@ -6,7 +6,7 @@ use super::{
     Engine, ObjectReport, Outcome, Problem, Report, Standing,
     id::CRD,
     inventory::{Fingerprint, Store},
-    plan::Target,
+    planner::Target,
     problem::Result,
     reads::Freshness,
 };

@@ -1,43 +1,27 @@
 //! The one reconcile and the one teardown that every driver runs.
 
-mod adapt;
-mod adoption;
-mod aggregation;
 mod apply;
-mod autoscaler;
-mod body;
-mod definitions;
-mod difference;
-mod digest;
-mod dry_run;
-mod events;
-mod fields;
 mod guard;
-mod health;
-mod id;
 mod inspect;
 mod inventory;
 mod maintenance;
-mod owner;
-mod parent;
+mod model;
+mod observe;
 mod plan;
-mod policy;
-mod prepare;
 mod preview;
-mod problem;
-mod reads;
 mod reconcile;
-mod recreate;
-mod refusal;
-mod removal;
+mod remove;
 mod report;
 mod run;
-mod sharing;
-mod sources;
-mod step;
-mod sweep;
 mod teardown;
-mod tracker;
+
+use apply::{adapt, adoption, applier, autoscaler, recreate, refusal};
+use guard::{sharing, sweep};
+use model::{body, digest, fields, id, owner, policy, problem};
+use observe::{definitions, health, reads, tracker, warnings};
+use plan::{planner, sources};
+use remove::{aggregation, removal};
+use run::step;
 
 use std::{sync::Arc, time::Duration};
 
@@ -45,8 +29,8 @@ use tokio::time::Instant;
 
 pub use body::READY_WHEN;
 pub use id::ObjectId;
+pub use inventory::children::Parent;
 pub use owner::Owner;
-pub use parent::Parent;
 pub use policy::RemovalPolicy;
 pub use problem::{Cause, Problem};
 pub use report::{ObjectReport, Outcome, Report, Standing};

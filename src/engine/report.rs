@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use super::{ObjectId, Problem, RemovalPolicy, events::Warning, inventory::Release};
+use super::{ObjectId, Problem, RemovalPolicy, inventory::Release, warnings::Warning};
 
 #[derive(Default, Serialize)]
 pub struct Report {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::{
+    context::Unit,
     event::Event,
     log::Log,
-    situation::{self, Situation},
+    snapshot::{self, Situation},
     status::Status,
     tools::{self, GoalState},
-    unit::Unit,
 };
 use crate::{
     charm::{Charm, Config},
@@ -82,7 +82,7 @@ impl Hook {
                 .map(drop),
             Ok(false) => {
                 if let Err(problem) = charm.map_or(Ok(()), |charm| {
-                    situation::publish_as_follower(&charm, &self.unit, config, goal)
+                    snapshot::publish_as_follower(&charm, &self.unit, config, goal)
                 }) {
                     tracing::warn!("cannot publish this unit's data: {problem}");
                 }
@@ -148,7 +148,7 @@ impl Hook {
         trust_may_lag: bool,
     ) -> Result<Report, Problem> {
         options.follows_install = env::var("JUJU_HOOK_NAME").is_ok_and(|hook| hook != "install");
-        let config = config.map_err(situation::juju_failed)?;
+        let config = config.map_err(snapshot::juju_failed)?;
         let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
         let ready = charm.map_err(Problem::from).and_then(|charm| {
             let situation = Situation::read(&charm, &self.unit, config, goal)?;

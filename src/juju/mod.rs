@@ -1,20 +1,20 @@
 //! The charm's `dispatch`: from a Juju event to a run of the engine, and from its report to a status.
 
 mod actions;
+mod context;
 mod event;
 mod hook;
 mod log;
 mod relations;
-mod situation;
+mod snapshot;
 mod status;
 mod tools;
-mod unit;
 
 use std::{panic, process::ExitCode};
 
+use context::Unit;
 use event::Event;
 use hook::Hook;
-use unit::Unit;
 
 /// Whether Juju started this process.
 pub fn is_dispatch() -> bool {

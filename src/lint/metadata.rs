@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{Findings, Severity};
-use crate::charm::{Spec, glibc_of};
+use crate::{charm::Spec, pack::glibc_of};
 
 pub fn is_reserved(name: &str) -> bool {
     name == "juju" || name.starts_with("juju-")

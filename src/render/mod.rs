@@ -1,24 +1,12 @@
 //! Context, Jinja and YAML to objects. Nothing here uses the network.
 
-mod analysis;
-mod clock;
-mod condition;
-mod convert;
 mod dependence;
-mod environment;
-mod filters;
+mod jinja;
 mod manifest;
-mod methods;
-mod mutable;
 mod overrides;
 mod piecemeal;
-mod python;
-mod quantity;
-mod redact;
-mod rewrite;
 mod scope;
 mod steps;
-mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -32,14 +20,15 @@ use indexmap::IndexMap;
 use minijinja::{Environment, OutputSpanKind, Value, value::Serde};
 use serde_json::json;
 
+pub use crate::redact::Redactor;
 pub use analysis::{Analysis, Mention, Role};
 pub use condition::holds;
 pub use dependence::{Failure, when_uses_computed};
 pub use filters::without_nulls;
+use jinja::{analysis, condition, convert, environment, filters, quantity, rewrite};
 pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, too_many_objects};
 pub use overrides::Decoration;
 use overrides::Overrides;
-pub use redact::Redactor;
 pub use scope::{Refusal, Scope};
 pub use steps::{Rendered, Search};
 

@@ -4,7 +4,7 @@
 //! selector, so that `app=a` and `app=b` share one that holds only objects labelled `app`.
 
 mod selector;
-mod shelf;
+mod watch_cache;
 
 use std::{
     collections::HashMap,
@@ -12,7 +12,7 @@ use std::{
 };
 
 use selector::Selector;
-use shelf::Shelf;
+use watch_cache::Shelf;
 
 use super::{Cluster, Live, Query, Resource, Result, View};
 

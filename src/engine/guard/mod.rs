@@ -1,6 +1,8 @@
 //! Whether an object may be deleted. Whatever we cannot tell about stays.
 
 mod namespace;
+pub mod sharing;
+pub mod sweep;
 mod volumes;
 
 use std::{

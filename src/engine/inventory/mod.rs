@@ -1,17 +1,18 @@
 //! The record of what an application has put in the cluster. It holds no manifests.
 
+pub mod children;
 mod format;
 mod rebuild;
-mod store;
+mod secret;
 
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use store::{STATE_LABEL, Store, live_owner};
+pub use secret::{STATE_LABEL, Store, live_owner};
 
-use super::{ObjectId, RemovalPolicy, fields, id::SECRET, plan::Target};
+use super::{ObjectId, RemovalPolicy, fields, id::SECRET, planner::Target};
 use crate::cluster::Metadata;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

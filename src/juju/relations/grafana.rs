@@ -14,7 +14,7 @@ use shake::{
 use super::publish::python_json;
 use crate::{
     charm::{Charm, dashboard_stem},
-    juju::unit::Unit,
+    juju::context::Unit,
     text,
 };
 

@@ -4,7 +4,7 @@ mod grafana;
 mod prometheus;
 mod publish;
 mod pyyaml;
-mod remote;
+mod read;
 
 use std::env;
 

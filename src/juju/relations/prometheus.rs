@@ -7,8 +7,8 @@ use super::publish::python_json;
 use crate::{
     charm::{Charm, Scrape, rule_groups, rule_stem},
     juju::{
+        context::Unit,
         tools::{self, Bag},
-        unit::Unit,
     },
     render::Renderer,
 };

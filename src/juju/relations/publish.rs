@@ -9,16 +9,16 @@ use serde_json::{Map, Value, json, ser::Formatter};
 
 use super::{
     Relations, grafana, prometheus,
-    remote::{DATA, JUJUS_KEYS, VERSIONS},
+    read::{DATA, JUJUS_KEYS, VERSIONS},
     unless_vanished,
 };
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
     juju::{
-        situation::juju_failed,
+        context::Unit,
+        snapshot::juju_failed,
         tools::{self, Bag},
-        unit::Unit,
     },
     render::Renderer,
     yaml,

@@ -17,7 +17,8 @@ use super::{
     transcript,
 };
 use crate::{
-    charm::{Charm, Compression, pack},
+    charm::Charm,
+    pack::{Compression, pack},
     sandbox::{HookRun, Model, ObjectRef, PatchKind},
     yaml,
 };

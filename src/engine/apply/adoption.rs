@@ -1,0 +1,101 @@
+//! Taking over the fields of a predecessor, so that one which the templates dropped really goes.
+//!
+//! Forcing takes only the fields that we send. The rest would stay the old manager's for ever.
+
+use serde_json::{Value, json, value::to_raw_value};
+
+use crate::cluster::{FieldsEntry, Metadata};
+use crate::engine::{Owner, body, fields, id::SECRET, planner::Target};
+
+/// Whose fields an application inherits on one object.
+pub struct Succession<'a> {
+    pub owner: &'a Owner,
+    /// The charm's `previous-managers`.
+    pub previous: &'a [String],
+}
+
+impl Succession<'_> {
+    /// Whether one of the charm's previous managers holds fields on the target.
+    pub fn is_pending(&self, target: &Target, live: &Metadata) -> bool {
+        live.managed_fields
+            .iter()
+            .any(|entry| self.previous.contains(&entry.manager) && is_comparable(entry, target))
+    }
+
+    /// The patch that makes us the heir of previous managers, and of every kubecharm application
+    /// that is not among the live `others`. `None` if there is nothing to inherit.
+    pub fn patch(
+        &self,
+        target: &Target,
+        body: &Value,
+        live: &Metadata,
+        others: &[Owner],
+    ) -> Option<Value> {
+        let is_predecessor = |entry: &FieldsEntry| {
+            let has_left = self.owner.is_other_manager(&entry.manager)
+                && others.iter().all(|other| other.manager != entry.manager);
+            (has_left || self.previous.contains(&entry.manager)) && is_comparable(entry, target)
+        };
+        let (inherited, mut entries): (Vec<_>, Vec<_>) = live
+            .managed_fields
+            .iter()
+            .cloned()
+            .partition(is_predecessor);
+        let mut heir = FieldsEntry {
+            manager: self.owner.manager.clone(),
+            operation: "Apply".into(),
+            ..inherited.first()?.clone()
+        };
+        let mut set = json!({});
+        for entry in inherited {
+            fields::unite(
+                &mut set,
+                without_what_others_fill_in(entry.fields(), target, body),
+            );
+        }
+        if let Some(at) = entries
+            .iter()
+            .position(|entry| entry.is_applied_by(&self.owner.manager))
+        {
+            // Sets of different versions cannot be merged. After this apply ours will match.
+            let ours = Some(entries.remove(at)).filter(|ours| is_comparable(ours, target))?;
+            fields::unite(&mut set, ours.fields());
+        }
+        heir.fields_v1 = to_raw_value(&set).ok();
+        entries.push(heir);
+        Some(fields::replacement(live, &entries))
+    }
+}
+
+fn is_comparable(entry: &FieldsEntry, target: &Target) -> bool {
+    entry.subresource.is_empty()
+        && entry.api_version.rsplit('/').next() == Some(&target.traits.version)
+}
+
+/// Inheriting these and then not sending them would delete certificates and aggregated rules.
+fn without_what_others_fill_in(mut set: Value, target: &Target, body: &Value) -> Value {
+    drop_field(&mut set, "f:status", false);
+    if target.id.is(SECRET) {
+        drop_field(&mut set, "f:data", false);
+    }
+    if body::is_aggregated(&target.id, body) {
+        drop_field(&mut set, "f:rules", false);
+    }
+    drop_field(&mut set, "f:caBundle", true);
+    set
+}
+
+fn drop_field(set: &mut Value, field: &str, at_any_depth: bool) {
+    let Some(members) = set.as_object_mut() else {
+        return;
+    };
+    members.shift_remove(field);
+    if at_any_depth {
+        // A parent left without children would read as a claim on the parent itself.
+        members.retain(|_, child| {
+            let was_leaf = *child == json!({});
+            drop_field(child, field, true);
+            was_leaf || *child != json!({})
+        });
+    }
+}

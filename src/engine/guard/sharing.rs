@@ -1,0 +1,86 @@
+//! Objects that two applications both render.
+//!
+//! They are shared while the two agree. On a disagreement the one that wants a change blocks and lets
+//! go of its fields, keeping its label, so that the other can make the same change and unblock it.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::cluster::{self, Api, Live, Metadata};
+use crate::engine::{Engine, Owner, Problem, fields, inventory, problem::Result};
+
+/// The other applications met during one run, by their label. One that is gone is `None`.
+pub struct Neighbours<'a> {
+    engine: &'a Engine,
+    known: Mutex<HashMap<String, Option<Owner>>>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn new(engine: &'a Engine) -> Self {
+        Self {
+            engine,
+            known: Mutex::default(),
+        }
+    }
+
+    /// The other live applications that claim an object.
+    pub async fn of(&self, object: &Metadata) -> Result<Vec<Owner>> {
+        let mut owners = Vec::new();
+        for (label, namespace) in self.engine.owner.other_marks(object) {
+            let mut known = self.known.lock().await;
+            if !known.contains_key(label) {
+                known.insert(
+                    label.clone(),
+                    inventory::live_owner(&self.engine.cluster, label, namespace).await?,
+                );
+            }
+            owners.extend(known.get(label).cloned().flatten());
+        }
+        Ok(owners)
+    }
+}
+
+/// The problem, if a field `conflict` is with one of `others`.
+pub fn disagreement(conflict: &cluster::Error, others: &[Owner]) -> Option<Problem> {
+    conflict.causes.iter().find_map(|cause| {
+        let owner = others.iter().find(|owner| owner.manager == cause.manager())?;
+        Some(Problem::blocked(format!(
+            "application {owner} also owns it and disagrees on {}; make the two agree or remove one",
+            cause.field
+        )))
+    })
+}
+
+/// Gives up our fields but not our claim. An empty apply would delete the fields as well.
+pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
+    if fields::applied_by(&live.metadata, &owner.manager).is_some() {
+        api.merge(
+            &live.metadata.name,
+            &without_our_fields(&live.metadata, owner),
+            &owner.manager,
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// Gives up our fields and our claim, leaving the object as it is for others.
+pub async fn release(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
+    let mut patch = without_our_fields(&live.metadata, owner);
+    patch["metadata"]["labels"][&owner.label] = Value::Null;
+    api.merge(&live.metadata.name, &patch, &owner.manager)
+        .await?;
+    Ok(())
+}
+
+/// If ours is the only entry, the list is empty, which the server takes as "no change". That suits
+/// us: whoever applies next inherits the entry of an application that has left.
+fn without_our_fields(object: &Metadata, owner: &Owner) -> Value {
+    let others = object
+        .managed_fields
+        .iter()
+        .filter(|entry| !entry.is_applied_by(&owner.manager));
+    fields::replacement(object, &others.cloned().collect::<Vec<_>>())
+}

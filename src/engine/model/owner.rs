@@ -1,0 +1,120 @@
+//! The marks by which an application knows its objects. They are stored in clusters, so they never change.
+
+use std::fmt;
+
+use crate::cluster::Metadata;
+use crate::engine::{ObjectId, digest::digest, id::RBAC};
+
+const LABEL_PREFIX: &str = "kubecharm/owner.";
+const MANAGER_PREFIX: &str = "kubecharm/";
+const LONGEST_MANAGER: usize = 128;
+
+/// An application: a name in a namespace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub namespace: String,
+    pub app: String,
+    /// The key of the label on its objects. Each owner has its own key,
+    /// so that sharing an object is no conflict.
+    pub label: String,
+    /// The value of that label.
+    pub mark: String,
+    /// Its field manager.
+    pub manager: String,
+}
+
+impl Owner {
+    pub fn new(namespace: &str, app: &str) -> Self {
+        let unique = digest([namespace.as_bytes(), app.as_bytes()]);
+        let short_app: String = app.chars().take(44).collect();
+        let mut manager = format!("{MANAGER_PREFIX}{namespace}/{app}");
+        if manager.len() > LONGEST_MANAGER {
+            manager.truncate(manager.floor_char_boundary(LONGEST_MANAGER - unique.len()));
+            manager.push_str(&unique);
+        }
+        let label = format!("{LABEL_PREFIX}{short_app}.{}", &unique[..12]);
+        Self {
+            namespace: namespace.into(),
+            app: app.into(),
+            label,
+            mark: namespace.into(),
+            manager,
+        }
+    }
+
+    /// A controller's parent. All of them share a key, so that one watch covers their children. The mark
+    /// goes by name, so that a parent made anew finds the volumes kept from its namesake.
+    pub fn of_parent(controller: &str, namespace: &str, parent: &Metadata) -> Self {
+        Self {
+            namespace: namespace.into(),
+            app: parent.name.clone(),
+            label: format!("kubecharm/parent.{controller}"),
+            mark: digest([
+                parent.namespace.as_deref().unwrap_or_default().as_bytes(),
+                parent.name.as_bytes(),
+            ]),
+            manager: format!("kubecharm-controller/{controller}"),
+        }
+    }
+
+    pub fn has_marked(&self, metadata: &Metadata) -> bool {
+        metadata.labels.get(&self.label) == Some(&self.mark)
+    }
+
+    /// The labels that other applications put on an object, each with its application's namespace.
+    pub fn other_marks<'a>(
+        &'a self,
+        metadata: &'a Metadata,
+    ) -> impl Iterator<Item = (&'a String, &'a String)> {
+        metadata
+            .labels
+            .iter()
+            .filter(|(key, _)| key.starts_with(LABEL_PREFIX) && **key != self.label)
+    }
+
+    /// Whether `manager` is that of some other application.
+    pub fn is_other_manager(&self, manager: &str) -> bool {
+        manager.starts_with(MANAGER_PREFIX) && manager != self.manager
+    }
+
+    /// Whether Juju creates this object for the application. Losing it can cut the charm's own access.
+    pub fn is_jujus(&self, id: &ObjectId) -> bool {
+        let suffix = id.name.strip_prefix(&self.app);
+        match (id.group_kind(), id.namespace.as_ref()) {
+            ((RBAC, "ClusterRole" | "ClusterRoleBinding"), _) => {
+                id.name == format!("{}-{}", self.namespace, self.app)
+            }
+            (_, namespace) if namespace != Some(&self.namespace) => false,
+            (
+                ("apps", "StatefulSet") | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding"),
+                _,
+            ) => suffix == Some(""),
+            (("", "Service"), _) => matches!(suffix, Some("" | "-endpoints")),
+            (("", "Secret"), _) => matches!(suffix, Some("-application-config" | "-charm-secret")),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} in {}", self.app, self.namespace)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_names_still_give_valid_and_distinct_marks() {
+        let namespace = "n".repeat(63);
+        let [a, b] =
+            ["a", "b"].map(|end| Owner::new(&namespace, &format!("{}{end}", "x".repeat(62))));
+        assert_eq!(
+            (a.manager.len(), a.label.len() - "kubecharm/".len()),
+            (128, 63)
+        );
+        assert!(a.manager != b.manager && a.label != b.label);
+    }
+}

@@ -1,0 +1,2 @@
+pub mod planner;
+pub mod sources;

@@ -1,0 +1,2 @@
+pub mod aggregation;
+pub mod removal;

@@ -1,0 +1,125 @@
+//! The `.charm` archive that `juju deploy` takes.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{BufWriter, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+use zip::{CompressionMethod, DateTime, ZipWriter, write::SimpleFileOptions};
+
+use super::executable;
+use crate::{
+    charm::{Charm, inside, read},
+    yaml,
+};
+
+/// The content of each file, by its path.
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
+
+/// How the archive's files are stored.
+#[derive(Clone, Copy)]
+pub enum Compression {
+    /// Small, for publishing.
+    Deflate,
+    /// Quick, for an archive that is unpacked at once.
+    Store,
+}
+
+/// Packs `charm` with the executable at `dispatch`. The same inputs always give the same bytes.
+pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression) -> Result<()> {
+    let executable =
+        fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
+    let architecture =
+        executable::architecture_on(&charm.spec.base, &executable).with_context(|| {
+            format!(
+                "{} cannot be the dispatch of a charm on {}",
+                dispatch.display(),
+                charm.spec.base
+            )
+        })?;
+    let mut files = own_files(charm)?;
+    for (name, content) in files_for_juju(charm, architecture)? {
+        files.insert(name.into(), yaml::to_string(&content).into_bytes());
+    }
+    files.insert("dispatch".into(), executable);
+    write_whole(out, |file| write_archive(&files, file, compression))
+}
+
+pub(super) fn own_files(charm: &Charm) -> Result<Files> {
+    let extras = ["LICENSE", "icon.svg"]
+        .into_iter()
+        .filter(|name| charm.dir.join(name).is_file());
+    let templates = charm
+        .templates
+        .names()
+        .map(|name| format!("templates/{name}"));
+    let names = extras
+        .chain(["charm.yaml"])
+        .map(str::to_owned)
+        .chain(templates);
+    names
+        .map(|name| {
+            Ok((
+                name.clone(),
+                fs::read(inside(&charm.dir, &name)?).context(name)?,
+            ))
+        })
+        .collect()
+}
+
+/// Juju's files are written afresh, so that it reads what we read however they were saved.
+fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str, Value)>> {
+    let mut metadata: Map<String, Value> = serde_json::from_value(json!(charm.spec))?;
+    metadata.retain(|_, value| !value.is_null());
+    let (system, channel) = charm.spec.base.split_once('@').unwrap_or_default();
+    let base = json!({"name": system, "channel": channel, "architectures": [architecture]});
+    let actions: Map<String, Value> = read(&charm.dir, "actions.yaml")?;
+    Ok(vec![
+        ("metadata.yaml", metadata.into()),
+        ("manifest.yaml", json!({"bases": [base]})),
+        ("config.yaml", json!(charm.options)),
+        ("actions.yaml", actions.into()),
+    ])
+}
+
+fn write_archive(files: &Files, file: &File, compression: Compression) -> Result<()> {
+    let method = match compression {
+        Compression::Deflate => CompressionMethod::Deflated,
+        Compression::Store => CompressionMethod::Stored,
+    };
+    let options = SimpleFileOptions::default()
+        .compression_method(method)
+        .last_modified_time(DateTime::default());
+    let mut archive = ZipWriter::new(BufWriter::new(file));
+    for (name, content) in files {
+        archive.start_file(
+            name,
+            options.unix_permissions(if name == "dispatch" { 0o755 } else { 0o644 }),
+        )?;
+        archive.write_all(content)?;
+    }
+    Ok(archive.finish()?.flush()?)
+}
+
+/// A failure must not leave half an archive in place of a good one.
+pub(super) fn write_whole(out: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    let folder = out
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    let attempt = || -> Result<File> {
+        let draft = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o644))
+            .tempfile_in(folder)?;
+        write(draft.as_file())?;
+        Ok(draft.persist(out)?)
+    };
+    attempt()
+        .map(drop)
+        .with_context(|| format!("cannot write {}", out.display()))
+}

@@ -1,0 +1,12 @@
+//! Writing a charm out with an executable beside it: as a `.charm` for Juju, or as an OCI image.
+//!
+//! The executable is checked first, so nothing is written that could not start. The same inputs
+//! always give the same bytes, and a failure leaves an earlier archive as it was.
+
+mod archive;
+mod executable;
+mod oci;
+
+pub use archive::{Compression, pack};
+pub use executable::glibc_of;
+pub use oci::pack_image;

@@ -1,0 +1,158 @@
+//! The filters and functions that kubecharm adds to Jinja's.
+
+use std::{cell::RefCell, collections::HashMap};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use minijinja::{Environment, Error, Value, value::Serde};
+use regex::Regex;
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::convert::{invalid, to_json};
+use crate::render::overrides;
+use crate::{charm::ImageRef, text, yaml};
+
+const MOST_PATTERNS: usize = 64;
+
+pub fn register(environment: &mut Environment) {
+    environment.add_filter("toyaml", toyaml);
+    environment.add_filter("fromyaml", |text: &str| {
+        yaml::value(text)
+            .map(from_json)
+            .map_err(|error| invalid(format!("not YAML: {error}")))
+    });
+    environment.add_filter("fromjson", fromjson);
+    environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
+    environment.add_filter("b64decode", b64decode);
+    environment.add_filter("sha256", sha256);
+    // The output of `tojson`, `toyaml` or a macro, as a string like any other.
+    environment.add_filter("text", |text: &str| text.to_owned());
+    environment.add_filter("merge", |base: &Value, over: &Value| {
+        combine(base, over, false)
+    });
+    environment.add_filter("override", |base: &Value, over: &Value| {
+        combine(base, over, true)
+    });
+    environment.add_filter("without_nulls", |value: &Value| {
+        to_json(value).map(without_nulls).map(from_json)
+    });
+    environment.add_filter("image_ref", image_ref);
+    environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
+        overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
+    });
+    environment.add_test("matching", matches);
+    environment.add_function("fail", |message: &str| Err::<Value, _>(invalid(message)));
+}
+
+fn from_json(json: Json) -> Value {
+    Serde(json).into()
+}
+
+fn toyaml(value: &Value) -> Result<Value, Error> {
+    let text = yaml::to_string(&to_json(value)?);
+    Ok(Value::from_safe_string(
+        text.strip_suffix('\n').unwrap_or(&text).to_owned(),
+    ))
+}
+
+fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
+    if text.trim().is_empty() {
+        return Ok(().into());
+    }
+    serde_json::from_str(text)
+        .map(from_json)
+        .or_else(|error| fallback.ok_or_else(|| invalid(format!("not JSON: {error}"))))
+}
+
+fn b64decode(text: &str) -> Result<String, Error> {
+    let bytes = BASE64_STANDARD
+        .decode(text.split_whitespace().collect::<String>())
+        .map_err(|_| invalid("not base64"))?;
+    String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not text"))
+}
+
+/// Of a string's bytes, or of any other value's JSON with its keys sorted.
+fn sha256(value: &Value) -> Result<String, Error> {
+    let mut json = to_json(value)?;
+    json.sort_all_objects();
+    Ok(text::hex(&Sha256::digest(
+        json.as_str()
+            .map_or_else(|| json.to_string(), str::to_owned),
+    )))
+}
+
+/// Whether the whole of `text` matches a regular expression.
+fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
+    thread_local! {
+        /// A controller tests the same few patterns in every pass, and compiling one takes longer than the pass.
+        static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
+    }
+    COMPILED.with_borrow_mut(|compiled| {
+        if !compiled.contains_key(pattern) {
+            if compiled.len() == MOST_PATTERNS {
+                compiled.clear();
+            }
+            compiled.insert(
+                pattern.to_owned(),
+                Regex::new(&format!("^(?:{pattern})$")).map_err(invalid)?,
+            );
+        }
+        Ok(compiled[pattern].is_match(text))
+    })
+}
+
+/// Drops every null field of a map, at any depth.
+pub fn without_nulls(value: Json) -> Json {
+    match value {
+        Json::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Json::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}
+
+fn image_ref(reference: &str) -> Result<Value, Error> {
+    let parts = ImageRef::parse(reference)
+        .map_err(|error| invalid(format!("not an image reference: {error}")))?;
+    Ok(Serde(parts).into())
+}
+
+fn combine(base: &Value, over: &Value, are_defaults: bool) -> Result<Value, Error> {
+    let (mut base, over) = (to_json(base)?, to_json(over)?);
+    if !over.is_null() {
+        merge(&mut base, over, are_defaults)?;
+    }
+    Ok(from_json(base))
+}
+
+/// Over defaults, an empty value changes nothing, and a key that they lack is a mistake.
+fn merge(base: &mut Json, over: Json, are_defaults: bool) -> Result<(), Error> {
+    match (base, over) {
+        (_, over) if are_defaults && (over.is_null() || over == "") => {}
+        (Json::Object(base), Json::Object(over)) => {
+            for (key, value) in over {
+                if are_defaults && !base.contains_key(&key) {
+                    let hint = text::did_you_mean(&key, base.keys().map(String::as_str));
+                    return Err(invalid(format!("unknown key `{key}`{hint}")));
+                }
+                merge(
+                    base.entry(key.clone()).or_insert(Json::Null),
+                    value,
+                    are_defaults,
+                )
+                .map_err(|error| {
+                    invalid(format!("`{key}`: {}", error.detail().unwrap_or_default()))
+                })?;
+            }
+        }
+        (Json::Object(_), _) if are_defaults => return Err(invalid("a map is expected")),
+        (Json::String(_), over) if are_defaults && !over.is_string() => {
+            return Err(invalid("a string is expected"));
+        }
+        (base, over) => *base = over,
+    }
+    Ok(())
+}

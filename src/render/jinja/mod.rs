@@ -1,0 +1,12 @@
+pub mod analysis;
+pub mod clock;
+pub mod condition;
+pub mod convert;
+pub mod environment;
+pub mod filters;
+pub mod methods;
+pub mod mutable;
+pub mod python;
+pub mod quantity;
+pub mod rewrite;
+pub mod syntax;

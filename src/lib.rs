@@ -1,12 +1,14 @@
 //! One executable that runs Juju charms made only of YAML and templates.
 //!
-//! The library exists for the `kubecharm` executable, and [`run`] is its whole public interface.
+//! The library exists for the `kubecharm` executable, which is [`run`]. The module `sandbox` is public
+//! too, for tests and benchmarks. What either offers keeps working in later releases.
 
 mod charm;
 mod cli;
 mod cluster;
 mod controller;
 mod engine;
+mod interfaces;
 mod juju;
 mod lint;
 mod pack;

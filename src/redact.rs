@@ -1,9 +1,12 @@
-//! Keeps the values of Secrets out of messages, including those that the API server writes.
+//! Keeps confidential values out of text, including text that the API server wrote.
+//!
+//! Whoever meets a confidential value calls [`learn`], and passes messages on as they are. Only the
+//! code that lets text out of the process calls [`hide`]: a log, a status, a report, an event.
 
 use std::{
-    cmp::Reverse,
-    collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+    collections::{BTreeSet, HashSet},
+    ops::Bound,
+    sync::{LazyLock, Mutex, PoisonError},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,77 +15,209 @@ use serde_json::Value;
 /// Shorter values are only hidden in quotes: hiding every `a` would garble a message and reveal it.
 const SHORTEST_BARE_VALUE: usize = 4;
 
-/// The confidential values seen so far. Clones share them.
-#[derive(Clone, Default)]
-pub struct Redactor(Arc<Mutex<LongestFirst>>);
+static OF_PROCESS: LazyLock<Mutex<Redactor>> = LazyLock::new(Mutex::default);
 
-type LongestFirst = BTreeSet<(Reverse<usize>, String)>;
+tokio::task_local! {
+    static OF_TASK: Mutex<Redactor>;
+}
+
+/// Hides `value` from now on, in each form that a message may give it.
+pub fn learn(value: &str) {
+    with_redactor(|redactor| redactor.learn(value));
+}
+
+/// Learns each value of a map, such as the content of a Juju secret.
+pub fn learn_values(map: &Value) {
+    strings_in(map).for_each(learn);
+}
+
+/// Learns the values of `object`, if it is a Secret.
+pub fn learn_secret(object: &Value) {
+    if object["kind"] != "Secret" {
+        return;
+    }
+    learn_values(&object["stringData"]);
+    for encoded in strings_in(&object["data"]) {
+        learn(encoded);
+        if let Ok(decoded) = BASE64_STANDARD.decode(encoded) {
+            learn(&String::from_utf8_lossy(&decoded));
+        }
+    }
+}
+
+/// Leaves the name of an object, a namespace or an application readable, although a Secret may hold
+/// it too, as one with a user's name often does.
+pub fn allow_name(name: &str) {
+    with_redactor(|redactor| redactor.names.insert(name.to_owned()));
+}
+
+/// `text` with `***` in place of each confidential value.
+pub fn hide(text: &str) -> String {
+    with_redactor(|redactor| redactor.hide(text))
+}
+
+/// Runs `work` so that what it learns is forgotten afterwards. One tenant of a controller must not
+/// be able to garble another's status, nor to find out from its own what another's Secrets hold.
+pub async fn apart<F: Future>(work: F) -> F::Output {
+    let known = with_redactor(|redactor| redactor.clone());
+    OF_TASK.scope(Mutex::new(known), work).await
+}
+
+fn with_redactor<T>(act: impl Fn(&mut Redactor) -> T) -> T {
+    let locked = |redactor: &Mutex<Redactor>| {
+        act(&mut redactor.lock().unwrap_or_else(PoisonError::into_inner))
+    };
+    OF_TASK
+        .try_with(locked)
+        .unwrap_or_else(|_| locked(&OF_PROCESS))
+}
+
+fn strings_in(map: &Value) -> impl Iterator<Item = &str> {
+    let values = map.as_object().into_iter().flat_map(|map| map.values());
+    values.filter_map(Value::as_str)
+}
+
+#[derive(Clone, Default)]
+struct Redactor {
+    /// Every form of every confidential value.
+    forms: BTreeSet<String>,
+    names: HashSet<String>,
+}
 
 impl Redactor {
-    /// A redactor that knows what this one does, and keeps what it learns to itself.
-    pub fn fork(&self) -> Self {
-        Self(Arc::new(Mutex::new(
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone(),
-        )))
-    }
-
-    /// Hides `value` from now on, in each form that a message may give it.
-    pub fn learn(&self, value: &str) {
-        let quoted = Value::from(value).to_string();
-        let bytes = value
-            .bytes()
-            .map(|byte| format!("{byte:#x}"))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let bare = [
-            value,
-            &quoted[1..quoted.len() - 1],
-            &BASE64_STANDARD.encode(value),
-            &bytes,
-        ]
-        .map(str::to_owned);
-        let forms = bare
-            .into_iter()
-            .chain(value.lines().map(|line| line.trim().to_owned()));
-        let forms = forms.filter(|form| form.len() >= SHORTEST_BARE_VALUE && !value.is_empty());
-        let short = (1..SHORTEST_BARE_VALUE)
-            .contains(&value.len())
-            .then(|| quoted.clone());
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known.extend(forms.chain(short).map(|form| (Reverse(form.len()), form)));
-    }
-
-    /// Learns the values of `object`, if it is a Secret.
-    pub fn learn_secret(&self, object: &Value) {
-        if object["kind"] != "Secret" {
+    fn learn(&mut self, value: &str) {
+        if value.is_empty() {
             return;
         }
-        let values = |field: &str| {
-            object[field]
-                .as_object()
-                .into_iter()
-                .flat_map(|map| map.values())
-        };
-        values("stringData")
-            .filter_map(Value::as_str)
-            .for_each(|value| self.learn(value));
-        for encoded in values("data").filter_map(Value::as_str) {
-            self.learn(encoded);
-            if let Ok(decoded) = BASE64_STANDARD.decode(encoded) {
-                self.learn(&String::from_utf8_lossy(&decoded));
+        let quoted = Value::from(value).to_string();
+        let bytes: Vec<_> = value.bytes().map(|byte| format!("{byte:#x}")).collect();
+        let mut forms = vec![
+            value.to_owned(),
+            quoted[1..quoted.len() - 1].to_owned(),
+            BASE64_STANDARD.encode(value),
+            bytes.join(", "),
+        ];
+        forms.extend(value.lines().map(|line| line.trim().to_owned()));
+        forms.retain(|form| form.len() >= SHORTEST_BARE_VALUE);
+        if value.len() < SHORTEST_BARE_VALUE {
+            forms.push(quoted);
+        }
+        self.forms.extend(forms);
+    }
+
+    fn hide(&self, text: &str) -> String {
+        if self.forms.is_empty() {
+            return text.to_owned();
+        }
+        let mut shown = String::new();
+        let mut hidden_until = 0;
+        for (at, character) in text.char_indices() {
+            let length = self.longest_form_at_start_of(&text[at..]);
+            if length > 0 && !self.is_within_name(text, at, at + length) {
+                if at >= hidden_until {
+                    shown.push_str("***");
+                }
+                hidden_until = hidden_until.max(at + length);
             }
+            if at >= hidden_until {
+                shown.push(character);
+            }
+        }
+        shown
+    }
+
+    /// Its length, or 0. The cost hardly depends on how many forms there are.
+    fn longest_form_at_start_of(&self, mut text: &str) -> usize {
+        loop {
+            let up_to_text = (Bound::Unbounded, Bound::Included(text));
+            let Some(nearest) = self.forms.range::<str, _>(up_to_text).next_back() else {
+                return 0;
+            };
+            if text.starts_with(nearest) {
+                return nearest.len();
+            }
+            // A form that `text` starts with sorts before `nearest`, so it lies in what the two share.
+            let pairs = text.bytes().zip(nearest.bytes());
+            let shared = pairs.take_while(|(a, b)| a == b).count();
+            text = &text[..text.floor_char_boundary(shared)];
         }
     }
 
-    pub fn redact(&self, message: &str) -> String {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known
-            .iter()
-            .fold(message.to_owned(), |message, (_, value)| {
-                message.replace(value, "***")
-            })
+    fn is_within_name(&self, text: &str, start: usize, end: usize) -> bool {
+        const LONGEST_NAME: usize = 253;
+        let is_part_of_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-.".contains(byte);
+        let before = text[..start].bytes().rev().take(LONGEST_NAME);
+        let after = text[end..].bytes().take(LONGEST_NAME);
+        let word_start = start - before.take_while(is_part_of_name).count();
+        let word_end = end + after.take_while(is_part_of_name).count();
+        self.names.contains(&text[word_start..word_end])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_hidden_and_names_are_not() {
+        let mut redactor = Redactor::default();
+        for value in [
+            "hunter2",
+            "hunter22x",
+            "2024-key",
+            "pin",
+            "minio",
+            "é\nzwei",
+        ] {
+            redactor.learn(value);
+        }
+        redactor.names.insert("minio-setup".into());
+        let cases = [
+            ("a hunter2 b", "a *** b"),
+            ("hunter22y hunter22x", "***2y ***"),
+            ("hunter2024-key!", "***!"),
+            ("aHVudGVyMg==", "***"),
+            ("pinned \"pin\"", "pinned ***"),
+            ("\"é\\nzwei\" or zwei", "\"***\" or ***"),
+            ("Job/minio-setup: user minio", "Job/minio-setup: user ***"),
+            ("minio-setup-2", "***-setup-2"),
+        ];
+        for (text, shown) in cases {
+            assert_eq!(redactor.hide(text), shown);
+        }
+    }
+
+    #[test]
+    fn no_learnt_value_survives_whatever_else_is_known() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        let mut word = |lengths| -> String {
+            let length = rng.usize(lengths);
+            (0..length)
+                .map(|_| ['a', 'b', 'é'][rng.usize(..3)])
+                .collect()
+        };
+        for _ in 0..500 {
+            let values: Vec<_> = (0..6).map(|_| word(4..8)).collect();
+            let mut redactor = Redactor::default();
+            for value in &values {
+                redactor.learn(value);
+            }
+            let text = word(0..40);
+            let shown = redactor.hide(&text);
+            let is_affected = values.iter().any(|value| text.contains(value));
+            assert_eq!(shown != text, is_affected, "{values:?} in {text}");
+            assert!(!values.iter().any(|value| shown.contains(value)), "{shown}");
+        }
+    }
+
+    #[tokio::test]
+    async fn what_is_learnt_apart_stays_apart() {
+        learn("known to all");
+        apart(async {
+            learn("of one tenant");
+            assert_eq!(hide("known to all, of one tenant"), "***, ***");
+        })
+        .await;
+        assert_eq!(hide("known to all, of one tenant"), "***, of one tenant");
     }
 }

@@ -1,4 +1,4 @@
-//! Text files as editors save them.
+//! Text: files as editors save them, and the wording of messages.
 
 use std::path::Path;
 
@@ -79,6 +79,14 @@ pub fn one_line(text: &str, limit: usize) -> String {
         .take(limit.saturating_sub(1))
         .chain(['…'])
         .collect()
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn of_value(value: &serde_json::Value) -> String {
+    match value.as_str() {
+        Some(text) => text.to_owned(),
+        None => value.to_string(),
+    }
 }
 
 /// Such as `1 object` or `3 objects`.

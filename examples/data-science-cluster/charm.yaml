@@ -95,7 +95,7 @@ controllers:
       timestamps: [lastHeartbeatTime, lastTransitionTime]
 
     events:
-      - when: problem and 'lookup `initializations`' in problem.message
+      - when: problem and problem.lookup == 'initializations'
         warning: true
         reason: DSCInitializationReconcileError
         message: problem.message

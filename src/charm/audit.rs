@@ -26,7 +26,8 @@ pub struct Audit {
 
 impl Audit {
     pub fn of(dir: &Path) -> Result<Self> {
-        let (dir, mut faults) = (locate(dir)?, Vec::new());
+        let dir = locate(dir)?;
+        let mut faults = Vec::new();
         let spec: Option<Spec> = salvage(&dir, "charm.yaml", &mut faults);
         let options: Option<Options> = salvage(&dir, "config.yaml", &mut faults);
         let actions = salvage(&dir, "actions.yaml", &mut faults).unwrap_or_default();
@@ -41,32 +42,33 @@ impl Audit {
                 });
             }
         }
-        let templates = Templates::list(&dir)
-            .map_err(|error| {
+        let templates = match Templates::list(&dir) {
+            Ok(templates) => Some(templates),
+            Err(error) => {
                 faults.push(Fault {
                     file: "templates",
                     key: String::new(),
                     error,
-                })
-            })
-            .ok();
-        let charm = spec
-            .zip(options)
-            .zip(templates)
-            .map(|((spec, options), templates)| {
-                let found = spec.faults(&options, &templates);
-                faults.extend(found.into_iter().map(|(key, error)| Fault {
+                });
+                None
+            }
+        };
+        let mut charm = None;
+        if let (Some(spec), Some(options), Some(templates)) = (spec, options, templates) {
+            for (key, error) in spec.faults(&options, &templates) {
+                faults.push(Fault {
                     file: "charm.yaml",
                     key,
                     error,
-                }));
-                Charm {
-                    dir,
-                    spec,
-                    options,
-                    templates,
-                }
+                });
+            }
+            charm = Some(Charm {
+                dir,
+                spec,
+                options,
+                templates,
             });
+        }
         Ok(Self {
             charm,
             actions,

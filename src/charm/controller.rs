@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Expression, Step, Templates, is_juju_name, step::check_steps};
+use super::{Expression, Step, Templates, failures, first, is_juju_name, step::check_steps};
 
 /// What `kubecharm operate` does for each object of one kind, its parent.
 #[derive(Deserialize, JsonSchema)]
@@ -188,14 +188,9 @@ impl Controller {
             is_juju_name(&self.name) && self.name.len() <= 40,
             "a name is at most 40 lower-case letters, digits and hyphens"
         );
-        let check = |steps| {
-            check_steps(steps, templates)
-                .into_iter()
-                .try_for_each(|(_, outcome)| outcome)
-        };
-        check(&self.steps)?;
+        first(failures(check_steps(&self.steps, templates)))?;
         if let Some(finalizer) = &self.finalizer {
-            check(&finalizer.steps).context("finalizer")?;
+            first(failures(check_steps(&finalizer.steps, templates))).context("finalizer")?;
             let applies = finalizer
                 .steps
                 .iter()

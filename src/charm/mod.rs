@@ -1,10 +1,17 @@
-//! A charm folder: loading, validation, config typing and packing.
+//! The charm format: loading a folder, and checking it.
+//!
+//! [`Charm::load`] reads `charm.yaml` into a [`Spec`] and `config.yaml` into [`Options`], lists the
+//! [`Templates`], and stops at the first fault. [`Audit`] does the same and lists every fault.
+//!
+//! Nothing here evaluates an expression. No path, and no symbolic link, leads out of the folder.
 
+mod action;
 mod audit;
 mod config;
 mod controller;
+mod expressions;
 mod image;
-mod monitoring;
+mod metadata;
 mod relation;
 mod rules;
 mod schema;
@@ -18,29 +25,20 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+pub use action::Action;
 pub use audit::Audit;
 pub use config::{Config, Kind, Options};
-pub use controller::{Controller, MetricKind, Status};
+pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
+pub use expressions::{Code, Site, Stage, Visible};
 pub use image::ImageRef;
-pub use monitoring::{dashboard_stem, rule_groups, rule_stem};
-pub use relation::{Endpoint, Required, Scrape};
+pub use metadata::{Container, Resource, Storage};
+pub use relation::Endpoint;
 pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};
 pub use step::{Lookup, Step};
 pub use templates::Templates;
 
 use crate::{text, yaml};
-
-/// The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
-pub const ACTIONS: [&str; 7] = [
-    "diff",
-    "list-images",
-    "list-resources",
-    "pause",
-    "reconcile",
-    "restart",
-    "resume",
-];
 
 /// The folder of an image's charm that holds the folders which `bundle` names.
 pub const BUNDLED: &str = "bundled";
@@ -80,7 +78,8 @@ impl Charm {
         let spec: Spec = yaml::from_value(
             json!({"name": name, "summary": "", "description": "", "autoescape": true, "steps": steps}),
         )?;
-        let (options, templates) = (yaml::from_str("")?, Templates::list_in(&dir, dir.clone())?);
+        let options = yaml::from_str("")?;
+        let templates = Templates::list_in(&dir, dir.clone())?;
         first(spec.faults(&options, &templates))?;
         Ok(Self {
             dir,
@@ -92,14 +91,14 @@ impl Charm {
 
     /// A path relative to the charm. Until it is packed, `bundled/NAME` is the folder that `bundle` names.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        let source = path
-            .strip_prefix(BUNDLED)
-            .ok()
-            .and_then(|name| self.spec.bundle.get(name.to_str()?));
         let own = self.dir.join(path);
-        source
-            .filter(|_| !own.exists())
-            .map_or(own, |source| self.dir.join(source))
+        if !own.exists()
+            && let Ok(name) = path.strip_prefix(BUNDLED)
+            && let Some(source) = self.spec.bundle.get(&*name.to_string_lossy())
+        {
+            return self.dir.join(source);
+        }
+        own
     }
 
     /// Only the name of the charm in `dir`, whatever else is wrong with it.
@@ -123,10 +122,10 @@ fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -> Faults {
 }
 
 fn first(faults: Faults) -> Result<()> {
-    faults
-        .into_iter()
-        .next()
-        .map_or(Ok(()), |(_, error)| Err(error))
+    match faults.into_iter().next() {
+        Some((_, error)) => Err(error),
+        None => Ok(()),
+    }
 }
 
 /// Like `ensure!`, but it does not return.

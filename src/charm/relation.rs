@@ -101,10 +101,12 @@ impl Endpoint {
         !matches!(self.required, Required::Flag(false))
     }
 
-    /// Whether templates see the other side's data. The standard interfaces only publish.
-    pub fn is_read(&self) -> bool {
-        self.is_required()
-            || (self.scrape.is_none() && self.dashboards.is_none() && self.links.is_none())
+    /// The keys that the other side must have sent.
+    pub fn required_keys(&self) -> &[String] {
+        match &self.required {
+            Required::Keys(keys) => keys,
+            Required::Flag(_) => &[],
+        }
     }
 
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {

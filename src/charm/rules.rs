@@ -10,6 +10,7 @@ use super::{
     ImageRef,
     config::{Declaration, Kind},
 };
+use crate::text;
 
 /// What an option's value must satisfy. An empty or unset value passes, unless it is required.
 #[derive(Deserialize, JsonSchema)]
@@ -74,13 +75,13 @@ impl Rules {
     }
 
     fn regex(&self) -> Result<Option<Regex>> {
-        let whole = self
-            .pattern
-            .as_ref()
-            .map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
-        whole
-            .transpose()
-            .context("the pattern is not a regular expression")
+        let Some(pattern) = &self.pattern else {
+            return Ok(None);
+        };
+        let whole = Regex::new(&format!("^(?:{pattern})$"));
+        Ok(Some(
+            whole.context("the pattern is not a regular expression")?,
+        ))
     }
 
     /// Checks a value. The error names the rule but not the value, which may be confidential.
@@ -99,20 +100,11 @@ impl Rules {
         let is_chosen = |choice: &Value| {
             choice == value || choice.as_f64().is_some_and(|n| value.as_f64() == Some(n))
         };
-        if let Some(choices) = self
-            .choices
-            .as_ref()
-            .filter(|choices| !choices.iter().any(is_chosen))
+        if let Some(choices) = &self.choices
+            && !choices.iter().any(is_chosen)
         {
-            let shown = |choice: &Value| {
-                choice
-                    .as_str()
-                    .map_or_else(|| choice.to_string(), str::to_owned)
-            };
-            bail!(
-                "must be one of {}",
-                choices.iter().map(shown).collect::<Vec<_>>().join(", ")
-            );
+            let shown: Vec<_> = choices.iter().map(text::of_value).collect();
+            bail!("must be one of {}", shown.join(", "));
         }
         if let (Some(Range { min, max }), Some(number)) = (&self.range, value.as_f64()) {
             ensure!(

@@ -1,6 +1,6 @@
 //! The contents of `charm.yaml`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Controller, Endpoint, Faults, Options, Step, Templates, config::Kind, failures, require,
-    rules::Rules, step::check_steps,
+    Container, Controller, Endpoint, Faults, Options, Resource, Site, Step, Storage, Templates,
+    config::Kind, expressions, failures, require, rules::Rules, step::check_steps,
 };
 use crate::text::did_you_mean;
 
@@ -66,7 +66,7 @@ pub struct Spec {
     pub controllers: Vec<Controller>,
     /// Folders elsewhere that `pack --image` adds, each as `bundled/NAME`, for use as components.
     #[serde(default, skip_serializing)]
-    pub bundle: std::collections::BTreeMap<String, std::path::PathBuf>,
+    pub bundle: BTreeMap<String, PathBuf>,
 
     /// Endpoints that this charm provides.
     pub provides: Option<Map<String, Value>>,
@@ -74,23 +74,26 @@ pub struct Spec {
     pub requires: Option<Map<String, Value>>,
     /// Endpoints between this charm's own units.
     pub peers: Option<Map<String, Value>>,
-    assumes: Option<Value>,
-    categories: Option<Value>,
-    charm_user: Option<String>,
-    containers: Option<Value>,
-    devices: Option<Value>,
+    /// Containers in the charm's own pod.
+    pub containers: Option<BTreeMap<String, Option<Container>>>,
+    /// Images and files that are given when the charm is deployed.
+    pub resources: Option<BTreeMap<String, Option<Resource>>>,
+    /// Volumes for each unit.
+    pub storage: Option<BTreeMap<String, Option<Storage>>>,
+    pub assumes: Option<Value>,
+    pub categories: Option<Value>,
+    pub charm_user: Option<String>,
+    pub devices: Option<Value>,
     display_name: Option<String>,
     docs: Option<Value>,
-    extra_bindings: Option<Value>,
+    pub extra_bindings: Option<Value>,
     issues: Option<Value>,
     maintainer: Option<Value>,
-    maintainers: Option<Value>,
-    resources: Option<Value>,
+    pub maintainers: Option<Value>,
     source: Option<Value>,
-    storage: Option<Value>,
-    subordinate: Option<bool>,
-    tags: Option<Value>,
-    terms: Option<Value>,
+    pub subordinate: Option<bool>,
+    pub tags: Option<Value>,
+    pub terms: Option<Value>,
     website: Option<Value>,
 }
 
@@ -172,10 +175,8 @@ impl Spec {
             checks.push(("overrides".into(), require(is_declared, message)));
         }
         for (name, endpoint) in &self.relations {
-            let (key, hint) = (
-                format!("relations.{name}"),
-                did_you_mean(name, self.endpoints()),
-            );
+            let key = format!("relations.{name}");
+            let hint = did_you_mean(name, self.endpoints());
             let message = format!("{key} is not under provides, requires or peers{hint}");
             checks.push((
                 key.clone(),
@@ -192,7 +193,8 @@ impl Spec {
             ),
         ));
         for (position, controller) in self.controllers.iter().enumerate() {
-            let (key, name) = (format!("controllers[{position}]"), &controller.name);
+            let key = format!("controllers[{position}]");
+            let name = &controller.name;
             let is_unique = self.controllers[..position]
                 .iter()
                 .all(|other| other.name != *name);
@@ -212,6 +214,11 @@ impl Spec {
                 .into_iter()
                 .chain(check_steps(&self.steps, templates)),
         )
+    }
+
+    /// Every expression, and every list of templates, with the names that it may use.
+    pub fn expressions(&self) -> Vec<Site<'_>> {
+        expressions::of(self)
     }
 
     /// The name of every endpoint.

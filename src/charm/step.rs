@@ -109,7 +109,8 @@ impl Lookup {
 
 /// The outcome of each check, with the key that it is about.
 pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Vec<(String, Result<()>)> {
-    let (mut names, mut checks) = (HashSet::new(), Vec::new());
+    let mut names = HashSet::new();
+    let mut checks = Vec::new();
     for (position, step) in steps.iter().enumerate() {
         let mut check =
             |key: &str, outcome| checks.push((format!("steps[{position}].{key}"), outcome));

@@ -97,12 +97,23 @@ impl Templates {
         Ok(found)
     }
 
+    /// As [`Templates::matching`], for a charm whose faults are reported already: a bad pattern gives nothing.
+    pub fn matching_any(&self, patterns: &[String]) -> IndexSet<&str> {
+        let matches = patterns
+            .chunks(1)
+            .filter_map(|pattern| self.matching(pattern).ok());
+        matches.flatten().collect()
+    }
+
     /// The text of a template, or `None` if there is no such template.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
-        match self.names().any(|known| known == name) {
-            true => text::read(&self.root.join(name)).map(Some),
-            false => Ok((name == OPERATOR).then(|| include_str!("operator.yaml.j2").to_owned())),
+        if self.names().any(|known| known == name) {
+            return Ok(Some(text::read(&self.root.join(name))?));
         }
+        if name == OPERATOR {
+            return Ok(Some(include_str!("operator.yaml.j2").to_owned()));
+        }
+        Ok(None)
     }
 }
 

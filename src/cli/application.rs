@@ -42,10 +42,10 @@ struct StandIns {
 impl Application {
     /// The application's name, for a command that needs no more of the charm. With `--app` it needs no charm.
     pub fn name_in(&self, charm_dir: &Path) -> Result<String> {
-        let name = self
-            .app
-            .clone()
-            .map_or_else(|| Charm::name_in(charm_dir), Ok)?;
+        let name = match &self.app {
+            Some(name) => name.clone(),
+            None => Charm::name_in(charm_dir)?,
+        };
         checked(&name)?;
         Ok(name)
     }
@@ -92,12 +92,10 @@ impl Application {
                 "option `{name}` is a secret; outside Juju, give a map of its content, as in `{name}={{key: value}}`"
             );
         }
-        let StandIns { lookups, relations } = self
-            .stand_ins
-            .as_deref()
-            .map(yaml::read)
-            .transpose()?
-            .unwrap_or_default();
+        let StandIns { lookups, relations } = match &self.stand_ins {
+            Some(path) => yaml::read(path)?,
+            None => StandIns::default(),
+        };
         let inputs = Inputs::new(
             self.name(charm)?,
             self.namespace.as_deref().unwrap_or(default_namespace),

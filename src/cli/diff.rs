@@ -6,12 +6,14 @@ use anyhow::Result;
 use console::Style;
 
 use super::{
+    messages,
     report::{self, Output, Subject},
     session::{self, Access, Target},
 };
 use crate::{
     charm::Charm,
-    engine::{Outcome, Report},
+    engine::{Outcome, Problem, Report},
+    render::Renderer,
 };
 
 /// As kubectl's: 1 means differences, so an error is 2.
@@ -21,22 +23,22 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
-        let report = engine
-            .preview(
-                &charm,
-                &target
-                    .application
-                    .complete_inputs(&charm, &engine.owner().namespace)?,
-            )
-            .await;
+        let inputs = target
+            .application
+            .complete_inputs(&charm, &engine.owner().namespace)?;
+        let mut report = match Renderer::new(&charm, &inputs) {
+            Ok(renderer) => engine.preview(&renderer).await,
+            Err(error) => Problem::in_charm(error).into(),
+        };
         display.finish();
-        output.print(&report, coloured)?;
+        output.print(&mut report, coloured)?;
         if output.is_text() {
-            eprint!("{}", remarks(&report));
+            messages::say(&remarks(&report));
         }
-        report.problem.clone().map_or(Ok(()), Err)?;
-        let differs =
-            report.objects().any(|object| object.outcome.is_change()) || !report.notes.is_empty();
+        if let Some(problem) = report.problem {
+            return Err(problem.into());
+        }
+        let differs = report.has_changes() || !report.notes.is_empty();
         Ok(u8::from(differs).into())
     })
 }
@@ -71,7 +73,7 @@ fn remarks(report: &Report) -> String {
     let mut text: String = lines
         .chain(report.notes.iter().map(|note| format!("{note}\n")))
         .collect();
-    if report.objects().any(|object| object.outcome.is_change()) {
+    if report.has_changes() {
         text += &format!("Would be: {}", report::summary(report, Subject::Run));
     }
     text

@@ -5,6 +5,7 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::{
+    messages::say,
     report::{self, Output, Subject},
     session::{self, Access, Target},
 };
@@ -45,17 +46,21 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             .await?;
         let plan = engine.preview_teardown(arguments.removal_policy).await;
         if plan.steps.is_empty() {
-            plan.problem.clone().map_or(Ok(()), Err)?;
-            eprintln!("The application {} has no objects.", engine.owner());
+            if let Some(problem) = plan.problem {
+                return Err(problem.into());
+            }
+            say(&format!(
+                "The application {} has no objects.\n",
+                engine.owner()
+            ));
         } else {
-            eprint!("{}", describe_plan(&plan));
-            let is_harmless =
-                plan.problem.is_none() && !plan.objects().any(|object| object.outcome.is_change());
+            say(&describe_plan(&plan));
+            let is_harmless = plan.problem.is_none() && !plan.has_changes();
             if !arguments.yes
                 && !is_harmless
                 && !confirm(format!("Take down {}?", engine.owner())).await?
             {
-                eprintln!("Nothing was deleted.");
+                say("Nothing was deleted.\n");
                 return Ok(ExitCode::FAILURE);
             }
         }
@@ -64,32 +69,36 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             timeout: arguments.timeout,
             may_proceed: &|| true,
         };
-        let report = engine.teardown(&options).await;
+        let mut report = engine.teardown(&options).await;
         display.finish();
         arguments
             .output
-            .print(&report, |report| report::tables(report, Subject::Run))?;
+            .print(&mut report, |report| report::tables(report, Subject::Run))?;
         Ok(session::conclude(&report))
     })
 }
 
 fn describe_plan(plan: &Report) -> String {
-    let list = |title: &str, is_deleted: bool| {
-        let chosen = plan
-            .objects()
-            .filter(|object| (object.outcome == Outcome::Deleted) == is_deleted);
-        let lines = chosen.map(|object| match object.note.as_deref().or(object.ailment()) {
+    let mut to_delete = String::new();
+    let mut to_keep = String::new();
+    for object in plan.objects() {
+        let list = if object.outcome == Outcome::Deleted {
+            &mut to_delete
+        } else {
+            &mut to_keep
+        };
+        *list += &match object.note.as_deref().or(object.ailment()) {
             Some(why) => format!("  {:#} ({why})\n", object.id),
             None => format!("  {:#}\n", object.id),
-        });
-        Some(lines.collect::<String>())
-            .filter(|lines| !lines.is_empty())
-            .map(|lines| format!("{title}\n{lines}\n"))
-    };
-    [list("To delete:", true), list("To keep:", false)]
-        .into_iter()
-        .flatten()
-        .collect()
+        };
+    }
+    let mut text = String::new();
+    for (title, list) in [("To delete:", to_delete), ("To keep:", to_keep)] {
+        if !list.is_empty() {
+            text += &format!("{title}\n{list}\n");
+        }
+    }
+    text
 }
 
 async fn confirm(question: String) -> Result<bool> {
@@ -97,7 +106,7 @@ async fn confirm(question: String) -> Result<bool> {
         std::io::stdin().is_terminal(),
         "there is no terminal to ask on; pass --yes"
     );
-    eprint!("{question} [y/N] ");
+    say(&format!("{question} [y/N] "));
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next())
         .await?
         .transpose()?;

@@ -8,6 +8,7 @@ use console::Style;
 use super::Application;
 use crate::{
     lint::{self, Finding, Severity},
+    redact,
     text::counted,
 };
 
@@ -55,7 +56,11 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
 }
 
 pub fn findings(charm_dir: &Path, application: &Application) -> Result<Vec<Finding>> {
-    lint::check(charm_dir, |charm| application.inputs(charm, "default"))
+    let mut findings = lint::check(charm_dir, |charm| application.inputs(charm, "default"))?;
+    for finding in &mut findings {
+        finding.message = redact::hide(&finding.message);
+    }
+    Ok(findings)
 }
 
 pub fn count(findings: &[Finding], severity: Severity) -> usize {
@@ -67,23 +72,25 @@ pub fn count(findings: &[Finding], severity: Severity) -> usize {
 
 /// `style` says which stream the text is for.
 pub fn lines(findings: &[Finding], style: &Style) -> String {
-    let line = |Finding {
-                    file,
-                    line,
-                    severity,
-                    rule,
-                    message,
-                }: &Finding| {
+    let mut text = String::new();
+    for Finding {
+        file,
+        line,
+        severity,
+        rule,
+        message,
+    } in findings
+    {
         let colour = match severity {
             Severity::Error => style.clone().red(),
             Severity::Warning => style.clone().yellow(),
             Severity::Note => style.clone().cyan(),
         };
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!(
+        text += &format!(
             "{file}{line}: {}: {message} [{rule}]\n",
             colour.bold().apply_to(severity)
-        )
-    };
-    findings.iter().map(line).collect()
+        );
+    }
+    text
 }

@@ -1,4 +1,10 @@
-//! Arguments and terminal output.
+//! The command line: arguments and terminal output.
+//!
+//! [`run`] parses the arguments and calls the file of that command. Those that use a cluster share a
+//! `session`, show their `progress` on stderr, and end with a `report` on stdout.
+//!
+//! No command decides what to apply or delete; that is the engine's. Every message leaves through
+//! `messages` or `report`, which hide confidential values. `render` and `images` print data as it is.
 
 mod application;
 mod diff;
@@ -7,6 +13,7 @@ mod editor;
 mod images;
 mod init;
 mod lint;
+mod messages;
 mod operate;
 mod pack;
 mod progress;
@@ -101,10 +108,7 @@ pub fn run() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        eprintln!(
-            "{} {error:#}",
-            console::style("error:").for_stderr().red().bold()
-        );
+        messages::error("error:", &format!("{error:#}"));
         failure
     })
 }

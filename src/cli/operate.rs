@@ -7,7 +7,7 @@ use tracing::Level;
 use tracing_subscriber::prelude::*;
 
 use super::{
-    progress::log_level,
+    messages::{LogWriter, log_level},
     session::{Target, interruption},
 };
 use crate::{
@@ -35,7 +35,7 @@ pub fn run(
     let charm = Charm::load(target.charm_dir)?;
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(std::io::stderr);
+        .with_writer(|| LogWriter);
     tracing_subscriber::registry()
         .with(log_level(Level::INFO))
         .with(lines)
@@ -46,7 +46,8 @@ pub fn run(
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(async {
-        let (stop, cluster) = (interruption()?, target.connection.open().await?);
+        let stop = interruption()?;
+        let cluster = target.connection.open().await?;
         let inputs = target
             .application
             .complete_inputs(&charm, cluster.default_namespace())?;

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Application, lint};
+use super::{Application, lint, messages};
 use crate::{
     charm::Charm,
     lint::Severity,
@@ -22,7 +22,7 @@ Runs `lint` first, and writes nothing if that finds an error.
 Examples:
   kubecharm pack
   kubecharm pack --dispatch ./kubecharm-arm64 -o shop_arm64.charm
-  kubecharm pack --image --dispatch ./kubecharm-static --tag registry.example.com/shop:1.0")]
+  kubecharm pack --image --tag registry.example.com/shop:1.0")]
 pub struct Arguments {
     /// The archive to write [default: NAME.charm, or NAME.oci.tar]
     #[arg(short, long, value_name = "FILE")]
@@ -30,7 +30,7 @@ pub struct Arguments {
     /// Another build of kubecharm to use as the dispatch, such as one for arm64
     #[arg(long, value_name = "EXECUTABLE")]
     dispatch: Option<PathBuf>,
-    /// Write an OCI image that runs `operate`; the dispatch must be linked statically
+    /// Write an OCI image that runs `operate`
     #[arg(long)]
     image: bool,
     /// The image's name [default: NAME:latest]
@@ -44,10 +44,7 @@ pub struct Arguments {
 pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.no_lint {
         let findings = lint::findings(charm_dir, application)?;
-        eprint!(
-            "{}",
-            lint::lines(&findings, &console::Style::new().for_stderr())
-        );
+        messages::say(&lint::lines(&findings, &console::Style::new().for_stderr()));
         let errors = lint::count(&findings, Severity::Error);
         ensure!(
             errors == 0,
@@ -56,7 +53,10 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
         );
     }
     let charm = Charm::load(charm_dir)?;
-    let dispatch = arguments.dispatch.map_or_else(std::env::current_exe, Ok)?;
+    let dispatch = match arguments.dispatch {
+        Some(path) => path,
+        None => std::env::current_exe()?,
+    };
     let extension = if arguments.image { "oci.tar" } else { "charm" };
     let output = arguments
         .output

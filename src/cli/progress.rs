@@ -2,17 +2,17 @@
 
 use std::{
     fmt::Debug,
-    io::Write,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use console::style;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::{Event, Level, Subscriber, field::Field};
-use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
+use tracing_subscriber::{Layer, layer::Context, prelude::*};
 
-use crate::{engine::Progress, text};
+use super::messages::{log_level, say};
+use crate::{engine::Progress, redact, text};
 
 #[derive(Clone, Default)]
 pub struct Display(Arc<Mutex<State>>);
@@ -22,17 +22,6 @@ struct State {
     /// The live line, while there is one.
     spinner: Option<ProgressBar>,
     message: String,
-}
-
-/// The level that `KUBECHARM_LOG` names, such as `debug`.
-pub fn log_level(default: Level) -> Targets {
-    Targets::new().with_target(
-        "kubecharm",
-        std::env::var("KUBECHARM_LOG")
-            .ok()
-            .and_then(|name| name.parse().ok())
-            .unwrap_or(default),
-    )
 }
 
 impl Display {
@@ -47,52 +36,52 @@ impl Display {
     }
 
     pub fn show(&self, progress: &Progress) {
-        let message = match progress {
+        match progress {
             Progress::Applying { step, objects } => {
-                format!("Applying {step}: {}", text::counted(*objects, "object"))
+                self.set_activity(format!(
+                    "Applying {step}: {}",
+                    text::counted(*objects, "object")
+                ));
             }
-            Progress::Waiting(what) => format!("Waiting for {what}"),
-            Progress::Deleting => "Deleting".to_owned(),
-            Progress::Done(object) if object.outcome.is_change() => {
-                return self.print(&format!("  {} {:#}", object.outcome, object.id));
+            Progress::Waiting(what) => self.set_activity(format!("Waiting for {what}")),
+            Progress::Deleting => self.set_activity("Deleting".to_owned()),
+            Progress::Done { id, outcome } if outcome.is_change() => {
+                self.print(&format!("  {outcome} {id:#}"))
             }
-            Progress::Done(_) => return,
-        };
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !ProgressDrawTarget::stderr().is_hidden() {
-            state
-                .spinner
-                .get_or_insert_with(spinner)
-                .set_message(message);
-        } else if state.message != message {
-            let _ = writeln!(std::io::stderr(), "{message}");
-            state.message = message;
-        }
-    }
-
-    fn print(&self, line: &str) {
-        match &self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .spinner
-        {
-            Some(spinner) => spinner.println(line),
-            None => drop(writeln!(std::io::stderr(), "{line}")),
+            Progress::Done { .. } => {}
         }
     }
 
     /// Clears the live line, before anything else is printed.
     pub fn finish(&self) {
-        if let Some(spinner) = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .spinner
-            .take()
-        {
+        if let Some(spinner) = self.state().spinner.take() {
             spinner.finish_and_clear();
         }
+    }
+
+    fn set_activity(&self, message: String) {
+        let mut state = self.state();
+        if !ProgressDrawTarget::stderr().is_hidden() {
+            state
+                .spinner
+                .get_or_insert_with(spinner)
+                .set_message(redact::hide(&message));
+        } else if state.message != message {
+            say(&format!("{message}\n"));
+            state.message = message;
+        }
+    }
+
+    fn print(&self, line: &str) {
+        let line = format!("{line}\n");
+        match &self.state().spinner {
+            Some(spinner) => spinner.suspend(|| say(&line)),
+            None => say(&line),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -60,7 +60,12 @@ impl Output {
     }
 
     /// Prints `report` as JSON, or else the text that `describe` makes of it.
-    pub fn print(self, report: &Report, describe: impl FnOnce(&Report) -> String) -> Result<()> {
+    pub fn print(
+        self,
+        report: &mut Report,
+        describe: impl FnOnce(&Report) -> String,
+    ) -> Result<()> {
+        report.redact();
         let text = if self.is_text() {
             describe(report)
         } else {
@@ -97,11 +102,11 @@ pub fn tables(report: &Report, subject: Subject) -> String {
 
 pub fn summary(report: &Report, subject: Subject) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
-    report.objects().for_each(|object| {
+    for object in report.objects() {
         *counts
             .entry((object.outcome, subject.word_for(object)))
-            .or_default() += 1
-    });
+            .or_default() += 1;
+    }
     let counts: Vec<_> = counts
         .iter()
         .map(|((_, word), count)| format!("{count} {word}"))

@@ -6,13 +6,13 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Application, progress::Display};
+use super::{Application, messages, progress::Display};
 use crate::{
     cluster::Cluster,
-    engine::{Cause, Engine, Owner, Report},
+    engine::{Cause, Engine, Host, Owner, Report},
 };
 
 /// Nothing failed, but something is not healthy or not gone yet.
@@ -56,39 +56,34 @@ pub enum Access {
 
 impl Target<'_> {
     pub async fn engine(&self, access: Access, display: &Display) -> Result<Engine> {
-        let (app, cluster) = (
-            self.application.name_in(self.charm_dir)?,
-            self.connection.open().await?,
-        );
+        let app = self.application.name_in(self.charm_dir)?;
+        let cluster = self.connection.open().await?;
         let namespace = self
             .application
             .namespace
             .as_deref()
             .unwrap_or(cluster.default_namespace());
-        let (owner, display) = (Owner::new(namespace, &app), display.clone());
-        let engine =
-            Engine::new(cluster, owner).on_progress(move |progress| display.show(&progress));
-        match (engine.is_run_by_juju().await?, access) {
-            (false, _) => Ok(engine),
-            (
-                true,
-                Access::Write {
-                    even_under_juju: false,
-                },
-            ) => {
-                bail!(
-                    "Juju manages the application {}; use `juju`, or pass --even-under-juju",
-                    engine.owner()
-                )
-            }
-            (true, _) => Ok(engine.under_juju()),
+        let owner = Owner::new(namespace, &app);
+        let mut engine = Engine::new(cluster.clone(), owner.clone(), Host::Standalone);
+        if engine.is_run_by_juju().await? {
+            ensure!(
+                access
+                    != Access::Write {
+                        even_under_juju: false
+                    },
+                "Juju manages the application {owner}; use `juju`, or pass --even-under-juju"
+            );
+            engine = Engine::new(cluster, owner, Host::Juju);
         }
+        let display = display.clone();
+        Ok(engine.on_progress(move |progress| display.show(&progress)))
     }
 }
 
 /// Runs a command until it ends or is interrupted. The engine is safe to stop at any point.
 pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<ExitCode> {
-    let (runtime, display) = (tokio::runtime::Runtime::new()?, Display::install());
+    let runtime = tokio::runtime::Runtime::new()?;
+    let display = Display::install();
     let code = runtime.block_on(async {
         let interruption = interruption()?;
         tokio::select! {
@@ -96,7 +91,10 @@ pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<Ex
             () = interruption => {
                 display.finish();
                 // A terminal has just echoed `^C`.
-                eprintln!("{}Interrupted. Run the same command again to go on from here.", if std::io::stderr().is_terminal() { "\n" } else { "" });
+                if std::io::stderr().is_terminal() {
+                    messages::say("\n");
+                }
+                messages::say("Interrupted. Run the same command again to go on from here.\n");
                 Ok(INTERRUPTED.into())
             }
         }
@@ -109,10 +107,8 @@ pub fn run(command: impl AsyncFnOnce(&Display) -> Result<ExitCode>) -> Result<Ex
 
 /// Ends on Ctrl-C or SIGTERM, which from now on no longer kill the process.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })
@@ -123,14 +119,10 @@ pub fn conclude(report: &Report) -> ExitCode {
     let Some(problem) = &report.problem else {
         return ExitCode::SUCCESS;
     };
-    let (label, code) = if problem.cause == Cause::Pending {
-        ("not finished:", UNFINISHED.into())
-    } else {
-        ("error:", ExitCode::FAILURE)
-    };
-    eprintln!(
-        "{} {problem}",
-        console::style(label).for_stderr().red().bold()
-    );
-    code
+    if problem.cause == Cause::Pending {
+        messages::error("not finished:", &problem.message);
+        return UNFINISHED.into();
+    }
+    messages::error("error:", &problem.message);
+    ExitCode::FAILURE
 }

@@ -12,13 +12,9 @@ use crate::engine::{Report, Standing};
 
 pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
-        let report = target
-            .engine(Access::Read, display)
-            .await?
-            .inspect(&Default::default())
-            .await;
+        let mut report = target.engine(Access::Read, display).await?.inspect().await;
         display.finish();
-        output.print(&report, |report: &Report| {
+        output.print(&mut report, |report: &Report| {
             report.application.iter().map(heading).collect::<String>()
                 + &report::tables(report, Subject::State)
         })?;
@@ -27,15 +23,16 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
 }
 
 fn heading(standing: &Standing) -> String {
-    let states = [
-        (standing.under_juju, ", managed by Juju"),
-        (standing.paused, ", paused"),
-        (standing.torn_down, ", taken down"),
-    ];
-    let states: String = states
-        .into_iter()
-        .filter_map(|(holds, state)| holds.then_some(state))
-        .collect();
+    let mut states = String::new();
+    if standing.under_juju {
+        states += ", managed by Juju";
+    }
+    if standing.paused {
+        states += ", paused";
+    }
+    if standing.torn_down {
+        states += ", taken down";
+    }
     let mut lines = vec![(
         "Application",
         format!("{} in {}{states}", standing.name, standing.namespace),

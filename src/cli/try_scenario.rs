@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use console::style;
 
 use super::{
-    Application,
+    Application, messages,
     session::{INTERRUPTED, interruption},
 };
 use crate::{
@@ -60,7 +60,8 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
             .apiserver_version()
             .await?
             .git_version;
-        let (juju, seconds) = (settings.juju_version, start.elapsed().as_secs_f64());
+        let juju = settings.juju_version;
+        let seconds = start.elapsed().as_secs_f64();
         let model = Model::new(control_plane, settings).await?;
         print(&format!(
             "Kubernetes {kubernetes} is up after {seconds:.1} s, with stand-ins for a node and for Juju {juju}.\n\
@@ -73,6 +74,7 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
         let mut player = Player::new(model, charm_dir, app, print).with_config(overrides);
         let outcome = player.play(&text).await.context(name);
         if let Ok(hooks) = &outcome {
+            player.report_idle_faults();
             let seconds = hooks
                 .iter()
                 .map(|hook| hook.duration)
@@ -95,7 +97,8 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
             () = &mut stop => return Ok(INTERRUPTED.into()),
         };
         if let Err(error) = &outcome {
-            eprintln!("\n{} {error:#}", style("error:").for_stderr().red().bold());
+            messages::say("\n");
+            messages::error("error:", &format!("{error:#}"));
         }
         if arguments.keep {
             let kubeconfig = player.model().kubeconfig()?;

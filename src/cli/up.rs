@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    engine::{Options, Wait},
+    engine::{Options, Problem, Wait},
+    render::Renderer,
 };
 
 #[derive(clap::Args)]
@@ -49,11 +50,18 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             with_warnings: true,
             ..Options::default()
         };
-        let report = engine.reconcile(&charm, &inputs, options).await;
+        let mut report = match Renderer::new(&charm, &inputs) {
+            Ok(renderer) => engine.reconcile(&renderer, options).await.report,
+            Err(error) => {
+                engine
+                    .stand_still(Problem::in_charm(error), &inputs.config)
+                    .await
+            }
+        };
         display.finish();
         arguments
             .output
-            .print(&report, |report| report::tables(report, Subject::Run))?;
+            .print(&mut report, |report| report::tables(report, Subject::Run))?;
         Ok(session::conclude(&report))
     })
 }

@@ -54,9 +54,39 @@ impl Query {
 
 #[derive(Clone, Copy)]
 pub struct ApplyOptions<'a> {
-    pub manager: &'a str,
-    pub force: bool,
-    pub dry_run: bool,
+    manager: &'a str,
+    force: bool,
+    dry_run: bool,
+}
+
+impl<'a> ApplyOptions<'a> {
+    pub fn by(manager: &'a str) -> Self {
+        Self {
+            manager,
+            force: false,
+            dry_run: false,
+        }
+    }
+
+    pub fn forced(self) -> Self {
+        Self {
+            force: true,
+            ..self
+        }
+    }
+
+    pub fn dry_run(self) -> Self {
+        Self {
+            dry_run: true,
+            ..self
+        }
+    }
+}
+
+pub struct ApplyReply {
+    pub live: Live,
+    /// Whether the apply created the object.
+    pub created: bool,
 }
 
 /// A list's objects, or one page of them.
@@ -109,9 +139,11 @@ impl Api {
         } else {
             format!("/apis/{group}/{version}")
         };
-        let collection = match namespace.filter(|_| resource.namespaced) {
-            Some(namespace) => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
-            None => format!("{root}/{plural}"),
+        let collection = match namespace {
+            Some(namespace) if resource.namespaced => {
+                format!("{root}/namespaces/{}/{plural}", escape(namespace))
+            }
+            _ => format!("{root}/{plural}"),
         };
         Self {
             cluster,
@@ -131,10 +163,10 @@ impl Api {
         name: Option<&str>,
         parameters: &[(&str, &str)],
     ) -> Request {
-        let mut path = name.map_or_else(
-            || self.collection.clone(),
-            |name| format!("{}/{}", self.collection, escape(name)),
-        );
+        let mut path = match name {
+            Some(name) => format!("{}/{}", self.collection, escape(name)),
+            None => self.collection.clone(),
+        };
         let given = parameters.iter().filter(|(_, value)| !value.is_empty());
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given)
@@ -167,7 +199,8 @@ impl Api {
     }
 
     pub(super) async fn list_with_version(&self, query: &Query) -> Result<(Vec<Live>, String)> {
-        let (mut all, mut token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
         loop {
             let Page { items, metadata } = self.page(query, PAGE, &token).await?;
             all.extend(items.into_iter().flatten());
@@ -201,13 +234,13 @@ impl Api {
             .json()
     }
 
-    /// Server-side apply. Also returns whether it created the object.
+    /// Server-side apply.
     pub async fn apply(
         &self,
         name: &str,
         body: &Value,
         options: ApplyOptions<'_>,
-    ) -> Result<(Live, bool)> {
+    ) -> Result<ApplyReply> {
         let parameters = [
             ("fieldManager", options.manager),
             ("force", if options.force { "true" } else { "" }),
@@ -219,7 +252,10 @@ impl Api {
             .request(Method::PATCH, Some(name), &parameters)
             .body("application/apply-patch+yaml", body);
         let reply = self.cluster.send(&request).await?;
-        Ok((reply.json()?, reply.status == StatusCode::CREATED))
+        Ok(ApplyReply {
+            live: reply.json()?,
+            created: reply.status == StatusCode::CREATED,
+        })
     }
 
     /// A JSON merge patch. A `resourceVersion` in it makes it conditional.
@@ -231,19 +267,19 @@ impl Api {
             .json()
     }
 
-    pub async fn create(&self, body: &Value, manager: &str, dry_run: bool) -> Result<Live> {
-        let parameters = [
-            ("fieldManager", manager),
-            ("dryRun", if dry_run { "All" } else { "" }),
-        ];
-        self.cluster
-            .send(
-                &self
-                    .request(Method::POST, None, &parameters)
-                    .body(JSON, body),
-            )
-            .await?
-            .json()
+    pub async fn create(&self, body: &Value, manager: &str) -> Result<Live> {
+        let request = self.request(Method::POST, None, &[("fieldManager", manager)]);
+        self.cluster.send(&request.body(JSON, body)).await?.json()
+    }
+
+    /// A dry run of [`Api::create`].
+    pub async fn try_creating(&self, body: &Value, manager: &str) -> Result<Live> {
+        let request = self.request(
+            Method::POST,
+            None,
+            &[("fieldManager", manager), ("dryRun", "All")],
+        );
+        self.cluster.send(&request.body(JSON, body)).await?.json()
     }
 
     /// Replaces the object, if its `resourceVersion` is still that of `body`.

@@ -102,10 +102,8 @@ impl Cluster {
 fn in_cluster() -> Result<Config> {
     let variable =
         |name: &'static str| env::var(name).with_context(|| format!("{name} is not set"));
-    let (host, port) = (
-        variable("KUBERNETES_SERVICE_HOST")?,
-        variable("KUBERNETES_SERVICE_PORT")?,
-    );
+    let host = variable("KUBERNETES_SERVICE_HOST")?;
+    let port = variable("KUBERNETES_SERVICE_PORT")?;
     let host = if host.contains(':') {
         format!("[{host}]")
     } else {

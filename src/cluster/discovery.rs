@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use http::Method;
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde::Deserialize;
 
-use super::{Class, Cluster, Error, Request, Result};
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+use super::{Class, Cluster, Error, GroupKind, Request, Result, group_of, version_of};
 
 /// One version of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,18 +31,8 @@ impl Resource {
         }
     }
 
-    /// A `v1` kind that every server has, so that using it need not wait for discovery.
-    pub fn well_known(group: &str, kind: &str, namespaced: bool) -> Self {
-        let plural = format!("{}s", kind.to_lowercase());
-        Self {
-            group: group.into(),
-            version: "v1".into(),
-            kind: kind.into(),
-            plural,
-            namespaced,
-            stored: true,
-            has_status: false,
-        }
+    pub fn group_kind(&self) -> GroupKind<'_> {
+        (&self.group, &self.kind)
     }
 }
 
@@ -59,47 +47,47 @@ pub struct Discovery {
 impl Discovery {
     /// The core group never changes, so it is taken from an `earlier` reading if there is one.
     pub(super) async fn read(cluster: &Cluster, earlier: Option<&Self>) -> Result<Self> {
-        let read = async |path: &str| {
-            cluster
-                .send(&Request::new(Method::GET, path.into()).accept(AGGREGATED))
-                .await?
-                .json::<Document>()
-        };
-        let core = async {
-            if earlier.is_some() {
-                Ok(Document {
-                    items: Some(Vec::new()),
-                })
-            } else {
-                read("/api").await
-            }
-        };
-        let (core, named) = tokio::try_join!(core, read("/apis"))?;
-        let (Some(core), Some(named)) = (core.items, named.items) else {
-            return Err(Error::new(
-                Class::Invalid,
-                "this cluster is too old: Kubernetes 1.27 or later is needed",
-            ));
-        };
         let mut discovery = Self::default();
-        discovery
-            .groups
-            .extend(earlier.map(|earlier| (String::new(), earlier.group("").cloned().collect())));
-        for Group {
-            metadata: GroupName { name: group },
-            versions,
-        } in core.into_iter().chain(named)
-        {
+        if let Some(earlier) = earlier {
+            let core = earlier.group("").cloned().collect();
+            discovery.groups.insert(String::new(), core);
+            discovery.add(groups_under(cluster, "/apis").await?);
+        } else {
+            let (core, named) = tokio::try_join!(
+                groups_under(cluster, "/api"),
+                groups_under(cluster, "/apis")
+            )?;
+            discovery.add(core);
+            discovery.add(named);
+        }
+        Ok(discovery)
+    }
+
+    fn add(&mut self, groups: Vec<Group>) {
+        for Group { metadata, versions } in groups {
+            let name = metadata.name;
             if versions.iter().any(|version| version.freshness == "Stale") {
-                discovery.stale.insert(group.clone());
+                self.stale.insert(name.clone());
             }
             let resources = versions
                 .iter()
-                .flat_map(|version| version.resources(&group))
+                .flat_map(|version| version.resources(&name))
                 .collect();
-            discovery.groups.insert(group, resources);
+            self.groups.insert(name, resources);
         }
-        Ok(discovery)
+    }
+
+    #[cfg(test)]
+    pub fn serving(resources: impl IntoIterator<Item = Resource>) -> Self {
+        let mut discovery = Self::default();
+        for resource in resources {
+            discovery
+                .groups
+                .entry(resource.group.clone())
+                .or_default()
+                .push(resource);
+        }
+        discovery
     }
 
     /// Every served version of every kind in `group`.
@@ -115,8 +103,7 @@ impl Discovery {
 
     /// A kind as a manifest names it.
     pub fn resolve(&self, api_version: &str, kind: &str) -> Option<&Resource> {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        self.exact(group, version, kind)
+        self.exact(group_of(api_version), version_of(api_version), kind)
     }
 
     /// A kind at its preferred version.
@@ -143,6 +130,17 @@ impl Discovery {
     }
 }
 
+async fn groups_under(cluster: &Cluster, path: &str) -> Result<Vec<Group>> {
+    let request = Request::new(Method::GET, path.into()).accept(ACCEPT_AGGREGATED_DISCOVERY_V2);
+    let document: Document = cluster.send(&request).await?.json()?;
+    let too_old = "this cluster is too old: Kubernetes 1.27 or later is needed";
+    document
+        .items
+        .ok_or_else(|| Error::new(Class::Invalid, too_old))
+}
+
+/// kube's own type refuses `"verbs": null`, which the server gives for a resource that has only
+/// subresources, as those of custom metrics do. One such resource would hide every other.
 #[derive(Deserialize)]
 struct Document {
     items: Option<Vec<Group>>,
@@ -210,4 +208,25 @@ struct Subresource {
 #[serde(default)]
 struct ResponseKind {
     kind: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_without_verbs_hides_no_other() {
+        let document = r#"{"items": [{"metadata": {"name": "g"}, "versions": [{"version": "v1", "resources": [
+            {"resource": "pods", "responseKind": {"kind": ""}, "verbs": null, "subresources": [{"subresource": "cpu"}]},
+            {"resource": "things", "responseKind": {"kind": "Thing"}, "verbs": ["list", "delete"]}]}]}]}"#;
+        let mut discovery = Discovery::default();
+        discovery.add(
+            serde_json::from_str::<Document>(document)
+                .unwrap()
+                .items
+                .unwrap(),
+        );
+        let stored: Vec<_> = discovery.stored_kinds().map(|kind| &kind.plural).collect();
+        assert_eq!(stored, ["things"]);
+    }
 }

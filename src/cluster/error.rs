@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use serde::Deserialize;
+use kube::core::{Status, response::StatusCause};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -42,38 +42,13 @@ pub struct Error {
     pub class: Class,
     pub message: String,
     /// The fields at fault, if the server named any.
-    pub causes: Vec<Cause>,
+    pub causes: Vec<StatusCause>,
     pub(super) retry_after: Option<Duration>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Cause {
-    pub field: String,
-    pub message: String,
-}
-
-impl Cause {
-    /// The manager that a field conflict names.
-    pub fn manager(&self) -> &str {
-        self.message.split('"').nth(1).unwrap_or_default()
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    code: u16,
-    message: String,
-    details: Details,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    name: String,
-    kind: String,
-    causes: Vec<Cause>,
+/// The manager that one cause of a field conflict names.
+pub fn manager_named_by(cause: &StatusCause) -> &str {
+    cause.message.split('"').nth(1).unwrap_or_default()
 }
 
 impl Error {
@@ -95,18 +70,20 @@ impl Error {
 
     /// `code` counts only if the body is no Status, as when a load balancer answers.
     pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Status>(body)
-            .ok()
-            .filter(|status| status.code != 0);
-        let status = status.unwrap_or_else(|| Status {
-            code,
-            message: format!("HTTP {code}"),
-            ..Status::default()
-        });
+        match serde_json::from_slice::<Status>(body) {
+            Ok(status) if status.code != 0 => Self::from_status(status),
+            _ => Self::from_status(Status::failure(&format!("HTTP {code}"), "").with_code(code)),
+        }
+    }
+
+    fn from_status(status: Status) -> Self {
         match classify(&status) {
             Class::Unavailable => Self::unavailable(status.message),
             class => Self {
-                causes: status.details.causes,
+                causes: status
+                    .details
+                    .map(|details| details.causes)
+                    .unwrap_or_default(),
                 ..Self::new(class, status.message)
             },
         }
@@ -125,22 +102,18 @@ impl From<kube::runtime::watcher::Error> for Error {
         use kube::runtime::watcher::Error::{InitialListFailed, WatchStartFailed};
         match error {
             InitialListFailed(kube::Error::Api(status))
-            | WatchStartFailed(kube::Error::Api(status)) => Self::from_reply(
-                status.code,
-                &serde_json::to_vec(&status).unwrap_or_default(),
-            ),
+            | WatchStartFailed(kube::Error::Api(status)) => Self::from_status(*status),
             other => Self::unavailable(anyhow::Error::new(other).root_cause()),
         }
     }
 }
 
-fn classify(
-    Status {
-        code,
-        message,
-        details,
-    }: &Status,
-) -> Class {
+fn classify(status: &Status) -> Class {
+    let Status { code, message, .. } = status;
+    let (name, kind, causes) = match &status.details {
+        Some(details) => (&*details.name, &*details.kind, &*details.causes),
+        None => Default::default(),
+    };
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match code {
         // A webhook or a policy chooses its own code and words.
@@ -158,17 +131,15 @@ fn classify(
         }
         403 if says(&[" is forbidden: "]) => Class::Denied,
         403 => Class::Forbidden,
-        404 if details.name.is_empty() || says(&["could not find the requested resource"]) => {
+        404 if name.is_empty() || says(&["could not find the requested resource"]) => {
             Class::NotServed
         }
-        404 if details.kind == "namespaces" => Class::NoNamespace,
+        404 if kind == "namespaces" => Class::NoNamespace,
         404 => Class::NotFound,
         409 if message.starts_with("Apply failed with") => Class::FieldConflict,
         409 => Class::Stale,
         410 => Class::Expired,
-        422 if !details.causes.is_empty() && details.causes.iter().all(is_about_immutability) => {
-            Class::Immutable
-        }
+        422 if !causes.is_empty() && causes.iter().all(is_about_immutability) => Class::Immutable,
         500.. if says(&["failed calling webhook", "conversion webhook for"]) => Class::WebhookDown,
         500 if says(&PERMANENT_500S) => Class::Invalid,
         408 | 429 | 500.. => Class::Unavailable,
@@ -187,7 +158,7 @@ const PERMANENT_500S: [&str; 7] = [
 ];
 
 /// Only the server's own closing words count: the value that it quotes first could hold any of them.
-fn is_about_immutability(cause: &Cause) -> bool {
+fn is_about_immutability(cause: &StatusCause) -> bool {
     const ENDINGS: [&str; 5] = [
         "is immutable",
         "cannot change roleRef",

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
+use super::OwnerReference;
+
 /// A live object of any kind. After a metadata-only read, only `metadata` says anything.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Live {
@@ -50,6 +52,9 @@ pub struct Metadata {
     pub owner_references: Vec<OwnerReference>,
     #[serde(skip_serializing)]
     pub managed_fields: Vec<FieldsEntry>,
+    /// What only templates and diffs look at, such as `generateName`.
+    #[serde(flatten)]
+    pub rest: Map<String, Value>,
 }
 
 impl Metadata {
@@ -61,22 +66,16 @@ impl Metadata {
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
-}
 
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct OwnerReference {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
-}
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
 
-impl OwnerReference {
-    pub fn group(&self) -> &str {
-        self.api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+    /// Whether it has an owner reference to the object with this UID.
+    pub fn is_owned_by(&self, uid: &str) -> bool {
+        self.owner_references
+            .iter()
+            .any(|reference| reference.uid == uid)
     }
 }
 

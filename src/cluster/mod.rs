@@ -1,10 +1,18 @@
 //! The Kubernetes API: connecting, discovery, deadlines, retries and error classes.
+//!
+//! A [`Cluster`] gives an [`Api`] for a kind, whose verbs go through `transport`. A failure comes back
+//! as an [`Error`] with a [`Class`], which goes by the server's words and not by its code alone.
+//!
+//! Every request has a deadline and is safe to repeat. Every read is consistent, but for
+//! [`Api::get_cached`] and for [`Cluster::find`] in a controller; no deletion may rest on those.
 
 mod api;
 mod cache;
+mod concurrency;
 mod connect;
 mod discovery;
 mod error;
+pub mod kinds;
 mod live;
 mod patience;
 mod transport;
@@ -16,17 +24,17 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
-pub use api::{Api, ApplyOptions, Page, Query, View};
+pub use api::{Api, ApplyOptions, ApplyReply, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
+pub use concurrency::{concurrently, concurrently_up_to};
 pub use discovery::{Discovery, Resource};
-pub use error::{Class, Error, Result};
+pub use error::{Class, Error, Result, manager_named_by};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+pub use kinds::{GroupKind, group_of, version_of};
 pub use live::{FieldsEntry, Live, Metadata};
 pub use patience::{Backoff, scaled};
 use transport::Request;
 pub use watch::Change;
-
-/// How many requests a run has in flight at most.
-pub const CONCURRENCY: usize = 16;
 
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
@@ -51,12 +59,12 @@ impl Cluster {
     /// The kinds that the server serves, read once.
     pub async fn discovery(&self) -> Result<Arc<Discovery>> {
         let mut known = self.discovery.lock().await;
-        match &*known {
-            Some(discovery) => Ok(discovery.clone()),
-            None => Ok(known
-                .insert(Arc::new(Discovery::read(self, None).await?))
-                .clone()),
+        if let Some(discovery) = &*known {
+            return Ok(discovery.clone());
         }
+        let discovery = Arc::new(Discovery::read(self, None).await?);
+        *known = Some(discovery.clone());
+        Ok(discovery)
     }
 
     /// The kinds that the server serves now.
@@ -70,6 +78,11 @@ impl Cluster {
     /// The objects of one kind, in a namespace or else in all.
     pub fn api(&self, resource: &Resource, namespace: Option<&str>) -> Api {
         Api::new(self.clone(), resource, namespace)
+    }
+
+    /// The same for one of the [`kinds`] that every server has.
+    pub fn api_of(&self, kind: GroupKind, namespace: Option<&str>) -> Api {
+        self.api(&kinds::resource(kind), namespace)
     }
 
     /// Whether these credentials may do everything, as those of a trusted charm may.

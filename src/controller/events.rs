@@ -2,16 +2,79 @@
 
 use std::collections::HashSet;
 
-use anyhow::Context;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::pass::Pass;
-use crate::{cluster::Resource, engine::Problem, text};
+use super::evaluator::Evaluator;
+use crate::{
+    charm::Event,
+    cluster::{Live, kinds::EVENT},
+    engine::{Engine, Problem},
+    redact, text,
+};
 
 const LONGEST_MESSAGE: usize = 1024;
 /// A tenant can make any number of events.
 const MOST_REPEATED: usize = 10;
+
+/// What one parent has been told.
+#[derive(Default)]
+pub struct Events {
+    /// What held in the last pass, if there was one.
+    held: Option<HashSet<Notice>>,
+}
+
+impl Events {
+    /// Those that did not hold before. After a restart, a parent that needed no write has been told
+    /// everything already.
+    pub fn news_among(&mut self, current: HashSet<Notice>, has_written: bool) -> Vec<Notice> {
+        let news = match &self.held {
+            Some(earlier) => current.difference(earlier).cloned().collect(),
+            None if has_written => current.iter().cloned().collect(),
+            None => Vec::new(),
+        };
+        self.held = Some(current);
+        news
+    }
+}
+
+/// Adds to `notices` all that holds now. It goes on after an expression that fails, and returns the first.
+pub fn collect(
+    evaluator: &Evaluator,
+    problem: Option<&Problem>,
+    notices: &mut HashSet<Notice>,
+) -> Result<(), Problem> {
+    let mut outcome = Ok(());
+    for event in &evaluator.spec.events {
+        match Notice::declared(event, evaluator) {
+            Ok(notice) => notices.extend(notice),
+            Err(failure) => outcome = outcome.and(Err(failure)),
+        }
+    }
+    // A bad parent always gets a warning, whether or not the charm thought of one.
+    let has_warning = notices.iter().any(|notice| notice.is_warning);
+    if let Some(problem) = problem
+        && problem.needs_a_person()
+        && !has_warning
+    {
+        let reason = match &evaluator.scope.refusal {
+            Some(refusal) => &refusal.reason,
+            None => "ReconcileFailed",
+        };
+        notices.insert(Notice {
+            is_warning: true,
+            reason: reason.to_owned(),
+            message: problem.message.clone(),
+        });
+    }
+    if let Some(expression) = &evaluator.spec.repeat_events {
+        match evaluator.list(expression, "repeat-events") {
+            Ok(events) => notices.extend(events.iter().take(MOST_REPEATED).map(Notice::repeating)),
+            Err(failure) => outcome = outcome.and(Err(failure)),
+        }
+    }
+    outcome
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Notice {
@@ -20,145 +83,77 @@ pub struct Notice {
     message: String,
 }
 
-impl Pass<'_> {
-    pub async fn send_events(&self, problem: Option<&Problem>) -> Result<(), Problem> {
-        let declared = self.spec.events.iter().map(|event| {
-            let notice = || {
-                Ok(Notice {
-                    is_warning: event.warning,
-                    reason: event.reason.clone(),
-                    message: self.text(&event.message, "events")?,
-                })
-            };
-            self.holds(Some(&event.when), "events")?
-                .then(notice)
-                .transpose()
-        });
-        let declared: Vec<Result<_, Problem>> = declared.collect();
-        let mut current: HashSet<_> = declared.iter().flatten().flatten().cloned().collect();
-        // A bad parent always gets a warning, whether or not the charm thought of one.
-        if let Some(problem) = problem.filter(|problem| {
-            problem.needs_a_person() && current.iter().all(|notice| !notice.is_warning)
-        }) {
-            let reason = self
-                .scope
-                .refusal
-                .as_ref()
-                .map_or("ReconcileFailed", |refusal| &refusal.reason);
-            current.insert(Notice {
-                is_warning: true,
-                reason: reason.to_owned(),
-                message: problem.message.clone(),
-            });
+impl Notice {
+    /// `None` if the event does not hold.
+    fn declared(event: &Event, evaluator: &Evaluator) -> Result<Option<Self>, Problem> {
+        if !evaluator.holds(Some(&event.when), "events")? {
+            return Ok(None);
         }
-        let repeated = self.repeated_events();
-        current.extend(repeated.iter().flatten().cloned());
-        if !self.awaits_components() {
-            self.send_new(current).await;
-        }
-        declared
-            .into_iter()
-            .try_for_each(|outcome| outcome.map(drop))
-            .and(repeated.map(drop))
+        Ok(Some(Self {
+            is_warning: event.warning,
+            reason: event.reason.clone(),
+            message: evaluator.text(&event.message, "events")?,
+        }))
     }
 
-    fn repeated_events(&self) -> Result<Vec<Notice>, Problem> {
-        let Some(expression) = &self.spec.repeat_events else {
-            return Ok(Vec::new());
+    fn repeating(event: &Value) -> Self {
+        let text = |pointer| {
+            event
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
         };
-        let events = self.value(expression, "repeat-events")?;
-        let events = events
-            .as_array()
-            .with_context(|| format!("{} must give a list", self.place("repeat-events")))?;
-        let notice = |event: &Value| {
-            let text = |pointer| {
-                event
-                    .pointer(pointer)
-                    .and_then(Value::as_str)
-                    .unwrap_or_default()
-            };
-            Notice {
-                is_warning: text("/type") == "Warning",
-                reason: text("/reason").to_owned(),
-                message: format!(
-                    "{}/{}: {}",
-                    text("/involvedObject/kind"),
-                    text("/involvedObject/name"),
-                    text("/message")
-                ),
-            }
-        };
-        Ok(events.iter().take(MOST_REPEATED).map(notice).collect())
+        Self {
+            is_warning: text("/type") == "Warning",
+            reason: text("/reason").to_owned(),
+            message: format!(
+                "{}/{}: {}",
+                text("/involvedObject/kind"),
+                text("/involvedObject/name"),
+                text("/message")
+            ),
+        }
     }
 
     /// Says what keeps a deleted parent from going.
-    pub async fn send_hold_up(&self, problem: &Problem) {
-        let notice = Notice {
+    pub fn of_hold_up(problem: &Problem) -> Self {
+        Self {
             is_warning: problem.needs_a_person(),
             reason: "Finalizing".into(),
             message: problem.message.clone(),
-        };
-        self.send_new(HashSet::from([notice])).await;
-    }
-
-    async fn send_new(&self, current: HashSet<Notice>) {
-        let earlier = self
-            .operator
-            .recall(self.key, |memory| memory.notices.replace(current.clone()))
-            .flatten();
-        // After a restart, a parent that needs no write has been told everything already.
-        let earlier = earlier.unwrap_or_else(|| {
-            if self.has_written {
-                HashSet::new()
-            } else {
-                current.clone()
-            }
-        });
-        for notice in current.difference(&earlier) {
-            self.send(notice).await;
         }
     }
 
     /// Events are a courtesy, so a failure is only logged.
-    async fn send(
-        &self,
-        Notice {
-            is_warning,
-            reason,
-            message,
-        }: &Notice,
-    ) {
-        let (parent, now) = (&self.parent.metadata, format!("{:.0}", Timestamp::now()));
+    pub async fn send(&self, parent: &Live, controller: &str, engine: &Engine) {
+        let metadata = &parent.metadata;
+        let now = format!("{:.0}", Timestamp::now());
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("{}.{:016x}", parent.uid, fastrand::u64(..))},
+            "metadata": {"name": format!("{}.{:016x}", metadata.uid, fastrand::u64(..))},
             "involvedObject": {
-                "apiVersion": self.parent["apiVersion"],
-                "kind": self.parent["kind"],
-                "namespace": parent.namespace,
-                "name": parent.name,
-                "uid": parent.uid,
+                "apiVersion": parent["apiVersion"],
+                "kind": parent["kind"],
+                "namespace": metadata.namespace,
+                "name": metadata.name,
+                "uid": metadata.uid,
             },
-            "type": if *is_warning { "Warning" } else { "Normal" },
-            "reason": reason,
-            "message": text::one_line(&self.renderer.redactor.redact(message), LONGEST_MESSAGE),
-            "source": {"component": self.spec.name},
+            "type": if self.is_warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": text::one_line(&redact::hide(&self.message), LONGEST_MESSAGE),
+            "source": {"component": controller},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
-        let events = self.engine.cluster().api(
-            &Resource::well_known("", "Event", true),
-            Some(parent.namespace.as_deref().unwrap_or("default")),
-        );
-        if let Err(error) = events
-            .create(&event, &self.engine.owner().manager, false)
-            .await
-        {
+        let namespace = metadata.namespace.as_deref().unwrap_or("default");
+        let events = engine.cluster().api_of(EVENT, Some(namespace));
+        if let Err(error) = events.create(&event, &engine.owner().manager).await {
             tracing::warn!(
-                "cannot send the event {reason} for {}: {error}",
-                parent.name
+                "cannot send the event {} for {}: {error}",
+                self.reason,
+                metadata.name
             );
         }
     }

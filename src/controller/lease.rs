@@ -6,14 +6,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::{self, Api, Class, Cluster, Live, Resource, View, scaled};
+use crate::{
+    cluster::{self, Api, Class, Cluster, Live, View, kinds::LEASE, scaled},
+    engine::marks::PLAIN_MANAGER,
+};
 
 /// A lease that has not changed for this long is free. We time that ourselves, as clocks differ.
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that cannot renew stops after this, well before anyone else may start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(2);
-const MANAGER: &str = "kubecharm";
 
 pub struct Lease {
     api: Api,
@@ -27,12 +29,7 @@ impl Lease {
     pub fn new(cluster: &Cluster, namespace: &str, app: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or("kubecharm".into());
         Self {
-            api: cluster
-                .api(
-                    &Resource::well_known("coordination.k8s.io", "Lease", true),
-                    Some(namespace),
-                )
-                .view(View::Whole),
+            api: cluster.api_of(LEASE, Some(namespace)).view(View::Whole),
             name: format!("kubecharm.{app}"),
             identity: format!("{host}-{:016x}", fastrand::u64(..)),
             seen: None,
@@ -79,15 +76,22 @@ impl Lease {
 
     /// Lets the next process lead at once. If this fails, it waits for the lease to run out.
     pub async fn release(&mut self) {
-        let release = async {
-            let lease = self.api.get(&self.name).await.ok()??;
-            (lease["spec"]["holderIdentity"] == self.identity).then_some(())?;
-            let patch = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": {"holderIdentity": null}});
-            self.api.merge(&self.name, &patch, MANAGER).await.ok()
-        };
         if self.seen.is_some() {
-            let _ = timeout(PERIOD, release).await;
+            let _ = timeout(PERIOD, self.clear_holder()).await;
         }
+    }
+
+    async fn clear_holder(&self) -> cluster::Result<()> {
+        if let Some(lease) = self.api.get(&self.name).await?
+            && lease["spec"]["holderIdentity"] == self.identity
+        {
+            let patch = json!({
+                "metadata": {"resourceVersion": lease.metadata.resource_version},
+                "spec": {"holderIdentity": null},
+            });
+            self.api.merge(&self.name, &patch, PLAIN_MANAGER).await?;
+        }
+        Ok(())
     }
 
     /// Takes or renews the lease if we may. Returns whether we hold it.
@@ -96,7 +100,7 @@ impl Lease {
         let written = match self.api.get(&self.name).await? {
             None => {
                 self.api
-                    .create(&self.body(&Value::Null, None), MANAGER, false)
+                    .create(&self.body(&Value::Null, None), PLAIN_MANAGER)
                     .await
             }
             Some(lease) => {
@@ -118,7 +122,7 @@ impl Lease {
                     .replace(
                         &self.name,
                         &self.body(&lease["spec"], Some(version)),
-                        MANAGER,
+                        PLAIN_MANAGER,
                     )
                     .await
             }
@@ -134,10 +138,8 @@ impl Lease {
     }
 
     fn body(&self, earlier: &Value, version: Option<&str>) -> Value {
-        let (now, is_renewal) = (
-            format!("{:.6}", Timestamp::now()),
-            earlier["holderIdentity"] == self.identity,
-        );
+        let now = format!("{:.6}", Timestamp::now());
+        let is_renewal = earlier["holderIdentity"] == self.identity;
         let transitions = earlier["leaseTransitions"]
             .as_i64()
             .map_or(0, |count| count + i64::from(!is_renewal));

@@ -17,9 +17,9 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{pass::Pass, queue::ParentKey};
+use super::{evaluator::Evaluator, queue::ParentKey};
 use crate::{
-    charm::{Controller, MetricKind},
+    charm::{Controller, Metric, MetricKind},
     engine::Problem,
 };
 
@@ -80,7 +80,8 @@ impl Metrics {
             .iter()
             .flat_map(|controller| &controller.metrics)
         {
-            let (name, help) = (&metric.name, metric.help.trim_end_matches('.'));
+            let name = &metric.name;
+            let help = metric.help.trim_end_matches('.');
             match metric.kind {
                 _ if counters.contains_key(name) || gauges.contains_key(name) => {}
                 // The encoder adds the suffix back.
@@ -108,19 +109,57 @@ impl Metrics {
     }
 
     pub fn count_pass(&self, controller: &str, problem: Option<&Problem>, elapsed: Duration) {
-        let result = problem.map_or("success", |problem| {
-            if problem.needs_a_person() || problem.is_the_servers() {
-                "error"
-            } else {
-                "pending"
-            }
-        });
+        let result = match problem {
+            None => "success",
+            Some(problem) if problem.needs_a_person() || problem.is_the_servers() => "error",
+            Some(_) => "pending",
+        };
         let mut labels = vec![("controller".to_owned(), controller.to_owned())];
         self.durations
             .get_or_create(&labels)
             .observe(elapsed.as_secs_f64());
         labels.push(("result".into(), result.into()));
         self.passes.get_or_create(&labels).inc();
+    }
+
+    /// Takes each of the charm's metrics for one parent. It goes on after a failure, and returns the first.
+    pub fn measure(&self, parent: &ParentKey, evaluator: &Evaluator) -> Result<(), Problem> {
+        let mut outcome = Ok(());
+        for metric in &evaluator.spec.metrics {
+            outcome = outcome.and(self.measure_one(metric, parent, evaluator));
+        }
+        outcome
+    }
+
+    fn measure_one(
+        &self,
+        metric: &Metric,
+        parent: &ParentKey,
+        evaluator: &Evaluator,
+    ) -> Result<(), Problem> {
+        let value = evaluator.value(&metric.value, "metrics")?;
+        let Some(value) = value.as_f64().or(value.as_bool().map(f64::from)) else {
+            return Ok(());
+        };
+        let mut labels = Labels::new();
+        for (name, expression) in &metric.labels {
+            labels.push((
+                name.clone(),
+                escape(&evaluator.text(expression, "metrics")?),
+            ));
+        }
+        if let Some(counter) = self.counters.get(&metric.name) {
+            if value > 0.0 {
+                counter.get_or_create(&labels).inc_by(value);
+            }
+        } else {
+            let mut shares = self.shares();
+            shares
+                .entry(parent.clone())
+                .or_default()
+                .insert(metric.name.clone(), (labels, value));
+        }
+        Ok(())
     }
 
     pub fn forget(&self, parent: &ParentKey) {
@@ -132,9 +171,9 @@ impl Metrics {
         let shares = self.shares();
         self.gauges.values().for_each(Family::clear);
         for (name, (labels, value)) in shares.values().flatten() {
-            self.gauges
-                .get(name)
-                .inspect(|family| _ = family.get_or_create(labels).inc_by(*value));
+            if let Some(family) = self.gauges.get(name) {
+                family.get_or_create(labels).inc_by(*value);
+            }
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
@@ -143,38 +182,9 @@ impl Metrics {
     }
 }
 
-impl Pass<'_> {
-    pub fn measure(&self) -> Result<(), Problem> {
-        let metrics = &self.operator.metrics;
-        let outcomes = self.spec.metrics.iter().map(|metric| {
-            let value = self.value(&metric.value, "metrics")?;
-            let Some(value) = value.as_f64().or(value.as_bool().map(f64::from)) else {
-                return Ok(());
-            };
-            // The encoder escapes nothing, and a label's value may come from a tenant.
-            let escaped = |text: String| {
-                text.replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n")
-            };
-            let labels = metric
-                .labels
-                .iter()
-                .map(|(name, value)| Ok((name.clone(), escaped(self.text(value, "metrics")?))));
-            let labels = labels.collect::<Result<Labels, Problem>>()?;
-            match metrics.counters.get(&metric.name) {
-                Some(counter) if value > 0.0 => _ = counter.get_or_create(&labels).inc_by(value),
-                Some(_) => {}
-                None => {
-                    _ = metrics
-                        .shares()
-                        .entry(self.key.clone())
-                        .or_default()
-                        .insert(metric.name.clone(), (labels, value))
-                }
-            }
-            Ok(())
-        });
-        outcomes.collect::<Vec<_>>().into_iter().collect()
-    }
+/// The encoder escapes nothing, and a label's value may come from a tenant.
+fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
 }

@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Live, Resource},
-    engine::{Outcome, Report},
+    engine::{Child, Outcome, Report},
     render::Refusal,
 };
 
 /// The live children, by kind and then by name.
-pub fn children(children: &[(&Resource, Live)]) -> Value {
+pub fn children(children: &[Child]) -> Value {
     let mut all = json!({});
-    for (kind, live) in children {
+    for Child { kind, live } in children {
         all[&kind.kind][&live.metadata.name] = live.to_json();
     }
     all
@@ -38,6 +37,7 @@ pub fn objects(report: &Report) -> Value {
 }
 
 /// The most pressing problem, or null. Its `reason` is a failed check's own, or else one of three.
+/// `lookup` names the lookup that failed, if one did.
 pub fn problem(report: &Report, refusal: Option<&Refusal>) -> Value {
     let Some(problem) = &report.problem else {
         return Value::Null;
@@ -47,14 +47,12 @@ pub fn problem(report: &Report, refusal: Option<&Refusal>) -> Value {
             problem.message.starts_with(&own.message) && object.outcome != Outcome::Failed
         })
     });
-    let has_failed = report
-        .objects()
-        .any(|object| object.outcome == Outcome::Failed);
+    let has_failed = report.has(Outcome::Failed);
     let reason = match refusal {
         Some(refusal) => refusal.reason.as_str(),
         None if has_failed || (problem.needs_a_person() && !is_about_health) => "ReconcileFailed",
         None if problem.needs_a_person() => "Unhealthy",
         None => "Progressing",
     };
-    json!({"reason": reason, "message": problem.message})
+    json!({"reason": reason, "message": problem.message, "lookup": problem.lookup})
 }

@@ -1,21 +1,30 @@
 //! One pass over one parent.
 
-use std::time::Duration;
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Operator, Watched, outcome,
-    queue::{ParentKey, Work},
+    components::{self, ComponentSpec},
+    evaluator::Evaluator,
+    events::{self, Notice},
+    memory::Memory,
+    operator::Operator,
+    outcome,
+    parent::ParentObject,
+    probes,
+    queue::{ComponentKey, ParentKey, Work},
+    status,
 };
 use crate::{
-    charm::{Controller, Expression},
-    cluster::{Api, Live, View, scaled},
-    engine::{Cause, Engine, Outcome, Parent, Problem, Report},
-    render::{Renderer, Scope},
+    charm::Controller,
+    cluster::{Live, scaled},
+    engine::{
+        Cause, Child, Engine, Host, Options, Outcome, Owner, Parent, Problem, Reconciled, Report,
+    },
+    text,
 };
 
 /// No request of a pass outlives this.
@@ -23,83 +32,42 @@ const DEADLINE: Duration = Duration::from_secs(60);
 const LONGEST_REQUEUE: f64 = 86_400.0;
 
 pub struct Pass<'a> {
-    pub operator: &'a Operator<'a>,
-    pub key: &'a ParentKey,
-    pub spec: &'a Controller,
-    /// The parent as we last read or wrote it.
-    pub parent: Live,
-    pub api: Api,
-    pub engine: Engine,
-    pub renderer: Renderer<'a>,
-    /// What expressions and the status template see.
-    pub scope: Scope,
-    /// Whether the pass has changed anything in the cluster.
-    pub has_written: bool,
-}
-
-impl Operator<'_> {
-    pub async fn pass(&self, key: &ParentKey) {
-        let (watched, start) = (&self.controllers[key.controller], Instant::now());
-        let Some(parent) = watched.parents.get(key.namespace.as_deref(), &key.name) else {
-            return self.forget(key);
-        };
-        self.meet(key, &parent.metadata);
-        if let Some(pause) = self.recall(key, |memory| memory.throttle.pause()).flatten() {
-            return self.queue.add_after(Work::Pass(key.clone()), pause);
-        }
-        let outcome = async { Pass::new(self, key, watched, parent).await?.run().await }.await;
-
-        let problem = outcome.as_ref().err();
-        self.metrics
-            .count_pass(&watched.spec.name, problem, start.elapsed());
-        let place = format!(
-            "{} {}/{}",
-            watched.resource.kind,
-            key.namespace.as_deref().unwrap_or_default(),
-            key.name
-        );
-        match problem {
-            Some(problem) if problem.needs_a_person() || problem.is_the_servers() => {
-                tracing::warn!("{place}: {problem}")
-            }
-            Some(problem) => tracing::debug!("{place}: {problem}"),
-            None => {}
-        }
-        let fixed = watched
-            .spec
-            .retry
-            .filter(|_| problem.is_none_or(|problem| problem.cause != Cause::Raced));
-        if let Some(pause) = self
-            .recall(key, |memory| memory.retries.next(problem.is_some(), fixed))
-            .flatten()
-        {
-            self.queue.add_after(Work::Pass(key.clone()), pause);
-        }
-    }
+    operator: &'a Operator<'a>,
+    key: &'a ParentKey,
+    spec: &'a Controller,
+    parent: ParentObject<'a>,
+    engine: Engine,
+    evaluator: Evaluator<'a>,
+    /// Whether the pass has changed any object but the parent.
+    has_written: bool,
 }
 
 impl<'a> Pass<'a> {
-    async fn new(
+    pub async fn new(
         operator: &'a Operator<'a>,
         key: &'a ParentKey,
-        watched: &'a Watched<'a>,
-        mut parent: Live,
+        mut live: Live,
     ) -> Result<Self, Problem> {
-        let (spec, resource) = (watched.spec, &watched.resource);
+        let watched = &operator.controllers[key.controller];
+        let spec = watched.spec;
+        let resource = &watched.resource;
+        let namespace = key.namespace.as_deref().unwrap_or(operator.namespace);
         // The items of a list come without these.
-        parent.rest.extend([
-            ("apiVersion".into(), resource.api_version().into()),
-            ("kind".into(), resource.kind.as_str().into()),
-        ]);
-        let remembered = operator.recall(key, |memory| {
+        live.rest
+            .insert("apiVersion".into(), resource.api_version().into());
+        live.rest
+            .insert("kind".into(), resource.kind.as_str().into());
+
+        let remembered = operator.memories.recall(key, |memory| {
             (
                 memory.subscriber.clone(),
                 memory.pinned.clone(),
-                super::probe::results(&memory.probes),
+                memory.probes.results(),
             )
         });
-        let (subscriber, pinned, probes) =
-            remembered.ok_or_else(|| Problem::new(Cause::Raced, "the parent is gone"))?;
+        let Some((subscriber, pinned, probes)) = remembered else {
+            return Err(Problem::new(Cause::Raced, "the parent is gone"));
+        };
         let cluster = operator
             .cluster
             .through(&operator.cache, &subscriber)
@@ -108,193 +76,203 @@ impl<'a> Pass<'a> {
         let child_kinds = spec
             .children
             .iter()
-            .filter_map(|child| discovery.resolve(&child.api_version, &child.kind))
-            .cloned()
-            .collect();
+            .filter_map(|child| discovery.resolve(&child.api_version, &child.kind));
+        let parent = Parent {
+            resource: resource.clone(),
+            metadata: live.metadata.clone(),
+            child_kinds: child_kinds.cloned().collect(),
+        };
+        let owner = Owner::of_parent(&spec.name, namespace, &live.metadata);
+        let engine = Engine::new(cluster, owner, Host::Parent(Arc::new(parent)));
 
-        let namespace = key
-            .namespace
-            .as_deref()
-            .unwrap_or(&operator.inputs.namespace);
         let steps = match &spec.finalizer {
-            Some(finalizer) if parent.metadata.is_deleting() => &finalizer.steps,
+            Some(finalizer) if live.metadata.is_deleting() => &finalizer.steps,
             _ => &spec.steps,
         };
         let names = [
-            ("parent", parent.to_json()),
+            ("parent", live.to_json()),
             ("now", Timestamp::now().as_second().into()),
             ("probes", probes),
         ];
         let renderer = operator
             .renderer
             .for_parent(steps, namespace, pinned, names);
-        let family = Parent {
-            resource: resource.clone(),
-            metadata: parent.metadata.clone(),
-            child_kinds,
-        };
         Ok(Self {
-            api: cluster
-                .api(resource, key.namespace.as_deref())
-                .view(View::Whole),
-            engine: Engine::for_parent(cluster, &spec.name, namespace, family),
-            scope: renderer.scope().clone(),
             operator,
             key,
             spec,
-            parent,
-            renderer,
+            parent: ParentObject::new(live, resource, &engine),
+            engine,
+            evaluator: Evaluator {
+                spec,
+                scope: renderer.scope().clone(),
+                renderer,
+            },
             has_written: false,
         })
     }
 
     /// Fails with the problem that calls for another try, if any does.
-    async fn run(mut self) -> Result<(), Problem> {
-        if self.parent.metadata.is_deleting() {
+    pub async fn run(mut self) -> Result<(), Problem> {
+        if self.parent.live.metadata.is_deleting() {
             return self.finalize().await;
         }
-        if self.add_finalizer().await? {
+        if let Some(finalizer) = &self.spec.finalizer
+            && !self.parent.has_finalizer(&finalizer.name)
+        {
             // That write brings on the next pass.
-            return Ok(());
+            return self.parent.add_finalizer(&finalizer.name).await;
         }
-        let (mut report, scope) = self
-            .engine
-            .reconcile_children(&self.renderer, self.operator.policy)
-            .await;
-        self.scope = scope;
-        self.has_written = report.objects().any(|object| object.outcome.is_change());
-        if self.has_written
-            || report
-                .objects()
-                .any(|object| object.outcome == Outcome::Failed)
-        {
-            self.operator
-                .recall(self.key, |memory| memory.throttle.charge());
-        }
-        if let Some(problem) = report
-            .problem
-            .clone()
-            .filter(|problem| problem.cause == Cause::Raced || problem.is_the_servers())
-        {
-            // It says nothing about the parent, so it has no place in the status.
-            return Err(problem);
-        }
-        if self.scope.refusal.is_some() {
-            self.let_go_of_components();
-        }
-        self.remember_pins();
+
+        let mut report = self.reconcile_children().await?;
         let children = self.engine.children().await.unwrap_or_default();
-        self.scope.define_json([
+        self.evaluator.scope.define_json([
             ("children", outcome::children(&children)),
             ("annotated", json!({})),
         ]);
-        let services = super::probe::services(&children);
-        self.describe(&report);
+        self.describe(&mut report);
 
-        let is_rendered = self.scope.is_complete;
-        let acted = if is_rendered {
-            self.act(&mut report, &services).await
-        } else {
-            Ok(())
-        };
-        if let Err(problem) = acted {
-            if problem.cause == Cause::Raced {
+        if self.evaluator.scope.is_complete
+            && let Err(problem) = self.act(&mut report, &children).await
+        {
+            if problem.is_race() {
                 return Err(problem);
             }
             report.problem = Problem::worst(report.problem.iter().chain([&problem]));
         }
-        self.describe(&report);
-        let presented = self.present(report.problem.as_ref()).await;
+        self.describe(&mut report);
+        self.present(report.problem.as_ref()).await?;
+
         // A failed check is retried by the watches on what it looked at, unless it asks for more.
         let is_watched = self
+            .evaluator
             .scope
             .refusal
             .as_ref()
             .is_some_and(|refusal| !refusal.retry);
-        presented.and(report.problem.filter(|_| !is_watched).map_or(Ok(()), Err))
+        match report.problem {
+            Some(problem) if !is_watched => Err(problem),
+            _ => Ok(()),
+        }
     }
 
-    fn describe(&mut self, report: &Report) {
-        let problem = outcome::problem(report, self.scope.refusal.as_ref());
-        let components = self.component_states();
-        self.scope.define_json([
-            ("objects", outcome::objects(report)),
-            ("problem", problem),
-            ("components", components),
-        ]);
+    /// Fails with a problem that says nothing about the parent, and so has no place in its status.
+    async fn reconcile_children(&mut self) -> Result<Report, Problem> {
+        let Reconciled { report, scope } = self
+            .engine
+            .reconcile(&self.evaluator.renderer, Options::default())
+            .await;
+        self.evaluator.scope = scope;
+        self.has_written = report.has_changes();
+        if self.has_written || report.has(Outcome::Failed) {
+            self.recall(|memory| memory.throttle.charge());
+        }
+        if let Some(problem) = &report.problem
+            && (problem.is_race() || problem.is_the_servers())
+        {
+            return Err(problem.clone());
+        }
+        if self.evaluator.scope.refusal.is_some() {
+            // A parent that fails a check may have lost its components to another.
+            self.recall(|memory| memory.components.let_go());
+        }
+        self.remember_pins();
+        Ok(report)
     }
 
     fn remember_pins(&self) {
-        let pinnable = self
-            .spec
-            .steps
-            .iter()
-            .flat_map(|step| &step.lookups)
-            .filter(|(_, lookup)| lookup.pin.is_some());
-        let found = pinnable.filter_map(|(name, lookup)| {
-            Some((
-                name.clone(),
-                self.scope
-                    .lookup(name)
-                    .filter(|found| *found != lookup.nothing())?,
-            ))
-        });
-        let found: Map<_, _> = found.collect();
-        self.operator
-            .recall(self.key, |memory| memory.pinned = found);
+        let mut pinned = Map::new();
+        for (name, lookup) in self.spec.steps.iter().flat_map(|step| &step.lookups) {
+            if lookup.pin.is_some()
+                && let Some(found) = self.evaluator.scope.lookup(name)
+                && found != lookup.nothing()
+            {
+                pinned.insert(name.clone(), found);
+            }
+        }
+        self.recall(|memory| memory.pinned = pinned);
+    }
+
+    /// Lets expressions see how the pass has gone. They may put any of it on the parent.
+    fn describe(&mut self, report: &mut Report) {
+        report.redact();
+        let problem = outcome::problem(report, self.evaluator.scope.refusal.as_ref());
+        let components = self.recall(|memory| memory.components.states());
+        self.evaluator.scope.define_json([
+            ("objects", outcome::objects(report)),
+            ("problem", problem),
+            ("components", components.unwrap_or(json!({}))),
+        ]);
     }
 
     /// Everything that a parent asks for besides its children. It needs every step's names.
-    async fn act(&mut self, report: &mut Report, services: &[String]) -> Result<(), Problem> {
+    async fn act(&mut self, report: &mut Report, children: &[Child]) -> Result<(), Problem> {
         // As with a prune, nothing goes while what should take its place is not there.
-        let is_applied = report
-            .objects()
-            .all(|object| !matches!(object.outcome, Outcome::Failed | Outcome::Held));
-        if is_applied {
-            self.steer_components().await?;
+        let may_delete = report.is_all_applied();
+        if may_delete && let Some(template) = &self.spec.components {
+            self.steer_components(components::listed_in(template, &self.evaluator)?)
+                .await?;
         }
-        self.steer_probes(services)?;
-        let deleted = if is_applied {
+        for (name, probe) in &self.spec.probes {
+            let target = probes::Target::of(name, probe, &self.evaluator, children)?;
+            if self.recall(|memory| memory.probes.aim(name, target)) == Some(true) {
+                self.operator
+                    .queue
+                    .add(Work::Probe(self.key.clone(), name.clone()));
+            }
+        }
+        let deleted = if may_delete {
             self.delete(report).await
         } else {
             Ok(())
         };
         self.describe(report);
         self.annotate().await?;
-        if let Some(seconds) = self
-            .spec
-            .requeue_after
-            .as_ref()
-            .map(|after| self.value(after, "requeue-after"))
-            .transpose()?
-            && let Some(seconds) = seconds.as_f64()
+        if let Some(after) = &self.spec.requeue_after
+            && let Some(seconds) = self.evaluator.value(after, "requeue-after")?.as_f64()
         {
-            let delay = Duration::from_secs_f64(seconds.clamp(0.1, LONGEST_REQUEUE));
-            self.operator
-                .queue
-                .add_after(Work::Pass(self.key.clone()), delay);
+            self.pass_again_after(Duration::from_secs_f64(seconds.clamp(0.1, LONGEST_REQUEUE)));
         }
         deleted
     }
 
+    /// Whatever is installed and not among `wanted` is to go. Returns what is installed.
+    async fn steer_components(
+        &self,
+        wanted: Vec<ComponentSpec>,
+    ) -> Result<Vec<ComponentKey>, Problem> {
+        let label = self.engine.owner().component_label(&self.spec.name);
+        let mut installed = Vec::new();
+        for owner in self.engine.applications_labelled(&label).await? {
+            installed.push(ComponentKey {
+                namespace: owner.namespace,
+                name: owner.app,
+            });
+        }
+        let queue = &self.operator.queue;
+        self.recall(|memory| {
+            memory
+                .components
+                .want(wanted, &installed, &label, self.key, queue)
+        });
+        Ok(installed)
+    }
+
     async fn delete(&mut self, report: &mut Report) -> Result<(), Problem> {
         for deletion in &self.spec.deletions {
-            if !self.holds(deletion.when.as_ref(), "deletions")? {
+            if !self.evaluator.holds(deletion.when.as_ref(), "deletions")? {
                 break;
             }
-            let objects = self.value(&deletion.objects, "deletions")?;
-            let objects = objects
-                .as_array()
-                .context("charm.yaml: `objects` of a deletion must give a list")?;
+            let objects = self.evaluator.list(&deletion.objects, "deletions")?;
             let deleted = self
                 .engine
-                .delete_foreign(objects, self.operator.policy)
+                .delete_foreign(&objects, self.operator.policy)
                 .await;
-            self.has_written |= deleted
-                .objects()
-                .any(|object| object.outcome == Outcome::Deleted);
+            self.has_written |= deleted.has(Outcome::Deleted);
             report.steps.extend(deleted.steps);
-            deleted.problem.map_or(Ok(()), Err)?;
+            if let Some(problem) = deleted.problem {
+                return Err(problem);
+            }
         }
         Ok(())
     }
@@ -302,87 +280,109 @@ impl<'a> Pass<'a> {
     async fn annotate(&mut self) -> Result<(), Problem> {
         let mut changes = Map::new();
         for rule in &self.spec.annotate {
-            if !self.holds(Some(&rule.when), "annotate")? {
+            if !self.evaluator.holds(Some(&rule.when), "annotate")? {
                 continue;
             }
             for (key, expression) in &rule.set {
-                let wanted =
-                    Some(self.value(expression, "annotate")?).filter(|value| !value.is_null());
-                let wanted = wanted.map(|value| {
-                    value
-                        .as_str()
-                        .map_or_else(|| value.to_string(), str::to_owned)
-                });
-                if wanted.as_ref() != self.parent.metadata.annotations.get(key) {
+                let wanted = match self.evaluator.value(expression, "annotate")? {
+                    Value::Null => None,
+                    value => Some(text::of_value(&value)),
+                };
+                if wanted.as_ref() != self.parent.live.metadata.annotations.get(key) {
                     changes.insert(key.clone(), wanted.into());
                 }
             }
         }
         if !changes.is_empty() {
-            self.patch_metadata("annotations", changes.clone().into())
-                .await?;
-            self.scope.define_json([("annotated", changes.into())]);
+            self.parent.annotate(changes.clone()).await?;
+            self.evaluator
+                .scope
+                .define_json([("annotated", changes.into())]);
         }
         Ok(())
     }
 
     /// Writes the status, the metrics and the events. Each is tried whatever became of the others.
     async fn present(&mut self, problem: Option<&Problem>) -> Result<(), Problem> {
-        let status = self.write_status(problem).await;
-        let metrics = self.measure();
-        let problem = problem.or(status.as_ref().err());
-        let events = self.send_events(problem).await;
-        // Without every step's names, an expression may fail without being wrong.
-        status.and(if self.scope.is_complete {
-            metrics.and(events)
-        } else {
+        let is_too_early = self.awaits_components();
+        let status = if is_too_early {
             Ok(())
-        })
+        } else {
+            status::write(&mut self.parent, &self.evaluator, problem).await
+        };
+        let metrics = self.operator.metrics.measure(self.key, &self.evaluator);
+        let mut notices = HashSet::new();
+        let events = events::collect(
+            &self.evaluator,
+            problem.or(status.as_ref().err()),
+            &mut notices,
+        );
+        if !is_too_early {
+            self.send_new(notices).await;
+        }
+        // Without every step's names, an expression may fail without being wrong.
+        if !self.evaluator.scope.is_complete {
+            return status;
+        }
+        status.and(metrics).and(events)
     }
 
-    /// Changes one field of the parent's metadata, if the parent is still as we saw it.
-    pub async fn patch_metadata(&mut self, field: &str, value: Value) -> Result<(), Problem> {
-        let patch = json!({"metadata": {"resourceVersion": self.parent.metadata.resource_version, field: value}});
-        let written = self
-            .api
-            .merge(&self.key.name, &patch, &self.engine.owner().manager)
-            .await?;
-        self.note_write(written);
-        Ok(())
+    /// Whether a status that exists should stand for a moment, because we have only just started.
+    fn awaits_components(&self) -> bool {
+        let has_status = self.parent.live["status"]["conditions"].is_array();
+        if has_status && let Some(Some(left)) = self.recall(|memory| memory.components.grace_left())
+        {
+            self.pass_again_after(left);
+            return true;
+        }
+        false
     }
 
-    pub fn note_write(&mut self, parent: Live) {
-        let resource = &self.operator.controllers[self.key.controller].resource;
-        self.engine
-            .cluster()
-            .remember((&resource.group, &resource.kind), &parent);
-        (self.parent, self.has_written) = (parent, true);
+    async fn send_new(&self, notices: HashSet<Notice>) {
+        let has_written = self.has_written || self.parent.was_written;
+        let news = self.recall(|memory| memory.events.news_among(notices, has_written));
+        for notice in news.unwrap_or_default() {
+            notice
+                .send(&self.parent.live, &self.spec.name, &self.engine)
+                .await;
+        }
     }
 
-    /// `key` says where in `charm.yaml` the expression is.
-    pub fn value(&self, expression: &Expression, key: &str) -> Result<Value, Problem> {
-        Ok(self
-            .renderer
-            .value_in(&self.scope, expression)
-            .with_context(|| self.place(key))?)
+    /// Runs none of the controller's own steps, so nothing that they need can hold up a deletion.
+    async fn finalize(&mut self) -> Result<(), Problem> {
+        self.recall(|memory| memory.probes.stop_all());
+        let finalizer = match &self.spec.finalizer {
+            Some(finalizer) if self.parent.has_finalizer(&finalizer.name) => finalizer,
+            _ => return Ok(()),
+        };
+        if let Err(problem) = self.clean_up().await {
+            if !problem.is_the_servers() {
+                self.send_new(HashSet::from([Notice::of_hold_up(&problem)]))
+                    .await;
+            }
+            return Err(problem);
+        }
+        self.parent.remove_finalizer(&finalizer.name).await
     }
 
-    pub fn text(&self, expression: &Expression, key: &str) -> Result<String, Problem> {
-        Ok(self
-            .renderer
-            .text_in(&self.scope, expression)
-            .with_context(|| self.place(key))?)
+    /// Fails with what is left, until the finalizer's steps have passed and every component is gone.
+    async fn clean_up(&self) -> Result<(), Problem> {
+        self.engine.look_up(&self.evaluator.renderer).await?;
+        if self.spec.components.is_none() {
+            return Ok(());
+        }
+        let installed = self.steer_components(Vec::new()).await?;
+        self.recall(|memory| memory.components.check_removed(&installed))
+            .unwrap_or(Ok(()))
     }
 
-    /// An absent condition holds.
-    pub fn holds(&self, condition: Option<&Expression>, key: &str) -> Result<bool, Problem> {
-        Ok(self
-            .renderer
-            .holds_in(&self.scope, condition)
-            .with_context(|| self.place(key))?)
+    fn pass_again_after(&self, delay: Duration) {
+        self.operator
+            .queue
+            .add_after(Work::Pass(self.key.clone()), delay);
     }
 
-    pub fn place(&self, key: &str) -> String {
-        format!("charm.yaml: `{key}` of controller `{}`", self.spec.name)
+    fn recall<T>(&self, with: impl FnOnce(&mut Memory) -> T) -> Option<T> {
+        self.operator.memories.recall(self.key, with)
     }
 }

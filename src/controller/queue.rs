@@ -10,7 +10,6 @@ use futures::{
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::time::Instant;
 
-use super::Operator;
 use crate::cluster::Subscriber;
 
 /// For each sort of work, so that slow probes or components never hold up passes.
@@ -23,8 +22,11 @@ pub struct ParentKey {
     pub name: String,
 }
 
-/// A component's namespace and name.
-pub type ComponentKey = (String, String);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ComponentKey {
+    pub namespace: String,
+    pub name: String,
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -78,37 +80,44 @@ impl Inbox {
         while self.0.next().await.is_some() {}
     }
 
-    pub async fn serve(&mut self, operator: &Operator<'_>) {
+    /// Does each piece of work as it falls due, until the queue closes.
+    pub async fn serve(&mut self, perform: impl AsyncFn(&Work)) {
+        let perform = &perform;
         let mut due = pin!(scheduler(&mut self.0));
-        let (mut running, mut busy, mut counts) = (FuturesUnordered::new(), HashSet::new(), [0; 3]);
+        let mut running = FuturesUnordered::new();
+        let mut busy = HashSet::new();
+        let mut counts = [0; 3];
         loop {
             let may_start =
                 |work: &Work| counts[work.sort()] < MOST_AT_ONCE && !busy.contains(work);
             let mut startable = due.as_mut().hold_unless(may_start);
-            let (started, finished) = tokio::select! {
+            let turn = tokio::select! {
                 biased;
-                Some(work) = running.next() => (None, Some(work)),
-                work = startable.next() => (work, None),
+                Some(work) = running.next() => Turn::Finished(work),
+                work = startable.next() => match work {
+                    Some(work) => Turn::Due(work),
+                    None => return,
+                },
             };
-            if let Some(work) = finished {
-                counts[Work::sort(&work)] -= 1;
-                busy.remove(&work);
-            } else if let Some(work) = started {
-                counts[work.sort()] += 1;
-                busy.insert(work.clone());
-                running.push(async move {
-                    match &work {
-                        Work::Pass(parent) => operator.pass(parent).await,
-                        Work::Probe(parent, name) => operator.probe(parent, name).await,
-                        Work::Component(parent, component) => {
-                            operator.converge_component(parent, component).await
-                        }
-                    }
-                    work
-                });
-            } else {
-                return;
+            match turn {
+                Turn::Finished(work) => {
+                    counts[work.sort()] -= 1;
+                    busy.remove(&work);
+                }
+                Turn::Due(work) => {
+                    counts[work.sort()] += 1;
+                    busy.insert(work.clone());
+                    running.push(async move {
+                        perform(&work).await;
+                        work
+                    });
+                }
             }
         }
     }
+}
+
+enum Turn {
+    Due(Work),
+    Finished(Work),
 }

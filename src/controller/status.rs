@@ -1,11 +1,10 @@
 //! The parent's status. The template says what holds; timestamps and history are kept here.
 
-use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::pass::Pass;
-use crate::{charm::Status, cluster::Class, engine::Problem, render::without_nulls, text};
+use super::{evaluator::Evaluator, parent::ParentObject};
+use crate::{charm::Status, engine::Problem, redact, render::without_nulls, text};
 
 /// The type of the condition that a parent gets when no template gives it any.
 const OWN_CONDITION: &str = "Reconciled";
@@ -13,89 +12,72 @@ const LONGEST_MESSAGE: usize = 1024;
 /// The one timestamp that only a change of `status` moves.
 const TRANSITION: &str = "lastTransitionTime";
 
-impl Pass<'_> {
-    pub async fn write_status(&mut self, problem: Option<&Problem>) -> Result<(), Problem> {
-        if self.awaits_components() {
-            return Ok(());
+pub async fn write(
+    parent: &mut ParentObject<'_>,
+    evaluator: &Evaluator<'_>,
+    problem: Option<&Problem>,
+) -> Result<(), Problem> {
+    // The server drops nulls, so they would always look like a change.
+    let previous = without_nulls(parent.live["status"].clone());
+    let Some(spec) = &evaluator.spec.status else {
+        let mut status = with_own_condition(&previous, problem, false);
+        date_conditions(&mut status, &previous, &[TRANSITION.to_owned()], None);
+        if status != previous && parent.resource.has_status {
+            parent.replace_status(&status).await?;
         }
-        // The server drops nulls, so they would always look like a change.
-        let previous = without_nulls(self.parent["status"].clone());
-        let rendered = self
-            .spec
-            .status
-            .as_ref()
-            .map(|spec| self.render_status(spec))
-            .transpose()
-            .map_err(Problem::from);
-        let mut status = match &rendered {
-            Ok(Some(status)) => status.clone(),
-            Ok(None) => with_own_condition(&previous, problem, false),
-            // A parent that breaks the template must still be told so.
-            Err(failure) => with_own_condition(
-                &previous,
-                problem
-                    .filter(|problem| problem.needs_a_person())
-                    .or(Some(failure)),
-                self.history().is_some(),
-            ),
-        };
-        let default_stamps = [TRANSITION.to_owned()];
-        let stamps = self
-            .spec
-            .status
-            .as_ref()
-            .map_or(&default_stamps[..], |spec| &spec.timestamps);
-        if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
-            let known = previous["conditions"]
-                .as_array()
-                .map(Vec::as_slice)
-                .unwrap_or_default();
-            *conditions = date(
-                std::mem::take(conditions),
-                known,
-                stamps,
-                self.history(),
-                &format!("{:.0}", Timestamp::now()),
-            );
+        return Ok(());
+    };
+    let rendered = render(spec, evaluator);
+    let mut status = match &rendered {
+        Ok(status) => status.clone(),
+        // A parent that breaks the template must still be told so.
+        Err(failure) => {
+            let cause = problem
+                .filter(|problem| problem.needs_a_person())
+                .unwrap_or(failure);
+            with_own_condition(&previous, Some(cause), spec.history.is_some())
         }
-        let has_status = self.operator.controllers[self.key.controller]
-            .resource
-            .has_status;
-        if status != previous && (has_status || self.spec.status.is_some()) {
-            match self
-                .api
-                .replace_status(&self.parent.metadata, &status, &self.engine.owner().manager)
-                .await
-            {
-                Ok(written) => self.note_write(written),
-                Err(error) if error.class == Class::Invalid => {
-                    return Err(Problem::from(error).about("the status"));
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        rendered.map(drop)
+    };
+    date_conditions(&mut status, &previous, &spec.timestamps, spec.history);
+    if status != previous {
+        parent.replace_status(&status).await?;
     }
+    rendered?;
+    Ok(())
+}
 
-    fn history(&self) -> Option<usize> {
-        self.spec.status.as_ref()?.history
-    }
-
-    fn render_status(&self, spec: &Status) -> Result<Value> {
-        let status = without_nulls(self.renderer.document(&self.scope, &spec.template)?);
-        let conditions = status
-            .get("conditions")
-            .map_or(Some(&[][..]), |conditions| {
-                conditions.as_array().map(Vec::as_slice)
-            });
-        let conditions = conditions
-            .with_context(|| format!("templates/{}: `conditions` must be a list", spec.template))?;
-        ensure!(
-            status.is_object() && conditions.iter().all(Value::is_object),
-            "templates/{}: the status and each condition must be a map",
+fn render(spec: &Status, evaluator: &Evaluator) -> Result<Value, Problem> {
+    let status = without_nulls(evaluator.document(&spec.template)?);
+    let refuse = |why| {
+        Err(Problem::blocked(format!(
+            "templates/{}: {why}",
             spec.template
-        );
-        Ok(status)
+        )))
+    };
+    let conditions = match &status["conditions"] {
+        Value::Null => &[],
+        Value::Array(conditions) => conditions.as_slice(),
+        _ => return refuse("`conditions` must be a list"),
+    };
+    if !status.is_object() || !conditions.iter().all(Value::is_object) {
+        return refuse("the status and each condition must be a map");
+    }
+    Ok(status)
+}
+
+fn date_conditions(
+    status: &mut Value,
+    previous: &Value,
+    stamps: &[String],
+    history: Option<usize>,
+) {
+    if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
+        let known = previous["conditions"]
+            .as_array()
+            .map(Vec::as_slice)
+            .unwrap_or_default();
+        let now = format!("{:.0}", Timestamp::now());
+        *conditions = date(std::mem::take(conditions), known, stamps, history, &now);
     }
 }
 
@@ -144,7 +126,7 @@ fn date(
     };
     for condition in &mut conditions {
         if let Some(message) = condition["message"].as_str() {
-            condition["message"] = text::one_line(message, LONGEST_MESSAGE).into();
+            condition["message"] = text::one_line(&redact::hide(message), LONGEST_MESSAGE).into();
         }
         let before = known
             .iter()

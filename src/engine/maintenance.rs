@@ -3,63 +3,64 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Engine, ObjectId, Problem, concurrently, inventory::Store, problem::Result};
+use super::{
+    inventory::Store,
+    model::{Application, Entry, ObjectId, Problem, Result, marks},
+    observe::reads,
+};
+use crate::cluster::{
+    concurrently,
+    kinds::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET},
+};
 
-/// Not our own manager, whose next apply would drop the annotation and so roll the pods again.
-const RESTART_MANAGER: &str = "kubecharm-restart";
+pub async fn set_paused(app: &Application, paused: bool) -> Result<()> {
+    let mut store = Store::load_or_rebuild(app).await?;
+    store.inventory.paused = paused;
+    store.save().await
+}
 
-impl Engine {
-    /// While an application is paused, a reconcile applies, repairs and prunes nothing.
-    pub async fn set_paused(&self, paused: bool) -> Result<()> {
-        let mut store = Store::load(self).await?;
-        if store.is_lost() {
-            store.inventory.rebuild(self).await?;
-        }
-        store.inventory.paused = paused;
-        store.save().await
+pub async fn restart(app: &Application) -> Result<Vec<ObjectId>> {
+    let mut store = Store::load(app).await?;
+    if store.inventory.paused {
+        return Err(Problem::paused());
     }
+    let now = Timestamp::now();
+    let workloads = store.inventory.objects.iter().filter(|(id, _)| {
+        matches!(id.group_kind(), DEPLOYMENT | STATEFUL_SET | DAEMON_SET) && !app.is_jujus(id)
+    });
+    let mut restarted = Vec::new();
+    for rolled in concurrently(workloads.map(|(id, entry)| roll(app, id, entry, now))).await {
+        restarted.extend(rolled?);
+    }
+    if !restarted.is_empty() {
+        store.inventory.changed = Some(now);
+        store.save().await?;
+    }
+    Ok(restarted)
+}
 
-    /// Rolls every workload as `kubectl rollout restart` does, and returns them.
-    pub async fn restart(&self) -> Result<Vec<ObjectId>> {
-        let (mut store, discovery) = (Store::load(self).await?, self.cluster.discovery().await?);
-        if store.inventory.paused {
-            return Err(Problem::paused());
-        }
-        let now = Timestamp::now();
-        let template =
-            json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": now}}});
-        let workloads = store.inventory.objects.iter().filter(|(id, _)| {
-            let is_jujus = self.under_juju && self.owner.is_jujus(id);
-            matches!(
-                id.group_kind(),
-                ("apps", "Deployment" | "StatefulSet" | "DaemonSet")
-            ) && !is_jujus
-        });
-        let restarts = workloads.map(async |(id, entry)| {
-            let Some(api) = self.api(&discovery, id, &entry.traits.version) else {
-                return Ok(None);
-            };
-            let live = api
-                .get(&id.name)
-                .await?
-                .filter(|live| entry.describes(&live.metadata, &self.owner));
-            let Some(live) = live else { return Ok(None) };
-            let patch =
-                json!({"metadata": {"uid": live.metadata.uid}, "spec": {"template": template}});
-            api.merge(&id.name, &patch, RESTART_MANAGER)
-                .await
-                .map_err(|error| Problem::from(error).about(id))?;
-            Ok(Some(id.clone()))
-        });
-        let restarted = concurrently(restarts)
-            .await
-            .into_iter()
-            .filter_map(Result::transpose)
-            .collect::<Result<Vec<_>>>()?;
-        if !restarted.is_empty() {
-            store.inventory.changed = Some(now);
-            store.save().await?;
-        }
-        Ok(restarted)
+/// Returns the workload, unless it is gone or is someone's namesake.
+async fn roll(
+    app: &Application,
+    id: &ObjectId,
+    entry: &Entry,
+    now: Timestamp,
+) -> Result<Option<ObjectId>> {
+    let discovery = app.cluster.discovery().await?;
+    let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) else {
+        return Ok(None);
+    };
+    let live = match api.get(&id.name).await? {
+        Some(live) if entry.describes(&live.metadata, &app.owner) => live,
+        _ => return Ok(None),
+    };
+    let annotations = json!({"kubectl.kubernetes.io/restartedAt": now});
+    let patch = json!({
+        "metadata": {"uid": live.metadata.uid},
+        "spec": {"template": {"metadata": {"annotations": annotations}}},
+    });
+    match api.merge(&id.name, &patch, marks::RESTART_MANAGER).await {
+        Ok(_) => Ok(Some(id.clone())),
+        Err(error) => Err(Problem::from(error).about(id)),
     }
 }

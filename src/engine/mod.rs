@@ -1,4 +1,22 @@
 //! The one reconcile and the one teardown that every driver runs.
+//!
+//! [`Engine`] has the verbs, and each verb's file tells its story from the top. They are made of
+//! these stages, each of which uses only those before it:
+//!
+//! | Stage | Job |
+//! |---|---|
+//! | `model`, `report` | The nouns, and what a verb returns |
+//! | `observe` | Read objects, and judge their health |
+//! | `inventory` | Remember what is ours |
+//! | `guard` | Say what may be deleted |
+//! | `plan` | Turn templates into targets |
+//! | `apply` | Write one object |
+//! | `remove` | Delete recorded objects, in a safe order |
+//! | `run` | Go through the steps, and prune |
+//!
+//! Every verb may be killed at any moment: the next one goes on from there, and nothing is orphaned.
+//! Expected trouble is a [`Problem`] in the [`Report`]. Its text may quote a Secret, so a driver
+//! redacts it on the way out.
 
 mod apply;
 mod guard;
@@ -15,168 +33,132 @@ mod report;
 mod run;
 mod teardown;
 
-use apply::{adapt, adoption, applier, autoscaler, recreate, refusal};
-use guard::{sharing, sweep};
-use model::{body, digest, fields, id, owner, policy, problem};
-use observe::{definitions, health, reads, tracker, warnings};
-use plan::{planner, sources};
-use remove::{aggregation, removal};
-use run::step;
+use std::sync::Arc;
 
-use std::{sync::Arc, time::Duration};
-
-use tokio::time::Instant;
-
-pub use body::READY_WHEN;
-pub use id::ObjectId;
-pub use inventory::children::Parent;
-pub use owner::Owner;
-pub use policy::RemovalPolicy;
-pub use problem::{Cause, Problem};
-pub use report::{ObjectReport, Outcome, Report, Standing};
+pub use inventory::children::Child;
+pub use model::{
+    Cause, Host, Label, ObjectId, Outcome, Owner, Parent, Problem, Progress, RemovalPolicy, marks,
+};
+pub use reconcile::Reconciled;
+pub use report::{ObjectReport, Report, Standing};
+pub use run::{Options, Wait};
 pub use teardown::Teardown;
 
-use crate::{cluster::Cluster, render::Redactor};
+use self::model::{Application, Result};
+use crate::{charm::Config, cluster::Cluster, render::Renderer};
 
-/// How often a run starts over when another writer got to the inventory first.
-const ATTEMPTS: usize = 4;
-
-/// One application's view of a cluster.
+/// What can be done with one application.
 #[derive(Clone)]
 pub struct Engine {
-    cluster: Cluster,
-    owner: Owner,
-    /// Whether Juju runs the application, and so owns some names and may sweep objects up.
-    under_juju: bool,
-    /// The object that a controller reconciles for, if it is not a whole application.
-    parent: Option<Arc<Parent>>,
-    /// A label by which a controller finds the inventories of a parent's components.
-    inventory_label: Option<(String, String)>,
-    listener: Arc<dyn Fn(Progress) + Send + Sync>,
-}
-
-/// What a run is doing, for drivers that show it.
-pub enum Progress<'a> {
-    /// A step has this many objects to write.
-    Applying { step: &'a str, objects: usize },
-    /// The run is waiting, for what the text names.
-    Waiting(&'a str),
-    /// An object is about to be deleted.
-    Deleting,
-    /// An object has been dealt with.
-    Done(&'a ObjectReport),
-}
-
-/// How to reconcile.
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub wait: Wait,
-    /// Whether to apply every object, even one that the inventory says needs nothing.
-    pub everything: bool,
-    /// Whether the inputs may be incomplete, so that what the templates do not give has to stay for now.
-    pub postpones_pruning: bool,
-    /// Whether an earlier run should have left an inventory, so that a missing one is lost.
-    pub follows_install: bool,
-    /// Whether to delete what the run created in a step that fails.
-    pub cleanup_on_failure: bool,
-    /// Whether to add the cluster's warning events to the report.
-    pub with_warnings: bool,
-}
-
-/// How long a run waits for objects to turn healthy or to go.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Wait {
-    /// Look once.
-    #[default]
-    No,
-    /// This long in all, and never longer than this after the last change, whichever run made it.
-    AfterChange(Duration),
-    /// For each step its own timeout, or else this long.
-    EachStep(Duration),
+    app: Application,
 }
 
 impl Engine {
-    pub fn new(cluster: Cluster, owner: Owner) -> Self {
+    pub fn new(cluster: Cluster, owner: Owner, host: Host) -> Self {
+        let listener = Arc::new(|_: Progress| {});
         Self {
-            cluster,
-            owner,
-            under_juju: false,
-            parent: None,
-            inventory_label: None,
-            listener: Arc::new(|_| {}),
+            app: Application {
+                cluster,
+                owner,
+                host,
+                listener,
+            },
         }
     }
 
-    pub fn under_juju(self) -> Self {
-        Self {
-            under_juju: true,
-            ..self
-        }
-    }
-
-    pub fn labelling_inventory(self, label: (String, String)) -> Self {
-        Self {
-            inventory_label: Some(label),
-            ..self
-        }
-    }
-
-    /// Makes every run end soon after `deadline`, whatever the server does.
-    pub fn until(self, deadline: Instant) -> Self {
-        Self {
-            cluster: self.cluster.until(Some(deadline)),
-            ..self
-        }
-    }
-
-    pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self {
-            listener: Arc::new(listener),
-            ..self
-        }
-    }
-
-    /// What it waits for may be a pod's own message, which can quote a Secret.
-    fn redacting(&self, redactor: &Redactor) -> Self {
-        let (listener, redactor) = (self.listener.clone(), redactor.clone());
-        self.clone().on_progress(move |progress| match progress {
-            Progress::Waiting(what) => listener(Progress::Waiting(&redactor.redact(what))),
-            other => listener(other),
-        })
+    pub fn on_progress(mut self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.app.listener = Arc::new(listener);
+        self
     }
 
     pub fn owner(&self) -> &Owner {
-        &self.owner
+        &self.app.owner
     }
 
     pub fn cluster(&self) -> &Cluster {
-        &self.cluster
+        &self.app.cluster
     }
 
-    fn announce(&self, progress: Progress) {
-        (self.listener)(progress);
+    /// Renders the steps and brings the cluster in line with them.
+    pub async fn reconcile(&self, renderer: &Renderer<'_>, options: Options) -> Reconciled {
+        reconcile::reconcile(&self.app, renderer, options).await
     }
-}
 
-/// Runs the futures a bounded number at a time, and returns their outputs in order.
-async fn concurrently<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
-    concurrently_up_to(crate::cluster::CONCURRENCY, futures).await
-}
+    /// In place of a reconcile that `problem` rules out. A change of the removal policy still takes effect.
+    pub async fn stand_still(&self, problem: Problem, config: &Config) -> Report {
+        reconcile::stand_still(&self.app, problem, config).await
+    }
 
-async fn concurrently_up_to<F: Future>(
-    limit: usize,
-    futures: impl IntoIterator<Item = F>,
-) -> Vec<F::Output> {
-    use futures::StreamExt;
-    let numbered: Vec<_> = futures
-        .into_iter()
-        .enumerate()
-        .map(|(at, future)| async move { (at, future.await) })
-        .collect();
-    let mut outputs: Vec<_> = futures::stream::iter(numbered)
-        .buffer_unordered(limit)
-        .collect()
-        .await;
-    outputs.sort_unstable_by_key(|(at, _)| *at);
-    outputs.into_iter().map(|(_, output)| output).collect()
+    /// Carries out the lookups of steps that have no templates. Fails with what they wait for.
+    pub async fn look_up(&self, renderer: &Renderer<'_>) -> Result<()> {
+        reconcile::look_up(&self.app, renderer).await
+    }
+
+    /// The outcomes that a reconcile would have, each change with its diff. Nothing is written.
+    pub async fn preview(&self, renderer: &Renderer<'_>) -> Report {
+        let mut report = Report::default();
+        let ending = preview::preview(&self.app, renderer, &mut report).await;
+        report.conclude(ending)
+    }
+
+    /// Deletes what the policy lets go. Running it again resumes.
+    pub async fn teardown(&self, options: &Teardown<'_>) -> Report {
+        teardown::teardown(&self.app, options).await
+    }
+
+    /// What a teardown would do with each object. Nothing is written.
+    pub async fn preview_teardown(&self, policy: Option<RemovalPolicy>) -> Report {
+        let mut report = Report::default();
+        let ending = teardown::preview(&self.app, policy, &mut report).await;
+        report.conclude(ending)
+    }
+
+    /// Deletes objects that are not ours, as a lookup gave them, under the guards that hold for ours.
+    pub async fn delete_foreign(
+        &self,
+        objects: &[serde_json::Value],
+        policy: RemovalPolicy,
+    ) -> Report {
+        let mut report = Report::default();
+        let ending = teardown::delete_foreign(&self.app, objects, policy, &mut report).await;
+        report.conclude(ending)
+    }
+
+    /// Each recorded object, with whether it drifted and what ails it. Nothing is written.
+    pub async fn inspect(&self) -> Report {
+        inspect::inspect(&self.app).await
+    }
+
+    /// Whether Juju has an application of this name in this namespace.
+    pub async fn is_run_by_juju(&self) -> Result<bool> {
+        inspect::is_run_by_juju(&self.app).await
+    }
+
+    /// A parent's children. Any other application has none.
+    pub async fn children(&self) -> Result<Vec<Child>> {
+        match &self.app.host {
+            Host::Parent(parent) => inventory::children::list(&self.app, parent).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The live applications whose inventory has a label.
+    pub async fn applications_labelled(&self, label: &Label) -> Result<Vec<Owner>> {
+        inventory::others::labelled(&self.app.cluster, label).await
+    }
+
+    /// Whether a component's name is that of a live application which no parent installed.
+    pub async fn has_independent_namesake(&self) -> Result<bool> {
+        inventory::others::has_independent_namesake(&self.app).await
+    }
+
+    /// While an application is paused, a reconcile applies, repairs and prunes nothing.
+    pub async fn set_paused(&self, paused: bool) -> Result<()> {
+        maintenance::set_paused(&self.app, paused).await
+    }
+
+    /// Rolls every workload as `kubectl rollout restart` does, and returns them.
+    pub async fn restart(&self) -> Result<Vec<ObjectId>> {
+        maintenance::restart(&self.app).await
+    }
 }

@@ -1,96 +1,129 @@
-//! Making the cluster equal the render: plan, record, apply step by step, prune.
+//! Making the cluster equal the render: open the inventory, render, and run the steps.
 
 use super::{
-    ATTEMPTS, Cause, Engine, Options, Problem, RemovalPolicy, Report, inventory::Store,
-    problem::Result, run::Run, sources::Sources,
+    guard::sweep,
+    inventory::Store,
+    model::{ATTEMPTS, Application, Cause, Problem, RemovalPolicy, Result},
+    observe::warnings,
+    plan::Sources,
+    report::Report,
+    run::{Options, Run},
 };
 use crate::{
-    charm::Charm,
-    render::{Inputs, Renderer},
+    charm::Config,
+    render::{Renderer, Scope},
 };
 
-impl Engine {
-    /// Renders the charm and brings the cluster in line with it. It is safe to kill at any moment.
-    pub async fn reconcile(&self, charm: &Charm, inputs: &Inputs, options: Options) -> Report {
-        let mut attempts = 1..ATTEMPTS;
-        loop {
-            let mut report = Report::default();
-            let ending = self
-                .try_reconcile(charm, inputs, options, &mut report)
-                .await;
-            if !ending
-                .as_ref()
-                .is_err_and(|problem| problem.cause == Cause::Raced)
-                || attempts.next().is_none()
-            {
-                return report.conclude(ending);
-            }
+pub struct Reconciled {
+    pub report: Report,
+    /// The names that the steps got as far as defining.
+    pub scope: Scope,
+}
+
+/// A run that never got to its steps.
+impl From<Report> for Reconciled {
+    fn from(report: Report) -> Self {
+        Self {
+            report,
+            scope: Scope::default(),
+        }
+    }
+}
+
+pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Options) -> Reconciled {
+    // A parent that changed needs a new renderer, which only its controller can make.
+    let mut retries = if app.host.is_parent() {
+        0
+    } else {
+        ATTEMPTS - 1
+    };
+    loop {
+        let mut sources = Sources::new(app, renderer);
+        let mut report = Report::default();
+        let ending = attempt(app, &mut sources, options, &mut report).await;
+        if retries > 0 && ending.as_ref().is_err_and(Problem::is_race) {
             tracing::debug!("another run wrote the inventory; starting over");
+            retries -= 1;
+            continue;
         }
-    }
-
-    /// Makes a removal policy take effect without rendering anything, for a driver that cannot reconcile.
-    pub async fn record_policy(&self, wanted: Option<RemovalPolicy>) -> Result<()> {
-        let store = self.adopt_policy(Store::load(self).await?, wanted).await?;
-        if store.inventory.paused {
-            Err(Problem::paused())
-        } else {
-            Ok(())
-        }
-    }
-
-    async fn adopt_policy(&self, mut store: Store, wanted: Option<RemovalPolicy>) -> Result<Store> {
-        let policy = RemovalPolicy::resolve(wanted, store.inventory.policy);
-        self.change_policy(&mut store.inventory, policy).await?;
-        if !store.is_lost() {
-            store.save().await?;
-        }
-        Ok(store)
-    }
-
-    /// Starts reading the inventory and discovery, which goes on while the caller computes.
-    fn start_loading(&self) -> impl Future<Output = Result<Store>> + use<> {
-        let engine = self.clone();
-        let task = tokio::spawn(async move {
-            let discovery = async { Ok(engine.cluster.discovery().await?) };
-            tokio::try_join!(Store::load(&engine), discovery).map(|(store, _)| store)
-        });
-        async { task.await.map_err(Problem::pending)? }
-    }
-
-    async fn try_reconcile(
-        &self,
-        charm: &Charm,
-        inputs: &Inputs,
-        options: Options,
-        report: &mut Report,
-    ) -> Result<()> {
-        let loading = self.start_loading();
-        let renderer = RemovalPolicy::check(&inputs.config)
-            .and_then(|()| Renderer::new(charm, inputs))
-            .map_err(Problem::from);
-        let sources = async {
-            Sources::render(self, renderer.as_ref().map_err(Problem::clone)?, false).await
-        }
-        .await;
-        // A change of policy takes effect even if the charm is about to block.
-        let store = async {
-            self.adopt_policy(loading.await?, RemovalPolicy::from_config(&inputs.config))
-                .await
-        }
-        .await;
-        if store.as_ref().is_ok_and(|store| store.inventory.paused) {
-            return Err(Problem::paused());
-        }
-        let (sources, store) = (sources?, store?);
-        let (policy, redactor) = (store.inventory.policy, sources.renderer.redactor.clone());
-        let engine = self.redacting(&redactor);
-        let ending = Run::new(&engine, sources, store, policy, options)?
-            .all_steps(report)
-            .await;
         if options.with_warnings {
-            self.add_warnings(report, &redactor).await;
+            report.warnings = warnings::explaining(&app.cluster, &report).await;
         }
-        ending
+        return Reconciled {
+            report: report.conclude(ending),
+            scope: sources.reached,
+        };
     }
+}
+
+async fn attempt<'a>(
+    app: &'a Application,
+    sources: &mut Sources<'a>,
+    options: Options,
+    report: &mut Report,
+) -> Result<()> {
+    let config = &sources.renderer.config;
+    // Another thread reads while this one renders.
+    let loading = tokio::spawn(load(app.clone()));
+    let rendered = match RemovalPolicy::check(config) {
+        Ok(()) => sources.render_from(0).await,
+        Err(problem) => Err(problem),
+    };
+    // A change of policy takes effect even if the charm is about to block.
+    let opened = match loading.await.map_err(Problem::pending)? {
+        Ok(store) => open(app, store, config).await,
+        Err(problem) => Err(problem),
+    };
+    let store = match (rendered, opened) {
+        (_, Err(paused)) if paused.cause == Cause::Paused => return Err(paused),
+        (Err(problem), _) | (_, Err(problem)) => return Err(problem),
+        (Ok(()), Ok(store)) => store,
+    };
+    Run::new(app, sources, store, options, report)?
+        .execute()
+        .await
+}
+
+pub async fn stand_still(app: &Application, problem: Problem, config: &Config) -> Report {
+    let opened = match Store::load(app).await {
+        Ok(store) => open(app, store, config).await,
+        Err(refusal) => Err(refusal),
+    };
+    if let Err(refusal) = opened {
+        if refusal.cause == Cause::Paused {
+            return refusal.into();
+        }
+        tracing::debug!("recording the removal policy: {refusal}");
+    }
+    problem.into()
+}
+
+pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {
+    let mut sources = Sources::new(app, renderer);
+    sources.render_from(0).await?;
+    match sources.first_unrendered {
+        Some(unrendered) => Err(unrendered.why),
+        None => Ok(()),
+    }
+}
+
+/// Reads the inventory, and discovery beside it.
+async fn load(app: Application) -> Result<Store> {
+    let (store, discovery) = tokio::join!(Store::load(&app), app.cluster.discovery());
+    let store = store?;
+    discovery?;
+    Ok(store)
+}
+
+/// Makes the config's removal policy take effect. Fails if the application is paused.
+async fn open(app: &Application, mut store: Store, config: &Config) -> Result<Store> {
+    let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(config), store.inventory.policy);
+    sweep::change_policy(app, &mut store.inventory, policy).await?;
+    if !store.is_lost() {
+        store.save().await?;
+    }
+    if store.inventory.paused {
+        return Err(Problem::paused());
+    }
+    Ok(store)
 }

@@ -1,10 +1,11 @@
 //! What a run did: one outcome per object, grouped by step.
 
-use std::{collections::HashSet, fmt, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use super::{ObjectId, Problem, RemovalPolicy, inventory::Release, warnings::Warning};
+use super::model::{ObjectId, Outcome, Problem, Release, RemovalPolicy, Result};
+use crate::redact;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -35,6 +36,15 @@ pub struct Standing {
     pub release: Option<Release>,
 }
 
+/// One of the cluster's warning events.
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    /// Such as `Pod/web-0`.
+    pub object: String,
+    pub reason: String,
+    pub message: String,
+}
+
 #[derive(Serialize)]
 pub struct StepReport {
     pub name: String,
@@ -59,52 +69,6 @@ pub struct ObjectReport {
 
 fn seconds<S: Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(elapsed.as_millis() as f64 / 1000.0)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Outcome {
-    Created,
-    /// It existed without being ours, and now is.
-    Adopted,
-    Updated,
-    /// Deleted and created again, to change an immutable field.
-    Recreated,
-    Unchanged,
-    /// Not applied, because something before it is not ready.
-    Held,
-    Failed,
-    Deleted,
-    Kept,
-    /// Left to its other owners.
-    Released,
-    /// It should be gone, but is not yet.
-    Left,
-    /// An inspection found that someone changed or removed a field of ours.
-    Drifted,
-    /// An inspection did not find it.
-    Missing,
-}
-
-impl Outcome {
-    /// Whether the object was written or deleted.
-    pub fn is_change(self) -> bool {
-        matches!(
-            self,
-            Self::Created
-                | Self::Adopted
-                | Self::Updated
-                | Self::Recreated
-                | Self::Deleted
-                | Self::Released
-        )
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl ObjectReport {
@@ -149,6 +113,37 @@ impl Report {
         self.steps.iter().flat_map(|step| &step.objects)
     }
 
+    /// Whether any object was written or deleted.
+    pub fn has_changes(&self) -> bool {
+        self.objects().any(|object| object.outcome.is_change())
+    }
+
+    pub fn has(&self, outcome: Outcome) -> bool {
+        self.objects().any(|object| object.outcome == outcome)
+    }
+
+    /// Whether no object failed or was held back.
+    pub fn is_all_applied(&self) -> bool {
+        !self.objects().any(|object| object.outcome.is_unapplied())
+    }
+
+    /// Hides confidential values, before the report leaves the process. Diffs are masked as they are made.
+    pub fn redact(&mut self) {
+        let mut texts: Vec<_> = self.notes.iter_mut().collect();
+        texts.extend(self.warnings.iter_mut().map(|warning| &mut warning.message));
+        let mut problems = vec![&mut self.problem];
+        for object in self.steps.iter_mut().flat_map(|step| &mut step.objects) {
+            texts.extend(&mut object.note);
+            problems.push(&mut object.problem);
+        }
+        for text in texts {
+            *text = redact::hide(text);
+        }
+        for problem in problems.into_iter().flatten() {
+            problem.redact();
+        }
+    }
+
     pub(super) fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
         match self.steps.iter_mut().find(|known| known.name == step) {
             Some(known) => known.objects.extend(objects),
@@ -175,7 +170,7 @@ impl Report {
     }
 
     /// Sums up the objects' problems, and that of the run itself.
-    pub(super) fn conclude(mut self, ending: Result<(), Problem>) -> Self {
+    pub(super) fn conclude(mut self, ending: Result<()>) -> Self {
         let of_objects = self.objects().filter_map(|object| object.problem.as_ref());
         self.problem = Problem::worst(of_objects.chain(ending.as_ref().err()));
         self

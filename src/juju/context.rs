@@ -1,49 +1,170 @@
-//! Who and where we are, from the hook's environment.
+//! What Juju tells a hook through its environment. Nothing else reads a `JUJU_*` variable.
 
 use std::{env, path::PathBuf};
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use anyhow::{Context as _, Result};
+use serde_json::{Value, json};
 
-use crate::{charm::Config, render::Inputs};
+use crate::{charm::Config, interfaces::Topology, render::Inputs};
 
-pub struct Unit {
+/// Whether Juju started this process.
+pub fn is_dispatch() -> bool {
+    env::args_os().len() == 1 && env::var_os("JUJU_DISPATCH_PATH").is_some()
+}
+
+pub struct Context {
+    pub event: Event,
     /// Such as `training-operator/0`.
-    pub name: String,
+    pub unit: String,
     pub app: String,
     /// The model's name, which is also its namespace.
     pub model: String,
-    pub model_uuid: String,
+    model_uuid: String,
     pub charm_dir: PathBuf,
+    proxies: Value,
 }
 
-impl Unit {
-    pub fn from_env() -> Result<Self> {
+impl Context {
+    pub fn from_env(event: Event) -> Result<Self> {
         let required = |name: &str| env::var(name).with_context(|| format!("{name} is not set"));
-        let name = required("JUJU_UNIT_NAME")?;
+        let unit = required("JUJU_UNIT_NAME")?;
         Ok(Self {
-            app: name.split('/').next().unwrap_or_default().to_owned(),
-            name,
+            event,
+            app: unit.split('/').next().unwrap_or_default().to_owned(),
+            unit,
             model: required("JUJU_MODEL_NAME")?,
-            model_uuid: env::var("JUJU_MODEL_UUID").unwrap_or_default(),
+            model_uuid: optional("JUJU_MODEL_UUID"),
             charm_dir: env::var_os("JUJU_CHARM_DIR").map_or(".".into(), PathBuf::from),
+            proxies: json!({
+                "http": optional("JUJU_CHARM_HTTP_PROXY"),
+                "https": optional("JUJU_CHARM_HTTPS_PROXY"),
+                "no_proxy": optional("JUJU_CHARM_NO_PROXY"),
+            }),
         })
     }
 
-    /// Where this unit is, as the observability charms expect it.
-    pub fn topology(&self) -> serde_json::Value {
-        json!({"model": self.model, "model_uuid": self.model_uuid, "application": self.app, "unit": self.name})
+    pub fn topology(&self) -> Topology<'_> {
+        Topology {
+            model: &self.model,
+            model_uuid: &self.model_uuid,
+            application: &self.app,
+            unit: &self.unit,
+        }
     }
 
-    /// What templates see.
+    /// What templates see, but for relations.
     pub fn inputs(&self, config: Config) -> Inputs {
-        let setting = |name: &str| env::var(format!("JUJU_CHARM_{name}_PROXY")).unwrap_or_default();
-        let proxies =
-            json!({"http": setting("HTTP"), "https": setting("HTTPS"), "no_proxy": setting("NO")});
-        let juju = json!({"model": self.model, "model_uuid": self.model_uuid, "unit": self.name, "proxies": proxies});
+        let juju = json!({
+            "model": self.model,
+            "model_uuid": self.model_uuid,
+            "unit": self.unit,
+            "proxies": self.proxies,
+        });
         Inputs {
             juju,
             ..Inputs::new(&self.app, &self.model, config)
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Install,
+    ConfigChanged,
+    UpgradeCharm,
+    Start,
+    LeaderElected,
+    SecretChanged,
+    UpdateStatus,
+    Relation(RelationEvent),
+    /// This unit is going, and perhaps the application with it.
+    Remove,
+    /// An operator runs the action of this name.
+    Action(String),
+    /// Nothing to do. That includes `stop`, which also fires when the pod is only replaced.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RelationEvent {
+    pub change: RelationChange,
+    pub endpoint: String,
+    /// Such as `database:3`.
+    pub id: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RelationChange {
+    Created,
+    Joined,
+    Changed,
+    Departed,
+    Broken,
+}
+
+impl Event {
+    pub fn from_env() -> Self {
+        let path = optional("JUJU_DISPATCH_PATH");
+        if let Some(action) = path.strip_prefix("actions/") {
+            return Self::Action(action.to_owned());
+        }
+        match path.strip_prefix("hooks/").unwrap_or_default() {
+            "install" => Self::Install,
+            "config-changed" => Self::ConfigChanged,
+            "upgrade-charm" => Self::UpgradeCharm,
+            "start" => Self::Start,
+            "leader-elected" => Self::LeaderElected,
+            "secret-changed" => Self::SecretChanged,
+            "update-status" => Self::UpdateStatus,
+            "remove" => Self::Remove,
+            hook => RelationEvent::from_env(hook).map_or(Self::Other, Self::Relation),
+        }
+    }
+
+    pub fn relation(&self) -> Option<&RelationEvent> {
+        match self {
+            Self::Relation(relation) => Some(relation),
+            _ => None,
+        }
+    }
+
+    pub fn relation_change(&self) -> Option<RelationChange> {
+        Some(self.relation()?.change)
+    }
+
+    /// Whether a unit left a relation, or a relation ended. This also happens to a unit that is being removed.
+    pub fn ends_a_relation(&self) -> bool {
+        matches!(
+            self.relation_change(),
+            Some(RelationChange::Departed | RelationChange::Broken)
+        )
+    }
+
+    /// Whether Juju may still be granting or renewing the application's access.
+    pub fn trust_may_lag(&self) -> bool {
+        matches!(self, Self::ConfigChanged | Self::UpgradeCharm | Self::Start)
+    }
+}
+
+impl RelationEvent {
+    fn from_env(hook: &str) -> Option<Self> {
+        let (endpoint, change) = hook.rsplit_once("-relation-")?;
+        let change = match change {
+            "created" => RelationChange::Created,
+            "joined" => RelationChange::Joined,
+            "changed" => RelationChange::Changed,
+            "departed" => RelationChange::Departed,
+            "broken" => RelationChange::Broken,
+            _ => return None,
+        };
+        Some(Self {
+            change,
+            endpoint: endpoint.to_owned(),
+            id: optional("JUJU_RELATION_ID"),
+        })
+    }
+}
+
+fn optional(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }

@@ -1,242 +1,241 @@
-//! Handling one hook.
+//! One hook, from top to bottom.
 
-use std::{env, sync::Mutex, time::Duration};
+use std::{sync::Mutex, time::Duration};
 
 use anyhow::Result;
 use tokio::time::Instant;
 
 use super::{
-    context::Unit,
-    event::Event,
-    log::Log,
-    snapshot::{self, Situation},
+    context::{Context, Event},
+    log::{self, Log},
+    relations::Publisher,
+    snapshot::{Role, Snapshot},
     status::Status,
-    tools::{self, GoalState},
+    tools,
 };
 use crate::{
-    charm::{Charm, Config},
+    charm::Charm,
     cluster::{Backoff, Cluster, scaled},
     engine::{
-        Cause, Engine, Options, Outcome, Owner, Problem, RemovalPolicy, Report, Teardown, Wait,
+        Cause, Engine, Host, Options, Owner, Problem, Reconciled, RemovalPolicy, Report, Teardown,
+        Wait,
     },
-    render::Inputs,
+    render::{Renderer, Scope},
 };
 
 /// How long a hook waits for health, or for objects to go.
 const WAIT: Duration = Duration::from_secs(120);
-pub(super) const WAIT_FOR_HEALTH: Wait = Wait::AfterChange(WAIT);
 /// No request outlives this, but for the one that records how far the hook got.
 const DEADLINE: Duration = Duration::from_secs(300);
 /// Juju can run a hook before the RBAC of `juju trust` is in place.
 const TRUST_LAG: Duration = Duration::from_secs(8);
 
 pub struct Hook {
-    pub(super) unit: Unit,
-    log: Log,
+    pub context: Context,
+    pub log: Log,
+}
+
+/// How far the charm can be rendered.
+enum Rendering<'a> {
+    Ready(Renderer<'a>),
+    /// It lacks something that its steps need, but can publish what it has.
+    Partial(Renderer<'a>, Problem),
+    Impossible(Problem),
 }
 
 impl Hook {
-    pub fn new(unit: Unit, log: Log) -> Self {
-        Self { unit, log }
+    /// Every hook that may have news, which is all but `remove`.
+    pub async fn on_change(&self) -> Result<()> {
+        self.run_stages(Options::default()).await?;
+        Ok(())
     }
 
-    pub async fn handle(&self, event: &Event) -> Result<()> {
-        let (wait, trust_may_lag) = match event {
-            Event::Other => return Ok(()),
-            Event::Remove => return self.remove().await,
-            Event::Action(name) => return self.act(name).await,
-            Event::RelationEnding => (WAIT_FOR_HEALTH, false),
-            Event::Changed { trust_may_lag } => (WAIT_FOR_HEALTH, *trust_may_lag),
-            Event::UpdateStatus => (Wait::No, false),
-        };
-        let charm = Charm::load(&self.unit.charm_dir);
-        let has_relations = charm
-            .as_ref()
-            .is_ok_and(|charm| !charm.spec.relations.is_empty());
-        let needs_goal = has_relations || *event == Event::RelationEnding;
-        let goal = || needs_goal.then(tools::goal_state).and_then(Result::ok);
-        let (goal, (is_leader, config)) =
-            tools::both(goal, || tools::both(tools::is_leader, tools::config_get));
-        // A dying unit sees its relations end although they live on, so it must not act on that.
-        if goal
-            .as_ref()
-            .map_or(*event == Event::RelationEnding, |goal| {
-                goal.is_dying(&self.unit.name)
-            })
-        {
-            return Ok(());
+    /// Each stage runs whatever became of those before it, and does as much as it still can. A stage
+    /// that is only the leader's says so itself. The most pressing problem becomes the status.
+    pub async fn run_stages(&self, options: Options) -> Result<Report> {
+        // 1. Ask Juju how things stand.
+        let charm = Charm::load(&self.context.charm_dir).map_err(Problem::in_charm);
+        let snapshot = Snapshot::take(&self.context, charm.as_ref().ok());
+        if snapshot.is_leaving {
+            return Ok(Report::default());
         }
-        match is_leader {
-            Ok(true) => self
-                .lead(
-                    charm,
-                    config,
-                    goal,
-                    Options {
-                        wait,
-                        ..Options::default()
-                    },
-                    trust_may_lag,
-                )
-                .await
-                .map(drop),
-            Ok(false) => {
-                if let Err(problem) = charm.map_or(Ok(()), |charm| {
-                    snapshot::publish_as_follower(&charm, &self.unit, config, goal)
-                }) {
-                    tracing::warn!("cannot publish this unit's data: {problem}");
-                }
-                Status::waiting("Waiting for leadership").set_on_unit()
-            }
-            Err(error) => Status::waiting(&format!("{error:#}")).set_on_unit(),
-        }
-    }
 
-    /// Reconciles, publishes, and tells Juju how it went.
-    pub(super) async fn lead(
-        &self,
-        charm: Result<Charm>,
-        config: Result<Config>,
-        goal: Option<GoalState>,
-        options: Options,
-        trust_may_lag: bool,
-    ) -> Result<Report> {
-        let report = self
-            .reconcile(charm, config, goal, options, trust_may_lag)
-            .await
-            .unwrap_or_else(Report::from);
-        log_report(&report, false);
-        if let Some(version) = &report.workload_version
-            && let Err(error) = tools::application_version_set(version)
-        {
-            tracing::warn!("{error:#}");
-        }
-        Status::after(report.problem.as_ref(), &self.unit.app).set_on_unit_and_application()?;
+        // 2. Bind the templates to that.
+        let rendering = self.render(&charm, &snapshot);
+
+        // 3. Publish before anything can block: the other side may need our data to send its own.
+        let published = self.publish_early(&snapshot, &rendering);
+
+        // 4. Bring the cluster in line.
+        let Reconciled { mut report, scope } = self.reconcile(&snapshot, &rendering, options).await;
+
+        // 5. Publish what only the steps could tell, such as a looked-up address.
+        let published_again = self.publish_again(&snapshot, &rendering, &scope);
+
+        // 6. Tell Juju how it went.
+        let problems = [
+            report.problem.take(),
+            published.err(),
+            published_again.err(),
+        ];
+        self.conclude(&snapshot, &mut report, problems.iter().flatten())?;
         Ok(report)
     }
 
-    pub(super) async fn engine(&self) -> Result<Engine, Problem> {
-        let cluster = Cluster::from_pod()
-            .await
-            .map_err(|error| Problem::pending(format_args!("{error:#}")))?;
-        let (log, shown) = (self.log.clone(), Mutex::new(None));
-        let engine = Engine::new(cluster, Owner::new(&self.unit.model, &self.unit.app));
-        Ok(engine
-            .under_juju()
-            .until(Instant::now() + scaled(DEADLINE))
-            .on_progress(move |progress| {
-                let Some(status) = Status::during(&progress) else {
-                    return;
-                };
-                if shown
-                    .lock()
-                    .is_ok_and(|mut shown| shown.replace(status.clone()).as_ref() != Some(&status))
-                {
-                    log.flush();
-                    // The closing status matters, and a failure to set that is reported.
-                    let _ = status.set_on_unit();
-                }
-            }))
+    fn render<'a>(&self, charm: &'a Result<Charm, Problem>, snapshot: &Snapshot) -> Rendering<'a> {
+        let (config, charm) = match (&snapshot.config, charm) {
+            (Ok(config), Ok(charm)) => (config, charm),
+            (Err(problem), _) | (_, Err(problem)) => return Rendering::Impossible(problem.clone()),
+        };
+        let lack = snapshot.lack.clone();
+        let inputs = snapshot.inputs(&self.context, config);
+        match Renderer::as_far_as_possible(charm, &inputs) {
+            Ok((renderer, failure)) => match lack.or(failure.map(Problem::in_charm)) {
+                None => Rendering::Ready(renderer),
+                Some(problem) => Rendering::Partial(renderer, problem),
+            },
+            Err(error) => Rendering::Impossible(lack.unwrap_or(Problem::in_charm(error))),
+        }
+    }
+
+    /// Every unit publishes its own data, and the leader the application's.
+    fn publish_early(&self, snapshot: &Snapshot, rendering: &Rendering) -> Result<(), Problem> {
+        let (renderer, is_waiting) = match rendering {
+            Rendering::Ready(renderer) => (renderer, false),
+            Rendering::Partial(renderer, _) => (renderer, true),
+            Rendering::Impossible(_) => return Ok(()),
+        };
+        Publisher::new(&self.context, snapshot, renderer).before_steps(is_waiting)
     }
 
     async fn reconcile(
         &self,
-        charm: Result<Charm>,
-        config: Result<Config>,
-        goal: Option<GoalState>,
-        mut options: Options,
-        trust_may_lag: bool,
-    ) -> Result<Report, Problem> {
-        options.follows_install = env::var("JUJU_HOOK_NAME").is_ok_and(|hook| hook != "install");
-        let config = config.map_err(snapshot::juju_failed)?;
-        let (engine, policy) = (self.engine().await?, RemovalPolicy::from_config(&config));
-        let ready = charm.map_err(Problem::from).and_then(|charm| {
-            let situation = Situation::read(&charm, &self.unit, config, goal)?;
-            // update-status prunes regardless, so that a unit which never joins does not stop it for good.
-            options.postpones_pruning = situation.awaits_units
-                && options.wait != Wait::No
-                && Event::from_env() != Event::RelationEnding;
-            // Before anything can block: the other side may be waiting for our data to send its own.
-            let published = situation.publish(&charm, &self.unit, true);
-            Ok((charm, situation.into_inputs()?, published))
-        });
-        let (charm, inputs, published) = match ready {
-            Ok(ready) => ready,
-            Err(problem) => {
-                let refusal = engine.record_policy(policy).await.err();
-                refusal
-                    .iter()
-                    .for_each(|refusal| tracing::debug!("recording the removal policy: {refusal}"));
-                return Err(refusal
-                    .filter(|refusal| refusal.cause == Cause::Paused)
-                    .unwrap_or(problem));
+        snapshot: &Snapshot,
+        rendering: &Rendering<'_>,
+        options: Options,
+    ) -> Reconciled {
+        match &snapshot.role {
+            Role::Leader => {}
+            Role::Follower => {
+                return Report::from(Problem::pending("Waiting for leadership")).into();
             }
+            Role::Unknown(problem) => return Report::from(problem.clone()).into(),
+        }
+        let (config, engine) = match (&snapshot.config, self.engine().await) {
+            (Ok(config), Ok(engine)) => (config, engine),
+            (Err(problem), _) => return Report::from(problem.clone()).into(),
+            (_, Err(problem)) => return Report::from(problem).into(),
         };
-        let mut report =
-            Self::reconcile_once_trusted(&engine, (&charm, &inputs), options, trust_may_lag).await;
-        report.problem = report.problem.or(published.err());
-        Ok(report)
+        match rendering {
+            Rendering::Ready(renderer) => {
+                let options = self.options_for_event(snapshot, options);
+                self.reconcile_once_trusted(&engine, renderer, options)
+                    .await
+            }
+            Rendering::Partial(_, problem) | Rendering::Impossible(problem) => {
+                engine.stand_still(problem.clone(), config).await.into()
+            }
+        }
+    }
+
+    fn options_for_event(&self, snapshot: &Snapshot, options: Options) -> Options {
+        let event = &self.context.event;
+        let is_update_status = *event == Event::UpdateStatus;
+        Options {
+            wait: if is_update_status {
+                Wait::No
+            } else {
+                Wait::AfterChange(WAIT)
+            },
+            follows_install: *event != Event::Install,
+            // What remote units will send once they join may bring an object back. update-status
+            // prunes regardless, so that a unit which never joins does not stop it for good.
+            postpones_pruning: snapshot.awaits_units
+                && !is_update_status
+                && !event.ends_a_relation(),
+            ..options
+        }
     }
 
     async fn reconcile_once_trusted(
+        &self,
         engine: &Engine,
-        (charm, inputs): (&Charm, &Inputs),
+        renderer: &Renderer<'_>,
         options: Options,
-        trust_may_lag: bool,
-    ) -> Report {
+    ) -> Reconciled {
         let give_up = Instant::now() + scaled(TRUST_LAG);
         let mut backoff = Backoff::from_millis(100, 1000);
         loop {
-            let mut report = engine.reconcile(charm, inputs, options).await;
-            let Some(refusal) = report
-                .problem
-                .as_mut()
-                .filter(|problem| problem.cause == Cause::Forbidden)
-            else {
-                return report;
+            let mut reconciled = engine.reconcile(renderer, options).await;
+            let refusal = match &mut reconciled.report.problem {
+                Some(problem) if problem.cause == Cause::Forbidden => problem,
+                _ => return reconciled,
             };
             let is_trusted = engine.cluster().is_all_allowed().await.unwrap_or(false);
-            if Instant::now() >= give_up || !(is_trusted || trust_may_lag) {
+            let may_pass = is_trusted || self.context.event.trust_may_lag();
+            if !may_pass || Instant::now() >= give_up {
                 // Trust is no cure for a refusal that a trusted application gets.
-                refusal.cause = if is_trusted {
-                    Cause::Blocked
-                } else {
-                    Cause::Forbidden
-                };
-                return report;
+                if is_trusted {
+                    refusal.cause = Cause::Blocked;
+                }
+                return reconciled;
             }
             backoff.sleep().await;
         }
     }
 
-    /// `remove` also fires when the application only loses a unit, and on whichever unit goes last.
-    async fn remove(&self) -> Result<()> {
-        let is_last = || match tools::goal_state() {
-            Ok(goal) => goal.are_all_dying(),
-            Err(error) => {
-                tracing::warn!(
-                    "cannot tell whether other units remain, so nothing more is deleted: {error:#}"
-                );
-                false
+    fn publish_again(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering,
+        scope: &Scope,
+    ) -> Result<(), Problem> {
+        match rendering {
+            Rendering::Ready(renderer) if scope.is_complete => {
+                Publisher::new(&self.context, snapshot, renderer).after_steps(scope)
             }
-        };
-        if !is_last() {
+            _ => Ok(()),
+        }
+    }
+
+    fn conclude<'p>(
+        &self,
+        snapshot: &Snapshot,
+        report: &mut Report,
+        mut problems: impl Iterator<Item = &'p Problem>,
+    ) -> Result<()> {
+        if !snapshot.is_leader() {
+            // The leader has the same config and templates, and its status speaks for them.
+            report.problem = problems.next().cloned();
+            for problem in problems {
+                tracing::warn!("cannot publish this unit's data: {problem}");
+            }
+            return Status::after(report.problem.as_ref(), &self.context.app).set_on_unit();
+        }
+        report.problem = Problem::most_pressing(problems).cloned();
+        log::report(report, report.has_changes());
+        if let Some(version) = &report.workload_version
+            && let Err(error) = tools::application_version_set(version)
+        {
+            tracing::warn!("{error}");
+        }
+        Status::after(report.problem.as_ref(), &self.context.app).set_on_unit_and_application()
+    }
+
+    /// `remove` also fires when the application only loses a unit, and on whichever unit goes last.
+    pub async fn on_remove(&self) -> Result<()> {
+        if !is_last_unit() {
             tracing::debug!("this may not be the last unit; leaving the cluster as it is");
             return Ok(());
         }
-        let policy = tools::config_get()
-            .ok()
-            .and_then(|config| RemovalPolicy::from_config(&config));
-        let report = self
-            .engine()
-            .await?
-            .teardown(&Teardown {
-                policy,
-                timeout: WAIT,
-                may_proceed: &is_last,
-            })
-            .await;
-        log_report(&report, true);
+        let config = tools::config_get().unwrap_or_default();
+        let teardown = Teardown {
+            policy: RemovalPolicy::from_config(&config),
+            timeout: WAIT,
+            may_proceed: &is_last_unit,
+        };
+        let report = self.engine().await?.teardown(&teardown).await;
+        log::report(&report, true);
         let status = match &report.problem {
             Some(problem) => Status::blocked(&format!("Removal is incomplete: {problem}")),
             None => Status::maintenance("Removed"),
@@ -244,34 +243,42 @@ impl Hook {
         // After scaling to zero, the application's status outlives its last unit.
         status.set_on_unit_and_application()
     }
+
+    /// An engine whose progress shows as the unit's status.
+    pub async fn engine(&self) -> Result<Engine, Problem> {
+        let cluster = Cluster::from_pod()
+            .await
+            .map_err(|error| Problem::pending(format!("{error:#}")))?;
+        let cluster = cluster.until(Some(Instant::now() + scaled(DEADLINE)));
+        let engine = Engine::new(
+            cluster,
+            Owner::new(&self.context.model, &self.context.app),
+            Host::Juju,
+        );
+        let log = self.log.clone();
+        let shown = Mutex::new(None);
+        Ok(engine.on_progress(move |progress| {
+            if let Some(status) = Status::during(&progress)
+                && let Ok(mut shown) = shown.lock()
+                && shown.as_ref() != Some(&status)
+            {
+                log.flush();
+                // The closing status matters, and a failure to set that is reported.
+                let _ = status.set_on_unit();
+                *shown = Some(status);
+            }
+        }))
+    }
 }
 
-/// Logs what happened. Outside a removal, what is kept is no news after the first time.
-fn log_report(report: &Report, is_removal: bool) {
-    let has_news = is_removal || report.objects().any(|object| object.outcome.is_change());
-    for object in report
-        .objects()
-        .filter(|object| object.outcome != Outcome::Unchanged || object.problem.is_some())
-    {
-        let note = object
-            .note
-            .as_ref()
-            .map(|note| format!(": {note}"))
-            .unwrap_or_default();
-        match (&object.problem, object.outcome) {
-            (Some(problem), Outcome::Left) if problem.is_the_servers() => {
-                tracing::warn!("left {:#}: {problem}", object.id)
-            }
-            (Some(problem), Outcome::Left) => tracing::warn!("left {problem}"),
-            (None, Outcome::Left) => tracing::warn!("left {:#}{note}", object.id),
-            (Some(problem), Outcome::Unchanged | Outcome::Failed) => tracing::warn!("{problem}"),
-            (_, outcome) if has_news => tracing::info!("{outcome} {:#}{note}", object.id),
-            (_, outcome) => tracing::debug!("{outcome} {:#}{note}", object.id),
+fn is_last_unit() -> bool {
+    match tools::goal_state() {
+        Ok(goal) => goal.are_all_dying(),
+        Err(error) => {
+            tracing::warn!(
+                "cannot tell whether other units remain, so nothing more is deleted: {error}"
+            );
+            false
         }
-    }
-    match &report.problem {
-        Some(problem) if problem.needs_a_person() => tracing::error!("{problem}"),
-        Some(problem) => tracing::warn!("{problem}"),
-        None => {}
     }
 }

@@ -12,10 +12,11 @@ use std::{
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
-use super::tools;
-
-/// Linux refuses an argument of 128 KiB.
-pub const MOST_BYTES_PER_CALL: usize = 100_000;
+use super::tools::{self, MOST_BYTES_PER_CALL};
+use crate::{
+    engine::{Outcome, Report},
+    redact,
+};
 
 /// The lines that are yet to be sent.
 #[derive(Clone, Default)]
@@ -56,16 +57,12 @@ impl Log {
             }
         }
         for (level, batch) in batches {
-            if tools::juju_log(
-                if level == Level::WARN {
-                    "WARNING"
-                } else {
-                    level.as_str()
-                },
-                &batch,
-            )
-            .is_err()
-            {
+            let level = if level == Level::WARN {
+                "WARNING"
+            } else {
+                level.as_str()
+            };
+            if tools::juju_log(level, &batch).is_err() {
                 let _ = writeln!(std::io::stderr(), "{batch}");
             }
         }
@@ -76,6 +73,7 @@ impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = String::new();
         event.record(&mut |_: &Field, value: &dyn Debug| line.push_str(&format!("{value:?}")));
+        let line = redact::hide(&line);
         match *event.metadata().level() {
             Level::DEBUG if !self.is_action => drop(writeln!(std::io::stdout(), "{line}")),
             Level::WARN if !self.is_action => drop(writeln!(std::io::stderr(), "{line}")),
@@ -85,5 +83,32 @@ impl<S: Subscriber> Layer<S> for Log {
                 .unwrap_or_else(PoisonError::into_inner)
                 .push((level, line)),
         }
+    }
+}
+
+/// Logs what happened. Unless the report `has_news`, what was kept has been said before.
+pub fn report(report: &Report, has_news: bool) {
+    for object in report.objects() {
+        let id = &object.id;
+        let note = match &object.note {
+            Some(note) => format!(": {note}"),
+            None => String::new(),
+        };
+        match (object.outcome, &object.problem) {
+            (Outcome::Unchanged, None) => {}
+            (Outcome::Unchanged | Outcome::Failed, Some(problem)) => tracing::warn!("{problem}"),
+            (Outcome::Left, Some(problem)) if problem.is_the_servers() => {
+                tracing::warn!("left {id:#}: {problem}")
+            }
+            (Outcome::Left, Some(problem)) => tracing::warn!("left {problem}"),
+            (Outcome::Left, None) => tracing::warn!("left {id:#}{note}"),
+            (outcome, _) if has_news => tracing::info!("{outcome} {id:#}{note}"),
+            (outcome, _) => tracing::debug!("{outcome} {id:#}{note}"),
+        }
+    }
+    match &report.problem {
+        Some(problem) if problem.needs_a_person() => tracing::error!("{problem}"),
+        Some(problem) => tracing::warn!("{problem}"),
+        None => {}
     }
 }

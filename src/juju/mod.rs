@@ -1,45 +1,41 @@
 //! The charm's `dispatch`: from a Juju event to a run of the engine, and from its report to a status.
+//!
+//! [`dispatch`] parses the environment once into a `Context`. `hook` then goes through its stages,
+//! or hands over to `actions`. Only `tools` starts a hook tool.
+//!
+//! A failed hook blocks every later one, removal included. So expected trouble is a status, and only
+//! a hook that could not even set that fails. Text leaves through `status`, `log` and an action's
+//! `results`, which hide confidential values.
 
 mod actions;
 mod context;
-mod event;
+mod goal_state;
 mod hook;
 mod log;
 mod relations;
+mod secrets;
 mod snapshot;
 mod status;
 mod tools;
 
 use std::{panic, process::ExitCode};
 
-use context::Unit;
-use event::Event;
+use anyhow::Result;
+
+pub use context::is_dispatch;
+use context::{Context, Event};
 use hook::Hook;
+use log::Log;
+use status::Status;
 
-/// Whether Juju started this process.
-pub fn is_dispatch() -> bool {
-    std::env::args_os().len() == 1 && std::env::var_os("JUJU_DISPATCH_PATH").is_some()
-}
-
-/// Handles the event. A failed hook would block every later one, removal included, so only a hook
-/// that could not even tell Juju its status fails.
+/// Handles the event that Juju started this process for.
 pub fn dispatch() -> ExitCode {
     let event = Event::from_env();
     let log = log::install(matches!(event, Event::Action(_)));
-    let handled = panic::catch_unwind(|| {
-        // One thread renders and calls hook tools, while the other talks to the API server.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()?;
-        let handled = runtime.block_on(Hook::new(Unit::from_env()?, log.clone()).handle(&event));
-        // A name lookup that hangs must not hold the hook up.
-        runtime.shutdown_background();
-        handled
-    });
-    let handled = handled.unwrap_or_else(|_| {
-        status::Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit()
-    });
+    let handled = match panic::catch_unwind(|| handle(event.clone(), log.clone())) {
+        Ok(handled) => handled,
+        Err(_) => Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit(),
+    };
     if let Err(error) = &handled {
         tracing::error!("{error:#}");
     }
@@ -49,4 +45,27 @@ pub fn dispatch() -> ExitCode {
     } else {
         ExitCode::FAILURE
     }
+}
+
+fn handle(event: Event, log: Log) -> Result<()> {
+    let hook = Hook {
+        context: Context::from_env(event)?,
+        log,
+    };
+    // One thread renders and calls hook tools, while the other talks to the API server.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
+    let handled = runtime.block_on(async {
+        match &hook.context.event {
+            Event::Other => Ok(()),
+            Event::Action(name) => actions::run(&hook, name).await,
+            Event::Remove => hook.on_remove().await,
+            _ => hook.on_change().await,
+        }
+    });
+    // A name lookup that hangs must not hold the hook up.
+    runtime.shutdown_background();
+    handled
 }

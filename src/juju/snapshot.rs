@@ -1,140 +1,145 @@
-//! Everything that Juju knows and templates may use: config, secrets and relations.
-
-use serde_json::Value;
+//! Everything that Juju knows and a hook may use, read once at its start.
 
 use super::{
-    context::Unit,
-    relations::Relations,
-    tools::{self, GoalState},
+    context::{Context, Event},
+    relations::{self, Relations},
+    secrets,
+    tools::{self, GoalState, ToolError},
 };
 use crate::{
     charm::{Charm, Config},
     engine::Problem,
-    render::{Inputs, Redactor, Renderer},
+    interfaces::Data,
+    render::Inputs,
 };
 
-pub struct Situation {
-    inputs: Inputs,
-    relations: Relations,
-    /// Why the charm cannot be rendered yet.
-    unmet: Option<Problem>,
-    /// Whether a secret cannot be read, which expressions would take for its being unset.
-    lacks_secret: bool,
+pub struct Snapshot {
+    pub role: Role,
+    /// A dying unit sees its relations end although they live on, so it must not act on anything.
+    pub is_leaving: bool,
+    /// With the content of each secret in place of its URI.
+    pub config: Result<Config, Problem>,
+    /// Those that may be published on.
+    pub relations: Relations,
+    /// The value of `relations` in templates.
+    remotes: Data,
+    /// What the charm needs before its steps can be rendered, and does not have.
+    pub lack: Option<Problem>,
     /// Whether some remote unit has yet to join this one, as all have when this unit is new.
     pub awaits_units: bool,
 }
 
-/// A hook tool fails when the controller is out of reach, which passes.
-pub fn juju_failed(error: anyhow::Error) -> Problem {
-    Problem::pending(format_args!("{error:#}"))
+pub enum Role {
+    Leader,
+    Follower,
+    Unknown(Problem),
 }
 
-impl Situation {
-    pub fn read(
-        charm: &Charm,
-        unit: &Unit,
-        mut config: Config,
-        goal: Option<GoalState>,
-    ) -> Result<Self, Problem> {
-        let secrets = resolve_secrets(charm, unit, &mut config);
-        let relations = Relations::find(charm, goal.as_ref()).map_err(juju_failed)?;
-        let (data, unmet) = relations.read(charm, unit).map_err(juju_failed)?;
-        let awaits_units = data.iter().any(|(endpoint, remotes)| {
-            let joined = remotes
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|remote| remote["units"].as_object());
-            goal.as_ref().is_some_and(|goal| {
-                goal.remote_units_on(endpoint) > joined.map(|units| units.len()).sum()
-            })
-        });
-        let inputs = Inputs {
-            relations: data,
-            ..unit.inputs(config)
-        };
-        Ok(Self {
-            inputs,
-            relations,
-            awaits_units,
-            lacks_secret: secrets.is_err(),
-            unmet: secrets.err().or(unmet),
-        })
-    }
-
-    /// Writes this unit's data, and as the leader the application's.
-    pub fn publish(&self, charm: &Charm, unit: &Unit, is_leader: bool) -> Result<(), Problem> {
-        if self.relations.is_empty() || self.lacks_secret {
-            return Ok(());
-        }
-        let (renderer, failure) = Renderer::as_far_as_possible(charm, &self.inputs)?;
-        self.relations.publish(
-            &renderer,
-            unit,
-            is_leader,
-            self.unmet.is_some() || failure.is_some(),
-        )
-    }
-
-    pub fn into_inputs(self) -> Result<Inputs, Problem> {
-        self.unmet.map_or(Ok(self.inputs), Err)
-    }
-}
-
-/// Does nothing, and calls no tool, unless a related endpoint has data for each unit.
-pub fn publish_as_follower(
-    charm: &Charm,
-    unit: &Unit,
-    config: anyhow::Result<Config>,
-    goal: Option<GoalState>,
-) -> Result<(), Problem> {
-    let has_unit_data = charm.spec.relations.iter().any(|(name, endpoint)| {
-        (endpoint.scrape.is_some() || !endpoint.publish_unit.is_empty())
-            && Relations::may_be_related(charm, name, goal.as_ref())
-    });
-    if !has_unit_data {
-        return Ok(());
-    }
-    Situation::read(charm, unit, config.map_err(juju_failed)?, goal)?.publish(charm, unit, false)
-}
-
-/// Hides the content of the secrets that `config` names.
-pub fn redactor_of(charm: &Charm, config: &Config) -> Redactor {
-    let redactor = Redactor::default();
-    let contents = charm
-        .options
-        .secrets()
-        .filter_map(|name| tools::secret_get(config.get(name)?.as_str()?).ok());
-    for value in contents.flat_map(Config::into_values) {
-        redactor.learn(value.as_str().unwrap_or_default());
-    }
-    redactor
-}
-
-/// Replaces each secret's URI with its content. One that cannot be read is left out.
-fn resolve_secrets(charm: &Charm, unit: &Unit, config: &mut Config) -> Result<(), Problem> {
-    let mut outcome = Ok(());
-    for name in charm.options.secrets() {
-        // The trial config of `diff` may give the content itself.
-        if config.get(name).is_some_and(Value::is_object) {
-            continue;
-        }
-        let Some(uri) = config.shift_remove(name) else {
-            continue;
-        };
-        let Some(uri) = uri.as_str().filter(|uri| !uri.is_empty()) else {
-            continue;
-        };
-        match tools::secret_get(uri) {
-            Ok(content) => drop(config.insert(name.to_owned(), content.into())),
-            Err(error) if tools::is_absent(&error) => {
-                let fix = format!("`juju grant-secret {uri} {}`", unit.app);
-                outcome = Err(Problem::blocked(format!(
-                    "option `{name}` names a secret that is missing or not granted; run {fix}"
-                )));
+impl Snapshot {
+    /// Calls no tool whose answer this unit has no use for. `charm` is absent if it does not load.
+    pub fn take(context: &Context, charm: Option<&Charm>) -> Self {
+        let event = &context.event;
+        let has_relations = charm.is_some_and(|charm| !charm.spec.relations.is_empty());
+        let read_goal = || {
+            if has_relations || event.ends_a_relation() {
+                tools::goal_state().ok()
+            } else {
+                None
             }
-            Err(error) => outcome = Err(juju_failed(error)),
+        };
+        let (goal, (is_leader, config)) = tools::both(read_goal, || {
+            tools::both(tools::is_leader, tools::config_get)
+        });
+
+        let role = match is_leader {
+            Ok(true) => Role::Leader,
+            Ok(false) => Role::Follower,
+            Err(error) => Role::Unknown(error.into()),
+        };
+        let mut snapshot = Self::new(role, config);
+        snapshot.is_leaving = match &goal {
+            _ if matches!(event, Event::Action(_)) => false,
+            Some(goal) => goal.is_dying(&context.unit),
+            None => event.ends_a_relation(),
+        };
+        if let Some(charm) = charm
+            && !snapshot.is_leaving
+        {
+            let has_work = match snapshot.role {
+                Role::Leader => true,
+                Role::Follower => relations::has_unit_data(context, charm, goal.as_ref()),
+                Role::Unknown(_) => false,
+            };
+            if has_work {
+                snapshot.read_sources(context, charm, goal.as_ref());
+            }
+        }
+        snapshot
+    }
+
+    /// What templates would see if the options were `config`, on any unit.
+    pub fn inputs_with(
+        context: &Context,
+        charm: &Charm,
+        config: Config,
+    ) -> Result<Inputs, Problem> {
+        let mut snapshot = Self::new(Role::Follower, Ok(config));
+        snapshot.read_sources(context, charm, tools::goal_state().ok().as_ref());
+        match (&snapshot.config, &snapshot.lack) {
+            (Err(problem), _) | (_, Some(problem)) => Err(problem.clone()),
+            (Ok(config), None) => Ok(snapshot.inputs(context, config)),
         }
     }
-    outcome
+
+    pub fn is_leader(&self) -> bool {
+        matches!(self.role, Role::Leader)
+    }
+
+    pub fn inputs(&self, context: &Context, config: &Config) -> Inputs {
+        Inputs {
+            relations: self.remotes.clone(),
+            ..context.inputs(config.clone())
+        }
+    }
+
+    fn new(role: Role, config: Result<Config, ToolError>) -> Self {
+        Self {
+            role,
+            is_leaving: false,
+            config: config.map_err(Problem::from),
+            relations: Relations::default(),
+            remotes: Data::new(),
+            lack: None,
+            awaits_units: false,
+        }
+    }
+
+    /// Reads the secrets and relations that the charm names.
+    fn read_sources(&mut self, context: &Context, charm: &Charm, goal: Option<&GoalState>) {
+        let Ok(config) = &mut self.config else {
+            return;
+        };
+        // Expressions would take a secret that cannot be read for one that is unset, so with no
+        // relations to go by, nothing is published either.
+        if let Err(problem) = secrets::resolve(charm, &context.app, config) {
+            self.lack = Some(problem);
+        } else if let Err(error) = self.read_relations(context, charm, goal) {
+            self.lack = Some(error.into());
+        }
+    }
+
+    fn read_relations(
+        &mut self,
+        context: &Context,
+        charm: &Charm,
+        goal: Option<&GoalState>,
+    ) -> Result<(), ToolError> {
+        let relations = Relations::find(context, charm, goal)?;
+        let remotes = relations::read(&relations, charm, &context.app)?;
+        self.awaits_units = goal.is_some_and(|goal| remotes.await_units(goal));
+        self.remotes = remotes.to_json();
+        self.lack = remotes.lack;
+        self.relations = relations;
+        Ok(())
+    }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::tools;
 use crate::{
     engine::{Cause, Problem, Progress},
-    text,
+    redact, text,
 };
 
 /// A longer message wrecks the table. The log has it whole.
@@ -21,7 +21,7 @@ impl Status {
     fn new(level: &'static str, message: &str) -> Self {
         Self {
             level,
-            message: text::one_line(message, LONGEST_MESSAGE),
+            message: text::one_line(&redact::hide(message), LONGEST_MESSAGE),
         }
     }
 
@@ -60,18 +60,18 @@ impl Status {
             )),
             Progress::Waiting(what) => Self::maintenance(&format!("Waiting for {what}")),
             Progress::Deleting => Self::maintenance("Deleting objects"),
-            Progress::Done(_) => return None,
+            Progress::Done { .. } => return None,
         })
     }
 
     pub fn set_on_unit(&self) -> Result<()> {
-        tools::status_set(false, self.level, &self.message)
+        Ok(tools::status_set(self.level, &self.message)?)
     }
 
     pub fn set_on_unit_and_application(&self) -> Result<()> {
         let (unit, application) = tools::both(
             || self.set_on_unit(),
-            || tools::status_set(true, self.level, &self.message),
+            || tools::application_status_set(self.level, &self.message),
         );
         // Leadership can pass during a hook, and the new leader then speaks for the application.
         if let Err(error) = application {
@@ -83,12 +83,9 @@ impl Status {
 
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            f,
-            "{}{}{}",
-            self.level,
-            if self.message.is_empty() { "" } else { ": " },
-            self.message
-        )
+        if self.message.is_empty() {
+            return f.write_str(self.level);
+        }
+        write!(f, "{}: {}", self.level, self.message)
     }
 }

@@ -1,20 +1,54 @@
 //! Juju's hook tools, one thin function each.
 
 use std::{
-    collections::BTreeMap,
     io::Write,
     panic,
     process::{Command, Stdio},
     thread,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use crate::{charm::Config, yaml};
+pub use super::goal_state::GoalState;
+use crate::{charm::Config, engine::Problem, interfaces::Bag, yaml};
+
+/// Linux refuses an argument of 128 KiB.
+pub const MOST_BYTES_PER_CALL: usize = 100_000;
+
+type Result<T> = std::result::Result<T, ToolError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    /// The relation or secret that it was asked about is not there, or not ours to read.
+    #[error("{0}")]
+    Gone(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ToolError {
+    fn from_stderr(tool: &str, stderr: &str) -> Self {
+        let message = format!("{tool}: {}", stderr.trim());
+        // Versions of Juju word it differently.
+        if stderr.contains("not found") || stderr.contains("permission denied") {
+            Self::Gone(message)
+        } else {
+            Self::Failed(message)
+        }
+    }
+}
+
+/// A hook tool fails when the controller is out of reach, which passes.
+impl From<ToolError> for Problem {
+    fn from(error: ToolError) -> Self {
+        Self::pending(error)
+    }
+}
 
 /// Runs a tool and returns what it printed.
 fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
+    let cannot_run = |error| ToolError::Failed(format!("cannot run {tool}: {error}"));
     let mut child = Command::new(tool)
         // A message may quote an operator's text, and no argument can hold a NUL.
         .args(
@@ -30,18 +64,25 @@ fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .with_context(|| format!("cannot run {tool}"))?;
-    if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
+        .map_err(cannot_run)?;
+    if let (Some(mut stdin), Some(input)) = (child.stdin.take(), input) {
         // If the tool stops reading, its own message says why.
         let _ = stdin.write_all(input.as_bytes());
     }
-    let output = child.wait_with_output()?;
-    ensure!(
-        output.status.success(),
-        "{tool}: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
+    let output = child.wait_with_output().map_err(cannot_run)?;
+    if !output.status.success() {
+        return Err(ToolError::from_stderr(
+            tool,
+            &String::from_utf8_lossy(&output.stderr),
+        ));
+    }
     Ok(output.stdout)
+}
+
+/// Runs a tool that prints nothing.
+fn tell(tool: &str, arguments: &[&str]) -> Result<()> {
+    run(tool, arguments, None)?;
+    Ok(())
 }
 
 /// Makes two calls at once. Juju answers them in turn, but most of a tool's time is its own start.
@@ -61,7 +102,7 @@ fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Resul
     let output = run(tool, &[&["--format=json"], arguments].concat(), None)?;
     // serde's own message could quote a secret.
     let value = serde_json::from_slice::<Option<T>>(&output)
-        .map_err(|_| anyhow!("{tool} printed unexpected output"))?;
+        .map_err(|_| ToolError::Failed(format!("{tool} printed unexpected output")))?;
     Ok(value.unwrap_or_default())
 }
 
@@ -73,81 +114,20 @@ pub fn is_leader() -> Result<bool> {
     query("is-leader", &[])
 }
 
-pub fn status_set(of_application: bool, level: &str, message: &str) -> Result<()> {
-    let scope = if of_application {
-        &["--application"][..]
-    } else {
-        &[]
-    };
-    run(
-        "status-set",
-        &[scope, &[level, "--", message]].concat(),
-        None,
-    )
-    .map(drop)
+pub fn status_set(level: &str, message: &str) -> Result<()> {
+    tell("status-set", &[level, "--", message])
+}
+
+pub fn application_status_set(level: &str, message: &str) -> Result<()> {
+    tell("status-set", &["--application", level, "--", message])
 }
 
 pub fn application_version_set(version: &str) -> Result<()> {
-    run("application-version-set", &["--", version], None).map(drop)
+    tell("application-version-set", &["--", version])
 }
 
 pub fn juju_log(level: &str, message: &str) -> Result<()> {
-    run("juju-log", &["--log-level", level, "--", message], None).map(drop)
-}
-
-/// The units that the application is meant to have.
-#[derive(Default, Deserialize)]
-pub struct GoalState {
-    units: BTreeMap<String, Goal>,
-    /// By endpoint, the related applications and their units. Peers are not listed.
-    relations: Option<BTreeMap<String, BTreeMap<String, Goal>>>,
-}
-
-#[derive(Deserialize)]
-struct Goal {
-    status: String,
-}
-
-impl GoalState {
-    /// A unit that is dead is no longer listed.
-    pub fn is_dying(&self, unit: &str) -> bool {
-        self.units
-            .get(unit)
-            .is_none_or(|goal| goal.status == "dying")
-    }
-
-    /// The status of each relation on `endpoint`.
-    pub fn relations_on(&self, endpoint: &str) -> impl Iterator<Item = &str> {
-        self.members(endpoint, false)
-    }
-
-    /// How many units the other sides of `endpoint` are meant to have.
-    pub fn remote_units_on(&self, endpoint: &str) -> usize {
-        self.members(endpoint, true)
-            .filter(|status| *status != "dying")
-            .count()
-    }
-
-    fn members(&self, endpoint: &str, units: bool) -> impl Iterator<Item = &str> {
-        let members = self
-            .relations
-            .as_ref()
-            .and_then(|relations| relations.get(endpoint))
-            .into_iter()
-            .flatten();
-        let is_unit = |name: &str| {
-            name.rsplit_once('/')
-                .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
-        };
-        members
-            .filter(move |(name, _)| is_unit(name) == units)
-            .map(|(_, goal)| goal.status.as_str())
-    }
-
-    /// True both when the application is removed and when it is scaled to zero: no hook can tell which.
-    pub fn are_all_dying(&self) -> bool {
-        !self.units.is_empty() && self.units.keys().all(|unit| self.is_dying(unit))
-    }
+    tell("juju-log", &["--log-level", level, "--", message])
 }
 
 pub fn goal_state() -> Result<GoalState> {
@@ -159,15 +139,17 @@ pub fn secret_get(uri: &str) -> Result<Config> {
     query("secret-get", &["--refresh", "--", uri])
 }
 
-/// One side's data on a relation.
-pub type Bag = BTreeMap<String, String>;
-
 pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
     query("relation-ids", &[endpoint])
 }
 
 pub fn relation_app(id: &str) -> Result<String> {
-    query("relation-list", &["-r", id, "--app"])
+    let app: String = query("relation-list", &["-r", id, "--app"])?;
+    // Juju names no application once the other side is gone.
+    if app.is_empty() {
+        return Err(ToolError::Gone(format!("{id} has no other side")));
+    }
+    Ok(app)
 }
 
 pub fn relation_units(id: &str) -> Result<Vec<String>> {
@@ -185,13 +167,10 @@ pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
 /// `owner` is this unit or its application. An empty value deletes its key.
 pub fn relation_set(id: &str, owner: &str, changes: &Bag) -> Result<()> {
     // Juju reads it as YAML, to which some characters in JSON strings are line breaks.
-    let content = yaml::to_flow(&serde_json::to_value(changes)?);
-    run(
-        "relation-set",
-        &[&["-r", id], app_flag(owner), &["--file", "-"]].concat(),
-        Some(&content),
-    )
-    .map(drop)
+    let content = yaml::to_flow(&json!(changes));
+    let arguments = [&["-r", id], app_flag(owner), &["--file", "-"]].concat();
+    run("relation-set", &arguments, Some(&content))?;
+    Ok(())
 }
 
 fn app_flag(owner: &str) -> &'static [&'static str] {
@@ -212,15 +191,9 @@ pub fn action_get() -> Result<Config> {
 }
 
 pub fn action_set(key: &str, value: &str) -> Result<()> {
-    run("action-set", &[&format!("{key}={value}")], None).map(drop)
+    tell("action-set", &[&format!("{key}={value}")])
 }
 
 pub fn action_fail(message: &str) -> Result<()> {
-    run("action-fail", &["--", message], None).map(drop)
-}
-
-/// Whether a tool failed because its relation or secret is not there. Versions of Juju word that differently.
-pub fn is_absent(error: &anyhow::Error) -> bool {
-    let message = error.to_string();
-    message.contains("not found") || message.contains("permission denied")
+    tell("action-fail", &["--", message])
 }

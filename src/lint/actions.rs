@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Findings, Severity, metadata::is_reserved};
-use crate::{charm::ACTIONS, text::did_you_mean};
+use crate::{charm::Action, text::did_you_mean};
 
 pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
     for (name, action) in actions {
@@ -26,9 +26,11 @@ pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
             );
         } else if is_reserved(name) {
             report("bad-action", "", "has a name that Juju reserves");
-        } else if !ACTIONS.contains(&name.as_str()) {
-            let hint = Some(did_you_mean(name, ACTIONS)).filter(|hint| !hint.is_empty());
-            let hint = hint.unwrap_or_else(|| format!("; it has {}", ACTIONS.join(", ")));
+        } else if Action::named(name).is_none() {
+            let mut hint = did_you_mean(name, Action::names());
+            if hint.is_empty() {
+                hint = format!("; it has {}", Action::names().join(", "));
+            }
             report(
                 "unknown-action",
                 "",

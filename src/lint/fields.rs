@@ -141,7 +141,8 @@ impl Schemas {
                 }
             }
             (Some("array"), Value::Array(items)) => {
-                let (key, mut seen) = (list_key(type_name(&schema["items"])), HashSet::new());
+                let key = list_key(type_name(&schema["items"]));
+                let mut seen = HashSet::new();
                 for (position, item) in items.iter().enumerate() {
                     let place = format!("{path}[{position}]");
                     if let Some(key) =

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Findings, Severity};
 use crate::{
-    charm::{Charm, Kind, Required},
+    charm::{Charm, Kind},
     render::{Inputs, Mention},
 };
 
@@ -75,10 +75,8 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         } else if value.is_none() {
             gap("config", name, "option", true);
         } else if let Some(Err(error)) = rules.map(|rules| rules.enforce(value)) {
-            let (key, message) = (
-                format!("options.{name}.default"),
-                format!("option `{name}` {error}"),
-            );
+            let key = format!("options.{name}.default");
+            let message = format!("option `{name}` {error}");
             findings.in_file(Severity::Error, "bad-config", "config.yaml", &key, message);
         }
     }
@@ -91,11 +89,7 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         if inputs.relations.contains_key(name) {
             continue;
         }
-        let keys = if let Required::Keys(keys) = &endpoint.required {
-            keys.as_slice()
-        } else {
-            &[]
-        };
+        let keys = endpoint.required_keys();
         let data: Map<_, _> = keys
             .iter()
             .map(|key| (key.clone(), json!(PLACEHOLDER)))

@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
 use super::{Findings, Severity};
-use crate::{charm::Spec, pack::glibc_of};
+use crate::{
+    charm::{Resource, Spec, Storage},
+    pack::glibc_of,
+};
 
 pub fn is_reserved(name: &str) -> bool {
     name == "juju" || name.starts_with("juju-")
 }
 
 pub fn check(spec: &Spec, findings: &mut Findings) {
-    let metadata = json!(spec);
     let mut report = |key: &str, problem: &str| {
         findings.in_file(
             Severity::Error,
@@ -25,32 +27,46 @@ pub fn check(spec: &Spec, findings: &mut Findings) {
     if let Err(error) = glibc_of(&spec.base) {
         report("base", &error.to_string());
     }
-    if metadata["charm-user"]
-        .as_str()
-        .is_some_and(|user| !["root", "non-root", "sudoer"].contains(&user))
-    {
+    if !matches!(
+        spec.charm_user.as_deref(),
+        None | Some("root" | "non-root" | "sudoer")
+    ) {
         report("charm-user", "must be root, non-root or sudoer");
     }
-    for key in ["assumes", "categories", "maintainers", "tags", "terms"] {
-        if !metadata[key].is_null() && !metadata[key].is_array() {
+    check_shapes(spec, &mut report);
+    check_pod(spec, &mut report);
+    check_endpoints(spec, &mut report);
+}
+
+fn check_shapes(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
+    let lists = [
+        ("assumes", &spec.assumes),
+        ("categories", &spec.categories),
+        ("maintainers", &spec.maintainers),
+        ("tags", &spec.tags),
+        ("terms", &spec.terms),
+    ];
+    for (key, value) in lists {
+        if !value.as_ref().is_none_or(Value::is_array) {
             report(key, "must be a list");
         }
     }
-    for key in [
-        "containers",
-        "devices",
-        "extra-bindings",
-        "resources",
-        "storage",
+    for (key, value) in [
+        ("devices", &spec.devices),
+        ("extra-bindings", &spec.extra_bindings),
     ] {
-        if !metadata[key].is_null() && !metadata[key].is_object() {
+        if !value.as_ref().is_none_or(Value::is_object) {
             report(key, "must be a map");
         }
     }
-    for (name, container) in entries(&metadata["containers"]) {
-        if container["resource"]
-            .as_str()
-            .is_some_and(|image| metadata["resources"][image]["type"] != "oci-image")
+}
+
+fn check_pod(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
+    let resource = |name: &str| spec.resources.as_ref()?.get(name)?.as_ref();
+    for (name, container) in spec.containers.iter().flatten() {
+        if let Some(container) = container
+            && let Some(image) = &container.resource
+            && !resource(image).is_some_and(Resource::is_image)
         {
             report(
                 &format!("containers.{name}.resource"),
@@ -58,34 +74,42 @@ pub fn check(spec: &Spec, findings: &mut Findings) {
             );
         }
     }
-    for (name, storage) in entries(&metadata["storage"]) {
-        if storage["type"] != "filesystem" && storage["type"] != "block" {
+    for (name, storage) in spec.storage.iter().flatten() {
+        if !storage.as_ref().is_some_and(Storage::has_known_type) {
             report(
                 &format!("storage.{name}"),
                 "needs a `type`, filesystem or block",
             );
         }
     }
+}
 
+fn check_endpoints(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
+    let is_subordinate = spec.subordinate == Some(true);
+    let mut has_principal = false;
     let mut roles = HashMap::new();
-    for role in ["provides", "requires", "peers"] {
-        for (name, endpoint) in entries(&metadata[role]) {
+    for (role, endpoints) in [
+        ("provides", &spec.provides),
+        ("requires", &spec.requires),
+        ("peers", &spec.peers),
+    ] {
+        for (name, endpoint) in endpoints.iter().flat_map(Map::iter) {
             let key = format!("{role}.{name}");
             if let Some(first) = roles.insert(name, role) {
                 report(&key, &format!("the endpoint is under `{first}` too"));
             }
+            let is_to_principal = role == "requires" && endpoint["scope"] == "container";
+            has_principal |= is_to_principal;
             // That is how a subordinate asks for `juju-info`.
-            let may_be_jujus =
-                is_subordinate(&metadata) && role == "requires" && endpoint["scope"] == "container";
-            if is_reserved(name) && !may_be_jujus {
+            if is_reserved(name) && !(is_subordinate && is_to_principal) {
                 report(&key, "Juju reserves this name");
             }
-            endpoint_problems(role, endpoint).for_each(|problem| report(&key, problem));
+            for problem in endpoint_problems(role, endpoint) {
+                report(&key, problem);
+            }
         }
     }
-    let has_principal =
-        entries(&metadata["requires"]).any(|(_, endpoint)| endpoint["scope"] == "container");
-    if is_subordinate(&metadata) && !has_principal {
+    if is_subordinate && !has_principal {
         report(
             "subordinate",
             "needs an endpoint under `requires` with `scope: container`",
@@ -93,40 +117,27 @@ pub fn check(spec: &Spec, findings: &mut Findings) {
     }
 }
 
-fn is_subordinate(metadata: &Value) -> bool {
-    metadata["subordinate"] == true
-}
-
-fn endpoint_problems(role: &str, endpoint: &Value) -> impl Iterator<Item = &'static str> {
+fn endpoint_problems(role: &str, endpoint: &Value) -> Vec<&'static str> {
+    let mut problems = Vec::new();
     let interface = endpoint
         .as_str()
         .or(endpoint["interface"].as_str())
         .unwrap_or_default();
-    let breaks = |key, fits: fn(&Value) -> bool| !endpoint[key].is_null() && !fits(&endpoint[key]);
-    let problems = [
-        (interface.is_empty(), "needs an `interface`"),
-        (
-            role != "requires" && is_reserved(interface),
-            "Juju reserves this interface",
-        ),
-        (
-            breaks("limit", Value::is_u64),
-            "`limit` must be a whole number",
-        ),
-        (
-            breaks("optional", Value::is_boolean),
-            "`optional` must be true or false",
-        ),
-        (
-            breaks("scope", |scope| scope == "global" || scope == "container"),
-            "`scope` must be global or container",
-        ),
-    ];
+    if interface.is_empty() {
+        problems.push("needs an `interface`");
+    }
+    if role != "requires" && is_reserved(interface) {
+        problems.push("Juju reserves this interface");
+    }
+    if !endpoint["limit"].is_null() && !endpoint["limit"].is_u64() {
+        problems.push("`limit` must be a whole number");
+    }
+    if !matches!(endpoint["optional"], Value::Null | Value::Bool(_)) {
+        problems.push("`optional` must be true or false");
+    }
+    let scope = &endpoint["scope"];
+    if !scope.is_null() && scope != "global" && scope != "container" {
+        problems.push("`scope` must be global or container");
+    }
     problems
-        .into_iter()
-        .filter_map(|(applies, problem)| applies.then_some(problem))
-}
-
-fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    map.as_object().into_iter().flatten()
 }

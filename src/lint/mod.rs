@@ -1,15 +1,22 @@
 //! Finds a charm's mistakes without a cluster: all of them, each with its place.
+//!
+//! [`check`] audits the files, and checks what Juju will read (`metadata`, `actions`) and what has no
+//! effect (`needless`). `reading` then checks the syntax and names of all Jinja, taken or not.
+//! `templates` renders with made-up `inputs`, and `objects` checks what that gives.
+//!
+//! One mistake hides no other. What fails only for want of a real value is a note, not an error, and
+//! what an earlier release passed is at most a warning unless its result was wrong.
 
 mod actions;
-mod controllers;
 mod fields;
 mod finding;
 mod inputs;
 mod metadata;
-mod monitoring;
 mod names;
+mod needless;
 mod objects;
 mod quoting;
+mod reading;
 mod templates;
 mod webhooks;
 
@@ -24,6 +31,7 @@ pub use inputs::PLACEHOLDER;
 use crate::{
     charm::{Audit, Charm},
     engine::Owner,
+    interfaces,
     render::{Inputs, Renderer},
 };
 
@@ -50,7 +58,8 @@ pub fn check(
     actions::check(&actions, &mut findings);
     if let Some(mut charm) = charm {
         metadata::check(&charm.spec, &mut findings);
-        monitoring::check(&charm, &mut findings);
+        needless::check(&charm.spec, &mut findings);
+        check_published_files(&charm, &mut findings);
         // A bad name is reported already, and must not hide the other findings.
         if !crate::charm::is_juju_name(&charm.spec.name) {
             charm.spec.name = PLACEHOLDER.into();
@@ -62,7 +71,8 @@ pub fn check(
         charm.spec.validate.clear();
         match Renderer::as_far_as_possible(&charm, &inputs) {
             Ok((renderer, _)) => {
-                let rendered = templates::check(&renderer, gaps, &constrained, &mut findings);
+                let unsound = reading::check(&renderer, &constrained, &mut findings);
+                let rendered = templates::check(&renderer, gaps, unsound, &mut findings);
                 objects::check(
                     &renderer,
                     &rendered,
@@ -80,4 +90,22 @@ pub fn check(
         }
     }
     Ok(findings.into_sorted())
+}
+
+/// Such files are otherwise only read once the charm is related.
+fn check_published_files(charm: &Charm, findings: &mut Findings) {
+    for endpoint in charm.spec.relations.values() {
+        for bad in
+            interfaces::used_by(endpoint).flat_map(|interface| interface.check(endpoint, charm))
+        {
+            let file = format!("templates/{}", bad.name);
+            findings.in_file(
+                Severity::Error,
+                bad.rule,
+                &file,
+                "",
+                format!("{:#}", bad.error),
+            );
+        }
+    }
 }

@@ -2,18 +2,30 @@
 
 use super::Severity;
 use crate::{
-    render::{Mention, Renderer, Role},
+    charm::Visible,
+    render::{Mention, Renderer, Role, built_in_names},
     text::did_you_mean,
 };
 
 /// The names that exist at some point of a charm.
 pub struct Names<'a> {
-    pub renderer: &'a Renderer<'a>,
-    pub known: Vec<&'a str>,
-    pub lookups: Vec<&'a str>,
+    renderer: &'a Renderer<'a>,
+    known: Vec<&'a str>,
+    lookups: Vec<&'a str>,
 }
 
-impl Names<'_> {
+impl<'a> Names<'a> {
+    pub fn new(renderer: &'a Renderer<'a>, visible: Visible<'a>) -> Self {
+        let mut known: Vec<_> = renderer.functions().collect();
+        known.extend(built_in_names(visible.stage));
+        known.extend(visible.defined);
+        Self {
+            renderer,
+            known,
+            lookups: visible.lookups,
+        }
+    }
+
     /// What is wrong with a mention, if anything.
     pub fn judge(&self, mention: &Mention) -> Option<(Severity, String)> {
         let Mention { name, role, .. } = mention;
@@ -32,14 +44,10 @@ impl Names<'_> {
             .guards
             .iter()
             .any(|(name, key)| self.problem(name, key.as_deref()).is_some());
-        Some((
-            if mention.is_tested || is_unreachable {
-                Severity::Warning
-            } else {
-                Severity::Error
-            },
-            problem,
-        ))
+        if mention.is_tested || is_unreachable {
+            return Some((Severity::Warning, problem));
+        }
+        Some((Severity::Error, problem))
     }
 
     fn problem(&self, name: &str, key: Option<&str>) -> Option<String> {

@@ -10,14 +10,14 @@ use super::{
     webhooks,
 };
 use crate::{
-    engine::{ObjectId, Owner, READY_WHEN},
+    cluster::kinds::RBAC,
+    engine::{ObjectId, Owner, marks::READY_WHEN},
     render::{Analysis, Manifest, Renderer},
     yaml,
 };
 
 /// Juju's Services select pods by this label, and its count of units does too.
 pub const JUJUS_LABEL: &str = "app.kubernetes.io/name";
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A rendered object, and where it came from.
 pub struct Object<'a> {
@@ -56,7 +56,8 @@ impl Flaw {
 
 impl<'a> Object<'a> {
     fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
-        let (group, kind) = (manifest.group(), manifest.kind());
+        let group = manifest.group();
+        let kind = manifest.kind();
         let is_global = matches!(
             (group, kind),
             (RBAC, "ClusterRole" | "ClusterRoleBinding")
@@ -104,7 +105,8 @@ impl<'a> Object<'a> {
 
     /// The template and line of a field.
     fn locate(&self, renderer: &Renderer, path: &str) -> String {
-        let (text, first) = (&self.output.file.text, self.manifest.line);
+        let text = &self.output.file.text;
+        let first = self.manifest.line;
         let start = text
             .split_inclusive('\n')
             .take(first.saturating_sub(1))
@@ -126,7 +128,8 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
                 .map(move |manifest| Object::new(output, manifest, owner))
         })
         .collect();
-    let (mut schemas, mut seen) = (fields::Schemas::default(), HashMap::new());
+    let mut schemas = fields::Schemas::default();
+    let mut seen = HashMap::new();
     for object in &objects {
         let mut flaws = schemas.check(object.body);
         if !object.output.is_active {
@@ -166,13 +169,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
                 object.locate(renderer, &path),
                 object.id
             );
-            findings.in_file(
-                severity,
-                rule,
-                &object.output.file.name,
-                "",
-                renderer.redactor.redact(&message),
-            );
+            findings.in_file(severity, rule, &object.output.file.name, "", message);
         }
     }
 }
@@ -189,18 +186,20 @@ fn bad_condition(object: &Object) -> Option<Flaw> {
 
 fn jujus_label(object: &Object, owner: &Owner) -> Option<Flaw> {
     let (path, labels) = object.pod_labels()?;
-    (labels[JUJUS_LABEL] == *owner.app && object.id.namespace.as_ref() == Some(&owner.namespace)).then(|| {
-        let message = format!(
-            "its pods have the label {JUJUS_LABEL}={}, so Juju's Service selects them and Juju counts them as units",
-            owner.app
-        );
-        Flaw::warning("juju-label", path, message)
-    })
+    if labels[JUJUS_LABEL] != *owner.app || object.id.namespace.as_ref() != Some(&owner.namespace) {
+        return None;
+    }
+    let message = format!(
+        "its pods have the label {JUJUS_LABEL}={}, so Juju's Service selects them and Juju counts them as units",
+        owner.app
+    );
+    Some(Flaw::warning("juju-label", path, message))
 }
 
 fn missing_role(binding: &Object, objects: &[Object]) -> Option<Flaw> {
     let reference = (binding.id.group == RBAC).then(|| &binding.body["roleRef"])?;
-    let (kind, name) = (reference["kind"].as_str()?, reference["name"].as_str()?);
+    let kind = reference["kind"].as_str()?;
+    let name = reference["name"].as_str()?;
     let is_built_in = name.starts_with("system:")
         || match kind {
             "ClusterRole" => ["admin", "cluster-admin", "edit", "view"].contains(&name),

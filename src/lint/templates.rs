@@ -1,16 +1,15 @@
-//! Reads and renders every expression and template, going on after each failure.
+//! Evaluates and renders the charm's own steps, going on after each failure.
 
 use std::{collections::HashSet, sync::Arc};
 
-use anyhow::Error;
+use anyhow::{Error, Result};
 use indexmap::IndexSet;
 
-use super::{Findings, Severity, inputs::Gap, names::Names, quoting::Quoting};
+use super::{Findings, Severity, inputs::Gap, reading::analyse};
 use crate::{
     charm::{Expression, Step},
     render::{
-        Analysis, BUILT_IN_NAMES, Manifest, RenderedFile, Renderer, STEP_NAMES, Scope,
-        when_uses_computed,
+        Analysis, Manifest, RenderedFile, Renderer, Scope, steps::StepRenderer, when_uses_computed,
     },
 };
 
@@ -30,11 +29,12 @@ pub struct Rendered {
     pub is_complete: bool,
 }
 
-pub(super) struct Checker<'a> {
-    pub names: Names<'a>,
+struct Checker<'a> {
+    renderer: &'a Renderer<'a>,
     scope: Scope,
-    quoting: Quoting<'a>,
     gaps: Vec<Gap>,
+    /// The keys of the expressions that are known to have an error.
+    unsound: HashSet<String>,
     /// Whether the expressions at hand are those of a step that is off.
     is_in_idle_step: bool,
     findings: &'a mut Findings,
@@ -44,23 +44,25 @@ pub(super) struct Checker<'a> {
 pub fn check<'a>(
     renderer: &'a Renderer,
     gaps: Vec<Gap>,
-    constrained: &'a HashSet<String>,
+    unsound: HashSet<String>,
     findings: &'a mut Findings,
 ) -> Rendered {
     let spec = &renderer.charm.spec;
-    let given = renderer
-        .functions()
-        .chain(BUILT_IN_NAMES)
-        .chain(spec.context.keys().map(String::as_str));
+    if let Err(error) = renderer.previous_managers() {
+        let key = "previous-managers";
+        findings.in_file(
+            Severity::Error,
+            "render",
+            "charm.yaml",
+            key,
+            format!("{key}: {}", error.root_cause()),
+        );
+    }
     let mut checker = Checker {
-        names: Names {
-            renderer,
-            known: given.collect(),
-            lookups: Vec::new(),
-        },
+        renderer,
         scope: renderer.scope().clone(),
-        quoting: Quoting::new(renderer.charm, constrained),
         gaps,
+        unsound,
         is_in_idle_step: false,
         findings,
         rendered: Rendered {
@@ -71,36 +73,8 @@ pub fn check<'a>(
     for (name, expression) in &spec.computed {
         checker.computed("computed", name, expression);
     }
-    if let Err(error) = renderer.previous_managers() {
-        let message = format!("previous-managers: {}", error.root_cause());
-        checker.findings.in_file(
-            Severity::Error,
-            "render",
-            "charm.yaml",
-            "previous-managers",
-            message,
-        );
-    }
     if let Some(version) = &spec.workload_version {
         checker.evaluate("workload-version", version);
-    }
-    // These are evaluated only once the endpoint is related.
-    for (name, endpoint) in &spec.relations {
-        for (part, expressions) in [
-            ("publish", &endpoint.publish),
-            ("publish-unit", &endpoint.publish_unit),
-        ] {
-            for (key, expression) in expressions {
-                checker.read_expression(&format!("relations.{name}.{part}.{key}"), expression);
-            }
-        }
-        if let Some(scrape) = &endpoint.scrape {
-            checker.read_expression(&format!("relations.{name}.scrape.targets"), &scrape.targets);
-        }
-    }
-    checker.names.known.extend(STEP_NAMES);
-    for (position, controller) in spec.controllers.iter().enumerate() {
-        checker.controller(&format!("controllers[{position}]"), controller);
     }
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
@@ -109,79 +83,115 @@ pub fn check<'a>(
 }
 
 impl<'a> Checker<'a> {
+    fn step(&mut self, place: &str, step: &'a Step) {
+        self.look_up(step);
+        // While the step is off, its values need not exist.
+        let is_off = matches!(
+            self.renderer.holds_in(&self.scope, step.when.as_ref()),
+            Ok(false)
+        );
+        self.is_in_idle_step = is_off && !when_uses_computed(step);
+        for (name, expression) in &step.computed {
+            self.computed(&format!("{place}.computed"), name, expression);
+            // A failure has just been reported, and leaves the name undefined.
+            let _ = self.step_renderer(step).compute(name, expression);
+        }
+        self.is_in_idle_step = false;
+
+        let is_active = match &step.when {
+            Some(when) => self.evaluate(&format!("{place}.when"), when) == Some(true),
+            None => true,
+        };
+        for name in self.renderer.charm.templates.matching_any(&step.templates) {
+            match self.render(name, is_active) {
+                Ok(output) => {
+                    if is_active {
+                        self.step_renderer(step).add(output.file.clone());
+                    }
+                    self.rendered.outputs.push(output);
+                }
+                Err(error) => self.report_failure(name, is_active, &error),
+            }
+        }
+    }
+
+    fn step_renderer(&mut self, step: &'a Step) -> StepRenderer<'_> {
+        StepRenderer {
+            renderer: self.renderer,
+            step,
+            scope: &mut self.scope,
+        }
+    }
+
+    fn look_up(&mut self, step: &'a Step) {
+        let found = self.renderer.stand_ins_of(step);
+        for (name, lookup) in &step.lookups {
+            if found[name] == lookup.nothing() {
+                self.gaps.push(Gap {
+                    name: "lookups".into(),
+                    key: Some(name.clone()),
+                    what: format!("a stand-in for the lookup `{name}`"),
+                    is_optional: false,
+                });
+            }
+        }
+        self.step_renderer(step).enter(found);
+    }
+
+    fn render(&self, name: &str, is_active: bool) -> Result<Output> {
+        let file = Arc::new(self.renderer.file(&self.scope, name)?);
+        let manifests = self.renderer.parse(&file)?;
+        Ok(Output {
+            file,
+            manifests,
+            is_active,
+        })
+    }
+
     /// A name whose value is missing or made up is a gap for whatever uses it.
-    fn computed(&mut self, under: &str, name: &'a str, expression: &Expression) {
+    fn computed(&mut self, under: &str, name: &str, expression: &Expression) {
         let has_failed = self
             .evaluate(&format!("{under}.{name}"), expression)
             .is_none();
-        let inherited = self
-            .gaps_in(&Analysis::of_expression(&expression.0))
-            .into_iter();
-        let mut causes: Vec<_> = inherited
-            .map(|gap| (gap.what.clone(), gap.is_optional && !has_failed))
-            .collect();
-        if has_failed && causes.is_empty() {
-            causes.push((format!("`computed.{name}`"), false));
-        }
-        let gap = |(what, is_optional)| Gap {
+        let gap = |what: &str, is_optional| Gap {
             name: name.into(),
             key: None,
-            what,
+            what: what.into(),
             is_optional,
         };
-        self.gaps.extend(causes.into_iter().map(gap));
-        self.names.known.push(name);
-    }
-
-    /// Gives the analysis, unless it shows an error.
-    pub(super) fn read_expression(
-        &mut self,
-        key: &str,
-        expression: &Expression,
-    ) -> Option<Analysis> {
-        let analysis = Analysis::of_expression(&expression.0);
-        let syntax = analysis
-            .errors
-            .iter()
-            .map(|error| ("syntax", (Severity::Error, error.message.clone())));
-        let names = analysis
-            .mentions
-            .iter()
-            .filter_map(|mention| Some(("undefined-name", self.names.judge(mention)?)));
-        let mut is_sound = true;
-        for (rule, (severity, message)) in syntax.chain(names) {
-            is_sound &= severity != Severity::Error;
-            self.findings.in_file(
-                severity,
-                rule,
-                "charm.yaml",
-                key,
-                format!("{key}: {message}"),
-            );
+        let mut gaps = Vec::new();
+        for cause in self.gaps_in(&Analysis::of_expression(&expression.0)) {
+            gaps.push(gap(&cause.what, cause.is_optional && !has_failed));
         }
-        is_sound.then_some(analysis)
+        if has_failed && gaps.is_empty() {
+            gaps.push(gap(&format!("`computed.{name}`"), false));
+        }
+        self.gaps.extend(gaps);
     }
 
     /// Whether the expression is true, if it has a value.
     fn evaluate(&mut self, key: &str, expression: &Expression) -> Option<bool> {
-        let analysis = self.read_expression(key, expression)?;
-        let outcome = self.names.renderer.is_true(&self.scope, expression);
-        if let Err(error) = &outcome {
-            let (severity, rule, message) = match self
-                .excuse(&analysis)
-                .or(self.is_in_idle_step.then(|| STEP_IS_OFF.into()))
-            {
-                Some(excuse) => (
-                    Severity::Note,
-                    "not-rendered",
-                    format!("{key} is not checked: {excuse}"),
-                ),
-                None => (Severity::Error, "render", format!("{key}: {error:#}")),
-            };
-            self.findings
-                .in_file(severity, rule, "charm.yaml", key, message);
+        if self.unsound.contains(key) {
+            return None;
         }
-        outcome.ok()
+        let error = match self.renderer.is_true(&self.scope, expression) {
+            Ok(is_true) => return Some(is_true),
+            Err(error) => error,
+        };
+        let mut excuse = self.excuse(&Analysis::of_expression(&expression.0));
+        if excuse.is_none() && self.is_in_idle_step {
+            excuse = Some(STEP_IS_OFF.into());
+        }
+        if let Some(excuse) = excuse {
+            let message = format!("{key} is not checked: {excuse}");
+            self.findings
+                .in_file(Severity::Note, "not-rendered", "charm.yaml", key, message);
+        } else {
+            let message = format!("{key}: {error:#}");
+            self.findings
+                .in_file(Severity::Error, "render", "charm.yaml", key, message);
+        }
+        None
     }
 
     fn gaps_in(&self, analysis: &Analysis) -> Vec<&Gap> {
@@ -209,132 +219,14 @@ impl<'a> Checker<'a> {
         (!missing.is_empty()).then(|| format!("it needs {}", Vec::from_iter(missing).join(" and ")))
     }
 
-    fn look_up(&mut self, place: &str, step: &'a Step) {
-        for (name, lookup) in &step.lookups {
-            let parts = [
-                ("namespace", &lookup.namespace),
-                ("name", &lookup.name),
-                ("selector", &lookup.selector),
-                ("when", &lookup.when),
-            ];
-            for (part, expression) in parts
-                .into_iter()
-                .filter_map(|(part, given)| Some((part, given.as_ref()?)))
-            {
-                self.read_expression(&format!("{place}.lookups.{name}.{part}"), expression);
-            }
-            self.names.lookups.push(name);
-            if self.names.renderer.stand_in(name, lookup) == lookup.nothing() {
-                let what = format!("a stand-in for the lookup `{name}`");
-                self.gaps.push(Gap {
-                    name: "lookups".into(),
-                    key: Some(name.clone()),
-                    what,
-                    is_optional: false,
-                });
-            }
-        }
-        self.names.renderer.enter(&mut self.scope, step);
-    }
-
-    fn step(&mut self, place: &str, step: &'a Step) {
-        self.look_up(place, step);
-        // While the step is off, its values need not exist.
-        let is_off = step.when.as_ref().is_some_and(|when| {
-            self.names
-                .renderer
-                .is_true(&self.scope, when)
-                .is_ok_and(|on| !on)
-        });
-        self.is_in_idle_step = is_off && !when_uses_computed(step);
-        for (name, expression) in &step.computed {
-            self.computed(&format!("{place}.computed"), name, expression);
-            self.names
-                .renderer
-                .compute(&mut self.scope, name, expression);
-        }
-        self.is_in_idle_step = false;
-        if let Some(awaited) = &step.wait_for {
-            self.read_expression(&format!("{place}.wait-for"), awaited);
-        }
-        self.read_checks(place, step);
-        let key = format!("{place}.when");
-        let is_active = step
-            .when
-            .as_ref()
-            .is_none_or(|when| self.evaluate(&key, when) == Some(true));
-        let templates = &self.names.renderer.charm.templates;
-        // A pattern that matches nothing is reported already.
-        let matches = step
-            .templates
-            .chunks(1)
-            .filter_map(|pattern| templates.matching(pattern).ok());
-        for name in matches.flatten().collect::<IndexSet<_>>() {
-            let analysis = self.read_template(name);
-            let renderer = self.names.renderer;
-            let output = renderer
-                .file(&self.scope, name)
-                .map(Arc::new)
-                .and_then(|file| {
-                    let manifests = renderer.parse(&file)?;
-                    Ok(Output {
-                        file,
-                        manifests,
-                        is_active,
-                    })
-                });
-            match output {
-                Ok(output) => {
-                    if is_active {
-                        renderer.add(&mut self.scope, output.file.clone());
-                    }
-                    self.rendered.outputs.push(output);
-                }
-                Err(error) => self.report_failure(name, &analysis, is_active, &error),
-            }
-        }
-    }
-
-    pub(super) fn read_template(&mut self, name: &str) -> Analysis {
-        let templates = &self.names.renderer.charm.templates;
-        let analysis = Analysis::of_template(name, &|name| templates.read(name).ok().flatten());
-        for error in &analysis.errors {
-            let file = format!("templates/{}", error.template);
-            self.findings.add(
-                Severity::Error,
-                "syntax",
-                &file,
-                Some(error.line),
-                error.message.clone(),
-            );
-        }
-        let mut seen = HashSet::new();
-        for mention in &analysis.mentions {
-            let Some((severity, message)) = self.names.judge(mention) else {
-                continue;
-            };
-            if severity == Severity::Error || seen.insert((&mention.template, message.clone())) {
-                let file = format!("templates/{}", mention.template);
-                self.findings.add(
-                    severity,
-                    "undefined-name",
-                    &file,
-                    Some(mention.line),
-                    message,
-                );
-            }
-        }
-        self.quoting.check(&analysis, self.findings);
-        analysis
-    }
-
-    fn report_failure(&mut self, name: &str, analysis: &Analysis, is_active: bool, error: &Error) {
+    fn report_failure(&mut self, name: &str, is_active: bool, error: &Error) {
         self.rendered.is_complete &= !is_active;
-        let (file, cause) = (format!("templates/{name}"), format!("{error:#}"));
+        let file = format!("templates/{name}");
+        let cause = format!("{error:#}");
         if self.findings.explains(&cause) {
             return;
         }
-        let excuse = match self.excuse(analysis) {
+        let excuse = match self.excuse(&analyse(&self.renderer.charm.templates, name)) {
             Some(excuse) => excuse,
             None if !is_active => STEP_IS_OFF.to_owned(),
             None => {

@@ -27,7 +27,7 @@ const LIBRARIES: [&str; 8] = [
     "ld64.so",
 ];
 
-const STATIC_BUILD: &str = "cargo rustc --release --bin kubecharm -- -C target-feature=+crt-static";
+const STATIC_BUILD: &str = "cargo build --release";
 
 /// The minor version of the glibc 2 in `base`, which must be one that Juju has.
 pub fn glibc_of(base: &str) -> Result<u32> {
@@ -95,7 +95,8 @@ fn architecture(elf: &ElfFile64) -> Result<&'static str, Architecture> {
 }
 
 fn check_linking(elf: &ElfFile64, glibc: u32) -> Result<()> {
-    let (endian, data) = (elf.endian(), elf.data());
+    let endian = elf.endian();
+    let data = elf.data();
     for segment in elf.elf_program_headers() {
         if let Some(loader) = segment
             .interpreter(endian, data)?

@@ -1,4 +1,4 @@
-//! Whether a step's failure could be due to a lookup, or is a mistake whatever the cluster holds.
+//! What rests on a lookup, and what is right or wrong whatever the cluster holds.
 
 use std::collections::HashSet;
 
@@ -30,6 +30,40 @@ impl Failure {
             part: Part::Template(name.to_owned()),
         }
     }
+
+    /// Whether what failed in the step at `position`, or its `when`, uses one of `lookups`, even through `computed`.
+    pub fn rests_on(&self, lookups: &[&String], renderer: &Renderer, position: usize) -> bool {
+        let is_affected = |Mention { name, key, .. }: &Mention, derived: &HashSet<&String>| {
+            let is_lookup =
+                name == "lookups" && key.as_ref().is_none_or(|key| lookups.contains(&key));
+            is_lookup || derived.contains(name)
+        };
+        let mut derived = HashSet::new();
+        for step in &renderer.steps[..=position] {
+            for (name, expression) in &step.computed {
+                if mentions(expression)
+                    .iter()
+                    .any(|mention| is_affected(mention, &derived))
+                {
+                    derived.insert(name);
+                }
+            }
+        }
+        let templates = &renderer.charm.templates;
+        let mut used = match &self.part {
+            Part::Expression(source) => Analysis::of_expression(source),
+            Part::Template(name) => {
+                Analysis::of_template(name, &|name| templates.read(name).ok().flatten())
+            }
+        };
+        used.mentions
+            .extend(renderer.steps[position].when.iter().flat_map(mentions));
+        used.is_partial
+            || used
+                .mentions
+                .iter()
+                .any(|mention| is_affected(mention, &derived))
+    }
 }
 
 fn mentions(Expression(source): &Expression) -> Vec<Mention> {
@@ -43,32 +77,17 @@ pub fn when_uses_computed(step: &Step) -> bool {
         .any(|mention| step.computed.contains_key(&mention.name))
 }
 
-impl Renderer<'_> {
-    /// Whether what failed in the step at `position`, or its `when`, uses one of `lookups`, even through `computed`.
-    pub fn rests_on(&self, failure: &Failure, position: usize, lookups: &[&String]) -> bool {
-        let uses = |mentions: Vec<Mention>, derived: &HashSet<&String>| {
-            mentions.iter().any(|Mention { name, key, .. }| {
-                derived.contains(name)
-                    || (name == "lookups" && key.as_ref().is_none_or(|key| lookups.contains(&key)))
-            })
-        };
-        let mut derived = HashSet::new();
-        for (name, expression) in self.steps[..=position]
-            .iter()
-            .flat_map(|step| &step.computed)
-        {
-            if uses(mentions(expression), &derived) {
-                derived.insert(name);
-            }
-        }
-        let mut used = match &failure.part {
-            Part::Expression(source) => Analysis::of_expression(source),
-            Part::Template(name) => {
-                Analysis::of_template(name, &|name| self.charm.templates.read(name).ok().flatten())
-            }
-        };
-        used.mentions
-            .extend(self.steps[position].when.iter().flat_map(mentions));
-        used.is_partial || uses(used.mentions, &derived)
-    }
+/// Whether the expression uses a name that only the steps define.
+pub fn needs_steps(renderer: &Renderer, expression: &Expression) -> bool {
+    let is_from_a_step = |name: &String| {
+        name == "lookups"
+            || name == "total_requests"
+            || renderer
+                .steps
+                .iter()
+                .any(|step| step.computed.contains_key(name))
+    };
+    mentions(expression)
+        .iter()
+        .any(|mention| is_from_a_step(&mention.name) && !renderer.scope().has(&mention.name))
 }

@@ -37,6 +37,10 @@ impl Manifest {
             .map_or("", |(group, _)| group)
     }
 
+    pub fn version(&self) -> &str {
+        self.api_version().rsplit('/').next().unwrap_or_default()
+    }
+
     pub fn kind(&self) -> &str {
         self.object["kind"].as_str().unwrap_or_default()
     }

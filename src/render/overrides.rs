@@ -36,27 +36,20 @@ struct Patch(Value);
 impl Overrides {
     pub fn new(offered: &[Override], config: &Config) -> Result<Self> {
         let option = |wanted: Override| {
-            let text = offered
-                .contains(&wanted)
-                .then(|| config.get(wanted.option())?.as_str())
-                .flatten();
-            text.filter(|text| !text.trim().is_empty())
+            let text = config.get(wanted.option())?.as_str()?;
+            (offered.contains(&wanted) && !text.trim().is_empty()).then_some(text)
         };
-        let (registry, patches) = (
-            option(Override::ImageRegistry).map(str::trim),
-            option(Override::Patches),
-        );
-        registry
-            .map(|registry| rehome("probe", registry))
-            .transpose()
-            .context("option `image-registry`")?;
+        let registry = option(Override::ImageRegistry).map(str::trim);
+        if let Some(registry) = registry {
+            rehome("probe", registry).context("option `image-registry`")?;
+        }
+        let patches = option(Override::Patches);
         Ok(Self {
             registry: registry.map(str::to_owned),
-            patches: patches
-                .map(parse_patches)
-                .transpose()
-                .context("option `patches`")?
-                .unwrap_or_default(),
+            patches: match patches {
+                Some(text) => parse_patches(text).context("option `patches`")?,
+                None => Vec::new(),
+            },
             decoration: Decoration::default(),
             fingerprint: format!("{registry:?} {patches:?}"),
         })
@@ -72,7 +65,8 @@ impl Overrides {
 
     pub fn apply(&self, manifest: &mut Manifest, default_namespace: &str) -> Result<()> {
         let namespace = manifest.namespace().unwrap_or(default_namespace).to_owned();
-        let (kind, name) = (manifest.kind().to_owned(), manifest.name().to_owned());
+        let kind = manifest.kind().to_owned();
+        let name = manifest.name().to_owned();
         for patch in self
             .patches
             .iter()
@@ -90,17 +84,15 @@ impl Overrides {
                 .and_then(|()| manifest.check())
                 .with_context(|| format!("option `patches`: {kind}/{name}"))?;
         }
-        let (
-            Decoration {
-                labels,
-                keep_kinds,
-                create_only_kinds,
-            },
-            metadata,
-        ) = (&self.decoration, &mut manifest.object["metadata"]);
-        labels
-            .iter()
-            .for_each(|(key, value)| metadata["labels"][key] = value.as_str().into());
+        let Decoration {
+            labels,
+            keep_kinds,
+            create_only_kinds,
+        } = &self.decoration;
+        let metadata = &mut manifest.object["metadata"];
+        for (key, value) in labels {
+            metadata["labels"][key] = value.as_str().into();
+        }
         for (annotation, kinds) in [(KEEP, keep_kinds), (CREATE_ONLY, create_only_kinds)] {
             if kinds.contains(&kind) {
                 metadata["annotations"][annotation] = "true".into();
@@ -127,7 +119,8 @@ impl Overrides {
                 .any(|(kind, name, namespace)| patch.matches(kind, name, namespace))
             {
                 let wanted = format!("{}/{}", patch.text("/kind"), patch.text("/metadata/name"));
-                let (kind, name) = (patch.text("/kind"), patch.text("/metadata/name"));
+                let kind = patch.text("/kind");
+                let name = patch.text("/metadata/name");
                 ensure!(
                     !objects
                         .clone()

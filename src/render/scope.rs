@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Value, value::Serde};
 
-use super::{RenderedFile, convert};
+use super::{RenderedFile, jinja::convert};
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -45,6 +45,10 @@ impl Scope {
                 .into_iter()
                 .map(|(name, value)| (name, Serde(value).into())),
         );
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.contains_key(name)
     }
 
     /// What a lookup found.

@@ -1,6 +1,10 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{
+    charm::{Charm, Config},
+    redact, yaml,
+};
 
 /// Renders one ConfigMap whose `data` is `body`, with `context` as literal values.
 fn render(autoescape: bool, context: Value, body: &str) -> Result<Value, String> {
@@ -293,13 +297,12 @@ fn each_limit_is_refused_by_name() {
 
 #[test]
 fn a_secrets_values_are_hidden_in_every_form() {
-    let redactor = Redactor::default();
-    redactor.learn_secret(
+    redact::learn_secret(
         &json!({"kind": "Secret", "stringData": {"a": "pa\"ss", "b": "no"}, "data": {"c": "aHVudGVyMg=="}}),
     );
     let message = r#"pa"ss, "pa\"ss", cGEic3M=, hunter2, aHVudGVyMg== and "no" are not valid"#;
     assert_eq!(
-        redactor.redact(message),
+        redact::hide(message),
         r#"***, "***", ***, ***, *** and *** are not valid"#
     );
 }

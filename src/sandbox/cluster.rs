@@ -195,7 +195,8 @@ impl Cluster {
             let field = object.pointer(pointer).and_then(Value::as_str);
             field.with_context(|| format!("the object has no {}", pointer[1..].replace('/', ".")))
         };
-        let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
+        let api_version = text("/apiVersion")?;
+        let kind = text("/kind")?;
         let name = text("/metadata/name")?;
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let resource = until_ok(PATIENCE / 6, || async {

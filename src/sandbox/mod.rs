@@ -1,6 +1,14 @@
 //! A throw-away Kubernetes control plane, with stand-ins for a node and for Juju.
 //!
-//! It serves `kubecharm try`, the tests and the benchmark, and is not a stable interface.
+//! A [`ControlPlane`] holds any number of [`Model`]s. A [`Player`] plays a [`Scenario`] on one: it
+//! packs the charm, the model runs its hooks as real processes behind a [`Proxy`], and each
+//! expectation is checked against the [`Cluster`].
+//!
+//! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. Everything
+//! stays on loopback, and ends with the process that started it.
+//!
+//! Programs may be written against what is public here, so it grows only by new items: a new variant
+//! of an enum, or a new field of a struct whose fields are all public, would break them.
 
 mod cluster;
 mod control_plane;

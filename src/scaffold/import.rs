@@ -11,16 +11,15 @@ use super::{
     python::PythonCharm,
 };
 use crate::{
-    charm::ACTIONS,
+    charm::{Action, Stage},
+    interfaces,
     lint::PLACEHOLDER,
-    render::{Analysis, BUILT_IN_NAMES, Role},
+    render::{Analysis, Role, built_in_names},
     text, yaml,
 };
 
 /// Where Python charms keep their manifests.
 const CHARM_FOLDERS: [&str; 4] = ["src/", "templates/", "manifests/", "files/"];
-const ALERT_RULES: &str = "prometheus_alert_rules";
-const DASHBOARDS: &str = "grafana_dashboards";
 
 /// A name that the templates use.
 pub struct Variable {
@@ -51,17 +50,12 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     let python = python.unwrap_or_default();
 
     let has_templates = from.join("templates").is_dir();
-    let is_wanted = |path: &str| match is_charm {
-        true => {
-            CHARM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-                && ![".py", ".pyc"]
-                    .iter()
-                    .any(|extension| path.ends_with(extension))
-                && ![ALERT_RULES, DASHBOARDS]
-                    .iter()
-                    .any(|folder| path.starts_with(&format!("src/{folder}/")))
+    let is_wanted = |path: &str| {
+        if is_charm {
+            may_be_manifest_of_charm(path)
+        } else {
+            !has_templates || path.starts_with("templates/")
         }
-        false => !has_templates || path.starts_with("templates/"),
     };
     let is_supplied = |name: &str| {
         // Elsewhere `{{namespace}}` is as likely a Grafana legend.
@@ -92,9 +86,10 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     for (key, value) in python.metadata.iter().filter(|(key, _)| *key != "name") {
         spec[key] = value.clone();
     }
-    spec["previous-managers"] = match is_charm || !draft.variables.is_empty() {
-        true => json!(python.field_managers()?),
-        false => json!(["kubectl", "kubectl-client-side-apply", "kubectl-create"]),
+    spec["previous-managers"] = if is_charm || !draft.variables.is_empty() {
+        json!(python.field_managers()?)
+    } else {
+        json!(["kubectl", "kubectl-client-side-apply", "kubectl-create"])
     };
     for Variable { name, source } in &draft.variables {
         match source {
@@ -119,6 +114,14 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
             .map(|(name, text)| (format!("templates/{name}"), text)),
     );
     Ok(draft)
+}
+
+fn may_be_manifest_of_charm(path: &str) -> bool {
+    let is_code = path.ends_with(".py") || path.ends_with(".pyc");
+    let is_published = interfaces::imported_folders()
+        .iter()
+        .any(|folder| path.starts_with(&format!("src/{folder}/")));
+    CHARM_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !is_code && !is_published
 }
 
 fn variables(
@@ -148,7 +151,9 @@ fn variables(
         let is_optional =
             mention.is_tested || mention.guards.iter().any(|(name, _)| *name == mention.name);
         let source = match expression_for(&mention.name, python) {
-            _ if BUILT_IN_NAMES.contains(&mention.name.as_str()) => Source::BuiltIn,
+            _ if built_in_names(Stage::BeforeSteps).contains(&mention.name.as_str()) => {
+                Source::BuiltIn
+            }
             Some(expression) => Source::Computed(expression),
             None if is_optional => Source::Optional,
             None => Source::Placeholder,
@@ -213,7 +218,7 @@ fn carry_over(
         .actions
         .clone()
         .into_iter()
-        .partition(|(name, _)| ACTIONS.contains(&name.as_str()));
+        .partition(|(name, _)| Action::named(name).is_some());
     remarks.extend(
         others
             .keys()
@@ -227,7 +232,7 @@ fn carry_over(
         files.insert("actions.yaml".into(), yaml::to_string(&ours.into()));
     }
 
-    for folder in [ALERT_RULES, DASHBOARDS] {
+    for folder in interfaces::imported_folders() {
         for (name, path) in files_in(&from.join("src").join(folder)) {
             files.insert(format!("templates/{folder}/{name}"), text::read(&path)?);
         }
@@ -238,16 +243,14 @@ fn carry_over(
             .any(|name| name.starts_with(&format!("templates/{folder}/")))
     };
     for (name, interface) in python.endpoints() {
-        let advice = match interface {
-            "grafana_dashboard" if has_files(DASHBOARDS) => {
-                spec["relations"][name] = json!({"dashboards": DASHBOARDS});
-                continue;
-            }
-            "prometheus_scrape" if has_files(ALERT_RULES) => {
-                format!(
-                    "give it `scrape: {{targets: ..., alert-rules: {ALERT_RULES}}}` under `relations`"
-                )
-            }
+        let advice = match interfaces::named(interface).and_then(|known| known.import()) {
+            Some(import) if has_files(import.folder) => match import.entry {
+                Ok(entry) => {
+                    spec["relations"][name] = entry;
+                    continue;
+                }
+                Err(advice) => advice,
+            },
             _ => "it does nothing until it is under `relations`".into(),
         };
         remarks.push(format!("the code of endpoint `{name}`: {advice}"));

@@ -49,7 +49,8 @@ impl Manifests {
     ) -> Result<Self> {
         let has_object =
             Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#)?;
-        let (mut texts, mut found) = (BTreeMap::new(), Self::default());
+        let mut texts = BTreeMap::new();
+        let mut found = Self::default();
         for (path, file) in files {
             let short = ["src/templates/", "templates/", "src/"]
                 .iter()

@@ -1,4 +1,8 @@
 //! New charms: a small one, or one made from manifests or a Python charm.
+//!
+//! A [`Draft`] is made in memory, from the starter or by `import`, and then written out.
+//!
+//! Nothing that exists is overwritten, and whatever could not be carried over is listed.
 
 mod import;
 mod manifests;

@@ -50,7 +50,8 @@ impl PythonCharm {
         // A manifest may have either name.
         let described =
             |name| anyhow::Ok(read(name)?.filter(|keys| !keys.contains_key("apiVersion")));
-        let (metadata, charmcraft) = (described("metadata.yaml")?, described("charmcraft.yaml")?);
+        let metadata = described("metadata.yaml")?;
+        let charmcraft = described("charmcraft.yaml")?;
         if metadata.is_none() && charmcraft.is_none() {
             return Ok(None);
         }

@@ -16,7 +16,9 @@ const ALIAS_BYTES: usize = 8 << 20;
 /// we see the first, and its time is quadratic in the depth of brackets.
 pub fn scan(text: &str) -> Result<(), Error> {
     let bytes = text.as_bytes();
-    let (mut line, mut separators, mut open) = (1, 0, 0_usize);
+    let mut line = 1;
+    let mut separators = 0;
+    let mut open = 0_usize;
     for (at, byte) in bytes.iter().enumerate() {
         match byte {
             b'\n' => {

@@ -1,4 +1,9 @@
 //! YAML as kubectl reads it. No other module touches `serde_yaml`.
+//!
+//! `parse` gives JSON values, typing each `scalar` as kubectl would, and `write` gives text that reads
+//! back as the same values. `locate` and `salvage` serve error messages.
+//!
+//! A duplicate key is an error, and `limits` bound nesting and the expansion of aliases.
 
 mod limits;
 mod locate;

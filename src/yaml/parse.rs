@@ -85,7 +85,8 @@ pub fn stream(text: &str, quotes: Quotes) -> impl Iterator<Item = Result<Documen
     let mut parsers = refusal
         .is_none()
         .then(|| serde_yaml::Deserializer::from_str(text));
-    let (mut line, mut counted_to) = (1, 0);
+    let mut line = 1;
+    let mut counted_to = 0;
     std::iter::from_fn(move || {
         if let Some(error) = refusal.take() {
             return Some(Err(error));
@@ -238,7 +239,8 @@ impl<'de> Visitor<'de> for Node<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let child = self.child()?;
-        let (mut map, mut merged) = (Map::new(), Vec::new());
+        let mut map = Map::new();
+        let mut merged = Vec::new();
         while let Some(key) = access.next_key_seed(Key {
             node: child,
             siblings: &map,

@@ -146,3 +146,29 @@ fn an_error_exits_with_2() {
         &["missing"],
     );
 }
+
+#[test]
+fn all_of_an_objects_metadata_is_compared() {
+    use crate::fixtures::{charm, config_map, create, owned_by, write_step};
+    let charm = charm(&[]);
+    let mut model = charm.model();
+    create(&mut model, &config_map("owner"));
+    let owned = owned_by(&config_map("a"), &model.get("ConfigMap/owner"));
+    write_step(&charm, 0, &[&owned]);
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up", 0);
+    let controlled = owned.replace("\"uid\"", "\"controller\": true, \"uid\"");
+    let named = owned.replacen("metadata: {", "metadata: {generateName: a-, ", 1);
+    for (changed, line) in [
+        (controlled, "controller: true"),
+        (named, "generateName: a-"),
+    ] {
+        write_step(&charm, 0, &[&changed]);
+        let diff = shell.run("diff").exits_with(1);
+        assert!(
+            diff.lines()
+                .any(|shown| shown.starts_with('+') && shown.contains(line)),
+            "{diff}"
+        );
+    }
+}

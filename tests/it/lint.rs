@@ -550,3 +550,70 @@ fn a_controllers_templates_and_expressions_are_read() {
         assert!(output.contains(expected), "{expected}: {output}");
     }
 }
+
+#[test]
+fn a_name_that_kubecharm_defines_too_is_reported() {
+    let spec = "\
+autoescape: true
+context: {now: 1, fine: 2}
+computed: {config: 1}
+steps: [{name: a, computed: {objects: 1}}]
+controllers:
+- name: c
+  watch: {api-version: v1, kind: ConfigMap}
+  steps: [{name: a, computed: {objects: 1}}]
+";
+    assert_finds(
+        &charm(spec, &[]),
+        &[
+            ("charm.yaml:5 warning shadowed-name", "`now`"),
+            ("charm.yaml:6 warning shadowed-name", "`config`"),
+            ("charm.yaml:11 warning shadowed-name", "`objects`"),
+        ],
+    );
+}
+
+#[test]
+fn a_key_without_effect_is_reported() {
+    let spec = "\
+autoescape: true
+steps:
+- name: a
+  keep: true
+  lookups: {x: {api-version: v1, kind: Secret, pin: unknown}}
+  checks: [{that: true, message: \"'m'\", retry: true}]
+controllers:
+- name: c
+  watch: {api-version: v1, kind: ConfigMap}
+  steps:
+  - name: a
+    timeout: 1m
+    lookups: {x: {api-version: v1, kind: Secret, pin: unknown}}
+";
+    assert_finds(
+        &charm(spec, &[]),
+        &[
+            ("charm.yaml:7 warning no-effect", "without templates"),
+            ("charm.yaml:8 warning no-effect", "pin has no effect"),
+            ("charm.yaml:9 warning no-effect", "retry has no effect"),
+            ("charm.yaml:15 warning no-effect", "never wait"),
+            ("charm.yaml:16 error undefined-name", "`unknown`"),
+        ],
+    );
+}
+
+#[test]
+fn only_the_applications_data_may_use_what_steps_define() {
+    let spec = "\
+provides: {db: {interface: any}}
+relations:
+  db:
+    publish: {host: address}
+    publish-unit: {host: address}
+steps: [{name: a, computed: {address: 1}}]
+";
+    assert_finds(
+        &charm(spec, &[]),
+        &[("charm.yaml:8 error undefined-name", "`address`")],
+    );
+}

@@ -292,3 +292,39 @@ fn a_new_leader_prunes_nothing_before_the_remote_units_have_joined_it() {
             .all(|write| write.method != "DELETE")
     );
 }
+
+#[test]
+fn a_looked_up_value_is_published_once_its_step_has_run_and_stays_while_it_waits() {
+    let spec = "
+        name: app
+        summary: s
+        description: d
+        provides: {db: {interface: any}}
+        relations: {db: {publish: {name: app_name, host: lookups.address.data.host}}}
+        steps:
+          - name: find
+            lookups: {address: {api-version: v1, kind: ConfigMap, name: \"'address'\"}}
+            wait-for: lookups.address
+        ";
+    let charm = Charm::new(&[("charm.yaml", spec)]);
+    let mut model = charm.model_with("timeout-scale: 0.02");
+    model.play(
+        "
+        - deploy: {trust: true}
+        - integrate: db
+        - expect: {status: waiting, relation: {endpoint: db, app-data: {name: app, host: null}}}
+        - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: address}, data: {host: here}}
+        - update-status
+        - expect: {status: active, relation: {endpoint: db, app-data: {name: app, host: here}}}
+        ",
+    );
+    let hooks = model.play(
+        "
+        - update-status
+        - delete: ConfigMap/address
+        - update-status
+        - expect: {status: waiting, relation: {endpoint: db, app-data: {host: here}}}
+        ",
+    );
+    assert_eq!(sets(&hooks), []);
+}

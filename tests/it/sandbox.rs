@@ -13,6 +13,8 @@ use kubecharm::sandbox::{Effect, Exit, PatchKind};
 use serde_json::json;
 
 use crate::harness::{Charm, Model, block_on};
+use crate::output::Run;
+use kubecharm::sandbox::Scenario;
 
 const METADATA: &str = "{name: app, requires: {db: {interface: sql}}}";
 const DEPLOY: &str = "[deploy: {charm: app.charm, trust: true}]";
@@ -436,4 +438,44 @@ fn nothing_outlives_a_sigkill() {
         );
         thread::sleep(Duration::from_millis(20));
     }
+}
+
+#[test]
+fn an_expectation_that_cannot_fail_is_refused() {
+    for empty in ["expect", "expect: {}", "expect: {within: 1s, present: []}"] {
+        let refusal = Scenario::parse(&format!("[{empty}]")).err().unwrap();
+        assert!(format!("{refusal:#}").contains("asks for nothing"));
+    }
+}
+
+#[test]
+fn a_fault_that_never_struck_is_reported() {
+    let charm = crate::fixtures::charm(&[&crate::fixtures::config_map("a")]);
+    let scenario = "
+        - fault: {effect: 429, path: configmaps, times: 1}
+        - expect: {struck: false}
+        - deploy: {trust: true}
+        - expect: {struck: true}
+        - fault: {effect: reset, method: PATCH, path: nowhere}
+        - clear-faults
+        - fault: {effect: 500, path: nowhere}
+        - update-status
+        ";
+    charm.write("scenarios/default.yaml", scenario);
+    let output = charm.command().arg("try").succeeds();
+    let warnings: Vec<_> = output
+        .lines()
+        .filter(|line| line.contains("never"))
+        .collect();
+    assert_eq!(
+        warnings,
+        [
+            "  warning: the fault reset on PATCH nowhere never struck",
+            "  warning: the fault 500 on nowhere never struck",
+        ]
+    );
+    let failure = charm
+        .model()
+        .try_play("[fault: {effect: hang}, expect: {struck: true}]");
+    assert!(format!("{:#}", failure.err().unwrap()).contains("the fault hang never struck"));
 }

@@ -2,6 +2,9 @@
 //!
 //! A cache starts with the first read that needs it. It is narrowed to the label keys of that read's
 //! selector, so that `app=a` and `app=b` share one that holds only objects labelled `app`.
+//!
+//! Whoever reads through a cache is told of the next change to what they read. A cache may lag, but
+//! never goes back behind a write of our own.
 
 mod selector;
 mod watch_cache;
@@ -12,12 +15,12 @@ use std::{
 };
 
 use selector::Selector;
-use watch_cache::Shelf;
+use watch_cache::WatchCache;
 
-use super::{Cluster, Live, Query, Resource, Result, View};
+use super::{Cluster, GroupKind, Live, Query, Resource, Result, View, version_of};
 
 /// Past this many caches, reads go to the server. Selectors could come from tenants.
-const MOST_SHELVES: usize = 128;
+const MOST_WATCHES: usize = 128;
 
 /// Called when something that was read for it changes. It is then forgotten until it reads again.
 pub type Subscriber = Arc<dyn Fn() + Send + Sync>;
@@ -52,14 +55,20 @@ pub struct Cache {
     cluster: Cluster,
     /// Reads in this namespace get a cache of just that namespace, which needs no cluster-wide rights.
     home: String,
-    shelves: Mutex<HashMap<ShelfKey, Arc<Shelf>>>,
+    watches: Mutex<HashMap<Watched, Arc<WatchCache>>>,
 }
 
-/// A kind, a namespace or all, and the selectors.
-type ShelfKey = (Resource, Option<String>, Query);
+/// What one cache holds.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Watched {
+    resource: Resource,
+    /// `None` for all.
+    namespace: Option<String>,
+    query: Query,
+}
 
 /// The parents of a controller.
-pub struct Collection(Arc<Shelf>);
+pub struct Collection(Arc<WatchCache>);
 
 impl Collection {
     pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<Live> {
@@ -81,7 +90,7 @@ impl Cache {
         Arc::new(Self {
             cluster: cluster.clone(),
             home: home.to_owned(),
-            shelves: Mutex::default(),
+            watches: Mutex::default(),
         })
     }
 
@@ -93,23 +102,23 @@ impl Cache {
         selector: &str,
         on_change: impl Fn(Option<&str>, &str) + Send + Sync + 'static,
     ) -> Collection {
-        let shelf = self.shelf((
-            resource.clone(),
-            namespace.map(str::to_owned),
-            Query::labels(selector),
-        ));
-        shelf.follow(Box::new(on_change));
-        Collection(shelf)
+        let watch_cache = self.watch_cache(Watched {
+            resource: resource.clone(),
+            namespace: namespace.map(str::to_owned),
+            query: Query::labels(selector),
+        });
+        watch_cache.follow(Box::new(on_change));
+        Collection(watch_cache)
     }
 
-    fn shelves(&self) -> std::sync::MutexGuard<'_, HashMap<ShelfKey, Arc<Shelf>>> {
-        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
+    fn watches(&self) -> std::sync::MutexGuard<'_, HashMap<Watched, Arc<WatchCache>>> {
+        self.watches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn shelf(&self, key: ShelfKey) -> Arc<Shelf> {
-        self.shelves()
+    fn watch_cache(&self, key: Watched) -> Arc<WatchCache> {
+        self.watches()
             .entry(key)
-            .or_insert_with_key(|key| Shelf::start(&self.cluster, key))
+            .or_insert_with_key(|key| WatchCache::start(&self.cluster, key))
             .clone()
     }
 
@@ -123,25 +132,31 @@ impl Cache {
     ) -> Option<Result<Vec<Live>>> {
         let Query { labels, fields } = pick.query();
         let selector = Selector::parse(&labels)?;
-        let key = (
-            resource.clone(),
-            namespace
-                .filter(|name| *name == self.home)
-                .map(str::to_owned),
-            Query {
+        let is_at_home = namespace == Some(&self.home);
+        let key = Watched {
+            resource: resource.clone(),
+            namespace: is_at_home.then(|| self.home.clone()),
+            query: Query {
                 labels: selector.required_keys(),
                 fields,
             },
-        );
-        let is_full = {
-            let shelves = self.shelves();
-            shelves.len() >= MOST_SHELVES && !shelves.contains_key(&key)
         };
-        let shelf = (!is_full).then(|| self.shelf(key))?;
-        Some(shelf.ready().await.map(|()| match pick {
-            Pick::Named(name) => shelf.named(namespace, name, Some(subscriber)),
-            _ => shelf.labelled(namespace, &selector, subscriber),
+        if !self.has_room_for(&key) {
+            return None;
+        }
+        let watch_cache = self.watch_cache(key);
+        if let Err(error) = watch_cache.ready().await {
+            return Some(Err(error));
+        }
+        Some(Ok(match pick {
+            Pick::Named(name) => watch_cache.named(namespace, name, Some(subscriber)),
+            _ => watch_cache.labelled(namespace, &selector, subscriber),
         }))
+    }
+
+    fn has_room_for(&self, key: &Watched) -> bool {
+        let watches = self.watches();
+        watches.len() < MOST_WATCHES || watches.contains_key(key)
     }
 }
 
@@ -175,23 +190,22 @@ impl Cluster {
     }
 
     /// Puts a whole object that we have just written into the cache, ahead of its watch.
-    pub fn remember(&self, group_kind: (&str, &str), live: &Live) {
+    pub fn remember(&self, group_kind: GroupKind, live: &Live) {
         let Some((cache, _)) = &self.reader else {
             return;
         };
-        // Only the server can tell whether an object matches a field selector.
-        for ((resource, ..), shelf) in cache
-            .shelves()
-            .iter()
-            .filter(|((.., query), _)| query.fields.is_empty())
+        let version = version_of(live["apiVersion"].as_str().unwrap_or_default());
+        for (
+            Watched {
+                resource, query, ..
+            },
+            watch_cache,
+        ) in cache.watches().iter()
         {
-            let version = live["apiVersion"]
-                .as_str()
-                .and_then(|version| version.rsplit('/').next());
-            if (&*resource.group, &*resource.kind) == group_kind
-                && version == Some(&resource.version)
-            {
-                shelf.remember(live);
+            let is_of_kind = resource.group_kind() == group_kind && resource.version == version;
+            // Only the server can tell whether an object matches a field selector.
+            if is_of_kind && query.fields.is_empty() {
+                watch_cache.remember(live);
             }
         }
     }

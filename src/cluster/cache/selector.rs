@@ -11,49 +11,58 @@ struct Term {
     is_negated: bool,
 }
 
+impl Term {
+    fn parse(text: &str) -> Option<Self> {
+        let (key, value) = match text.split_once('=') {
+            Some((key, value)) => (key, Some(value.trim_start_matches('=').trim())),
+            None => (text, None),
+        };
+        let negated_key = if value.is_some() {
+            key.strip_suffix('!')
+        } else {
+            key.strip_prefix('!')
+        };
+        let key = negated_key.unwrap_or(key).trim();
+        if key.is_empty() || !is_word(key) || !value.is_none_or(is_word) {
+            return None;
+        }
+        Some(Self {
+            key: key.to_owned(),
+            value: value.map(str::to_owned),
+            is_negated: negated_key.is_some(),
+        })
+    }
+
+    fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        let holds = match &self.value {
+            Some(value) => labels.get(&self.key) == Some(value),
+            None => labels.contains_key(&self.key),
+        };
+        holds != self.is_negated
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+}
+
 impl Selector {
     /// `None` for set-based syntax and for anything malformed, which are left to the server.
     pub fn parse(text: &str) -> Option<Self> {
-        let terms = text
+        let mut terms = Vec::new();
+        for term in text
             .split(',')
             .map(str::trim)
             .filter(|term| !term.is_empty())
-            .map(|term| {
-                let (key, value) = term.split_once('=').map_or((term, None), |(key, value)| {
-                    (key, Some(value.trim_start_matches('=')))
-                });
-                let bare = if value.is_some() {
-                    key.strip_suffix('!')
-                } else {
-                    key.strip_prefix('!')
-                };
-                let (key, value) = (bare.unwrap_or(key).trim(), value.map(str::trim));
-                let is_word = |word: &str| {
-                    word.chars()
-                        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-                };
-                (!key.is_empty() && is_word(key) && value.is_none_or(is_word)).then(|| Term {
-                    key: key.to_owned(),
-                    value: value.map(str::to_owned),
-                    is_negated: bare.is_some(),
-                })
-            });
-        terms.collect::<Option<_>>().map(Self)
+        {
+            terms.push(Term::parse(term)?);
+        }
+        Some(Self(terms))
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(
-            |Term {
-                 key,
-                 value,
-                 is_negated,
-             }| {
-                labels
-                    .get(key)
-                    .is_some_and(|actual| value.as_ref().is_none_or(|value| value == actual))
-                    != *is_negated
-            },
-        )
+        self.0.iter().all(|term| term.matches(labels))
     }
 
     /// A selector for every object that has the keys that this one needs.

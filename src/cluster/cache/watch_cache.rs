@@ -14,7 +14,7 @@ use kube::{
 };
 use tokio::sync::watch;
 
-use super::{Selector, ShelfKey, Subscriber};
+use super::{Selector, Subscriber, Watched};
 use crate::cluster::{Backoff, Cluster, Error, FieldsEntry, Live, Result, scaled};
 
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ const KEPT_MANAGERS: &str = "kubecharm-controller/";
 type Key = (String, String);
 type Follower = Box<dyn Fn(Option<&str>, &str) + Send + Sync>;
 
-pub struct Shelf {
+pub struct WatchCache {
     namespace: Option<String>,
     selector: Option<Selector>,
     /// `None` until the first list has succeeded or failed.
@@ -49,7 +49,7 @@ struct Stored {
     revision: u64,
     json: Box<[u8]>,
     fields: Vec<FieldsEntry>,
-    /// Its `key=value` for each key of the shelf's selector.
+    /// Its `key=value` for each key of the cache's selector.
     labels: Vec<String>,
 }
 
@@ -68,8 +68,13 @@ fn key_of(live: &Live) -> Key {
     )
 }
 
-impl Shelf {
-    pub fn start(cluster: &Cluster, (resource, namespace, query): &ShelfKey) -> Arc<Self> {
+impl WatchCache {
+    pub fn start(cluster: &Cluster, watched: &Watched) -> Arc<Self> {
+        let Watched {
+            resource,
+            namespace,
+            query,
+        } = watched;
         let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
         let kind = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
         let api = match namespace.as_ref().filter(|_| resource.namespaced) {
@@ -84,14 +89,14 @@ impl Shelf {
                 .fields(&query.fields)
                 .page_size(100),
         );
-        let shelf = Arc::new(Self {
+        let watch_cache = Arc::new(Self {
             namespace: namespace.clone(),
             selector: Selector::parse(&query.labels),
             readiness: watch::Sender::new(None),
             contents: Mutex::default(),
         });
-        tokio::spawn(shelf.clone().keep_current(kind.plural, events));
-        shelf
+        tokio::spawn(watch_cache.clone().keep_current(kind.plural, events));
+        watch_cache
     }
 
     async fn keep_current(
@@ -100,46 +105,48 @@ impl Shelf {
         events: impl futures::Stream<Item = watcher::Result<Event<DynamicObject>>>,
     ) {
         let new_backoff = || Backoff::from_millis(100, 3000);
-        let (mut events, mut backoff, mut listed) = (pin!(events), new_backoff(), BTreeSet::new());
-        let convert = |object: DynamicObject| {
-            serde_json::from_slice::<Live>(&serde_json::to_vec(&object).ok()?).ok()
-        };
+        let mut backoff = new_backoff();
+        let mut listed = BTreeSet::new();
+        let mut events = pin!(events);
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.extend(
-                    convert(object)
-                        .inspect(|live| self.observe(live, true))
-                        .map(|live| key_of(&live)),
-                ),
+                Ok(Event::InitApply(object)) => listed.extend(self.observe(&object, true)),
                 Ok(Event::InitDone) => {
-                    let mut contents = self.contents();
-                    let gone: Vec<_> = contents
-                        .objects
-                        .keys()
-                        .filter(|key| !listed.contains(*key))
-                        .cloned()
-                        .collect();
-                    gone.iter()
-                        .for_each(|key| contents.replace(key, None, true));
-                    (listed, backoff) = (BTreeSet::new(), new_backoff());
+                    self.keep_only(&std::mem::take(&mut listed));
+                    backoff = new_backoff();
                     self.readiness.send_replace(Some(Ok(())));
                 }
-                Ok(Event::Apply(object)) => convert(object)
-                    .iter()
-                    .for_each(|live| self.observe(live, true)),
-                Ok(Event::Delete(object)) => convert(object)
-                    .iter()
-                    .for_each(|live| self.observe(live, false)),
+                Ok(Event::Apply(object)) => {
+                    self.observe(&object, true);
+                }
+                Ok(Event::Delete(object)) => {
+                    self.observe(&object, false);
+                }
                 Err(error) => {
                     let error = Error::from(error);
                     tracing::debug!("watching {plural}: {error}");
-                    self.readiness.send_if_modified(|state| {
-                        !matches!(state, Some(Ok(()))) && state.replace(Err(error)).is_none()
-                    });
+                    // Once it has been filled, an outage only makes it lag.
+                    let was_filled = matches!(*self.readiness.borrow(), Some(Ok(())));
+                    if !was_filled {
+                        self.readiness.send_replace(Some(Err(error)));
+                    }
                     backoff.sleep().await;
                 }
             }
+        }
+    }
+
+    fn keep_only(&self, listed: &BTreeSet<Key>) {
+        let mut contents = self.contents();
+        let gone: Vec<_> = contents
+            .objects
+            .keys()
+            .filter(|key| !listed.contains(*key))
+            .cloned()
+            .collect();
+        for key in &gone {
+            contents.replace(key, None, true);
         }
     }
 
@@ -148,10 +155,8 @@ impl Shelf {
     }
 
     fn stored(&self, live: &Live) -> Stored {
-        let (metadata, keys) = (
-            &live.metadata,
-            self.selector.iter().flat_map(Selector::keys),
-        );
+        let metadata = &live.metadata;
+        let keys = self.selector.iter().flat_map(Selector::keys);
         Stored {
             revision: metadata.revision(),
             json: serde_json::to_vec(live)
@@ -170,12 +175,12 @@ impl Shelf {
         }
     }
 
-    fn observe(&self, live: &Live, exists: bool) {
-        let (key, revision, stored) = (
-            key_of(live),
-            live.metadata.revision(),
-            exists.then(|| self.stored(live)),
-        );
+    /// Returns the object's key, unless it cannot be read.
+    fn observe(&self, object: &DynamicObject, exists: bool) -> Option<Key> {
+        let live: Live = serde_json::from_slice(&serde_json::to_vec(object).ok()?).ok()?;
+        let key = key_of(&live);
+        let revision = live.metadata.revision();
+        let stored = exists.then(|| self.stored(&live));
         let mut contents = self.contents();
         contents.revision = contents.revision.max(revision);
         // What we remembered of our own write may be newer, and its event is still to come.
@@ -186,6 +191,7 @@ impl Shelf {
         {
             contents.replace(&key, stored, true);
         }
+        Some(key)
     }
 
     pub fn remember(&self, live: &Live) {
@@ -208,10 +214,10 @@ impl Shelf {
             readiness.wait_for(Option::is_some),
         )
         .await;
-        settled
-            .ok()
-            .and_then(|state| state.ok()?.clone())
-            .unwrap_or_else(|| Err(Error::unavailable("no answer in time")))
+        match settled {
+            Ok(Ok(state)) => state.clone().unwrap_or(Ok(())),
+            _ => Err(Error::unavailable("no answer in time")),
+        }
     }
 
     pub fn follow(&self, follower: Follower) {
@@ -237,10 +243,11 @@ impl Shelf {
         name: &str,
         subscriber: Option<&Subscriber>,
     ) -> Vec<Live> {
-        let (namespace, mut contents) = (namespace.unwrap_or_default().to_owned(), self.contents());
-        subscriber.inspect(|subscriber| {
-            contents.subscribe((namespace.clone(), format!("/{name}")), subscriber)
-        });
+        let namespace = namespace.unwrap_or_default().to_owned();
+        let mut contents = self.contents();
+        if let Some(subscriber) = subscriber {
+            contents.subscribe((namespace.clone(), format!("/{name}")), subscriber);
+        }
         contents
             .objects
             .get(&(namespace, name.to_owned()))
@@ -255,7 +262,8 @@ impl Shelf {
         selector: &Selector,
         subscriber: &Subscriber,
     ) -> Vec<Live> {
-        let (label, mut contents) = (selector.required_label(), self.contents());
+        let label = selector.required_label();
+        let mut contents = self.contents();
         contents.subscribe(
             (
                 namespace.unwrap_or_default().to_owned(),
@@ -289,10 +297,8 @@ impl Contents {
             self.subscribers
                 .retain(|_, known| known.iter().any(|subscriber| subscriber.strong_count() > 0));
         }
-        let (known, subscriber) = (
-            self.subscribers.entry(topic).or_default(),
-            Arc::downgrade(subscriber),
-        );
+        let known = self.subscribers.entry(topic).or_default();
+        let subscriber = Arc::downgrade(subscriber);
         known.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&subscriber));
         known.push(subscriber);
     }
@@ -313,13 +319,12 @@ impl Contents {
             }
         }
         if let Some(new) = new {
-            new.labels.iter().for_each(|label| {
-                _ = self
-                    .by_label
+            for label in &new.labels {
+                self.by_label
                     .entry(label.clone())
                     .or_default()
-                    .insert(key.clone())
-            });
+                    .insert(key.clone());
+            }
             topics.extend(new.labels.iter().cloned());
             self.objects.insert(key.clone(), new);
         }
@@ -336,17 +341,18 @@ impl Contents {
                     .subscribers
                     .remove(&(place, topic.clone()))
                     .unwrap_or_default();
-                subscribers
-                    .iter()
-                    .filter_map(Weak::upgrade)
-                    .for_each(|wake| wake());
+                for wake in subscribers.iter().filter_map(Weak::upgrade) {
+                    wake();
+                }
             }
         }
-        self.followers.iter().for_each(|follower| {
-            follower(
-                Some(namespace.as_str()).filter(|name| !name.is_empty()),
-                name,
-            )
-        });
+        let namespace = if namespace.is_empty() {
+            None
+        } else {
+            Some(namespace.as_str())
+        };
+        for follower in &self.followers {
+            follower(namespace, name);
+        }
     }
 }

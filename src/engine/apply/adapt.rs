@@ -4,78 +4,101 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::cluster::{Api, Live, View};
-use crate::engine::{
-    applier::Applier, body, fields, health, id::SECRET, planner::Target, problem::Result,
+use super::autoscaler::Autoscalers;
+use crate::{
+    cluster::{Api, Live, View, kinds::SECRET},
+    engine::{
+        model::{Result, Target, body, fields},
+        observe::health,
+    },
 };
+
+const TTL: &str = "ttlSecondsAfterFinished";
 
 /// The body as it has to be sent, given what is live.
 pub struct Adapted<'a> {
     pub body: Cow<'a, Value>,
+    /// Whether `replicas` is left to an autoscaler.
     pub autoscaled: bool,
 }
 
-impl Applier<'_> {
-    pub(in crate::engine) async fn adapt<'b>(
-        &self,
-        api: &Api,
-        target: &Target,
-        body: &'b Value,
-        live: Option<&Live>,
-    ) -> Result<Adapted<'b>> {
-        let mut adapted = Adapted {
-            body: Cow::Borrowed(body),
-            autoscaled: false,
-        };
-        // A Job that expired before any run saw it finish would have to run again, perhaps for ever.
-        if target.traits.expires && !live.is_some_and(health::has_finished) {
-            body::remove(
-                &mut adapted.body.to_mut()["spec"],
-                "ttlSecondsAfterFinished",
-            );
-        }
-        let Some(live) = live else { return Ok(adapted) };
-        // A template that has just dropped the field needs the same care as one that sets it.
-        let holds_replicas = fields::holds(
-            &live.metadata,
-            &self.engine.owner.manager,
-            &["spec", "replicas"],
-        );
-        let touches_replicas = body["spec"]["replicas"].is_number() || holds_replicas;
-        // An autoscaler stands down at zero, so stopping a workload and starting it again are up to us.
-        let is_stopped =
-            body["spec"]["replicas"] == 0 || (holds_replicas && live["spec"]["replicas"] == 0);
-        if touches_replicas && !is_stopped && self.autoscalers.target(&target.id).await? {
-            body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
-            adapted.autoscaled = true;
-        }
-        let data = body["data"]
-            .as_object()
-            .filter(|_| target.id.is(SECRET))
-            .into_iter()
-            .flatten();
-        let blanks: Vec<_> = data
-            .filter(|(_, value)| *value == "")
-            .map(|(key, _)| key)
-            .collect();
-        if !blanks.is_empty()
-            && let Some(secret) = api.clone().view(View::Whole).get(&target.id.name).await?
-        {
-            let body = adapted.body.to_mut();
-            // A blank might be filled between this read and our write.
-            body["metadata"]["resourceVersion"] = secret.metadata.resource_version.as_str().into();
-            for key in blanks {
-                let is_ours =
-                    fields::holds(&secret.metadata, &self.engine.owner.manager, &["data", key]);
-                if !is_ours
-                    && secret["data"][key]
-                        .as_str()
-                        .is_some_and(|value| !value.is_empty())
-                {
-                    body::remove(&mut body["data"], key);
-                }
-            }
-        }
-        Ok(adapted)
+pub async fn adapt<'b>(
+    api: &Api,
+    autoscalers: &Autoscalers<'_>,
+    our_manager: &str,
+    target: &Target,
+    body: &'b Value,
+    live: Option<&Live>,
+) -> Result<Adapted<'b>> {
+    let mut adapted = Adapted {
+        body: Cow::Borrowed(body),
+        autoscaled: false,
+    };
+    // A Job that expired before any run saw it finish would have to run again, perhaps for ever.
+    if target.declared.expires && !live.is_some_and(health::has_finished) {
+        body::remove(&mut adapted.body.to_mut()["spec"], TTL);
     }
+    let Some(live) = live else {
+        return Ok(adapted);
+    };
+    if may_yield_replicas(body, live, our_manager) && autoscalers.target(&target.id).await? {
+        body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
+        adapted.autoscaled = true;
+    }
+    if target.id.is(SECRET) {
+        leave_filled_blanks(api, &target.id.name, &mut adapted.body, our_manager).await?;
+    }
+    Ok(adapted)
+}
+
+/// Whether it is a Job that has finished, and so may now be given the TTL of its template.
+pub fn lacks_its_ttl(target: &Target) -> bool {
+    let Some(job) = &target.live else {
+        return false;
+    };
+    let wants_ttl = target.declared.expires && !target.declared.create_only;
+    wants_ttl && health::has_finished(job) && job["spec"][TTL].is_null()
+}
+
+fn may_yield_replicas(body: &Value, live: &Live, our_manager: &str) -> bool {
+    let replicas = &body["spec"]["replicas"];
+    // A template that has just dropped the field needs the same care as one that sets it.
+    let is_held = fields::holds(&live.metadata, our_manager, &["spec", "replicas"]);
+    // An autoscaler stands down at zero, so stopping a workload and starting it again are up to us.
+    let is_stopped = *replicas == 0 || (is_held && live["spec"]["replicas"] == 0);
+    (replicas.is_number() || is_held) && !is_stopped
+}
+
+/// Leaves out each empty value of a Secret that someone else has filled in.
+async fn leave_filled_blanks(
+    api: &Api,
+    name: &str,
+    body: &mut Cow<'_, Value>,
+    our_manager: &str,
+) -> Result<()> {
+    let mut blanks = Vec::new();
+    for (key, value) in body["data"].as_object().into_iter().flatten() {
+        if value == "" {
+            blanks.push(key.clone());
+        }
+    }
+    if blanks.is_empty() {
+        return Ok(());
+    }
+    let Some(secret) = api.clone().view(View::Whole).get(name).await? else {
+        return Ok(());
+    };
+    let body = body.to_mut();
+    // A blank might be filled between this read and our write.
+    body["metadata"]["resourceVersion"] = secret.metadata.resource_version.as_str().into();
+    for key in &blanks {
+        let is_ours = fields::holds(&secret.metadata, our_manager, &["data", key]);
+        let is_filled = secret["data"][key]
+            .as_str()
+            .is_some_and(|value| !value.is_empty());
+        if is_filled && !is_ours {
+            body::remove(&mut body["data"], key);
+        }
+    }
+    Ok(())
 }

@@ -4,17 +4,19 @@
 
 use serde_json::{Value, json, value::to_raw_value};
 
-use crate::cluster::{FieldsEntry, Metadata};
-use crate::engine::{Owner, body, fields, id::SECRET, planner::Target};
+use crate::{
+    cluster::{FieldsEntry, Metadata, kinds::SECRET, version_of},
+    engine::model::{Owner, Target, body, fields},
+};
 
 /// Whose fields an application inherits on one object.
-pub struct Succession<'a> {
+pub struct Takeover<'a> {
     pub owner: &'a Owner,
     /// The charm's `previous-managers`.
-    pub previous: &'a [String],
+    pub previous: Vec<String>,
 }
 
-impl Succession<'_> {
+impl Takeover<'_> {
     /// Whether one of the charm's previous managers holds fields on the target.
     pub fn is_pending(&self, target: &Target, live: &Metadata) -> bool {
         live.managed_fields
@@ -58,7 +60,10 @@ impl Succession<'_> {
             .position(|entry| entry.is_applied_by(&self.owner.manager))
         {
             // Sets of different versions cannot be merged. After this apply ours will match.
-            let ours = Some(entries.remove(at)).filter(|ours| is_comparable(ours, target))?;
+            let ours = entries.remove(at);
+            if !is_comparable(&ours, target) {
+                return None;
+            }
             fields::unite(&mut set, ours.fields());
         }
         heir.fields_v1 = to_raw_value(&set).ok();
@@ -68,34 +73,31 @@ impl Succession<'_> {
 }
 
 fn is_comparable(entry: &FieldsEntry, target: &Target) -> bool {
-    entry.subresource.is_empty()
-        && entry.api_version.rsplit('/').next() == Some(&target.traits.version)
+    entry.subresource.is_empty() && version_of(&entry.api_version) == target.declared.version
 }
 
 /// Inheriting these and then not sending them would delete certificates and aggregated rules.
 fn without_what_others_fill_in(mut set: Value, target: &Target, body: &Value) -> Value {
-    drop_field(&mut set, "f:status", false);
+    body::remove(&mut set, "f:status");
     if target.id.is(SECRET) {
-        drop_field(&mut set, "f:data", false);
+        body::remove(&mut set, "f:data");
     }
     if body::is_aggregated(&target.id, body) {
-        drop_field(&mut set, "f:rules", false);
+        body::remove(&mut set, "f:rules");
     }
-    drop_field(&mut set, "f:caBundle", true);
+    remove_at_any_depth(&mut set, "f:caBundle");
     set
 }
 
-fn drop_field(set: &mut Value, field: &str, at_any_depth: bool) {
+fn remove_at_any_depth(set: &mut Value, field: &str) {
     let Some(members) = set.as_object_mut() else {
         return;
     };
     members.shift_remove(field);
-    if at_any_depth {
-        // A parent left without children would read as a claim on the parent itself.
-        members.retain(|_, child| {
-            let was_leaf = *child == json!({});
-            drop_field(child, field, true);
-            was_leaf || *child != json!({})
-        });
-    }
+    // A parent left without children would read as a claim on the parent itself.
+    members.retain(|_, child| {
+        let was_leaf = *child == json!({});
+        remove_at_any_depth(child, field);
+        was_leaf || *child != json!({})
+    });
 }

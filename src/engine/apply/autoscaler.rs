@@ -5,22 +5,24 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::cluster::{Api, ApplyOptions, Live, Pick, Resource};
-use crate::engine::{Engine, ObjectId, fields, id::AUTOSCALER, problem::Result};
-
-/// Holds `replicas` from when we drop it until the autoscaler first scales. Unheld, it would reset to 1.
-const CARETAKER: &str = "kubecharm-autoscaled";
+use crate::{
+    cluster::{
+        Api, ApplyOptions, Cluster, Live, Pick,
+        kinds::{self, AUTOSCALER},
+    },
+    engine::model::{ObjectId, Result, fields, marks},
+};
 
 /// The autoscalers of each namespace, read once in a run unless it applies one.
 pub struct Autoscalers<'a> {
-    engine: &'a Engine,
+    cluster: &'a Cluster,
     by_namespace: Mutex<HashMap<String, Vec<Live>>>,
 }
 
 impl<'a> Autoscalers<'a> {
-    pub fn new(engine: &'a Engine) -> Self {
+    pub fn new(cluster: &'a Cluster) -> Self {
         Self {
-            engine,
+            cluster,
             by_namespace: Mutex::default(),
         }
     }
@@ -37,29 +39,26 @@ impl<'a> Autoscalers<'a> {
         };
         let mut known = self.by_namespace.lock().await;
         if !known.contains_key(namespace) {
-            let resource = Resource::well_known(AUTOSCALER.0, AUTOSCALER.1, true);
-            known.insert(
-                namespace.clone(),
-                self.engine
-                    .cluster
-                    .find(&resource, Some(namespace), Pick::Labelled(""))
-                    .await?,
-            );
+            let resource = kinds::resource(AUTOSCALER);
+            let found = self
+                .cluster
+                .find(&resource, Some(namespace), Pick::Labelled(""))
+                .await?;
+            known.insert(namespace.clone(), found);
         }
-        let mut targets = known
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .map(|scaler| &scaler["spec"]["scaleTargetRef"]);
-        Ok(targets.any(|target| {
-            let group = target["apiVersion"]
-                .as_str()
-                .and_then(|version| version.split_once('/'));
-            target["kind"] == id.kind
-                && target["name"] == id.name
-                && group.is_none_or(|(group, _)| group == id.group)
-        }))
+        Ok(known[namespace]
+            .iter()
+            .any(|autoscaler| scales(autoscaler, id)))
     }
+}
+
+fn scales(autoscaler: &Live, id: &ObjectId) -> bool {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    let api_version = target["apiVersion"].as_str().unwrap_or_default();
+    let is_of_group = api_version
+        .split_once('/')
+        .is_none_or(|(group, _)| group == id.group);
+    is_of_group && target["kind"] == id.kind && target["name"] == id.name
 }
 
 /// Gives `replicas` a second holder, if we hold it, so that our dropping it changes nothing.
@@ -73,15 +72,7 @@ pub async fn hand_over(api: &Api, body: &Value, live: &Live, our_manager: &str) 
         "metadata": {"name": live.metadata.name, "uid": live.metadata.uid},
         "spec": {"replicas": live["spec"]["replicas"]},
     });
-    api.apply(
-        &live.metadata.name,
-        &holding,
-        ApplyOptions {
-            manager: CARETAKER,
-            force: false,
-            dry_run: false,
-        },
-    )
-    .await?;
+    let options = ApplyOptions::by(marks::AUTOSCALED_MANAGER);
+    api.apply(&live.metadata.name, &holding, options).await?;
     Ok(())
 }

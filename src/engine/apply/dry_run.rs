@@ -1,21 +1,23 @@
 //! Trying an apply without its taking effect.
 
+use std::fmt::Display;
+
 use serde_json::Value;
 
-use crate::cluster::{self, ApplyOptions, Class, Live, View};
-use crate::engine::{
-    Problem,
-    applier::Applier,
-    body,
-    id::{CRD, NAMESPACE},
-    planner::Target,
-    problem::Result,
-    refusal::refusal_of,
-    sharing,
+use super::{Applier, applier::body_of, refusal::refusal_of};
+use crate::{
+    cluster::{
+        self, ApplyOptions, Class, Live, View,
+        kinds::{CRD, NAMESPACE},
+    },
+    engine::{
+        guard::sharing,
+        model::{Host, Problem, Result, Target, body, marks},
+    },
 };
 
 /// What an apply would do.
-pub struct Rehearsal {
+pub struct DryRun {
     pub before: Option<Value>,
     pub after: Value,
     pub recreates: bool,
@@ -23,173 +25,171 @@ pub struct Rehearsal {
     pub caveat: Option<String>,
 }
 
-impl Applier<'_> {
-    /// Finds out by a dry run whether another application disagrees about a shared object, and if so
-    /// lets go of our fields on it.
-    pub async fn check_agreement(&self, target: &Target) -> Result<()> {
-        let Some(live) = &target.live else {
-            return Ok(());
-        };
-        let others = self.neighbours.of(&live.metadata).await?;
-        if others.is_empty() {
-            return self.check_adoption(target, live);
-        }
-        // A version that is not served yet is checked when its turn comes.
-        let Ok((api, body)) = self.prepare(target).await else {
-            return Ok(());
-        };
-        let adapted = self.adapt(&api, target, body, Some(live)).await?;
-        let options = ApplyOptions {
-            manager: &self.engine.owner.manager,
-            force: false,
-            dry_run: true,
-        };
-        let conflict = match api.apply(&target.id.name, &adapted.body, options).await {
-            Err(error) if error.class == Class::FieldConflict => error,
-            Err(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => {
-                return Err(error.into());
-            }
-            _ => return Ok(()),
-        };
-        let Some(problem) = sharing::disagreement(&conflict, &others) else {
-            return Ok(());
-        };
-        sharing::release_fields(&api, live, &self.engine.owner).await?;
-        Err(problem)
-    }
-
-    /// A component is switched on by an edit of its parent, so it takes over nothing that it would later
-    /// delete, unless its charm names the object's manager.
-    fn check_adoption(&self, target: &Target, live: &Live) -> Result<()> {
-        let Some((of_components, _)) = &self.engine.inventory_label else {
-            return Ok(());
-        };
-        let is_ours = self.engine.owner.has_marked(&live.metadata)
-            || live.metadata.labels.contains_key(of_components);
-        let is_inherited = live
-            .metadata
-            .managed_fields
-            .iter()
-            .any(|entry| self.previous_managers.contains(&entry.manager));
-        if is_ours || is_inherited || target.traits.keep || target.id.is(NAMESPACE) {
-            Ok(())
-        } else {
-            Err(Problem::blocked(
-                "it exists and belongs to no component; delete it, or name its manager in `previous-managers`",
-            ))
-        }
-    }
-
+impl DryRun {
     /// `due` is all that the run would apply.
-    pub async fn rehearse(&self, target: &Target, due: &[&Target]) -> Result<Rehearsal> {
-        self.try_rehearse(target, due)
-            .await
-            .map_err(|problem| problem.redacted(&self.redactor))
-    }
-
-    async fn try_rehearse(&self, target: &Target, due: &[&Target]) -> Result<Rehearsal> {
-        let untried = |before, why: &dyn std::fmt::Display| {
-            let caveat = Some(format!("the server has not checked it: {why}"));
-            Ok(Rehearsal {
-                before,
-                after: target.body.clone().unwrap_or_default(),
-                recreates: false,
-                caveat,
-            })
-        };
-        let (api, body) = match self.prepare(target).await {
-            Ok((api, body)) => (api.view(View::Whole), body),
+    pub async fn of(applier: &Applier<'_>, target: &Target, due: &[&Target]) -> Result<Self> {
+        let body = body_of(target)?;
+        let api = match applier.api_for(target).await {
+            Ok(api) => api.view(View::Whole),
             Err(problem) if problem.needs_a_person() || problem.is_the_servers() => {
                 return Err(problem);
             }
-            Err(_) => return untried(None, &"its kind is not served yet"),
+            Err(_) => return Ok(Self::untried(None, body, "its kind is not served yet")),
         };
+        let name = &target.id.name;
         let live = if target.live.is_some() {
-            api.get(&target.id.name).await?
+            api.get(name).await?
         } else {
             None
         };
-        let before = live.as_ref().map(|live| live.to_json());
-        let adapted = self.adapt(&api, target, body, live.as_ref()).await?;
-        let options = ApplyOptions {
-            manager: &self.engine.owner.manager,
-            force: false,
-            dry_run: true,
-        };
-        let mut reply = api.apply(&target.id.name, &adapted.body, options).await;
-        if let (Err(conflict), Some(live)) = (&reply, &live)
+        let before = live.as_ref().map(Live::to_json);
+        let adapted = applier.adapt(&api, target, body, live.as_ref()).await?;
+
+        let options = ApplyOptions::by(&applier.app.owner.manager).dry_run();
+        let mut answer = api.apply(name, &adapted.body, options).await;
+        if let Err(conflict) = &answer
             && conflict.class == Class::FieldConflict
+            && let Some(live) = &live
         {
-            sharing::disagreement(conflict, &self.neighbours.of(&live.metadata).await?)
-                .map_or(Ok(()), Err)?;
-            reply = api
-                .apply(
-                    &target.id.name,
-                    &adapted.body,
-                    ApplyOptions {
-                        force: true,
-                        ..options
-                    },
-                )
-                .await;
+            let others = applier.neighbours.of(&live.metadata).await?;
+            if let Some(problem) = sharing::disagreement(conflict, &others) {
+                return Err(problem);
+            }
+            answer = api.apply(name, &adapted.body, options.forced()).await;
         }
-        match reply {
-            Ok((after, _)) => {
-                let mut after = after.to_json();
-                // A real apply hands `replicas` over first, so it does not fall back to 1.
-                if let Some(before) = before.as_ref().filter(|_| adapted.autoscaled) {
-                    after["spec"]["replicas"] = before["spec"]["replicas"].clone();
-                }
-                Ok(Rehearsal {
-                    before,
-                    after,
-                    recreates: false,
-                    caveat: None,
-                })
+        let mut after = match answer {
+            Ok(reply) => reply.live.to_json(),
+            Err(refusal) => return Self::despite(refusal, target, before, due),
+        };
+        // A real apply hands `replicas` over first, so it does not fall back to 1.
+        if adapted.autoscaled
+            && let Some(before) = &before
+        {
+            after["spec"]["replicas"] = before["spec"]["replicas"].clone();
+        }
+        Ok(Self {
+            before,
+            after,
+            recreates: false,
+            caveat: None,
+        })
+    }
+
+    /// Fails unless a real run would get past the refusal. In a dry run, what an earlier object would
+    /// put in place is missing.
+    fn despite(
+        refusal: cluster::Error,
+        target: &Target,
+        before: Option<Value>,
+        due: &[&Target],
+    ) -> Result<Self> {
+        let body = body_of(target)?;
+        let may_recreate =
+            body::declares_flag(body, marks::RECREATE) && !target.declared.holds_data;
+        match refusal.class {
+            Class::Immutable if may_recreate => Ok(Self {
+                recreates: true,
+                ..Self::untried(before, body, "it has to be recreated")
+            }),
+            Class::NoNamespace => Ok(Self::untried(
+                before,
+                body,
+                "its namespace does not exist yet",
+            )),
+            Class::WebhookDown | Class::NotFound | Class::NotServed => {
+                Ok(Self::untried(before, body, Problem::from(refusal)))
             }
-            Err(error)
-                if error.class == Class::Immutable
-                    && body::declares_flag(body, body::RECREATE)
-                    && !target.traits.holds_data =>
-            {
-                untried(before, &"it has to be recreated").map(|rehearsal| Rehearsal {
-                    recreates: true,
-                    ..rehearsal
-                })
+            _ => {
+                let Some(earlier) = due
+                    .iter()
+                    .find(|earlier| may_cure(earlier, target, &refusal))
+                else {
+                    return Err(refusal_of(target, refusal));
+                };
+                let why = format!("it needs {} to be applied first", earlier.id);
+                Ok(Self::untried(before, body, why))
             }
-            // What an earlier object would put in place is missing in a dry run.
-            Err(error) if error.class == Class::NoNamespace => {
-                untried(before, &"its namespace does not exist yet")
-            }
-            Err(error)
-                if matches!(
-                    error.class,
-                    Class::WebhookDown | Class::NotFound | Class::NotServed
-                ) =>
-            {
-                untried(before, &Problem::from(error))
-            }
-            Err(error) => match due.iter().find(|earlier| may_cure(earlier, target, &error)) {
-                Some(earlier) => untried(
-                    before,
-                    &format_args!("it needs {} to be applied first", earlier.id),
-                ),
-                None => Err(refusal_of(target, error)),
-            },
+        }
+    }
+
+    fn untried(before: Option<Value>, body: &Value, why: impl Display) -> Self {
+        Self {
+            before,
+            after: body.clone(),
+            recreates: false,
+            caveat: Some(format!("the server has not checked it: {why}")),
         }
     }
 }
 
 /// Whether `earlier` is the target's CRD, or something missing that the refusal names.
 fn may_cure(earlier: &Target, target: &Target, refusal: &cluster::Error) -> bool {
-    let (id, message) = (&earlier.id, refusal.message.to_lowercase());
-    let is_named = message.contains(&id.kind.to_lowercase()) && message.contains(&id.name);
-    Target::order(earlier, target).is_lt()
-        && match refusal.class {
-            Class::Invalid => {
-                id.is(CRD) && id.name == format!("{}.{}", target.traits.plural, target.id.group)
-            }
-            Class::Denied => earlier.live.is_none() && is_named,
-            _ => false,
+    if Target::order(earlier, target).is_ge() {
+        return false;
+    }
+    let id = &earlier.id;
+    match refusal.class {
+        Class::Invalid => id.is(CRD) && id.name == target.declared.definition_name(&target.id),
+        Class::Denied => {
+            let message = refusal.message.to_lowercase();
+            earlier.live.is_none()
+                && message.contains(&id.kind.to_lowercase())
+                && message.contains(&id.name)
         }
+        _ => false,
+    }
+}
+
+/// Finds out by a dry run whether another application disagrees about a shared object, and if so
+/// lets go of our fields on it.
+pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<()> {
+    let Some(live) = &target.live else {
+        return Ok(());
+    };
+    let others = applier.neighbours.of(&live.metadata).await?;
+    if others.is_empty() {
+        return check_adoption(applier, target, live);
+    }
+    // A version that is not served yet is checked when its turn comes.
+    let Ok(api) = applier.api_for(target).await else {
+        return Ok(());
+    };
+    let owner = &applier.app.owner;
+    let adapted = applier
+        .adapt(&api, target, body_of(target)?, Some(live))
+        .await?;
+    let options = ApplyOptions::by(&owner.manager).dry_run();
+    let conflict = match api.apply(&target.id.name, &adapted.body, options).await {
+        Err(error) if error.class == Class::FieldConflict => error,
+        Err(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => {
+            return Err(error.into());
+        }
+        _ => return Ok(()),
+    };
+    let Some(problem) = sharing::disagreement(&conflict, &others) else {
+        return Ok(());
+    };
+    sharing::release_fields(&api, live, owner).await?;
+    Err(problem)
+}
+
+/// A component is switched on by an edit of its parent, so it takes over nothing that it would later
+/// delete, unless its charm names the object's manager.
+fn check_adoption(applier: &Applier, target: &Target, live: &Live) -> Result<()> {
+    let Host::Component(label) = &applier.app.host else {
+        return Ok(());
+    };
+    let metadata = &live.metadata;
+    let is_ours =
+        applier.app.owner.has_marked(metadata) || metadata.labels.contains_key(&label.key);
+    let is_inherited = metadata
+        .managed_fields
+        .iter()
+        .any(|entry| applier.takeover.previous.contains(&entry.manager));
+    if is_ours || is_inherited || target.declared.keep || target.id.is(NAMESPACE) {
+        return Ok(());
+    }
+    Err(Problem::blocked(
+        "it exists and belongs to no component; delete it, or name its manager in `previous-managers`",
+    ))
 }

@@ -1,7 +1,22 @@
-pub mod adapt;
-pub mod adoption;
-pub mod applier;
-pub mod autoscaler;
+//! Writing one object.
+//!
+//! [`due`] says whether an object needs it. [`Applier::apply`] then inherits a predecessor's fields
+//! (`adoption`), leaves out what is others' to set (`adapt`, `autoscaler`), applies, forces a conflict,
+//! and recreates the object if its template allows that (`recreate`). [`dry_run`] tries the same with
+//! no effect.
+//!
+//! A conflict is forced against anyone but another live application. An object that may hold data is
+//! never recreated. A parent's apply fails unless the object is its own or new (`confine`).
+
+mod adapt;
+mod adoption;
+mod applier;
+mod autoscaler;
+mod confine;
 pub mod dry_run;
-pub mod recreate;
-pub mod refusal;
+pub mod due;
+mod recreate;
+mod refusal;
+
+pub use adapt::lacks_its_ttl;
+pub use applier::{Applier, Written};

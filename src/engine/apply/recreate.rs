@@ -2,51 +2,50 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::cluster::{self, Api, Class, Live, scaled};
-use crate::engine::{
-    Engine, Owner, Problem, body,
-    guard::Volumes,
-    planner::Target,
-    problem::Result,
-    tracker::{self, Tracked},
+use super::applier::body_of;
+use crate::{
+    cluster::{self, Api, Class, Live, scaled},
+    engine::{
+        guard::Volumes,
+        model::{Application, ObjectId, Owner, Problem, Result, Target, body, marks},
+        observe::tracker::{self, Tracked},
+    },
 };
 
 const DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Deletes `live`, which `refusal` says cannot become `body`, or explains why it has to stay.
+/// Deletes `live`, which `refusal` says cannot become the target, or explains why it has to stay.
+/// `others` are the applications that share it.
 pub async fn make_way(
-    engine: &Engine,
+    app: &Application,
     api: &Api,
-    (target, body): (&Target, &Value),
-    (live, others): (&Live, &[Owner]),
+    target: &Target,
+    live: &Live,
+    others: &[Owner],
     refusal: &cluster::Error,
 ) -> Result<()> {
+    let body = body_of(target)?;
     let fields: Vec<_> = refusal
         .causes
         .iter()
         .map(|cause| cause.field.as_str())
         .collect();
-    let refuse = |fix: &str| {
-        Err(Problem::blocked(format!(
-            "{} is immutable; {fix}",
-            fields.join(", ")
-        )))
-    };
-    let is_jujus = engine.under_juju && engine.owner.is_jujus(&target.id);
-    let is_kept = target.traits.keep || body::has_flag(&live.metadata, body::KEEP);
-    if target.traits.holds_data || is_kept || is_jujus || !others.is_empty() {
+    let fields = fields.join(", ");
+    let refuse = |fix: &str| Err(Problem::blocked(format!("{fields} is immutable; {fix}")));
+
+    let is_kept = target.declared.keep || body::has_flag(&live.metadata, marks::KEEP);
+    if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
     }
-    if !body::declares_flag(body, body::RECREATE) {
+    if !body::declares_flag(body, marks::RECREATE) {
         return refuse(&format!(
             "undo the change, delete the object, or annotate it with {}: \"true\"",
-            body::RECREATE
+            marks::RECREATE
         ));
     }
-    if let Some(data) = Volumes::new(engine)
+    if let Some(data) = Volumes::new(app)
         .owned_by(&target.id, &live.metadata)
         .await?
     {
@@ -55,39 +54,32 @@ pub async fn make_way(
         ));
     }
     // The server validates before it notices that the name is taken.
-    match api.create(body, &engine.owner.manager, true).await {
-        Err(error)
-            if error.class != Class::Stale && !error.message.contains("already allocated") =>
-        {
-            return Err(error.into());
-        }
-        _ => {}
-    }
-    tracing::info!(
-        "{}: recreating it to change {}",
-        target.id,
-        fields.join(", ")
-    );
-    // Its status may have moved on since we read it, so only its identity is pinned.
-    let Some(current) = api
-        .get(&target.id.name)
-        .await?
-        .filter(|now| now.metadata.uid == live.metadata.uid)
-    else {
-        return Ok(());
-    };
-    if api.delete(&current.metadata).await?.is_none() {
-        return Ok(());
-    }
-    let tracked = vec![Tracked {
-        id: target.id.clone(),
-        api: api.clone(),
-        live: current,
-    }];
-    match tracker::until_gone(tracked, Instant::now() + scaled(DELETION_TIMEOUT), drop)
-        .await
-        .pop()
+    if let Err(error) = api.try_creating(body, &app.owner.manager).await
+        && error.class != Class::Stale
+        && !error.message.contains("already allocated")
     {
+        return Err(error.into());
+    }
+    tracing::info!("{}: recreating it to change {fields}", target.id);
+    delete_and_wait(api, &target.id, &live.metadata.uid).await
+}
+
+async fn delete_and_wait(api: &Api, id: &ObjectId, uid: &str) -> Result<()> {
+    // Its status may have moved on since we read it, so only its identity is pinned.
+    let live = match api.get(&id.name).await? {
+        Some(live) if live.metadata.uid == uid => live,
+        _ => return Ok(()),
+    };
+    if api.delete(&live.metadata).await?.is_none() {
+        return Ok(());
+    }
+    let lingering = vec![Tracked {
+        id: id.clone(),
+        api: api.clone(),
+        live,
+    }];
+    let deadline = Instant::now() + scaled(DELETION_TIMEOUT);
+    match tracker::until_gone(lingering, deadline, drop).await.pop() {
         Some((_, problem)) => Err(problem),
         None => Ok(()),
     }

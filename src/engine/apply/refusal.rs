@@ -1,7 +1,9 @@
 //! Wording the server's refusal of a body.
 
-use crate::cluster::{self, Class};
-use crate::engine::{Problem, planner::Target};
+use crate::{
+    cluster::{self, Class},
+    engine::model::{Problem, Target},
+};
 
 /// A body that the server finds invalid is its template's fault.
 pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
@@ -16,28 +18,29 @@ pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
 /// What the server finds wrong, without the opening that only names the object again. It lists several
 /// faults in a random order, which would make every try look like news.
 fn complaint(error: &cluster::Error) -> String {
-    let marker = if error.message.starts_with("failed to create typed") {
+    let mut faults = Vec::new();
+    if error.causes.len() > 1 {
+        for cause in &error.causes {
+            faults.push(format!("{}: {}", cause.field, cause.message));
+        }
+    } else {
+        for line in without_opening(&error.message)
+            .trim_start_matches("errors:\n")
+            .lines()
+        {
+            faults.push(line.trim().to_owned());
+        }
+    }
+    faults.sort_unstable();
+    faults.dedup();
+    faults.join("; ")
+}
+
+fn without_opening(message: &str) -> &str {
+    let end = if message.starts_with("failed to create typed") {
         "): "
     } else {
         " is invalid: "
     };
-    let whole = error
-        .message
-        .split_once(marker)
-        .map_or(&*error.message, |(_, complaint)| complaint);
-    let mut faults: Vec<_> = match error.causes.len() {
-        0 | 1 => whole
-            .trim_start_matches("errors:\n")
-            .lines()
-            .map(|line| line.trim().to_owned())
-            .collect(),
-        _ => error
-            .causes
-            .iter()
-            .map(|cause| format!("{}: {}", cause.field, cause.message))
-            .collect(),
-    };
-    faults.sort_unstable();
-    faults.dedup();
-    faults.join("; ")
+    message.split_once(end).map_or(message, |(_, rest)| rest)
 }

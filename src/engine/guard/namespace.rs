@@ -3,105 +3,124 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    cluster::{Class, Discovery, Metadata, Query},
-    engine::{Engine, ObjectId, Problem, concurrently, inventory::STATE_LABEL, problem::Result},
+    cluster::{
+        Class, Discovery, Metadata, OwnerReference, Query, concurrently, group_of, kinds::SECRET,
+    },
+    engine::{
+        model::{Application, ObjectId, Owner, Problem, Result, marks},
+        observe::definitions,
+    },
 };
 
-/// An object in `namespace` that is neither among `ours`, spawned by them, nor Kubernetes' own furniture.
+/// Owner references can form a cycle.
+const MAX_DEPTH: usize = 16;
+
+/// An object in `namespace` that is neither among the UIDs `ours`, spawned by them, nor Kubernetes' own furniture.
 pub async fn stranger_in(
-    engine: &Engine,
+    app: &Application,
     namespace: &str,
     ours: &HashSet<String>,
 ) -> Result<Option<ObjectId>> {
-    let discovery = engine.cluster.rediscover().await?;
+    let discovery = app.cluster.rediscover().await?;
     if let Some(group) = discovery.stale_groups().first() {
         return Err(Problem::pending(format!(
             "the API group {group} does not answer"
         )));
     }
+    let contents = Contents {
+        owner: &app.owner,
+        discovery: &discovery,
+        objects: everything_in(app, &discovery, namespace).await?,
+        ours,
+    };
+    let strangers = contents
+        .objects
+        .values()
+        .filter(|object| object.id.is_volume() || !contents.is_expendable(object, 0));
+    Ok(strangers.map(|object| &object.id).min().cloned())
+}
+
+struct Object {
+    id: ObjectId,
+    metadata: Metadata,
+}
+
+/// By UID.
+async fn everything_in(
+    app: &Application,
+    discovery: &Discovery,
+    namespace: &str,
+) -> Result<HashMap<String, Object>> {
+    let cluster = &app.cluster;
     let kinds: Vec<_> = discovery
         .stored_kinds()
         .filter(|kind| kind.namespaced && kind.kind != "Event")
         .collect();
     let lists = kinds.iter().map(async |kind| {
-        engine
-            .cluster
+        cluster
             .api(kind, Some(namespace))
             .list(&Query::default())
             .await
     });
     let mut objects = HashMap::new();
     for (kind, listed) in kinds.iter().zip(concurrently(lists).await) {
-        let listed = match listed {
-            // Discovery lags behind the deletion of a CRD, such as one of ours a moment ago.
-            Err(error)
-                if error.class == Class::NotServed
-                    && engine.is_undefined(&kind.plural, &kind.group).await? =>
-            {
-                continue;
-            }
-            listed => listed?,
-        };
-        objects.extend(listed.into_iter().map(|live| {
-            (
-                live.metadata.uid.clone(),
-                (ObjectId::of(kind, &live), live.metadata),
-            )
-        }));
+        // Discovery lags behind the deletion of a CRD, such as one of ours a moment ago.
+        if listed
+            .as_ref()
+            .is_err_and(|error| error.class == Class::NotServed)
+            && definitions::is_undefined(cluster, &kind.plural, &kind.group).await?
+        {
+            continue;
+        }
+        for live in listed? {
+            let object = Object {
+                id: ObjectId::of(kind, &live),
+                metadata: live.metadata,
+            };
+            objects.insert(object.metadata.uid.clone(), object);
+        }
     }
-    let contents = Contents {
-        engine,
-        discovery: &discovery,
-        objects: &objects,
-        ours,
-    };
-    let strangers = objects
-        .values()
-        .filter(|(id, object)| id.is_volume() || !contents.is_expendable(id, object, 0));
-    Ok(strangers.map(|(id, _)| id).min().cloned())
+    Ok(objects)
 }
 
 struct Contents<'a> {
-    engine: &'a Engine,
+    owner: &'a Owner,
     discovery: &'a Discovery,
-    objects: &'a HashMap<String, (ObjectId, Metadata)>,
+    objects: HashMap<String, Object>,
     ours: &'a HashSet<String>,
 }
 
 impl Contents<'_> {
-    /// Owner references can form a cycle.
-    const MAX_DEPTH: usize = 16;
+    fn is_expendable(&self, object: &Object, depth: usize) -> bool {
+        if self.is_furniture(object) || self.ours.contains(&object.metadata.uid) {
+            return true;
+        }
+        let owners = &object.metadata.owner_references;
+        !owners.is_empty()
+            && owners
+                .iter()
+                .all(|owner| self.is_expendable_owner(owner, depth))
+    }
 
-    fn is_expendable(&self, id: &ObjectId, object: &Metadata, depth: usize) -> bool {
-        let is_furniture = match id.group_kind() {
+    fn is_furniture(&self, Object { id, metadata }: &Object) -> bool {
+        match id.group_kind() {
             ("", "ServiceAccount") => id.name == "default",
             ("", "ConfigMap") => id.name == "kube-root-ca.crt",
-            ("", "Secret") => object
-                .labels
-                .get(STATE_LABEL)
-                .is_some_and(|state| state == "torn-down"),
+            SECRET => metadata.label(marks::INVENTORY_STATE) == Some(marks::TORN_DOWN),
             // They have no owner reference, but the labels of their Service.
-            ("", "Endpoints") => self.engine.owner.has_marked(object),
+            ("", "Endpoints") => self.owner.has_marked(metadata),
             _ => false,
-        };
-        let is_spawned = || {
-            !object.owner_references.is_empty()
-                && object.owner_references.iter().all(|reference| {
-                    match self.objects.get(&reference.uid) {
-                        Some((id, owner)) => {
-                            depth < Self::MAX_DEPTH && self.is_expendable(id, owner, depth + 1)
-                        }
-                        // An owner that would be here but is gone leaves only garbage.
-                        None => {
-                            self.ours.contains(&reference.uid)
-                                || self
-                                    .discovery
-                                    .preferred(reference.group(), &reference.kind)
-                                    .is_some_and(|kind| kind.namespaced)
-                        }
-                    }
-                })
-        };
-        is_furniture || self.ours.contains(&object.uid) || is_spawned()
+        }
+    }
+
+    fn is_expendable_owner(&self, reference: &OwnerReference, depth: usize) -> bool {
+        if let Some(owner) = self.objects.get(&reference.uid) {
+            return depth < MAX_DEPTH && self.is_expendable(owner, depth + 1);
+        }
+        // An owner that would be here but is gone leaves only garbage.
+        let kind = self
+            .discovery
+            .preferred(group_of(&reference.api_version), &reference.kind);
+        self.ours.contains(&reference.uid) || kind.is_some_and(|kind| kind.namespaced)
     }
 }

@@ -8,19 +8,24 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::cluster::{self, Api, Live, Metadata};
-use crate::engine::{Engine, Owner, Problem, fields, inventory, problem::Result};
+use crate::{
+    cluster::{self, Api, Live, Metadata},
+    engine::{
+        inventory::others,
+        model::{Application, Owner, Problem, Result, fields},
+    },
+};
 
 /// The other applications met during one run, by their label. One that is gone is `None`.
 pub struct Neighbours<'a> {
-    engine: &'a Engine,
+    app: &'a Application,
     known: Mutex<HashMap<String, Option<Owner>>>,
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn new(engine: &'a Engine) -> Self {
+    pub fn new(app: &'a Application) -> Self {
         Self {
-            engine,
+            app,
             known: Mutex::default(),
         }
     }
@@ -28,13 +33,11 @@ impl<'a> Neighbours<'a> {
     /// The other live applications that claim an object.
     pub async fn of(&self, object: &Metadata) -> Result<Vec<Owner>> {
         let mut owners = Vec::new();
-        for (label, namespace) in self.engine.owner.other_marks(object) {
+        for (label, namespace) in self.app.owner.other_marks(object) {
             let mut known = self.known.lock().await;
             if !known.contains_key(label) {
-                known.insert(
-                    label.clone(),
-                    inventory::live_owner(&self.engine.cluster, label, namespace).await?,
-                );
+                let owner = others::live_owner(&self.app.cluster, label, namespace).await?;
+                known.insert(label.clone(), owner);
             }
             owners.extend(known.get(label).cloned().flatten());
         }
@@ -44,24 +47,24 @@ impl<'a> Neighbours<'a> {
 
 /// The problem, if a field `conflict` is with one of `others`.
 pub fn disagreement(conflict: &cluster::Error, others: &[Owner]) -> Option<Problem> {
-    conflict.causes.iter().find_map(|cause| {
-        let owner = others.iter().find(|owner| owner.manager == cause.manager())?;
-        Some(Problem::blocked(format!(
-            "application {owner} also owns it and disagrees on {}; make the two agree or remove one",
-            cause.field
-        )))
-    })
+    for cause in &conflict.causes {
+        let manager = cluster::manager_named_by(cause);
+        if let Some(owner) = others.iter().find(|owner| owner.manager == manager) {
+            return Some(Problem::blocked(format!(
+                "application {owner} also owns it and disagrees on {}; make the two agree or remove one",
+                cause.field
+            )));
+        }
+    }
+    None
 }
 
 /// Gives up our fields but not our claim. An empty apply would delete the fields as well.
 pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     if fields::applied_by(&live.metadata, &owner.manager).is_some() {
-        api.merge(
-            &live.metadata.name,
-            &without_our_fields(&live.metadata, owner),
-            &owner.manager,
-        )
-        .await?;
+        let patch = without_our_fields(&live.metadata, owner);
+        api.merge(&live.metadata.name, &patch, &owner.manager)
+            .await?;
     }
     Ok(())
 }

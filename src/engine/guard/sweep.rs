@@ -6,41 +6,22 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::{Api, Live, Metadata, Query, View};
-use crate::engine::{
-    Engine, ObjectId, Owner, RemovalPolicy, concurrently, fields,
-    id::CRD,
-    inventory::{Inventory, Traits},
-    problem::Result,
-    reads::{Freshness, Read, Unread},
+use crate::{
+    cluster::{Api, Live, Metadata, Query, View, concurrently, kinds::CRD},
+    engine::{
+        inventory::Inventory,
+        model::{
+            Application, Declared, Entry, ObjectId, RemovalPolicy, Result, fields,
+            marks::{
+                JUJU_CREATED_BY, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, LABELS_MANAGER, MANAGED_BY,
+            },
+        },
+        observe::{
+            definitions,
+            reads::{self, Found, Freshness, Read, Unread},
+        },
+    },
 };
-
-/// Juju's webhook skips objects with this label.
-pub const OPT_OUT: &str = "model.juju.is/disable-webhook";
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub const CREATED_BY: &str = "app.juju.is/created-by";
-const MODEL: &str = "model.juju.is/name";
-const JUJUS_LABELS: [&str; 4] = [
-    CREATED_BY,
-    MODEL,
-    "model.juju.is/id",
-    "controller.juju.is/id",
-];
-/// The field manager of changes to marks that are made outside an apply.
-pub const MANAGER: &str = "kubecharm-labels";
-
-/// Juju's own objects need their labels, whatever we would like.
-pub fn applies_to(engine: &Engine, id: &ObjectId) -> bool {
-    engine.under_juju && !engine.owner.is_jujus(id)
-}
-
-pub fn may_be_kept(traits: &Traits, policy: RemovalPolicy) -> bool {
-    match policy {
-        RemovalPolicy::KeepAll => true,
-        RemovalPolicy::KeepData => traits.keep || traits.holds_data,
-        RemovalPolicy::DeleteAll => traits.keep,
-    }
-}
 
 /// Whether Juju's clean-up may take an object.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,150 +34,166 @@ pub enum Exposure {
 
 impl Exposure {
     pub fn of(
-        engine: &Engine,
+        app: &Application,
         id: &ObjectId,
-        traits: &Traits,
+        declared: &Declared,
         policy: RemovalPolicy,
         live: &Metadata,
     ) -> Self {
-        if !applies_to(engine, id) {
-            Self::AsItIs
-        } else if traits.unswept
-            || may_be_kept(traits, policy)
-            || engine.owner.other_marks(live).next().is_some()
-        {
+        let is_shared = app.owner.other_marks(live).next().is_some();
+        match Self::of_survivor(app, id) {
+            Self::AsItIs => Self::AsItIs,
+            _ if declared.unswept || declared.may_be_kept(policy) || is_shared => Self::Shielded,
+            _ => Self::Sweepable,
+        }
+    }
+
+    /// For an object that is to outlive the application. Juju's own need their labels, whatever we would like.
+    pub fn of_survivor(app: &Application, id: &ObjectId) -> Self {
+        if app.host.is_juju() && !app.is_jujus(id) {
             Self::Shielded
         } else {
-            Self::Sweepable
+            Self::AsItIs
         }
     }
 
-    /// The labels to set or remove next, if any. The webhook looks at the old object too, so Juju's
-    /// labels can only be shed by a second write.
-    pub fn next_change(self, live: &Metadata, our_manager: &str) -> Option<Map<String, Value>> {
-        let is_set_by =
-            |manager, label| fields::holds(live, manager, &["metadata", "labels", label]);
-        let mut labels = Map::new();
-        match (self, live.labels.contains_key(OPT_OUT)) {
-            (Self::Shielded, false) => drop(labels.insert(OPT_OUT.into(), "true".into())),
-            (Self::Shielded, true) => {
-                let managed_by = live
-                    .labels
-                    .get(MANAGED_BY)
-                    .filter(|value| *value == "juju")
-                    .map(|_| MANAGED_BY);
-                let present = JUJUS_LABELS
-                    .into_iter()
-                    .filter(|label| live.labels.contains_key(*label))
-                    .chain(managed_by);
-                labels.extend(
-                    present
-                        .filter(|label| !is_set_by(our_manager, label))
-                        .map(|label| (label.into(), Value::Null)),
-                );
-            }
-            // An operator who opted an object out by hand has their reasons.
-            (Self::Sweepable, true)
-                if is_set_by(MANAGER, OPT_OUT) || is_set_by(our_manager, OPT_OUT) =>
-            {
-                labels.insert(OPT_OUT.into(), Value::Null);
-            }
-            _ => {}
-        }
-        Some(labels).filter(|labels| !labels.is_empty())
+    /// Whether the object's labels already match.
+    pub fn is_met_by(self, live: &Metadata, our_manager: &str) -> bool {
+        self.next_change(live, our_manager).is_empty()
     }
 
-    /// Changes the object's labels to match, and returns it as it then is.
+    /// Changes the object's labels to match, and returns it as it then is. Juju's webhook looks at
+    /// the old object too, so its labels can only be shed by a second write.
     pub async fn enforce(self, api: &Api, mut live: Live, our_manager: &str) -> Result<Live> {
         for _ in 0..2 {
-            let Some(labels) = self.next_change(&live.metadata, our_manager) else {
+            let labels = self.next_change(&live.metadata, our_manager);
+            if labels.is_empty() {
                 break;
-            };
+            }
             let patch = json!({"metadata": {"uid": live.metadata.uid, "labels": labels}});
-            live = api.merge(&live.metadata.name, &patch, MANAGER).await?;
+            live = api
+                .merge(&live.metadata.name, &patch, LABELS_MANAGER)
+                .await?;
         }
         Ok(live)
     }
+
+    /// The labels to set or remove next.
+    fn next_change(self, live: &Metadata, our_manager: &str) -> Map<String, Value> {
+        let is_set_by =
+            |manager, label| fields::holds(live, manager, &["metadata", "labels", label]);
+        let has_opted_out = live.labels.contains_key(JUJU_OPT_OUT);
+        let mut changes = Map::new();
+        match self {
+            Self::Shielded if has_opted_out => {
+                for label in jujus_labels_on(live) {
+                    if !is_set_by(our_manager, label) {
+                        changes.insert(label.into(), Value::Null);
+                    }
+                }
+            }
+            Self::Shielded => {
+                changes.insert(JUJU_OPT_OUT.into(), "true".into());
+            }
+            Self::Sweepable if has_opted_out => {
+                // An operator who opted an object out by hand has their reasons.
+                if is_set_by(LABELS_MANAGER, JUJU_OPT_OUT) || is_set_by(our_manager, JUJU_OPT_OUT) {
+                    changes.insert(JUJU_OPT_OUT.into(), Value::Null);
+                }
+            }
+            Self::Sweepable | Self::AsItIs => {}
+        }
+        changes
+    }
 }
 
-impl Engine {
-    /// Relabels every object for a new policy. It needs no templates, so it works while the charm is blocked.
-    pub(in crate::engine) async fn change_policy(
-        &self,
-        inventory: &mut Inventory,
-        policy: RemovalPolicy,
-    ) -> Result<()> {
-        if inventory.policy != policy && self.under_juju {
-            let discovery = self.cluster.discovery().await?;
-            let entries = || inventory.objects.iter();
-            let reads = entries().map(|(id, entry)| Read {
+fn jujus_labels_on(live: &Metadata) -> Vec<&'static str> {
+    let mut labels = JUJU_LABELS.to_vec();
+    labels.retain(|label| live.labels.contains_key(*label));
+    if live.label(MANAGED_BY) == Some("juju") {
+        labels.push(MANAGED_BY);
+    }
+    labels
+}
+
+/// Relabels every object for a new policy. It needs no templates, so it works while the charm is blocked.
+pub async fn change_policy(
+    app: &Application,
+    inventory: &mut Inventory,
+    policy: RemovalPolicy,
+) -> Result<()> {
+    if inventory.policy != policy && app.host.is_juju() {
+        let mut objects = Vec::new();
+        for (id, entry) in &inventory.objects {
+            objects.push(Read {
                 id,
-                version: &entry.traits.version,
+                version: &entry.declared.version,
                 view: View::Metadata,
             });
-            let found = self
-                .read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent)
-                .await?;
-            let relabelled = entries().zip(found).map(async |((id, entry), found)| {
-                match (found, self.api(&discovery, id, &entry.traits.version)) {
-                    (Ok(Some(live)), Some(api)) if entry.describes(&live.metadata, &self.owner) => {
-                        let exposure =
-                            Exposure::of(self, id, &entry.traits, policy, &live.metadata);
-                        exposure
-                            .enforce(&api, live, &self.owner.manager)
-                            .await
-                            .map(drop)
-                            .map_err(|why| why.about(id))
-                    }
-                    (Err(Unread::Failed(problem)), _) => Err(problem),
-                    _ => Ok(()),
-                }
-            });
-            concurrently(relabelled)
-                .await
-                .into_iter()
-                .collect::<Result<()>>()?;
         }
-        inventory.policy = policy;
-        Ok(())
+        let found = reads::read_all(&app.cluster, &objects, Freshness::Consistent).await?;
+        let relabelling = inventory
+            .objects
+            .iter()
+            .zip(found)
+            .map(|((id, entry), found)| relabel(app, id, entry, found, policy));
+        for relabelled in concurrently(relabelling).await {
+            relabelled?;
+        }
     }
+    inventory.policy = policy;
+    Ok(())
+}
 
-    /// Shields the CRDs in use that Juju counts as the application's although we never applied them,
-    /// as when a refresh from another charm blocked.
-    pub(in crate::engine) async fn shield_inherited(&self, policy: RemovalPolicy) -> Result<()> {
-        if !self.under_juju || policy == RemovalPolicy::DeleteAll {
-            return Ok(());
-        }
-        let (
-            api,
-            Owner {
-                app,
-                namespace,
-                manager,
-                ..
-            },
-        ) = (self.definitions(), &self.owner);
-        let labelled = api
-            .list(&Query::labels(format!(
-                "{CREATED_BY}={app},{MODEL}={namespace}"
-            )))
-            .await?;
-        let shielded = labelled.into_iter().map(async |crd| {
-            let is_unused = policy != RemovalPolicy::KeepAll
-                && self
-                    .first_instances(&crd.metadata.name, 1)
-                    .await
-                    .is_ok_and(|page| page.is_empty());
-            if !is_unused {
-                tracing::info!(
-                    "kept {}/{}: it is not ours, and may have instances",
-                    CRD.1,
-                    crd.metadata.name
-                );
-                Exposure::Shielded.enforce(&api, crd, manager).await?;
-            }
-            Ok(())
-        });
-        concurrently(shielded).await.into_iter().collect()
+async fn relabel(
+    app: &Application,
+    id: &ObjectId,
+    entry: &Entry,
+    found: Found,
+    policy: RemovalPolicy,
+) -> Result<()> {
+    let live = match found {
+        Ok(Some(live)) if entry.describes(&live.metadata, &app.owner) => live,
+        Err(Unread::Failed(problem)) => return Err(problem),
+        _ => return Ok(()),
+    };
+    let discovery = app.cluster.discovery().await?;
+    if let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) {
+        let exposure = Exposure::of(app, id, &entry.declared, policy, &live.metadata);
+        let enforced = exposure.enforce(&api, live, &app.owner.manager).await;
+        enforced.map_err(|problem| problem.about(id))?;
     }
+    Ok(())
+}
+
+/// Shields the CRDs in use that Juju counts as the application's although we never applied them,
+/// as when a refresh from another charm blocked.
+pub async fn shield_inherited(app: &Application, policy: RemovalPolicy) -> Result<()> {
+    if !app.host.is_juju() || policy == RemovalPolicy::DeleteAll {
+        return Ok(());
+    }
+    let owner = &app.owner;
+    let api = app.cluster.api_of(CRD, None);
+    let selector = format!(
+        "{JUJU_CREATED_BY}={},{JUJU_MODEL}={}",
+        owner.app, owner.namespace
+    );
+    let labelled = api.list(&Query::labels(selector)).await?;
+    let shielding = labelled.into_iter().map(async |crd| {
+        let name = &crd.metadata.name;
+        if policy != RemovalPolicy::KeepAll {
+            let instances = definitions::first_instances(&app.cluster, name, 1).await;
+            if instances.is_ok_and(|page| page.is_empty()) {
+                return Ok(());
+            }
+        }
+        tracing::info!(
+            "kept CustomResourceDefinition/{name}: it is not ours, and may have instances"
+        );
+        Exposure::Shielded
+            .enforce(&api, crd, &owner.manager)
+            .await?;
+        Ok(())
+    });
+    concurrently(shielding).await.into_iter().collect()
 }

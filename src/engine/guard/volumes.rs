@@ -5,13 +5,21 @@ use std::collections::HashMap;
 use tokio::sync::Mutex;
 
 use crate::{
-    cluster::{Class, Metadata, Query, Resource},
+    cluster::{
+        Class, Discovery, Metadata, Query, Resource, concurrently, group_of,
+        kinds::{self, CLAIM, CRD, CRON_JOB, NAMESPACE, POD, REPLICA_SET, VOLUME},
+    },
     engine::{
-        Engine, ObjectId, Problem, concurrently, definitions,
-        id::{CRD, NAMESPACE},
-        problem::Result,
+        model::{Application, ObjectId, Problem, Result},
+        observe::definitions,
     },
 };
+
+/// The owners of volumes, read once for each namespace and once for the whole cluster.
+pub struct Volumes<'a> {
+    app: &'a Application,
+    by_scope: Mutex<HashMap<Option<String>, Result<Owners>>>,
+}
 
 #[derive(Default)]
 struct Owners {
@@ -21,16 +29,16 @@ struct Owners {
     doubt: Option<Problem>,
 }
 
-/// The owners of volumes, read once for each namespace and once for the whole cluster.
-pub struct Volumes<'a> {
-    engine: &'a Engine,
-    by_scope: Mutex<HashMap<Option<String>, Result<Owners>>>,
+/// A volume, or one of its owners.
+struct Dependent {
+    volume: ObjectId,
+    metadata: Metadata,
 }
 
 impl<'a> Volumes<'a> {
-    pub fn new(engine: &'a Engine) -> Self {
+    pub fn new(app: &'a Application) -> Self {
         Self {
-            engine,
+            app,
             by_scope: Mutex::default(),
         }
     }
@@ -39,61 +47,26 @@ impl<'a> Volumes<'a> {
     pub async fn owned_by(&self, id: &ObjectId, object: &Metadata) -> Result<Option<ObjectId>> {
         let mut known = self.by_scope.lock().await;
         if !known.contains_key(&id.namespace) {
-            known.insert(
-                id.namespace.clone(),
-                self.owners(id.namespace.as_deref()).await,
-            );
+            let owners = self.owners(id.namespace.as_deref()).await;
+            known.insert(id.namespace.clone(), owners);
         }
-        let Owners { by_uid, doubt } = known[&id.namespace].as_ref().map_err(Problem::clone)?;
-        match (by_uid.get(&object.uid), doubt) {
-            (None, Some(doubt)) if id.is_custom() || id.is(("batch", "CronJob")) => {
-                Err(doubt.clone())
-            }
-            (volume, _) => Ok(volume.cloned()),
+        let owners = known[&id.namespace].as_ref().map_err(Problem::clone)?;
+        if let Some(volume) = owners.by_uid.get(&object.uid) {
+            return Ok(Some(volume.clone()));
+        }
+        match &owners.doubt {
+            Some(doubt) if id.is_custom() || id.is(CRON_JOB) => Err(doubt.clone()),
+            _ => Ok(None),
         }
     }
 
-    /// A namespaced object can own only its own namespace's claims, and a cluster-scoped one anything.
+    /// Follows the owner references upwards from every volume.
     async fn owners(&self, namespace: Option<&str>) -> Result<Owners> {
-        let cluster = &self.engine.cluster;
-        let mut kinds = vec![Resource::well_known("", "PersistentVolumeClaim", true)];
-        if namespace.is_none() {
-            let cluster_scoped = [("", "PersistentVolume"), NAMESPACE, CRD];
-            kinds.extend(
-                cluster_scoped.map(|(group, kind)| Resource::well_known(group, kind, false)),
-            );
-        }
-        let lists = concurrently(
-            kinds
-                .iter()
-                .map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await),
-        )
-        .await;
-        let (discovery, mut dependents) = (cluster.discovery().await?, Vec::new());
-        for (kind, listed) in kinds.iter().zip(lists) {
-            for live in listed?
-                .into_iter()
-                .filter(|live| !live.metadata.owner_references.is_empty())
-            {
-                let id = ObjectId::of(kind, &live);
-                let is_empty = match definitions::served_by(&discovery, &id.name)
-                    .next()
-                    .filter(|_| id.is(CRD))
-                {
-                    Some(defined) => cluster
-                        .api(defined, None)
-                        .first(1)
-                        .await
-                        .is_ok_and(|page| page.is_empty()),
-                    None => false,
-                };
-                dependents.extend((!is_empty).then_some((id, live.metadata)));
-            }
-        }
-
+        let discovery = self.app.cluster.discovery().await?;
+        let mut dependents = self.owned_volumes(&discovery, namespace).await?;
         let mut owners = Owners::default();
-        while let Some((volume, dependent)) = dependents.pop() {
-            for reference in &dependent.owner_references {
+        while let Some(Dependent { volume, metadata }) = dependents.pop() {
+            for reference in &metadata.owner_references {
                 if owners
                     .by_uid
                     .insert(reference.uid.clone(), volume.clone())
@@ -101,39 +74,82 @@ impl<'a> Volumes<'a> {
                 {
                     continue;
                 }
-                match discovery.preferred(reference.group(), &reference.kind) {
-                    Some(kind) => {
-                        // A controller may list the kinds that it watches, but need not be allowed to get them.
-                        match cluster
-                            .api(kind, dependent.namespace.as_deref())
-                            .list(&Query::named(&reference.name))
-                            .await
-                        {
-                            Ok(found) => dependents.extend(
-                                found
-                                    .into_iter()
-                                    .map(|owner| (volume.clone(), owner.metadata)),
-                            ),
-                            // Nor need it read a tenant's other kinds, which none of its built-in children spawn.
-                            Err(error)
-                                if error.class == Class::Forbidden
-                                    && self.engine.parent.is_some()
-                                    && !matches!(&*kind.kind, "Pod" | "ReplicaSet") =>
-                            {
-                                owners.doubt = Some(error.into());
-                            }
-                            Err(error) => return Err(error.into()),
-                        }
-                    }
-                    None if discovery.stale_groups().contains(reference.group()) => {
+                let group = group_of(&reference.api_version);
+                let Some(kind) = discovery.preferred(group, &reference.kind) else {
+                    if discovery.stale_groups().contains(group) {
                         return Err(Problem::pending(format!(
                             "the owner of {volume} cannot be read"
                         )));
                     }
-                    None => {}
+                    continue;
+                };
+                // A controller may list the kinds that it watches, but need not be allowed to get them.
+                let api = self.app.cluster.api(kind, metadata.namespace.as_deref());
+                match api.list(&Query::named(&reference.name)).await {
+                    Ok(found) => {
+                        for owner in found {
+                            dependents.push(Dependent {
+                                volume: volume.clone(),
+                                metadata: owner.metadata,
+                            });
+                        }
+                    }
+                    Err(error)
+                        if error.class == Class::Forbidden && self.may_lack_access_to(kind) =>
+                    {
+                        owners.doubt = Some(error.into());
+                    }
+                    Err(error) => return Err(error.into()),
                 }
             }
         }
         Ok(owners)
+    }
+
+    /// A controller need not read a tenant's other kinds, which none of its built-in children spawn.
+    fn may_lack_access_to(&self, kind: &Resource) -> bool {
+        self.app.host.is_parent() && !matches!(kind.group_kind(), POD | REPLICA_SET)
+    }
+
+    /// A namespaced object can own only its own namespace's claims, and a cluster-scoped one anything.
+    async fn owned_volumes(
+        &self,
+        discovery: &Discovery,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Dependent>> {
+        let mut kinds = vec![kinds::resource(CLAIM)];
+        if namespace.is_none() {
+            kinds.extend([VOLUME, NAMESPACE, CRD].map(kinds::resource));
+        }
+        let cluster = &self.app.cluster;
+        let lists = kinds
+            .iter()
+            .map(async |kind| cluster.api(kind, namespace).list(&Query::default()).await);
+        let mut volumes = Vec::new();
+        for (kind, listed) in kinds.iter().zip(concurrently(lists).await) {
+            for live in listed? {
+                let volume = ObjectId::of(kind, &live);
+                if !live.metadata.owner_references.is_empty()
+                    && !self.is_empty_definition(discovery, &volume).await
+                {
+                    volumes.push(Dependent {
+                        volume,
+                        metadata: live.metadata,
+                    });
+                }
+            }
+        }
+        Ok(volumes)
+    }
+
+    async fn is_empty_definition(&self, discovery: &Discovery, id: &ObjectId) -> bool {
+        if !id.is(CRD) {
+            return false;
+        }
+        let Some(kind) = definitions::served_by(discovery, &id.name).next() else {
+            return false;
+        };
+        let page = self.app.cluster.api(kind, None).first(1).await;
+        page.is_ok_and(|page| page.is_empty())
     }
 }

@@ -35,10 +35,10 @@ pub fn decode(format: &[u8], content: &[u8]) -> Result<Inventory, Unreadable> {
         .read_to_end(&mut json)
         .map_err(|_| Unreadable::Damaged)?;
     // serde would also take a list for a struct, and `[]` for an empty inventory.
-    json.starts_with(b"{")
-        .then(|| serde_json::from_slice(&json).ok())
-        .flatten()
-        .ok_or(Unreadable::Damaged)
+    if !json.starts_with(b"{") {
+        return Err(Unreadable::Damaged);
+    }
+    serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)
 }
 
 /// JSON has no structured keys, so the objects are stored as a list of `[identity, entry]` pairs.
@@ -47,7 +47,7 @@ pub mod entries {
 
     use serde::{Deserialize, Deserializer, Serializer};
 
-    use crate::engine::{ObjectId, inventory::Entry};
+    use crate::engine::model::{Entry, ObjectId};
 
     pub fn serialize<S: Serializer>(
         objects: &BTreeMap<ObjectId, Entry>,
@@ -65,8 +65,8 @@ pub mod entries {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::*, *};
-    use crate::engine::digest::digest;
+    use super::*;
+    use crate::engine::model::{Applied, Declared, Entry, Fingerprint, ObjectId, digest};
 
     fn inventory_of(objects: usize) -> Inventory {
         let object = |n: usize| {
@@ -92,7 +92,7 @@ mod tests {
             (
                 id,
                 Entry {
-                    traits: Traits::default(),
+                    declared: Declared::default(),
                     created: true,
                     applied: Some(applied),
                 },
@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_corrupted_inventory_is_never_misread() {
-        let (inventory, mut rng) = (inventory_of(3), fastrand::Rng::with_seed(3));
+        let inventory = inventory_of(3);
+        let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..2000 {
             let mut stored = encode(&inventory);
             let at = rng.usize(..stored.len());

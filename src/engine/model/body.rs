@@ -3,21 +3,16 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
-use crate::cluster::Metadata;
-use crate::engine::{
-    ObjectId,
-    id::{CRD, NAMESPACE, RBAC, SECRET},
+use super::ObjectId;
+use crate::cluster::{
+    Metadata,
+    kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
 };
-pub use crate::render::{CREATE_ONLY, KEEP};
-
-/// The annotation of an object that may be deleted and created again to change an immutable field.
-pub const RECREATE: &str = "kubecharm/recreate";
-/// The annotation whose expression over `object` replaces the health rule of its kind.
-pub const READY_WHEN: &str = "kubecharm/ready-when";
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
-pub const SERVER_METADATA: [&str; 7] = [
+const SERVER_METADATA: [&str; 8] = [
     "creationTimestamp",
+    "deletionGracePeriodSeconds",
     "deletionTimestamp",
     "generation",
     "managedFields",
@@ -44,27 +39,36 @@ pub fn mark(body: &mut Value, map: &str, key: &str, value: &str) {
 
 /// Whether deleting the object could take users' data with it.
 pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
-    let mut volumes = body["spec"]["template"]["spec"]["volumes"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    id.is(CRD)
-        || id.is(NAMESPACE)
-        || id.is_volume()
-        || body["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-        || volumes.any(|volume| volume["ephemeral"].is_object())
+    let has_ephemeral_volume = items(&body["spec"]["template"]["spec"]["volumes"])
+        .iter()
+        .any(|volume| volume["ephemeral"].is_object());
+    id.is_of_data_kind() || deletes_its_claims(body) || has_ephemeral_volume
+}
+
+pub fn deletes_its_claims(stateful_set: &Value) -> bool {
+    stateful_set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// Drops the status, and the metadata that the server sets.
+pub fn drop_server_fields(object: &mut Value) {
+    remove(object, "status");
+    for field in SERVER_METADATA {
+        remove(&mut object["metadata"], field);
+    }
 }
 
 /// Drops what the server or a controller fills in, so that applying never wipes it.
 pub fn normalize(id: &ObjectId, body: &mut Value) {
-    remove(body, "status");
-    let metadata = &mut body["metadata"];
-    SERVER_METADATA
-        .iter()
-        .for_each(|field| drop(remove(metadata, field)));
-    match &id.namespace {
-        Some(namespace) => metadata["namespace"] = namespace.as_str().into(),
-        None => drop(remove(metadata, "namespace")),
+    drop_server_fields(body);
+    if let Some(namespace) = &id.namespace {
+        body["metadata"]["namespace"] = namespace.as_str().into();
+    } else {
+        remove(&mut body["metadata"], "namespace");
     }
     if is_aggregated(id, body) {
         remove(body, "rules");
@@ -80,7 +84,7 @@ pub fn normalize(id: &ObjectId, body: &mut Value) {
 }
 
 pub fn is_aggregated(id: &ObjectId, body: &Value) -> bool {
-    id.is((RBAC, "ClusterRole")) && body["aggregationRule"].is_object()
+    id.is(CLUSTER_ROLE) && body["aggregationRule"].is_object()
 }
 
 pub fn remove(map: &mut Value, key: &str) -> Option<Value> {
@@ -89,21 +93,18 @@ pub fn remove(map: &mut Value, key: &str) -> Option<Value> {
 
 /// The server tracks `stringData` apart from the `data` that it becomes, which would hide drift.
 fn encode_string_data(secret: &mut Value) {
-    let mut entries = |field| match remove(secret, field) {
-        Some(Value::Object(entries)) => entries,
-        _ => Map::new(),
-    };
-    let (encoded, plain) = (entries("data"), entries("stringData"));
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let mut data: Map<_, _> = encoded
-        .into_iter()
-        .map(|(key, value)| (key, text(&value).into()))
-        .collect();
-    data.extend(
-        plain
-            .into_iter()
-            .map(|(key, value)| (key, BASE64_STANDARD.encode(text(&value)).into())),
-    );
+    let mut data = Map::new();
+    if let Some(Value::Object(encoded)) = remove(secret, "data") {
+        for (key, value) in encoded {
+            data.insert(key, value.as_str().unwrap_or_default().into());
+        }
+    }
+    if let Some(Value::Object(plain)) = remove(secret, "stringData") {
+        for (key, value) in plain {
+            let encoded = BASE64_STANDARD.encode(value.as_str().unwrap_or_default());
+            data.insert(key, encoded.into());
+        }
+    }
     if !data.is_empty() {
         secret["data"] = data.into();
     }
@@ -115,8 +116,8 @@ fn ca_bundle_holders<'a>(id: &ObjectId, body: &'a mut Value) -> Vec<&'a mut Valu
             .pointer_mut("/spec/conversion/webhook/clientConfig")
             .into_iter()
             .collect(),
-        ("apiregistration.k8s.io", "APIService") => body.get_mut("spec").into_iter().collect(),
-        ("admissionregistration.k8s.io", _) => {
+        API_SERVICE => body.get_mut("spec").into_iter().collect(),
+        (ADMISSION, _) => {
             let webhooks = body
                 .get_mut("webhooks")
                 .and_then(Value::as_array_mut)
@@ -154,12 +155,12 @@ mod tests {
         let hooks = |bundles: [Value; 2]| json!({"webhooks": bundles.map(|config| json!({"clientConfig": config}))});
         let cases = [
             (
-                (RBAC, "ClusterRole"),
+                CLUSTER_ROLE,
                 json!({"aggregationRule": {}, "rules": []}),
                 json!({"aggregationRule": {}}),
             ),
             (
-                (RBAC, "ClusterRole"),
+                CLUSTER_ROLE,
                 json!({"rules": [], "status": {}}),
                 json!({"rules": []}),
             ),
@@ -183,18 +184,10 @@ mod tests {
                 json!({"spec": {}}),
             ),
         ];
-        for ((group, kind), mut body, mut expected) in cases {
+        for (kind, mut body, mut expected) in cases {
             body["metadata"] = json!({"namespace": "wrong", "creationTimestamp": null});
             expected["metadata"] = json!({});
-            normalize(
-                &ObjectId {
-                    group: group.into(),
-                    kind: kind.into(),
-                    namespace: None,
-                    name: "x".into(),
-                },
-                &mut body,
-            );
+            normalize(&ObjectId::new(kind, None, "x"), &mut body);
             assert_eq!(body, expected);
         }
     }

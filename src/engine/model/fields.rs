@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::digest;
 use crate::cluster::{FieldsEntry, Metadata};
-use crate::engine::digest::digest;
 
 /// The entry for what `manager` has applied.
 pub fn applied_by<'a>(metadata: &'a Metadata, manager: &str) -> Option<&'a FieldsEntry> {
@@ -23,16 +23,20 @@ pub fn digest_of(metadata: &Metadata, manager: &str) -> Option<String> {
 
 /// Whether `manager` holds the field at `path`, such as `["spec", "replicas"]`.
 pub fn holds(metadata: &Metadata, manager: &str, path: &[&str]) -> bool {
-    let mut entries = metadata
+    for entry in metadata
         .managed_fields
         .iter()
-        .filter(|entry| entry.manager == manager);
-    entries.any(|entry| {
-        !path
-            .iter()
-            .fold(&entry.fields(), |tree, name| &tree[format!("f:{name}")])
-            .is_null()
-    })
+        .filter(|entry| entry.manager == manager)
+    {
+        let mut tree = &entry.fields();
+        for name in path {
+            tree = &tree[format!("f:{name}")];
+        }
+        if !tree.is_null() {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether `manager` still holds every field of `body`, which means that nobody has touched any. This
@@ -60,22 +64,27 @@ fn includes(set: &Value, value: &Value) -> bool {
             .iter()
             .all(|(name, value)| includes(&set[format!("f:{name}")], value)),
         Value::Array(items) => items.iter().all(|item| {
-            members.iter().any(|(member, set)| {
-                let key: Value =
-                    serde_json::from_str(member.get(2..).unwrap_or_default()).unwrap_or_default();
-                match key.as_object().filter(|_| member.starts_with("k:")) {
-                    // A part of the key that the item leaves out was defaulted.
-                    Some(key) => {
-                        key.iter()
-                            .all(|(name, part)| item[name].is_null() || item[name] == *part)
-                            && includes(set, item)
-                    }
-                    None => member.starts_with("v:") && key == *item,
-                }
-            })
+            members
+                .iter()
+                .any(|(member, set)| stands_for(member, set, item))
         }),
         _ => true,
     }
+}
+
+/// Whether a member of a list's set, such as `k:{"port":80}` or `v:"a"`, holds all of `item`.
+fn stands_for(member: &str, set: &Value, item: &Value) -> bool {
+    if let Some(value) = member.strip_prefix("v:") {
+        return serde_json::from_str::<Value>(value).is_ok_and(|value| value == *item);
+    }
+    let Some(Ok(Value::Object(key))) = member.strip_prefix("k:").map(serde_json::from_str) else {
+        return false;
+    };
+    // A part of the key that the item leaves out was defaulted.
+    let has_key = key
+        .iter()
+        .all(|(name, part)| item[name].is_null() || item[name] == *part);
+    has_key && includes(set, item)
 }
 
 /// Whether there is nothing in it to hold.

@@ -4,13 +4,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Live, Resource, View};
-
-pub const AUTOSCALER: (&str, &str) = ("autoscaling", "HorizontalPodAutoscaler");
-pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
-pub const NAMESPACE: (&str, &str) = ("", "Namespace");
-pub const SECRET: (&str, &str) = ("", "Secret");
-pub const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::{
+    cluster::{
+        Live, Resource, View,
+        kinds::{
+            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, DAEMON_SET, DEPLOYMENT,
+            GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SERVICE,
+            STATEFUL_SET, VOLUME,
+        },
+    },
+    redact,
+};
 
 /// What makes two objects the same one. The API version is no part of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -37,94 +41,84 @@ pub enum Tier {
 }
 
 impl ObjectId {
-    pub fn of(resource: &Resource, live: &Live) -> Self {
-        let (namespace, name) = (live.metadata.namespace.clone(), live.metadata.name.clone());
+    pub fn new((group, kind): GroupKind, namespace: Option<&str>, name: &str) -> Self {
         Self {
-            group: resource.group.clone(),
-            kind: resource.kind.clone(),
-            namespace,
-            name,
+            group: group.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
         }
     }
 
-    pub fn group_kind(&self) -> (&str, &str) {
+    pub fn of(resource: &Resource, live: &Live) -> Self {
+        let namespace = live.metadata.namespace.as_deref();
+        Self::new(resource.group_kind(), namespace, &live.metadata.name)
+    }
+
+    pub fn group_kind(&self) -> GroupKind<'_> {
         (&self.group, &self.kind)
     }
 
-    pub fn is(&self, group_kind: (&str, &str)) -> bool {
+    pub fn is(&self, group_kind: GroupKind) -> bool {
         self.group_kind() == group_kind
     }
 
     pub fn is_volume(&self) -> bool {
-        matches!(
-            self.group_kind(),
-            ("", "PersistentVolumeClaim" | "PersistentVolume")
-        )
+        self.is(CLAIM) || self.is(VOLUME)
+    }
+
+    /// Whether any object of its kind may hold users' data.
+    pub fn is_of_data_kind(&self) -> bool {
+        self.is(CRD) || self.is(NAMESPACE) || self.is_volume()
     }
 
     pub fn is_custom(&self) -> bool {
-        !is_built_in(&self.group)
+        !kinds::is_built_in(&self.group)
     }
 
     pub fn tier(&self) -> Tier {
         match self.group_kind() {
             CRD | NAMESPACE => Tier::Definitions,
-            (RBAC, "RoleBinding" | "ClusterRoleBinding")
-            | ("", "Service" | "PersistentVolumeClaim") => Tier::Bindings,
+            (RBAC, "RoleBinding" | "ClusterRoleBinding") | SERVICE | CLAIM => Tier::Bindings,
             // Before its workload, which can then leave `replicas` to it.
             AUTOSCALER => Tier::Bindings,
-            ("apps" | "batch", _) | ("", "Pod" | "ReplicationController") => Tier::Workloads,
+            ("apps" | "batch", _) | POD | REPLICATION_CONTROLLER => Tier::Workloads,
             ("networking.k8s.io", "Ingress") => Tier::Workloads,
-            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Tier::Webhooks,
-            (group, _) if is_built_in(group) => Tier::Foundations,
-            _ => Tier::CustomResources,
+            (ADMISSION, _) | API_SERVICE => Tier::Webhooks,
+            _ if self.is_custom() => Tier::CustomResources,
+            _ => Tier::Foundations,
         }
     }
 
     /// How much of the object its health depends on. Discovery tells whether a CRD is served.
     pub fn view(&self) -> View {
         match self.group_kind() {
-            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
-            | ("batch", "Job")
-            | ("", "Pod" | "PersistentVolumeClaim" | "ReplicationController")
-            | ("apiregistration.k8s.io", _) => View::Whole,
-            (group, _) if is_built_in(group) => View::Metadata,
-            _ => View::Whole,
+            DEPLOYMENT | STATEFUL_SET | DAEMON_SET | REPLICA_SET | REPLICATION_CONTROLLER => {
+                View::Whole
+            }
+            JOB | POD | CLAIM | API_SERVICE => View::Whole,
+            _ if self.is_custom() => View::Whole,
+            _ => View::Metadata,
         }
     }
-}
 
-/// Many CRDs have a group under `k8s.io` too, so only a list can tell.
-fn is_built_in(group: &str) -> bool {
-    const UNDER_K8S_IO: [&str; 15] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "internal.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    !group.contains('.')
-        || group
-            .strip_suffix(".k8s.io")
-            .is_some_and(|name| UNDER_K8S_IO.contains(&name))
+    /// Keeps the object's name readable in messages, whatever a Secret holds.
+    pub fn allow_in_messages(&self) {
+        redact::allow_name(&self.name);
+        if let Some(namespace) = &self.namespace {
+            redact::allow_name(namespace);
+        }
+    }
 }
 
 impl fmt::Display for ObjectId {
     /// `Deployment/web`, or with `{:#}`, `Deployment/shop/web`.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.namespace.as_ref().filter(|_| f.alternate()) {
-            Some(namespace) => write!(f, "{}/{namespace}/{}", self.kind, self.name),
-            None => write!(f, "{}/{}", self.kind, self.name),
+        match &self.namespace {
+            Some(namespace) if f.alternate() => {
+                write!(f, "{}/{namespace}/{}", self.kind, self.name)
+            }
+            _ => write!(f, "{}/{}", self.kind, self.name),
         }
     }
 }

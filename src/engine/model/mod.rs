@@ -1,7 +1,35 @@
+//! The engine's nouns. Nothing here makes a request.
+//!
+//! A template gives a [`Target`], which has an [`ObjectId`] and a body. The inventory remembers it as
+//! an [`Entry`]. A run over an [`Application`] ends, for each object, in an [`Outcome`] and perhaps a
+//! [`Problem`].
+//!
+//! Whatever is in [`marks`] or `record` is stored in clusters, so every later release must read it.
+
+mod application;
 pub mod body;
-pub mod digest;
+mod digest;
 pub mod fields;
-pub mod id;
-pub mod owner;
-pub mod policy;
-pub mod problem;
+mod id;
+pub mod marks;
+mod outcome;
+mod owner;
+mod policy;
+mod problem;
+mod progress;
+mod record;
+mod target;
+
+pub use application::{Application, Host, Label, Parent};
+pub use digest::digest;
+pub use id::{ObjectId, Tier};
+pub use outcome::Outcome;
+pub use owner::Owner;
+pub use policy::RemovalPolicy;
+pub use problem::{Cause, Problem, Result};
+pub use progress::{Listener, Progress};
+pub use record::{Applied, Declared, Entry, Fingerprint, Release};
+pub use target::Target;
+
+/// How often something is tried again when another writer got there first.
+pub const ATTEMPTS: usize = 4;

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use crate::cluster::Metadata;
-use crate::engine::{ObjectId, digest::digest, id::RBAC};
+use super::{Label, ObjectId, digest, marks};
+use crate::cluster::{
+    Metadata,
+    kinds::{RBAC, SECRET, SERVICE, STATEFUL_SET},
+};
 
-const LABEL_PREFIX: &str = "kubecharm/owner.";
-const MANAGER_PREFIX: &str = "kubecharm/";
 const LONGEST_MANAGER: usize = 128;
 
 /// An application: a name in a namespace.
@@ -27,12 +28,12 @@ impl Owner {
     pub fn new(namespace: &str, app: &str) -> Self {
         let unique = digest([namespace.as_bytes(), app.as_bytes()]);
         let short_app: String = app.chars().take(44).collect();
-        let mut manager = format!("{MANAGER_PREFIX}{namespace}/{app}");
+        let mut manager = format!("{}{namespace}/{app}", marks::MANAGER_PREFIX);
         if manager.len() > LONGEST_MANAGER {
             manager.truncate(manager.floor_char_boundary(LONGEST_MANAGER - unique.len()));
             manager.push_str(&unique);
         }
-        let label = format!("{LABEL_PREFIX}{short_app}.{}", &unique[..12]);
+        let label = format!("{}{short_app}.{}", marks::OWNER_PREFIX, &unique[..12]);
         Self {
             namespace: namespace.into(),
             app: app.into(),
@@ -48,12 +49,20 @@ impl Owner {
         Self {
             namespace: namespace.into(),
             app: parent.name.clone(),
-            label: format!("kubecharm/parent.{controller}"),
+            label: format!("{}{controller}", marks::PARENT_PREFIX),
             mark: digest([
                 parent.namespace.as_deref().unwrap_or_default().as_bytes(),
                 parent.name.as_bytes(),
             ]),
-            manager: format!("kubecharm-controller/{controller}"),
+            manager: format!("{}{controller}", marks::CONTROLLER_MANAGER_PREFIX),
+        }
+    }
+
+    /// For a parent, the label on its components' objects and inventories.
+    pub fn component_label(&self, controller: &str) -> Label {
+        Label {
+            key: format!("{}{controller}", marks::COMPONENT_PREFIX),
+            value: self.mark.clone(),
         }
     }
 
@@ -69,28 +78,34 @@ impl Owner {
         metadata
             .labels
             .iter()
-            .filter(|(key, _)| key.starts_with(LABEL_PREFIX) && **key != self.label)
+            .filter(|(key, _)| key.starts_with(marks::OWNER_PREFIX) && **key != self.label)
     }
 
     /// Whether `manager` is that of some other application.
     pub fn is_other_manager(&self, manager: &str) -> bool {
-        manager.starts_with(MANAGER_PREFIX) && manager != self.manager
+        manager.starts_with(marks::MANAGER_PREFIX) && manager != self.manager
     }
 
     /// Whether Juju creates this object for the application. Losing it can cut the charm's own access.
     pub fn is_jujus(&self, id: &ObjectId) -> bool {
-        let suffix = id.name.strip_prefix(&self.app);
-        match (id.group_kind(), id.namespace.as_ref()) {
-            ((RBAC, "ClusterRole" | "ClusterRoleBinding"), _) => {
-                id.name == format!("{}-{}", self.namespace, self.app)
+        if matches!(
+            id.group_kind(),
+            (RBAC, "ClusterRole" | "ClusterRoleBinding")
+        ) {
+            return id.name == format!("{}-{}", self.namespace, self.app);
+        }
+        if id.namespace.as_ref() != Some(&self.namespace) {
+            return false;
+        }
+        let Some(suffix) = id.name.strip_prefix(&self.app) else {
+            return false;
+        };
+        match id.group_kind() {
+            STATEFUL_SET | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding") => {
+                suffix.is_empty()
             }
-            (_, namespace) if namespace != Some(&self.namespace) => false,
-            (
-                ("apps", "StatefulSet") | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding"),
-                _,
-            ) => suffix == Some(""),
-            (("", "Service"), _) => matches!(suffix, Some("" | "-endpoints")),
-            (("", "Secret"), _) => matches!(suffix, Some("-application-config" | "-charm-secret")),
+            SERVICE => matches!(suffix, "" | "-endpoints"),
+            SECRET => matches!(suffix, "-application-config" | "-charm-secret"),
             _ => false,
         }
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Problem, Result};
 use crate::charm::Config;
 
 const OPTION: &str = "removal-policy";
@@ -40,22 +41,23 @@ impl RemovalPolicy {
     }
 
     /// Fails if the option is set, but to no policy.
-    pub fn check(config: &Config) -> anyhow::Result<()> {
+    pub fn check(config: &Config) -> Result<()> {
         let is_set = config.get(OPTION).is_some_and(|value| value != "");
-        anyhow::ensure!(
-            !is_set || Self::from_config(config).is_some(),
-            "option `{OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"
-        );
+        if is_set && Self::from_config(config).is_none() {
+            return Err(Problem::blocked(format!(
+                "option `{OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"
+            )));
+        }
         Ok(())
     }
 
     /// `keep-all` is about removal. An object whose template is dropped still goes, unless it holds data.
-    pub(in crate::engine) fn for_pruning(self) -> Self {
+    pub fn for_pruning(self) -> Self {
         self.min(Self::KeepData)
     }
 
     /// `wanted`, or if that is unknown, the stricter of the recorded policy and the default.
-    pub(in crate::engine) fn resolve(wanted: Option<Self>, recorded: Self) -> Self {
+    pub fn resolve(wanted: Option<Self>, recorded: Self) -> Self {
         wanted.unwrap_or(recorded.max(Self::KeepData))
     }
 }

@@ -1,12 +1,12 @@
 //! Why a run did not succeed, in one line.
 
-use std::fmt::Display;
+use std::{cmp::Reverse, fmt::Display};
 
 use serde::Serialize;
 
 use crate::{
     cluster::{self, Class},
-    render::Redactor,
+    redact,
 };
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -16,6 +16,9 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 pub struct Problem {
     pub cause: Cause,
     pub message: String,
+    /// The name of the lookup that failed, if one did.
+    #[serde(skip)]
+    pub lookup: Option<String>,
 }
 
 /// What it takes to get past a problem, from the least pressing to the most.
@@ -43,6 +46,7 @@ impl Problem {
         Self {
             cause,
             message: message.to_string(),
+            lookup: None,
         }
     }
 
@@ -52,6 +56,12 @@ impl Problem {
 
     pub fn blocked(message: impl Display) -> Self {
         Self::new(Cause::Blocked, message)
+    }
+
+    /// A mistake in the charm, its config or its templates. There is no conversion for `?`, as
+    /// other errors, such as a hook tool's, are no reason to block.
+    pub fn in_charm(error: anyhow::Error) -> Self {
+        Self::blocked(format!("{error:#}"))
     }
 
     pub fn paused() -> Self {
@@ -70,33 +80,42 @@ impl Problem {
         matches!(self.cause, Cause::Unavailable | Cause::Unauthenticated)
     }
 
-    /// Puts `subject` in front, unless the problem is the server's.
-    pub fn about(self, subject: impl Display) -> Self {
-        if self.is_the_servers() {
-            self
-        } else {
-            Self::new(self.cause, format_args!("{subject}: {self}"))
-        }
+    pub fn is_race(&self) -> bool {
+        self.cause == Cause::Raced
     }
 
-    pub fn redacted(&self, redactor: &Redactor) -> Self {
-        Self::new(self.cause, redactor.redact(&self.message))
+    /// Puts `subject` in front, unless the problem is the server's.
+    pub fn about(mut self, subject: impl Display) -> Self {
+        if !self.is_the_servers() {
+            self.message = format!("{subject}: {}", self.message);
+        }
+        self
+    }
+
+    /// Hides confidential values, before the problem leaves the process.
+    pub fn redact(&mut self) {
+        self.message = redact::hide(&self.message);
+    }
+
+    /// The first of the most pressing problems.
+    pub fn most_pressing<'a>(problems: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
+        problems
+            .into_iter()
+            .min_by_key(|problem| Reverse(problem.cause))
     }
 
     /// The first of the most pressing problems, with a count of the others.
     pub fn worst<'a>(problems: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let problems: Vec<_> = problems.into_iter().collect();
-        let worst = problems.iter().rev().max_by_key(|problem| problem.cause)?;
-        Some(
-            match problems
-                .iter()
-                .filter(|problem| problem.message != worst.message)
-                .count()
-            {
-                0 => (*worst).clone(),
-                others => Self::new(worst.cause, format_args!("{worst} (and {others} more)")),
-            },
-        )
+        let mut worst = Self::most_pressing(problems.iter().copied())?.clone();
+        let others = problems
+            .iter()
+            .filter(|problem| problem.message != worst.message)
+            .count();
+        if others > 0 {
+            worst.message += &format!(" (and {others} more)");
+        }
+        Some(worst)
     }
 }
 
@@ -123,12 +142,5 @@ impl From<cluster::Error> for Problem {
                 .message
                 .trim_start_matches("Internal error occurred: "),
         )
-    }
-}
-
-/// Errors of the charm, its config and its templates.
-impl From<anyhow::Error> for Problem {
-    fn from(error: anyhow::Error) -> Self {
-        Self::blocked(format_args!("{error:#}"))
     }
 }

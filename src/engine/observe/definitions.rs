@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cluster::{Api, Backoff, Class, Discovery, Page, Resource, View, scaled};
-use crate::engine::{Engine, ObjectId, Problem, health, id::CRD, planner::Target, problem::Result};
+use super::health::{self, Ailments};
+use crate::{
+    cluster::{Backoff, Class, Cluster, Discovery, Page, Resource, View, kinds::CRD, scaled},
+    engine::model::{Problem, Result, Target, body::items},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Reading a CRD whole slows the server down, so we do that only after this long without progress.
@@ -22,124 +25,106 @@ pub fn served_by<'a>(
         .filter(move |resource| resource.plural == plural)
 }
 
-fn is_served(discovery: &Discovery, crd: &Target) -> bool {
-    let versions = crd
-        .body
-        .iter()
-        .filter_map(|body| body["spec"]["versions"].as_array())
-        .flatten();
-    let served = || served_by(discovery, &crd.id.name);
-    served().next().is_some()
-        && versions
-            .filter(|version| version["served"] == true)
-            .all(|version| served().any(|at| version["name"] == at.version))
+/// Waits until discovery lists each CRD's kind, and returns those for which it does not. Polling
+/// discovery is far cheaper than a watch, which would send each large CRD whole several times.
+pub async fn await_served(cluster: &Cluster, mut crds: Vec<&Target>) -> Result<Ailments> {
+    let start = Instant::now();
+    let mut last_news = start;
+    let mut backoff = Backoff::from_millis(10, 60);
+    let mut discovery = cluster.discovery().await?;
+    let mut ailments = Ailments::new();
+    loop {
+        let awaited = crds.len();
+        crds.retain(|crd| !is_served(&discovery, crd));
+        if crds.len() < awaited {
+            last_news = Instant::now();
+        }
+        // A CRD that this run did not write is not merely on its way.
+        let are_all_old = last_news == start && crds.iter().all(|crd| crd.body.is_none());
+        if are_all_old || last_news.elapsed() > USUAL_DELAY {
+            last_news = Instant::now();
+            let is_out_of_time = start.elapsed() > scaled(TIMEOUT).max(USUAL_DELAY);
+            for crd in std::mem::take(&mut crds) {
+                let Some(problem) = why_unserved(cluster, &crd.id.name).await? else {
+                    continue;
+                };
+                if problem.needs_a_person() || is_out_of_time {
+                    ailments.insert(crd.id.clone(), problem);
+                } else {
+                    crds.push(crd);
+                }
+            }
+        }
+        if crds.is_empty() {
+            return Ok(ailments);
+        }
+        backoff.sleep().await;
+        discovery = cluster.rediscover().await?;
+    }
 }
 
-impl Engine {
-    /// Waits until discovery lists each CRD's kind, and returns those for which it does not. Polling
-    /// discovery is far cheaper than a watch, which would send each large CRD whole several times.
-    pub(in crate::engine) async fn await_served(
-        &self,
-        mut crds: Vec<&Target>,
-    ) -> Result<Vec<(ObjectId, Problem)>> {
-        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(10, 60));
-        let mut discovery = self.cluster.discovery().await?;
-        let mut problems = Vec::new();
-        let mut last_news = start;
-        loop {
-            let pending = crds.len();
-            crds.retain(|crd| !is_served(&discovery, crd));
-            if crds.len() < pending {
-                last_news = Instant::now();
+/// Whether a kind that is not served is gone for good. Discovery also lacks one whose own server
+/// is down, or whose CRD serves no version for now.
+pub async fn is_undefined(cluster: &Cluster, plural: &str, group: &str) -> Result<bool> {
+    if cluster.discovery().await?.stale_groups().contains(group) {
+        return Ok(false);
+    }
+    let crd = cluster
+        .api_of(CRD, None)
+        .get(&format!("{plural}.{group}"))
+        .await?;
+    Ok(crd.is_none())
+}
+
+/// The first instances of a CRD's kind. A busy server takes seconds to serve a new one.
+pub async fn first_instances(cluster: &Cluster, crd: &str, limit: usize) -> Result<Page> {
+    let give_up = Instant::now() + scaled(TIMEOUT);
+    let mut backoff = Backoff::from_millis(25, 1000);
+    let mut discovery = cluster.discovery().await?;
+    loop {
+        let served = served_by(&discovery, crd).next();
+        if let Some(kind) = served {
+            match cluster.api(kind, None).first(limit).await {
+                Err(error) if error.class == Class::NotServed => {}
+                page => return Ok(page?),
             }
-            if last_news.elapsed() > USUAL_DELAY
-                || (last_news == start && crds.iter().all(|crd| crd.body.is_none()))
-            {
-                last_news = Instant::now();
-                let out_of_time = start.elapsed() > scaled(TIMEOUT).max(USUAL_DELAY);
-                for crd in std::mem::take(&mut crds) {
-                    match self.why_unserved(&crd.id.name).await? {
-                        Some(problem) if problem.needs_a_person() || out_of_time => {
-                            problems.push((crd.id.clone(), problem))
-                        }
-                        Some(_) => crds.push(crd),
-                        None => {}
-                    }
-                }
-            }
-            if crds.is_empty() {
-                return Ok(problems);
-            }
-            backoff.sleep().await;
-            discovery = self.cluster.rediscover().await?;
         }
-    }
-
-    /// Whether a kind that is not served is gone for good. Discovery also lacks one whose own server
-    /// is down, or whose CRD serves no version for now.
-    pub(in crate::engine) async fn is_undefined(&self, plural: &str, group: &str) -> Result<bool> {
-        if self
-            .cluster
-            .discovery()
-            .await?
-            .stale_groups()
-            .contains(group)
-        {
-            return Ok(false);
-        }
-        Ok(self
-            .definitions()
-            .get(&format!("{plural}.{group}"))
-            .await?
-            .is_none())
-    }
-
-    /// The first instances of a CRD's kind. A busy server takes seconds to serve a new one.
-    pub(in crate::engine) async fn first_instances(&self, crd: &str, limit: usize) -> Result<Page> {
-        let (give_up, mut backoff) = (
-            Instant::now() + scaled(TIMEOUT),
-            Backoff::from_millis(25, 1000),
-        );
-        let mut discovery = self.cluster.discovery().await?;
-        loop {
-            let served = served_by(&discovery, crd)
-                .next()
-                .map(|kind| self.cluster.api(kind, None));
-            if let Some(api) = served {
-                match api.first(limit).await {
-                    Err(error) if error.class == Class::NotServed => {}
-                    page => return Ok(page?),
-                }
-            }
-            match self.why_unserved(crd).await? {
-                None => return Err(Problem::pending("it serves no version")),
-                Some(why) if why.needs_a_person() || Instant::now() >= give_up => {
-                    return Err(Problem::pending(why));
-                }
-                Some(_) => backoff.sleep().await,
-            }
-            discovery = self.cluster.rediscover().await?;
-        }
-    }
-
-    pub(in crate::engine) fn definitions(&self) -> Api {
-        self.cluster
-            .api(&Resource::well_known(CRD.0, CRD.1, false), None)
-    }
-
-    /// `None` for a CRD that is established and serves no version, as it wishes.
-    async fn why_unserved(&self, crd: &str) -> Result<Option<Problem>> {
-        let live = self.definitions().view(View::Whole).get(crd).await?;
-        let Some(live) = live else {
-            return Ok(Some(Problem::pending("it does not exist")));
+        let Some(why) = why_unserved(cluster, crd).await? else {
+            return Err(Problem::pending("it serves no version"));
         };
-        let serves_any = live["spec"]["versions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|version| version["served"] == true);
-        Ok(health::of_definition(&live)
-            .err()
-            .or(serves_any.then(|| Problem::pending("it is not served yet"))))
+        if why.needs_a_person() || Instant::now() >= give_up {
+            return Err(Problem::pending(why));
+        }
+        backoff.sleep().await;
+        discovery = cluster.rediscover().await?;
     }
+}
+
+fn is_served(discovery: &Discovery, crd: &Target) -> bool {
+    let served: Vec<_> = served_by(discovery, &crd.id.name).collect();
+    if served.is_empty() {
+        return false;
+    }
+    let Some(body) = &crd.body else {
+        return true;
+    };
+    items(&body["spec"]["versions"])
+        .iter()
+        .filter(|version| version["served"] == true)
+        .all(|version| served.iter().any(|kind| version["name"] == kind.version))
+}
+
+/// `None` for a CRD that is established and serves no version, as it wishes.
+async fn why_unserved(cluster: &Cluster, crd: &str) -> Result<Option<Problem>> {
+    let Some(live) = cluster.api_of(CRD, None).view(View::Whole).get(crd).await? else {
+        return Ok(Some(Problem::pending("it does not exist")));
+    };
+    if let Err(problem) = health::of_definition(&live) {
+        return Ok(Some(problem));
+    }
+    let versions = items(&live["spec"]["versions"]);
+    if versions.iter().any(|version| version["served"] == true) {
+        return Ok(Some(Problem::pending("it is not served yet")));
+    }
+    Ok(None)
 }

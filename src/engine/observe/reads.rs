@@ -2,18 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde_json::json;
-
-use crate::engine::{
-    Cause, Engine, ObjectId, Problem, concurrently_up_to,
-    id::{CRD, SECRET},
-    inventory::Inventory,
-    planner::Target,
-    problem::Result,
-};
 use crate::{
-    cluster::{Api, Class, Discovery, Live, Query, View},
-    render::Redactor,
+    cluster::{Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to, kinds::CRD},
+    engine::model::{Cause, ObjectId, Problem, Result, Target},
 };
 
 /// Up to this many objects of one kind and namespace are read by name. More are listed.
@@ -47,135 +38,128 @@ pub enum Freshness {
     CachedDefinitions,
 }
 
-impl Engine {
-    /// The API for an object, at `version` or else at any served one.
-    pub(in crate::engine) fn api(
-        &self,
-        discovery: &Discovery,
-        id: &ObjectId,
-        version: &str,
-    ) -> Option<Api> {
-        Some(self.cluster.api(
-            discovery.nearest(&id.group, version, &id.kind)?,
-            id.namespace.as_deref(),
-        ))
-    }
+/// The API for an object, at `version` or else at any served one.
+pub fn api_for(
+    cluster: &Cluster,
+    discovery: &Discovery,
+    id: &ObjectId,
+    version: &str,
+) -> Option<Api> {
+    let resource = discovery.nearest(&id.group, version, &id.kind)?;
+    Some(cluster.api(resource, id.namespace.as_deref()))
+}
 
-    /// Sets each target's `live`.
-    pub(in crate::engine) async fn read_targets(
-        &self,
-        targets: Vec<&mut Target>,
-        freshness: Freshness,
-    ) -> Result<()> {
-        let reads = targets.iter().map(|target| Read {
+/// Sets each target's `live`.
+pub async fn read_targets(
+    cluster: &Cluster,
+    targets: &mut [&mut Target],
+    freshness: Freshness,
+) -> Result<()> {
+    let mut reads = Vec::new();
+    for target in targets.iter() {
+        reads.push(Read {
             id: &target.id,
-            version: &target.traits.version,
+            version: &target.declared.version,
             view: target.view(),
         });
-        let found = self.read_all(&reads.collect::<Vec<_>>(), freshness).await?;
-        for (target, found) in targets.into_iter().zip(found) {
-            target.live = match found {
-                Ok(live) => live,
-                Err(Unread::NotServed) => None,
-                // A conversion webhook that is down must not keep us from repairing its backend.
-                Err(Unread::Failed(problem)) if problem.cause == Cause::Pending => None,
-                Err(Unread::Failed(problem)) => return Err(problem.about(&target.id)),
+    }
+    let found = read_all(cluster, &reads, freshness).await?;
+    for (target, found) in targets.iter_mut().zip(found) {
+        target.live = match found {
+            Ok(live) => live,
+            Err(Unread::NotServed) => None,
+            // A conversion webhook that is down must not keep us from repairing its backend.
+            Err(Unread::Failed(problem)) if problem.cause == Cause::Pending => None,
+            Err(Unread::Failed(problem)) => return Err(problem.about(&target.id)),
+        };
+    }
+    Ok(())
+}
+
+/// Reads each object, and returns what was found in the same order.
+pub async fn read_all(
+    cluster: &Cluster,
+    reads: &[Read<'_>],
+    freshness: Freshness,
+) -> Result<Vec<Found>> {
+    let discovery = cluster.discovery().await?;
+    let batches = batches(reads);
+    let requests = batches.iter().map(|batch| {
+        let extent = if batch.len() == 1 {
+            Extent::One(freshness)
+        } else {
+            Extent::Collection
+        };
+        fetch(cluster, &discovery, &reads[batch[0]], extent)
+    });
+    let answers = concurrently_up_to(CONNECTIONS, requests).await;
+
+    let mut found: Vec<Found> = vec![Ok(None); reads.len()];
+    for (batch, mut answer) in batches.into_iter().zip(answers) {
+        for at in batch {
+            found[at] = match &mut answer {
+                Ok(by_name) => Ok(by_name.remove(&reads[at].id.name)),
+                Err(why) => Err(why.clone()),
             };
         }
-        Ok(())
     }
+    Ok(found)
+}
 
-    /// Teaches `redactor` the values that the inventory's Secrets hold now, which no template need give.
-    pub(in crate::engine) async fn learn_secrets(
-        &self,
-        inventory: &Inventory,
-        redactor: &Redactor,
-    ) -> Result<()> {
-        let secrets = inventory.objects.keys().filter(|id| id.is(SECRET));
-        let reads: Vec<_> = secrets
-            .map(|id| Read {
-                id,
-                version: "v1",
-                view: View::Whole,
-            })
-            .collect();
-        for found in self.read_all(&reads, Freshness::Consistent).await? {
-            match found {
-                Ok(Some(secret)) => {
-                    redactor.learn_secret(&json!({"kind": "Secret", "data": secret["data"]}))
-                }
-                Err(Unread::Failed(problem)) => return Err(problem),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads each object, and returns what was found in the same order.
-    pub(in crate::engine) async fn read_all(
-        &self,
-        reads: &[Read<'_>],
-        freshness: Freshness,
-    ) -> Result<Vec<Found>> {
-        let discovery = self.cluster.discovery().await?;
-        let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
-        for (at, read) in reads.iter().enumerate() {
-            groups
-                .entry((
-                    read.id.group_kind(),
-                    &read.id.namespace,
-                    read.version,
-                    read.view,
-                ))
-                .or_default()
-                .push(at);
-        }
-        let batches: Vec<_> = groups
-            .values()
-            .flat_map(|group| {
-                group.chunks(if group.len() > MOST_BY_NAME {
-                    group.len()
-                } else {
-                    1
-                })
-            })
-            .collect();
-        let answers = concurrently_up_to(
-            CONNECTIONS,
-            batches.iter().map(|batch| async {
-                let Read { id, version, view } = reads[batch[0]];
-                let api = self
-                    .api(&discovery, id, version)
-                    .ok_or(Unread::NotServed)?
-                    .view(view);
-                let objects = match batch.len() {
-                    1 if id.is(CRD) && freshness == Freshness::CachedDefinitions => {
-                        api.get_cached(&id.name).await.map(Vec::from_iter)
-                    }
-                    1 => api.get(&id.name).await.map(Vec::from_iter),
-                    _ => api.list(&Query::default()).await,
-                };
-                objects.map_err(|error| match error.class {
-                    Class::NotServed => Unread::NotServed,
-                    _ => Unread::Failed(error.into()),
-                })
-            }),
+/// The positions of the reads that each request serves.
+fn batches(reads: &[Read]) -> Vec<Vec<usize>> {
+    let mut collections: HashMap<_, Vec<usize>> = HashMap::new();
+    for (at, read) in reads.iter().enumerate() {
+        let collection = (
+            read.id.group_kind(),
+            &read.id.namespace,
+            read.version,
+            read.view,
         );
-        let mut found: Vec<Found> = vec![Ok(None); reads.len()];
-        for (batch, answer) in batches.iter().zip(answers.await) {
-            let mut by_name = answer.map(|objects| {
-                objects
-                    .into_iter()
-                    .map(|live| (live.metadata.name.clone(), live))
-                    .collect::<HashMap<_, _>>()
-            });
-            for &at in *batch {
-                found[at] = by_name
-                    .as_mut()
-                    .map(|objects| objects.remove(&reads[at].id.name))
-                    .map_err(|why| why.clone());
-            }
+        collections.entry(collection).or_default().push(at);
+    }
+    let mut batches = Vec::new();
+    for members in collections.into_values() {
+        if members.len() > MOST_BY_NAME {
+            batches.push(members);
+        } else {
+            batches.extend(members.into_iter().map(|at| vec![at]));
         }
-        Ok(found)
+    }
+    batches
+}
+
+enum Extent {
+    One(Freshness),
+    /// Everything of the object's kind in its namespace.
+    Collection,
+}
+
+/// What one request finds, by name.
+async fn fetch(
+    cluster: &Cluster,
+    discovery: &Discovery,
+    read: &Read<'_>,
+    extent: Extent,
+) -> Result<HashMap<String, Live>, Unread> {
+    let Some(api) = api_for(cluster, discovery, read.id, read.version) else {
+        return Err(Unread::NotServed);
+    };
+    let api = api.view(read.view);
+    let name = &read.id.name;
+    let objects = match extent {
+        Extent::One(Freshness::CachedDefinitions) if read.id.is(CRD) => {
+            api.get_cached(name).await.map(Vec::from_iter)
+        }
+        Extent::One(_) => api.get(name).await.map(Vec::from_iter),
+        Extent::Collection => api.list(&Query::default()).await,
+    };
+    match objects {
+        Ok(objects) => Ok(objects
+            .into_iter()
+            .map(|live| (live.metadata.name.clone(), live))
+            .collect()),
+        Err(error) if error.class == Class::NotServed => Err(Unread::NotServed),
+        Err(error) => Err(Unread::Failed(error.into())),
     }
 }

@@ -8,8 +8,10 @@ use futures::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use crate::cluster::{self, Api, Change, Live, Query};
-use crate::engine::{ObjectId, Problem, problem::Result};
+use crate::{
+    cluster::{self, Api, Change, Live, Query},
+    engine::model::{ObjectId, Problem, Result},
+};
 
 /// An object to follow from the state in `live`.
 pub struct Tracked {
@@ -18,82 +20,106 @@ pub struct Tracked {
     pub live: Live,
 }
 
+/// News of a tracked object.
+pub struct Update {
+    pub id: ObjectId,
+    /// `None` if it is gone.
+    pub live: Option<Live>,
+}
+
 pub struct Tracker {
-    /// For each watch, its objects by name, with the newest revision seen.
-    groups: Vec<HashMap<String, (ObjectId, u64)>>,
+    /// For each watch, its objects by name.
+    groups: Vec<HashMap<String, Member>>,
+    /// Each change comes with the position of its watch.
     changes: SelectAll<BoxStream<'static, (usize, cluster::Result<Change>)>>,
+}
+
+struct Member {
+    id: ObjectId,
+    /// The revision that we started from.
+    revision: u64,
 }
 
 impl Tracker {
     pub fn new(objects: &[Tracked]) -> Self {
-        let mut by_collection: HashMap<_, Vec<_>> = HashMap::new();
+        let mut collections: HashMap<_, Vec<_>> = HashMap::new();
         for object in objects {
-            by_collection
-                .entry((object.id.group_kind(), &object.id.namespace))
-                .or_default()
-                .push(object);
+            let collection = (object.id.group_kind(), &object.id.namespace);
+            collections.entry(collection).or_default().push(object);
         }
-        let (mut groups, mut changes) = (Vec::new(), SelectAll::new());
-        for (at, members) in by_collection.into_values().enumerate() {
-            let revision = |member: &Tracked| member.live.metadata.revision();
-            let query = if let [only] = members[..] {
-                Query::named(&only.id.name)
-            } else {
-                Query::default()
-            };
-            let since = members
-                .iter()
-                .map(|member| revision(member))
-                .min()
-                .filter(|since| *since > 0);
-            let watch = members[0]
-                .api
-                .watch(query, since.map(|since| since.to_string()));
-            changes.push(watch.map(move |change| (at, change)).boxed());
-            groups.push(
-                members
-                    .iter()
-                    .map(|member| {
-                        (
-                            member.id.name.clone(),
-                            (member.id.clone(), revision(member)),
-                        )
-                    })
-                    .collect(),
-            );
+        let mut tracker = Self {
+            groups: Vec::new(),
+            changes: SelectAll::new(),
+        };
+        for members in collections.values() {
+            tracker.watch(members);
         }
-        Self { groups, changes }
+        tracker
     }
 
-    /// The objects that changed next, each as it is now or `None` if it is gone. It is cancel safe.
-    pub async fn next(&mut self) -> Result<Vec<(ObjectId, Option<Live>)>> {
-        let Some((at, change)) = self.changes.next().await else {
+    fn watch(&mut self, objects: &[&Tracked]) {
+        let mut members = HashMap::new();
+        for object in objects {
+            let member = Member {
+                id: object.id.clone(),
+                revision: object.live.metadata.revision(),
+            };
+            members.insert(object.id.name.clone(), member);
+        }
+        let query = match objects {
+            [only] => Query::named(&only.id.name),
+            _ => Query::default(),
+        };
+        let since = match members.values().map(|member| member.revision).min() {
+            None | Some(0) => None,
+            Some(oldest) => Some(oldest.to_string()),
+        };
+        let position = self.groups.len();
+        let changes = objects[0].api.watch(query, since);
+        self.changes
+            .push(changes.map(move |change| (position, change)).boxed());
+        self.groups.push(members);
+    }
+
+    /// The objects that changed next. It is cancel safe.
+    pub async fn next(&mut self) -> Result<Vec<Update>> {
+        let Some((position, change)) = self.changes.next().await else {
             return std::future::pending().await;
         };
-        let group = &mut self.groups[at];
-        let (live, exists) = match change? {
-            Change::Snapshot(objects) => {
-                let mut by_name: HashMap<_, _> = objects
-                    .into_iter()
-                    .map(|live| (live.metadata.name.clone(), live))
-                    .collect();
-                return Ok(group
-                    .iter()
-                    .map(|(name, (id, _))| (id.clone(), by_name.remove(name)))
-                    .collect());
-            }
-            Change::Updated(live) => (live, true),
-            Change::Deleted(live) => (live, false),
+        let members = &self.groups[position];
+        let change = change?;
+        let is_deletion = matches!(change, Change::Deleted(_));
+        let live = match change {
+            Change::Snapshot(objects) => return Ok(updates_from(objects, members)),
+            Change::Updated(live) | Change::Deleted(live) => live,
+        };
+        let Some(member) = members.get(&live.metadata.name) else {
+            return Ok(Vec::new());
         };
         // The watch starts at its oldest member's revision, so it replays the past of the others.
-        let news = group
-            .get(&live.metadata.name)
-            .filter(|(_, known)| live.metadata.revision() > *known);
-        Ok(news
-            .map(|(id, _)| (id.clone(), exists.then_some(live)))
-            .into_iter()
-            .collect())
+        if live.metadata.revision() <= member.revision {
+            return Ok(Vec::new());
+        }
+        Ok(vec![Update {
+            id: member.id.clone(),
+            live: if is_deletion { None } else { Some(live) },
+        }])
     }
+}
+
+fn updates_from(snapshot: Vec<Live>, members: &HashMap<String, Member>) -> Vec<Update> {
+    let mut by_name = HashMap::new();
+    for live in snapshot {
+        by_name.insert(live.metadata.name.clone(), live);
+    }
+    let mut updates = Vec::new();
+    for (name, member) in members {
+        updates.push(Update {
+            id: member.id.clone(),
+            live: by_name.remove(name),
+        });
+    }
+    updates
 }
 
 /// Waits until the objects are gone. Returns those that are not by `deadline`, each with the reason.
@@ -108,19 +134,21 @@ pub async fn until_gone(
         .map(|object| (object.id, object.live))
         .collect();
     while !left.is_empty() {
-        let changes = match timeout_at(deadline, tracker.next()).await {
-            Ok(Ok(changes)) => changes,
+        let updates = match timeout_at(deadline, tracker.next()).await {
+            Ok(Ok(updates)) => updates,
             Ok(Err(problem)) => return left.into_keys().map(|id| (id, problem.clone())).collect(),
             Err(_) => break,
         };
-        for (id, now) in changes {
-            match (left.get_mut(&id), now) {
-                (Some(known), Some(now)) if known.metadata.uid == now.metadata.uid => *known = now,
-                (Some(_), _) => {
+        for Update { id, live } in updates {
+            let Some(known) = left.get_mut(&id) else {
+                continue;
+            };
+            match live {
+                Some(live) if live.metadata.uid == known.metadata.uid => *known = live,
+                _ => {
                     left.remove(&id);
                     on_gone(id);
                 }
-                (None, _) => {}
             }
         }
     }

@@ -1,109 +1,58 @@
 //! What should exist: the rendered objects, each with its identity and the digest of its body.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 
-use crate::engine::{
-    Engine, ObjectId, Parent, RemovalPolicy, body,
-    digest::digest,
-    health,
-    id::{CRD, SECRET},
-    inventory::{Entry, Inventory, Traits},
-    sources::{Source, Sources},
-    sweep,
-};
+use super::sources::{Source, Sources};
 use crate::{
-    cluster::{Discovery, Live, View},
-    render::{self, MAX_OBJECTS, Manifest, too_many_objects},
+    cluster::{
+        Discovery, GroupKind,
+        kinds::{CRD, JOB, SECRET},
+    },
+    engine::{
+        inventory::Inventory,
+        model::{
+            Application, Declared, Host, ObjectId, Owner, Parent, RemovalPolicy, Target, body,
+            digest, marks,
+        },
+    },
+    render::{self, MAX_OBJECTS, Manifest, Renderer, too_many_objects},
 };
-
-/// An object that should exist.
-pub struct Target {
-    pub id: ObjectId,
-    pub traits: Traits,
-    /// The digest of `body`.
-    pub digest: String,
-    /// The digest of the rendered file that gave it, and that file's name.
-    pub source: String,
-    pub file: String,
-    /// What to send. It is absent while the inventory vouches for the file, which saves parsing it.
-    pub body: Option<Value>,
-    /// The object as last read or written.
-    pub live: Option<Live>,
-    /// Whether it has to be applied.
-    pub due: bool,
-    /// When it turned healthy, if it was waited for.
-    pub healthy_at: Option<tokio::time::Instant>,
-}
-
-impl Target {
-    /// The object as the inventory has it.
-    pub fn recorded(id: &ObjectId, entry: &Entry) -> Self {
-        let applied = entry.applied.clone().unwrap_or_default();
-        let (digest, source) = (applied.digest, applied.source.unwrap_or_default());
-        Self {
-            id: id.clone(),
-            traits: entry.traits.clone(),
-            digest,
-            source,
-            file: String::new(),
-            body: None,
-            live: None,
-            due: true,
-            healthy_at: None,
-        }
-    }
-
-    /// How much of the object its health depends on.
-    pub fn view(&self) -> View {
-        if self.traits.ready_when.is_some() {
-            View::Whole
-        } else {
-            self.id.view()
-        }
-    }
-
-    /// Whether it exists and may not be updated.
-    pub fn is_settled(&self) -> bool {
-        self.traits.create_only && self.live.is_some()
-    }
-
-    /// Whether it is a Job that has finished, and so may now be given the TTL of its template.
-    pub fn lacks_its_ttl(&self) -> bool {
-        let is_overdue = |job: &Live| {
-            health::has_finished(job) && job["spec"]["ttlSecondsAfterFinished"].is_null()
-        };
-        self.traits.expires
-            && !self.traits.create_only
-            && self.live.as_ref().is_some_and(is_overdue)
-    }
-
-    /// By step, then by tier.
-    pub fn order(a: &Self, b: &Self) -> std::cmp::Ordering {
-        (a.traits.position, a.id.tier(), &a.id).cmp(&(b.traits.position, b.id.tier(), &b.id))
-    }
-
-    /// Whether neither the cluster nor the charm defines its kind, so that its identity is a guess.
-    pub fn is_unresolved(&self) -> bool {
-        self.traits.plural.is_empty()
-    }
-}
 
 /// Turns a charm's rendered text into targets.
 pub struct Planner<'a> {
-    pub engine: &'a Engine,
+    pub owner: &'a Owner,
+    pub host: &'a Host,
     pub policy: RemovalPolicy,
-    pub sources: &'a Sources<'a>,
+    pub renderer: &'a Renderer<'a>,
+    pub files: &'a [Source<'a>],
+    /// Whether the files are those of every step.
+    pub is_complete: bool,
 }
 
-/// The plural of each kind that the charm's own CRDs define, and whether it has a namespace.
-type OwnKinds = HashMap<(String, String), (String, bool)>;
+/// Where the objects of a kind live.
+#[derive(Clone)]
+struct Home {
+    /// Empty if the kind is unknown.
+    plural: String,
+    namespaced: bool,
+}
 
-impl Planner<'_> {
-    fn digest_of(&self, source: &Source) -> String {
-        digest([source.digest.as_bytes(), self.policy.to_string().as_bytes()])
+/// The targets that the inventory vouches for, by the digest of their file.
+type Vouched<'i> = HashMap<&'i str, Vec<Target>>;
+
+impl<'a> Planner<'a> {
+    pub fn new(app: &'a Application, sources: &'a Sources<'a>, policy: RemovalPolicy) -> Self {
+        Self {
+            owner: &app.owner,
+            host: &app.host,
+            policy,
+            renderer: sources.renderer,
+            files: &sources.files,
+            is_complete: sources.is_complete(),
+        }
     }
 
     /// The targets of every step, in the order of steps and tiers.
@@ -113,214 +62,130 @@ impl Planner<'_> {
         if targets.iter().any(Target::is_unresolved)
             && targets.iter().any(|target| target.body.is_none())
         {
-            targets = self.collect(HashMap::new(), discovery)?;
+            targets = self.collect(Vouched::new(), discovery)?;
         }
-        let mut seen = HashMap::new();
-        for target in &targets {
-            if let Some(condition) = target
-                .traits
-                .ready_when
-                .as_ref()
-                .filter(|_| target.body.is_some())
-            {
-                let place = || {
-                    format!(
-                        "templates/{}: {} of {}",
-                        target.file,
-                        body::READY_WHEN,
-                        target.id
-                    )
-                };
-                render::holds(condition, &Value::Null).with_context(place)?;
-            }
-            self.engine
-                .parent
-                .as_ref()
-                .map_or(Ok(()), |parent| parent.admit(target))?;
-            if let Some(first) = seen.insert(&target.id, &target.file) {
-                bail!(
-                    "{} is in both templates/{first} and templates/{}",
-                    target.id,
-                    target.file
-                );
-            }
-        }
-        if self.sources.gap.is_none() {
-            self.sources
-                .renderer
-                .overrides
-                .check_matched(targets.iter().map(|Target { id, .. }| {
-                    (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())
-                }))?;
-        }
-        // Under any policy, Juju's clean-up would take a kept object with its CRD.
-        let kept = targets
-            .iter()
-            .filter(|target| target.traits.keep && target.id.is_custom());
-        let needed: HashSet<_> = kept
-            .map(|Target { id, traits, .. }| format!("{}.{}", traits.plural, id.group))
-            .collect();
-        for crd in targets
-            .iter_mut()
-            .filter(|target| target.id.is(CRD) && needed.contains(&target.id.name))
-        {
-            crd.traits.unswept = true;
-        }
+        self.check(&targets)?;
+        shield_definitions_of_kept_objects(&mut targets);
         targets.sort_by(Target::order);
-        Ok(targets)
-    }
-
-    fn collect(
-        &self,
-        mut vouched: HashMap<&str, Vec<Target>>,
-        discovery: &Discovery,
-    ) -> Result<Vec<Target>> {
-        let (mut targets, mut parsed) = (Vec::new(), Vec::new());
-        for source in &self.sources.files {
-            match vouched.remove(self.digest_of(source).as_str()) {
-                Some(known) => {
-                    targets.extend(known.into_iter().map(|target| Target {
-                        file: source.file.name.clone(),
-                        ..target
-                    }));
-                }
-                None => parsed.extend(
-                    self.sources
-                        .renderer
-                        .parse(&source.file)?
-                        .into_iter()
-                        .map(|found| (source, found)),
-                ),
-            }
-            if targets.len() + parsed.len() > MAX_OBJECTS {
-                return Err(too_many_objects());
-            }
-        }
-        let own_kinds: OwnKinds = parsed
-            .iter()
-            .filter_map(|(_, manifest)| defined_kind(manifest))
-            .collect();
-        for (source, manifest) in parsed {
-            let (group, kind) = (manifest.group(), manifest.kind());
-            let served = discovery
-                .preferred(group, kind)
-                .map(|resource| (resource.plural.clone(), resource.namespaced));
-            let known =
-                served.or_else(|| own_kinds.get(&(group.to_owned(), kind.to_owned())).cloned());
-            let (plural, namespaced) = known.unwrap_or((String::new(), true));
-            targets.push(self.target(source, manifest, plural, namespaced));
-        }
         Ok(targets)
     }
 
     /// Parses the files of the due targets that have no body yet.
     pub fn load_bodies(&self, targets: &mut [Target]) -> Result<()> {
-        for source in &self.sources.files {
+        for source in self.files {
             let digest = self.digest_of(source);
-            let is_wanted = |target: &&mut Target| {
-                target.due && target.body.is_none() && target.source == digest
-            };
-            let mut wanted: HashMap<_, _> = targets
-                .iter_mut()
-                .filter(is_wanted)
-                .map(|target| (target.id.clone(), target))
-                .collect();
+            let mut wanted = HashMap::new();
+            for target in targets.iter_mut() {
+                if target.due && target.body.is_none() && target.source == digest {
+                    wanted.insert(target.id.clone(), target);
+                }
+            }
             if wanted.is_empty() {
                 continue;
             }
-            for manifest in self.sources.renderer.parse(&source.file)? {
+            for manifest in self.renderer.parse(&source.file)? {
                 let candidates =
                     [true, false].map(|namespaced| self.identify(&manifest, namespaced));
-                if let Some(target) = candidates.iter().find_map(|id| wanted.remove(id)) {
-                    let parsed = self.target(
-                        source,
-                        manifest,
-                        target.traits.plural.clone(),
-                        target.id.namespace.is_some(),
-                    );
-                    (target.body, target.digest) = (parsed.body, parsed.digest);
-                }
+                let Some(target) = candidates.iter().find_map(|id| wanted.remove(id)) else {
+                    continue;
+                };
+                let home = Home {
+                    plural: target.declared.plural.clone(),
+                    namespaced: target.id.namespace.is_some(),
+                };
+                let parsed = self.target(source, manifest, home);
+                target.body = parsed.body;
+                target.digest = parsed.digest;
             }
         }
         Ok(())
     }
 
-    /// For each file's digest, how many objects it gave.
-    pub fn source_counts(targets: &[Target]) -> BTreeMap<String, usize> {
-        targets.iter().fold(BTreeMap::new(), |mut counts, target| {
-            *counts.entry(target.source.clone()).or_default() += 1;
-            counts
-        })
+    fn collect(&self, mut vouched: Vouched, discovery: &Discovery) -> Result<Vec<Target>> {
+        let mut targets = Vec::new();
+        let mut parsed = Vec::new();
+        for source in self.files {
+            if let Some(known) = vouched.remove(self.digest_of(source).as_str()) {
+                for mut target in known {
+                    target.file.clone_from(&source.file.name);
+                    targets.push(target);
+                }
+            } else {
+                for manifest in self.renderer.parse(&source.file)? {
+                    parsed.push((source, manifest));
+                }
+            }
+            if targets.len() + parsed.len() > MAX_OBJECTS {
+                return Err(too_many_objects());
+            }
+        }
+        let own_kinds: HashMap<_, _> = parsed
+            .iter()
+            .filter_map(|(_, manifest)| kind_defined_by(manifest))
+            .collect();
+        let homes: Vec<_> = parsed
+            .iter()
+            .map(|(_, manifest)| home_of(manifest, discovery, &own_kinds))
+            .collect();
+        for ((source, manifest), home) in parsed.into_iter().zip(homes) {
+            targets.push(self.target(source, manifest, home));
+        }
+        Ok(targets)
+    }
+
+    fn check(&self, targets: &[Target]) -> Result<()> {
+        let mut files = HashMap::new();
+        for target in targets {
+            let Target { id, file, .. } = target;
+            if target.body.is_some()
+                && let Some(expression) = &target.declared.ready_when
+            {
+                render::holds(expression, &Value::Null)
+                    .with_context(|| format!("templates/{file}: {} of {id}", marks::READY_WHEN))?;
+            }
+            if let Host::Parent(parent) = self.host {
+                check_child(parent, target)?;
+            }
+            if let Some(first) = files.insert(id, file) {
+                bail!("{id} is in both templates/{first} and templates/{file}");
+            }
+        }
+        if self.is_complete {
+            let names = targets.iter().map(|Target { id, .. }| {
+                (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())
+            });
+            self.renderer.overrides.check_matched(names)?;
+        }
+        Ok(())
+    }
+
+    fn digest_of(&self, source: &Source) -> String {
+        digest([source.digest.as_bytes(), self.policy.to_string().as_bytes()])
     }
 
     fn identify(&self, manifest: &Manifest, namespaced: bool) -> ObjectId {
-        ObjectId {
-            group: manifest.group().to_owned(),
-            kind: manifest.kind().to_owned(),
-            namespace: namespaced.then(|| {
-                manifest
-                    .namespace()
-                    .unwrap_or(&self.engine.owner.namespace)
-                    .to_owned()
-            }),
-            name: manifest.name().to_owned(),
-        }
+        let namespace = manifest.namespace().unwrap_or(&self.owner.namespace);
+        ObjectId::new(
+            (manifest.group(), manifest.kind()),
+            namespaced.then_some(namespace),
+            manifest.name(),
+        )
     }
 
-    fn target(
-        &self,
-        source: &Source,
-        manifest: Manifest,
-        plural: String,
-        namespaced: bool,
-    ) -> Target {
-        let id = self.identify(&manifest, namespaced);
-        let version = manifest
-            .api_version()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned();
+    fn target(&self, source: &Source, manifest: Manifest, home: Home) -> Target {
+        let id = self.identify(&manifest, home.namespaced);
+        let declared = declared_by(source, &id, &manifest, home.plural);
         let mut body = manifest.object;
-        let create_only = source.step.create_only || body::declares_flag(&body, body::CREATE_ONLY);
-        let traits = Traits {
-            version,
-            plural,
-            step: source.step.name.clone(),
-            position: source.position,
-            create_only,
-            ready_when: body["metadata"]["annotations"][body::READY_WHEN]
-                .as_str()
-                .map(str::to_owned),
-            keep: source.step.keep || create_only || body::declares_flag(&body, body::KEEP),
-            holds_data: body::holds_data(&id, &body),
-            unswept: body["metadata"]["labels"][sweep::OPT_OUT].is_string(),
-            expires: id.is(("batch", "Job")) && body["spec"]["ttlSecondsAfterFinished"].is_number(),
-        };
         body::normalize(&id, &mut body);
-        let owner = &self.engine.owner;
-        body::mark(&mut body, "labels", &owner.label, &owner.mark);
-        if traits.keep {
-            // On the object as well as in the inventory, which could be lost.
-            body::mark(&mut body, "annotations", body::KEEP, "true");
-        }
-        if !traits.unswept
-            && sweep::applies_to(self.engine, &id)
-            && sweep::may_be_kept(&traits, self.policy)
-        {
-            body::mark(&mut body, "labels", sweep::OPT_OUT, "true");
-        }
-        if let Some(parent) = &self.engine.parent {
-            parent.refer(&id, &traits, &mut body);
-        }
+        self.add_marks(&id, &declared, &mut body);
         let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
-        if self.engine.parent.is_some() {
-            Parent::stamp(&mut body, &digest);
+        if self.host.is_parent() {
+            body::mark(&mut body, "annotations", marks::DIGEST, &digest);
         }
         Target {
-            digest,
             id,
-            traits,
+            declared,
+            digest,
             source: self.digest_of(source),
             file: source.file.name.clone(),
             body: Some(body),
@@ -329,40 +194,154 @@ impl Planner<'_> {
             healthy_at: None,
         }
     }
+
+    fn add_marks(&self, id: &ObjectId, declared: &Declared, body: &mut Value) {
+        body::mark(body, "labels", &self.owner.label, &self.owner.mark);
+        if declared.keep {
+            // On the object as well as in the inventory, which could be lost.
+            body::mark(body, "annotations", marks::KEEP, "true");
+        }
+        match self.host {
+            Host::Juju => {
+                // Juju's own objects need its labels, whatever we would like.
+                if declared.may_be_kept(self.policy)
+                    && !declared.unswept
+                    && !self.owner.is_jujus(id)
+                {
+                    body::mark(body, "labels", marks::JUJU_OPT_OUT, "true");
+                }
+            }
+            Host::Parent(parent) => {
+                body::remove(&mut body["metadata"], "ownerReferences");
+                // Garbage collection asks no guard, so what must not go unchecked gets no reference.
+                if !(declared.keep || id.is_of_data_kind() || body::deletes_its_claims(body)) {
+                    body["metadata"]["ownerReferences"] = json!([reference_to(parent)]);
+                }
+            }
+            Host::Standalone | Host::Component(_) => {}
+        }
+    }
+}
+
+fn declared_by(source: &Source, id: &ObjectId, manifest: &Manifest, plural: String) -> Declared {
+    let body = &manifest.object;
+    let step = source.step;
+    let create_only = step.create_only || body::declares_flag(body, marks::CREATE_ONLY);
+    Declared {
+        version: manifest.version().to_owned(),
+        plural,
+        step: step.name.clone(),
+        position: source.position,
+        create_only,
+        ready_when: body["metadata"]["annotations"][marks::READY_WHEN]
+            .as_str()
+            .map(str::to_owned),
+        keep: step.keep || create_only || body::declares_flag(body, marks::KEEP),
+        holds_data: body::holds_data(id, body),
+        unswept: body["metadata"]["labels"][marks::JUJU_OPT_OUT].is_string(),
+        expires: id.is(JOB) && body["spec"]["ttlSecondsAfterFinished"].is_number(),
+    }
+}
+
+fn reference_to(parent: &Parent) -> Value {
+    json!({
+        "apiVersion": parent.resource.api_version(),
+        "kind": parent.resource.kind,
+        "name": parent.metadata.name,
+        "uid": parent.metadata.uid,
+        "controller": true,
+    })
+}
+
+/// Fails for an object that the parent may not have.
+fn check_child(parent: &Parent, target: &Target) -> Result<()> {
+    let Target { id, file, .. } = target;
+    let is_declared = parent
+        .child_kinds
+        .iter()
+        .any(|kind| id.is(kind.group_kind()));
+    ensure!(
+        is_declared || target.is_unresolved(),
+        "templates/{file}: {} is not among the controller's `children`",
+        id.kind
+    );
+    if let Some(namespace) = &parent.metadata.namespace {
+        ensure!(
+            id.namespace.as_ref() == Some(namespace),
+            "{id:#} is outside the namespace {namespace} of its parent"
+        );
+    }
+    Ok(())
+}
+
+/// Under any policy, Juju's clean-up would take a kept object with its CRD.
+fn shield_definitions_of_kept_objects(targets: &mut [Target]) {
+    let mut needed = HashSet::new();
+    for Target { id, declared, .. } in targets.iter() {
+        if declared.keep && id.is_custom() {
+            needed.insert(declared.definition_name(id));
+        }
+    }
+    for target in targets {
+        if target.id.is(CRD) && needed.contains(&target.id.name) {
+            target.declared.unswept = true;
+        }
+    }
 }
 
 /// The targets of each rendered file whose objects were all applied. A file with a Secret is always
-/// parsed, as that is how the redactor learns what any message must hide.
-fn vouched_for(inventory: &Inventory) -> HashMap<&str, Vec<Target>> {
-    let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
+/// parsed, as that is how we learn what any message must hide.
+fn vouched_for(inventory: &Inventory) -> Vouched<'_> {
+    let mut vouched = Vouched::new();
     for (id, entry) in &inventory.objects {
-        if let Some(source) = entry
-            .applied
-            .as_ref()
-            .and_then(|applied| applied.source.as_deref())
+        if let Some(applied) = &entry.applied
+            && let Some(source) = &applied.source
         {
-            by_source
+            vouched
                 .entry(source)
                 .or_default()
                 .push(Target::recorded(id, entry));
         }
     }
-    by_source.retain(|source, targets| {
-        inventory.sources.get(*source) == Some(&targets.len())
-            && !targets.iter().any(|target| target.id.is(SECRET))
+    vouched.retain(|source, targets| {
+        let is_whole = inventory.sources.get(*source) == Some(&targets.len());
+        is_whole && !targets.iter().any(|target| target.id.is(SECRET))
     });
-    by_source
+    vouched
 }
 
-fn defined_kind(manifest: &Manifest) -> Option<((String, String), (String, bool))> {
-    let spec = ((manifest.group(), manifest.kind()) == CRD).then(|| &manifest.object["spec"])?;
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let kind = (text(&spec["group"])?, text(&spec["names"]["kind"])?);
+/// By the cluster's word, or else by that of the charm's own CRDs.
+fn home_of(
+    manifest: &Manifest,
+    discovery: &Discovery,
+    own_kinds: &HashMap<GroupKind, Home>,
+) -> Home {
+    if let Some(resource) = discovery.preferred(manifest.group(), manifest.kind()) {
+        return Home {
+            plural: resource.plural.clone(),
+            namespaced: resource.namespaced,
+        };
+    }
+    match own_kinds.get(&(manifest.group(), manifest.kind())) {
+        Some(home) => home.clone(),
+        None => Home {
+            plural: String::new(),
+            namespaced: true,
+        },
+    }
+}
+
+fn kind_defined_by(manifest: &Manifest) -> Option<(GroupKind<'_>, Home)> {
+    if (manifest.group(), manifest.kind()) != CRD {
+        return None;
+    }
+    let spec = &manifest.object["spec"];
+    let home = Home {
+        plural: spec["names"]["plural"].as_str()?.to_owned(),
+        namespaced: spec["scope"] == "Namespaced",
+    };
     Some((
-        kind,
-        (
-            text(&spec["names"]["plural"])?,
-            spec["scope"] == "Namespaced",
-        ),
+        (spec["group"].as_str()?, spec["names"]["kind"].as_str()?),
+        home,
     ))
 }

@@ -1,43 +1,29 @@
 //! A unified diff of two states of an object, with confidential values masked.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 use similar::TextDiff;
 
-use crate::engine::{ObjectId, body, id::SECRET};
-use crate::{render::Redactor, yaml};
+use crate::{
+    cluster::kinds::SECRET,
+    engine::model::{ObjectId, body},
+    redact, yaml,
+};
 
 /// It holds a whole earlier manifest, a Secret's values included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// `None` if the two are the same. A state is absent if the object does not exist in it.
-pub fn between(
-    id: &ObjectId,
-    before: Option<Value>,
-    after: Option<Value>,
-    redactor: &Redactor,
-) -> Option<String> {
-    let [mut before, mut after] =
-        [before, after].map(|state| state.map(without_noise).unwrap_or_default());
+pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>) -> Option<String> {
+    let mut before = before.map(without_noise).unwrap_or_default();
+    let mut after = after.map(without_noise).unwrap_or_default();
     if before == after {
         return None;
     }
-    let is_secret = id.is(SECRET);
-    let is_known = |text: &str| redactor.redact(text) != text;
-    let is_confidential = |top: &str, text: &str| match top {
-        "data" | "stringData" if is_secret => true,
-        // A name is no secret, even if a Secret happens to hold it too.
-        "metadata" if text == id.name || Some(text) == id.namespace.as_deref() => false,
-        // A very short value is only recognised in quotes.
-        _ => is_known(text) || is_known(&format!("\"{text}\"")),
-    };
-    mask(Some(&mut before), Some(&mut after), &is_confidential, "");
-    let [before, after] = [before, after].map(|state| {
-        if state.is_null() {
-            String::new()
-        } else {
-            yaml::to_string(&state)
-        }
-    });
+    mask(id, Some(&mut before), Some(&mut after), "");
+    let before = as_yaml(&before);
+    let after = as_yaml(&after);
     let diff = TextDiff::from_lines(&before, &after);
     Some(
         diff.unified_diff()
@@ -46,96 +32,82 @@ pub fn between(
     )
 }
 
+fn as_yaml(state: &Value) -> String {
+    if state.is_null() {
+        String::new()
+    } else {
+        yaml::to_string(state)
+    }
+}
+
 fn without_noise(mut object: Value) -> Value {
-    body::remove(&mut object, "status");
+    body::drop_server_fields(&mut object);
     let metadata = &mut object["metadata"];
-    body::SERVER_METADATA
-        .iter()
-        .for_each(|field| drop(body::remove(metadata, field)));
     if let Some(annotations) = metadata.get_mut("annotations") {
         body::remove(annotations, LAST_APPLIED);
     }
     if let Some(fields) = metadata.as_object_mut() {
-        fields.retain(|_, value| {
-            !value.as_object().is_some_and(|map| map.is_empty())
-                && value.as_array().is_none_or(|list| !list.is_empty())
-        });
+        fields.retain(|_, value| *value != json!({}) && *value != json!([]));
     }
     object.sort_all_objects();
     object
 }
 
+/// `top` is the top-level field that the text lies under.
+fn is_confidential(id: &ObjectId, top: &str, text: &str) -> bool {
+    if id.is(SECRET) && matches!(top, "data" | "stringData") {
+        return true;
+    }
+    // A very short value is only recognised in quotes.
+    let quoted = format!("\"{text}\"");
+    let is_name = top == "metadata" && (text == id.name || Some(text) == id.namespace.as_deref());
+    !is_name && redact::hide(&quoted) != quoted
+}
+
 /// Masks both sides wherever either is confidential: we may know a new password, but not the old one.
 /// `top` is the top-level field that the values lie under.
-fn mask(
-    mut before: Option<&mut Value>,
-    mut after: Option<&mut Value>,
-    is_confidential: &impl Fn(&str, &str) -> bool,
-    top: &str,
-) {
-    let sides = || [before.as_deref(), after.as_deref()].into_iter().flatten();
-    if sides()
-        .filter_map(Value::as_str)
-        .any(|text| is_confidential(top, text))
-    {
-        let labels = if before == after {
-            ["***", "***"]
-        } else {
-            ["*** (before)", "*** (after)"]
-        };
-        for (side, label) in [before.as_deref_mut(), after.as_deref_mut()]
-            .into_iter()
-            .zip(labels)
-        {
-            side.into_iter().for_each(|value| *value = label.into());
+fn mask(id: &ObjectId, mut before: Option<&mut Value>, mut after: Option<&mut Value>, top: &str) {
+    let mut is_masked = false;
+    let mut keys = BTreeSet::new();
+    let mut length = 0;
+    for side in [before.as_deref(), after.as_deref()].into_iter().flatten() {
+        match side {
+            Value::String(text) => is_masked |= is_confidential(id, top, text),
+            Value::Object(fields) => keys.extend(fields.keys().cloned()),
+            Value::Array(items) => length = length.max(items.len()),
+            _ => {}
+        }
+    }
+    if is_masked {
+        let is_changed = before != after;
+        if let Some(before) = before {
+            *before = if is_changed { "*** (before)" } else { "***" }.into();
+        }
+        if let Some(after) = after {
+            *after = if is_changed { "*** (after)" } else { "***" }.into();
         }
         return;
     }
-    let mut keys: Vec<_> = sides()
-        .filter_map(Value::as_object)
-        .flat_map(|map| map.keys().cloned())
-        .collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let length = sides()
-        .filter_map(Value::as_array)
-        .map(Vec::len)
-        .max()
-        .unwrap_or(0);
     for key in &keys {
-        mask(
-            child(&mut before, key),
-            child(&mut after, key),
-            is_confidential,
-            if top.is_empty() { key } else { top },
-        );
+        let top = if top.is_empty() { key } else { top };
+        mask(id, child(&mut before, key), child(&mut after, key), top);
     }
     for at in 0..length {
-        // Items with a name, such as variables, may have moved.
-        let name = after.as_ref().and_then(|after| after.get(at)?.get("name"));
-        let named = before.as_ref().and_then(|before| {
-            before
-                .as_array()?
-                .iter()
-                .position(|item| name.is_some() && item.get("name") == name)
-        });
-        if let Some(moved) = named.filter(|position| *position != at) {
-            mask(
-                child(&mut before, moved),
-                child(&mut after, at),
-                is_confidential,
-                top,
-            );
-            mask(child(&mut before, at), None, is_confidential, top);
-        } else {
-            mask(
-                child(&mut before, at),
-                child(&mut after, at),
-                is_confidential,
-                top,
-            );
+        let was_at = earlier_position(before.as_deref(), after.as_deref(), at).unwrap_or(at);
+        mask(id, child(&mut before, was_at), child(&mut after, at), top);
+        if was_at != at {
+            mask(id, child(&mut before, at), None, top);
         }
     }
+}
+
+/// Items with a name, such as variables, may have moved.
+fn earlier_position(before: Option<&Value>, after: Option<&Value>, at: usize) -> Option<usize> {
+    let name = after?.get(at)?.get("name")?;
+    before?
+        .as_array()?
+        .iter()
+        .position(|item| item.get("name") == Some(name))
 }
 
 fn child<'a>(
@@ -147,14 +119,11 @@ fn child<'a>(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn neither_the_old_nor_the_new_value_of_a_secret_shows() {
-        let redactor = Redactor::default();
-        redactor.learn("new-password");
+        redact::learn("new-password");
         let id = |kind: &str| ObjectId {
             group: "".into(),
             kind: kind.into(),
@@ -162,13 +131,7 @@ mod tests {
             name: "x".into(),
         };
         let secret = |value: &str| json!({"metadata": {"annotations": {LAST_APPLIED: value}}, "data": {"a": value, "same": "c2FtZQ=="}});
-        let diff = between(
-            &id("Secret"),
-            Some(secret("b2xk")),
-            Some(secret("bmV3")),
-            &redactor,
-        )
-        .unwrap();
+        let diff = between(&id("Secret"), Some(secret("b2xk")), Some(secret("bmV3"))).unwrap();
         assert!(
             diff.contains("-  a: \"*** (before)\"\n+  a: \"*** (after)\"\n   same: \"***\"\n"),
             "{diff}"
@@ -177,7 +140,7 @@ mod tests {
 
         let old = json!({"metadata": {}, "env": [{"name": "URL", "value": "u:old-password@db"}]});
         let new = json!({"metadata": {}, "env": [{"name": "A", "value": "shown"}, {"name": "URL", "value": "u:new-password@db"}]});
-        let diff = between(&id("Pod"), Some(old), Some(new), &redactor).unwrap();
+        let diff = between(&id("Pod"), Some(old), Some(new)).unwrap();
         assert!(
             diff.contains("shown") && !diff.contains("password"),
             "{diff}"
@@ -186,10 +149,9 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_in_an_annotation_and_however_short() {
-        let redactor = Redactor::default();
         ["password", "pin"]
             .iter()
-            .for_each(|value| redactor.learn(value));
+            .for_each(|value| redact::learn(value));
         let id = ObjectId {
             group: "".into(),
             kind: "ConfigMap".into(),
@@ -197,7 +159,7 @@ mod tests {
             name: "x".into(),
         };
         let object = json!({"metadata": {"name": "x", "annotations": {"a": "password"}}, "data": {"b": "pin"}});
-        let diff = between(&id, None, Some(object), &redactor).unwrap();
+        let diff = between(&id, None, Some(object)).unwrap();
         assert!(
             diff.contains("annotations") && !diff.contains("password") && !diff.contains("pin"),
             "{diff}"

@@ -1,135 +1,149 @@
-//! What a reconcile would change, from server-side dry runs. Nothing is written.
+//! What a reconcile would change.
+//!
+//! It plans as a reconcile does, asks the server for a dry run of each object that is due, and has
+//! the guard judge what would be pruned. `difference` words each change.
+//!
+//! Nothing is written, and no diff shows a confidential value, old or new.
 
 mod difference;
 
 use super::{
-    Engine, ObjectReport, Options, Outcome, Problem, RemovalPolicy, Report,
-    applier::Applier,
-    concurrently,
-    inventory::Store,
-    planner::Target,
-    problem::Result,
-    removal::{Manner, Removal},
-    run::Run,
-    sources::Sources,
+    apply::{Applier, dry_run::DryRun},
+    inventory::{Inventory, Store, learn_secrets},
+    model::{Application, Outcome, Problem, RemovalPolicy, Result, Target},
+    observe::reads,
+    plan::{Planner, Sources},
+    remove::{Manner, Removal},
+    report::{ObjectReport, Report},
+    run::{Options, prepare::Preparation},
 };
 use crate::{
-    charm::Charm,
-    cluster::View,
-    render::{Inputs, Renderer},
+    cluster::{Live, View, concurrently},
+    render::Renderer,
 };
 
-impl Engine {
-    /// A report of the outcomes that a reconcile would have, each change with its diff.
-    pub async fn preview(&self, charm: &Charm, inputs: &Inputs) -> Report {
-        let mut report = Report::default();
-        let ending = self.try_preview(charm, inputs, &mut report).await;
-        report.conclude(ending)
+pub async fn preview(
+    app: &Application,
+    renderer: &Renderer<'_>,
+    report: &mut Report,
+) -> Result<()> {
+    RemovalPolicy::check(&renderer.config)?;
+    let mut store = Store::load(app).await?;
+    let policy = RemovalPolicy::resolve(
+        RemovalPolicy::from_config(&renderer.config),
+        store.inventory.policy,
+    );
+    let sources = render(app, renderer, &store.inventory, report).await?;
+
+    // With no inventory to vouch for a file, all are parsed, which tells us every Secret.
+    let discovery = app.cluster.discovery().await?;
+    let planned = Planner::new(app, &sources, policy).targets(&Inventory::default(), &discovery);
+    let mut targets = planned.map_err(Problem::in_charm)?;
+    let applier = Applier::new(app, renderer, policy)?;
+    let mut preparation = Preparation {
+        app,
+        applier: &applier,
+        store: &mut store,
+        options: Options::default(),
+    };
+    preparation.find_due(&mut targets).await?;
+    preparation.recover_inventory(&targets).await?;
+    learn_secrets(&app.cluster, &store.inventory).await?;
+
+    let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
+    let previews = targets
+        .iter()
+        .map(|target| preview_object(app, &applier, target, &due));
+    for (target, preview) in targets.iter().zip(concurrently(previews).await) {
+        report.add(&target.declared.step, [preview]);
     }
 
-    async fn try_preview(&self, charm: &Charm, inputs: &Inputs, report: &mut Report) -> Result<()> {
-        RemovalPolicy::check(&inputs.config)?;
-        let renderer = Renderer::new(charm, inputs)?;
-        let store = Store::load(self).await?;
-        let policy = RemovalPolicy::resolve(
-            RemovalPolicy::from_config(&inputs.config),
-            store.inventory.policy,
-        );
-        // Once the application is up, a lookup that finds nothing would find nothing in a reconcile either.
-        let is_up = store.inventory.release.is_some() && !store.inventory.torn_down;
-        let mut sources = Sources::render(self, &renderer, !is_up).await?;
-        if let Some((_, why)) = sources.gap.as_ref().filter(|_| is_up) {
-            let note = format!("{why}, so lookups that find nothing show their stand-ins");
-            sources = Sources::render(self, &renderer, true).await?;
-            report.notes.extend(sources.gap.is_none().then_some(note));
-        }
-        let mut run = Run::new(self, sources, store, policy, Options::default())?;
-        // Parsing every file teaches the redactor every Secret.
-        let mut targets = run
-            .planner()
-            .targets(&Default::default(), &*self.cluster.discovery().await?)?;
-        run.find_due(&mut targets).await?;
-        run.recover_inventory(&targets).await?;
-        self.learn_secrets(&run.store.inventory, &renderer.redactor)
-            .await?;
+    if let Some(unrendered) = &sources.first_unrendered {
+        report.notes.push(format!(
+            "{}, so the steps from there on and any prunes are not shown",
+            unrendered.why
+        ));
+        return Ok(());
+    }
+    let retired = store.inventory.retire_all_but(&targets);
+    let removal = Removal::new(app, policy.for_pruning(), Manner::DryRun);
+    removal.run(&mut store.inventory, &retired, report).await?;
+    show_deletions(app, report).await
+}
 
-        let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
-        let previews = targets.iter().map(async |target| {
-            let failed =
-                |problem| ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem);
-            self.preview_object(&run.applier, target, &due)
-                .await
-                .unwrap_or_else(failed)
-        });
-        for (target, preview) in targets.iter().zip(concurrently(previews).await) {
-            report.add(&target.traits.step, [preview]);
-        }
-
-        if let Some((_, why)) = &run.sources.gap {
+/// Before an install, lookups that find nothing give their stand-ins. Once the application is up they
+/// would find nothing in a reconcile either, so stand-ins only serve if a step would otherwise wait.
+async fn render<'a>(
+    app: &'a Application,
+    renderer: &'a Renderer<'a>,
+    inventory: &Inventory,
+    report: &mut Report,
+) -> Result<Sources<'a>> {
+    let is_up = inventory.release.is_some() && !inventory.torn_down;
+    let mut sources = Sources::new(app, renderer);
+    sources.uses_stand_ins = !is_up;
+    sources.render_from(0).await?;
+    if is_up && let Some(unrendered) = sources.first_unrendered.take() {
+        sources.uses_stand_ins = true;
+        sources.render_from(0).await?;
+        if sources.is_complete() {
             report.notes.push(format!(
-                "{why}, so the steps from there on and any prunes are not shown"
+                "{}, so lookups that find nothing show their stand-ins",
+                unrendered.why
             ));
-            return Ok(());
         }
-        let mut inventory = run.store.inventory.clone();
-        let retired = inventory.retire_all_but(&targets);
-        Removal::new(self, policy.for_pruning(), Manner::Rehearsal)
-            .run(&mut inventory, retired, report)
-            .await?;
-
-        let discovery = self.cluster.discovery().await?;
-        let pruned = report
-            .steps
-            .iter_mut()
-            .flat_map(|step| &mut step.objects)
-            .filter(|object| object.outcome == Outcome::Deleted);
-        let diffs = pruned.map(async |object| {
-            let Some(api) = self.api(&discovery, &object.id, "") else {
-                return Ok(());
-            };
-            let live = api
-                .view(View::Whole)
-                .get(&object.id.name)
-                .await?
-                .map(|live| live.to_json());
-            object.diff = difference::between(&object.id, live, None, &renderer.redactor);
-            Ok::<_, Problem>(())
-        });
-        concurrently(diffs).await.into_iter().collect()
     }
+    Ok(sources)
+}
 
-    async fn preview_object(
-        &self,
-        applier: &Applier<'_>,
-        target: &Target,
-        due: &[&Target],
-    ) -> Result<ObjectReport> {
-        if !target.due || target.is_settled() {
-            return Ok(ObjectReport::new(&target.id, Outcome::Unchanged));
+async fn preview_object(
+    app: &Application,
+    applier: &Applier<'_>,
+    target: &Target,
+    due: &[&Target],
+) -> ObjectReport {
+    let id = &target.id;
+    if !target.awaits_content() {
+        return ObjectReport::new(id, Outcome::Unchanged);
+    }
+    let dry_run = match DryRun::of(applier, target, due).await {
+        Ok(dry_run) => dry_run,
+        Err(problem) => return ObjectReport::new(id, Outcome::Failed).with_problem(problem),
+    };
+    let exists = dry_run.before.is_some();
+    let is_ours = target
+        .live_metadata()
+        .is_some_and(|live| app.owner.has_marked(live));
+    let diff = difference::between(id, dry_run.before, Some(dry_run.after));
+    let outcome = if !exists {
+        Outcome::Created
+    } else if dry_run.recreates {
+        Outcome::Recreated
+    } else if diff.is_none() {
+        Outcome::Unchanged
+    } else if is_ours {
+        Outcome::Updated
+    } else {
+        Outcome::Adopted
+    };
+    ObjectReport {
+        diff,
+        note: dry_run.caveat,
+        ..ObjectReport::new(id, outcome)
+    }
+}
+
+/// Gives each object that would be deleted its diff.
+async fn show_deletions(app: &Application, report: &mut Report) -> Result<()> {
+    let discovery = app.cluster.discovery().await?;
+    let objects = report.steps.iter_mut().flat_map(|step| &mut step.objects);
+    let deleted = objects.filter(|object| object.outcome == Outcome::Deleted);
+    let diffs = deleted.map(async |object| {
+        if let Some(api) = reads::api_for(&app.cluster, &discovery, &object.id, "") {
+            let live = api.view(View::Whole).get(&object.id.name).await?;
+            object.diff = difference::between(&object.id, live.as_ref().map(Live::to_json), None);
         }
-        let rehearsal = applier.rehearse(target, due).await?;
-        let is_ours = target
-            .live
-            .as_ref()
-            .is_some_and(|live| self.owner.has_marked(&live.metadata));
-        let existed = rehearsal.before.is_some();
-        let diff = difference::between(
-            &target.id,
-            rehearsal.before,
-            Some(rehearsal.after),
-            &applier.redactor,
-        );
-        let outcome = match (existed, is_ours, &diff) {
-            (false, ..) => Outcome::Created,
-            _ if rehearsal.recreates => Outcome::Recreated,
-            (.., None) => Outcome::Unchanged,
-            (_, false, _) => Outcome::Adopted,
-            _ => Outcome::Updated,
-        };
-        Ok(ObjectReport {
-            diff,
-            note: rehearsal.caveat,
-            ..ObjectReport::new(&target.id, outcome)
-        })
-    }
+        Ok(())
+    });
+    concurrently(diffs).await.into_iter().collect()
 }

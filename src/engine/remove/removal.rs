@@ -1,56 +1,50 @@
-//! Deleting recorded objects, for prune and teardown alike, in an order whose every prefix is safe.
+//! The order of a removal, and its waits.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    pin::pin,
     time::Duration,
 };
 
 use jiff::Timestamp;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, timeout},
 };
 
-use crate::cluster::{Api, Live, View, scaled};
-use crate::engine::{
-    ATTEMPTS, Cause, Engine, ObjectId, ObjectReport, Outcome, Problem, Progress, RemovalPolicy,
-    Report,
-    aggregation::{self, CLUSTER_ROLE},
-    concurrently,
-    guard::{Guard, Verdict},
-    id::{CRD, NAMESPACE, Tier},
-    inventory::{Entry, Inventory},
-    problem::Result,
-    reads::{Found, Freshness, Read, Unread},
-    sharing,
-    sweep::{self, Exposure},
-    tracker::{self, Tracked},
+use super::{
+    aggregation,
+    fate::{Doomed, Fate, Manner, Remover},
+};
+use crate::{
+    cluster::{
+        View, concurrently,
+        kinds::{CLUSTER_ROLE, CRD, NAMESPACE},
+    },
+    engine::{
+        guard::Guard,
+        inventory::Inventory,
+        model::{Application, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, Tier},
+        observe::{
+            reads::{self, Freshness, Read},
+            tracker,
+        },
+        report::{ObjectReport, Report},
+    },
 };
 
-/// Deletion timestamps are in whole seconds, so up to one more passes for this.
-const FRESH_DELETION: Duration = Duration::from_secs(10);
 /// Most deletions are over by then, so they are not worth naming.
 const BRIEF: Duration = Duration::from_secs(1);
 
 pub struct Removal<'a> {
-    pub engine: &'a Engine,
+    pub app: &'a Application,
     pub policy: RemovalPolicy,
     /// Until when to wait for objects to go.
     pub deadline: Instant,
     pub manner: Manner,
     /// Asked before each phase.
     pub may_proceed: &'a (dyn Fn() -> bool + Sync),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
-    /// Waits for every object to go.
-    Teardown,
-    /// Does not wait again for an object that has long been stuck.
-    Prune,
-    /// Only says what would become of each object.
-    Rehearsal,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,36 +60,13 @@ enum Phase {
     Namespaces,
 }
 
-/// What became of an object, and the object if it has yet to go.
-struct Fate {
-    report: ObjectReport,
-    lingering: Option<Tracked>,
-    /// Whether it stays in the inventory.
-    is_listed: bool,
-}
-
-impl Fate {
-    fn settled(report: ObjectReport) -> Self {
-        Self {
-            report,
-            lingering: None,
-            is_listed: false,
-        }
-    }
-
-    fn listed(report: ObjectReport) -> Self {
-        Self {
-            is_listed: true,
-            ..Self::settled(report)
-        }
-    }
-}
+type Fates = BTreeMap<ObjectId, Fate>;
 
 impl<'a> Removal<'a> {
     /// One that does not wait, and that nothing calls off.
-    pub fn new(engine: &'a Engine, policy: RemovalPolicy, manner: Manner) -> Self {
+    pub fn new(app: &'a Application, policy: RemovalPolicy, manner: Manner) -> Self {
         Self {
-            engine,
+            app,
             policy,
             deadline: Instant::now(),
             manner,
@@ -103,291 +74,159 @@ impl<'a> Removal<'a> {
         }
     }
 
-    fn phase(&self, id: &ObjectId, entry: &Entry) -> Phase {
-        match id.tier() {
-            Tier::CustomResources => Phase::CustomResources(Reverse(entry.traits.position)),
-            Tier::Webhooks => Phase::Webhooks,
-            _ if id.is(CRD) && self.policy == RemovalPolicy::DeleteAll => {
-                Phase::DefinitionsWithInstances
-            }
-            _ if id.is(NAMESPACE) => Phase::Namespaces,
-            tier => Phase::Step(Reverse((entry.traits.position, tier))),
-        }
-    }
-
     /// Removes what may be removed of `doomed`, and forgets what is gone or no longer ours.
     pub async fn run(
         &self,
         inventory: &mut Inventory,
-        doomed: Vec<ObjectId>,
+        doomed: &[ObjectId],
         report: &mut Report,
     ) -> Result<()> {
-        let guard = Guard::new(
-            self.engine,
-            self.policy,
-            inventory,
-            &doomed,
-            self.manner == Manner::Rehearsal,
-        );
-        let mut phases: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, entry) in doomed
-            .iter()
-            .filter_map(|id| Some((id, inventory.objects.get(id)?.clone())))
-        {
-            phases
-                .entry(self.phase(id, &entry))
-                .or_default()
-                .push((id, entry));
-        }
+        let mut guard = Guard::new(self.app, self.policy, inventory, doomed);
+        guard.is_dry_run = self.manner == Manner::DryRun;
+        // A custom resource or a webhook that will not go, and so still needs what comes after it.
         let mut obstacle: Option<ObjectId> = None;
-        for (phase, objects) in phases {
+        for (phase, objects) in self.phases(inventory, doomed) {
             if !(self.may_proceed)() {
                 return Err(Problem::pending("removal was called off"));
             }
-            let fates = match obstacle.as_ref().filter(|_| phase > Phase::Webhooks) {
-                Some(obstacle) => {
-                    let note = format!("{obstacle} may need it and is not gone");
-                    objects
-                        .iter()
-                        .map(|(id, _)| {
-                            Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note))
-                        })
-                        .collect()
-                }
-                None => self.run_phase(&guard, &objects).await?,
+            let mut fates = match &obstacle {
+                Some(obstacle) if phase > Phase::Webhooks => left_for(obstacle, &objects),
+                _ => self.run_phase(&guard, &objects).await?,
             };
-            for ((id, entry), fate) in objects.iter().zip(fates) {
-                if fate.report.outcome == Outcome::Left && phase <= Phase::Webhooks {
-                    obstacle.get_or_insert_with(|| (*id).clone());
+            for Doomed { id, entry } in &objects {
+                let Some(fate) = fates.remove(id) else {
+                    continue;
+                };
+                let outcome = fate.report.outcome;
+                if outcome == Outcome::Left && phase <= Phase::Webhooks && obstacle.is_none() {
+                    obstacle = Some(id.clone());
                 }
-                if matches!(
-                    fate.report.outcome,
-                    Outcome::Kept | Outcome::Released | Outcome::Left
-                ) {
+                if outcome != Outcome::Deleted {
                     guard.note_survivor(id, entry);
                 }
                 if !fate.is_listed {
                     inventory.objects.remove(id);
                     inventory.changed = Some(Timestamp::now());
                 }
-                if self.manner != Manner::Rehearsal {
-                    self.engine.announce(Progress::Done(&fate.report));
+                if self.manner != Manner::DryRun {
+                    self.app.announce(Progress::Done { id, outcome });
                 }
-                report.add(&entry.traits.step, [fate.report]);
+                report.add(&entry.declared.step, [fate.report]);
             }
         }
         Ok(())
     }
 
-    async fn run_phase(
-        &self,
-        guard: &Guard<'_>,
-        objects: &[(&ObjectId, Entry)],
-    ) -> Result<Vec<Fate>> {
+    fn phases(&self, inventory: &Inventory, doomed: &[ObjectId]) -> BTreeMap<Phase, Vec<Doomed>> {
+        let mut phases: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for id in doomed {
+            let Some(entry) = inventory.objects.get(id) else {
+                continue;
+            };
+            let position = entry.declared.position;
+            let phase = match id.tier() {
+                Tier::CustomResources => Phase::CustomResources(Reverse(position)),
+                Tier::Webhooks => Phase::Webhooks,
+                _ if id.is(CRD) && self.policy == RemovalPolicy::DeleteAll => {
+                    Phase::DefinitionsWithInstances
+                }
+                _ if id.is(NAMESPACE) => Phase::Namespaces,
+                tier => Phase::Step(Reverse((position, tier))),
+            };
+            phases.entry(phase).or_default().push(Doomed {
+                id: id.clone(),
+                entry: entry.clone(),
+            });
+        }
+        phases
+    }
+
+    async fn run_phase(&self, guard: &Guard<'_>, objects: &[Doomed]) -> Result<Fates> {
         let start = Instant::now();
-        let view = |id: &ObjectId| {
-            if id.is(CLUSTER_ROLE) {
+        let mut wanted = Vec::new();
+        for Doomed { id, entry } in objects {
+            // Only the whole of a role tells what it aggregates.
+            let view = if id.is(CLUSTER_ROLE) {
                 View::Whole
             } else {
                 View::Metadata
-            }
+            };
+            wanted.push(Read {
+                id,
+                version: &entry.declared.version,
+                view,
+            });
+        }
+        let found = reads::read_all(&self.app.cluster, &wanted, Freshness::Consistent).await?;
+        let waves =
+            aggregation::waves(
+                objects.iter().zip(found).collect(),
+                |(object, found)| match found {
+                    Ok(Some(role)) if object.id.is(CLUSTER_ROLE) => Some(role),
+                    _ => None,
+                },
+            );
+
+        let remover = Remover {
+            app: self.app,
+            guard,
+            manner: self.manner,
         };
-        let reads = objects.iter().map(|(id, entry)| Read {
-            id,
-            version: &entry.traits.version,
-            view: view(id),
-        });
-        let found = self
-            .engine
-            .read_all(&reads.collect::<Vec<_>>(), Freshness::Consistent)
-            .await?;
-        let waves = aggregation::waves(objects.iter().zip(found).collect(), |((id, _), found)| {
-            found
-                .as_ref()
-                .ok()?
-                .as_ref()
-                .filter(|_| id.is(CLUSTER_ROLE))
-        });
-        let mut fates = Vec::new();
+        let mut fates = Fates::new();
         for wave in waves {
-            let removals = wave.into_iter().map(async |((id, entry), found)| {
-                let mut fate =
-                    self.remove(guard, id, entry, found)
-                        .await
-                        .unwrap_or_else(|problem| {
-                            Fate::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem))
-                        });
+            let removals = wave.into_iter().map(async |(object, found)| {
+                let removed = remover.remove(object, found).await;
+                let mut fate = removed.unwrap_or_else(|problem| Fate::left(&object.id, problem));
                 fate.report.elapsed = start.elapsed();
-                fate
+                (object.id.clone(), fate)
             });
             fates.extend(concurrently(removals).await);
         }
-        let places: BTreeMap<_, _> = objects
-            .iter()
-            .enumerate()
-            .map(|(at, (id, _))| (*id, at))
-            .collect();
-        fates.sort_by_key(|fate| places.get(&fate.report.id).copied());
-
-        let lingering: Vec<_> = fates
-            .iter_mut()
-            .filter_map(|fate| fate.lingering.take())
-            .collect();
-        let endings = self.await_deletions(lingering).await;
-        for fate in &mut fates {
-            let Some((end, problem)) = endings.get(&fate.report.id) else {
-                continue;
-            };
-            if let Some(problem) = problem {
-                *fate = Fate::listed(
-                    ObjectReport::new(&fate.report.id, Outcome::Left).with_problem(problem.clone()),
-                );
-            }
-            fate.report.elapsed = *end - start;
-        }
+        self.await_deletions(&mut fates, start).await;
         Ok(fates)
     }
 
-    /// When the wait for each object ended, and why it is still there if it is.
-    async fn await_deletions(
-        &self,
-        lingering: Vec<Tracked>,
-    ) -> BTreeMap<ObjectId, (Instant, Option<Problem>)> {
-        let awaited = watch::Sender::new(
-            lingering
-                .iter()
-                .map(|object| object.id.clone())
-                .collect::<BTreeSet<_>>(),
-        );
-        let mut endings = BTreeMap::new();
-        let wait = tracker::until_gone(lingering, self.deadline, |id| {
-            awaited.send_modify(|ids| _ = ids.remove(&id));
-            endings.insert(id, (Instant::now(), None));
-        });
-        let announce = async {
-            sleep(BRIEF).await;
-            let first = awaited.borrow().first().cloned();
-            first.inspect(|id| {
-                self.engine
-                    .announce(Progress::Waiting(&format!("{id} to be deleted")))
-            });
-            std::future::pending().await
-        };
-        let left = tokio::select! { left = wait => left, never = announce => never };
-        endings.extend(
-            left.into_iter()
-                .map(|(id, problem)| (id, (Instant::now(), Some(problem)))),
-        );
-        endings
-    }
-
-    async fn remove(
-        &self,
-        guard: &Guard<'_>,
-        id: &ObjectId,
-        entry: &Entry,
-        found: Found,
-    ) -> Result<Fate> {
-        let gone = || {
-            Ok(Fate::settled(
-                ObjectReport::new(id, Outcome::Deleted).because("it was already gone"),
-            ))
-        };
-        let discovery = self.engine.cluster.discovery().await?;
-        let (mut live, api) = match (
-            found,
-            self.engine.api(&discovery, id, &entry.traits.version),
-        ) {
-            (Ok(live), Some(api)) => (live, api),
-            (Err(Unread::Failed(problem)), _) => return Err(problem),
-            _ if self
-                .engine
-                .is_undefined(&entry.traits.plural, &id.group)
-                .await? =>
-            {
-                return gone();
-            }
-            _ => {
-                let report = ObjectReport::new(id, Outcome::Kept)
-                    .because("its kind is not served, so we cannot tell");
-                return Ok(Fate::listed(report));
-            }
-        };
-        let mut attempts = 0..ATTEMPTS;
-        loop {
-            let Some(current) = live else { return gone() };
-            match self.settle(guard, &api, (id, entry), current).await {
-                // It changed after we judged it, so we judge it again.
-                Err(problem) if problem.cause == Cause::Raced && attempts.next().is_some() => {
-                    live = api.get(&id.name).await?
+    /// Waits for the objects that linger. One that is still there at the deadline is left.
+    async fn await_deletions(&self, fates: &mut Fates, start: Instant) {
+        let lingering: Vec<_> = fates
+            .values_mut()
+            .filter_map(|fate| fate.lingering.take())
+            .collect();
+        let ids: BTreeSet<_> = lingering.iter().map(|object| object.id.clone()).collect();
+        let awaited = watch::Sender::new(ids);
+        let left = {
+            let mut wait = pin!(tracker::until_gone(lingering, self.deadline, |id| {
+                if let Some(fate) = fates.get_mut(&id) {
+                    fate.report.elapsed = start.elapsed();
                 }
-                fate => return fate,
+                awaited.send_if_modified(|ids| ids.remove(&id));
+            }));
+            if let Ok(left) = timeout(BRIEF, &mut wait).await {
+                left
+            } else {
+                if let Some(first) = awaited.borrow().first() {
+                    self.app
+                        .announce(Progress::Waiting(&format!("{first} to be deleted")));
+                }
+                wait.await
             }
-        }
-    }
-
-    async fn settle(
-        &self,
-        guard: &Guard<'_>,
-        api: &Api,
-        (id, entry): (&ObjectId, &Entry),
-        live: Live,
-    ) -> Result<Fate> {
-        let owner = &self.engine.owner;
-        let report = |outcome| ObjectReport::new(id, outcome);
-        let exposure = if sweep::applies_to(self.engine, id) {
-            Exposure::Shielded
-        } else {
-            Exposure::AsItIs
         };
-        match guard.judge(id, entry, &live).await? {
-            Verdict::NotOurs(why) => Ok(Fate::settled(report(Outcome::Kept).because(why))),
-            verdict if self.manner == Manner::Rehearsal => Ok(Fate::listed(match verdict {
-                Verdict::Delete => report(Outcome::Deleted),
-                Verdict::Release(why) => report(Outcome::Released).because(why),
-                Verdict::Keep(why) | Verdict::NotOurs(why) => report(Outcome::Kept).because(why),
-            })),
-            Verdict::Keep(why) => {
-                exposure.enforce(api, live, &owner.manager).await?;
-                Ok(Fate::listed(report(Outcome::Kept).because(why)))
-            }
-            Verdict::Release(why) => {
-                sharing::release(
-                    api,
-                    &exposure.enforce(api, live, &owner.manager).await?,
-                    owner,
-                )
-                .await?;
-                Ok(Fate::settled(report(Outcome::Released).because(why)))
-            }
-            Verdict::Delete => {
-                let lingers = if !live.metadata.is_deleting() {
-                    self.engine.announce(Progress::Deleting);
-                    api.delete(&live.metadata).await?.is_some()
-                } else if self.manner == Manner::Teardown || is_fresh_deletion(&live) {
-                    true
-                } else {
-                    return Err(tracker::still_deleting(&live));
-                };
-                let lingering = lingers.then(|| Tracked {
-                    id: id.clone(),
-                    api: api.clone(),
-                    live,
-                });
-                Ok(Fate {
-                    lingering,
-                    ..Fate::settled(report(Outcome::Deleted))
-                })
-            }
+        for (id, problem) in left {
+            let mut fate = Fate::left(&id, problem);
+            fate.report.elapsed = start.elapsed();
+            fates.insert(id, fate);
         }
     }
 }
 
-/// Whether a run that was killed, or races with this one, has only just deleted the object.
-fn is_fresh_deletion(live: &Live) -> bool {
-    let age = live
-        .metadata
-        .deletion_timestamp
-        .map(|since| Timestamp::now().duration_since(since));
-    age.is_some_and(|age| age.as_secs_f64() < scaled(FRESH_DELETION).as_secs_f64() + 1.0)
+fn left_for(obstacle: &ObjectId, objects: &[Doomed]) -> Fates {
+    let note = format!("{obstacle} may need it and is not gone");
+    let mut fates = Fates::new();
+    for Doomed { id, .. } in objects {
+        fates.insert(
+            id.clone(),
+            Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note)),
+        );
+    }
+    fates
 }

@@ -1,156 +1,157 @@
 //! What a reconcile does before it applies anything: read, decide, check, and record its intent.
 
-use crate::engine::{
-    Problem, concurrently,
-    id::CRD,
-    inventory::Entry,
-    planner::{Planner, Target},
-    problem::Result,
-    reads::Freshness,
-    run::Run,
+use std::collections::BTreeMap;
+
+use super::Options;
+use crate::{
+    cluster::{concurrently, kinds::CRD},
+    engine::{
+        apply::{Applier, dry_run, due},
+        inventory::{Inventory, Store},
+        model::{Application, Entry, Owner, Problem, Result, Target},
+        observe::reads::{self, Freshness},
+        plan::{Planner, Sources},
+    },
 };
 
-impl Run<'_> {
-    pub(in crate::engine) fn planner(&self) -> Planner<'_> {
-        Planner {
-            engine: self.engine,
-            policy: self.applier.policy,
-            sources: &self.sources,
-        }
-    }
+pub struct Preparation<'a> {
+    pub app: &'a Application,
+    pub applier: &'a Applier<'a>,
+    pub store: &'a mut Store,
+    pub options: Options,
+}
 
-    /// Plans, reads and checks the steps from `position` on, and records their objects before any exists.
-    pub(in crate::engine) async fn prepare(&mut self, position: usize) -> Result<Vec<Target>> {
-        let planner = self.planner();
-        let mut targets = planner.targets(
-            &self.store.inventory,
-            &*self.engine.cluster.discovery().await?,
-        )?;
-        let first = targets.partition_point(|target| target.traits.position < position);
+impl Preparation<'_> {
+    /// Plans every step. Those from `position` on are also read, checked, and recorded before any of
+    /// their objects exists.
+    pub async fn plan_from(
+        &mut self,
+        sources: &Sources<'_>,
+        position: usize,
+    ) -> Result<Vec<Target>> {
+        let planner = Planner::new(self.app, sources, self.store.inventory.policy);
+        let discovery = self.app.cluster.discovery().await?;
+        let mut targets = planner
+            .targets(&self.store.inventory, &discovery)
+            .map_err(Problem::in_charm)?;
+
+        let first = targets.partition_point(|target| target.declared.position < position);
         let ahead = &mut targets[first..];
         self.find_due(ahead).await?;
-        planner.load_bodies(ahead)?;
-
-        let checks = ahead
-            .iter()
-            .filter(|target| target.due && !target.is_settled())
-            .map(async |target| {
-                self.applier
-                    .check_agreement(target)
-                    .await
-                    .map_err(|problem| problem.about(&target.id))
-                    .err()
-            });
-        if let Some(problem) = Problem::worst(concurrently(checks).await.iter().flatten()) {
-            return Err(problem);
-        }
-
+        planner.load_bodies(ahead).map_err(Problem::in_charm)?;
+        self.check_agreement(ahead).await?;
         self.recover_inventory(ahead).await?;
-        let mut must_save = self.store.inventory.torn_down;
-        for target in ahead.iter().filter(|target| !target.is_unresolved()) {
-            must_save |= self.enrol(target);
-            must_save |= target.due
-                && !target.is_settled()
-                && self
-                    .store
-                    .inventory
-                    .expect_content(&target.id, &target.digest);
-        }
-        let inventory = &mut self.store.inventory;
-        (inventory.torn_down, inventory.under_juju) = (false, self.engine.under_juju);
-        if self.sources.gap.is_none() {
-            inventory.sources.clear();
-        }
-        inventory.sources.extend(Planner::source_counts(&targets));
+
+        let must_save = self.record_intent(ahead);
+        count_sources(&mut self.store.inventory, &targets, sources.is_complete());
         if must_save {
             self.store.save().await?;
         }
         Ok(targets)
     }
 
-    /// A missing inventory is a first install, unless the driver knows better or objects bear our mark.
-    pub(in crate::engine) async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
-        let is_marked = |target: &Target| {
-            target
-                .live
-                .as_ref()
-                .is_some_and(|live| self.engine.owner.has_marked(&live.metadata))
-        };
-        if self.store.is_damaged()
-            || (self.store.is_lost()
-                && (self.options.follows_install || targets.iter().any(is_marked)))
-        {
-            self.store.inventory.rebuild(self.engine).await?;
+    /// Reads the targets and decides which have to be applied.
+    pub async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
+        let mut targets: Vec<_> = targets.iter_mut().collect();
+        if let Some(children) = self.store.children() {
+            for target in &mut targets {
+                target.live = children.get(&target.id).cloned();
+            }
+            return self.decide(&mut targets).await;
+        }
+        let cluster = &self.app.cluster;
+        if !self.store.is_lost() {
+            reads::read_targets(cluster, &mut targets, Freshness::CachedDefinitions).await?;
+            self.decide(&mut targets).await?;
+            // The cache may tell that a CRD needs nothing, but not what to do about one that does.
+            targets.retain(|target| target.due && target.id.is(CRD));
+        }
+        reads::read_targets(cluster, &mut targets, Freshness::Consistent).await?;
+        self.decide(&mut targets).await
+    }
+
+    async fn decide(&self, targets: &mut [&mut Target]) -> Result<()> {
+        for target in targets {
+            let applied = if self.options.everything {
+                None
+            } else {
+                self.store.inventory.applied(&target.id)
+            };
+            target.due = due::is_due(self.applier, target, applied).await?;
         }
         Ok(())
     }
 
-    /// Reads the targets and decides which have to be applied.
-    pub(in crate::engine) async fn find_due(&self, targets: &mut [Target]) -> Result<()> {
-        let applied = |target: &Target| {
-            self.store
-                .inventory
-                .applied(&target.id)
-                .filter(|_| !self.options.everything)
-        };
-        let freshness = if self.store.is_lost() {
-            Freshness::Consistent
-        } else {
-            Freshness::CachedDefinitions
-        };
-        match &self.store.children {
-            Some(children) => targets
-                .iter_mut()
-                .for_each(|target| target.live = children.get(&target.id).cloned()),
-            None => {
-                self.engine
-                    .read_targets(targets.iter_mut().collect(), freshness)
-                    .await?
-            }
+    /// Fails if another application disagrees about an object that it shares with us.
+    async fn check_agreement(&self, targets: &[Target]) -> Result<()> {
+        let changing = targets.iter().filter(|target| target.awaits_content());
+        let checks = changing.map(async |target| {
+            let problem = dry_run::check_agreement(self.applier, target).await.err()?;
+            Some(problem.about(&target.id))
+        });
+        match Problem::worst(concurrently(checks).await.iter().flatten()) {
+            Some(problem) => Err(problem),
+            None => Ok(()),
         }
-        for target in targets.iter_mut() {
-            target.due = self.applier.is_due(target, applied(target)).await?;
-        }
-        if freshness == Freshness::Consistent || self.store.children.is_some() {
+    }
+
+    /// A missing inventory is a first install, unless the driver knows better or objects bear our mark.
+    pub async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
+        if !self.store.is_lost() {
             return Ok(());
         }
-        // The cache may tell that a CRD needs nothing, but not what to do about one that does.
-        let mut doubtful: Vec<_> = targets
-            .iter_mut()
-            .filter(|target| target.due && target.id.is(CRD))
-            .collect();
-        self.engine
-            .read_targets(
-                doubtful.iter_mut().map(|target| &mut **target).collect(),
-                Freshness::Consistent,
-            )
-            .await?;
-        for target in doubtful {
-            target.due = self.applier.is_due(target, applied(target)).await?;
+        let mut live = targets.iter().filter_map(Target::live_metadata);
+        let bears_our_mark = live.any(|metadata| self.app.owner.has_marked(metadata));
+        if self.store.is_damaged() || self.options.follows_install || bears_our_mark {
+            self.store.rebuild(self.app).await?;
         }
         Ok(())
     }
 
-    /// Puts the target in the inventory. Returns whether that has to be saved before it is applied.
-    fn enrol(&mut self, target: &Target) -> bool {
-        let objects = &mut self.store.inventory.objects;
-        let known = objects.get(&target.id);
-        let created = match &target.live {
-            Some(live) => known.is_some_and(|entry| {
-                entry.created && entry.describes(&live.metadata, &self.engine.owner)
-            }),
-            None => true,
-        };
-        if known.is_some_and(|entry| entry.created == created && entry.traits == target.traits) {
-            return false;
+    /// Returns whether the inventory has to be saved before anything is applied.
+    fn record_intent(&mut self, targets: &[Target]) -> bool {
+        let inventory = &mut self.store.inventory;
+        let mut must_save = inventory.torn_down;
+        for target in targets.iter().filter(|target| !target.is_unresolved()) {
+            must_save |= enrol(inventory, target, &self.app.owner);
+            if target.awaits_content() {
+                must_save |= inventory.expect_content(&target.id, &target.digest);
+            }
         }
-        let mut entry = Entry {
-            traits: target.traits.clone(),
-            created,
-            applied: known.and_then(|entry| entry.applied.clone()),
-        };
-        entry.forget_source();
-        objects.insert(target.id.clone(), entry);
-        true
+        inventory.torn_down = false;
+        inventory.under_juju = self.app.host.is_juju();
+        must_save
     }
+}
+
+/// Puts the target in the inventory. Returns whether that changed its entry.
+fn enrol(inventory: &mut Inventory, target: &Target, owner: &Owner) -> bool {
+    let known = inventory.objects.get(&target.id);
+    let created = match target.live_metadata() {
+        Some(live) => known.is_some_and(|entry| entry.created && entry.describes(live, owner)),
+        None => true,
+    };
+    if known.is_some_and(|entry| entry.created == created && entry.declared == target.declared) {
+        return false;
+    }
+    let mut entry = Entry {
+        declared: target.declared.clone(),
+        created,
+        applied: known.and_then(|entry| entry.applied.clone()),
+    };
+    entry.forget_source();
+    inventory.objects.insert(target.id.clone(), entry);
+    true
+}
+
+/// Notes how many objects each file gave. Those of steps that are not rendered yet keep their counts.
+fn count_sources(inventory: &mut Inventory, targets: &[Target], is_complete: bool) {
+    let mut counts = BTreeMap::new();
+    for target in targets {
+        *counts.entry(target.source.clone()).or_default() += 1;
+    }
+    if is_complete {
+        inventory.sources.clear();
+    }
+    inventory.sources.extend(counts);
 }

@@ -1,25 +1,28 @@
 //! Running one step: apply its objects tier by tier, then wait for their health.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
-use crate::engine::{
-    Cause, ObjectId, ObjectReport, Outcome, Problem, Progress, Wait,
-    applier::Written,
-    concurrently,
-    health::Ailments,
-    id::{CRD, Tier},
-    inventory::{Applied, Fingerprint},
-    planner::Target,
-    problem::Result,
-    reads::Freshness,
-    run::Run,
-};
+use super::patience::Patience;
 use crate::{
     charm::Step,
-    cluster::{Backoff, scaled},
+    cluster::{Backoff, concurrently, kinds::CRD, scaled},
+    engine::{
+        apply::{Applier, Written, lacks_its_ttl},
+        inventory::Inventory,
+        model::{
+            Application, Applied, Cause, Fingerprint, Outcome, Problem, Progress, Result, Target,
+            Tier,
+        },
+        observe::{
+            definitions,
+            health::{self, Ailments},
+            reads::{self, Freshness},
+        },
+        report::ObjectReport,
+    },
 };
 
 /// Even long after the last change, a webhook or a kind that is just coming up gets this long.
@@ -31,277 +34,304 @@ pub enum Gate {
     Open,
     /// An earlier step is unhealthy, so only what was applied before is repaired.
     RepairOnly,
+    /// An earlier step failed.
+    Closed,
 }
 
-type Reports = HashMap<ObjectId, ObjectReport>;
-
-impl Run<'_> {
-    /// Returns a report for each target, in their order.
-    pub(in crate::engine) async fn run_step(
-        &mut self,
-        step: &Step,
-        targets: &mut [Target],
-        gate: Gate,
-    ) -> Vec<ObjectReport> {
-        let mut reports = Reports::new();
-        for target in targets.iter_mut() {
-            let applied = self
-                .store
-                .inventory
-                .objects
-                .get_mut(&target.id)
-                .and_then(|entry| entry.applied.as_mut());
-            let report = match applied.filter(|applied| applied.digest == target.digest) {
-                Some(applied) => {
-                    applied.source = Some(target.source.clone());
-                    ObjectReport::new(&target.id, Outcome::Unchanged)
-                }
-                None if target.is_settled() => ObjectReport::new(&target.id, Outcome::Unchanged),
-                None => {
-                    target.due &= gate == Gate::Open;
-                    ObjectReport::new(&target.id, Outcome::Held)
-                        .because("an earlier step is not healthy")
-                }
-            };
-            reports.insert(target.id.clone(), report);
-        }
-        match targets.iter().filter(|target| target.due).count() {
-            0 => {}
-            objects => self.engine.announce(Progress::Applying {
-                step: &step.name,
-                objects,
-            }),
-        }
-        if let Err(problem) = self.converge(step, targets, gate, &mut reports).await {
-            for target in targets.iter().filter(|target| target.due) {
-                if let Some(report) = reports
-                    .get_mut(&target.id)
-                    .filter(|report| report.outcome != Outcome::Failed)
-                {
-                    *report = ObjectReport::new(&target.id, Outcome::Failed)
-                        .with_problem(problem.clone());
-                }
-            }
-            // We cannot tell how the others fare, which must not read as their being healthy.
-            for report in reports
-                .values_mut()
-                .filter(|report| report.problem.is_none())
-                .take(1)
-            {
-                report.problem = Some(problem.clone());
-            }
-        }
-        targets
+impl Gate {
+    /// The gate for the step that follows `step`.
+    pub fn after(self, step: &Step, objects: &[ObjectReport]) -> Self {
+        if objects
             .iter()
-            .filter_map(|target| reports.remove(&target.id))
-            .collect()
+            .any(|object| object.outcome == Outcome::Failed)
+        {
+            return Self::Closed;
+        }
+        if step.wait && objects.iter().any(|object| object.problem.is_some()) {
+            return Self::RepairOnly;
+        }
+        self
+    }
+}
+
+pub struct StepRun<'a> {
+    pub app: &'a Application,
+    pub applier: &'a Applier<'a>,
+    pub inventory: &'a mut Inventory,
+    pub patience: &'a mut Patience,
+    pub step: &'a Step,
+    pub gate: Gate,
+}
+
+/// A target, and what has become of it so far.
+struct Item<'t> {
+    target: &'t mut Target,
+    report: ObjectReport,
+}
+
+impl Item<'_> {
+    fn hold(&mut self, why: &str) {
+        self.report = ObjectReport::new(&self.target.id, Outcome::Held).because(why);
     }
 
-    async fn converge(
-        &mut self,
-        step: &Step,
-        targets: &mut [Target],
-        gate: Gate,
-        reports: &mut Reports,
-    ) -> Result<()> {
-        let (start, mut backoff) = (Instant::now(), Backoff::from_millis(200, 4000));
-        let may_wait = self.options.wait != Wait::No && gate == Gate::Open;
+    fn fail(&mut self, problem: Problem) {
+        self.report = ObjectReport::new(&self.target.id, Outcome::Failed).with_problem(problem);
+    }
+
+    fn has_failed(&self) -> bool {
+        self.report.outcome == Outcome::Failed
+    }
+
+    /// Whether another try could go better, as when a webhook's pod is still starting.
+    fn may_pass(&self) -> bool {
+        let problem = self.report.problem.as_ref();
+        !self.target.is_unresolved()
+            && problem.is_some_and(|problem| problem.cause == Cause::Pending)
+    }
+
+    fn is_applied(&self) -> bool {
+        !self.report.outcome.is_unapplied()
+    }
+}
+
+impl StepRun<'_> {
+    /// Returns a report for each target, in their order.
+    pub async fn run(mut self, targets: &mut [Target]) -> Vec<ObjectReport> {
+        let mut items: Vec<_> = targets
+            .iter_mut()
+            .map(|target| self.admit(target))
+            .collect();
+        let due = items.iter().filter(|item| item.target.due).count();
+        if due > 0 {
+            self.app.announce(Progress::Applying {
+                step: &self.step.name,
+                objects: due,
+            });
+        }
+        if self.gate != Gate::Closed
+            && let Err(problem) = self.converge(&mut items).await
+        {
+            break_off(&mut items, problem);
+        }
+        items.into_iter().map(|item| item.report).collect()
+    }
+
+    /// Gives a target the outcome that it has unless it is applied, and bars it if the gate does.
+    fn admit<'t>(&mut self, target: &'t mut Target) -> Item<'t> {
+        let mut item = Item {
+            report: ObjectReport::new(&target.id, Outcome::Unchanged),
+            target,
+        };
+        if self.gate == Gate::Closed {
+            item.target.due = false;
+            item.hold("an earlier step failed");
+            return item;
+        }
+        match self.inventory.applied_mut(&item.target.id) {
+            Some(applied) if applied.digest == item.target.digest => {
+                applied.source = Some(item.target.source.clone());
+            }
+            _ if item.target.is_settled() => {}
+            _ => {
+                item.target.due &= self.gate == Gate::Open;
+                item.hold("an earlier step is not healthy");
+            }
+        }
+        item
+    }
+
+    /// Applies until nothing is left that is worth another try, and then waits for health.
+    async fn converge(&mut self, items: &mut [Item<'_>]) -> Result<()> {
+        let start = Instant::now();
+        let mut backoff = Backoff::from_millis(200, 4000);
         loop {
-            let unserved = self.apply_tiers(targets, reports).await?;
-            let now = Instant::now();
-            let deadline = if may_wait {
-                self.deadline(step.timeout, start)
+            let unserved = self.apply_tiers(items).await?;
+            let applied_at = Instant::now();
+            let deadline = self.deadline(start);
+
+            let has_failures = items.iter().any(Item::has_failed);
+            let will_retry =
+                has_failures && self.may_retry(items, deadline.max(start + scaled(LEAST_RETRY)));
+            let until = if will_retry {
+                // Watching health between tries ends them early if the webhook's own pod cannot start.
+                applied_at + backoff.pause()
+            } else if self.step.wait && !has_failures && unserved.is_empty() {
+                deadline
             } else {
-                now
+                applied_at
             };
-            let failures = || {
-                targets
-                    .iter()
-                    .filter(|target| reports[&target.id].outcome == Outcome::Failed)
-            };
-            let has_failures = failures().next().is_some();
-            let may_pass = |target: &Target| {
-                !target.is_unresolved()
-                    && reports[&target.id]
-                        .problem
-                        .as_ref()
-                        .is_some_and(|why| why.cause == Cause::Pending)
-            };
-            let will_retry = may_wait
-                && has_failures
-                && failures().all(may_pass)
-                && now < deadline.max(start + scaled(LEAST_RETRY));
-            // Watching health between tries ends them early if, say, the webhook's own pod cannot start.
-            let until = match (
-                will_retry,
-                step.wait && !has_failures && unserved.is_empty(),
-            ) {
-                (true, _) => now + backoff.pause(),
-                (false, true) => deadline,
-                (false, false) => now,
-            };
-            let is_applied = |target: &&mut Target| {
-                let has_succeeded = self
-                    .store
-                    .inventory
-                    .applied(&target.id)
-                    .is_some_and(|applied| !applied.failed);
-                let has_expired = target.traits.expires && target.live.is_none() && has_succeeded;
-                !has_expired
-                    && !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed)
-            };
-            let mut ailments = self
-                .engine
-                .await_health(targets.iter_mut().filter(is_applied).collect(), until)
-                .await?;
+            let mut ailments = self.await_health(items, until).await?;
             ailments.extend(unserved);
+
             if !will_retry || ailments.values().any(Problem::needs_a_person) {
-                self.let_jobs_expire(targets, reports).await?;
-                self.record_health(targets, ailments, now, reports);
+                self.let_jobs_expire(items).await?;
+                self.record_health(items, ailments, applied_at);
                 return Ok(());
             }
             sleep_until(until).await;
-            self.engine.cluster.rediscover().await?;
-            self.engine
-                .read_targets(
-                    targets.iter_mut().filter(|target| target.due).collect(),
-                    Freshness::Consistent,
-                )
-                .await?;
+            self.read_due_again(items).await?;
         }
     }
 
+    fn may_wait(&self) -> bool {
+        self.patience.may_wait() && self.gate == Gate::Open
+    }
+
+    fn deadline(&mut self, start: Instant) -> Instant {
+        if !self.may_wait() {
+            return Instant::now();
+        }
+        self.patience
+            .deadline(self.step.timeout, start, self.inventory)
+    }
+
+    fn may_retry(&self, items: &[Item], give_up: Instant) -> bool {
+        let mut failures = items.iter().filter(|item| item.has_failed());
+        self.may_wait() && Instant::now() < give_up && failures.all(Item::may_pass)
+    }
+
     /// Applies what is due. A failure does not stop the rest. Returns the CRDs that are not served.
-    async fn apply_tiers(
-        &mut self,
-        targets: &mut [Target],
-        reports: &mut Reports,
-    ) -> Result<Ailments> {
-        let (mut unserved, mut has_failed) = (Ailments::new(), false);
-        for tier in targets.chunk_by_mut(|a, b| a.id.tier() == b.id.tier()) {
-            // A new webhook whose backend is missing could refuse every request that it matches.
-            let is_risky = |target: &Target| {
-                has_failed && target.id.tier() == Tier::Webhooks && target.live.is_none()
-            };
-            let (held, due): (Vec<_>, Vec<_>) = tier
-                .iter_mut()
-                .filter(|target| target.due)
-                .partition(|target| is_risky(target));
-            for target in held {
-                let report = ObjectReport::new(&target.id, Outcome::Held)
-                    .because("an object before it failed");
-                reports.insert(target.id.clone(), report);
+    async fn apply_tiers(&mut self, items: &mut [Item<'_>]) -> Result<Ailments> {
+        let mut unserved = Ailments::new();
+        let mut has_failed = false;
+        for tier in items.chunk_by_mut(|a, b| a.target.id.tier() == b.target.id.tier()) {
+            let mut due = Vec::new();
+            for item in tier.iter_mut().filter(|item| item.target.due) {
+                // A new webhook whose backend is missing could refuse every request that it matches.
+                let is_new_webhook =
+                    item.target.id.tier() == Tier::Webhooks && item.target.live.is_none();
+                if has_failed && is_new_webhook {
+                    item.hold("an object before it failed");
+                } else {
+                    due.push(item);
+                }
             }
-            let results = concurrently(due.iter().map(async |target| {
-                let start = Instant::now();
-                (self.applier.apply(target).await, start.elapsed())
-            }));
-            let results = results.await;
-            for (target, (result, elapsed)) in due.into_iter().zip(results) {
-                has_failed |= result.is_err();
-                let report = match result {
-                    Ok(written) => self.record(target, written),
-                    Err(problem) => {
-                        ObjectReport::new(&target.id, Outcome::Failed).with_problem(problem)
-                    }
-                };
-                self.engine.announce(Progress::Done(&report));
-                reports.insert(target.id.clone(), ObjectReport { elapsed, ..report });
-            }
-            let crds: Vec<_> = tier
-                .iter()
-                .filter(|target| target.id.is(CRD) && !target.due && target.live.is_some())
-                .collect();
-            unserved.extend(self.engine.await_served(crds).await?);
+            self.apply_together(due).await;
+            has_failed |= tier.iter().any(Item::has_failed);
+
+            let mut crds: Vec<_> = tier.iter().map(|item| &*item.target).collect();
+            crds.retain(|target| target.id.is(CRD) && !target.due && target.live.is_some());
+            unserved.extend(definitions::await_served(&self.app.cluster, crds).await?);
         }
         Ok(unserved)
     }
 
+    async fn apply_together(&mut self, items: Vec<&mut Item<'_>>) {
+        let applies = items.iter().map(async |item| {
+            let start = Instant::now();
+            let result = self.applier.apply(item.target).await;
+            (result, start.elapsed())
+        });
+        let results = concurrently(applies).await;
+        for (item, (result, elapsed)) in items.into_iter().zip(results) {
+            match result {
+                Ok(written) => {
+                    item.report = ObjectReport::new(&item.target.id, written.outcome);
+                    self.record(item.target, written);
+                }
+                Err(problem) => item.fail(problem),
+            }
+            item.report.elapsed = elapsed;
+            self.app.announce(Progress::Done {
+                id: &item.target.id,
+                outcome: item.report.outcome,
+            });
+        }
+    }
+
+    async fn read_due_again(&self, items: &mut [Item<'_>]) -> Result<()> {
+        self.app.cluster.rediscover().await?;
+        let mut due: Vec<_> = items.iter_mut().map(|item| &mut *item.target).collect();
+        due.retain(|target| target.due);
+        reads::read_targets(&self.app.cluster, &mut due, Freshness::Consistent).await
+    }
+
+    async fn await_health(&self, items: &mut [Item<'_>], until: Instant) -> Result<Ailments> {
+        let mut targets = Vec::new();
+        for item in items {
+            if item.is_applied() && !self.has_expired(item.target) {
+                targets.push(&mut *item.target);
+            }
+        }
+        health::await_health(self.app, targets, until).await
+    }
+
+    /// Whether it is a Job that succeeded, and that the cluster has since cleared away.
+    fn has_expired(&self, target: &Target) -> bool {
+        let has_succeeded = self
+            .inventory
+            .applied(&target.id)
+            .is_some_and(|applied| !applied.failed);
+        target.declared.expires && target.live.is_none() && has_succeeded
+    }
+
     /// Gives their TTL to the Jobs that finished while we waited.
-    async fn let_jobs_expire(&mut self, targets: &mut [Target], reports: &Reports) -> Result<()> {
-        let is_applied = |target: &Target| {
-            !matches!(reports[&target.id].outcome, Outcome::Held | Outcome::Failed)
-        };
-        for job in targets
-            .iter_mut()
-            .filter(|target| target.lacks_its_ttl() && target.body.is_some() && is_applied(target))
-        {
-            let written = self.applier.apply(job).await?;
-            self.record(job, written);
+    async fn let_jobs_expire(&mut self, items: &mut [Item<'_>]) -> Result<()> {
+        for item in items {
+            if item.is_applied() && lacks_its_ttl(item.target) && item.target.body.is_some() {
+                let written = self.applier.apply(item.target).await?;
+                self.record(item.target, written);
+            }
         }
         Ok(())
     }
 
-    fn record(
-        &mut self,
-        target: &mut Target,
-        Written {
-            live,
-            outcome,
-            autoscaled,
-        }: Written,
-    ) -> ObjectReport {
-        if target.is_settled() {
-            // Only its marks were written, so it must not pass for having the template's content.
-            (target.live, target.due) = (Some(live), false);
-            return ObjectReport::new(&target.id, outcome);
+    fn record(&mut self, target: &mut Target, written: Written) {
+        // A settled object only had its marks written, so it must not pass for having its template's content.
+        if !target.is_settled() {
+            let known = self.inventory.applied(&target.id);
+            let is_new_content = known.is_none_or(|applied| applied.digest != target.digest);
+            if written.outcome.is_change() || is_new_content {
+                self.inventory.changed = Some(Timestamp::now());
+            }
+            if let Some(entry) = self.inventory.objects.get_mut(&target.id) {
+                entry.applied = Some(Applied {
+                    digest: target.digest.clone(),
+                    source: Some(target.source.clone()),
+                    seen: Fingerprint::of(
+                        &target.id,
+                        &written.live.metadata,
+                        &self.app.owner.manager,
+                    ),
+                    autoscaled: written.autoscaled,
+                    failed: target.declared.expires,
+                });
+            }
         }
-        let inventory = &mut self.store.inventory;
-        let is_new_content = inventory
-            .applied(&target.id)
-            .is_none_or(|applied| applied.digest != target.digest);
-        if outcome.is_change() || is_new_content {
-            inventory.changed = Some(Timestamp::now());
-        }
-        if let Some(entry) = inventory.objects.get_mut(&target.id) {
-            entry.applied = Some(Applied {
-                digest: target.digest.clone(),
-                source: Some(target.source.clone()),
-                seen: Fingerprint::of(&target.id, &live.metadata, &self.engine.owner.manager),
-                autoscaled,
-                failed: target.traits.expires,
-            });
-        }
-        (target.live, target.due) = (Some(live), false);
-        ObjectReport::new(&target.id, outcome)
+        target.live = Some(written.live);
+        target.due = false;
     }
 
-    fn record_health(
-        &mut self,
-        targets: &[Target],
-        ailments: Ailments,
-        since: Instant,
-        reports: &mut Reports,
-    ) {
-        for Target { id, healthy_at, .. } in targets {
-            let end = if ailments.contains_key(id) {
-                Instant::now()
-            } else {
-                healthy_at.unwrap_or(since)
-            };
-            reports
-                .entry(id.clone())
-                .and_modify(|report| report.elapsed += end.saturating_duration_since(since));
-        }
-        for Target { id, .. } in targets
-            .iter()
-            .filter(|target| target.traits.expires && target.live.is_some())
-        {
-            if !matches!(reports[id].outcome, Outcome::Held | Outcome::Failed)
-                && let Some(applied) = self
-                    .store
-                    .inventory
-                    .objects
-                    .get_mut(id)
-                    .and_then(|entry| entry.applied.as_mut())
+    fn record_health(&mut self, items: &mut [Item], mut ailments: Ailments, since: Instant) {
+        for item in items {
+            let target = &*item.target;
+            let ailment = ailments.remove(&target.id);
+            let is_expiring_job = target.declared.expires && target.live.is_some();
+            if is_expiring_job
+                && item.is_applied()
+                && let Some(applied) = self.inventory.applied_mut(&target.id)
             {
-                applied.failed = ailments.contains_key(id);
+                applied.failed = ailment.is_some();
+            }
+            if let Some(problem) = ailment {
+                item.report.problem = Some(problem.about(&target.id));
+                item.report.elapsed += since.elapsed();
+            } else if let Some(healthy_at) = target.healthy_at {
+                item.report.elapsed += healthy_at.saturating_duration_since(since);
             }
         }
-        for (id, problem) in ailments {
-            if let Some(report) = reports.get_mut(&id) {
-                report.problem = Some(problem.redacted(&self.applier.redactor).about(&id));
-            }
+    }
+}
+
+/// Reports a problem that ended the step, rather than one object's apply.
+fn break_off(items: &mut [Item], problem: Problem) {
+    for item in items.iter_mut() {
+        if item.target.due && !item.has_failed() {
+            item.fail(problem.clone());
         }
+    }
+    // We cannot tell how the others fare, which must not read as their being healthy.
+    if let Some(item) = items.iter_mut().find(|item| item.report.problem.is_none()) {
+        item.report.problem = Some(problem);
     }
 }

@@ -1,28 +1,32 @@
 //! Our side's data.
 
-use std::io;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::{Map, Value, json, ser::Formatter};
+use serde_json::Value;
 
-use super::{
-    Relations, grafana, prometheus,
-    read::{DATA, JUJUS_KEYS, VERSIONS},
-    unless_vanished,
-};
+use super::{JUJUS_KEYS, unless_gone};
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
+    interfaces::{self, Bag, Data},
     juju::{
-        context::Unit,
-        snapshot::juju_failed,
-        tools::{self, Bag},
+        context::Context,
+        snapshot::Snapshot,
+        tools::{self, ToolError},
     },
-    render::Renderer,
-    yaml,
+    render::{Renderer, Scope, needs_steps},
 };
+
+/// Brings our bags up to date, writing only what changed.
+pub struct Publisher<'a> {
+    context: &'a Context,
+    snapshot: &'a Snapshot,
+    renderer: &'a Renderer<'a>,
+    /// The names that the steps defined, once they have run.
+    after_steps: Option<&'a Scope>,
+    /// Whether the charm lacks something, so that an expression may fail without being wrong.
+    is_waiting: bool,
+}
 
 /// What one bag should hold.
 #[derive(Default)]
@@ -32,174 +36,153 @@ struct Draft {
     is_partial: bool,
 }
 
-struct Publisher<'a> {
-    renderer: &'a Renderer<'a>,
-    unit: &'a Unit,
-    /// Whether the charm lacks something, so that an expression may fail without being wrong.
-    is_waiting: bool,
-}
-
-impl Relations {
-    /// Brings our bags up to date, writing only what changed.
-    pub fn publish(
-        &self,
-        renderer: &Renderer,
-        unit: &Unit,
-        is_leader: bool,
-        is_waiting: bool,
-    ) -> Result<(), Problem> {
-        let publisher = Publisher {
+impl<'a> Publisher<'a> {
+    pub fn new(context: &'a Context, snapshot: &'a Snapshot, renderer: &'a Renderer<'a>) -> Self {
+        Self {
+            context,
+            snapshot,
             renderer,
-            unit,
-            is_waiting,
-        };
-        let outcomes = self.ids.iter().map(|(name, ids)| {
-            let endpoint = &renderer.charm.spec.relations[name];
-            let in_charm = |error: anyhow::Error| {
-                Problem::from(error.context(format!("charm.yaml: relations.{name}")))
-            };
-            let of_app = if is_leader {
-                publisher.application(endpoint).map_err(in_charm)?
-            } else {
-                None
-            };
-            let mut of_unit = publisher
-                .templated(endpoint, &endpoint.publish_unit)
-                .map_err(in_charm)?;
-            if endpoint.scrape.is_some() {
-                of_unit
-                    .get_or_insert_default()
-                    .bag
-                    .extend(prometheus::unit_data(name, unit).map_err(juju_failed)?);
-            }
-            for (owner, draft) in [(&unit.app, of_app), (&unit.name, of_unit)] {
-                for (id, draft) in ids.iter().filter_map(|id| Some(id).zip(draft.as_ref())) {
-                    unless_vanished(write(id, owner, draft)).map_err(juju_failed)?;
-                }
-            }
-            Ok(())
-        });
-        // One endpoint's failure does not keep the others from their data.
-        outcomes.collect::<Vec<_>>().into_iter().collect()
-    }
-}
-
-fn write(id: &str, owner: &str, draft: &Draft) -> Result<()> {
-    let current = tools::relation_get(id, owner)?;
-    let stale = current
-        .keys()
-        .filter(|key| !draft.is_partial && !JUJUS_KEYS.contains(&key.as_str()));
-    let mut changes: Bag = stale.map(|key| (key.clone(), String::new())).collect();
-    changes.extend(draft.bag.clone());
-    changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
-    if changes.is_empty() {
-        Ok(())
-    } else {
-        tools::relation_set(id, owner, &changes)
-    }
-}
-
-impl Publisher<'_> {
-    fn application(&self, endpoint: &Endpoint) -> Result<Option<Draft>> {
-        let mut fixed = Bag::new();
-        if let Some(scrape) = &endpoint.scrape {
-            match prometheus::application_data(scrape, self.renderer, self.unit) {
-                Err(_) if self.is_waiting => return Ok(None),
-                data => fixed.extend(data?),
-            }
+            after_steps: None,
+            is_waiting: false,
         }
-        if let Some(folder) = &endpoint.dashboards {
-            fixed.insert(
-                "dashboards".into(),
-                grafana::dashboards(self.renderer.charm, folder, self.unit)?,
-            );
-        }
-        fixed.extend(
-            endpoint
-                .links
-                .as_ref()
-                .map(|links| ("dashboard_links".to_owned(), python_json(links))),
-        );
-        fixed.extend(
-            endpoint
-                .serialized
-                .as_ref()
-                .map(|versions| (VERSIONS.to_owned(), yaml::to_string(&json!(versions)))),
-        );
-        let mut draft = self.templated(endpoint, &endpoint.publish)?;
-        if !fixed.is_empty() {
-            draft.get_or_insert_default().bag.extend(fixed);
-        }
-        Ok(draft)
     }
 
-    fn templated(
+    /// Publishes all that needs no step. One endpoint's failure does not keep the others from their data.
+    pub fn before_steps(mut self, is_waiting: bool) -> Result<(), Problem> {
+        self.is_waiting = is_waiting;
+        let mut outcome = Ok(());
+        for name in self.snapshot.relations.ids.keys() {
+            let published = self
+                .publish_application(name)
+                .and_then(|()| self.publish_unit(name));
+            outcome = outcome.and(published);
+        }
+        outcome
+    }
+
+    /// Publishes the application's data again, where it uses what the steps defined in `scope`.
+    pub fn after_steps(mut self, scope: &'a Scope) -> Result<(), Problem> {
+        self.after_steps = Some(scope);
+        let mut outcome = Ok(());
+        for name in self.snapshot.relations.ids.keys() {
+            let mut expressions = self.endpoint(name).publish.values();
+            if expressions.any(|expression| needs_steps(self.renderer, expression)) {
+                outcome = outcome.and(self.publish_application(name));
+            }
+        }
+        outcome
+    }
+
+    fn publish_application(&self, name: &str) -> Result<(), Problem> {
+        if !self.snapshot.is_leader() {
+            return Ok(());
+        }
+        let endpoint = self.endpoint(name);
+        let topology = self.context.topology();
+        let mut of_interfaces = Bag::new();
+        for interface in interfaces::used_by(endpoint) {
+            match interface.publish(endpoint, self.renderer, &topology) {
+                Ok(bag) => of_interfaces.extend(bag),
+                Err(_) if self.is_waiting => return Ok(()),
+                Err(error) => return Err(blame(name, error)),
+            }
+        }
+        let draft = self.draft(name, &endpoint.publish, true)?;
+        self.write(name, &self.context.app, draft, of_interfaces)
+    }
+
+    fn publish_unit(&self, name: &str) -> Result<(), Problem> {
+        let endpoint = self.endpoint(name);
+        let draft = self.draft(name, &endpoint.publish_unit, false)?;
+        let topology = self.context.topology();
+        let mut of_interfaces = Bag::new();
+        for data in
+            interfaces::used_by(endpoint).filter_map(|interface| interface.publish_unit(&topology))
+        {
+            of_interfaces.insert(data.address_key.into(), tools::bind_address(name)?);
+            of_interfaces.extend(data.bag);
+        }
+        self.write(name, &self.context.unit, draft, of_interfaces)
+    }
+
+    /// `None` if there are no expressions.
+    fn draft(
         &self,
-        endpoint: &Endpoint,
+        name: &str,
         expressions: &IndexMap<String, Expression>,
-    ) -> Result<Option<Draft>> {
+        sees_steps: bool,
+    ) -> Result<Option<Draft>, Problem> {
         if expressions.is_empty() {
             return Ok(None);
         }
-        let (mut values, mut is_partial) = (Map::new(), false);
+        let mut values = Data::new();
+        let mut is_partial = false;
         for (key, expression) in expressions {
-            match self
-                .renderer
-                .value(expression)
-                .with_context(|| format!("`{key}`"))
-            {
+            let scope = if sees_steps && needs_steps(self.renderer, expression) {
+                self.after_steps
+            } else {
+                Some(self.renderer.scope())
+            };
+            let Some(scope) = scope else {
+                is_partial = true;
+                continue;
+            };
+            match self.renderer.value_in(scope, expression) {
                 Ok(Value::Null) => {}
-                Ok(value) => drop(values.insert(key.clone(), value)),
+                Ok(value) => {
+                    values.insert(key.clone(), value);
+                }
                 Err(_) if self.is_waiting => is_partial = true,
-                Err(error) => return Err(error),
+                Err(error) => return Err(blame(name, error.context(format!("`{key}`")))),
             }
         }
-        let text = |value: Value| {
-            value
-                .as_str()
-                .map_or_else(|| python_json(&value), str::to_owned)
-        };
-        let bag = match endpoint.serialized {
-            // The other side checks the whole against a schema, so a part is worse than nothing.
-            Some(_) if is_partial => Bag::new(),
-            Some(_) => Bag::from([(DATA.to_owned(), yaml::to_string(&values.into()))]),
-            None => values
-                .into_iter()
-                .map(|(key, value)| (key, text(value)))
-                .collect(),
-        };
+        let bag = interfaces::encode(self.endpoint(name), &values, is_partial);
         Ok(Some(Draft { bag, is_partial }))
+    }
+
+    /// A bag that neither the charm nor an interface has anything for is left alone.
+    fn write(
+        &self,
+        name: &str,
+        owner: &str,
+        draft: Option<Draft>,
+        of_interfaces: Bag,
+    ) -> Result<(), Problem> {
+        if draft.is_none() && of_interfaces.is_empty() {
+            return Ok(());
+        }
+        let mut draft = draft.unwrap_or_default();
+        draft.bag.extend(of_interfaces);
+        for id in &self.snapshot.relations.ids[name] {
+            unless_gone(update(id, owner, &draft))?;
+        }
+        Ok(())
+    }
+
+    fn endpoint(&self, name: &str) -> &Endpoint {
+        &self.renderer.charm.spec.relations[name]
     }
 }
 
-/// JSON spaced as Python's, so that after a refresh from a Python charm equal data is no change.
-pub fn python_json(value: &impl Serialize) -> String {
-    struct Spaced;
-    impl Formatter for Spaced {
-        fn begin_array_value<W: ?Sized + io::Write>(
-            &mut self,
-            out: &mut W,
-            first: bool,
-        ) -> io::Result<()> {
-            out.write_all(if first { b"" } else { b", " })
-        }
-
-        fn begin_object_key<W: ?Sized + io::Write>(
-            &mut self,
-            out: &mut W,
-            first: bool,
-        ) -> io::Result<()> {
-            self.begin_array_value(out, first)
-        }
-
-        fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
-            out.write_all(b": ")
+fn update(id: &str, owner: &str, draft: &Draft) -> Result<(), ToolError> {
+    let current = tools::relation_get(id, owner)?;
+    let mut changes = Bag::new();
+    if !draft.is_partial {
+        for key in current
+            .keys()
+            .filter(|key| !JUJUS_KEYS.contains(&key.as_str()))
+        {
+            changes.insert(key.clone(), String::new());
         }
     }
-    let mut bytes = Vec::new();
-    // Neither plain data nor writing to memory can fail.
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut bytes, Spaced,
-    ));
-    String::from_utf8_lossy(&bytes).into_owned()
+    changes.extend(draft.bag.clone());
+    changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
+    if changes.is_empty() {
+        return Ok(());
+    }
+    tools::relation_set(id, owner, &changes)
+}
+
+fn blame(endpoint: &str, error: anyhow::Error) -> Problem {
+    Problem::in_charm(error.context(format!("charm.yaml: relations.{endpoint}")))
 }

@@ -229,7 +229,8 @@ impl<'a> Walk<'a> {
                 },
             ),
             "ForLoop" => {
-                let (inside, outer) = (self.condition(&fields["iter"], around), self.locals.len());
+                let inside = self.condition(&fields["iter"], around);
+                let outer = self.locals.len();
                 self.define(&fields["target"]);
                 let inside = self.condition(&fields["filter_expr"], &inside);
                 self.node(&fields["body"], &inside);

@@ -121,7 +121,8 @@ fn image_ref(reference: &str) -> Result<Value, Error> {
 }
 
 fn combine(base: &Value, over: &Value, are_defaults: bool) -> Result<Value, Error> {
-    let (mut base, over) = (to_json(base)?, to_json(over)?);
+    let mut base = to_json(base)?;
+    let over = to_json(over)?;
     if !over.is_null() {
         merge(&mut base, over, are_defaults)?;
     }

@@ -1,12 +1,21 @@
+//! minijinja, set up to agree with Python's Jinja2.
+//!
+//! A template's source is parsed (`syntax`) and patched where the two would differ ([`rewrite`]), and
+//! then runs in an [`environment`] that has Python's filters and methods and our own. [`convert`] turns
+//! its values into JSON or text. [`analysis`] reads the same tree to say which names it needs.
+//!
+//! An operator's text never becomes YAML unless a filter says so, and every evaluation is bounded in
+//! work and size. `rewrite` rests on a syntax tree that minijinja may change, so it takes on no more.
+
 pub mod analysis;
-pub mod clock;
+mod clock;
 pub mod condition;
 pub mod convert;
 pub mod environment;
 pub mod filters;
-pub mod methods;
-pub mod mutable;
-pub mod python;
+mod methods;
+mod mutable;
+mod python;
 pub mod quantity;
 pub mod rewrite;
-pub mod syntax;
+mod syntax;

@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 use minijinja::{Environment, Error, Value};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::convert::{invalid, to_json};
-use crate::render::Manifest;
 
 /// Each suffix as a factor and a divisor, which keeps `100m` at exactly 0.1.
 const UNITS: [(&str, f64, f64); 16] = [
@@ -36,7 +35,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("to_quantity", to_quantity);
 }
 
-fn parse(quantity: &Json) -> Result<f64> {
+pub fn parse(quantity: &Json) -> Result<f64> {
     let from_text = |text: &str| {
         let (digits, factor, divisor) = UNITS.iter().find_map(|(suffix, factor, divisor)| {
             Some((text.strip_suffix(suffix)?, factor, divisor))
@@ -71,7 +70,7 @@ fn rounded(number: f64) -> f64 {
     }
 }
 
-fn plain(number: f64) -> Json {
+pub fn plain(number: f64) -> Json {
     let number = rounded(number);
     if number.fract() == 0.0 && number.abs() < 9e18 {
         (number as i64).into()
@@ -80,66 +79,9 @@ fn plain(number: f64) -> Json {
     }
 }
 
-/// The cores and bytes that the objects' pods request. DaemonSets are totalled apart, for one node.
-pub fn total_requests(manifests: &[Manifest]) -> Result<Json> {
-    let mut totals = json!({});
-    for (key, of_daemon_sets) in [("workloads", false), ("daemonsets", true)] {
-        for resource in ["cpu", "memory"] {
-            let chosen = manifests
-                .iter()
-                .filter(|manifest| (manifest.kind() == "DaemonSet") == of_daemon_sets);
-            let each = chosen.map(|manifest| {
-                requested(manifest, resource)
-                    .with_context(|| format!("{}/{}", manifest.kind(), manifest.name()))
-            });
-            totals[key][resource] = plain(each.sum::<Result<f64>>()?);
-        }
-    }
-    Ok(totals)
-}
-
-fn requested(manifest: &Manifest, resource: &str) -> Result<f64> {
-    let spec = &manifest.object["spec"];
-    let (pod, count) = match (manifest.group(), manifest.kind()) {
-        ("", "Pod") => (spec, &Json::Null),
-        ("apps", _) | ("", "ReplicationController") => {
-            (&spec["template"]["spec"], &spec["replicas"])
-        }
-        ("batch", "Job") => (&spec["template"]["spec"], &spec["parallelism"]),
-        ("batch", "CronJob") => (
-            &spec["jobTemplate"]["spec"]["template"]["spec"],
-            &spec["jobTemplate"]["spec"]["parallelism"],
-        ),
-        _ => return Ok(0.0),
-    };
-    // A limit without a request is the request.
-    let of = |container: &Json| {
-        let mut given = ["requests", "limits"]
-            .into_iter()
-            .map(|bound| &container["resources"][bound][resource]);
-        given
-            .find(|quantity| !quantity.is_null())
-            .map_or(Ok(0.0), parse)
-    };
-    let containers = |list: &str| pod[list].as_array().into_iter().flatten();
-    // As the scheduler counts: an init container runs alone, but for the sidecars started before it.
-    let (mut sidecars, mut peak) = (0.0, 0.0_f64);
-    for container in containers("initContainers") {
-        peak = peak.max(sidecars + of(container)?);
-        sidecars += if container["restartPolicy"] == "Always" {
-            of(container)?
-        } else {
-            0.0
-        };
-    }
-    let running = sidecars + containers("containers").map(of).sum::<Result<f64>>()?;
-    Ok(running.max(peak) * count.as_f64().unwrap_or(1.0))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{render::manifest, yaml::Quotes};
 
     #[test]
     fn quantities_are_read_and_written() {
@@ -161,46 +103,5 @@ mod tests {
         );
         assert_eq!(to_quantity(0.1 + 0.2, Some("m")).unwrap(), "300m");
         assert_eq!(to_quantity(1048577.0, Some("Mi")).unwrap(), "2Mi");
-    }
-
-    #[test]
-    fn requests_are_totalled_as_the_scheduler_counts_them() {
-        let workload = |kind, spec: &str, pod: &str| {
-            format!(
-                "---\n{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: x}}, spec: {{{spec} template: {{spec: {{{pod}}}}}}}}}\n"
-            )
-        };
-        let cpu = |amount: &str| format!("resources: {{requests: {{cpu: {amount}}}}}");
-        let text = [
-            workload(
-                "Deployment",
-                "replicas: 3,",
-                &format!(
-                    "containers: [{{{}}}, {{resources: {{limits: {{memory: 1Ki}}}}}}]",
-                    cpu("100m")
-                ),
-            ),
-            workload(
-                "StatefulSet",
-                "",
-                &format!(
-                    "initContainers: [{{restartPolicy: Always, {}}}, {{{}}}], containers: [{{{}}}]",
-                    cpu("1"),
-                    cpu("4"),
-                    cpu("2")
-                ),
-            ),
-            workload(
-                "DaemonSet",
-                "",
-                &format!("containers: [{{{}}}]", cpu("50m")),
-            ),
-        ];
-        let totals =
-            total_requests(&manifest::parse(&text.concat(), Quotes::AreText).unwrap()).unwrap();
-        assert_eq!(
-            totals,
-            json!({"workloads": {"cpu": 5.3, "memory": 3072}, "daemonsets": {"cpu": 0.05, "memory": 0}})
-        );
     }
 }

@@ -49,7 +49,8 @@ fn rewrite(source: &str, tree: &Value) -> String {
     walk.node(tree);
     // The sort is stable, so edits at one place stay nested as the walk made them.
     walk.edits.sort_by_key(|(range, _)| range.start);
-    let (mut rewritten, mut done) = (String::with_capacity(source.len()), 0);
+    let mut rewritten = String::with_capacity(source.len());
+    let mut done = 0;
     for (range, text) in walk.edits {
         rewritten.extend([source.get(done..range.start).unwrap_or_default(), text]);
         done = range.end;

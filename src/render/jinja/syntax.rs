@@ -25,7 +25,10 @@ pub fn of_expression(source: &str) -> Result<Value, Error> {
 
 /// Counts the tokens since the last comma at each level of brackets, and the branches of each `if`.
 fn check_chains(source: &str, is_expression: bool) -> Result<(), Error> {
-    let (mut length, mut outer, mut branches, mut starts_tag) = (0, Vec::new(), Vec::new(), false);
+    let mut length = 0;
+    let mut outer = Vec::new();
+    let mut branches = Vec::new();
+    let mut starts_tag = false;
     for (token, _) in tokenize(source, is_expression, Default::default()).map_while(Result::ok) {
         let is_tag = std::mem::replace(&mut starts_tag, matches!(token, Token::BlockStart));
         match token {

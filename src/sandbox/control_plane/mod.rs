@@ -1,4 +1,8 @@
 //! A real etcd, kube-apiserver and kube-controller-manager, on loopback.
+//!
+//! [`ControlPlane::start`] finds or installs the `binaries`, makes `keys`, and starts the `servers` in turn.
+//!
+//! Ports are free ones and credentials random, so any number can run side by side.
 
 mod binaries;
 mod endpoint;
@@ -50,7 +54,8 @@ impl ControlPlane {
         let mut retries = 3;
         loop {
             let reaper = Reaper::start(&executable)?;
-            let (binaries, ports) = (binaries.clone(), Ports::free()?);
+            let binaries = binaries.clone();
+            let ports = Ports::free()?;
             let launcher = Launcher {
                 reaper,
                 binaries,

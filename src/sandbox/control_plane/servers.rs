@@ -29,7 +29,9 @@ impl Ports {
     /// Free now, though another process may take one before its server does.
     pub fn free() -> io::Result<Self> {
         let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (etcd, etcd_peer, api_server) = (bind()?, bind()?, bind()?);
+        let etcd = bind()?;
+        let etcd_peer = bind()?;
+        let api_server = bind()?;
         Ok(Self {
             etcd: etcd.local_addr()?.port(),
             etcd_peer: etcd_peer.local_addr()?.port(),

@@ -77,7 +77,8 @@ fn check(schema: &Value, value: &Value) -> Result<()> {
     }
     match value {
         Value::Number(number) => {
-            let (minimum, maximum) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
+            let minimum = schema["minimum"].as_f64();
+            let maximum = schema["maximum"].as_f64();
             let number = number.as_f64();
             ensure!(minimum <= number, "must be at least {}", schema["minimum"]);
             ensure!(

@@ -77,7 +77,8 @@ impl Model {
             .state
             .with(|state| state.app(app).map(|app| app.charm.clone()))?;
         let dir = self.charm_dir(app, unit);
-        tokio::task::spawn_blocking(move || charm.unpack(&dir)).await?
+        let shared = self.control_plane.reaper().dir().to_owned();
+        tokio::task::spawn_blocking(move || charm.unpack(&dir, &shared)).await?
     }
 }
 

@@ -1,13 +1,15 @@
 //! A packed charm, read as Juju reads it.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{self, BufReader},
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
+use tempfile::NamedTempFile;
 use zip::{ZipArchive, result::ZipError};
 
 use super::state::UserSecret;
@@ -33,7 +35,8 @@ impl Archive {
             Err(ZipError::FileNotFound) => Ok(Value::Null),
             Err(error) => Err(error.into()),
         };
-        let (metadata, config) = (read("metadata.yaml")?, read("config.yaml")?);
+        let metadata = read("metadata.yaml")?;
+        let config = read("config.yaml")?;
         ensure!(metadata["name"].is_string(), "metadata.yaml has no name");
         ensure!(
             read("manifest.yaml")?["bases"][0].is_object(),
@@ -56,12 +59,41 @@ impl Archive {
         self.metadata["name"].as_str().unwrap_or_default()
     }
 
-    pub fn unpack(&self, dir: &Path) -> Result<()> {
+    /// Each different `dispatch` is written once, into `shared`, as it is most of an archive's size.
+    pub fn unpack(&self, dir: &Path, shared: &Path) -> Result<()> {
         if dir.exists() {
             fs::remove_dir_all(dir)?;
         }
-        fs::create_dir_all(dir)?;
-        Ok(ZipArchive::new(BufReader::new(File::open(&self.path)?))?.extract(dir)?)
+        let mut zip = ZipArchive::new(BufReader::new(File::open(&self.path)?))?;
+        for index in 0..zip.len() {
+            let mut entry = zip.by_index(index)?;
+            let name = entry
+                .enclosed_name()
+                .context("a name in the archive leads outside it")?;
+            let path = dir.join(&name);
+            if entry.is_dir() {
+                fs::create_dir_all(path)?;
+                continue;
+            }
+            fs::create_dir_all(path.parent().unwrap_or(dir))?;
+            let mode = entry.unix_mode().unwrap_or(0o644);
+            if entry.is_symlink() {
+                symlink(io::read_to_string(entry)?, path)?;
+            } else if name == Path::new("dispatch") {
+                let copy = shared.join(format!(
+                    "dispatch-{:x}-{}-{mode:o}",
+                    entry.crc32(),
+                    entry.size()
+                ));
+                if !copy.exists() {
+                    write_file(&mut entry, mode, &copy)?;
+                }
+                fs::hard_link(copy, path)?;
+            } else {
+                write_file(&mut entry, mode, &path)?;
+            }
+        }
+        Ok(())
     }
 
     /// An endpoint's role and interface.
@@ -137,5 +169,18 @@ impl Archive {
             }
             (kind, _) => bail!("option {name:?} expected {kind}, got {value}"),
         })
+    }
+}
+
+/// The file appears whole or not at all. If another model was quicker, its copy stays.
+fn write_file(content: &mut impl io::Read, mode: u32, path: &Path) -> Result<()> {
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    io::copy(content, &mut draft)?;
+    draft
+        .as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
+    match draft.into_temp_path().persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.into()),
+        _ => Ok(()),
     }
 }

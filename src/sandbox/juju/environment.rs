@@ -22,7 +22,8 @@ impl Model {
         let mut set = |name: &str, value: &dyn AsRef<std::ffi::OsStr>| {
             variables.insert(name.to_owned(), value.as_ref().to_owned());
         };
-        let (name, charm_dir) = (&event.name, self.charm_dir(app, unit));
+        let name = &event.name;
+        let charm_dir = self.charm_dir(app, unit);
 
         set("CHARM_DIR", &charm_dir);
         set("LANG", &"C.UTF-8");

@@ -2,6 +2,8 @@
 //!
 //! Operations change the [`state`] and queue hooks on units; [`agent`] then works through the
 //! queues, and [`hook`] runs each one as a real process, answering its [`tools`].
+//!
+//! It is as strict and as awkward as Juju: a kinder stand-in would hide faults.
 
 mod actions;
 mod agent;
@@ -141,7 +143,8 @@ impl Model {
 
     /// Writes an administrator's kubeconfig that bypasses the proxy.
     pub fn kubeconfig(&self) -> Result<PathBuf> {
-        let (path, plane) = (self.dir().join("kubeconfig"), &self.control_plane);
+        let path = self.dir().join("kubeconfig");
+        let plane = &self.control_plane;
         fs::write(
             &path,
             plane

@@ -27,7 +27,8 @@ pub struct Remote {
 impl Model {
     pub async fn integrate(&self, app: &str, remote: &Remote) -> Result<()> {
         self.state.with(|state| {
-            let (endpoint, charm) = (&remote.endpoint, state.app(app)?.charm.clone());
+            let endpoint = &remote.endpoint;
+            let charm = state.app(app)?.charm.clone();
             let name = remote.remote.as_deref().unwrap_or("remote");
             let role = charm.endpoint(endpoint).map(|(role, _)| role);
             ensure!(

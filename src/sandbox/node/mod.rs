@@ -116,7 +116,8 @@ struct Agent {
 impl Agent {
     async fn watch(self, resource: ApiResource) {
         let api = Api::<DynamicObject>::all_with(self.cluster.client(), &resource);
-        let (agent, kind) = (&self, resource.kind.as_str());
+        let agent = &self;
+        let kind = resource.kind.as_str();
         let events = watcher::watcher(api, watcher::Config::default()).then(|event| async {
             if event.is_err() {
                 tokio::time::sleep(Duration::from_millis(200)).await;
@@ -180,7 +181,8 @@ impl Agent {
 
     /// Makes a volume for the claim. The real controller manager then binds the two.
     async fn provision(&self, claim: &Value) -> Result<()> {
-        let (spec, uid) = (&claim["spec"], metadata(claim, "uid"));
+        let spec = &claim["spec"];
+        let uid = metadata(claim, "uid");
         if spec["volumeName"].is_string() {
             return Ok(());
         }
@@ -225,6 +227,7 @@ fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
 }
 
 fn path(plural: &str, object: &Value) -> String {
-    let (namespace, name) = (metadata(object, "namespace"), metadata(object, "name"));
+    let namespace = metadata(object, "namespace");
+    let name = metadata(object, "name");
     format!("/api/v1/namespaces/{namespace}/{plural}/{name}")
 }

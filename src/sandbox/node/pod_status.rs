@@ -41,7 +41,8 @@ pub(super) fn pod_status(pod: &Value, behaviour_of: impl Fn(&str) -> PodBehaviou
             })
             .collect()
     };
-    let (init, main) = (containers("initContainers"), containers("containers"));
+    let init = containers("initContainers");
+    let main = containers("containers");
     let behaviours = || init.iter().chain(&main).map(|(_, behaviour)| *behaviour);
 
     if behaviours().any(|behaviour| behaviour == Unschedulable) {
@@ -107,7 +108,8 @@ fn container_status(
     restarts: bool,
     time: &Value,
 ) -> Value {
-    let (name, image) = (&spec["name"], &spec["image"]);
+    let name = &spec["name"];
+    let image = &spec["image"];
     let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
     let ended = |reason, code| json!({"terminated": {"reason": reason, "exitCode": code}});
     let crash = if behaviour == OomKilled {

@@ -1,6 +1,9 @@
 //! Which requests go wrong, and how.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -93,25 +96,52 @@ impl Fault {
     }
 }
 
+/// Such as `429 on PATCH deployments`.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Effect::Status(code) = self.effect {
+            write!(f, "{code}")?;
+        } else if let Some((name, _)) = NAMED_EFFECTS
+            .iter()
+            .find(|(_, effect)| *effect == self.effect)
+        {
+            f.write_str(name)?;
+        }
+        let chosen: Vec<_> = self
+            .method
+            .iter()
+            .chain(&self.path)
+            .map(String::as_str)
+            .collect();
+        if !chosen.is_empty() {
+            write!(f, " on {}", chosen.join(" "))?;
+        }
+        Ok(())
+    }
+}
+
 /// A fault, and how far it has got.
-pub(super) struct Armed {
-    fault: Fault,
+#[derive(Clone)]
+pub(in crate::sandbox) struct Armed {
+    pub fault: Fault,
+    pub has_struck: bool,
     matched: usize,
     first_strike: Option<Instant>,
 }
 
 impl Armed {
-    pub fn new(fault: Fault) -> Self {
+    pub(super) fn new(fault: Fault) -> Self {
         Self {
             fault,
+            has_struck: false,
             matched: 0,
             first_strike: None,
         }
     }
 
-    pub fn strike(&mut self, request: &ApiRequest) -> Option<Fault> {
+    pub(super) fn strike(&mut self, request: &ApiRequest) -> Option<Fault> {
         let fault = &self.fault;
-        if !fault.matches(request) {
+        if fault.needs_no_request() || !fault.matches(request) {
             return None;
         }
         self.matched += 1;
@@ -122,7 +152,10 @@ impl Armed {
         );
         let times = fault.times.unwrap_or(if once { 1 } else { usize::MAX });
         let age = self.first_strike.get_or_insert_with(Instant::now).elapsed();
-        (earlier_strikes < times && fault.duration.is_none_or(|limit| age < limit))
-            .then(|| fault.clone())
+        if earlier_strikes >= times || fault.duration.is_some_and(|limit| age >= limit) {
+            return None;
+        }
+        self.has_struck = true;
+        Some(fault.clone())
     }
 }

@@ -1,4 +1,9 @@
 //! A TLS proxy in front of the API server, which records requests and injects faults.
+//!
+//! Each client gets a `session` with a port, whose `relay` notes a `request` and passes it on, unless
+//! a `fault` strikes it.
+//!
+//! It never answers in the server's place but with an error, so no test rests on a mock.
 
 mod fault;
 mod relay;
@@ -53,15 +58,26 @@ impl Proxy {
 
     /// Listens on a free port until the session is dropped. Needs a Tokio runtime.
     pub fn open(&self) -> Result<Session> {
+        // A closed port cannot tell who knocks, so having a client during an outage counts as a strike.
+        if self.outage.borrow().is_on() {
+            self.faults.with(|faults| {
+                for armed in faults {
+                    armed.has_struck |= armed.fault.needs_no_request();
+                }
+            });
+        }
         Session::open(self.clone())
     }
 
     pub fn inject(&self, fault: Fault) {
         if fault.needs_no_request() {
             self.refuse(&fault);
-        } else {
-            self.faults.with(|faults| faults.push(Armed::new(fault)));
         }
+        self.faults.with(|faults| faults.push(Armed::new(fault)));
+    }
+
+    pub(super) fn faults_in_force(&self) -> Vec<Armed> {
+        self.faults.with(|faults| faults.clone())
     }
 
     pub fn clear_faults(&self) {

@@ -123,7 +123,8 @@ async fn converse(relay: Relay, stream: TcpStream) -> Result<()> {
     )?);
     let stream = relay.proxy.acceptor.accept(stream).await?;
     let service = service_fn(|request| {
-        let (relay, socket) = (relay.clone(), socket.clone());
+        let relay = relay.clone();
+        let socket = socket.clone();
         async move {
             let answer = relay.answer(request).await;
             answer.inspect_err(|_| drop(socket.set_zero_linger()))

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
@@ -29,6 +29,7 @@ impl Check<'_> {
         let mut lines = self.juju()?;
         lines.extend(self.last_operation());
         lines.extend(self.action()?);
+        lines.extend(self.faults()?);
         let wait = self.expected.within.unwrap_or(DEFAULT_WAIT);
         let start = Instant::now();
         loop {
@@ -51,10 +52,8 @@ impl Check<'_> {
         let unit = || expected.unit.map_or_else(|| model.main_unit(app), Ok);
         let mut lines = Vec::new();
         if expected.status.is_some() || !expected.message.is_empty() {
-            let (whose, found) = (
-                format!("{app}/{}", unit()?),
-                model.unit_status(app, unit()?)?,
-            );
+            let whose = format!("{app}/{}", unit()?);
+            let found = model.unit_status(app, unit()?)?;
             lines.extend(status(&whose, &expected.status, &expected.message, &found));
         }
         if expected.app_status.is_some() || !expected.app_message.is_empty() {
@@ -166,8 +165,26 @@ impl Check<'_> {
         Ok(lines)
     }
 
+    fn faults(&self) -> Result<Vec<String>> {
+        let Some(expected) = self.expected.struck else {
+            return Ok(Vec::new());
+        };
+        let faults = self.model.proxy().faults_in_force();
+        ensure!(
+            !faults.is_empty(),
+            "`struck` is about faults, and none is in force"
+        );
+        let mut lines = Vec::new();
+        for fault in faults.iter().filter(|fault| fault.has_struck != expected) {
+            let verb = if expected { "never struck" } else { "struck" };
+            lines.push(format!("struck: the fault {} {verb}", fault.fault));
+        }
+        Ok(lines)
+    }
+
     async fn cluster(&mut self) -> Result<Vec<String>> {
-        let (expected, cluster) = (self.expected, self.model.cluster());
+        let expected = self.expected;
+        let cluster = self.model.cluster();
         let mut lines = Vec::new();
         for object in &expected.same_uid {
             let before = self.uids.get(object);

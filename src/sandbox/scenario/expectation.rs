@@ -33,6 +33,8 @@ pub(super) struct Expectation {
     pub failed: Option<String>,
     /// A part of the error with which the step before was refused.
     pub refused: Option<String>,
+    /// Whether each fault in force has struck, or else none has.
+    pub struck: Option<bool>,
 
     pub objects: IndexMap<ObjectRef, Value>,
     pub present: Vec<ObjectRef>,
@@ -41,6 +43,37 @@ pub(super) struct Expectation {
     /// How long the cluster has to come to match.
     #[serde(with = "humantime_serde")]
     pub within: Option<Duration>,
+}
+
+impl Expectation {
+    /// Whether it could not fail. `unit` and `within` only say how to look.
+    pub fn is_empty(&self) -> bool {
+        let has_status =
+            self.status.is_some() || self.app_status.is_some() || self.version.is_some();
+        let has_text = [
+            &self.message,
+            &self.app_message,
+            &self.log,
+            &self.never_shown,
+        ]
+        .iter()
+        .any(|texts| !texts.is_empty());
+        let has_operation = self.hooks.is_some()
+            || self.wrote.is_some()
+            || self.refused.is_some()
+            || self.struck.is_some();
+        let has_action = self.results.is_some() || self.failed.is_some();
+        let has_objects = !self.objects.is_empty()
+            || [&self.present, &self.absent, &self.same_uid]
+                .iter()
+                .any(|objects| !objects.is_empty());
+        !(has_status
+            || has_text
+            || has_operation
+            || has_action
+            || has_objects
+            || self.relation.is_some())
+    }
 }
 
 /// Our side of a relation.

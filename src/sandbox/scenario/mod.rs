@@ -1,4 +1,9 @@
 //! Scenario files: Juju operations, cluster edits and expectations, in order.
+//!
+//! [`Scenario::parse`] reads each `step`. The `player` performs them, has each `expectation` compared
+//! with what is there (`check`), and prints a `transcript`.
+//!
+//! Any trouble fails a scenario unless an expectation asks for it, and no expectation is empty.
 
 mod check;
 mod expectation;

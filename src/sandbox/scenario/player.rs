@@ -94,6 +94,18 @@ impl Player {
         Ok(self.model.hooks_since(first_hook))
     }
 
+    /// Warns of each fault in force that has never struck, and so has tested nothing.
+    pub fn report_idle_faults(&self) {
+        for armed in self.model.proxy().faults_in_force() {
+            if !armed.has_struck {
+                (self.print)(&transcript::warning(&format!(
+                    "the fault {} never struck",
+                    armed.fault
+                )));
+            }
+        }
+    }
+
     async fn expect(&mut self, step: &Step, expected: &Expectation) -> Result<()> {
         let app = step
             .app
@@ -247,7 +259,10 @@ impl Player {
             }
             Operation::Node { image, pods } => model.set_pods(image, *pods).await?,
             Operation::Fault(fault) => model.proxy().inject(fault.clone()),
-            Operation::ClearFaults {} => model.proxy().clear_faults(),
+            Operation::ClearFaults {} => {
+                self.report_idle_faults();
+                model.proxy().clear_faults();
+            }
             Operation::ApiServer(Switch::Stop) => model.control_plane().stop_api_server().await?,
             Operation::ApiServer(Switch::Start) => model.control_plane().start_api_server().await?,
             Operation::Sleep(duration) => tokio::time::sleep(*duration).await,
@@ -269,10 +284,8 @@ impl Player {
             .model
             .dir()
             .join(format!("{:x}.charm", fastrand::u64(..)));
-        let (source, dispatch) = (
-            source.to_owned(),
-            self.model.control_plane().executable().to_owned(),
-        );
+        let source = source.to_owned();
+        let dispatch = self.model.control_plane().executable().to_owned();
         tokio::task::spawn_blocking(move || {
             pack(
                 &Charm::load(&source)?,
@@ -344,7 +357,8 @@ impl Player {
             (None, None, Some(body)) => (PatchKind::Json, body),
             _ => bail!("give one of `merge`, `strategic` and `json`"),
         };
-        let (subresource, manager) = (patch.subresource.as_deref(), patch.manager.as_deref());
+        let subresource = patch.subresource.as_deref();
+        let manager = patch.manager.as_deref();
         let cluster = self.model.cluster();
         cluster
             .patch(

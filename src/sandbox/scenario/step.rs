@@ -141,25 +141,29 @@ impl Step {
             keys.len() == 1,
             "a step has one operation, and perhaps `app`; found {keys:?}"
         );
-        let (name, argument) = (keys[0].as_str(), step[&keys[0]].take());
+        let name = keys[0].as_str();
+        let argument = step[&keys[0]].take();
 
-        let title = [Some(name.to_owned()), app.clone(), Some(summary(&argument))];
-        let title = title
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .trim_end()
-            .into();
+        let mut words = vec![name.to_owned()];
+        words.extend(app.clone());
+        words.push(summary(&argument));
+        let title = words.join(" ").trim_end().to_owned();
         let argument = match (name, argument) {
             (_, Value::Null) => json!({}),
             ("hook" | "action", Value::String(name)) => json!({"name": name}),
             ("integrate" | "remove-relation", Value::String(name)) => json!({"endpoint": name}),
             (_, argument) => argument,
         };
+        let operation = yaml::from_value(json!({name: argument}))?;
+        if let Operation::Expect(expectation) = &operation {
+            ensure!(
+                !expectation.is_empty(),
+                "`expect` asks for nothing; give it a status, objects or the like"
+            );
+        }
         Ok(Self {
             app,
-            operation: yaml::from_value(json!({name: argument}))?,
+            operation,
             title,
         })
     }

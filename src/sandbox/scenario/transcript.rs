@@ -28,6 +28,10 @@ pub(super) fn met(step: &Step) -> String {
     )
 }
 
+pub(super) fn warning(text: &str) -> String {
+    format!("  {} {text}", style("warning:").yellow().bold())
+}
+
 pub(super) fn hook(run: &HookRun) -> String {
     let (outcome, colour) = match (run.exit, run.status.name.as_str()) {
         (Exit::Killed, _) => ("killed".into(), Style::new().red()),
@@ -36,7 +40,8 @@ pub(super) fn hook(run: &HookRun) -> String {
         (_, "blocked" | "error") => (run.status.to_string(), Style::new().red()),
         _ => (run.status.to_string(), Style::new().yellow()),
     };
-    let (unit, time) = (style(&run.unit).dim(), duration(run.duration));
+    let unit = style(&run.unit).dim();
+    let time = duration(run.duration);
     let mut text = format!("  {unit}  {:<24} {time:>8}", run.hook);
     if !outcome.is_empty() {
         let _ = write!(text, "  {}", colour.apply_to(outcome));

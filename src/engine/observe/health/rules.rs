@@ -1,25 +1,68 @@
 //! When an object of each kind is healthy. These follow kstatus, except that a Job must complete, a
 //! failed Pod has failed, and an APIService must be available.
 
-use serde_json::Value;
-
-use super::pods;
+use super::{
+    conditions::{condition, conditions, explain, true_condition},
+    pod,
+};
 use crate::{
-    cluster::Live,
-    engine::{ObjectId, Problem, problem::Result, tracker},
+    cluster::{
+        Live,
+        kinds::{
+            API_SERVICE, CLAIM, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET,
+            REPLICATION_CONTROLLER, STATEFUL_SET,
+        },
+    },
+    engine::{
+        model::{ObjectId, Problem, Result, Target},
+        observe::tracker,
+    },
+    render,
 };
 
-/// `Ok` if the object's current generation is healthy.
-pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
+const NOT_SEEN: &str = "its controller has not seen the change yet";
+
+/// `Ok` if the target is healthy, by its own `ready-when` or else by its kind's rule.
+pub fn of_target(target: &Target) -> Result<()> {
+    let Some(live) = &target.live else {
+        return Err(Problem::pending("it was deleted meanwhile"));
+    };
+    match &target.declared.ready_when {
+        Some(expression) if !live.metadata.is_deleting() => {
+            by_expression(expression, &target.id, live)
+        }
+        _ => by_kind(&target.id, live),
+    }
+}
+
+fn by_expression(expression: &str, id: &ObjectId, live: &Live) -> Result<()> {
+    if !render::holds(expression, &live.to_json()).map_err(Problem::in_charm)? {
+        // The kind's own rule still tells a failure from a delay.
+        return match by_kind(id, live) {
+            Err(failure) if failure.needs_a_person() => Err(failure),
+            _ => Err(Problem::pending(format!(
+                "`{expression}` does not hold yet"
+            ))),
+        };
+    }
+    // An earlier generation's status, or its pods, may be what satisfies the expression.
+    if id.group == "apps" || is_behind(id, live) {
+        return by_kind(id, live);
+    }
+    Ok(())
+}
+
+fn by_kind(id: &ObjectId, live: &Live) -> Result<()> {
     if live.metadata.is_deleting() && !is_expiring(live) {
         return Err(tracker::still_deleting(live));
     }
     if is_behind(id, live) {
-        return Err(Problem::pending(
-            "its controller has not seen the change yet",
-        ));
+        return Err(Problem::pending(NOT_SEEN));
     }
-    for condition in conditions(live).filter(|condition| condition["status"] == "True") {
+    for condition in conditions(live)
+        .iter()
+        .filter(|condition| condition["status"] == "True")
+    {
         match condition["type"].as_str() {
             Some("Reconciling") => return Err(Problem::pending(explain(condition))),
             Some("Stalled") => return Err(Problem::blocked(explain(condition))),
@@ -27,30 +70,28 @@ pub fn assess(id: &ObjectId, live: &Live) -> Result<()> {
         }
     }
     match id.group_kind() {
-        ("apps", "Deployment") => deployment(live),
-        ("apps", "StatefulSet") => stateful_set(live),
-        ("apps", "DaemonSet") => daemon_set(live),
-        ("apps", "ReplicaSet") | ("", "ReplicationController") => replica_set(live),
-        ("batch", "Job") => job(live),
-        ("", "Pod") => pod(live),
-        ("", "PersistentVolumeClaim") => claim(live),
-        ("apiregistration.k8s.io", "APIService") => require(live, "Available"),
+        DEPLOYMENT => deployment(live),
+        STATEFUL_SET => stateful_set(live),
+        DAEMON_SET => daemon_set(live),
+        REPLICA_SET | REPLICATION_CONTROLLER => replica_set(live),
+        JOB => job(live),
+        POD => bare_pod(live),
+        CLAIM => claim(live),
+        API_SERVICE => require(live, "Available"),
         _ if condition(live, "Ready").is_some() => require(live, "Ready"),
         _ => Ok(()),
     }
 }
 
 /// Whether the status is that of an earlier generation.
-pub fn is_behind(id: &ObjectId, live: &Live) -> bool {
-    match live["status"]["observedGeneration"].as_i64() {
-        Some(observed) => live
-            .metadata
-            .generation
-            .is_some_and(|generation| generation != observed),
-        None => {
-            (id.group == "apps" && !live["spec"].is_null()) || id.is(("", "ReplicationController"))
-        }
-    }
+fn is_behind(id: &ObjectId, live: &Live) -> bool {
+    let Some(observed) = live["status"]["observedGeneration"].as_i64() else {
+        // These always report one, once their controller has seen them.
+        return (id.group == "apps" && !live["spec"].is_null()) || id.is(REPLICATION_CONTROLLER);
+    };
+    live.metadata
+        .generation
+        .is_some_and(|generation| generation != observed)
 }
 
 /// Whether it is a Job that has completed, and that the cluster is now clearing away.
@@ -62,70 +103,65 @@ pub fn is_expiring(live: &Live) -> bool {
 
 /// Whether a Job has completed or failed.
 pub fn has_finished(job: &Live) -> bool {
-    true_condition(job, "Complete")
-        .or(true_condition(job, "Failed"))
-        .is_some()
+    true_condition(job, "Complete").is_some() || true_condition(job, "Failed").is_some()
 }
 
 /// The health of a CRD that was read whole.
 pub fn of_definition(crd: &Live) -> Result<()> {
-    let refusal = ["NamesAccepted", "Established"]
-        .into_iter()
-        .filter_map(|name| condition(crd, name))
-        .find(|condition| condition["status"] == "False" && condition["reason"] != "Installing");
-    refusal.map_or_else(
-        || require(crd, "Established"),
-        |refusal| Err(Problem::blocked(explain(refusal))),
-    )
+    for name in ["NamesAccepted", "Established"] {
+        if let Some(condition) = condition(crd, name)
+            && condition["status"] == "False"
+            && condition["reason"] != "Installing"
+        {
+            return Err(Problem::blocked(explain(condition)));
+        }
+    }
+    require(crd, "Established")
 }
 
 fn deployment(live: &Live) -> Result<()> {
-    let progressing = condition(live, "Progressing");
-    let stalled = progressing.filter(|condition| condition["reason"] == "ProgressDeadlineExceeded");
-    let rollout = || {
-        no_replica_failure(live)?;
-        at_least(
-            live,
-            desired(live),
-            &[("updatedReplicas", "updated"), ("readyReplicas", "ready")],
-        )?;
-        at_least(
-            live,
-            count(live, "updatedReplicas"),
-            &[("availableReplicas", "available")],
-        )?;
-        no_surplus(live)?;
-        let has_deadline = live["spec"]["progressDeadlineSeconds"]
-            .as_i64()
-            .is_some_and(|limit| limit != i64::from(i32::MAX));
-        if has_deadline
-            && !progressing.is_some_and(|condition| condition["reason"] == "NewReplicaSetAvailable")
-        {
-            return Err(Problem::pending("the rollout is not complete"));
+    let progress =
+        condition(live, "Progressing").and_then(|condition| condition["reason"].as_str());
+    match rollout(live, progress) {
+        Err(why) if progress == Some("ProgressDeadlineExceeded") => {
+            Err(Problem::blocked(format!("ProgressDeadlineExceeded: {why}")))
         }
-        require(live, "Available")
-    };
-    rollout().map_err(|why| {
-        if stalled.is_some() {
-            Problem::blocked(format!("ProgressDeadlineExceeded: {why}"))
-        } else {
-            why
-        }
-    })
+        verdict => verdict,
+    }
+}
+
+fn rollout(live: &Live, progress: Option<&str>) -> Result<()> {
+    no_replica_failure(live)?;
+    at_least(live, desired(live), "updatedReplicas", "updated")?;
+    at_least(live, desired(live), "readyReplicas", "ready")?;
+    at_least(
+        live,
+        count(live, "updatedReplicas"),
+        "availableReplicas",
+        "available",
+    )?;
+    no_surplus(live)?;
+    let deadline = live["spec"]["progressDeadlineSeconds"].as_i64();
+    let has_deadline = deadline.is_some_and(|seconds| seconds != i64::from(i32::MAX));
+    if has_deadline && progress != Some("NewReplicaSetAvailable") {
+        return Err(Problem::pending("the rollout is not complete"));
+    }
+    require(live, "Available")
 }
 
 fn stateful_set(live: &Live) -> Result<()> {
-    let strategy = &live["spec"]["updateStrategy"];
-    at_least(live, desired(live), &[("readyReplicas", "ready")])?;
+    at_least(live, desired(live), "readyReplicas", "ready")?;
     no_surplus(live)?;
     if !rolls_by_itself(live) {
         return Ok(());
     }
+    let strategy = &live["spec"]["updateStrategy"];
     let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
     at_least(
         live,
         desired(live) - partition,
-        &[("updatedReplicas", "updated")],
+        "updatedReplicas",
+        "updated",
     )?;
     if partition == 0 && live["status"]["currentRevision"] != live["status"]["updateRevision"] {
         return Err(Problem::pending("the rollout is not complete"));
@@ -134,27 +170,20 @@ fn stateful_set(live: &Live) -> Result<()> {
 }
 
 fn daemon_set(live: &Live) -> Result<()> {
-    let counts = [
-        ("currentNumberScheduled", "scheduled"),
-        ("updatedNumberScheduled", "updated"),
-        ("numberReady", "ready"),
-        ("numberAvailable", "available"),
-    ];
-    let counts: Vec<_> = counts
-        .into_iter()
-        .filter(|(_, state)| *state != "updated" || rolls_by_itself(live))
-        .collect();
-    at_least(live, count(live, "desiredNumberScheduled"), &counts)
+    let wanted = count(live, "desiredNumberScheduled");
+    at_least(live, wanted, "currentNumberScheduled", "scheduled")?;
+    if rolls_by_itself(live) {
+        at_least(live, wanted, "updatedNumberScheduled", "updated")?;
+    }
+    at_least(live, wanted, "numberReady", "ready")?;
+    at_least(live, wanted, "numberAvailable", "available")
 }
 
 fn replica_set(live: &Live) -> Result<()> {
     no_replica_failure(live)?;
-    let counts = [
-        ("fullyLabeledReplicas", "labelled"),
-        ("readyReplicas", "ready"),
-        ("availableReplicas", "available"),
-    ];
-    at_least(live, desired(live), &counts)?;
+    at_least(live, desired(live), "fullyLabeledReplicas", "labelled")?;
+    at_least(live, desired(live), "readyReplicas", "ready")?;
+    at_least(live, desired(live), "availableReplicas", "available")?;
     no_surplus(live)
 }
 
@@ -162,19 +191,17 @@ fn job(live: &Live) -> Result<()> {
     if let Some(failure) = true_condition(live, "Failed") {
         return Err(Problem::blocked(explain(failure)));
     }
-    let is_settled = true_condition(live, "Complete").is_some() || live["spec"]["suspend"] == true;
-    if is_settled {
-        Ok(())
-    } else {
-        Err(Problem::pending("it has not completed"))
+    if true_condition(live, "Complete").is_some() || live["spec"]["suspend"] == true {
+        return Ok(());
     }
+    Err(Problem::pending("it has not completed"))
 }
 
-fn pod(live: &Live) -> Result<()> {
+fn bare_pod(live: &Live) -> Result<()> {
     match live["status"]["phase"].as_str() {
         Some("Succeeded") => Ok(()),
         Some("Running") if true_condition(live, "Ready").is_some() => Ok(()),
-        _ => Err(pods::failure(live).unwrap_or_else(|| Problem::pending("it is not ready"))),
+        _ => Err(pod::failure(live).unwrap_or_else(|| Problem::pending("it is not ready"))),
     }
 }
 
@@ -199,84 +226,54 @@ fn count(live: &Live, field: &str) -> i64 {
     live["status"][field].as_i64().unwrap_or(0)
 }
 
-fn at_least(live: &Live, wanted: i64, counts: &[(&str, &str)]) -> Result<()> {
-    match counts.iter().find(|(field, _)| count(live, field) < wanted) {
-        Some((field, state)) => Err(Problem::pending(format!(
-            "{} of {wanted} pods {state}",
-            count(live, field)
-        ))),
-        None => Ok(()),
+/// `state` is the word for the pods that the status's `field` counts.
+fn at_least(live: &Live, wanted: i64, field: &str, state: &str) -> Result<()> {
+    let found = count(live, field);
+    if found < wanted {
+        return Err(Problem::pending(format!(
+            "{found} of {wanted} pods {state}"
+        )));
     }
+    Ok(())
 }
 
 fn no_surplus(live: &Live) -> Result<()> {
     if count(live, "replicas") > desired(live) {
-        Err(Problem::pending("old pods are still running"))
-    } else {
-        Ok(())
+        return Err(Problem::pending("old pods are still running"));
     }
+    Ok(())
 }
 
 /// This is where a quota or a webhook that refuses the pods shows.
 fn no_replica_failure(live: &Live) -> Result<()> {
-    true_condition(live, "ReplicaFailure")
-        .map_or(Ok(()), |failure| Err(Problem::pending(explain(failure))))
+    match true_condition(live, "ReplicaFailure") {
+        Some(failure) => Err(Problem::pending(explain(failure))),
+        None => Ok(()),
+    }
 }
 
 fn require(live: &Live, name: &str) -> Result<()> {
     let Some(condition) = condition(live, name) else {
         return Err(Problem::pending(format!("it is not {name} yet")));
     };
-    let observed = condition["observedGeneration"].as_i64();
-    if observed
-        .zip(live.metadata.generation)
-        .is_some_and(|(observed, generation)| observed < generation)
+    if let Some(observed) = condition["observedGeneration"].as_i64()
+        && Some(observed) < live.metadata.generation
     {
-        return Err(Problem::pending(
-            "its controller has not seen the change yet",
-        ));
+        return Err(Problem::pending(NOT_SEEN));
     }
-    if condition["status"] == "True" {
-        Ok(())
-    } else {
-        Err(Problem::pending(format!(
+    if condition["status"] != "True" {
+        return Err(Problem::pending(format!(
             "not {name}: {}",
             explain(condition)
-        )))
+        )));
     }
-}
-
-fn conditions(live: &Live) -> impl Iterator<Item = &Value> {
-    live["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-}
-
-pub fn condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
-    conditions(live).find(|condition| condition["type"] == name)
-}
-
-fn true_condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
-    condition(live, name).filter(|condition| condition["status"] == "True")
-}
-
-/// The reason and message of a condition or a container's state.
-pub fn explain(state: &Value) -> String {
-    let parts: Vec<_> = ["reason", "message"]
-        .iter()
-        .filter_map(|key| state[key].as_str())
-        .filter(|part| !part.is_empty())
-        .collect();
-    if parts.is_empty() {
-        "no reason given".to_owned()
-    } else {
-        parts.join(": ")
-    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::yaml;
 
@@ -309,32 +306,69 @@ mod tests {
 - [example.com/Thing, {}, {conditions: [{type: Stalled, status: 'True', reason: Bad}]}, 'blocked: Bad']
 ";
 
+    /// Each row is a kind, its `ready-when`, its `status` at generation 2, and the verdict.
+    const WITH_READY_WHEN: &str = "
+- [example.com/Thing, object.status.phase == 'Up', {phase: Up}, healthy]
+- [example.com/Thing, object.status.phase == 'Up', {}, 'pending: `object.status.phase']
+- [example.com/Thing, object.status.phase == 'Up', {phase: Up, observedGeneration: 1}, 'pending: its controller']
+- [example.com/Thing, object.status.phase == 'Up', {phase: Up, conditions: [{type: Ready, status: 'False'}]}, healthy]
+- [example.com/Thing, object.status.phase == 'Up', {conditions: [{type: Stalled, status: 'True', reason: Bad}]}, 'blocked: Bad']
+- [apps/StatefulSet, object.metadata.generation > 1, {observedGeneration: 2}, 'pending: 0 of 1 pods ready']
+- [/PersistentVolumeClaim, object.status.phase == 'Pending', {phase: Pending}, healthy]
+";
+
+    /// Each row is a CRD's conditions, and the verdict.
+    const DEFINITIONS: &str = "
+- [[], 'pending: it is not Established']
+- [[{type: Established, status: 'False', reason: Installing}], 'pending: not Established']
+- [[{type: NamesAccepted, status: 'False', reason: KindConflict}], 'blocked: KindConflict']
+- [[{type: Established, status: 'True'}], healthy]
+";
+
+    fn object(kind: &str, spec: Value, status: Value) -> (ObjectId, Live) {
+        let id = ObjectId::new(kind.split_once('/').unwrap(), None, "x");
+        let object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
+        (id, serde_json::from_str(&object.to_string()).unwrap())
+    }
+
+    #[track_caller]
+    fn assert_verdict(verdict: Result<()>, expected: &str, live: &Live) {
+        let verdict = match verdict {
+            Ok(()) => "healthy".to_owned(),
+            Err(problem) if problem.needs_a_person() => format!("blocked: {problem}"),
+            Err(problem) => format!("pending: {problem}"),
+        };
+        assert!(
+            verdict.starts_with(expected),
+            "{}: {verdict}",
+            live.to_json()
+        );
+    }
+
     #[test]
     fn each_kind_is_judged_by_its_rule() {
-        for (kind, spec, status, expected) in
-            yaml::from_str::<Vec<(String, Value, Value, String)>>(CASES).unwrap()
-        {
-            let (group, kind) = kind.split_once('/').unwrap();
-            let id = ObjectId {
-                group: group.into(),
-                kind: kind.into(),
-                namespace: None,
-                name: "x".into(),
-            };
-            let object =
-                serde_json::json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
-            let verdict = match assess(&id, &serde_json::from_str(&object.to_string()).unwrap()) {
-                Ok(()) => "healthy".to_owned(),
-                Err(problem) => format!(
-                    "{}: {problem}",
-                    if problem.needs_a_person() {
-                        "blocked"
-                    } else {
-                        "pending"
-                    }
-                ),
-            };
-            assert!(verdict.starts_with(&expected), "{object}: {verdict}");
+        let cases: Vec<(String, Value, Value, String)> = yaml::from_str(CASES).unwrap();
+        for (kind, spec, status, expected) in cases {
+            let (id, live) = object(&kind, spec, status);
+            assert_verdict(by_kind(&id, &live), &expected, &live);
+        }
+    }
+
+    #[test]
+    fn ready_when_replaces_the_rule_but_not_the_generation_or_a_failure() {
+        let cases: Vec<(String, String, Value, String)> = yaml::from_str(WITH_READY_WHEN).unwrap();
+        for (kind, expression, status, expected) in cases {
+            let (id, live) = object(&kind, json!({}), status);
+            assert_verdict(by_expression(&expression, &id, &live), &expected, &live);
+        }
+    }
+
+    #[test]
+    fn a_definition_is_healthy_once_established() {
+        let cases: Vec<(Value, String)> = yaml::from_str(DEFINITIONS).unwrap();
+        for (conditions, expected) in cases {
+            let (_, live) = object("/", json!({}), json!({"conditions": conditions}));
+            assert_verdict(of_definition(&live), &expected, &live);
         }
     }
 }

@@ -60,7 +60,8 @@ impl<'a> Arguments<'a> {
     pub fn parse(call: &'a Call) -> Result<Self> {
         let syntax = SYNTAX.iter().find(|(tool, _)| *tool == call.tool);
         let known = syntax.map_or(&[][..], |(_, options)| options);
-        let (mut options, mut words) = (BTreeMap::new(), Vec::new());
+        let mut options = BTreeMap::new();
+        let mut words = Vec::new();
         let mut args = call.args.iter().map(String::as_str);
         while let Some(arg) = args.next() {
             if arg == "--" {

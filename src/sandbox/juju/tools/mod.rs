@@ -1,4 +1,7 @@
 //! Answers a running hook's tools.
+//!
+//! Each tool is this executable under another name. Its `client` sends the arguments over a socket, and
+//! the model parses and answers them, one call at a time, with Juju's own errors and exit codes.
 
 mod action;
 mod arguments;

@@ -141,7 +141,8 @@ impl HookContext {
     }
 
     pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
-        let (peek, refresh) = (args.flag("peek"), args.flag("refresh"));
+        let peek = args.flag("peek");
+        let refresh = args.flag("refresh");
         ensure!(
             !(peek && refresh),
             Usage("specify one of --peek or --refresh, not both".into())
@@ -154,7 +155,8 @@ impl HookContext {
             .find(|secret| id(&secret.uri) == id(uri));
         let secret = secret.with_context(|| format!("secret {uri:?} not found"))?;
         ensure!(secret.granted_to.contains(&self.app), "permission denied");
-        let (uri, revisions) = (secret.uri.clone(), secret.revisions.clone());
+        let uri = secret.uri.clone();
+        let revisions = secret.revisions.clone();
 
         let latest = revisions.len() - 1;
         let unit = state.app(&self.app)?.unit(self.unit)?;

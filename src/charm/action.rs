@@ -1,0 +1,33 @@
+//! The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Diff,
+    ListImages,
+    ListResources,
+    Pause,
+    Reconcile,
+    Restart,
+    Resume,
+}
+
+impl Action {
+    const NAMED: [(&str, Self); 7] = [
+        ("diff", Self::Diff),
+        ("list-images", Self::ListImages),
+        ("list-resources", Self::ListResources),
+        ("pause", Self::Pause),
+        ("reconcile", Self::Reconcile),
+        ("restart", Self::Restart),
+        ("resume", Self::Resume),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        let (_, action) = Self::NAMED.into_iter().find(|(known, _)| *known == name)?;
+        Some(action)
+    }
+
+    pub fn names() -> Vec<&'static str> {
+        Self::NAMED.iter().map(|(name, _)| *name).collect()
+    }
+}

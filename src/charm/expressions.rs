@@ -1,0 +1,192 @@
+//! The one list of the places in `charm.yaml` that hold Jinja.
+
+use super::{Controller, Expression, Spec, Step};
+
+/// A place in `charm.yaml` that is evaluated or rendered.
+pub struct Site<'a> {
+    /// Such as `steps[0].when`.
+    pub key: String,
+    pub code: Code<'a>,
+    /// The name that gets its value, if it is under `computed`.
+    pub defines: Option<&'a str>,
+    pub visible: Visible<'a>,
+}
+
+pub enum Code<'a> {
+    Expression(&'a Expression),
+    /// Files or globs under `templates/`.
+    Templates(&'a [String]),
+}
+
+/// The names that exist at a site.
+#[derive(Clone)]
+pub struct Visible<'a> {
+    /// It decides which built-in names there are.
+    pub stage: Stage,
+    /// From `context` and `computed`.
+    pub defined: Vec<&'a str>,
+    pub lookups: Vec<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Stage {
+    BeforeSteps,
+    Steps,
+    /// The steps of a controller, which have a parent.
+    ParentSteps,
+    /// What follows those, and sees how they went.
+    ParentOutcome,
+}
+
+pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
+    let mut walk = Walk {
+        sites: Vec::new(),
+        visible: Visible {
+            stage: Stage::BeforeSteps,
+            defined: spec.context.keys().map(String::as_str).collect(),
+            lookups: Vec::new(),
+        },
+    };
+    for (name, expression) in &spec.computed {
+        walk.define("computed", name, expression);
+    }
+    walk.add("workload-version", &spec.workload_version);
+    for (name, endpoint) in &spec.relations {
+        for (key, expression) in &endpoint.publish_unit {
+            walk.add(
+                &format!("relations.{name}.publish-unit.{key}"),
+                [expression],
+            );
+        }
+        if let Some(scrape) = &endpoint.scrape {
+            walk.add(
+                &format!("relations.{name}.scrape.targets"),
+                [&scrape.targets],
+            );
+        }
+    }
+    let before_steps = walk.visible.clone();
+    for (position, controller) in spec.controllers.iter().enumerate() {
+        walk.controller(&format!("controllers[{position}]"), controller);
+        walk.visible = before_steps.clone();
+    }
+    walk.steps("steps", &spec.steps, Stage::Steps);
+    // Only the leader runs the steps, so only the application's data can use what they found.
+    for (name, endpoint) in &spec.relations {
+        for (key, expression) in &endpoint.publish {
+            walk.add(&format!("relations.{name}.publish.{key}"), [expression]);
+        }
+    }
+    walk.sites
+}
+
+struct Walk<'a> {
+    sites: Vec<Site<'a>>,
+    visible: Visible<'a>,
+}
+
+impl<'a> Walk<'a> {
+    fn steps(&mut self, under: &str, steps: &'a [Step], stage: Stage) {
+        self.visible.stage = stage;
+        for (position, step) in steps.iter().enumerate() {
+            let place = format!("{under}[{position}]");
+            for (name, lookup) in &step.lookups {
+                let place = format!("{place}.lookups.{name}");
+                self.add(&format!("{place}.namespace"), &lookup.namespace);
+                self.add(&format!("{place}.name"), &lookup.name);
+                self.add(&format!("{place}.selector"), &lookup.selector);
+                self.add(&format!("{place}.when"), &lookup.when);
+                // Elsewhere it is never evaluated.
+                if stage == Stage::ParentSteps {
+                    self.add(&format!("{place}.pin"), &lookup.pin);
+                }
+                self.visible.lookups.push(name);
+            }
+            for (name, expression) in &step.computed {
+                self.define(&format!("{place}.computed"), name, expression);
+            }
+            self.add(&format!("{place}.when"), &step.when);
+            self.add(&format!("{place}.wait-for"), &step.wait_for);
+            for check in &step.checks {
+                self.add(&format!("{place}.checks"), [&check.that, &check.message]);
+            }
+            self.push(
+                format!("{place}.templates"),
+                Code::Templates(&step.templates),
+                None,
+            );
+        }
+    }
+
+    fn controller(&mut self, place: &str, controller: &'a Controller) {
+        let key = |part: &str| format!("{place}.{part}");
+        self.add(&key("watch"), &controller.watch.namespace);
+        self.add(&key("watch"), &controller.watch.when);
+        if let Some(finalizer) = &controller.finalizer {
+            let before_steps = self.visible.clone();
+            self.steps(
+                &key("finalizer.steps"),
+                &finalizer.steps,
+                Stage::ParentSteps,
+            );
+            self.visible = before_steps;
+        }
+        self.steps(&key("steps"), &controller.steps, Stage::ParentSteps);
+
+        self.visible.stage = Stage::ParentOutcome;
+        if let Some(status) = &controller.status {
+            let template = std::slice::from_ref(&status.template);
+            self.push(key("status"), Code::Templates(template), None);
+        }
+        self.push(
+            key("components"),
+            Code::Templates(controller.components.as_slice()),
+            None,
+        );
+        for deletion in &controller.deletions {
+            self.add(&key("deletions"), &deletion.when);
+            self.add(&key("deletions"), [&deletion.objects]);
+        }
+        for probe in controller.probes.values() {
+            self.add(&key("probes"), &probe.when);
+            self.add(&key("probes"), [&probe.service, &probe.path, &probe.every]);
+        }
+        for rule in &controller.annotate {
+            self.add(&key("annotate"), [&rule.when]);
+            self.add(&key("annotate"), rule.set.values());
+        }
+        for event in &controller.events {
+            self.add(&key("events"), [&event.when, &event.message]);
+        }
+        self.add(&key("repeat-events"), &controller.repeat_events);
+        for metric in &controller.metrics {
+            self.add(&key("metrics"), metric.labels.values());
+            self.add(&key("metrics"), [&metric.value]);
+        }
+        self.add(&key("requeue-after"), &controller.requeue_after);
+    }
+
+    fn define(&mut self, under: &str, name: &'a str, expression: &'a Expression) {
+        self.push(
+            format!("{under}.{name}"),
+            Code::Expression(expression),
+            Some(name),
+        );
+        self.visible.defined.push(name);
+    }
+
+    fn add(&mut self, key: &str, expressions: impl IntoIterator<Item = &'a Expression>) {
+        for expression in expressions {
+            self.push(key.to_owned(), Code::Expression(expression), None);
+        }
+    }
+
+    fn push(&mut self, key: String, code: Code<'a>, defines: Option<&'a str>) {
+        self.sites.push(Site {
+            key,
+            code,
+            defines,
+            visible: self.visible.clone(),
+        });
+    }
+}

@@ -1,0 +1,49 @@
+//! The parts of Juju's own metadata that kubecharm looks into.
+//!
+//! Each keeps the keys that it does not know, so that they reach `metadata.yaml` as they were.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A workload's container in the charm's own pod.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Container {
+    /// One of `resources`, with `type: oci-image`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// An image or a file that is given when the charm is deployed.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Resource {
+    /// `oci-image`, or `file`, which is the default.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+impl Resource {
+    pub fn is_image(&self) -> bool {
+        self.kind.as_deref() == Some("oci-image")
+    }
+}
+
+/// A volume for each unit.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Storage {
+    /// `filesystem` or `block`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+impl Storage {
+    pub fn has_known_type(&self) -> bool {
+        matches!(self.kind.as_deref(), Some("filesystem" | "block"))
+    }
+}

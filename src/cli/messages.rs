@@ -1,0 +1,42 @@
+//! Messages on stderr. Each passes through [`say`], which hides confidential values.
+
+use std::io::{self, Write};
+
+use console::style;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+
+use crate::redact;
+
+/// A closed stderr stops no command.
+pub fn say(text: &str) {
+    let _ = io::stderr().write_all(redact::hide(text).as_bytes());
+}
+
+/// A line that starts with `label` in red.
+pub fn error(label: &str, message: &str) {
+    say(&format!(
+        "{} {message}\n",
+        style(label).for_stderr().red().bold()
+    ));
+}
+
+/// The level that `KUBECHARM_LOG` names, such as `debug`.
+pub fn log_level(default: Level) -> Targets {
+    let named = std::env::var("KUBECHARM_LOG").unwrap_or_default();
+    Targets::new().with_target("kubecharm", named.parse().unwrap_or(default))
+}
+
+/// For a log that writes each line at once.
+pub struct LogWriter;
+
+impl Write for LogWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        say(&String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The kinds that kubecharm treats specially.
+
+use super::Resource;
+
+/// An API group and a kind in it. The core group is empty.
+pub type GroupKind<'a> = (&'a str, &'a str);
+
+pub const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub const API_SERVICE: GroupKind = ("apiregistration.k8s.io", "APIService");
+pub const AUTOSCALER: GroupKind = ("autoscaling", "HorizontalPodAutoscaler");
+pub const CLAIM: GroupKind = ("", "PersistentVolumeClaim");
+pub const CLUSTER_ROLE: GroupKind = (RBAC, "ClusterRole");
+pub const CRD: GroupKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub const CRON_JOB: GroupKind = ("batch", "CronJob");
+pub const DAEMON_SET: GroupKind = ("apps", "DaemonSet");
+pub const DEPLOYMENT: GroupKind = ("apps", "Deployment");
+pub const EVENT: GroupKind = ("", "Event");
+pub const JOB: GroupKind = ("batch", "Job");
+pub const LEASE: GroupKind = ("coordination.k8s.io", "Lease");
+pub const NAMESPACE: GroupKind = ("", "Namespace");
+pub const POD: GroupKind = ("", "Pod");
+pub const REPLICA_SET: GroupKind = ("apps", "ReplicaSet");
+pub const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");
+pub const SECRET: GroupKind = ("", "Secret");
+pub const SERVICE: GroupKind = ("", "Service");
+pub const STATEFUL_SET: GroupKind = ("apps", "StatefulSet");
+pub const VOLUME: GroupKind = ("", "PersistentVolume");
+
+/// One of the kinds above, which every server has at `v1`, so using it need not wait for discovery.
+pub fn resource(group_kind: GroupKind) -> Resource {
+    let (group, kind) = group_kind;
+    Resource {
+        group: group.into(),
+        version: "v1".into(),
+        kind: kind.into(),
+        plural: format!("{}s", kind.to_lowercase()),
+        namespaced: !matches!(
+            group_kind,
+            API_SERVICE | CLUSTER_ROLE | CRD | NAMESPACE | VOLUME
+        ),
+        stored: true,
+        has_status: false,
+    }
+}
+
+/// Many CRDs have a group under `k8s.io` too, so only a list can tell.
+pub fn is_built_in(group: &str) -> bool {
+    const UNDER_K8S_IO: [&str; 15] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "internal.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    ];
+    match group.strip_suffix(".k8s.io") {
+        Some(name) => UNDER_K8S_IO.contains(&name),
+        None => !group.contains('.'),
+    }
+}
+
+/// The `apps` of `apps/v1`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The `v1` of `apps/v1`.
+pub fn version_of(api_version: &str) -> &str {
+    api_version
+        .split_once('/')
+        .map_or(api_version, |(_, version)| version)
+}

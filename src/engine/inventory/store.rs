@@ -1,0 +1,113 @@
+//! An inventory together with the place that it came from.
+
+use std::collections::HashMap;
+
+use super::{Inventory, children::Children, rebuild, secret::InventorySecret};
+use crate::{
+    cluster::Live,
+    engine::model::{Application, Host, ObjectId, Result},
+};
+
+pub struct Store {
+    pub inventory: Inventory,
+    place: Place,
+}
+
+enum Place {
+    Secret(Box<InventorySecret>),
+    /// A parent's children are their own inventory, so nothing is stored.
+    Children(Box<Children>),
+}
+
+impl Store {
+    /// Reads the inventory. One that is missing or damaged reads as empty, and [`Store::is_lost`].
+    pub async fn load(app: &Application) -> Result<Self> {
+        let store = if let Host::Parent(parent) = &app.host {
+            let (children, inventory) = Children::load(app, parent).await?;
+            Self {
+                inventory,
+                place: Place::Children(Box::new(children)),
+            }
+        } else {
+            let secret = InventorySecret::load(app).await?;
+            Self {
+                inventory: secret.saved().cloned().unwrap_or_default(),
+                place: Place::Secret(Box::new(secret)),
+            }
+        };
+        store
+            .inventory
+            .objects
+            .keys()
+            .for_each(ObjectId::allow_in_messages);
+        Ok(store)
+    }
+
+    /// For when no render can tell a lost inventory from an application that was never installed.
+    pub async fn load_or_rebuild(app: &Application) -> Result<Self> {
+        let mut store = Self::load(app).await?;
+        if store.is_lost() {
+            store.rebuild(app).await?;
+        }
+        Ok(store)
+    }
+
+    /// Adds every object that bears the application's mark.
+    pub async fn rebuild(&mut self, app: &Application) -> Result<()> {
+        for (id, entry) in rebuild::marked_objects(app).await? {
+            self.inventory.objects.entry(id).or_insert(entry);
+        }
+        let count = self.inventory.objects.len();
+        if count > 0 {
+            tracing::warn!("the inventory was lost; rebuilt it from {count} marked objects");
+        }
+        Ok(())
+    }
+
+    /// Whether the Secret is missing or damaged.
+    pub fn is_lost(&self) -> bool {
+        match &self.place {
+            Place::Secret(secret) => secret.saved().is_none(),
+            Place::Children(_) => false,
+        }
+    }
+
+    /// Whether the Secret exists, but could not be read.
+    pub fn is_damaged(&self) -> bool {
+        match &self.place {
+            Place::Secret(secret) => secret.exists() && secret.saved().is_none(),
+            Place::Children(_) => false,
+        }
+    }
+
+    /// The live objects that the inventory was made from, if it was.
+    pub fn children(&self) -> Option<&HashMap<ObjectId, Live>> {
+        match &self.place {
+            Place::Secret(_) => None,
+            Place::Children(children) => Some(&children.objects),
+        }
+    }
+
+    /// Writes the inventory if it changed. It fails if someone else has written it since it was read.
+    pub async fn save(&mut self) -> Result<()> {
+        match &mut self.place {
+            Place::Secret(secret) => secret.save(&self.inventory).await,
+            Place::Children(_) => Ok(()),
+        }
+    }
+
+    /// Saves, and makes sure that what this run rests on is still current. Deletions rest on this.
+    pub async fn fence(&mut self) -> Result<()> {
+        match &mut self.place {
+            Place::Secret(secret) => secret.fence(&self.inventory).await,
+            Place::Children(children) => children.check_parent().await,
+        }
+    }
+
+    pub async fn delete(self) -> Result<()> {
+        match self.place {
+            Place::Secret(secret) => secret.delete().await,
+            Place::Children(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Whose objects a run is about, where they are, and who runs it.
+
+use std::sync::Arc;
+
+use super::{Listener, ObjectId, Owner, Progress};
+use crate::cluster::{Cluster, Metadata, Resource};
+
+/// What every stage of the engine is given.
+#[derive(Clone)]
+pub struct Application {
+    pub cluster: Cluster,
+    pub owner: Owner,
+    pub host: Host,
+    pub listener: Listener,
+}
+
+/// Who runs an application.
+#[derive(Clone)]
+pub enum Host {
+    /// Juju, which owns some names and may sweep objects up.
+    Juju,
+    /// The command line.
+    Standalone,
+    /// A controller, for a parent that finds its components' inventories by this label.
+    Component(Label),
+    /// A controller, for one parent. Its children are their own inventory.
+    Parent(Arc<Parent>),
+}
+
+#[derive(Clone)]
+pub struct Label {
+    pub key: String,
+    pub value: String,
+}
+
+/// The object that a controller reconciles for.
+///
+/// It comes from a tenant and the controller is privileged, so it gets only objects of the declared
+/// kinds, only in its own namespace, and never one that was there before.
+pub struct Parent {
+    pub resource: Resource,
+    pub metadata: Metadata,
+    /// The kinds that its children may have, as far as they are served.
+    pub child_kinds: Vec<Resource>,
+}
+
+impl Application {
+    pub fn announce(&self, progress: Progress) {
+        (self.listener)(progress);
+    }
+
+    /// Whether Juju made this object for the application.
+    pub fn is_jujus(&self, id: &ObjectId) -> bool {
+        self.host.is_juju() && self.owner.is_jujus(id)
+    }
+}
+
+impl Host {
+    pub fn is_juju(&self) -> bool {
+        matches!(self, Self::Juju)
+    }
+
+    pub fn is_parent(&self) -> bool {
+        matches!(self, Self::Parent(_))
+    }
+}
+
+impl Label {
+    pub fn selector(&self) -> String {
+        format!("{}={}", self.key, self.value)
+    }
+}

@@ -1,0 +1,51 @@
+//! Every label, annotation and field manager that kubecharm writes or looks for.
+
+pub use crate::render::{CREATE_ONLY, KEEP};
+
+/// The annotation of an object that may be deleted and created again to change an immutable field.
+pub const RECREATE: &str = "kubecharm/recreate";
+/// The annotation whose expression over `object` replaces the health rule of its kind.
+pub const READY_WHEN: &str = "kubecharm/ready-when";
+/// The annotation that holds the digest of a child's body, as an inventory otherwise would.
+pub const DIGEST: &str = "kubecharm/digest";
+
+/// How the label on an application's objects starts.
+pub const OWNER_PREFIX: &str = "kubecharm/owner.";
+/// How the label on a parent's children starts.
+pub const PARENT_PREFIX: &str = "kubecharm/parent.";
+/// How the label on the objects and inventories of a parent's components starts.
+pub const COMPONENT_PREFIX: &str = "kubecharm/component-of.";
+
+/// How the name of an inventory's Secret starts.
+pub const INVENTORY_PREFIX: &str = "kubecharm.";
+pub const INVENTORY_TYPE: &str = "kubecharm/inventory";
+/// The label that tells others whether an inventory is [`LIVE`] or [`TORN_DOWN`], without its data.
+pub const INVENTORY_STATE: &str = "kubecharm/inventory";
+pub const LIVE: &str = "live";
+pub const TORN_DOWN: &str = "torn-down";
+
+/// How an application's field manager starts.
+pub const MANAGER_PREFIX: &str = "kubecharm/";
+/// How a controller's field manager starts.
+pub const CONTROLLER_MANAGER_PREFIX: &str = "kubecharm-controller/";
+/// Writes what belongs to no application's templates: its namespace, and a controller's Lease.
+pub const PLAIN_MANAGER: &str = "kubecharm";
+/// Changes marks outside an apply.
+pub const LABELS_MANAGER: &str = "kubecharm-labels";
+/// Holds the annotation that rolls pods. Our own next apply would drop it, and so roll them again.
+pub const RESTART_MANAGER: &str = "kubecharm-restart";
+/// Holds `replicas` from when we drop it until an autoscaler scales. Unheld, it would reset to 1.
+pub const AUTOSCALED_MANAGER: &str = "kubecharm-autoscaled";
+
+/// Juju's webhook skips objects with this label.
+pub const JUJU_OPT_OUT: &str = "model.juju.is/disable-webhook";
+pub const JUJU_CREATED_BY: &str = "app.juju.is/created-by";
+pub const JUJU_MODEL: &str = "model.juju.is/name";
+/// What Juju's webhook sets, besides [`MANAGED_BY`].
+pub const JUJU_LABELS: [&str; 4] = [
+    JUJU_CREATED_BY,
+    JUJU_MODEL,
+    "model.juju.is/id",
+    "controller.juju.is/id",
+];
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -1,0 +1,81 @@
+//! An object that should exist, as a run sees it.
+
+use std::cmp::Ordering;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Declared, Entry, ObjectId};
+use crate::cluster::{Live, Metadata, View};
+
+pub struct Target {
+    pub id: ObjectId,
+    pub declared: Declared,
+    /// The digest of `body`.
+    pub digest: String,
+    /// The digest of the rendered file that gave it.
+    pub source: String,
+    /// That file's name.
+    pub file: String,
+    /// What to send. It is absent while the inventory vouches for the file, which saves parsing it.
+    pub body: Option<Value>,
+    /// The object as last read or written.
+    pub live: Option<Live>,
+    /// Whether it has to be applied.
+    pub due: bool,
+    /// When it turned healthy, if it was waited for.
+    pub healthy_at: Option<Instant>,
+}
+
+impl Target {
+    /// The object as the inventory has it.
+    pub fn recorded(id: &ObjectId, entry: &Entry) -> Self {
+        let applied = entry.applied.clone().unwrap_or_default();
+        Self {
+            id: id.clone(),
+            declared: entry.declared.clone(),
+            digest: applied.digest,
+            source: applied.source.unwrap_or_default(),
+            file: String::new(),
+            body: None,
+            live: None,
+            due: true,
+            healthy_at: None,
+        }
+    }
+
+    pub fn live_metadata(&self) -> Option<&Metadata> {
+        Some(&self.live.as_ref()?.metadata)
+    }
+
+    /// How much of the object its health depends on.
+    pub fn view(&self) -> View {
+        if self.declared.ready_when.is_some() {
+            View::Whole
+        } else {
+            self.id.view()
+        }
+    }
+
+    /// Whether it exists and may not be updated.
+    pub fn is_settled(&self) -> bool {
+        self.declared.create_only && self.live.is_some()
+    }
+
+    /// Whether it is to be given the content of its template.
+    pub fn awaits_content(&self) -> bool {
+        self.due && !self.is_settled()
+    }
+
+    /// Whether neither the cluster nor the charm defines its kind, so that its identity is a guess.
+    pub fn is_unresolved(&self) -> bool {
+        self.declared.plural.is_empty()
+    }
+
+    /// By step, then by tier.
+    pub fn order(a: &Self, b: &Self) -> Ordering {
+        let by_step = a.declared.position.cmp(&b.declared.position);
+        let by_tier = a.id.tier().cmp(&b.id.tier());
+        by_step.then(by_tier).then_with(|| a.id.cmp(&b.id))
+    }
+}

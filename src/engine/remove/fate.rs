@@ -1,0 +1,175 @@
+//! Carrying out the guard's verdict on one object.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    cluster::{Api, Live, scaled},
+    engine::{
+        guard::{Guard, Verdict, sharing, sweep::Exposure},
+        model::{ATTEMPTS, Application, Entry, ObjectId, Outcome, Problem, Progress, Result},
+        observe::{
+            definitions,
+            reads::{self, Found, Unread},
+            tracker::{self, Tracked},
+        },
+        report::ObjectReport,
+    },
+};
+
+/// Deletion timestamps are in whole seconds, so up to one more passes for this.
+const FRESH_DELETION: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// Waits for every object to go.
+    Teardown,
+    /// Does not wait again for an object that has long been stuck.
+    Prune,
+    /// Only says what would become of each object.
+    DryRun,
+}
+
+/// An object that is to go, if its guard agrees.
+pub struct Doomed {
+    pub id: ObjectId,
+    pub entry: Entry,
+}
+
+/// What became of an object.
+pub struct Fate {
+    pub report: ObjectReport,
+    /// The object, if it is deleted but has yet to go.
+    pub lingering: Option<Tracked>,
+    /// Whether it stays in the inventory.
+    pub is_listed: bool,
+}
+
+impl Fate {
+    fn forgotten(report: ObjectReport) -> Self {
+        Self {
+            report,
+            lingering: None,
+            is_listed: false,
+        }
+    }
+
+    pub fn listed(report: ObjectReport) -> Self {
+        Self {
+            report,
+            lingering: None,
+            is_listed: true,
+        }
+    }
+
+    pub fn left(id: &ObjectId, problem: Problem) -> Self {
+        Self::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem))
+    }
+
+    fn already_gone(id: &ObjectId) -> Self {
+        Self::forgotten(ObjectReport::new(id, Outcome::Deleted).because("it was already gone"))
+    }
+}
+
+pub struct Remover<'a> {
+    pub app: &'a Application,
+    pub guard: &'a Guard<'a>,
+    pub manner: Manner,
+}
+
+impl Remover<'_> {
+    /// `found` is what a consistent read has just given.
+    pub async fn remove(&self, object: &Doomed, found: Found) -> Result<Fate> {
+        let Doomed { id, entry } = object;
+        let mut live = match found {
+            Ok(live) => live,
+            Err(Unread::Failed(problem)) => return Err(problem),
+            Err(Unread::NotServed) => return self.of_unserved_kind(object).await,
+        };
+        let cluster = &self.app.cluster;
+        let discovery = cluster.discovery().await?;
+        let Some(api) = reads::api_for(cluster, &discovery, id, &entry.declared.version) else {
+            return self.of_unserved_kind(object).await;
+        };
+        let mut retries = 0;
+        while let Some(current) = live {
+            match self.carry_out(&api, object, current).await {
+                // It changed after we judged it, so we judge it again.
+                Err(problem) if problem.is_race() && retries < ATTEMPTS => retries += 1,
+                fate => return fate,
+            }
+            live = api.get(&id.name).await?;
+        }
+        Ok(Fate::already_gone(id))
+    }
+
+    async fn of_unserved_kind(&self, Doomed { id, entry }: &Doomed) -> Result<Fate> {
+        if definitions::is_undefined(&self.app.cluster, &entry.declared.plural, &id.group).await? {
+            return Ok(Fate::already_gone(id));
+        }
+        let report = ObjectReport::new(id, Outcome::Kept);
+        Ok(Fate::listed(
+            report.because("its kind is not served, so we cannot tell"),
+        ))
+    }
+
+    async fn carry_out(
+        &self,
+        api: &Api,
+        Doomed { id, entry }: &Doomed,
+        live: Live,
+    ) -> Result<Fate> {
+        let verdict = self.guard.judge(id, entry, &live).await?;
+        let report = match &verdict {
+            Verdict::Delete => ObjectReport::new(id, Outcome::Deleted),
+            Verdict::Release(why) => ObjectReport::new(id, Outcome::Released).because(why),
+            Verdict::Keep(why) | Verdict::NotOurs(why) => {
+                ObjectReport::new(id, Outcome::Kept).because(why)
+            }
+        };
+        if self.manner == Manner::DryRun {
+            return Ok(Fate::listed(report));
+        }
+        let owner = &self.app.owner;
+        let exposure = Exposure::of_survivor(self.app, id);
+        match verdict {
+            Verdict::NotOurs(_) => Ok(Fate::forgotten(report)),
+            Verdict::Keep(_) => {
+                exposure.enforce(api, live, &owner.manager).await?;
+                Ok(Fate::listed(report))
+            }
+            Verdict::Release(_) => {
+                let live = exposure.enforce(api, live, &owner.manager).await?;
+                sharing::release(api, &live, owner).await?;
+                Ok(Fate::forgotten(report))
+            }
+            Verdict::Delete => {
+                let mut fate = Fate::forgotten(report);
+                if self.delete(api, &live).await? {
+                    fate.lingering = Some(Tracked {
+                        id: id.clone(),
+                        api: api.clone(),
+                        live,
+                    });
+                }
+                Ok(fate)
+            }
+        }
+    }
+
+    /// Returns whether the object lingers, and is worth waiting for.
+    async fn delete(&self, api: &Api, live: &Live) -> Result<bool> {
+        let Some(deleted_at) = live.metadata.deletion_timestamp else {
+            self.app.announce(Progress::Deleting);
+            return Ok(api.delete(&live.metadata).await?.is_some());
+        };
+        // A run that was killed, or races with this one, may have only just deleted it.
+        let age = Timestamp::now().duration_since(deleted_at);
+        let is_fresh = age.as_secs_f64() < scaled(FRESH_DELETION).as_secs_f64() + 1.0;
+        if self.manner == Manner::Teardown || is_fresh {
+            return Ok(true);
+        }
+        Err(tracker::still_deleting(live))
+    }
+}

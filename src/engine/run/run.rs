@@ -1,0 +1,328 @@
+//! The steps in their order, and the prune that follows them.
+
+use std::{collections::HashSet, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    Options,
+    patience::Patience,
+    prepare::Preparation,
+    step::{Gate, StepRun},
+};
+use crate::{
+    charm::Step,
+    cluster::{
+        Backoff,
+        kinds::{CRD, NAMESPACE},
+    },
+    engine::{
+        apply::Applier,
+        inventory::Store,
+        model::{
+            Application, ObjectId, Outcome, Problem, Progress, Release, RemovalPolicy, Result,
+            Target, digest,
+        },
+        observe::{
+            health,
+            reads::{self, Freshness},
+        },
+        plan::Sources,
+        remove::{Manner, Removal},
+        report::{ObjectReport, Report},
+    },
+};
+
+/// How long a kind that an earlier step's operator registers gets to appear.
+const KIND_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Run<'a, 'r> {
+    app: &'a Application,
+    applier: Applier<'a>,
+    sources: &'r mut Sources<'a>,
+    store: Store,
+    options: Options,
+    patience: Patience,
+    /// Of every step that is rendered, in order.
+    targets: Vec<Target>,
+    report: &'r mut Report,
+}
+
+impl<'a, 'r> Run<'a, 'r> {
+    /// The store's inventory must have the removal policy that is to hold.
+    pub fn new(
+        app: &'a Application,
+        sources: &'r mut Sources<'a>,
+        store: Store,
+        options: Options,
+        report: &'r mut Report,
+    ) -> Result<Self> {
+        Ok(Self {
+            app,
+            applier: Applier::new(app, sources.renderer, store.inventory.policy)?,
+            sources,
+            store,
+            options,
+            patience: Patience::new(options.wait),
+            targets: Vec::new(),
+            report,
+        })
+    }
+
+    pub async fn execute(mut self) -> Result<()> {
+        let workload_version = self.workload_version()?;
+        self.plan_from(0).await?;
+        let ending = self.run_steps().await;
+        self.recheck_unawaited().await;
+        if ending.is_ok() && self.is_all_applied() {
+            self.record_release(workload_version);
+        }
+        if ending.is_ok() && self.may_prune() {
+            self.prune().await?;
+        }
+        self.store.save().await?;
+        ending
+    }
+
+    /// What the templates no longer give may go only once all that they do give is in place.
+    pub fn may_prune(&self) -> bool {
+        self.is_all_applied() && !self.options.postpones_pruning
+    }
+
+    fn is_all_applied(&self) -> bool {
+        self.sources.is_complete() && self.report.is_all_applied()
+    }
+
+    async fn plan_from(&mut self, position: usize) -> Result<()> {
+        let mut preparation = Preparation {
+            app: self.app,
+            applier: &self.applier,
+            store: &mut self.store,
+            options: self.options,
+        };
+        self.targets = preparation.plan_from(self.sources, position).await?;
+        Ok(())
+    }
+
+    async fn run_steps(&mut self) -> Result<()> {
+        let mut gate = Gate::Open;
+        for (position, step) in self.sources.renderer.steps.iter().enumerate() {
+            if gate == Gate::Open {
+                self.await_turn(step, position).await?;
+            }
+            match (gate, self.sources.why_unrendered(position)) {
+                (Gate::Open, Some(why)) => return Err(why.clone()),
+                // Behind an unhealthy step, that step is the news.
+                (Gate::RepairOnly, Some(_)) => return Ok(()),
+                _ => {}
+            }
+            let step_run = StepRun {
+                app: self.app,
+                applier: &self.applier,
+                inventory: &mut self.store.inventory,
+                patience: &mut self.patience,
+                step,
+                gate,
+            };
+            let objects = step_run.run(of_step(&mut self.targets, position)).await;
+            let gate_after = gate.after(step, &objects);
+            let created = created_among(&objects);
+            self.report.add(&step.name, objects);
+
+            let is_first_failure = gate == Gate::Open && gate_after != Gate::Open;
+            gate = gate_after;
+            if is_first_failure && self.options.cleanup_on_failure {
+                self.clean_up(&created).await?;
+                gate = Gate::Closed;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for what a step needs from those before it, and plans again if there is news.
+    async fn await_turn(&mut self, step: &Step, position: usize) -> Result<()> {
+        if self.await_lookups(step, position).await? || self.await_kinds(position).await? {
+            self.plan_from(position).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads a step's lookups again, until its `wait-for` holds or time is up. Returns whether it did.
+    async fn await_lookups(&mut self, step: &Step, position: usize) -> Result<bool> {
+        let has_written = self.report.has_changes();
+        let is_current = self.sources.why_unrendered(position).is_none() && !has_written;
+        if step.lookups.is_empty() || is_current {
+            return Ok(false);
+        }
+        let deadline = self.deadline(step.timeout);
+        let mut backoff = Backoff::from_millis(50, 2000);
+        // A controller keeps discovery current by itself.
+        if has_written && !self.app.host.is_parent() {
+            self.app.cluster.rediscover().await?;
+        }
+        loop {
+            self.sources.render_from(position).await?;
+            match self.sources.why_unrendered(position) {
+                Some(why) if Instant::now() < deadline => {
+                    self.app.announce(Progress::Waiting(&why.message))
+                }
+                _ => return Ok(true),
+            }
+            backoff.sleep().await;
+            self.app.cluster.rediscover().await?;
+        }
+    }
+
+    /// Gives a step's unknown kinds a moment to appear. Returns whether any did.
+    async fn await_kinds(&mut self, position: usize) -> Result<bool> {
+        let mut unknown = Vec::new();
+        for target in of_step(&mut self.targets, position) {
+            if target.is_unresolved() && target.id.is_custom() {
+                unknown.push(target.id.clone());
+            }
+        }
+        if unknown.is_empty() {
+            return Ok(false);
+        }
+        let deadline = self.deadline(Some(KIND_TIMEOUT));
+        let mut backoff = Backoff::from_millis(100, 1000);
+        loop {
+            let discovery = self.app.cluster.rediscover().await?;
+            let found = unknown
+                .iter()
+                .filter(|id| discovery.preferred(&id.group, &id.kind).is_some())
+                .count();
+            if found == unknown.len() || Instant::now() >= deadline {
+                return Ok(found > 0);
+            }
+            backoff.sleep().await;
+        }
+    }
+
+    fn deadline(&mut self, timeout: Option<Duration>) -> Instant {
+        self.patience
+            .deadline(timeout, Instant::now(), &self.store.inventory)
+    }
+
+    /// Looks again at what a step with `wait: false` left unhealthy, as later steps may have cured it.
+    async fn recheck_unawaited(&mut self) {
+        if !self.patience.may_wait() || !self.report.has_changes() {
+            return;
+        }
+        let steps = self
+            .sources
+            .renderer
+            .steps
+            .iter()
+            .zip(&mut self.report.steps);
+        let mut ailing = Vec::new();
+        for (step, report) in steps.rev().skip(1) {
+            for object in &mut report.objects {
+                let is_unhealthy = object.problem.is_some() && object.outcome != Outcome::Failed;
+                if !step.wait && is_unhealthy && !object.id.is(CRD) {
+                    ailing.push(object);
+                }
+            }
+        }
+        let ids: HashSet<_> = ailing.iter().map(|object| &object.id).collect();
+        let mut targets: Vec<_> = self
+            .targets
+            .iter_mut()
+            .filter(|target| ids.contains(&target.id))
+            .collect();
+        // If we cannot look, the first verdict stands.
+        let Ok(()) =
+            reads::read_targets(&self.app.cluster, &mut targets, Freshness::Consistent).await
+        else {
+            return;
+        };
+        let Ok(mut ailments) = health::await_health(self.app, targets, Instant::now()).await else {
+            return;
+        };
+        for object in ailing {
+            object.problem = ailments
+                .remove(&object.id)
+                .map(|problem| problem.about(&object.id));
+        }
+    }
+
+    fn workload_version(&self) -> Result<Option<String>> {
+        if self.app.host.is_parent() {
+            return Ok(None);
+        }
+        self.sources
+            .renderer
+            .workload_version()
+            .map_err(Problem::in_charm)
+    }
+
+    fn record_release(&mut self, workload_version: Option<String>) {
+        self.report.workload_version.clone_from(&workload_version);
+        let spec = &self.sources.renderer.charm.spec;
+        let inventory = &mut self.store.inventory;
+        let mut release = Release {
+            charm: spec.name.clone(),
+            version: spec.version.clone(),
+            workload_version,
+            content: digest(inventory.sources.keys().map(String::as_bytes)),
+            applied: inventory.release.as_ref().and_then(|known| known.applied),
+        };
+        if inventory.release.as_ref() != Some(&release) {
+            release.applied = Some(Timestamp::now());
+            inventory.release = Some(release);
+        }
+    }
+
+    async fn prune(&mut self) -> Result<()> {
+        let mut retired = self.store.inventory.retire_all_but(&self.targets);
+        // A parent's templates follow live objects, where one stray edit must not cost a whole namespace.
+        if self.app.host.is_parent() {
+            retired.retain(|id| !id.is(NAMESPACE));
+        }
+        let removal = self.removal(self.store.inventory.policy.for_pruning());
+        remove(&removal, &mut self.store, &retired, self.report).await
+    }
+
+    /// Deletes what this run created in a step that failed, under the same guards as any deletion.
+    async fn clean_up(&mut self, created: &[ObjectId]) -> Result<()> {
+        let mut removed = Report::default();
+        let removal = self.removal(RemovalPolicy::KeepData);
+        remove(&removal, &mut self.store, created, &mut removed).await?;
+        self.report.add("clean-up", removed.objects().cloned());
+        Ok(())
+    }
+
+    fn removal(&self, policy: RemovalPolicy) -> Removal<'a> {
+        Removal {
+            deadline: self.patience.deadline_for_deletions(),
+            ..Removal::new(self.app, policy, Manner::Prune)
+        }
+    }
+}
+
+async fn remove(
+    removal: &Removal<'_>,
+    store: &mut Store,
+    doomed: &[ObjectId],
+    report: &mut Report,
+) -> Result<()> {
+    if doomed.is_empty() {
+        return Ok(());
+    }
+    store.fence().await?;
+    removal.run(&mut store.inventory, doomed, report).await
+}
+
+fn created_among(objects: &[ObjectReport]) -> Vec<ObjectId> {
+    let created = objects
+        .iter()
+        .filter(|object| object.outcome == Outcome::Created);
+    created.map(|object| object.id.clone()).collect()
+}
+
+fn of_step(targets: &mut [Target], position: usize) -> &mut [Target] {
+    let start = targets.partition_point(|target| target.declared.position < position);
+    let end = targets.partition_point(|target| target.declared.position <= position);
+    &mut targets[start..end]
+}

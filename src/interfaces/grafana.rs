@@ -1,0 +1,133 @@
+//! The provider's side of `grafana_dashboard`.
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lzma_rust2::{XzOptions, XzWriter};
+use serde_json::{Map, json};
+use shake::{
+    Shake256,
+    digest::{ExtendableOutput, XofReader},
+};
+
+use super::{BadFile, Bag, Import, Interface, Topology, python_json};
+use crate::{
+    charm::{Charm, Endpoint},
+    render::Renderer,
+    text,
+};
+
+pub struct Dashboards;
+
+impl Interface for Dashboards {
+    fn name(&self) -> Option<&'static str> {
+        Some("grafana_dashboard")
+    }
+
+    fn is_used_by(&self, endpoint: &Endpoint) -> bool {
+        endpoint.dashboards.is_some()
+    }
+
+    fn publish(
+        &self,
+        endpoint: &Endpoint,
+        renderer: &Renderer,
+        topology: &Topology,
+    ) -> Result<Bag> {
+        let folder = endpoint.dashboards.as_deref().unwrap_or_default();
+        Ok(Bag::from([(
+            "dashboards".into(),
+            dashboards(renderer.charm, folder, topology)?,
+        )]))
+    }
+
+    fn check(&self, endpoint: &Endpoint, charm: &Charm) -> Vec<BadFile> {
+        let folder = endpoint.dashboards.as_deref().unwrap_or_default();
+        let mut bad = Vec::new();
+        for (name, _) in charm.templates.under(folder) {
+            if dashboard_stem(name).is_some()
+                && let Err(error) = check_dashboard(charm, name)
+            {
+                bad.push(BadFile {
+                    rule: "bad-dashboard",
+                    name: name.to_owned(),
+                    error,
+                });
+            }
+        }
+        bad
+    }
+
+    fn import(&self) -> Option<Import> {
+        let folder = "grafana_dashboards";
+        Some(Import {
+            folder,
+            entry: Ok(json!({"dashboards": folder})),
+        })
+    }
+}
+
+fn check_dashboard(charm: &Charm, name: &str) -> Result<()> {
+    let text = charm.templates.read(name)?.unwrap_or_default();
+    if let Err(error) = serde_json::from_str::<Map<_, _>>(&text) {
+        bail!(
+            "line {}: a dashboard must be a JSON object: {error}",
+            error.line().max(1)
+        );
+    }
+    Ok(())
+}
+
+/// The path without its extension, if that is one of a dashboard.
+/// Only the last one goes, so `a.json.tmpl` keeps the key and UID that a Python charm gave it.
+fn dashboard_stem(path: &str) -> Option<&str> {
+    [".json", ".tmpl"]
+        .iter()
+        .find_map(|extension| path.strip_suffix(extension))
+}
+
+/// The value of the key `dashboards`.
+fn dashboards(charm: &Charm, folder: &str, topology: &Topology) -> Result<String> {
+    let mut templates = Map::new();
+    for (name, path) in charm.templates.under(folder) {
+        let Some(stem) = dashboard_stem(path) else {
+            continue;
+        };
+        let key = format!("file:{stem}");
+        let dashboard = json!({
+            "charm": charm.spec.name,
+            "content": compress(&charm.templates.read(name)?.unwrap_or_default())?,
+            "juju_topology": topology,
+            "inject_dropdowns": true,
+            "dashboard_alt_uid": text::hex(&shake::<8>(&format!("{}-{key}", charm.spec.name))),
+        });
+        templates.insert(key, dashboard);
+    }
+    // Python charms draw it at random. Ours follows the content, so that unchanged data is not written again.
+    let id = text::hex(&shake::<16>(&python_json(&templates)));
+    let uuid = format!(
+        "{}-{}-4{}-8{}-{}",
+        &id[..8],
+        &id[8..12],
+        &id[13..16],
+        &id[17..20],
+        &id[20..]
+    );
+    Ok(python_json(&json!({"templates": templates, "uuid": uuid})))
+}
+
+fn compress(dashboard: &str) -> Result<String> {
+    // Higher presets take tens of megabytes of memory, for a file of a few kilobytes.
+    let mut writer = XzWriter::new(Vec::new(), XzOptions::with_preset(0))?;
+    writer.write_all(dashboard.as_bytes())?;
+    Ok(BASE64_STANDARD.encode(writer.finish()?))
+}
+
+fn shake<const BYTES: usize>(text: &str) -> [u8; BYTES] {
+    let mut hasher = Shake256::default();
+    let mut digest = [0; BYTES];
+    shake::digest::Update::update(&mut hasher, text.as_bytes());
+    hasher.finalize_xof().read(&mut digest);
+    digest
+}

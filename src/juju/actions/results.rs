@@ -1,0 +1,44 @@
+//! What an action tells the operator who ran it.
+
+use anyhow::Result;
+
+use crate::{
+    juju::tools::{self, MOST_BYTES_PER_CALL},
+    redact, text,
+};
+
+pub fn fail(message: &str) -> Result<()> {
+    // A character takes up to four bytes.
+    let message = text::one_line(&redact::hide(message), MOST_BYTES_PER_CALL / 4);
+    Ok(tools::action_fail(&message)?)
+}
+
+pub fn set_count(key: &str, count: usize) -> Result<()> {
+    Ok(tools::action_set(key, &count.to_string())?)
+}
+
+/// For text that may quote a confidential value.
+pub fn set_message(key: &str, text: &str) -> Result<()> {
+    set_data(key, &redact::hide(text))
+}
+
+/// For what a script reads, which has to stay as it is. A result is one argument of a process, so long
+/// text goes on under `KEY-2`, `KEY-3` and so on.
+pub fn set_data(key: &str, mut text: &str) -> Result<()> {
+    let mut part = 1;
+    while !text.is_empty() {
+        let room = text.floor_char_boundary(MOST_BYTES_PER_CALL);
+        let end = text[..room]
+            .rfind('\n')
+            .map_or(room, |line_end| line_end + 1);
+        let name = if part == 1 {
+            key.to_owned()
+        } else {
+            format!("{key}-{part}")
+        };
+        tools::action_set(&name, &text[..end])?;
+        text = &text[end..];
+        part += 1;
+    }
+    Ok(())
+}

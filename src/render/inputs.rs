@@ -1,0 +1,62 @@
+//! What a driver knows and templates may use.
+
+use serde_json::{Map, Value, json};
+
+use super::Decoration;
+use crate::charm::{Config, Stage};
+
+#[derive(Clone)]
+pub struct Inputs {
+    pub app: String,
+    pub namespace: String,
+    pub config: Config,
+    /// The value of `juju` in templates.
+    pub juju: Value,
+    /// For each endpoint that is related, a list of its relations.
+    pub relations: Map<String, Value>,
+    /// Results for lookups, where there is no cluster to read them from.
+    pub stand_ins: Map<String, Value>,
+    pub decoration: Decoration,
+}
+
+impl Inputs {
+    /// Inputs for a run outside Juju, where the model is just the namespace.
+    pub fn new(app: &str, namespace: &str, config: Config) -> Self {
+        let proxies = json!({"http": "", "https": "", "no_proxy": ""});
+        let juju = json!({"model": namespace, "model_uuid": "", "unit": "", "proxies": proxies});
+        Self {
+            app: app.into(),
+            namespace: namespace.into(),
+            config,
+            juju,
+            relations: Default::default(),
+            stand_ins: Default::default(),
+            decoration: Decoration::default(),
+        }
+    }
+}
+
+/// The names that kubecharm defines, each with the stage from which on it exists.
+const BUILT_IN_NAMES: [(&str, Stage); 16] = [
+    ("app_name", Stage::BeforeSteps),
+    ("namespace", Stage::BeforeSteps),
+    ("config", Stage::BeforeSteps),
+    ("defaults", Stage::BeforeSteps),
+    ("juju", Stage::BeforeSteps),
+    ("relations", Stage::BeforeSteps),
+    ("lookups", Stage::Steps),
+    ("total_requests", Stage::Steps),
+    ("parent", Stage::ParentSteps),
+    ("now", Stage::ParentSteps),
+    ("probes", Stage::ParentSteps),
+    ("children", Stage::ParentOutcome),
+    ("objects", Stage::ParentOutcome),
+    ("problem", Stage::ParentOutcome),
+    ("components", Stage::ParentOutcome),
+    ("annotated", Stage::ParentOutcome),
+];
+
+pub fn built_in_names(stage: Stage) -> Vec<&'static str> {
+    let existing = BUILT_IN_NAMES.iter().filter(|(_, since)| *since <= stage);
+    existing.map(|(name, _)| *name).collect()
+}

@@ -1,0 +1,312 @@
+//! A charm's templates, bound to validated inputs.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Context, Result, anyhow};
+use minijinja::{Environment, Value, value::Serde};
+use serde_json::{Map, Value as Json, json};
+
+use super::{
+    Inputs, Manifest, RenderedFile, Role, Scope,
+    jinja::{convert, environment, rewrite},
+    manifest,
+    overrides::{self, Overrides},
+    steps,
+};
+use crate::{
+    charm::{Charm, Config, Expression, Lookup, Step},
+    redact, text, yaml,
+};
+
+#[derive(Clone)]
+pub struct Renderer<'a> {
+    pub charm: &'a Charm,
+    pub steps: &'a [Step],
+    pub config: Arc<Config>,
+    pub overrides: Arc<Overrides>,
+    /// Where objects and lookups go that name none.
+    pub(super) namespace: String,
+    stand_ins: Map<String, Json>,
+    pinned: Map<String, Json>,
+    environment: Arc<Environment<'static>>,
+    /// The names before the first step.
+    scope: Scope,
+}
+
+impl<'a> Renderer<'a> {
+    /// Validates the config and evaluates `computed`.
+    pub fn new(charm: &'a Charm, inputs: &Inputs) -> Result<Self> {
+        match Self::as_far_as_possible(charm, inputs)? {
+            (renderer, None) => Ok(renderer),
+            (_, Some(failure)) => Err(failure),
+        }
+    }
+
+    /// As [`Renderer::new`], but a `computed` value that fails is left undefined, and the first failure
+    /// is returned too. A charm may have to publish on a relation before it gets what it needs from it.
+    pub fn as_far_as_possible(
+        charm: &'a Charm,
+        inputs: &Inputs,
+    ) -> Result<(Self, Option<anyhow::Error>)> {
+        learn_secret_options(charm, inputs);
+        for (name, rules) in &charm.spec.validate {
+            let enforced = rules.enforce(inputs.config.get(name));
+            enforced.map_err(|error| anyhow!("option `{name}` {error}"))?;
+        }
+        let overrides = Overrides::new(&charm.spec.overrides, &inputs.config)?;
+        let mut renderer = Self {
+            charm,
+            steps: &charm.spec.steps,
+            config: Arc::new(inputs.config.clone()),
+            overrides: Arc::new(overrides.decorating(&inputs.decoration)),
+            namespace: inputs.namespace.clone(),
+            stand_ins: inputs.stand_ins.clone(),
+            pinned: Map::new(),
+            environment: Arc::new(environment::new(charm)),
+            scope: first_scope(charm, inputs),
+        };
+        let mut failure = None;
+        for (name, expression) in &charm.spec.computed {
+            match renderer.evaluate(&renderer.scope, expression) {
+                Ok(value) => renderer.scope.define([(name.as_str(), value)]),
+                Err(error) if failure.is_none() => {
+                    failure = Some(error.context(format!("charm.yaml: computed.{name}")))
+                }
+                Err(_) => {}
+            }
+        }
+        Ok((renderer, failure))
+    }
+
+    /// A renderer of a controller's `steps` for one parent, whose objects go to `namespace` by default.
+    /// The charm's overrides are for what it deploys itself, and not for what tenants ask for.
+    pub fn for_parent<'n>(
+        &self,
+        steps: &'a [Step],
+        namespace: &str,
+        pinned: Map<String, Json>,
+        names: impl IntoIterator<Item = (&'n str, Json)>,
+    ) -> Self {
+        let mut renderer = Self {
+            steps,
+            namespace: namespace.to_owned(),
+            pinned,
+            overrides: Arc::default(),
+            ..self.clone()
+        };
+        renderer
+            .scope
+            .define_json(names.into_iter().chain([("lookups", json!({}))]));
+        renderer
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// The value of an expression of `charm.yaml`.
+    pub fn value_in(&self, scope: &Scope, expression: &Expression) -> Result<Json> {
+        convert::to_json(&self.evaluate(scope, expression)?).map_err(describe)
+    }
+
+    /// The value as text: a string as it is, and anything else as JSON.
+    pub fn text_in(&self, scope: &Scope, expression: &Expression) -> Result<String> {
+        Ok(text::of_value(&self.value_in(scope, expression)?))
+    }
+
+    pub fn is_true(&self, scope: &Scope, expression: &Expression) -> Result<bool> {
+        Ok(self.evaluate(scope, expression)?.is_true())
+    }
+
+    /// An absent condition holds.
+    pub fn holds_in(&self, scope: &Scope, condition: Option<&Expression>) -> Result<bool> {
+        match condition {
+            Some(condition) => self.is_true(scope, condition),
+            None => Ok(true),
+        }
+    }
+
+    fn evaluate(&self, scope: &Scope, expression: &Expression) -> Result<Value> {
+        self.try_evaluate(scope, expression).map_err(describe)
+    }
+
+    pub(super) fn try_evaluate(
+        &self,
+        scope: &Scope,
+        expression: &Expression,
+    ) -> Result<Value, minijinja::Error> {
+        let source = rewrite::expression(&expression.0)?;
+        let may_be_mutable = source.contains("_mutable") || source.contains("copy");
+        let value = self
+            .environment
+            .compile_expression_owned(source)?
+            .eval(scope.context.clone())?;
+        // Every template shares the result, and in a controller so does every parent.
+        if may_be_mutable && value.as_object().is_some() {
+            return Ok(Serde(convert::to_json(&value)?).into());
+        }
+        Ok(value)
+    }
+
+    /// The version for `juju status`, if the charm has one to show.
+    pub fn workload_version(&self) -> Result<Option<String>> {
+        let Some(expression) = &self.charm.spec.workload_version else {
+            return Ok(None);
+        };
+        let version = self
+            .evaluate(&self.scope, expression)
+            .context("charm.yaml: workload-version")?;
+        // It is stored in the inventory, and shown by processes that know no secrets.
+        Ok(version
+            .is_true()
+            .then(|| redact::hide(&version.to_string())))
+    }
+
+    /// The field managers whose fields this application takes over.
+    pub fn previous_managers(&self) -> Result<Vec<String>> {
+        let mut managers = Vec::new();
+        for source in &self.charm.spec.previous_managers {
+            let manager = self
+                .environment
+                .render_str(source, self.scope.context.clone());
+            managers.push(
+                manager
+                    .map_err(describe)
+                    .context("charm.yaml: previous-managers")?,
+            );
+        }
+        Ok(managers)
+    }
+
+    /// The result that a lookup is pinned to, if it is.
+    pub fn pinned(&self, scope: &Scope, name: &str, lookup: &Lookup) -> Result<Option<Json>> {
+        if let Some(result) = self.pinned.get(name)
+            && let Some(pin) = &lookup.pin
+            && self.is_true(scope, pin)?
+        {
+            return Ok(Some(result.clone()));
+        }
+        Ok(None)
+    }
+
+    /// What commands without a cluster take for the result of a lookup.
+    pub fn stand_in(&self, name: &str, lookup: &Lookup) -> Json {
+        let given = self.stand_ins.get(name).or(lookup.stand_in.as_ref());
+        given.cloned().unwrap_or_else(|| lookup.nothing())
+    }
+
+    pub fn stand_ins_of(&self, step: &Step) -> Map<String, Json> {
+        let lookups = step.lookups.iter();
+        lookups
+            .map(|(name, lookup)| (name.clone(), self.stand_in(name, lookup)))
+            .collect()
+    }
+
+    /// Renders one template.
+    pub fn file(&self, scope: &Scope, name: &str) -> Result<RenderedFile> {
+        RenderedFile::new(&self.environment, &self.charm.templates, scope, name)
+    }
+
+    /// Renders a template that gives one YAML document of any shape.
+    pub fn document(&self, scope: &Scope, name: &str) -> Result<Json> {
+        let file = self.file(scope, name)?;
+        match yaml::stream(&file.text, yaml::Quotes::AreMisplaced).next() {
+            Some(Ok(document)) => Ok(document.value),
+            Some(Err(error)) => Err(self.blame(&file, &error)),
+            None => Ok(json!({})),
+        }
+    }
+
+    /// The objects in a rendered file. From here on, the values of its Secrets are known as such.
+    pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
+        let quotes = if self.charm.spec.autoescape {
+            yaml::Quotes::AreMisplaced
+        } else {
+            yaml::Quotes::AreText
+        };
+        let mut manifests =
+            manifest::parse(&file.text, quotes).map_err(|error| self.blame(file, &error))?;
+        for manifest in &mut manifests {
+            self.overrides.apply(manifest, &self.namespace)?;
+            redact::allow_name(manifest.name());
+            redact::learn_secret(&manifest.object);
+        }
+        Ok(manifests)
+    }
+
+    /// The template and line that produced a line of output. It renders again, so it is for errors.
+    pub fn locate(&self, file: &RenderedFile, line: usize) -> String {
+        let source = file.source_of(&self.environment, line);
+        source.unwrap_or_else(|| format!("templates/{}:{line}", file.name))
+    }
+
+    fn blame(&self, file: &RenderedFile, error: &yaml::Error) -> anyhow::Error {
+        anyhow!("{}: {}", self.locate(file, error.line), error.message)
+    }
+
+    /// Every object of every step, as the templates give it. Lookups give their stand-ins.
+    pub fn all(&self) -> Result<Vec<Manifest>> {
+        steps::all_objects(self)
+    }
+
+    /// Every container image that the templates name, sorted.
+    pub fn images(&self) -> Result<BTreeSet<String>> {
+        let mut images = BTreeSet::new();
+        for mut manifest in self.all()? {
+            for image in overrides::images_mut(&mut manifest.object) {
+                images.insert(image.clone());
+            }
+        }
+        Ok(images)
+    }
+
+    /// The functions that every template has.
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.environment.globals().map(|(name, _)| name)
+    }
+
+    /// Whether there is a filter, or else a test, of this name.
+    pub fn has_builtin(&self, role: Role, name: &str) -> bool {
+        let what = if role == Role::Filter {
+            "filter"
+        } else {
+            "test"
+        };
+        let question = Expression(format!("{name:?} is {what}"));
+        self.is_true(&self.scope, &question).unwrap_or_default()
+    }
+}
+
+fn learn_secret_options(charm: &Charm, inputs: &Inputs) {
+    redact::allow_name(&inputs.app);
+    redact::allow_name(&inputs.namespace);
+    for name in charm.options.secrets() {
+        if let Some(content) = inputs.config.get(name) {
+            redact::learn_values(content);
+        }
+    }
+}
+
+fn first_scope(charm: &Charm, inputs: &Inputs) -> Scope {
+    let mut relations = Map::new();
+    for name in charm.spec.relations.keys() {
+        let remotes = inputs.relations.get(name).cloned().unwrap_or(json!([]));
+        relations.insert(name.clone(), remotes);
+    }
+    let mut scope = Scope::default();
+    scope.define([
+        ("app_name", Value::from(&inputs.app)),
+        ("namespace", Value::from(&inputs.namespace)),
+        ("config", Serde(&inputs.config).into()),
+        ("defaults", Serde(charm.options.defaults()).into()),
+        ("juju", Serde(&inputs.juju).into()),
+        ("relations", Serde(relations).into()),
+    ]);
+    let context = charm.spec.context.iter();
+    scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
+    scope
+}
+
+fn describe(error: minijinja::Error) -> anyhow::Error {
+    anyhow!(environment::describe(&error))
+}

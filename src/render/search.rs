@@ -1,0 +1,54 @@
+//! A lookup with its expressions evaluated, for a driver to carry out.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Renderer, Scope};
+use crate::{
+    charm::{Expression, Lookup},
+    text,
+};
+
+pub struct Search<'a> {
+    pub lookup: &'a Lookup,
+    /// `None` means every namespace.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub selector: String,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(renderer: &Renderer, scope: &Scope, lookup: &'a Lookup) -> Result<Self> {
+        let evaluate = |expression: &Option<Expression>| -> Result<Option<String>> {
+            match expression {
+                Some(expression) => Ok(Some(as_text(&renderer.value_in(scope, expression)?))),
+                None => Ok(None),
+            }
+        };
+        let namespace = match evaluate(&lookup.namespace)?.as_deref() {
+            Some("*") => None,
+            Some("") | None => Some(renderer.namespace.clone()),
+            Some(name) => Some(name.to_owned()),
+        };
+        Ok(Self {
+            lookup,
+            namespace,
+            name: evaluate(&lookup.name)?,
+            selector: evaluate(&lookup.selector)?.unwrap_or_default(),
+        })
+    }
+}
+
+/// A map becomes a label selector.
+fn as_text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Object(labels) => {
+            let terms = labels
+                .iter()
+                .map(|(key, value)| format!("{key}={}", text::of_value(value)));
+            terms.collect::<Vec<_>>().join(",")
+        }
+        other => text::of_value(other),
+    }
+}

@@ -108,8 +108,30 @@ fn packing_is_reproducible_and_names_the_dispatchs_own_architecture() {
 }
 
 #[test]
+fn our_own_build_packs_for_every_base_and_into_an_image() {
+    let charm = small_charm();
+    for base in ["20.04", "22.04", "24.04", "26.04"] {
+        let spec =
+            format!("{{name: app, summary: s, description: d, base: ubuntu@{base}, steps: []}}");
+        charm.write("charm.yaml", &spec);
+        charm
+            .command()
+            .args(["pack", "-o", "out"])
+            .current_dir(charm.path())
+            .succeeds();
+        assert!(text_of(&charm.path().join("out"), "manifest.yaml").contains(base));
+    }
+    charm
+        .command()
+        .args(["pack", "--image"])
+        .current_dir(charm.path())
+        .succeeds();
+}
+
+#[test]
 fn a_dispatch_that_cannot_run_on_the_base_is_refused() {
-    let ours = fs::read(EXECUTABLE).unwrap();
+    // Unlike kubecharm, this program is linked dynamically.
+    let ours = fs::read(std::env::current_exe().unwrap()).unwrap();
     let with = |old: &[u8], new: &[u8]| {
         let at = ours
             .windows(old.len())

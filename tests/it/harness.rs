@@ -18,7 +18,7 @@ use std::{
     process::Command,
     rc::Rc,
     sync::{
-        Arc, LazyLock, Mutex, MutexGuard, PoisonError,
+        Arc, LazyLock, Mutex, MutexGuard,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -28,6 +28,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use zip::{ZipWriter, write::SimpleFileOptions};
+
+use crate::turns;
 
 pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_kubecharm");
 /// The folder of the Training Operator charm.
@@ -44,6 +46,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// For a test that stops the API server. Others should share one.
 pub fn start_control_plane(webhook_admission: bool) -> Arc<ControlPlane> {
+    turns::start_work();
     block_on(ControlPlane::start(
         Path::new(EXECUTABLE),
         webhook_admission,
@@ -57,6 +60,7 @@ pub struct Charm(Rc<TempDir>);
 impl Charm {
     /// From paths and their text, which may be indented.
     pub fn new(files: &[(&str, &str)]) -> Self {
+        turns::start_work();
         let charm = Self(Rc::new(TempDir::new().unwrap()));
         files
             .iter()
@@ -149,7 +153,7 @@ pub fn root_model() -> Model {
 
 pub fn root_model_with(settings: &str) -> Model {
     static TURN: Mutex<()> = Mutex::new(());
-    let turn = Rc::new(TURN.lock().unwrap_or_else(PoisonError::into_inner));
+    let turn = Rc::new(turns::take(&TURN));
     Model::new(Source::Root { _turn: turn }, settings, None)
 }
 
@@ -169,6 +173,7 @@ enum Source {
 impl Model {
     fn new(source: Source, settings: &str, control_plane: Option<Arc<ControlPlane>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
+        turns::start_work();
         let mut settings = Scenario::parse(&format!("{{steps: [], {settings}}}"))
             .unwrap()
             .settings;

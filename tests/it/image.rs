@@ -197,7 +197,7 @@ fn the_folder_dates_and_modes_do_not_change_the_image() {
 #[test]
 fn an_image_that_could_not_run_or_be_named_is_refused() {
     let charm = small_charm();
-    let build = "cargo rustc --release --bin kubecharm -- -C target-feature=+crt-static";
+    let build = "cargo build --release";
     charm
         .command()
         .args(["pack", "--image", "--dispatch", "/bin/sh"])

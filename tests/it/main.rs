@@ -5,6 +5,7 @@
 mod access;
 mod actions;
 mod apply;
+mod architecture;
 mod commands;
 mod controller;
 mod crashes;
@@ -45,5 +46,6 @@ mod status;
 mod sweep;
 mod terminal;
 mod training_operator;
+mod turns;
 mod tutorial;
 mod up;

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::Path,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
 };
 
 use kubecharm::sandbox::ControlPlane;
@@ -13,6 +13,7 @@ use crate::{
     fixtures::definition,
     harness::{Charm, Model, ROOT, block_on, start_control_plane},
     operator::{Operator, eventually},
+    turns,
 };
 
 pub const STOPPED: &str = "kubeflow-resource-stopped";
@@ -32,7 +33,7 @@ impl Site {
         // The CRD's name is fixed, and the example's scenario uses it on the shared control plane.
         static OWN: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| start_control_plane(false));
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = turns::take(&TURN);
         let charm = Charm::copy_of(&Path::new(ROOT).join("examples/notebook-controller"));
         let mut model = charm.model_on(OWN.clone(), "");
         if config.contains("use-istio") {

@@ -1,11 +1,18 @@
 """Fixtures that the checks share."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
 from sandbox import Cluster, Step, cluster_after
-from support import CORPUS, Object, by_identity, read_json, render
+from support import CORPUS, SAMPLES, SHARED, Object, by_identity, read_json, render
+
+
+def pytest_pycollect_makemodule(module_path: Path) -> None:
+    if module_path.parent.name == "published" and not (CORPUS.is_dir() and SAMPLES.is_dir()):
+        message = f"published/ needs corpus/ and samples/ in {SHARED}; or pass --ignore published"
+        raise pytest.UsageError(message)
 
 
 @pytest.fixture(scope="session")

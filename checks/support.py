@@ -25,8 +25,14 @@ def read_json(path: Path) -> Any:  # noqa: ANN401
 
 def kubecharm(*args: str | Path) -> str:
     """Runs the executable, which must succeed, and returns its standard output."""
-    command = [os.environ["KUBECHARM"], *args]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    return output_of(os.environ["KUBECHARM"], *args)
+
+
+def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
+    """Runs a program, which must succeed, and returns its standard output."""
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=env, timeout=900, check=False
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 

@@ -10,34 +10,15 @@ from pathlib import Path
 import pytest
 
 from sandbox import Cluster
-from support import ROOT, Object, assert_same, kubecharm, read_json, render
+from support import ROOT, Object, assert_same, kubecharm, output_of, read_json, render
 
 CHARM = ROOT / "examples" / "notebook-controller"
 
 
-def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=env, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
-def static_executable() -> Path:
-    """Built from the usual dependencies, into a folder where it replaces no other build."""
-    folders = json.loads(output_of("cargo", "metadata", "--format-version=1", "--no-deps"))
-    target = Path(folders["target_directory"]) / "static"
-    output_of(
-        *("cargo", "rustc", "--locked", "--bin", "kubecharm", "--target-dir", target),
-        *("--", "-C", "target-feature=+crt-static"),
-        env=os.environ | {"CARGO_BUILD_BUILD_DIR": folders["build_directory"]},
-    )
-    return target / "debug" / "kubecharm"
-
-
-@pytest.fixture(scope="module")
-def image(static_executable: Path, tmp_path_factory: pytest.TempPathFactory) -> str:
+def image(tmp_path_factory: pytest.TempPathFactory) -> str:
     archive = tmp_path_factory.mktemp("image") / "image.tar"
-    options = ("--dispatch", static_executable, "--tag", "registry.example/notebooks:1.2")
+    options = ("--tag", "registry.example/notebooks:1.2")
     kubecharm("-C", CHARM, "pack", "--image", *options, "-o", archive)
     return f"oci-archive:{archive}:1.2"
 

@@ -56,6 +56,14 @@ pub fn hide(text: &str) -> String {
     with_redactor(|redactor| redactor.hide(text))
 }
 
+/// Whether `text` holds a confidential value, even one that is also a name.
+pub fn is_in(text: &str) -> bool {
+    with_redactor(|redactor| {
+        let mut starts = text.char_indices().map(|(at, _)| &text[at..]);
+        starts.any(|rest| redactor.longest_form_at_start_of(rest) > 0)
+    })
+}
+
 /// Runs `work` so that what it learns is forgotten afterwards. One tenant of a controller must not
 /// be able to garble another's status, nor to find out from its own what another's Secrets hold.
 pub async fn apart<F: Future>(work: F) -> F::Output {
@@ -144,14 +152,23 @@ impl Redactor {
     }
 
     fn is_within_name(&self, text: &str, start: usize, end: usize) -> bool {
-        const LONGEST_NAME: usize = 253;
-        let is_part_of_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-.".contains(byte);
-        let before = text[..start].bytes().rev().take(LONGEST_NAME);
-        let after = text[end..].bytes().take(LONGEST_NAME);
-        let word_start = start - before.take_while(is_part_of_name).count();
-        let word_end = end + after.take_while(is_part_of_name).count();
-        self.names.contains(&text[word_start..word_end])
+        // The names of roles may hold more characters, which elsewhere end a name.
+        ["-.", "-.:_"].iter().any(|marks| {
+            let word = word_around(text, start, end, marks);
+            self.names.contains(word.trim_end_matches(':'))
+        })
     }
+}
+
+fn word_around<'t>(text: &'t str, start: usize, end: usize, marks: &str) -> &'t str {
+    const LONGEST_NAME: usize = 253;
+    let is_part_of_name =
+        |byte: &u8| byte.is_ascii_alphanumeric() || marks.as_bytes().contains(byte);
+    let before = text[..start].bytes().rev().take(LONGEST_NAME);
+    let after = text[end..].bytes().take(LONGEST_NAME);
+    let word_start = start - before.take_while(is_part_of_name).count();
+    let word_end = end + after.take_while(is_part_of_name).count();
+    &text[word_start..word_end]
 }
 
 #[cfg(test)]
@@ -172,7 +189,9 @@ mod tests {
             redactor.learn(value);
         }
         redactor.names.insert("minio-setup".into());
+        redactor.names.insert("minio:reader".into());
         let cases = [
+            ("Role/minio:reader: minio:x", "Role/minio:reader: ***:x"),
             ("a hunter2 b", "a *** b"),
             ("hunter22y hunter22x", "***2y ***"),
             ("hunter2024-key!", "***!"),

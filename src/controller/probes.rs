@@ -128,15 +128,18 @@ impl Target {
 
 /// Only a Service with a selector may be probed. Any other could lead anywhere.
 fn host_of(service: &str, children: &[Child]) -> Option<String> {
-    let Child { live, .. } = children.iter().find(|Child { kind, live }| {
+    for Child { kind, live } in children {
+        let name = &live.metadata.name;
+        let namespace = live.metadata.namespace.as_deref().unwrap_or_default();
+        let host = format!("{name}.{namespace}.svc");
+        let is_named = service == name || service == format!("{name}.{namespace}");
         let leads_to_pods =
             live["spec"]["type"] != "ExternalName" && live["spec"]["selector"].is_object();
-        kind.group_kind() == SERVICE && live.metadata.name == service && leads_to_pods
-    })?;
-    Some(format!(
-        "{service}.{}.svc",
-        live.metadata.namespace.as_deref()?
-    ))
+        if kind.group_kind() == SERVICE && is_named && leads_to_pods {
+            return Some(host);
+        }
+    }
+    None
 }
 
 /// Makes one request, tells the parent's next pass, and queues the next request.

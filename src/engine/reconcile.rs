@@ -109,7 +109,7 @@ pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {
 
 /// Reads the inventory, and discovery beside it.
 async fn load(app: Application) -> Result<Store> {
-    let (store, discovery) = tokio::join!(Store::load(&app), app.cluster.discovery());
+    let (store, discovery) = tokio::join!(Store::read(&app), app.cluster.discovery());
     let store = store?;
     discovery?;
     Ok(store)
@@ -117,6 +117,7 @@ async fn load(app: Application) -> Result<Store> {
 
 /// Makes the config's removal policy take effect. Fails if the application is paused.
 async fn open(app: &Application, mut store: Store, config: &Config) -> Result<Store> {
+    store.allow_names();
     let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(config), store.inventory.policy);
     sweep::change_policy(app, &mut store.inventory, policy).await?;
     if !store.is_lost() {

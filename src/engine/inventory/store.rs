@@ -22,6 +22,13 @@ enum Place {
 impl Store {
     /// Reads the inventory. One that is missing or damaged reads as empty, and [`Store::is_lost`].
     pub async fn load(app: &Application) -> Result<Self> {
+        let store = Self::read(app).await?;
+        store.allow_names();
+        Ok(store)
+    }
+
+    /// As [`Store::load`], for another task: names must be allowed in the task whose messages hold them.
+    pub async fn read(app: &Application) -> Result<Self> {
         let store = if let Host::Parent(parent) = &app.host {
             let (children, inventory) = Children::load(app, parent).await?;
             Self {
@@ -35,12 +42,13 @@ impl Store {
                 place: Place::Secret(Box::new(secret)),
             }
         };
-        store
-            .inventory
-            .objects
-            .keys()
-            .for_each(ObjectId::allow_in_messages);
         Ok(store)
+    }
+
+    pub fn allow_names(&self) {
+        for id in self.inventory.objects.keys() {
+            id.allow_in_messages();
+        }
     }
 
     /// For when no render can tell a lost inventory from an application that was never installed.
@@ -57,6 +65,7 @@ impl Store {
         for (id, entry) in rebuild::marked_objects(app).await? {
             self.inventory.objects.entry(id).or_insert(entry);
         }
+        self.allow_names();
         let count = self.inventory.objects.len();
         if count > 0 {
             tracing::warn!("the inventory was lost; rebuilt it from {count} marked objects");

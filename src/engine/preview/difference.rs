@@ -25,11 +25,10 @@ pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>) -> Op
     let before = as_yaml(&before);
     let after = as_yaml(&after);
     let diff = TextDiff::from_lines(&before, &after);
-    Some(
-        diff.unified_diff()
-            .header(&format!("live/{id:#}"), &format!("wanted/{id:#}"))
-            .to_string(),
-    )
+    let mut diff = diff.unified_diff();
+    diff.header(&format!("live/{id:#}"), &format!("wanted/{id:#}"));
+    // A value may also have become a key or a number.
+    Some(redact::hide(&diff.to_string()))
 }
 
 fn as_yaml(state: &Value) -> String {
@@ -61,7 +60,7 @@ fn is_confidential(id: &ObjectId, top: &str, text: &str) -> bool {
     // A very short value is only recognised in quotes.
     let quoted = format!("\"{text}\"");
     let is_name = top == "metadata" && (text == id.name || Some(text) == id.namespace.as_deref());
-    !is_name && redact::hide(&quoted) != quoted
+    !is_name && redact::is_in(&quoted)
 }
 
 /// Masks both sides wherever either is confidential: we may know a new password, but not the old one.
@@ -148,8 +147,23 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_masked_as_a_key_as_a_number_and_where_it_equals_a_name() {
+        for value in ["some-token", "48151623", "postgres"] {
+            redact::learn(value);
+        }
+        redact::allow_name("postgres");
+        let id = ObjectId::new(("example.com", "Thing"), None, "x");
+        let spec = json!({"some-token": "admin", "code": 48151623, "url": "u:postgres@db"});
+        let diff = between(&id, None, Some(json!({"metadata": {}, "spec": spec}))).unwrap();
+        assert!(
+            diff.ends_with("+  code: ***\n+  ***: admin\n+  url: \"*** (after)\"\n"),
+            "{diff}"
+        );
+    }
+
+    #[test]
     fn a_secret_is_masked_in_an_annotation_and_however_short() {
-        ["password", "pin"]
+        ["hunter2", "pin"]
             .iter()
             .for_each(|value| redact::learn(value));
         let id = ObjectId {
@@ -158,10 +172,10 @@ mod tests {
             namespace: None,
             name: "x".into(),
         };
-        let object = json!({"metadata": {"name": "x", "annotations": {"a": "password"}}, "data": {"b": "pin"}});
+        let object = json!({"metadata": {"name": "x", "annotations": {"a": "hunter2"}}, "data": {"b": "pin"}});
         let diff = between(&id, None, Some(object)).unwrap();
         assert!(
-            diff.contains("annotations") && !diff.contains("password") && !diff.contains("pin"),
+            diff.contains("annotations") && !diff.contains("hunter2") && !diff.contains("pin"),
             "{diff}"
         );
     }

@@ -13,6 +13,11 @@ diff:
   additionalProperties: false
 reconcile:
   description: Apply every object now, even those that look unchanged. Run it on the leader.
+  params:
+    force-prune:
+      type: boolean
+      default: false
+      description: Delete what the templates no longer give, without waiting for the rest to be healthy.
   additionalProperties: false
 restart:
   description: Roll the workload's pods. Run it on the leader.

@@ -96,6 +96,12 @@ pub fn tables(report: &Report, subject: Subject) -> String {
         )
     });
     section(&mut out, "Warning events", warnings);
+    let awaiting = report.awaiting_prune.iter().map(|id| format!("{id:#}"));
+    section(
+        &mut out,
+        "Not pruned until every step is healthy (or with --force-prune)",
+        awaiting,
+    );
     section(&mut out, "Notes", report.notes.iter().cloned());
     out + &summary(report, subject)
 }

@@ -22,6 +22,9 @@ pub struct Arguments {
     /// If a step fails, delete what this run created in it
     #[arg(long)]
     cleanup_on_failure: bool,
+    /// Prune first, without waiting for what replaces the old objects to be healthy
+    #[arg(long)]
+    force_prune: bool,
     /// Go ahead although Juju manages the application
     #[arg(long)]
     even_under_juju: bool,
@@ -47,6 +50,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         let options = Options {
             wait,
             cleanup_on_failure: arguments.cleanup_on_failure,
+            force_prune: arguments.force_prune,
             with_warnings: true,
             ..Options::default()
         };

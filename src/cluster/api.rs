@@ -314,8 +314,17 @@ impl Api {
 
     /// Deletes the object if it is still exactly as `seen`. Returns it if it lingers, held by a finalizer.
     pub async fn delete(&self, seen: &Metadata) -> Result<Option<Live>> {
+        self.delete_with(seen, "Background").await
+    }
+
+    /// As [`Api::delete`], but the object lingers until all that it owns is gone.
+    pub async fn delete_after_dependents(&self, seen: &Metadata) -> Result<Option<Live>> {
+        self.delete_with(seen, "Foreground").await
+    }
+
+    async fn delete_with(&self, seen: &Metadata, propagation: &str) -> Result<Option<Live>> {
         let options = json!({
-            "propagationPolicy": "Background",
+            "propagationPolicy": propagation,
             "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
         });
         let request = self

@@ -26,19 +26,21 @@ pub const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");
 pub const SECRET: GroupKind = ("", "Secret");
 pub const SERVICE: GroupKind = ("", "Service");
 pub const STATEFUL_SET: GroupKind = ("apps", "StatefulSet");
+pub const STORAGE_CLASS: GroupKind = ("storage.k8s.io", "StorageClass");
 pub const VOLUME: GroupKind = ("", "PersistentVolume");
 
 /// One of the kinds above, which every server has at `v1`, so using it need not wait for discovery.
 pub fn resource(group_kind: GroupKind) -> Resource {
     let (group, kind) = group_kind;
+    let ending = if kind.ends_with('s') { "es" } else { "s" };
     Resource {
         group: group.into(),
         version: "v1".into(),
         kind: kind.into(),
-        plural: format!("{}s", kind.to_lowercase()),
+        plural: format!("{}{ending}", kind.to_lowercase()),
         namespaced: !matches!(
             group_kind,
-            API_SERVICE | CLUSTER_ROLE | CRD | NAMESPACE | VOLUME
+            API_SERVICE | CLUSTER_ROLE | CRD | NAMESPACE | STORAGE_CLASS | VOLUME
         ),
         stored: true,
         has_status: false,

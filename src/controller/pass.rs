@@ -164,6 +164,9 @@ impl<'a> Pass<'a> {
             .await;
         self.evaluator.scope = scope;
         self.has_written = report.has_changes();
+        if let Some(at) = report.changes_at() {
+            self.pass_again_after(at.saturating_duration_since(Instant::now()));
+        }
         if self.has_written || report.has(Outcome::Failed) {
             self.recall(|memory| memory.throttle.charge());
         }

@@ -1,7 +1,5 @@
 //! The state of an application, from its inventory and without its templates.
 
-use tokio::time::Instant;
-
 use super::{
     inventory::{Inventory, Store, learn_secrets},
     model::{Application, Fingerprint, Outcome, Problem, Result, Target, marks},
@@ -88,7 +86,8 @@ async fn examine(app: &Application, targets: &mut [Target]) -> Result<Ailments> 
     let mut present: Vec<_> = targets.iter_mut().collect();
     reads::read_targets(&app.cluster, &mut present, Freshness::Consistent).await?;
     present.retain(|target| target.live.is_some());
-    let mut ailments = health::await_health(app, present, Instant::now()).await?;
+    let present: Vec<_> = present.iter().map(|target| &**target).collect();
+    let mut ailments = health::look(&app.cluster, &present).await;
     let crds = targets
         .iter()
         .filter(|target| target.id.is(CRD) && target.live.is_some());

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use serde::{Serialize, Serializer};
+use tokio::time::Instant;
 
 use super::model::{ObjectId, Outcome, Problem, Release, RemovalPolicy, Result};
 use crate::redact;
@@ -17,6 +18,9 @@ pub struct Report {
     pub problem: Option<Problem>,
     /// The cluster's warning events about the objects with a problem.
     pub warnings: Vec<Warning>,
+    /// What the templates no longer give, and what stays until they are applied and healthy.
+    #[serde(rename = "awaiting-prune", skip_serializing_if = "Vec::is_empty")]
+    pub awaiting_prune: Vec<ObjectId>,
     /// What the report leaves out.
     pub notes: Vec<String>,
     /// The version of the workload, once the templates that name it are applied.
@@ -127,6 +131,21 @@ impl Report {
         !self.objects().any(|object| object.outcome.is_unapplied())
     }
 
+    /// When time alone may change the verdict on an object.
+    pub fn changes_at(&self) -> Option<Instant> {
+        let problems = self.objects().filter_map(|object| object.problem.as_ref());
+        problems.filter_map(|problem| problem.changes_at).min()
+    }
+
+    /// Such as `ConfigMap/a and 2 more`, if anything awaits pruning.
+    pub fn name_awaiting_prune(&self) -> Option<String> {
+        Some(match self.awaiting_prune.as_slice() {
+            [] => return None,
+            [only] => only.to_string(),
+            [first, others @ ..] => format!("{first} and {} more", others.len()),
+        })
+    }
+
     /// Hides confidential values, before the report leaves the process. Diffs are masked as they are made.
     pub fn redact(&mut self) {
         let mut texts: Vec<_> = self.notes.iter_mut().collect();
@@ -173,6 +192,9 @@ impl Report {
     pub(super) fn conclude(mut self, ending: Result<()>) -> Self {
         let of_objects = self.objects().filter_map(|object| object.problem.as_ref());
         self.problem = Problem::worst(of_objects.chain(ending.as_ref().err()));
+        if let (Some(names), Some(problem)) = (self.name_awaiting_prune(), &mut self.problem) {
+            problem.message += &format!("; pruning {names} waits for this");
+        }
         self
     }
 }

@@ -70,15 +70,14 @@ impl Hook {
         let Reconciled { mut report, scope } = self.reconcile(&snapshot, &rendering, options).await;
 
         // 5. Publish what only the steps could tell, such as a looked-up address.
-        let published_again = self.publish_again(&snapshot, &rendering, &scope);
+        let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
 
         // 6. Tell Juju how it went.
-        let problems = [
-            report.problem.take(),
-            published.err(),
-            published_again.err(),
-        ];
-        self.conclude(&snapshot, &mut report, problems.iter().flatten())?;
+        let failures: Vec<_> = [published, published_again]
+            .into_iter()
+            .filter_map(Result::err)
+            .collect();
+        self.conclude(&snapshot, &mut report, &failures)?;
         Ok(report)
     }
 
@@ -189,37 +188,45 @@ impl Hook {
         snapshot: &Snapshot,
         rendering: &Rendering,
         scope: &Scope,
+        report: &Report,
     ) -> Result<(), Problem> {
         match rendering {
             Rendering::Ready(renderer) if scope.is_complete => {
-                Publisher::new(&self.context, snapshot, renderer).after_steps(scope)
+                Publisher::new(&self.context, snapshot, renderer)
+                    .after_steps(scope, report.problem.is_some())
             }
             _ => Ok(()),
         }
     }
 
-    fn conclude<'p>(
+    /// `failures` are those of the stages that publish.
+    fn conclude(
         &self,
         snapshot: &Snapshot,
         report: &mut Report,
-        mut problems: impl Iterator<Item = &'p Problem>,
+        failures: &[Problem],
     ) -> Result<()> {
         if !snapshot.is_leader() {
             // The leader has the same config and templates, and its status speaks for them.
-            report.problem = problems.next().cloned();
-            for problem in problems {
+            for problem in failures {
                 tracing::warn!("cannot publish this unit's data: {problem}");
             }
             return Status::after(report.problem.as_ref(), &self.context.app).set_on_unit();
         }
-        report.problem = Problem::most_pressing(problems).cloned();
+        let is_paused = report
+            .problem
+            .as_ref()
+            .is_some_and(|problem| problem.cause == Cause::Paused);
+        if !is_paused {
+            report.problem = Problem::most_pressing(report.problem.iter().chain(failures)).cloned();
+        }
         log::report(report, report.has_changes());
         if let Some(version) = &report.workload_version
             && let Err(error) = tools::application_version_set(version)
         {
             tracing::warn!("{error}");
         }
-        Status::after(report.problem.as_ref(), &self.context.app).set_on_unit_and_application()
+        Status::after_run(report, &self.context.app).set_on_unit_and_application()
     }
 
     /// `remove` also fires when the application only loses a unit, and on whichever unit goes last.

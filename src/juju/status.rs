@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::tools;
 use crate::{
-    engine::{Cause, Problem, Progress},
+    engine::{Cause, Problem, Progress, Report},
     redact, text,
 };
 
@@ -49,6 +49,17 @@ impl Status {
             }
             Some(problem) if problem.needs_a_person() => Self::blocked(&problem.message),
             Some(problem) => Self::waiting(&problem.message),
+        }
+    }
+
+    /// The leader's status after a run. Without a problem, only units that have yet to join hold up a prune.
+    pub fn after_run(report: &Report, app: &str) -> Self {
+        match (&report.problem, report.name_awaiting_prune()) {
+            (None, Some(names)) => Self::new(
+                "active",
+                &format!("Pruning {names} waits for related units to join"),
+            ),
+            (problem, _) => Self::after(problem.as_ref(), app),
         }
     }
 

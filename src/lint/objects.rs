@@ -155,6 +155,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
         }
         flaws.extend(bad_condition(object));
         flaws.extend(jujus_label(object, owner));
+        flaws.extend(missing_probes(object));
         flaws.extend(missing_role(object, &objects).filter(|_| rendered.is_complete));
         flaws.extend(webhooks::check(object, &objects, owner));
         for Flaw {
@@ -196,27 +197,43 @@ fn jujus_label(object: &Object, owner: &Owner) -> Option<Flaw> {
     Some(Flaw::warning("juju-label", path, message))
 }
 
+fn missing_probes(object: &Object) -> Vec<Flaw> {
+    let containers = object.body["spec"]["template"]["spec"]["containers"].as_array();
+    let Some(containers) = containers.filter(|_| object.id.group == "apps") else {
+        return Vec::new();
+    };
+    let mut flaws = Vec::new();
+    for (index, container) in containers.iter().enumerate() {
+        if container["readinessProbe"].is_null() && container["startupProbe"].is_null() {
+            flaws.push(Flaw::warning(
+                "no-readiness-probe",
+                format!("spec.template.spec.containers[{index}]"),
+                format!(
+                    "container {} has no readinessProbe, so it counts as healthy once it has stayed up 8 s, serving or not",
+                    container["name"].as_str().unwrap_or_default()
+                ),
+            ));
+        }
+    }
+    flaws
+}
+
 fn missing_role(binding: &Object, objects: &[Object]) -> Option<Flaw> {
-    let reference = (binding.id.group == RBAC).then(|| &binding.body["roleRef"])?;
-    let kind = reference["kind"].as_str()?;
-    let name = reference["name"].as_str()?;
+    if binding.id.group != RBAC {
+        return None;
+    }
+    let kind = binding.body["roleRef"]["kind"].as_str()?;
+    let name = binding.body["roleRef"]["name"].as_str()?;
     let is_built_in = name.starts_with("system:")
         || match kind {
             "ClusterRole" => ["admin", "cluster-admin", "edit", "view"].contains(&name),
             _ => name == "extension-apiserver-authentication-reader",
         };
     let namespace = binding.id.namespace.clone().filter(|_| kind == "Role");
-    let role = ObjectId {
-        group: RBAC.into(),
-        kind: kind.into(),
-        namespace,
-        name: name.into(),
-    };
-    (!is_built_in && !objects.iter().any(|object| object.id == role)).then(|| {
-        Flaw::warning(
-            "missing-role",
-            "roleRef.name",
-            format!("{role} is neither built in nor rendered"),
-        )
-    })
+    let role = ObjectId::new((RBAC, kind), namespace.as_deref(), name);
+    if is_built_in || objects.iter().any(|object| object.id == role) {
+        return None;
+    }
+    let message = format!("{role} is neither built in nor rendered");
+    Some(Flaw::warning("missing-role", "roleRef.name", message))
 }

@@ -8,7 +8,7 @@ use crate::{
     cluster::{
         Live, Resource, View,
         kinds::{
-            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, DAEMON_SET, DEPLOYMENT,
+            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
             GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SERVICE,
             STATEFUL_SET, VOLUME,
         },
@@ -100,6 +100,19 @@ impl ObjectId {
             _ if self.is_custom() => View::Whole,
             _ => View::Metadata,
         }
+    }
+
+    pub fn makes_pods(&self) -> bool {
+        matches!(
+            self.group_kind(),
+            DEPLOYMENT
+                | STATEFUL_SET
+                | DAEMON_SET
+                | REPLICA_SET
+                | REPLICATION_CONTROLLER
+                | JOB
+                | CRON_JOB
+        )
     }
 
     /// Keeps the object's name readable in messages, whatever a Secret holds.

@@ -1,8 +1,9 @@
 //! Why a run did not succeed, in one line.
 
-use std::{cmp::Reverse, fmt::Display};
+use std::{cmp::Reverse, fmt::Display, time::Duration};
 
 use serde::Serialize;
+use tokio::time::Instant;
 
 use crate::{
     cluster::{self, Class},
@@ -19,6 +20,9 @@ pub struct Problem {
     /// The name of the lookup that failed, if one did.
     #[serde(skip)]
     pub lookup: Option<String>,
+    /// When time alone may change the verdict, which no watch reports.
+    #[serde(skip)]
+    pub changes_at: Option<Instant>,
 }
 
 /// What it takes to get past a problem, from the least pressing to the most.
@@ -47,6 +51,7 @@ impl Problem {
             cause,
             message: message.to_string(),
             lookup: None,
+            changes_at: None,
         }
     }
 
@@ -69,6 +74,13 @@ impl Problem {
             Cause::Paused,
             "the application is paused; run the action `resume`",
         )
+    }
+
+    pub fn changing_in(self, delay: Duration) -> Self {
+        Self {
+            changes_at: Some(Instant::now() + delay),
+            ..self
+        }
     }
 
     pub fn needs_a_person(&self) -> bool {

@@ -160,6 +160,9 @@ pub async fn until_gone(
 pub fn still_deleting(live: &Live) -> Problem {
     match live.metadata.finalizers.as_slice() {
         [] => Problem::pending("it is still being deleted"),
+        [only] if only == "foregroundDeletion" => {
+            Problem::pending("it is still being deleted, as its pods have not stopped yet")
+        }
         finalizers => Problem::pending(format!(
             "it is still being deleted, held by the finalizers {}",
             finalizers.join(", ")

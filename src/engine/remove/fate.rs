@@ -76,6 +76,8 @@ pub struct Remover<'a> {
     pub app: &'a Application,
     pub guard: &'a Guard<'a>,
     pub manner: Manner,
+    /// Whether a workload counts as gone only once its pods are.
+    pub awaits_pods: bool,
 }
 
 impl Remover<'_> {
@@ -146,7 +148,7 @@ impl Remover<'_> {
             }
             Verdict::Delete => {
                 let mut fate = Fate::forgotten(report);
-                if self.delete(api, &live).await? {
+                if self.delete(api, id, &live).await? {
                     fate.lingering = Some(Tracked {
                         id: id.clone(),
                         api: api.clone(),
@@ -159,10 +161,15 @@ impl Remover<'_> {
     }
 
     /// Returns whether the object lingers, and is worth waiting for.
-    async fn delete(&self, api: &Api, live: &Live) -> Result<bool> {
+    async fn delete(&self, api: &Api, id: &ObjectId, live: &Live) -> Result<bool> {
         let Some(deleted_at) = live.metadata.deletion_timestamp else {
             self.app.announce(Progress::Deleting);
-            return Ok(api.delete(&live.metadata).await?.is_some());
+            let lingering = if self.awaits_pods && id.makes_pods() {
+                api.delete_after_dependents(&live.metadata).await?
+            } else {
+                api.delete(&live.metadata).await?
+            };
+            return Ok(lingering.is_some());
         };
         // A run that was killed, or races with this one, may have only just deleted it.
         let age = Timestamp::now().duration_since(deleted_at);

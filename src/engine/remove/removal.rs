@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::{
         View, concurrently,
-        kinds::{CLUSTER_ROLE, CRD, NAMESPACE},
+        kinds::{CLUSTER_ROLE, CRD, NAMESPACE, POD},
     },
     engine::{
         guard::Guard,
@@ -83,22 +83,25 @@ impl<'a> Removal<'a> {
     ) -> Result<()> {
         let mut guard = Guard::new(self.app, self.policy, inventory, doomed);
         guard.is_dry_run = self.manner == Manner::DryRun;
-        // A custom resource or a webhook that will not go, and so still needs what comes after it.
+        // A custom resource, a webhook or a workload that will not go, and so still needs what comes after it.
         let mut obstacle: Option<ObjectId> = None;
-        for (phase, objects) in self.phases(inventory, doomed) {
+        let mut phases = self.phases(inventory, doomed);
+        while let Some((phase, objects)) = phases.pop_first() {
+            let awaits_pods = self.manner == Manner::Teardown || !phases.is_empty();
             if !(self.may_proceed)() {
                 return Err(Problem::pending("removal was called off"));
             }
             let mut fates = match &obstacle {
                 Some(obstacle) if phase > Phase::Webhooks => left_for(obstacle, &objects),
-                _ => self.run_phase(&guard, &objects).await?,
+                _ => self.run_phase(&guard, &objects, awaits_pods).await?,
             };
             for Doomed { id, entry } in &objects {
                 let Some(fate) = fates.remove(id) else {
                     continue;
                 };
                 let outcome = fate.report.outcome;
-                if outcome == Outcome::Left && phase <= Phase::Webhooks && obstacle.is_none() {
+                let is_needy = phase <= Phase::Webhooks || id.makes_pods() || id.is(POD);
+                if outcome == Outcome::Left && is_needy && obstacle.is_none() {
                     obstacle = Some(id.clone());
                 }
                 if outcome != Outcome::Deleted {
@@ -141,7 +144,12 @@ impl<'a> Removal<'a> {
         phases
     }
 
-    async fn run_phase(&self, guard: &Guard<'_>, objects: &[Doomed]) -> Result<Fates> {
+    async fn run_phase(
+        &self,
+        guard: &Guard<'_>,
+        objects: &[Doomed],
+        awaits_pods: bool,
+    ) -> Result<Fates> {
         let start = Instant::now();
         let mut wanted = Vec::new();
         for Doomed { id, entry } in objects {
@@ -171,6 +179,7 @@ impl<'a> Removal<'a> {
             app: self.app,
             guard,
             manner: self.manner,
+            awaits_pods,
         };
         let mut fates = Fates::new();
         for wave in waves {

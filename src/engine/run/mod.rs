@@ -5,7 +5,8 @@
 //! deadlines.
 //!
 //! Nothing is created before the inventory lists it. After a step that failed nothing is applied, and
-//! after one that is unhealthy only drift is repaired. [`Run::may_prune`] alone decides on pruning.
+//! after one that is unhealthy only drift is repaired. Nothing is pruned unless every step is
+//! rendered and [`Run::may_prune`] agrees.
 
 mod options;
 mod patience;

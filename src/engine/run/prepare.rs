@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::Options;
 use crate::{
     cluster::{concurrently, kinds::CRD},
@@ -117,6 +119,10 @@ impl Preparation<'_> {
             if target.awaits_content() {
                 must_save |= inventory.expect_content(&target.id, &target.digest);
             }
+        }
+        // Waits count from here even if nothing can be written, so that each hook does not start anew.
+        if must_save || inventory.changed.is_none() {
+            inventory.changed = Some(Timestamp::now());
         }
         inventory.torn_down = false;
         inventory.under_juju = self.app.host.is_juju();

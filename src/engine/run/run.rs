@@ -46,6 +46,8 @@ pub struct Run<'a, 'r> {
     patience: Patience,
     /// Of every step that is rendered, in order.
     targets: Vec<Target>,
+    /// How the steps so far have fared.
+    gate: Gate,
     report: &'r mut Report,
 }
 
@@ -66,6 +68,7 @@ impl<'a, 'r> Run<'a, 'r> {
             options,
             patience: Patience::new(options.wait),
             targets: Vec::new(),
+            gate: Gate::Open,
             report,
         })
     }
@@ -73,21 +76,32 @@ impl<'a, 'r> Run<'a, 'r> {
     pub async fn execute(mut self) -> Result<()> {
         let workload_version = self.workload_version()?;
         self.plan_from(0).await?;
+        // What is in the way goes first, so that what takes its place can turn healthy in this run.
+        let prunes_first = self.options.force_prune && self.sources.is_complete();
+        if prunes_first {
+            self.prune().await?;
+        }
         let ending = self.run_steps().await;
         self.recheck_unawaited().await;
         if ending.is_ok() && self.is_all_applied() {
             self.record_release(workload_version);
         }
-        if ending.is_ok() && self.may_prune() {
-            self.prune().await?;
+        if self.sources.is_complete() && !prunes_first {
+            if self.may_prune(&ending) {
+                self.prune().await?;
+            } else {
+                self.report.awaiting_prune = self.awaiting_prune();
+            }
         }
         self.store.save().await?;
         ending
     }
 
-    /// What the templates no longer give may go only once all that they do give is in place.
-    pub fn may_prune(&self) -> bool {
-        self.is_all_applied() && !self.options.postpones_pruning
+    /// What the templates no longer give may go only once all that they do give is in place and
+    /// healthy, so that a failed release leaves the old one whole.
+    pub fn may_prune(&self, ending: &Result<()>) -> bool {
+        let has_succeeded = ending.is_ok() && self.is_all_applied() && self.gate == Gate::Open;
+        self.options.force_prune || (has_succeeded && !self.options.postpones_pruning)
     }
 
     fn is_all_applied(&self) -> bool {
@@ -106,8 +120,8 @@ impl<'a, 'r> Run<'a, 'r> {
     }
 
     async fn run_steps(&mut self) -> Result<()> {
-        let mut gate = Gate::Open;
         for (position, step) in self.sources.renderer.steps.iter().enumerate() {
+            let gate = self.gate;
             if gate == Gate::Open {
                 self.await_turn(step, position).await?;
             }
@@ -126,15 +140,14 @@ impl<'a, 'r> Run<'a, 'r> {
                 gate,
             };
             let objects = step_run.run(of_step(&mut self.targets, position)).await;
-            let gate_after = gate.after(step, &objects);
+            self.gate = gate.after(step, &objects);
             let created = created_among(&objects);
             self.report.add(&step.name, objects);
 
-            let is_first_failure = gate == Gate::Open && gate_after != Gate::Open;
-            gate = gate_after;
+            let is_first_failure = gate == Gate::Open && self.gate != Gate::Open;
             if is_first_failure && self.options.cleanup_on_failure {
                 self.clean_up(&created).await?;
-                gate = Gate::Closed;
+                self.gate = Gate::Closed;
             }
         }
         Ok(())
@@ -210,17 +223,16 @@ impl<'a, 'r> Run<'a, 'r> {
         if !self.patience.may_wait() || !self.report.has_changes() {
             return;
         }
-        let steps = self
-            .sources
-            .renderer
-            .steps
-            .iter()
-            .zip(&mut self.report.steps);
+        let steps = &self.sources.renderer.steps;
         let mut ailing = Vec::new();
-        for (step, report) in steps.rev().skip(1) {
+        for report in &mut self.report.steps {
+            let mut earlier = steps.iter().rev().skip(1);
+            if !earlier.any(|step| step.name == report.name && !step.wait) {
+                continue;
+            }
             for object in &mut report.objects {
-                let is_unhealthy = object.problem.is_some() && object.outcome != Outcome::Failed;
-                if !step.wait && is_unhealthy && !object.id.is(CRD) {
+                let is_applied = !matches!(object.outcome, Outcome::Failed | Outcome::Left);
+                if object.problem.is_some() && is_applied && !object.id.is(CRD) {
                     ailing.push(object);
                 }
             }
@@ -274,12 +286,30 @@ impl<'a, 'r> Run<'a, 'r> {
         }
     }
 
-    async fn prune(&mut self) -> Result<()> {
+    /// The objects that the templates no longer give.
+    fn retired(&mut self) -> Vec<ObjectId> {
         let mut retired = self.store.inventory.retire_all_but(&self.targets);
         // A parent's templates follow live objects, where one stray edit must not cost a whole namespace.
         if self.app.host.is_parent() {
             retired.retain(|id| !id.is(NAMESPACE));
         }
+        retired
+    }
+
+    /// What a prune would delete. What it may well keep is not worth a word.
+    fn awaiting_prune(&mut self) -> Vec<ObjectId> {
+        let mut retired = self.retired();
+        let inventory = &self.store.inventory;
+        let policy = inventory.policy.for_pruning();
+        retired.retain(|id| {
+            let entry = inventory.objects.get(id);
+            entry.is_some_and(|entry| !entry.declared.may_be_kept(policy))
+        });
+        retired
+    }
+
+    async fn prune(&mut self) -> Result<()> {
+        let retired = self.retired();
         let removal = self.removal(self.store.inventory.policy.for_pruning());
         remove(&removal, &mut self.store, &retired, self.report).await
     }

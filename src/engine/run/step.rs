@@ -152,13 +152,15 @@ impl StepRun<'_> {
             let has_failures = items.iter().any(Item::has_failed);
             let will_retry =
                 has_failures && self.may_retry(items, deadline.max(start + scaled(LEAST_RETRY)));
+            let next_try = applied_at + backoff.pause();
+            let is_awaited = self.step.wait && self.may_wait();
             let until = if will_retry {
                 // Watching health between tries ends them early if the webhook's own pod cannot start.
-                applied_at + backoff.pause()
-            } else if self.step.wait && !has_failures && unserved.is_empty() {
-                deadline
+                Some(next_try)
+            } else if is_awaited && !has_failures && unserved.is_empty() {
+                Some(deadline)
             } else {
-                applied_at
+                None
             };
             let mut ailments = self.await_health(items, until).await?;
             ailments.extend(unserved);
@@ -168,7 +170,7 @@ impl StepRun<'_> {
                 self.record_health(items, ailments, applied_at);
                 return Ok(());
             }
-            sleep_until(until).await;
+            sleep_until(next_try).await;
             self.read_due_again(items).await?;
         }
     }
@@ -246,13 +248,22 @@ impl StepRun<'_> {
         reads::read_targets(&self.app.cluster, &mut due, Freshness::Consistent).await
     }
 
-    async fn await_health(&self, items: &mut [Item<'_>], until: Instant) -> Result<Ailments> {
+    /// Without `until`, it only looks.
+    async fn await_health(
+        &self,
+        items: &mut [Item<'_>],
+        until: Option<Instant>,
+    ) -> Result<Ailments> {
         let mut targets = Vec::new();
         for item in items {
             if item.is_applied() && !self.has_expired(item.target) {
                 targets.push(&mut *item.target);
             }
         }
+        let Some(until) = until else {
+            let targets: Vec<_> = targets.iter().map(|target| &**target).collect();
+            return Ok(health::look(&self.app.cluster, &targets).await);
+        };
         health::await_health(self.app, targets, until).await
     }
 

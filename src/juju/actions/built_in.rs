@@ -21,6 +21,7 @@ pub async fn run(hook: &Hook, action: Action, name: &str) -> Result<()> {
             require_leader(hook, name)?;
             let options = Options {
                 everything: true,
+                force_prune: tools::action_get()?.get("force-prune") == Some(&Value::Bool(true)),
                 ..Options::default()
             };
             fail_on_problem(reconcile(hook, options).await?)

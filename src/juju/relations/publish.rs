@@ -61,7 +61,9 @@ impl<'a> Publisher<'a> {
     }
 
     /// Publishes the application's data again, where it uses what the steps defined in `scope`.
-    pub fn after_steps(mut self, scope: &'a Scope) -> Result<(), Problem> {
+    /// `is_waiting` if they did not all finish, so that a lookup may have been read too early.
+    pub fn after_steps(mut self, scope: &'a Scope, is_waiting: bool) -> Result<(), Problem> {
+        self.is_waiting = is_waiting;
         self.after_steps = Some(scope);
         let mut outcome = Ok(());
         for name in self.snapshot.relations.ids.keys() {
@@ -118,7 +120,8 @@ impl<'a> Publisher<'a> {
         let mut values = Data::new();
         let mut is_partial = false;
         for (key, expression) in expressions {
-            let scope = if sees_steps && needs_steps(self.renderer, expression) {
+            let uses_steps = sees_steps && needs_steps(self.renderer, expression);
+            let scope = if uses_steps {
                 self.after_steps
             } else {
                 Some(self.renderer.scope())
@@ -128,7 +131,7 @@ impl<'a> Publisher<'a> {
                 continue;
             };
             match self.renderer.value_in(scope, expression) {
-                Ok(Value::Null) => {}
+                Ok(Value::Null) => is_partial |= uses_steps && self.is_waiting,
                 Ok(value) => {
                     values.insert(key.clone(), value);
                 }

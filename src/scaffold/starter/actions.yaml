@@ -3,4 +3,9 @@ list-resources:
   additionalProperties: false
 reconcile:
   description: Apply the charm's objects again.
+  params:
+    force-prune:
+      type: boolean
+      default: false
+      description: Delete what the templates no longer give, without waiting for the rest to be healthy.
   additionalProperties: false

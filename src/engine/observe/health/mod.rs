@@ -1,21 +1,25 @@
 //! Whether objects are healthy, and waiting until they are.
 //!
-//! `rules` judges an object by its own status, and `pod` a single pod; neither needs a cluster.
-//! `workload` reads a workload's pods for a reason that its own status lacks. `wait` watches until
-//! everything is healthy or something has failed.
+//! `rules` judges an object by its own status, and `pod` and `container` a single pod; none needs a
+//! cluster. `examine` adds what only other objects can tell, such as the pods of a `workload`. `wait`
+//! watches until everything is healthy or something has failed.
 //!
-//! Healthy always means the current generation. A problem that needs a person ends a wait at once.
+//! Healthy always means the current generation. What often passes by itself, such as a crash, ends a
+//! wait only once it has lasted.
 
 mod conditions;
+mod container;
+mod examine;
 mod pod;
 mod rules;
+mod symptom;
 mod wait;
 mod workload;
 
 use std::collections::HashMap;
 
 pub use rules::{has_finished, is_expiring, of_definition};
-pub use wait::await_health;
+pub use wait::{await_health, look};
 
 use crate::engine::model::{ObjectId, Problem};
 

@@ -1,6 +1,8 @@
 //! When an object of each kind is healthy. These follow kstatus, except that a Job must complete, a
 //! failed Pod has failed, and an APIService must be available.
 
+use serde_json::Value;
+
 use super::{
     conditions::{condition, conditions, explain, true_condition},
     pod,
@@ -85,13 +87,21 @@ fn by_kind(id: &ObjectId, live: &Live) -> Result<()> {
 
 /// Whether the status is that of an earlier generation.
 fn is_behind(id: &ObjectId, live: &Live) -> bool {
-    let Some(observed) = live["status"]["observedGeneration"].as_i64() else {
+    let Some(observed) = observed_generation(&live["status"]) else {
         // These always report one, once their controller has seen them.
         return (id.group == "apps" && !live["spec"].is_null()) || id.is(REPLICATION_CONTROLLER);
     };
     live.metadata
         .generation
         .is_some_and(|generation| generation != observed)
+}
+
+/// Of a status or a condition. Some operators write it as a string.
+pub fn observed_generation(status: &Value) -> Option<i64> {
+    let observed = &status["observedGeneration"];
+    observed
+        .as_i64()
+        .or_else(|| observed.as_str()?.parse().ok())
 }
 
 /// Whether it is a Job that has completed, and that the cluster is now clearing away.
@@ -120,6 +130,11 @@ pub fn of_definition(crd: &Live) -> Result<()> {
 }
 
 fn deployment(live: &Live) -> Result<()> {
+    if is_paused(live) && awaits_a_rollout(live) {
+        return Err(Problem::blocked(
+            "it is paused, so its pods are not rolled out; unset `spec.paused`",
+        ));
+    }
     let progress =
         condition(live, "Progressing").and_then(|condition| condition["reason"].as_str());
     match rollout(live, progress) {
@@ -128,6 +143,15 @@ fn deployment(live: &Live) -> Result<()> {
         }
         verdict => verdict,
     }
+}
+
+fn is_paused(deployment: &Live) -> bool {
+    deployment["spec"]["paused"] == true
+}
+
+fn awaits_a_rollout(deployment: &Live) -> bool {
+    let pods = count(deployment, "replicas");
+    count(deployment, "updatedReplicas") < pods || (pods == 0 && desired(deployment) > 0)
 }
 
 fn rollout(live: &Live, progress: Option<&str>) -> Result<()> {
@@ -143,7 +167,7 @@ fn rollout(live: &Live, progress: Option<&str>) -> Result<()> {
     no_surplus(live)?;
     let deadline = live["spec"]["progressDeadlineSeconds"].as_i64();
     let has_deadline = deadline.is_some_and(|seconds| seconds != i64::from(i32::MAX));
-    if has_deadline && progress != Some("NewReplicaSetAvailable") {
+    if has_deadline && !is_paused(live) && progress != Some("NewReplicaSetAvailable") {
         return Err(Problem::pending("the rollout is not complete"));
     }
     require(live, "Available")
@@ -201,7 +225,8 @@ fn bare_pod(live: &Live) -> Result<()> {
     match live["status"]["phase"].as_str() {
         Some("Succeeded") => Ok(()),
         Some("Running") if true_condition(live, "Ready").is_some() => Ok(()),
-        _ => Err(pod::failure(live).unwrap_or_else(|| Problem::pending("it is not ready"))),
+        Some("Failed") => Err(Problem::blocked(pod::why_it_ended(live))),
+        _ => Err(Problem::pending("it is not ready")),
     }
 }
 
@@ -256,7 +281,7 @@ fn require(live: &Live, name: &str) -> Result<()> {
     let Some(condition) = condition(live, name) else {
         return Err(Problem::pending(format!("it is not {name} yet")));
     };
-    if let Some(observed) = condition["observedGeneration"].as_i64()
+    if let Some(observed) = observed_generation(condition)
         && Some(observed) < live.metadata.generation
     {
         return Err(Problem::pending(NOT_SEEN));
@@ -272,7 +297,7 @@ fn require(live: &Live, name: &str) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::yaml;
@@ -286,6 +311,9 @@ mod tests {
 - [apps/Deployment, {replicas: 0}, {observedGeneration: 2, conditions: [{type: Available, status: 'True'}]}, healthy]
 - [apps/Deployment, {}, {observedGeneration: 2, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]}, 'blocked: ProgressDeadline']
 - [apps/Deployment, {}, {observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', message: quota}]}, 'pending: quota']
+- [apps/Deployment, {paused: true}, {observedGeneration: 2, replicas: 1, readyReplicas: 1}, 'blocked: it is paused']
+- [apps/Deployment, {paused: true}, {observedGeneration: 2}, 'blocked: it is paused']
+- [apps/Deployment, {paused: true, progressDeadlineSeconds: 600}, {observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: 'True'}]}, healthy]
 - [apps/StatefulSet, {}, {observedGeneration: 2}, 'pending: 0 of 1 pods ready']
 - [apps/StatefulSet, {}, {observedGeneration: 2, readyReplicas: 1, updatedReplicas: 1, currentRevision: a, updateRevision: b}, 'pending: the rollout']
 - [apps/StatefulSet, {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}}, {observedGeneration: 2, readyReplicas: 2, updatedReplicas: 1, updateRevision: b}, healthy]
@@ -297,7 +325,6 @@ mod tests {
 - [batch/Job, {suspend: true}, {}, healthy]
 - [/Pod, {}, {phase: Running}, 'pending: it is not ready']
 - [/Pod, {}, {phase: Failed, reason: Evicted}, 'blocked: Evicted']
-- [/Pod, {}, {phase: Pending, initContainerStatuses: [{state: {waiting: {reason: ErrImagePull}}}]}, 'blocked: ErrImagePull']
 - [/PersistentVolumeClaim, {}, {phase: Pending}, 'pending: it is not bound']
 - [apiregistration.k8s.io/APIService, {}, {}, 'pending: it is not Available']
 - [example.com/Thing, {}, {}, healthy]
@@ -311,6 +338,8 @@ mod tests {
 - [example.com/Thing, object.status.phase == 'Up', {phase: Up}, healthy]
 - [example.com/Thing, object.status.phase == 'Up', {}, 'pending: `object.status.phase']
 - [example.com/Thing, object.status.phase == 'Up', {phase: Up, observedGeneration: 1}, 'pending: its controller']
+- [example.com/Thing, object.status.phase == 'Up', {phase: Up, observedGeneration: '1'}, 'pending: its controller']
+- [example.com/Thing, object.status.phase == 'Up', {phase: Up, observedGeneration: '2'}, healthy]
 - [example.com/Thing, object.status.phase == 'Up', {phase: Up, conditions: [{type: Ready, status: 'False'}]}, healthy]
 - [example.com/Thing, object.status.phase == 'Up', {conditions: [{type: Stalled, status: 'True', reason: Bad}]}, 'blocked: Bad']
 - [apps/StatefulSet, object.metadata.generation > 1, {observedGeneration: 2}, 'pending: 0 of 1 pods ready']

@@ -9,13 +9,20 @@ use futures::{
     StreamExt,
     stream::{BoxStream, SelectAll},
 };
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Ailments, pod, rules, workload};
+use super::{
+    Ailments,
+    container::SETTLING,
+    examine::{Symptoms, examine},
+    pod, rules,
+    symptom::Outlook,
+};
 use crate::{
-    cluster::{self, Change, Cluster, Query, View, concurrently, kinds::POD},
+    cluster::{self, Change, Cluster, Live, Query, View, kinds::POD, scaled},
     engine::{
-        model::{Application, ObjectId, Problem, Progress, Result, Target},
+        model::{Application, ObjectId, Progress, Result, Target},
         observe::{
             reads::api_for,
             tracker::{Tracked, Tracker, Update},
@@ -25,148 +32,194 @@ use crate::{
 
 /// Most waits are over by then, so they need no status of their own and no watch on pods.
 const BRIEF: Duration = Duration::from_millis(300);
-/// An unschedulable pod turns into a failure by age alone, which no watch reports.
-const SECOND_LOOK: Duration = Duration::from_secs(16);
+/// How soon mere progress is looked at, and so announced.
+const PROGRESS_LAG: Duration = Duration::from_secs(2);
+/// In case no watch tells us, as when we may not watch pods.
+const LONGEST_SILENCE: Duration = Duration::from_secs(16);
 
 type Unhealthy<'t> = HashMap<ObjectId, &'t mut Target>;
 type PodChanges = SelectAll<BoxStream<'static, cluster::Result<Change>>>;
 
-/// Waits until every target is healthy, one has failed, or `deadline` has passed.
+/// Says what ails the targets as they are.
+pub async fn look(cluster: &Cluster, targets: &[&Target]) -> Ailments {
+    ailments(examine(cluster, targets).await)
+}
+
+/// Waits until every target is healthy, one has failed, or `deadline` has passed. Containers that
+/// only have to stay up for some seconds more get them, even past the deadline.
 pub async fn await_health(
     app: &Application,
     targets: Vec<&mut Target>,
     deadline: Instant,
 ) -> Result<Ailments> {
     let cluster = &app.cluster;
+    let start = Instant::now();
     let mut unhealthy = Unhealthy::new();
     for target in targets {
-        if rules::of_target(target).is_err() {
-            unhealthy.insert(target.id.clone(), target);
-        }
+        unhealthy.insert(target.id.clone(), target);
     }
-    let is_decided = unhealthy.is_empty() || unhealthy.values().any(|target| has_failed(target));
-    if is_decided || Instant::now() >= deadline {
-        return Ok(diagnose(cluster, &unhealthy).await);
+    let mut symptoms = drop_healthy(cluster, &mut unhealthy).await;
+    if end_of_wait(&symptoms, deadline).is_none() {
+        return Ok(ailments(symptoms));
     }
 
-    let mut tracker = track(cluster, &unhealthy).await?;
-    let mut pod_changes = PodChanges::new();
-    let mut is_first_look = true;
-    let mut next_look = Instant::now() + BRIEF;
-    while !unhealthy.is_empty() {
-        tokio::select! {
-            updates = tracker.next() => {
-                if take_in(updates?, &mut unhealthy).is_err() {
-                    return Ok(diagnose(cluster, &unhealthy).await);
-                }
-            }
-            // A pod's failure does not show on its workload.
-            Some(Ok(change)) = pod_changes.next() => {
-                if matches!(&change, Change::Updated(pod) if pod::failure(pod).is_some()) {
-                    next_look = next_look.min(Instant::now() + BRIEF);
-                }
-            }
-            () = sleep_until(next_look.min(deadline)) => {
-                let ailments = diagnose(cluster, &unhealthy).await;
-                if Instant::now() >= deadline || ailments.values().any(Problem::needs_a_person) {
-                    return Ok(ailments);
-                }
-                next_look = Instant::now() + SECOND_LOOK;
-                if is_first_look {
-                    is_first_look = false;
-                    announce(app, &ailments);
-                    pod_changes = watch_pods(cluster, &unhealthy);
-                }
+    let mut news = News::of(cluster, &unhealthy).await?;
+    while let Some(end) = end_of_wait(&symptoms, deadline) {
+        let mut next_look = start + BRIEF;
+        if Instant::now() >= next_look {
+            announce(app, &symptoms);
+            news.follow_pods(cluster, &unhealthy);
+            next_look = Instant::now() + LONGEST_SILENCE;
+        }
+        let changes = symptoms.values().filter_map(|each| each.problem.changes_at);
+        let next_look = changes.fold(next_look.min(end), Instant::min);
+        news.wait(&mut unhealthy, next_look).await?;
+        for (id, symptom) in &symptoms {
+            // It turned healthy by its own status, but its pods have held it back since.
+            if let Some(target) = unhealthy.get_mut(id)
+                && symptom
+                    .problem
+                    .changes_at
+                    .is_some_and(|at| at <= Instant::now())
+            {
+                target.healthy_at = Some(Instant::now());
             }
         }
+        symptoms = drop_healthy(cluster, &mut unhealthy).await;
     }
-    Ok(Ailments::new())
+    Ok(ailments(symptoms))
 }
 
-fn has_failed(target: &Target) -> bool {
-    rules::of_target(target).is_err_and(|problem| problem.needs_a_person())
+/// Returns the symptoms of the targets that remain.
+async fn drop_healthy(cluster: &Cluster, unhealthy: &mut Unhealthy<'_>) -> Symptoms {
+    let targets: Vec<_> = unhealthy.values().map(|target| &**target).collect();
+    let symptoms = examine(cluster, &targets).await;
+    unhealthy.retain(|id, _| symptoms.contains_key(id));
+    symptoms
 }
 
-/// A target failed or vanished, so there is no point in waiting on.
-struct Hopeless;
+/// Until when to wait on, or `None` if the wait is over.
+fn end_of_wait(symptoms: &Symptoms, deadline: Instant) -> Option<Instant> {
+    let end = match symptoms.values().map(|symptom| symptom.outlook).max()? {
+        Outlook::Settling => deadline + scaled(SETTLING) + Duration::from_secs(2),
+        Outlook::MayPass => deadline,
+        Outlook::Hopeless => return None,
+    };
+    (Instant::now() < end).then_some(end)
+}
 
-fn take_in(updates: Vec<Update>, unhealthy: &mut Unhealthy) -> Result<(), Hopeless> {
+fn ailments(symptoms: Symptoms) -> Ailments {
+    let problems = symptoms.into_iter();
+    problems
+        .map(|(id, symptom)| (id, symptom.problem))
+        .collect()
+}
+
+fn announce(app: &Application, symptoms: &Symptoms) {
+    if let Some((id, symptom)) = symptoms.iter().min_by_key(|(id, _)| *id) {
+        app.announce(Progress::Waiting(&format!("{id}: {}", symptom.problem)));
+    }
+}
+
+/// The watches that tell when another look is worth its requests.
+struct News {
+    tracker: Tracker,
+    pods: Option<PodChanges>,
+}
+
+impl News {
+    async fn of(cluster: &Cluster, targets: &Unhealthy<'_>) -> Result<Self> {
+        let discovery = cluster.discovery().await?;
+        let mut tracked = Vec::new();
+        for target in targets.values() {
+            if let Some(api) = api_for(cluster, &discovery, &target.id, &target.declared.version)
+                && let Some(live) = &target.live
+            {
+                tracked.push(Tracked {
+                    id: target.id.clone(),
+                    api: api.view(View::Whole),
+                    live: live.clone(),
+                });
+            }
+        }
+        Ok(Self {
+            tracker: Tracker::new(&tracked),
+            pods: None,
+        })
+    }
+
+    /// A pod's failure does not show on its workload.
+    fn follow_pods(&mut self, cluster: &Cluster, targets: &Unhealthy) {
+        if self.pods.is_some() {
+            return;
+        }
+        let namespaces: BTreeSet<_> = targets
+            .keys()
+            .filter_map(|id| id.namespace.as_deref())
+            .collect();
+        let mut changes = PodChanges::new();
+        for namespace in namespaces {
+            let pods = cluster.api_of(POD, Some(namespace)).view(View::Whole);
+            changes.push(pods.watch(Query::default(), Some("0".into())).boxed());
+        }
+        self.pods = Some(changes);
+    }
+
+    /// Keeps the targets current until `next_look`, or until there is a reason to look sooner.
+    async fn wait(&mut self, unhealthy: &mut Unhealthy<'_>, mut next_look: Instant) -> Result<()> {
+        loop {
+            let pod_change = async { self.pods.as_mut()?.next().await };
+            tokio::select! {
+                updates = self.tracker.next() => {
+                    if let Some(lag) = take_in(updates?, unhealthy) {
+                        if lag.is_zero() {
+                            return Ok(());
+                        }
+                        next_look = next_look.min(Instant::now() + lag);
+                    }
+                }
+                Some(change) = pod_change => {
+                    if matches!(&change, Ok(Change::Updated(pod)) if is_worth_a_look(pod)) {
+                        next_look = next_look.min(Instant::now() + BRIEF);
+                    }
+                }
+                () = sleep_until(next_look) => return Ok(()),
+            }
+        }
+    }
+}
+
+fn is_worth_a_look(pod: &Live) -> bool {
+    pod::symptom(pod, Timestamp::now()).is_some() || pod::is_being_set_up(pod)
+}
+
+/// Returns how soon to look again, if any update was about a target.
+fn take_in(updates: Vec<Update>, unhealthy: &mut Unhealthy) -> Option<Duration> {
+    let mut lag = None;
+    let mut has_recovery = false;
     for Update { id, live } in updates {
         let Some(target) = unhealthy.get_mut(&id) else {
             continue;
         };
         target.live = live;
-        if target.live.is_none() || has_failed(target) {
-            return Err(Hopeless);
+        match rules::of_target(target) {
+            Ok(()) => {
+                target.healthy_at = Some(Instant::now());
+                has_recovery = true;
+            }
+            Err(problem) if problem.needs_a_person() || target.live.is_none() => {
+                lag = Some(Duration::ZERO);
+            }
+            Err(_) => {}
         }
-        if rules::of_target(target).is_ok() {
-            target.healthy_at = Some(Instant::now());
-            unhealthy.remove(&id);
-        }
+        lag.get_or_insert(PROGRESS_LAG);
     }
-    Ok(())
-}
-
-async fn track(cluster: &Cluster, targets: &Unhealthy<'_>) -> Result<Tracker> {
-    let discovery = cluster.discovery().await?;
-    let mut tracked = Vec::new();
-    for target in targets.values() {
-        if let Some(api) = api_for(cluster, &discovery, &target.id, &target.declared.version)
-            && let Some(live) = &target.live
-        {
-            tracked.push(Tracked {
-                id: target.id.clone(),
-                api: api.view(View::Whole),
-                live: live.clone(),
-            });
-        }
+    if has_recovery
+        && unhealthy
+            .values()
+            .all(|target| rules::of_target(target).is_ok())
+    {
+        return Some(Duration::ZERO);
     }
-    Ok(Tracker::new(&tracked))
-}
-
-fn watch_pods(cluster: &Cluster, targets: &Unhealthy) -> PodChanges {
-    let namespaces: BTreeSet<_> = targets
-        .keys()
-        .filter_map(|id| id.namespace.as_deref())
-        .collect();
-    let mut changes = PodChanges::new();
-    for namespace in namespaces {
-        let pods = cluster.api_of(POD, Some(namespace)).view(View::Whole);
-        changes.push(pods.watch(Query::default(), Some("0".into())).boxed());
-    }
-    changes
-}
-
-fn announce(app: &Application, ailments: &Ailments) {
-    if let Some((id, problem)) = ailments.iter().min_by_key(|(id, _)| *id) {
-        app.announce(Progress::Waiting(&format!("{id}: {problem}")));
-    }
-}
-
-/// Says what is wrong with each target, in the words of its pods if they have a reason.
-async fn diagnose(cluster: &Cluster, targets: &Unhealthy<'_>) -> Ailments {
-    let diagnoses = targets.values().map(async |target| {
-        let problem = diagnose_one(cluster, target).await?;
-        Some((target.id.clone(), problem))
-    });
-    concurrently(diagnoses)
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-async fn diagnose_one(cluster: &Cluster, target: &Target) -> Option<Problem> {
-    let own = rules::of_target(target).err()?;
-    let Some(live) = &target.live else {
-        return Some(own);
-    };
-    match workload::worst_pod(cluster, &target.id, live).await {
-        Ok(Some(of_pod)) => Some(Problem::new(of_pod.cause.max(own.cause), of_pod)),
-        Ok(None) => Some(own),
-        Err(why) => {
-            tracing::debug!("{}: cannot read its pods: {why}", target.id);
-            Some(own)
-        }
-    }
+    lag
 }

@@ -1,20 +1,30 @@
 //! What a workload's pods say that its own status does not.
 
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
 
-use super::{pod, rules::rolls_by_itself};
+use super::{
+    conditions::true_condition,
+    pod,
+    rules::{observed_generation, rolls_by_itself},
+    symptom::Symptom,
+};
 use crate::{
     cluster::{
-        Cluster, Live, Pick,
-        kinds::{self, DAEMON_SET, DEPLOYMENT, GroupKind, JOB, POD, REPLICA_SET, STATEFUL_SET},
+        Cluster, Live, Pick, Query, View,
+        kinds::{self, DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET},
     },
     engine::model::{ObjectId, Problem, Result},
 };
 
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 const TEMPLATE_HASH: &str = "pod-template-hash";
+/// How often to read the events of a pod that is being set up, as we do not watch them.
+const EVENT_INTERVAL: Duration = Duration::from_secs(3);
 
 /// The label that the pods of a workload's newest revision have.
 struct Revision {
@@ -23,50 +33,142 @@ struct Revision {
     value: Option<String>,
 }
 
-/// The worst failure among a workload's pods. One of an older revision needs no person if the change
-/// under way will replace it.
+/// Whether it has pods that could change the verdict on it.
+pub fn has_telling_pods(id: &ObjectId, workload: &Live) -> bool {
+    if id.is(JOB) {
+        return true_condition(workload, "Complete").is_none()
+            && workload["spec"]["suspend"] != true;
+    }
+    let is_current = observed_generation(&workload["status"]) == workload.metadata.generation;
+    id.group == "apps" && is_current && workload["spec"]["selector"].is_object()
+}
+
+/// A label selector that the pods of all these workloads match, and as few others as can be.
+pub fn common_selector(workloads: &[&Live]) -> String {
+    let labels: Vec<_> = workloads
+        .iter()
+        .map(|workload| &workload["spec"]["selector"]["matchLabels"])
+        .collect();
+    let first = labels.first().and_then(|labels| labels.as_object());
+    let mut terms = Vec::new();
+    for key in first.into_iter().flat_map(|labels| labels.keys()) {
+        let values: Option<BTreeSet<_>> = labels.iter().map(|each| each[key].as_str()).collect();
+        match values.map(Vec::from_iter).as_deref() {
+            Some([only]) => terms.push(format!("{key}={only}")),
+            Some(values) => terms.push(format!("{key} in ({})", values.join(","))),
+            None => {}
+        }
+    }
+    terms.join(",")
+}
+
+pub async fn of_bare_pod(cluster: &Cluster, pod: &Live) -> Option<Symptom> {
+    match pod::symptom(pod, Timestamp::now()) {
+        None if pod::is_being_set_up(pod) => symptom_in_events(cluster, pod).await,
+        symptom => symptom,
+    }
+}
+
+/// The worst symptom among those of `pods` that are the workload's.
 pub async fn worst_pod(
     cluster: &Cluster,
     id: &ObjectId,
     workload: &Live,
-) -> Result<Option<Problem>> {
-    let is_current =
-        workload["status"]["observedGeneration"].as_i64() == workload.metadata.generation;
-    let has_pods = (id.group == "apps" && is_current) || id.is(JOB);
-    if !has_pods {
-        return Ok(None);
+    pods: &[Live],
+    looks_healthy: bool,
+) -> Option<Symptom> {
+    let now = Timestamp::now();
+    let mut pods: Vec<_> = pods_of(workload, pods).collect();
+    // An evicted pod stays around long after it has been replaced.
+    pods.retain(|pod| !looks_healthy || pod["status"]["phase"] == "Running");
+    // Of equals the last is chosen, so the same pod is named each time.
+    pods.sort_by_key(|pod| (pod.metadata.creation_timestamp, &pod.metadata.name));
+
+    let mut ailing = Vec::new();
+    for pod in &pods {
+        ailing.extend(pod::symptom(pod, now).map(|symptom| (*pod, symptom)));
     }
-    let mut pods = selected_by(cluster, workload, POD).await?;
-    pods.retain(|pod| !pod.metadata.is_deleting() && pod::failure(pod).is_some());
-    if pods.is_empty() {
-        return Ok(None);
+    if let Some(pod) = pods.iter().rfind(|pod| pod::is_being_set_up(pod))
+        && pod::symptom(pod, now).is_none()
+    {
+        ailing.extend(
+            symptom_in_events(cluster, pod)
+                .await
+                .map(|found| (*pod, found)),
+        );
     }
-    let revision = newest_revision(cluster, id, workload).await?;
-    let problems = pods
+
+    let mut revision = None;
+    if ailing
         .iter()
-        .filter_map(|pod| problem_of(pod, workload, revision.as_ref()));
-    Ok(problems.max_by_key(|problem| problem.cause))
+        .any(|(_, found)| found.problem.needs_a_person())
+    {
+        revision = newest_revision(cluster, id, workload).await.unwrap_or(None);
+    }
+    ailing
+        .into_iter()
+        .map(|(pod, symptom)| for_workload(pod, symptom, workload, revision.as_ref()))
+        .max_by_key(Symptom::rank)
 }
 
-fn problem_of(pod: &Live, workload: &Live, revision: Option<&Revision>) -> Option<Problem> {
-    let problem = pod::failure(pod)?.about(format_args!("pod {}", pod.metadata.name));
+/// Asks for another look soon if the object is, or has, a pod whose events may come to say more.
+pub fn with_second_look(problem: Problem, workload: &Live, pods: &[Live]) -> Problem {
+    if pods_of(workload, pods)
+        .chain([workload])
+        .any(pod::is_being_set_up)
+    {
+        return problem.changing_in(EVENT_INTERVAL);
+    }
+    problem
+}
+
+/// A selector can match others' pods too, such as those of Juju's own StatefulSet.
+fn pods_of<'p>(workload: &Live, pods: &'p [Live]) -> impl Iterator<Item = &'p Live> {
+    pods.iter().filter(|pod| {
+        let pod = &pod.metadata;
+        let hash = pod.label(TEMPLATE_HASH).unwrap_or_default();
+        let replica_set = format!("{}-{hash}", workload.metadata.name);
+        let is_of_deployment = workload["spec"]["strategy"].is_object()
+            && pod
+                .owner_references
+                .iter()
+                .any(|owner| owner.name == replica_set);
+        !pod.is_deleting() && (is_of_deployment || pod.is_owned_by(&workload.metadata.uid))
+    })
+}
+
+async fn symptom_in_events(cluster: &Cluster, pod: &Live) -> Option<Symptom> {
+    let api = cluster.api_of(EVENT, pod.metadata.namespace.as_deref());
+    let query = Query::fields(format!("involvedObject.uid={}", pod.metadata.uid));
+    let events = api.view(View::Whole).list(&query).await.ok()?;
+    pod::symptom_in_events(pod, &events, Timestamp::now())
+}
+
+/// What a pod's symptom means for its workload, which may be about to replace the pod.
+fn for_workload(
+    pod: &Live,
+    mut symptom: Symptom,
+    workload: &Live,
+    revision: Option<&Revision>,
+) -> Symptom {
+    symptom.problem = symptom
+        .problem
+        .about(format_args!("pod {}", pod.metadata.name));
     // A pod that has ended is replaced, or makes its Job fail in the end.
     if pod["status"]["phase"] == "Failed" {
-        return Some(Problem::pending(problem));
+        return symptom.passing();
     }
     let is_outdated = revision
         .is_some_and(|newest| pod.metadata.labels.get(newest.label) != newest.value.as_ref());
-    if !is_outdated {
-        return Some(problem);
+    if !is_outdated || !symptom.problem.needs_a_person() {
+        return symptom;
     }
     // An ordered StatefulSet waits for a pod to turn ready before it replaces any, even that one.
     if rolls_by_itself(workload) && workload["spec"]["podManagementPolicy"] != "OrderedReady" {
-        return Some(Problem::pending(problem));
+        return symptom.passing();
     }
-    Some(Problem::new(
-        problem.cause,
-        format!("{problem}; delete this outdated pod to replace it"),
-    ))
+    symptom.problem.message += "; delete this outdated pod to replace it";
+    symptom
 }
 
 async fn newest_revision(

@@ -1,0 +1,124 @@
+//! One look at the health of objects: their own status, and what other objects add to it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{
+    rules,
+    symptom::{Outlook, Symptom},
+    workload,
+};
+use crate::{
+    cluster::{
+        Cluster, Live, Pick, View, concurrently,
+        kinds::{self, CLAIM, JOB, POD, STORAGE_CLASS},
+    },
+    engine::model::{ObjectId, Problem, Target},
+};
+
+/// The scheduler puts it on a claim once a pod needs the volume.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+pub type Symptoms = HashMap<ObjectId, Symptom>;
+
+/// What is wrong with each target that is not healthy.
+pub async fn examine(cluster: &Cluster, targets: &[&Target]) -> Symptoms {
+    let pods = read_pods(cluster, targets).await;
+    let examinations = targets.iter().map(async |target| {
+        let pods = pods.get(&target.id.namespace.as_deref());
+        let symptom = examine_one(cluster, target, pods.map_or(&[], Vec::as_slice)).await?;
+        Some((target.id.clone(), symptom))
+    });
+    let symptoms = concurrently(examinations).await;
+    symptoms.into_iter().flatten().collect()
+}
+
+/// With one request for each namespace. Where we may not list pods, a workload's status has to do.
+async fn read_pods<'t>(
+    cluster: &Cluster,
+    targets: &[&'t Target],
+) -> HashMap<Option<&'t str>, Vec<Live>> {
+    let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for target in targets {
+        if let Some(live) = &target.live
+            && workload::has_telling_pods(&target.id, live)
+        {
+            let namespace = target.id.namespace.as_deref();
+            workloads.entry(namespace).or_default().push(live);
+        }
+    }
+    let lists = workloads.iter().map(async |(namespace, workloads)| {
+        let selector = workload::common_selector(workloads);
+        let resource = kinds::resource(POD);
+        let listed = cluster.find(&resource, *namespace, Pick::Labelled(&selector));
+        match listed.await {
+            Ok(pods) => (*namespace, pods),
+            Err(error) => {
+                tracing::debug!("cannot list pods: {error}");
+                (*namespace, Vec::new())
+            }
+        }
+    });
+    concurrently(lists).await.into_iter().collect()
+}
+
+async fn examine_one(cluster: &Cluster, target: &Target, pods: &[Live]) -> Option<Symptom> {
+    let own = rules::of_target(target).err();
+    let Some(live) = &target.live else {
+        return own.map(|problem| Symptom {
+            problem,
+            outlook: Outlook::Hopeless,
+        });
+    };
+    let id = &target.id;
+    if target.declared.ready_when.is_some() {
+        if own.is_none() && id.group != "apps" {
+            return None;
+        }
+    } else if id.is(CLAIM) && awaits_a_consumer(cluster, live).await {
+        return None;
+    }
+    let of_pod = if id.is(POD) {
+        workload::of_bare_pod(cluster, live).await
+    } else if workload::has_telling_pods(id, live) {
+        workload::worst_pod(cluster, id, live, pods, own.is_none()).await
+    } else {
+        None
+    };
+    match (own, of_pod) {
+        (Some(own), Some(of_pod)) => Some(combined(id, own, of_pod)),
+        (Some(own), None) => Some(workload::with_second_look(own, live, pods).into()),
+        (None, of_pod) => of_pod,
+    }
+}
+
+/// A pod's words say more than its workload's count of pods.
+fn combined(id: &ObjectId, own: Problem, mut of_pod: Symptom) -> Symptom {
+    if of_pod.outlook == Outlook::Settling {
+        return own.into();
+    }
+    if own.needs_a_person() {
+        if id.is(JOB) {
+            of_pod.problem.message = format!("{own}; {}", of_pod.problem);
+        }
+        of_pod.problem.cause = own.cause;
+        of_pod.outlook = Outlook::Hopeless;
+    }
+    of_pod
+}
+
+/// Whether it is a claim that gets no volume until a pod uses it, and that no pod uses.
+async fn awaits_a_consumer(cluster: &Cluster, claim: &Live) -> bool {
+    let is_unused = claim["status"]["phase"] == "Pending"
+        && claim["spec"]["volumeName"].is_null()
+        && !claim.metadata.is_deleting()
+        && !claim.metadata.annotations.contains_key(SELECTED_NODE);
+    let class = claim["spec"]["storageClassName"].as_str();
+    let Some(name) = class.filter(|name| is_unused && !name.is_empty()) else {
+        return false;
+    };
+    let class = cluster.api_of(STORAGE_CLASS, None).view(View::Whole);
+    matches!(
+        class.get(name).await,
+        Ok(Some(class)) if class["volumeBindingMode"] == "WaitForFirstConsumer"
+    )
+}

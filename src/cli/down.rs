@@ -1,6 +1,6 @@
 //! `kubecharm down`.
 
-use std::{io::IsTerminal, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 
@@ -58,7 +58,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             let is_harmless = plan.problem.is_none() && !plan.has_changes();
             if !arguments.yes
                 && !is_harmless
-                && !confirm(format!("Take down {}?", engine.owner())).await?
+                && !session::confirm(format!("Take down {}?", engine.owner())).await?
             {
                 say("Nothing was deleted.\n");
                 return Ok(ExitCode::FAILURE);
@@ -99,16 +99,4 @@ fn describe_plan(plan: &Report) -> String {
         }
     }
     text
-}
-
-async fn confirm(question: String) -> Result<bool> {
-    ensure!(
-        std::io::stdin().is_terminal(),
-        "there is no terminal to ask on; pass --yes"
-    );
-    say(&format!("{question} [y/N] "));
-    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next())
-        .await?
-        .transpose()?;
-    Ok(answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }

@@ -69,7 +69,7 @@ enum Command {
     Lint(lint::Arguments),
     /// Write a .charm for `juju deploy`, with this executable as its dispatch
     Pack(pack::Arguments),
-    /// Run the packed charm through a scenario on a throw-away control plane
+    /// Run the packed charm through a scenario on a throw-away control plane, or on your cluster
     Try(try_scenario::Arguments),
     /// Print the objects that the templates give; needs no cluster
     Render(render::Arguments),
@@ -138,7 +138,7 @@ fn execute(
         Command::Schema => editor::schema(),
         Command::Completions(arguments) => editor::completions(&arguments, Arguments::command()),
         Command::Pack(arguments) => pack::run(&charm_dir, &application, arguments),
-        Command::Try(arguments) => try_scenario::run(&charm_dir, &application, &arguments),
+        Command::Try(arguments) => try_scenario::run(target, &arguments),
         Command::Render(arguments) => render::run(&charm_dir, &application, &arguments),
     }
 }

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Application, messages, progress::Display};
 use crate::{
-    cluster::Cluster,
+    cluster::{self, Cluster},
     engine::{Cause, Engine, Host, Owner, Report},
 };
 
@@ -34,6 +34,14 @@ pub struct Connection {
 impl Connection {
     pub async fn open(&self) -> Result<Cluster> {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
+    }
+
+    /// The context's name, and its settings.
+    pub async fn settings(&self) -> Result<(String, kube::Config)> {
+        let kubeconfig = cluster::read_kubeconfig(self.kubeconfig.as_deref())?;
+        let name = self.context.clone().or(kubeconfig.current_context.clone());
+        let config = cluster::config_of(kubeconfig, self.context.clone()).await?;
+        Ok((name.unwrap_or_default(), config))
     }
 }
 
@@ -125,4 +133,16 @@ pub fn conclude(report: &Report) -> ExitCode {
     }
     messages::error("error:", &problem.message);
     ExitCode::FAILURE
+}
+
+pub async fn confirm(question: String) -> Result<bool> {
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "there is no terminal to ask on; pass --yes"
+    );
+    messages::say(&format!("{question} [y/N] "));
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next())
+        .await?
+        .transpose()?;
+    Ok(answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }

@@ -38,31 +38,11 @@ impl Cluster {
     /// Connects as kubectl would: by a kubeconfig, or failing any, as the pod's service account.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<String>) -> Result<Self> {
         let is_in_pod = context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-        let kubeconfig = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+        let kubeconfig = match read_kubeconfig(path) {
             Err(_) if path.is_none() && is_in_pod => return Self::from_pod().await,
-            read => read.context("cannot read the kubeconfig")?,
+            read => read?,
         };
-        let proxies: Vec<_> = kubeconfig
-            .clusters
-            .iter()
-            .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
-            .collect();
-        let options = KubeConfigOptions {
-            context,
-            ..KubeConfigOptions::default()
-        };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
-            .await
-            .context("cannot use the kubeconfig")?;
-        let needs_proxy = config
-            .proxy_url
-            .as_ref()
-            .is_some_and(|proxy| proxies.contains(proxy));
-        ensure!(
-            !needs_proxy,
-            "the kubeconfig's cluster has a proxy-url, which kubecharm does not support"
-        );
-        Self::new(&config)
+        Self::new(&config_of(kubeconfig, context).await?)
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
@@ -96,6 +76,40 @@ impl Cluster {
             reader: None,
         })
     }
+}
+
+pub fn read_kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
+    let read = match path {
+        Some(path) => Kubeconfig::read_from(path),
+        None => Kubeconfig::read(),
+    };
+    read.context("cannot read the kubeconfig")
+}
+
+/// The settings of `context`, or else of the current one.
+pub async fn config_of(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Config> {
+    let proxies: Vec<_> = kubeconfig
+        .clusters
+        .iter()
+        .filter_map(|named| named.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok())
+        .collect();
+    let options = KubeConfigOptions {
+        context,
+        ..KubeConfigOptions::default()
+    };
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
+        .await
+        .context("cannot use the kubeconfig")?;
+    let needs_proxy = config
+        .proxy_url
+        .as_ref()
+        .is_some_and(|proxy| proxies.contains(proxy));
+    ensure!(
+        !needs_proxy,
+        "the kubeconfig's cluster has a proxy-url, which kubecharm does not support"
+    );
+    config.proxy_url = None;
+    Ok(config)
 }
 
 /// As `Config::incluster`, but the folder can be moved, which lets a sandbox stand in for a pod.

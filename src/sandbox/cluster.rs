@@ -9,7 +9,8 @@ use http::{Method, Request, header};
 use serde_json::{Value, json};
 
 use super::{
-    ObjectRef,
+    ApiRequest, ObjectRef,
+    fence::Fence,
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
@@ -39,6 +40,8 @@ pub struct Cluster {
     namespace: String,
     /// Every resource ever served, which tells a kind whose CRD has gone from a typing error.
     seen: Shared<BTreeSet<Resource>>,
+    /// Around what was there before, if the cluster is a user's.
+    fence: Option<Box<Fence>>,
 }
 
 impl Cluster {
@@ -47,7 +50,19 @@ impl Cluster {
             client,
             namespace: "default".into(),
             seen: Shared::default(),
+            fence: None,
         }
+    }
+
+    pub(super) fn fenced(self) -> Self {
+        Self {
+            fence: Some(Box::new(Fence::new(self.clone()))),
+            ..self
+        }
+    }
+
+    pub(super) fn fence(&self) -> Option<&Fence> {
+        self.fence.as_deref()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -163,11 +178,51 @@ impl Cluster {
     }
 
     pub(super) async fn remove(&self, path: &str) -> Result<bool> {
-        let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": 0});
+        // A scenario's next step counts on a deleted pod being gone, but a real one has to stop first.
+        let grace = self.fence.is_none().then_some(0);
+        let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": grace});
         Ok(self
             .send(Method::DELETE, path, "application/json", &options)
             .await?
             .is_some())
+    }
+
+    /// Deletes the object with this UID, and no namesake of it.
+    pub(super) async fn remove_exactly(
+        &self,
+        path: &str,
+        uid: &str,
+        grace: Option<u32>,
+    ) -> Result<()> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": grace,
+            "preconditions": {"uid": uid},
+        });
+        self.send(Method::DELETE, path, "application/json", &options)
+            .await?;
+        Ok(())
+    }
+
+    /// Strips the finalizers from each instance of the CRD at `path`.
+    pub(super) async fn release_instances(&self, path: &str) -> Result<()> {
+        let Some(crd) = self.read(path).await? else {
+            return Ok(());
+        };
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let version = text(&crd["status"]["storedVersions"][0]);
+        let root = format!("/apis/{}/{version}", text(&crd["spec"]["group"]));
+        let plural = text(&crd["spec"]["names"]["plural"]);
+        for instance in self.items(&format!("{root}/{plural}")).await? {
+            let name = text(&instance["metadata"]["name"]);
+            let path = match instance["metadata"]["namespace"].as_str() {
+                Some(namespace) => format!("{root}/namespaces/{namespace}/{plural}/{name}"),
+                None => format!("{root}/{plural}/{name}"),
+            };
+            self.merge(&path, &json!({"metadata": {"finalizers": null}}))
+                .await?;
+        }
+        Ok(())
     }
 
     /// The store's revision. A write that returns one no higher changed nothing.
@@ -306,17 +361,41 @@ impl Cluster {
     ) -> Result<Option<Value>> {
         let request = Request::builder().method(method).uri(path);
         let request = request.header(header::CONTENT_TYPE, media_type);
-        self.answer(request.body(serde_json::to_vec(body)?)?).await
+        let request = request.body(serde_json::to_vec(body)?)?;
+        let Some(fence) = &self.fence else {
+            return self.answer(request).await;
+        };
+        let record = ApiRequest::new(
+            request.method(),
+            request.uri(),
+            request.body().clone().into(),
+        );
+        fence.admit(&record).await?;
+        let answer = self.ask(request).await?;
+        match &answer {
+            Ok(object) => fence.note_answer(&record, 200, object),
+            Err(kube::Error::Api(status)) => fence.note_answer(&record, status.code, &Value::Null),
+            Err(_) => {}
+        }
+        unless_absent(answer)
     }
 
     /// `None` stands for 404.
     async fn answer(&self, request: Request<Vec<u8>>) -> Result<Option<Value>> {
+        unless_absent(self.ask(request).await?)
+    }
+
+    async fn ask(&self, request: Request<Vec<u8>>) -> Result<kube::Result<Value>> {
         let answer = tokio::time::timeout(PATIENCE, self.client.request(request)).await;
-        match answer.context("the API server did not answer")? {
-            Ok(value) => Ok(Some(value)),
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            Err(kube::Error::Api(status)) => bail!("{}", status.message),
-            Err(error) => Err(error).context("cannot reach the API server"),
-        }
+        answer.context("the API server did not answer")
+    }
+}
+
+fn unless_absent(answer: kube::Result<Value>) -> Result<Option<Value>> {
+    match answer {
+        Ok(value) => Ok(Some(value)),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(kube::Error::Api(status)) => bail!("{}", status.message),
+        Err(error) => Err(error).context("cannot reach the API server"),
     }
 }

@@ -4,15 +4,18 @@
 //! packs the charm, the model runs its hooks as real processes behind a [`Proxy`], and each
 //! expectation is checked against the [`Cluster`].
 //!
-//! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. Everything
-//! stays on loopback, and ends with the process that started it.
+//! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. A throw-away
+//! control plane stays on loopback, and ends with the process that started it. On a user's own cluster
+//! a `fence` guards what was there before, and the `departure` removes what was not.
 //!
 //! Programs may be written against what is public here, so it grows only by new items: a new variant
 //! of an enum, or a new field of a struct whose fields are all public, would break them.
 
 mod cluster;
 mod control_plane;
+mod departure;
 mod difference;
+mod fence;
 mod juju;
 mod node;
 mod object_ref;

@@ -84,7 +84,8 @@ pub fn deployment() -> String {
 
 /// A workload named `web`, whose image is the option `value`. `spec` adds to its spec.
 pub fn workload(kind: &str, spec: &str) -> String {
-    let containers = "containers: [{name: main, image: '$VALUE'}]";
+    let containers =
+        "containers: [{name: main, image: '$VALUE', readinessProbe: {tcpSocket: {port: 80}}}]";
     let template =
         format!("template: {{metadata: {{labels: {{run: web}}}}, spec: {{{containers}}}}}");
     let (version, own) = match kind {

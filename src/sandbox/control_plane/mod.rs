@@ -3,11 +3,13 @@
 //! [`ControlPlane::start`] finds or installs the `binaries`, makes `keys`, and starts the `servers` in turn.
 //!
 //! Ports are free ones and credentials random, so any number can run side by side.
+//! [`ControlPlane::attach`] uses a user's own cluster in their place.
 
 mod binaries;
 mod endpoint;
 mod keys;
 mod servers;
+mod throw_away;
 
 use std::{
     fs,
@@ -15,35 +17,33 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
-use tokio::sync::Mutex;
+use anyhow::{Result, bail};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::endpoint::Endpoint;
 use self::{
     binaries::Binaries,
     keys::Keys,
-    servers::{API_SERVER, CONTROLLER_MANAGER, ETCD, Launcher, Ports},
+    servers::{Launcher, Ports},
+    throw_away::ThrowAway,
 };
-use super::{
-    Cluster,
-    node::Node,
-    poll::{PATIENCE, until_ok},
-    reaper::{Process, Reaper},
-};
+use super::{Cluster, departure, node::Node, reaper::Reaper};
 
 /// Any number of models can share one. Its processes and files go when it is dropped, or when
 /// this process ends, whichever is first.
 pub struct ControlPlane {
-    node: Node,
-    api_server: Mutex<Option<Process>>,
-    controller_manager: Mutex<Process>,
-    _etcd: Process,
-    launcher: Launcher,
+    place: Place,
+    reaper: Arc<Reaper>,
     keys: Keys,
     endpoint: Endpoint,
     cluster: Cluster,
     executable: PathBuf,
+}
+
+enum Place {
+    ThrowAway(Box<ThrowAway>),
+    /// With the way to the server, and no credentials.
+    UsersCluster(Box<kube::Config>),
 }
 
 impl ControlPlane {
@@ -85,23 +85,56 @@ impl ControlPlane {
         )?;
         let cluster = Cluster::new(endpoint.client(Some(&keys.admin_token))?);
 
-        let mut etcd = launcher.etcd()?;
-        let api_server = tokio::select! {
-            started = start_api_server(&launcher, &cluster) => started?,
-            _ = etcd.wait() => bail!("{ETCD} ended:\n{}", launcher.last_words(ETCD)),
-        };
-        let controller_manager = start_controller_manager(&launcher, &cluster).await?;
         Ok(Self {
-            node: Node::start(cluster.clone()).await?,
-            api_server: Mutex::new(Some(api_server)),
-            controller_manager: Mutex::new(controller_manager),
-            _etcd: etcd,
-            launcher,
+            reaper: launcher.reaper.clone(),
+            place: Place::ThrowAway(Box::new(ThrowAway::start(launcher, &cluster).await?)),
             keys,
             endpoint,
             cluster,
             executable: executable.into(),
         })
+    }
+
+    /// Uses a user's cluster, on which nothing can then be changed that is there already. Hooks reach
+    /// it only through a [`super::Proxy`]. [`ControlPlane::depart`] has to follow.
+    pub(crate) fn attach(executable: &Path, mut config: kube::Config) -> Result<Arc<Self>> {
+        let executable = std::path::absolute(executable)?;
+        let reaper = Reaper::start(&executable)?;
+        let keys = Keys::generate(reaper.dir())?;
+        config.default_retry = false;
+        let cluster = Cluster::new(config.clone().try_into()?).fenced();
+        config.auth_info = kube::config::AuthInfo::default();
+        Ok(Arc::new(Self {
+            place: Place::UsersCluster(Box::new(config)),
+            reaper,
+            endpoint: Endpoint {
+                port: 0,
+                authority: keys.authority.clone(),
+            },
+            keys,
+            cluster,
+            executable,
+        }))
+    }
+
+    /// Removes what was made on a user's cluster.
+    pub(crate) async fn depart(&self) {
+        if let Some(fence) = self.cluster.fence() {
+            departure::depart(fence).await;
+        }
+    }
+
+    /// What was made on a user's cluster and may still be there, as kubectl names it.
+    pub(crate) fn leftovers(&self) -> Vec<String> {
+        let made = self.cluster.fence().map(|fence| fence.made());
+        made.iter()
+            .flatten()
+            .map(|made| made.target.to_string())
+            .collect()
+    }
+
+    pub(crate) fn is_users(&self) -> bool {
+        matches!(self.place, Place::UsersCluster(_))
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -117,34 +150,42 @@ impl ControlPlane {
     }
 
     pub fn has_webhook_admission(&self) -> bool {
-        self.launcher.webhook_admission
+        match &self.place {
+            Place::ThrowAway(own) => own.launcher.webhook_admission,
+            Place::UsersCluster(_) => true,
+        }
     }
 
     /// Kills the API server, for every model on this control plane.
     pub async fn stop_api_server(&self) -> Result<()> {
-        if let Some(process) = self.api_server.lock().await.take() {
-            process.kill().await?;
-        }
-        Ok(())
+        self.throw_away()?.stop_api_server().await
     }
 
     pub async fn start_api_server(&self) -> Result<()> {
-        let mut api_server = self.api_server.lock().await;
-        if api_server.is_none() {
-            *api_server = Some(start_api_server(&self.launcher, &self.cluster).await?);
-            // The old one's watches would back off for up to half a minute.
-            let mut controller_manager = self.controller_manager.lock().await;
-            *controller_manager = start_controller_manager(&self.launcher, &self.cluster).await?;
-        }
-        Ok(())
+        self.throw_away()?.start_api_server(&self.cluster).await
     }
 
-    pub(super) fn node(&self) -> &Node {
-        &self.node
+    pub(super) fn node(&self) -> Result<&Node> {
+        Ok(&self.throw_away()?.node)
+    }
+
+    fn throw_away(&self) -> Result<&ThrowAway> {
+        match &self.place {
+            Place::ThrowAway(own) => Ok(own),
+            Place::UsersCluster(_) => bail!("this needs the throw-away control plane"),
+        }
+    }
+
+    /// A client whose requests bring their own credentials.
+    pub(super) fn anonymous_client(&self) -> Result<kube::Client> {
+        match &self.place {
+            Place::ThrowAway(_) => self.endpoint.client(None),
+            Place::UsersCluster(config) => Ok(kube::Config::clone(config).try_into()?),
+        }
     }
 
     pub(super) fn reaper(&self) -> &Arc<Reaper> {
-        &self.launcher.reaper
+        &self.reaper
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
@@ -153,48 +194,5 @@ impl ControlPlane {
 
     pub(super) fn executable(&self) -> &Path {
         &self.executable
-    }
-}
-
-async fn start_api_server(launcher: &Launcher, cluster: &Cluster) -> Result<Process> {
-    let ready = until_ok(PATIENCE * 2, || async {
-        let request = http::Request::get("/readyz").body(Vec::new())?;
-        cluster.client().request_text(request).await?;
-        cluster
-            .read("/api/v1/namespaces/default")
-            .await?
-            .context("no default namespace")
-    });
-    supervise(launcher, API_SERVER, launcher.api_server()?, ready).await
-}
-
-async fn start_controller_manager(launcher: &Launcher, cluster: &Cluster) -> Result<Process> {
-    let ready = until_ok(PATIENCE * 2, || async {
-        let account = cluster
-            .read("/api/v1/namespaces/default/serviceaccounts/default")
-            .await?;
-        account.context("no default service account")
-    });
-    supervise(
-        launcher,
-        CONTROLLER_MANAGER,
-        launcher.controller_manager()?,
-        ready,
-    )
-    .await
-}
-
-async fn supervise<T>(
-    launcher: &Launcher,
-    name: &str,
-    mut process: Process,
-    ready: impl Future<Output = Result<T>>,
-) -> Result<Process> {
-    tokio::select! {
-        ready = ready => {
-            ready.with_context(|| format!("{name} is not ready:\n{}", launcher.last_words(name)))?;
-            Ok(process)
-        }
-        _ = process.wait() => bail!("{name} ended:\n{}", launcher.last_words(name)),
     }
 }

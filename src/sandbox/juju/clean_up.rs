@@ -26,29 +26,10 @@ impl Model {
         let Some(object) = self.cluster.read(path).await? else {
             return Ok(());
         };
-        let release = json!({"metadata": {"finalizers": null}});
-        let text = |pointer| {
-            object
-                .pointer(pointer)
-                .and_then(|v| v.as_str())
-                .unwrap_or_default()
-        };
         if object["kind"] == "CustomResourceDefinition" {
-            let root = format!(
-                "/apis/{}/{}",
-                text("/spec/group"),
-                text("/status/storedVersions/0")
-            );
-            let plural = text("/spec/names/plural");
-            for instance in self.cluster.items(&format!("{root}/{plural}")).await? {
-                let name = instance["metadata"]["name"].as_str().unwrap_or_default();
-                let path = match instance["metadata"]["namespace"].as_str() {
-                    Some(namespace) => format!("{root}/namespaces/{namespace}/{plural}/{name}"),
-                    None => format!("{root}/{plural}/{name}"),
-                };
-                self.cluster.merge(&path, &release).await?;
-            }
+            self.cluster.release_instances(path).await?;
         } else {
+            let release = json!({"metadata": {"finalizers": null}});
             self.cluster.merge(path, &release).await?;
         }
         ensure!(

@@ -42,6 +42,7 @@ pub(super) use self::{
 };
 use super::{
     Cluster, ControlPlane, PodBehaviour, Proxy, Settings,
+    node::NodeSettings,
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
@@ -166,9 +167,19 @@ impl Model {
     }
 
     pub async fn set_pods(&self, image: &str, behaviour: PodBehaviour) -> Result<()> {
+        self.set_node(NodeSettings {
+            image: image.into(),
+            pods: Some(behaviour),
+            ..NodeSettings::default()
+        })
+        .await
+    }
+
+    pub(super) async fn set_node(&self, settings: NodeSettings) -> Result<()> {
+        let scale = self.settings.timeout_scale.unwrap_or(1.0);
         self.control_plane
-            .node()
-            .set(self.name(), image, behaviour)
+            .node()?
+            .set(self.name(), settings, scale)
             .await
     }
 

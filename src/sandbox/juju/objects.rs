@@ -71,6 +71,10 @@ impl Model {
 
     /// Best effort: hooks must be able to run while a scenario has the API server down.
     pub(super) async fn set_replicas(&self, app: &str, replicas: usize) {
+        // Hooks run on this machine, so on a real node a unit's pod would only fail to pull its image.
+        if self.control_plane.is_users() {
+            return;
+        }
         let path = format!(
             "/apis/apps/v1/namespaces/{}/statefulsets/{app}",
             self.name()

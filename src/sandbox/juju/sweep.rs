@@ -39,9 +39,14 @@ const SWEPT: [(&str, &str); 15] = [
 ];
 
 impl Model {
+    /// A user's cluster gets no admission policy of ours, and seldom serves that kind anyway.
+    fn is_swept(&self) -> bool {
+        self.settings.juju_version.sweeps() && !self.control_plane.is_users()
+    }
+
     /// Returns once the application's writes are being labelled.
     pub(super) async fn start_labelling(&self, app: &str, token: &str) -> Result<()> {
-        if !self.settings.juju_version.sweeps() {
+        if !self.is_swept() {
             return Ok(());
         }
         for object in self.policy(app) {
@@ -67,7 +72,7 @@ impl Model {
     }
 
     pub(super) async fn sweep(&self, app: &str) -> Result<()> {
-        if !self.settings.juju_version.sweeps() {
+        if !self.is_swept() {
             return Ok(());
         }
         let selector = self

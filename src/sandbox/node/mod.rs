@@ -1,11 +1,20 @@
 //! Stands in for the scheduler, a kubelet, a volume provisioner and a load balancer.
 //!
-//! Nothing runs: it only writes the status that they would. Pods are never bound to the node,
-//! which is why the API server deletes them at once.
+//! Nothing runs: it only writes the status that they would. The `kubelet` follows a scenario's `rules`,
+//! and `pod_status` and `container` say what it reports at any moment.
+//!
+//! It is as awkward as a real node: a crash loop passes through every state, a failed mount shows only
+//! as an event, and a deleted pod takes its time.
 
+mod container;
+mod kubelet;
+mod object;
 mod pod_status;
+mod references;
+mod rules;
+mod volumes;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
@@ -18,14 +27,17 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-pub use self::pod_status::PodBehaviour;
-use self::pod_status::pod_status;
-use super::{Cluster, difference::differences, poll::until_ok, shared::Shared};
+pub(super) use self::rules::NodeSettings;
+pub use self::rules::PodBehaviour;
+use self::{kubelet::Kubelet, object::items};
+use super::{Cluster, difference::differences, poll::until_ok};
 
 const NAME: &str = "sandbox";
+const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Node {
-    agent: Agent,
+    cluster: Cluster,
+    kubelet: Kubelet,
     _watches: JoinSet<()>,
 }
 
@@ -46,33 +58,46 @@ impl Node {
         });
         cluster.post("/api/v1/nodes", &node).await?;
 
-        let agent = Agent {
-            cluster,
-            rules: Shared::default(),
-        };
+        let kubelet = Kubelet::new(cluster.clone());
         let mut watches = JoinSet::new();
-        watches.spawn(agent.clone().watch(ApiResource::erase::<Pod>(&())));
-        watches.spawn(
-            agent
-                .clone()
-                .watch(ApiResource::erase::<PersistentVolumeClaim>(&())),
-        );
-        watches.spawn(agent.clone().watch(ApiResource::erase::<Service>(&())));
+        watches.spawn(kubelet.clone().keep_time());
+        for resource in [
+            ApiResource::erase::<Pod>(&()),
+            ApiResource::erase::<PersistentVolumeClaim>(&()),
+            ApiResource::erase::<Service>(&()),
+        ] {
+            watches.spawn(watch(cluster.clone(), kubelet.clone(), resource));
+        }
         Ok(Self {
-            agent,
+            cluster,
+            kubelet,
             _watches: watches,
         })
     }
 
-    /// Makes the namespace's containers whose image contains `image` behave so, existing ones too.
-    pub async fn set(&self, namespace: &str, image: &str, behaviour: PodBehaviour) -> Result<()> {
-        let rule = (image.to_owned(), behaviour);
-        self.agent
-            .rules
-            .with(|rules| rules.entry(namespace.into()).or_default().push(rule));
+    /// Makes the namespace's pods behave so, existing ones too. `scale` multiplies the kubelet's times.
+    pub async fn set(&self, namespace: &str, settings: NodeSettings, scale: f64) -> Result<()> {
+        ensure!(
+            settings.pods.is_none() || settings.crash.is_none(),
+            "give either `pods` or `crash`"
+        );
+        ensure!(
+            settings.pods.is_some()
+                || settings.crash.is_some()
+                || settings.stop_after.is_some()
+                || settings.strict_references.is_some(),
+            "give `pods`, `crash`, `stop-after` or `strict-references`"
+        );
+        let run = settings.crash.as_ref().map(|crash| crash.after);
+        ensure!(
+            run.unwrap_or_default() <= LONGEST_RUN,
+            "a crash's `after` is at most a day"
+        );
+        self.kubelet
+            .add_rule(namespace, settings, scale.clamp(0.001, 100.0));
         let pods = format!("/api/v1/namespaces/{namespace}/pods");
-        for pod in self.agent.cluster.items(&pods).await? {
-            self.agent.run_pod(&pod).await?;
+        for pod in self.cluster.items(&pods).await? {
+            self.kubelet.tend(&pod).await?;
         }
         // The next hook should see the change. Pods without a workload never add up; that is fine.
         let _ = until_ok(Duration::from_secs(3), || {
@@ -83,7 +108,7 @@ impl Node {
     }
 
     async fn workloads_agree(&self, namespace: &str, pods: &str) -> Result<()> {
-        let cluster = self.agent.cluster.in_namespace(namespace);
+        let cluster = self.cluster.in_namespace(namespace);
         let mut counted = 0;
         for (kind, field) in [
             ("Deployment", "readyReplicas"),
@@ -97,8 +122,9 @@ impl Node {
                 .sum::<u64>();
         }
         let is_ready = |pod: &&Value| {
-            let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|c| c["type"] == "Ready" && c["status"] == "True")
+            let mut conditions = items(&pod["status"]["conditions"]).iter();
+            pod["metadata"]["deletionTimestamp"].is_null()
+                && conditions.any(|each| each["type"] == "Ready" && each["status"] == "True")
         };
         let ready = cluster.items(pods).await?.iter().filter(is_ready).count();
         ensure!(counted == ready as u64, "the controllers lag behind");
@@ -106,128 +132,49 @@ impl Node {
     }
 }
 
-#[derive(Clone)]
-struct Agent {
-    cluster: Cluster,
-    /// Parts of image names, by namespace. The last that matches holds.
-    rules: Shared<HashMap<String, Vec<(String, PodBehaviour)>>>,
+async fn watch(cluster: Cluster, kubelet: Kubelet, resource: ApiResource) {
+    let api = Api::<DynamicObject>::all_with(cluster.client(), &resource);
+    let kind = resource.kind.as_str();
+    let events = watcher::watcher(api, watcher::Config::default()).then(|event| async {
+        if event.is_err() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        event
+    });
+    let (cluster, kubelet) = (&cluster, &kubelet);
+    let handled = events.for_each_concurrent(16, |event| async move {
+        let (object, is_gone) = match event {
+            Ok(Event::Apply(object) | Event::InitApply(object)) => (json!(object), false),
+            Ok(Event::Delete(object)) => (json!(object), true),
+            _ => return,
+        };
+        let outcome = match (kind, is_gone) {
+            ("Pod", false) => kubelet.tend(&object).await,
+            ("Pod", true) => return kubelet.forget(&object),
+            ("Service", false) => give_address(cluster, &object).await,
+            ("PersistentVolumeClaim", false) => volumes::provision(cluster, &object).await,
+            ("PersistentVolumeClaim", true) => volumes::reclaim(cluster, &object).await,
+            _ => Ok(()),
+        };
+        if let Err(error) = outcome {
+            tracing::debug!("the stand-in node skipped a {kind}: {error:#}");
+        }
+    });
+    handled.await;
 }
 
-impl Agent {
-    async fn watch(self, resource: ApiResource) {
-        let api = Api::<DynamicObject>::all_with(self.cluster.client(), &resource);
-        let agent = &self;
-        let kind = resource.kind.as_str();
-        let events = watcher::watcher(api, watcher::Config::default()).then(|event| async {
-            if event.is_err() {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-            event
-        });
-        let handled = events.for_each_concurrent(16, |event| async move {
-            let (object, gone) = match event {
-                Ok(Event::Apply(object) | Event::InitApply(object)) => (json!(object), false),
-                Ok(Event::Delete(object)) => (json!(object), true),
-                _ => return,
-            };
-            let outcome = match (kind, gone) {
-                ("Pod", false) => agent.run_pod(&object).await,
-                ("Service", false) => agent.give_address(&object).await,
-                ("PersistentVolumeClaim", false) => agent.provision(&object).await,
-                ("PersistentVolumeClaim", true) => agent.reclaim(&object).await,
-                _ => Ok(()),
-            };
-            if let Err(error) = outcome {
-                tracing::debug!("the stand-in node skipped a {kind}: {error:#}");
-            }
-        });
-        handled.await;
+async fn give_address(cluster: &Cluster, service: &Value) -> Result<()> {
+    if service["spec"]["type"] != "LoadBalancer" {
+        return Ok(());
     }
-
-    async fn run_pod(&self, pod: &Value) -> Result<()> {
-        let path = path("pods", pod);
-        if pod["metadata"]["deletionGracePeriodSeconds"]
-            .as_u64()
-            .is_some_and(|grace| grace > 0)
-        {
-            return self.cluster.remove(&path).await.map(drop);
-        }
-        if matches!(
-            pod["status"]["phase"].as_str(),
-            Some("Succeeded" | "Failed")
-        ) {
-            return Ok(());
-        }
-        let status = self.rules.with(|rules| {
-            let rules = rules
-                .get(metadata(pod, "namespace"))
-                .map_or(&[][..], Vec::as_slice);
-            pod_status(pod, |image| {
-                let rule = rules.iter().rfind(|(part, _)| image.contains(part));
-                rule.map_or(PodBehaviour::Ready, |(_, behaviour)| *behaviour)
-            })
-        });
-        self.report(&path, pod, status).await
-    }
-
-    async fn give_address(&self, service: &Value) -> Result<()> {
-        if service["spec"]["type"] != "LoadBalancer" {
-            return Ok(());
-        }
-        let status = json!({"loadBalancer": {"ingress": [{"ip": "127.65.0.1"}]}});
-        self.report(&path("services", service), service, status)
-            .await
-    }
-
-    /// Makes a volume for the claim. The real controller manager then binds the two.
-    async fn provision(&self, claim: &Value) -> Result<()> {
-        let spec = &claim["spec"];
-        let uid = metadata(claim, "uid");
-        if spec["volumeName"].is_string() {
-            return Ok(());
-        }
-        let volume = json!({
-            "metadata": {"name": format!("pvc-{uid}")},
-            "spec": {
-                "capacity": spec["resources"]["requests"],
-                "accessModes": spec["accessModes"],
-                "volumeMode": spec["volumeMode"],
-                "storageClassName": spec["storageClassName"],
-                "csi": {"driver": NAME, "volumeHandle": uid},
-                "claimRef": {
-                    "namespace": metadata(claim, "namespace"),
-                    "name": metadata(claim, "name"),
-                    "uid": uid,
-                },
-            },
-        });
-        self.cluster
-            .post("/api/v1/persistentvolumes", &volume)
-            .await
-            .map(drop)
-    }
-
-    async fn reclaim(&self, claim: &Value) -> Result<()> {
-        let volume = format!("/api/v1/persistentvolumes/pvc-{}", metadata(claim, "uid"));
-        self.cluster.remove(&volume).await.map(drop)
-    }
-
-    async fn report(&self, path: &str, object: &Value, status: Value) -> Result<()> {
-        if differences(&status, &object["status"]).is_empty() {
-            return Ok(());
-        }
-        self.cluster
-            .merge(&format!("{path}/status"), &json!({"status": status}))
-            .await
-    }
+    let status = json!({"loadBalancer": {"ingress": [{"ip": "127.65.0.1"}]}});
+    report(cluster, "services", service, status).await
 }
 
-fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
-    object["metadata"][field].as_str().unwrap_or_default()
-}
-
-fn path(plural: &str, object: &Value) -> String {
-    let namespace = metadata(object, "namespace");
-    let name = metadata(object, "name");
-    format!("/api/v1/namespaces/{namespace}/{plural}/{name}")
+async fn report(cluster: &Cluster, plural: &str, object: &Value, status: Value) -> Result<()> {
+    if differences(&status, &object["status"]).is_empty() {
+        return Ok(());
+    }
+    let path = format!("{}/status", object::path(plural, object));
+    cluster.merge(&path, &json!({"status": status})).await
 }

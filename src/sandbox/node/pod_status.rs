@@ -1,154 +1,148 @@
-//! What a kubelet would report for a pod that behaves in a given way.
+//! What a kubelet would report for a pod whose containers behave as the rules say.
 
-use serde::Deserialize;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-pub enum PodBehaviour {
-    /// Runs and is ready; a Job's pod succeeds.
-    Ready,
-    /// Runs, but never turns ready or finishes.
-    NeverReady,
-    Unschedulable,
-    ContainerCreating,
-    ErrImagePull,
-    ImagePullBackOff,
-    InvalidImageName,
-    CreateContainerConfigError,
-    CrashLoopBackOff,
-    #[serde(rename = "OOMKilled")]
-    OomKilled,
+use super::{
+    container::{Container, Observed, whole_seconds},
+    object::items,
+    references::Missing,
+    rules::Rules,
+};
+
+pub(super) struct Pod<'a> {
+    pub object: &'a Value,
+    pub rules: &'a Rules,
+    /// When it could start its containers, or else when it was first seen.
+    pub start: Timestamp,
+    pub missing: Option<&'a Missing>,
+    /// How many pods its Job had before this one.
+    pub earlier_pods: u32,
 }
 
-use PodBehaviour::*;
+/// A merge patch for a pod's status, and when to make the next.
+pub(super) struct Report {
+    pub status: Value,
+    pub changes_at: Option<Timestamp>,
+}
 
-/// A merge patch for the pod's status. It holds no clock reading, so it can be compared with
-/// what is already there.
-pub(super) fn pod_status(pod: &Value, behaviour_of: impl Fn(&str) -> PodBehaviour) -> Value {
-    let time = &pod["metadata"]["creationTimestamp"];
-    let condition = |kind: &str, holds: bool| {
-        let status = if holds { "True" } else { "False" };
-        json!({"type": kind, "status": status, "lastTransitionTime": time})
-    };
-    let containers = |key: &str| -> Vec<_> {
-        let specs = pod["spec"][key].as_array().into_iter().flatten();
-        specs
-            .map(|spec| {
-                (
-                    spec,
-                    behaviour_of(spec["image"].as_str().unwrap_or_default()),
-                )
-            })
-            .collect()
-    };
-    let init = containers("initContainers");
-    let main = containers("containers");
-    let behaviours = || init.iter().chain(&main).map(|(_, behaviour)| *behaviour);
-
-    if behaviours().any(|behaviour| behaviour == Unschedulable) {
-        let mut scheduled = condition("PodScheduled", false);
-        scheduled["reason"] = "Unschedulable".into();
-        scheduled["message"] = "0/1 nodes are available: 1 Insufficient cpu.".into();
-        return json!({
-            "phase": "Pending",
-            "conditions": [scheduled],
-            "initContainerStatuses": null,
-            "containerStatuses": null,
-        });
-    }
-
-    let is_job = pod["metadata"]["ownerReferences"][0]["kind"] == "Job";
-    let restarts = pod["spec"]["restartPolicy"] != "Never";
-    let initialised = init.iter().all(|(_, behaviour)| *behaviour == Ready);
-    let healthy = behaviours().all(|behaviour| behaviour == Ready);
-    let crashes = |behaviour| matches!(behaviour, CrashLoopBackOff | OomKilled);
-    let started = |behaviour| crashes(behaviour) || matches!(behaviour, Ready | NeverReady);
-    let phase = match () {
-        () if healthy && is_job => "Succeeded",
-        () if !restarts && behaviours().any(crashes) => "Failed",
-        () if initialised && behaviours().all(started) => "Running",
-        () => "Pending",
-    };
-
-    let init_statuses = init.iter().map(|(spec, behaviour)| {
-        let is_sidecar = spec["restartPolicy"] == "Always";
-        container_status(spec, *behaviour, !is_sidecar, restarts, time)
-    });
-    let statuses = main.iter().map(|(spec, behaviour)| {
-        let behaviour = if initialised {
-            *behaviour
-        } else {
-            ContainerCreating
-        };
-        let mut status = container_status(spec, behaviour, phase == "Succeeded", restarts, time);
-        if !initialised {
-            status["state"]["waiting"]["reason"] = "PodInitializing".into();
-        }
-        status
-    });
-    let ready = healthy && !is_job;
+pub(super) fn unschedulable(pod: &Value) -> Value {
     json!({
-        "phase": phase,
-        "startTime": time,
-        "conditions": [
-            condition("PodScheduled", true),
-            condition("Initialized", initialised),
-            condition("ContainersReady", ready),
-            condition("Ready", ready),
-        ],
-        "initContainerStatuses": (!init.is_empty()).then(|| init_statuses.collect::<Value>()),
-        "containerStatuses": statuses.collect::<Value>(),
+        "phase": "Pending",
+        "conditions": [{
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": "Unschedulable",
+            "message": "0/1 nodes are available: 1 Insufficient cpu.",
+            "lastTransitionTime": pod["metadata"]["creationTimestamp"],
+        }],
+        "initContainerStatuses": null,
+        "containerStatuses": null,
     })
 }
 
-fn container_status(
-    spec: &Value,
-    behaviour: PodBehaviour,
-    completes: bool,
-    restarts: bool,
-    time: &Value,
-) -> Value {
-    let name = &spec["name"];
-    let image = &spec["image"];
-    let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
-    let ended = |reason, code| json!({"terminated": {"reason": reason, "exitCode": code}});
-    let crash = if behaviour == OomKilled {
-        ended("OOMKilled", 137)
-    } else {
-        ended("Error", 1)
-    };
-    let mut status = json!({
-        "name": name, "image": image, "imageID": "", "ready": behaviour == Ready, "restartCount": 0,
-    });
-    status["state"] = match behaviour {
-        Ready if completes => ended("Completed", 0),
-        Ready | NeverReady => json!({"running": {"startedAt": time}}),
-        Unschedulable | ContainerCreating => json!({"waiting": {"reason": "ContainerCreating"}}),
-        ErrImagePull => waiting(
-            "ErrImagePull",
-            format!("failed to pull image {image}: not found"),
-        ),
-        ImagePullBackOff => waiting(
-            "ImagePullBackOff",
-            format!("Back-off pulling image {image}"),
-        ),
-        InvalidImageName => waiting(
-            "InvalidImageName",
-            format!("cannot parse image name {image}"),
-        ),
-        CreateContainerConfigError => waiting(
-            "CreateContainerConfigError",
-            "a ConfigMap or Secret was not found".into(),
-        ),
-        CrashLoopBackOff | OomKilled if !restarts => crash,
-        CrashLoopBackOff | OomKilled => {
-            status["restartCount"] = 3.into();
-            status["lastState"] = crash;
-            waiting(
-                "CrashLoopBackOff",
-                format!("back-off 40s restarting failed container {name}"),
-            )
+impl Pod<'_> {
+    pub fn report(&self, now: Timestamp) -> Report {
+        let spec = &self.object["spec"];
+        let mut init = Vec::new();
+        for container in items(&spec["initContainers"]) {
+            init.push(self.observe(container, container["restartPolicy"] != "Always", now));
         }
-    };
-    status
+        let is_initialised = init.iter().all(Observed::is_ready);
+        let mut main = Vec::new();
+        for container in items(&spec["containers"]) {
+            main.push(if is_initialised {
+                self.observe(container, self.is_of_job(), now)
+            } else {
+                Observed::waiting(container, "PodInitializing", None, self.start)
+            });
+        }
+
+        let all = || init.iter().chain(&main);
+        let is_ready = all().all(Observed::is_ready) && !self.is_of_job();
+        let unready = all().filter(|container| !container.is_ready());
+        let unready_since = unready.map(|container| container.since).min();
+        let since = unready_since.or(all().map(|container| container.since).max());
+        let condition = |kind: &str, holds: bool| {
+            json!({
+                "type": kind,
+                "status": if holds { "True" } else { "False" },
+                "lastTransitionTime": whole_seconds(since.unwrap_or(now)),
+            })
+        };
+        let statuses = |containers: &[Observed]| -> Option<Value> {
+            let statuses = containers.iter().map(|container| container.status.clone());
+            (!containers.is_empty()).then(|| statuses.collect())
+        };
+        let is_mounted = !matches!(self.missing, Some(Missing::Mount(_)));
+        let status = json!({
+            "phase": self.phase(&init, &main),
+            "startTime": self.object["metadata"]["creationTimestamp"],
+            "conditions": [
+                condition("PodScheduled", true),
+                condition("PodReadyToStartContainers", is_mounted),
+                condition("Initialized", is_initialised),
+                condition("ContainersReady", is_ready),
+                condition("Ready", is_ready),
+            ],
+            "initContainerStatuses": statuses(&init),
+            "containerStatuses": statuses(&main),
+        });
+        Report {
+            status,
+            changes_at: all().filter_map(|container| container.changes_at).min(),
+        }
+    }
+
+    fn observe(&self, spec: &Value, is_meant_to_end: bool, now: Timestamp) -> Observed {
+        match self.missing {
+            Some(Missing::Mount(_)) => {
+                return Observed::waiting(spec, "ContainerCreating", None, self.start);
+            }
+            Some(Missing::Variable(message)) => {
+                let reason = "CreateContainerConfigError";
+                return Observed::waiting(spec, reason, Some(message.clone()), self.start);
+            }
+            None => {}
+        }
+        let container = Container {
+            spec,
+            rule: self
+                .rules
+                .conduct(spec["image"].as_str().unwrap_or_default()),
+            pod_start: self.start,
+            is_meant_to_end,
+            is_restarted: self.is_restarted(),
+            is_of_job: self.is_of_job(),
+            earlier_pods: self.earlier_pods,
+            scale: self.rules.scale,
+        };
+        container.observe(now)
+    }
+
+    fn phase(&self, init: &[Observed], main: &[Observed]) -> &'static str {
+        let has_failed = |container: &Observed| container.exit_code().is_some_and(|code| code != 0);
+        let ends = self.is_of_job() || self.object["spec"]["restartPolicy"] != "Always";
+        if ends
+            && main
+                .iter()
+                .all(|container| container.exit_code() == Some(0))
+        {
+            "Succeeded"
+        } else if !self.is_restarted() && init.iter().chain(main).any(has_failed) {
+            "Failed"
+        } else if main.iter().all(Observed::has_run) {
+            "Running"
+        } else {
+            "Pending"
+        }
+    }
+
+    fn is_of_job(&self) -> bool {
+        self.object["metadata"]["ownerReferences"][0]["kind"] == "Job"
+    }
+
+    fn is_restarted(&self) -> bool {
+        self.object["spec"]["restartPolicy"] != "Never"
+    }
 }

@@ -17,12 +17,13 @@ use tokio::{sync::watch, time::Instant};
 use tokio_rustls::TlsAcceptor;
 
 use self::fault::Armed;
+pub(super) use self::request::Target;
 pub use self::{
     fault::{Effect, Fault},
     request::ApiRequest,
     session::Session,
 };
-use super::{ControlPlane, Endpoint, shared::Shared};
+use super::{ControlPlane, Endpoint, fence::Fence, shared::Shared};
 
 /// Holds the faults. Each client gets a [`Session`] with a port of its own, which keeps apart the
 /// records of hooks that run at the same time.
@@ -31,6 +32,7 @@ pub struct Proxy {
     server: Endpoint,
     upstream: kube::Client,
     acceptor: TlsAcceptor,
+    fence: Option<Fence>,
     faults: Shared<Vec<Armed>>,
     outage: Arc<watch::Sender<Outage>>,
     /// Paths of the cluster-scoped objects created through it, for cleaning up.
@@ -48,7 +50,8 @@ impl Proxy {
     pub fn new(control_plane: &ControlPlane) -> Result<Self> {
         Ok(Self {
             server: control_plane.endpoint().clone(),
-            upstream: control_plane.endpoint().client(None)?,
+            upstream: control_plane.anonymous_client()?,
+            fence: control_plane.cluster().fence().cloned(),
             acceptor: control_plane.acceptor(),
             faults: Shared::default(),
             outage: Arc::new(watch::Sender::new(Outage::None)),

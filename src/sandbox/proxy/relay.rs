@@ -1,7 +1,5 @@
 //! Forwards one request, or spoils it.
 
-use std::time::Instant;
-
 use anyhow::{Result, bail};
 use http::{Request, Response, StatusCode, header, request::Parts};
 use http_body_util::BodyExt;
@@ -28,18 +26,8 @@ impl Relay {
             .headers
             .get(header::ACCEPT)
             .and_then(|value| value.to_str().ok());
-        let mut record = ApiRequest {
-            method: head.method.to_string(),
-            path: head.uri.path().into(),
-            query: head.uri.query().unwrap_or_default().into(),
-            accept: accept.unwrap_or_default().into(),
-            started: Instant::now(),
-            body: body.collect().await?.to_bytes(),
-            duration: None,
-            status: None,
-            fault: None,
-            resource_version: None,
-        };
+        let mut record = ApiRequest::new(&head.method, &head.uri, body.collect().await?.to_bytes());
+        record.accept = accept.unwrap_or_default().into();
         let fault = self
             .proxy
             .faults
@@ -91,12 +79,25 @@ impl Relay {
             self.finish(index, response.status().as_u16(), None);
             return Ok(response);
         }
+        if let Some(fence) = &self.proxy.fence
+            && let Err(refusal) = fence.admit(&record).await
+        {
+            self.finish(index, 422, None);
+            return reply(422, &failure(422, "Invalid", &format!("{refusal:#}")));
+        }
         // On a task of its own, so that the write is noted even if its client dies meanwhile.
         let relay = self.clone();
         let write = tokio::spawn(async move {
             let (head, body) = relay.proxy.upstream.send(request).await?.into_parts();
             let body = body.collect().await?.to_bytes();
             relay.finish(index, head.status.as_u16(), resource_version(&body));
+            if let Some(fence) = &relay.proxy.fence {
+                fence.note_answer(
+                    &record,
+                    head.status.as_u16(),
+                    &serde_json::from_slice(&body).unwrap_or_default(),
+                );
+            }
             if head.status == StatusCode::CREATED {
                 relay.note_creation(&record);
             }
@@ -118,10 +119,7 @@ impl Relay {
         let Some(target) = record.target().filter(|target| target.namespace.is_none()) else {
             return;
         };
-        let path = match record.method.as_str() {
-            "POST" => format!("{}/{}", record.path, target.name),
-            _ => record.path.clone(),
-        };
+        let path = record.path_of(&target);
         self.proxy.created.with(|created| created.insert(path));
     }
 

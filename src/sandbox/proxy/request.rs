@@ -1,6 +1,9 @@
 //! The record of one request to the API server.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use super::Effect;
 
@@ -22,7 +25,7 @@ pub struct ApiRequest {
 }
 
 /// The object that a request is about.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(in crate::sandbox) struct Target {
     pub group: String,
     pub plural: String,
@@ -30,7 +33,51 @@ pub(in crate::sandbox) struct Target {
     pub name: String,
 }
 
+/// Stands for the name in a request about a whole collection, or with `generateName`.
+const UNNAMED: &str = "*";
+
+impl Target {
+    pub fn is_unnamed(&self) -> bool {
+        self.name == UNNAMED
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.plural == "namespaces"
+    }
+}
+
+impl fmt::Display for Target {
+    /// As kubectl takes it, such as `configmaps/a -n shop`.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.plural, self.name)?;
+        match &self.namespace {
+            Some(namespace) => write!(f, " -n {namespace}"),
+            None => Ok(()),
+        }
+    }
+}
+
 impl ApiRequest {
+    /// One that is yet to be sent.
+    pub(in crate::sandbox) fn new(
+        method: &http::Method,
+        uri: &http::Uri,
+        body: bytes::Bytes,
+    ) -> Self {
+        Self {
+            method: method.to_string(),
+            path: uri.path().into(),
+            query: uri.query().unwrap_or_default().into(),
+            accept: String::new(),
+            body,
+            started: Instant::now(),
+            duration: None,
+            status: None,
+            fault: None,
+            resource_version: None,
+        }
+    }
+
     /// Whether it asks for a lasting change. Dry runs and access reviews do not.
     pub fn is_write(&self) -> bool {
         let is_review = [
@@ -68,6 +115,19 @@ impl ApiRequest {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
+    /// The path of its target, without any subresource.
+    pub(in crate::sandbox) fn path_of(&self, target: &Target) -> String {
+        let mut depth = if target.group.is_empty() { 3 } else { 4 };
+        if target.namespace.is_some() {
+            depth += 2;
+        }
+        let mut segments: Vec<_> = self.path.split('/').take(depth + 2).collect();
+        if segments.len() == depth + 1 {
+            segments.push(&target.name);
+        }
+        segments.join("/")
+    }
+
     pub(in crate::sandbox) fn target(&self) -> Option<Target> {
         let segments: Vec<_> = self.path.split('/').skip(1).collect();
         let (group, rest) = match &segments[..] {
@@ -87,7 +147,7 @@ impl ApiRequest {
                 .into_owned(),
             None => self.json()["metadata"]["name"]
                 .as_str()
-                .unwrap_or("*")
+                .unwrap_or(UNNAMED)
                 .into(),
         };
         Some(Target {

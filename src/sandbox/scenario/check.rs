@@ -228,6 +228,11 @@ impl Check<'_> {
             }
             seen.push((object.clone(), found["metadata"]["uid"].clone()));
         }
+        if let Some(http) = &expected.http
+            && self.model.control_plane().is_users()
+        {
+            lines.extend(http.differences(self.model).await?);
+        }
         if lines.is_empty() {
             self.uids.extend(seen);
         }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::http::HttpAnswer;
 use crate::sandbox::ObjectRef;
 
 #[derive(Default, Deserialize)]
@@ -40,6 +41,8 @@ pub(super) struct Expectation {
     pub present: Vec<ObjectRef>,
     pub absent: Vec<ObjectRef>,
     pub same_uid: Vec<ObjectRef>,
+    /// Only a real cluster can meet it.
+    pub http: Option<HttpAnswer>,
     /// How long the cluster has to come to match.
     #[serde(with = "humantime_serde")]
     pub within: Option<Duration>,
@@ -48,6 +51,10 @@ pub(super) struct Expectation {
 impl Expectation {
     /// Whether it could not fail. `unit` and `within` only say how to look.
     pub fn is_empty(&self) -> bool {
+        self.http.is_none() && !self.asks_for_more_than_http()
+    }
+
+    pub fn asks_for_more_than_http(&self) -> bool {
         let has_status =
             self.status.is_some() || self.app_status.is_some() || self.version.is_some();
         let has_text = [
@@ -67,12 +74,12 @@ impl Expectation {
             || [&self.present, &self.absent, &self.same_uid]
                 .iter()
                 .any(|objects| !objects.is_empty());
-        !(has_status
+        has_status
             || has_text
             || has_operation
             || has_action
             || has_objects
-            || self.relation.is_some())
+            || self.relation.is_some()
     }
 }
 
@@ -88,7 +95,9 @@ pub(super) struct RelationData {
     pub unit_data: Map<String, Value>,
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<String>, D::Error> {
     let texts = match Value::deserialize(deserializer)? {
         Value::Array(texts) => texts,
         text => vec![text],

@@ -7,11 +7,12 @@
 
 mod check;
 mod expectation;
+mod http;
 mod player;
 mod step;
 mod transcript;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 pub use self::player::Player;
@@ -49,5 +50,22 @@ impl Scenario {
                 .map(parse)
                 .collect::<Result<_>>()?,
         })
+    }
+
+    /// Fails if it needs the throw-away control plane.
+    pub(crate) fn check_for_users_cluster(&self) -> Result<()> {
+        ensure!(
+            self.settings.proxy,
+            "`proxy: false` needs the throw-away control plane: the proxy is what guards your cluster"
+        );
+        for (step, number) in self.steps.iter().zip(1..) {
+            if let Some(why) = step.why_throw_away() {
+                bail!(
+                    "step {number} ({}) needs the throw-away control plane: {why}",
+                    step.name()
+                );
+            }
+        }
+        Ok(())
     }
 }

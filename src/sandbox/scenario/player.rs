@@ -19,7 +19,7 @@ use super::{
 use crate::{
     charm::Charm,
     pack::{Compression, pack},
-    sandbox::{HookRun, Model, ObjectRef, PatchKind},
+    sandbox::{HookRun, Model, ObjectRef, PatchKind, fence::Fence},
     yaml,
 };
 
@@ -88,8 +88,9 @@ impl Player {
                 }
                 None => self.attempt(step, &following).await,
             };
-            let name = step.title.split(' ').next().unwrap_or_default();
-            outcome.with_context(|| format!("step {} ({name})", index + 1))?;
+            let fence = self.model.cluster().fence();
+            let outcome = fence.map_or(Ok(()), Fence::check).and(outcome);
+            outcome.with_context(|| format!("step {} ({})", index + 1, step.name()))?;
         }
         Ok(self.model.hooks_since(first_hook))
     }
@@ -126,6 +127,14 @@ impl Player {
             "not as expected\n  {}",
             differences.join("\n  ")
         );
+        if expected.http.is_some() && !self.model.control_plane().is_users() {
+            (self.print)(&transcript::warning(
+                "`http` is not checked, as no container runs here; `try --cluster` checks it",
+            ));
+            if !expected.asks_for_more_than_http() {
+                return Ok(());
+            }
+        }
         (self.print)(&transcript::met(step));
         Ok(())
     }
@@ -257,7 +266,7 @@ impl Player {
                     "{object} does not exist"
                 );
             }
-            Operation::Node { image, pods } => model.set_pods(image, *pods).await?,
+            Operation::Node(settings) => model.set_node(settings.clone()).await?,
             Operation::Fault(fault) => model.proxy().inject(fault.clone()),
             Operation::ClearFaults {} => {
                 self.report_idle_faults();

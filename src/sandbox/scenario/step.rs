@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
 use crate::{
-    sandbox::{Fault, ObjectRef, PodBehaviour, Remote, juju::Bag},
+    sandbox::{Fault, ObjectRef, Remote, juju::Bag, node::NodeSettings},
     yaml,
 };
 
@@ -81,11 +81,7 @@ pub(super) enum Operation {
     Apply(Apply),
     Patch(Box<Patch>),
     Delete(ObjectRef),
-    Node {
-        #[serde(default)]
-        image: String,
-        pods: PodBehaviour,
-    },
+    Node(NodeSettings),
     Fault(Fault),
     ClearFaults {},
     ApiServer(Switch),
@@ -168,9 +164,25 @@ impl Step {
         })
     }
 
+    pub fn name(&self) -> &str {
+        self.title.split(' ').next().unwrap_or_default()
+    }
+
     pub fn expectation(&self) -> Option<&Expectation> {
         match &self.operation {
             Operation::Expect(expectation) => Some(expectation),
+            _ => None,
+        }
+    }
+
+    /// Why it cannot be played on a user's cluster, if it cannot.
+    pub fn why_throw_away(&self) -> Option<&'static str> {
+        match self.operation {
+            Operation::Node(_) => Some("it steers the stand-in node"),
+            Operation::ApiServer(_) => Some("it stops or starts the API server"),
+            Operation::Remove { force: true } => {
+                Some("a forced removal abandons what the charm made")
+            }
             _ => None,
         }
     }
@@ -183,7 +195,7 @@ impl Step {
             Apply(_)
                 | Patch(_)
                 | Delete(_)
-                | Node { .. }
+                | Node(_)
                 | Fault(_)
                 | ClearFaults {}
                 | ApiServer(_)

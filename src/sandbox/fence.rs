@@ -1,0 +1,157 @@
+//! Keeps a scenario on a user's cluster away from all that was there before.
+//!
+//! Every write passes here, whether a step or a hook makes it. It may create an object, or change one
+//! that the scenario has created or that lies in a namespace that it has created.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{ApiRequest, Cluster, proxy::Target, shared::Shared};
+
+#[derive(Clone)]
+pub(super) struct Fence {
+    /// The same cluster, without the fence.
+    cluster: Cluster,
+    state: Shared<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// In order. What lies in one of these namespaces is not listed.
+    made: Vec<Made>,
+    first_refusal: Option<String>,
+    is_closed: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Made {
+    pub target: Target,
+    pub path: String,
+    /// `None` until the server has answered.
+    pub uid: Option<String>,
+}
+
+impl Fence {
+    pub fn new(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            state: Shared::default(),
+        }
+    }
+
+    /// Fails if the request may not be sent. A creation is noted first, so that none is ever missed.
+    pub async fn admit(&self, request: &ApiRequest) -> Result<()> {
+        if !request.is_write() {
+            return Ok(());
+        }
+        let Some(target) = request.target() else {
+            return self.refuse(format!("{} is no object", request.path));
+        };
+        if self.is_own_namespace(target.namespace.as_deref()) {
+            return Ok(());
+        }
+        if target.is_unnamed() && request.method != "POST" {
+            return self.refuse(format!("{target} may include what was there before"));
+        }
+        let path = request.path_of(&target);
+        if let Some(object) = self.cluster.read(&path).await? {
+            if self.has_made(&target, &object) {
+                return Ok(());
+            }
+            return self.refuse(format!("{target} was on the cluster before"));
+        }
+        self.state.with(|state| {
+            if state.is_closed {
+                bail!("the scenario is over");
+            }
+            if request.method != "DELETE" {
+                state.made.retain(|made| made.target != target);
+                state.made.push(Made {
+                    target,
+                    path,
+                    uid: None,
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// Notes the server's answer to an admitted request.
+    pub fn note_answer(&self, request: &ApiRequest, code: u16, answer: &Value) {
+        let Some(target) = request.target().filter(|_| request.is_write()) else {
+            return;
+        };
+        self.state.with(|state| {
+            let is_open = |made: &Made| made.target == target && made.uid.is_none();
+            let Some(at) = state.made.iter().position(is_open) else {
+                return;
+            };
+            // After an error of the server's, the object may exist all the same.
+            if (400..500).contains(&code) {
+                state.made.remove(at);
+                return;
+            }
+            let metadata = &answer["metadata"];
+            let made = &mut state.made[at];
+            made.uid = metadata["uid"].as_str().map(str::to_owned);
+            if let Some(name) = metadata["name"].as_str().filter(|_| target.is_unnamed()) {
+                made.target.name = name.to_owned();
+                made.path = request.path_of(&made.target);
+            }
+        });
+    }
+
+    /// Fails if a write has been refused. A hook makes a status of that, but it must stop the scenario.
+    pub fn check(&self) -> Result<()> {
+        match self.state.with(|state| state.first_refusal.clone()) {
+            Some(refusal) => bail!(refusal),
+            None => Ok(()),
+        }
+    }
+
+    /// Admits no more creations.
+    pub fn close(&self) {
+        self.state.with(|state| state.is_closed = true);
+    }
+
+    pub fn made(&self) -> Vec<Made> {
+        self.state.with(|state| state.made.clone())
+    }
+
+    pub fn forget(&self, target: &Target) {
+        self.state
+            .with(|state| state.made.retain(|made| made.target != *target));
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    fn is_own_namespace(&self, namespace: Option<&str>) -> bool {
+        let is_it =
+            |made: &Made| made.target.is_namespace() && Some(&*made.target.name) == namespace;
+        self.state.with(|state| state.made.iter().any(is_it))
+    }
+
+    fn has_made(&self, target: &Target, object: &Value) -> bool {
+        let is_it = |made: &Made| made.target == *target && made.is(object);
+        self.state.with(|state| state.made.iter().any(is_it))
+    }
+
+    fn refuse(&self, why: String) -> Result<()> {
+        let refusal = format!("{why}, and `try --cluster` changes only what it has made itself");
+        self.state.with(|state| {
+            state.first_refusal.get_or_insert(refusal.clone());
+        });
+        bail!(refusal)
+    }
+}
+
+impl Made {
+    /// Whether `object` is this one, rather than a namesake that someone has made since.
+    pub fn is(&self, object: &Value) -> bool {
+        self.uid
+            .as_ref()
+            .is_none_or(|uid| object["metadata"]["uid"] == **uid)
+    }
+}

@@ -15,6 +15,7 @@ from support import ROOT, assert_same, by_identity, kubecharm, output_of, render
 INVENTORY = "Secret/kubecharm.training-operator"
 WORKLOAD = "Deployment/training-operator"
 JOBS = "CustomResourceDefinition/tfjobs.kubeflow.org"
+NEWER_WARNINGS = {"no-readiness-probe"}
 
 
 @pytest.fixture(scope="module", params=COMMITS)
@@ -42,7 +43,14 @@ def test_its_charms_render_as_they_did(release, starter, tmp_path):
     options = {"guestbook": ["--set", "api-token={token: abcd}"]}
     for charm in [*release.charms(), starter]:
         for command in ("render", "images"):
-            arguments = ("-C", charm, command, "--stand-ins", stand_ins, *options.get(charm.name, []))
+            arguments = (
+                "-C",
+                charm,
+                command,
+                "--stand-ins",
+                stand_ins,
+                *options.get(charm.name, []),
+            )
             assert kubecharm(*arguments) == output_of(release.executable, *arguments), charm
 
 
@@ -50,7 +58,9 @@ def test_its_charms_lint_as_they_did(release, starter):
     for charm in [*release.charms(), starter]:
         arguments = ("-C", charm, "lint", "-o", "json")
         then = json.loads(output_of(release.executable, *arguments))
-        assert_same(then, json.loads(kubecharm(*arguments)))
+        now = json.loads(kubecharm(*arguments))
+        # A later release may warn of more, and a warning fails nothing.
+        assert_same(then, [found for found in now if found["rule"] not in NEWER_WARNINGS])
 
 
 def test_its_scenarios_pass(release, starter):

@@ -125,7 +125,7 @@ class Jupyter:
         self.address = f"127.0.0.1:{port}"
         self.api = f"{self.address}/notebook/{MODEL}/{name}"
 
-    def call(self, path: str, body: Object | None = None) -> Any:  # noqa: ANN401
+    def call(self, path: str, body: Object | None = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
         request = Request(f"http://{self.api}/api/{path}", data)
         with build_opener(ProxyHandler({})).open(request, timeout=60) as reply:

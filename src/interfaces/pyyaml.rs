@@ -34,13 +34,16 @@ pub fn load(text: &str) -> Result<Map<String, Value>> {
 
 fn restore(value: &mut Value, marked: &Value) {
     match (value, marked) {
-        (Value::Object(fields), _) => fields
-            .iter_mut()
-            .for_each(|(key, value)| restore(value, &marked[key])),
-        (Value::Array(items), _) => items
-            .iter_mut()
-            .enumerate()
-            .for_each(|(at, item)| restore(item, &marked[at])),
+        (Value::Object(fields), _) => {
+            for (key, value) in fields {
+                restore(value, &marked[key]);
+            }
+        }
+        (Value::Array(items), _) => {
+            for (at, item) in items.iter_mut().enumerate() {
+                restore(item, &marked[at]);
+            }
+        }
         (number @ Value::Number(_), Value::String(text)) => {
             *number = text.trim_start_matches('_').into()
         }

@@ -64,7 +64,9 @@ impl Manifests {
                 continue;
             }
             match text::read(&file) {
-                Ok(text) => drop(texts.insert(name, (path, text))),
+                Ok(text) => {
+                    texts.insert(name, (path, text));
+                }
                 Err(error) => remarks.push(format!("{path}: {}", error.root_cause())),
             }
         }

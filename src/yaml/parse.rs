@@ -246,7 +246,9 @@ impl<'de> Visitor<'de> for Node<'_> {
             siblings: &map,
         })? {
             match (key, access.next_value_seed(child)?) {
-                (Some(key), value) => drop(map.insert(key, value)),
+                (Some(key), value) => {
+                    map.insert(key, value);
+                }
                 (None, Value::Array(maps)) => merged.extend(maps),
                 (None, map) => merged.push(map),
             }

@@ -328,3 +328,32 @@ fn a_looked_up_value_is_published_once_its_step_has_run_and_stays_while_it_waits
     );
     assert_eq!(sets(&hooks), []);
 }
+
+#[test]
+fn a_value_from_a_step_whose_turn_has_not_come_neither_blocks_nor_is_withdrawn() {
+    let spec = "
+        name: app
+        summary: s
+        description: d
+        provides: {db: {interface: any}}
+        relations: {db: {publish: {host: lookups.address.data.host}}}
+        steps:
+          - {name: web, templates: [web.yaml]}
+          - name: find
+            lookups: {address: {api-version: v1, kind: ConfigMap, name: \"'address'\"}}
+        ";
+    let workload = crate::fixtures::deployment().replace("$VALUE", "web");
+    let charm = Charm::new(&[("charm.yaml", spec), ("templates/web.yaml", &workload)]);
+    charm.model_with("timeout-scale: 0.05").play(
+        "
+        - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: address}, data: {host: here}}
+        - deploy: {trust: true}
+        - integrate: db
+        - expect: {relation: {endpoint: db, app-data: {host: here}}}
+        - node: {pods: NeverReady}
+        - delete: ConfigMap/address
+        - update-status
+        - expect: {status: waiting, relation: {endpoint: db, app-data: {host: here}}}
+        ",
+    );
+}

@@ -38,9 +38,13 @@ impl Model {
             self.state.with(|state| {
                 let agent = state.app(app)?.unit(unit)?;
                 match exit {
-                    Exit::Code(0) => drop(agent.queue.pop_front()),
+                    Exit::Code(0) => {
+                        agent.queue.pop_front();
+                    }
                     Exit::Code(_) => agent.failed = true,
-                    Exit::Killed => drop(killed.insert(unit)),
+                    Exit::Killed => {
+                        killed.insert(unit);
+                    }
                 }
                 anyhow::Ok(())
             })?;
@@ -56,11 +60,9 @@ impl Model {
             self.delete_own_objects(app).await?;
             self.state.with(|state| {
                 state.apps.remove(app);
-                state
-                    .relations
-                    .iter_mut()
-                    .filter(|r| r.app == app)
-                    .for_each(|r| r.dying = true);
+                for relation in &mut state.relations {
+                    relation.dying |= relation.app == app;
+                }
             });
         } else {
             self.set_replicas(app, units).await;

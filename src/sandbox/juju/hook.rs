@@ -42,9 +42,9 @@ impl Model {
             .stderr(File::create(dir.path().join("stderr"))?);
 
         let (mut process, started) = self.spawn(&mut command).await?;
-        session
-            .iter()
-            .for_each(|session| session.aim_at(Some(process.group())));
+        if let Some(session) = &session {
+            session.aim_at(Some(process.group()));
+        }
         let limit = self.settings.hook_timeout;
         let exit = tokio::select! {
             status = process.wait() => exit(status?),
@@ -55,7 +55,9 @@ impl Model {
             }
         };
         let duration = started.elapsed();
-        session.iter().for_each(|session| session.aim_at(None));
+        if let Some(session) = &session {
+            session.aim_at(None);
+        }
 
         let mut status = self.state.with(|state| {
             if exit == Exit::Code(0) {
@@ -88,8 +90,11 @@ impl Model {
             results: context.results,
             failure: context.failure,
         };
-        self.observer
-            .with(|observer| observer.iter().for_each(|observe| observe(&run)));
+        self.observer.with(|observer| {
+            if let Some(observe) = observer {
+                observe(&run);
+            }
+        });
         self.history.with(|history| history.push(run.clone()));
         Ok(run)
     }

@@ -210,6 +210,13 @@ impl Model {
         })
     }
 
+    pub(super) fn unit_or_main(&self, app: &str, unit: Option<u32>) -> Result<u32> {
+        match unit {
+            Some(unit) => Ok(unit),
+            None => self.main_unit(app),
+        }
+    }
+
     pub fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
         self.state
             .with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))

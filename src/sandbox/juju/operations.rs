@@ -105,9 +105,9 @@ impl Model {
             let config = charm.configure(&before, config, &state.secrets)?;
             let application = state.app(app)?;
             (application.charm, application.config) = (charm, config);
-            application
-                .live_units()
-                .for_each(|unit| unit.replace_pod(false));
+            for unit in application.live_units() {
+                unit.replace_pod(false);
+            }
             state.add_peer_relations(app)
         })?;
         self.settle(app).await

@@ -112,8 +112,9 @@ impl Application {
     }
 
     pub fn broadcast(&mut self, tasks: &[Task]) {
-        self.live_units()
-            .for_each(|unit| unit.queue.extend(tasks.iter().cloned()));
+        for unit in self.live_units() {
+            unit.queue.extend(tasks.iter().cloned());
+        }
     }
 }
 
@@ -130,9 +131,15 @@ impl Unit {
         let Some(id) = event.relation else { return };
         let members = self.scope.entry(id).or_default();
         match (event.name.rsplit('-').next(), &event.remote_unit) {
-            (Some("joined"), Some(unit)) => drop(members.insert(unit.clone())),
-            (Some("departed"), Some(unit)) => drop(members.remove(unit)),
-            (Some("broken"), _) => drop(self.scope.remove(&id)),
+            (Some("joined"), Some(unit)) => {
+                members.insert(unit.clone());
+            }
+            (Some("departed"), Some(unit)) => {
+                members.remove(unit);
+            }
+            (Some("broken"), _) => {
+                self.scope.remove(&id);
+            }
             _ => {}
         }
     }

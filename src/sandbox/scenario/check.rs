@@ -49,7 +49,7 @@ impl Check<'_> {
             app,
             ..
         } = *self;
-        let unit = || expected.unit.map_or_else(|| model.main_unit(app), Ok);
+        let unit = || model.unit_or_main(app, expected.unit);
         let mut lines = Vec::new();
         if expected.status.is_some() || !expected.message.is_empty() {
             let whose = format!("{app}/{}", unit()?);

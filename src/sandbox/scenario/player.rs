@@ -185,7 +185,7 @@ impl Player {
         let named = step.app.clone().or(self.app.clone());
         let app = || named.as_deref().context("nothing is deployed yet");
         let model = &self.model;
-        let unit_or_leader = |unit: &Option<u32>| unit.map_or_else(|| model.main_unit(app()?), Ok);
+        let unit_or_leader = |unit: &Option<u32>| model.unit_or_main(app()?, *unit);
         match &step.operation {
             Operation::Deploy {
                 charm,
@@ -311,7 +311,7 @@ impl Player {
         let mut resolved = Vec::new();
         for hook in hooks {
             let app = hook.app.as_deref().unwrap_or(app);
-            let unit = hook.unit.map_or_else(|| self.model.main_unit(app), Ok)?;
+            let unit = self.model.unit_or_main(app, hook.unit)?;
             resolved.push((app, unit, hook.name.as_str()));
         }
         self.model.run_hooks(&resolved).await.map(drop)

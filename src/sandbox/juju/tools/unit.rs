@@ -67,9 +67,12 @@ impl HookContext {
     }
 
     pub(super) fn status_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
-        let describe = |status: &Status| match args.flag("include-data") {
-            true => json!({"status": status.name, "message": status.message, "status-data": {}}),
-            false => json!(status.name),
+        let describe = |status: &Status| {
+            if args.flag("include-data") {
+                json!({"status": status.name, "message": status.message, "status-data": {}})
+            } else {
+                json!(status.name)
+            }
         };
         if !args.flag("application") {
             return Ok(describe(&state.app(&self.app)?.unit(self.unit)?.status));
@@ -110,10 +113,9 @@ impl HookContext {
         {
             let members = &mut goal["relations"][&relation.endpoint];
             members[&relation.remote_app] = entry("joined");
-            relation
-                .remote_units
-                .iter()
-                .for_each(|unit| members[unit] = entry("active"));
+            for unit in &relation.remote_units {
+                members[unit] = entry("active");
+            }
         }
         Ok(goal)
     }

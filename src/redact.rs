@@ -105,10 +105,16 @@ impl Redactor {
             BASE64_STANDARD.encode(value),
             bytes.join(", "),
         ];
+        // The API server is written in Go, and may quote what it has quoted already.
+        for escape in [as_go_json, as_go_string] {
+            let escaped = escape(value);
+            forms.extend([as_go_json(&escaped), as_go_string(&escaped), escaped]);
+        }
         forms.extend(value.lines().map(|line| line.trim().to_owned()));
         forms.retain(|form| form.len() >= SHORTEST_BARE_VALUE);
         if value.len() < SHORTEST_BARE_VALUE {
             forms.push(quoted);
+            forms.extend([as_go_json, as_go_string].map(|escape| format!("\"{}\"", escape(value))));
         }
         self.forms.extend(forms);
     }
@@ -160,6 +166,44 @@ impl Redactor {
     }
 }
 
+/// As between the quotes of Go's `encoding/json`.
+fn as_go_json(text: &str) -> String {
+    let mut quoted = Value::from(text).to_string();
+    for special in ['&', '<', '>', '\u{2028}', '\u{2029}'] {
+        quoted = quoted.replace(special, &format!("\\u{:04x}", u32::from(special)));
+    }
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// As between the quotes of Go's `%q`.
+fn as_go_string(text: &str) -> String {
+    const NAMED: [(char, char); 9] = [
+        ('\x07', 'a'),
+        ('\x08', 'b'),
+        ('\x0c', 'f'),
+        ('\n', 'n'),
+        ('\r', 'r'),
+        ('\t', 't'),
+        ('\x0b', 'v'),
+        ('"', '"'),
+        ('\\', '\\'),
+    ];
+    let mut escaped = String::new();
+    for character in text.chars() {
+        let code = u32::from(character);
+        // Rust agrees with Go on what is printable, but for a combining mark at the start of a text.
+        let is_printable = character == '\'' || format!(" {character}").escape_debug().count() == 2;
+        match NAMED.iter().find(|(named, _)| *named == character) {
+            Some((_, name)) => escaped.extend(['\\', *name]),
+            None if is_printable => escaped.push(character),
+            None if code < 0x80 => escaped += &format!("\\x{code:02x}"),
+            None if code < 0x10000 => escaped += &format!("\\u{code:04x}"),
+            None => escaped += &format!("\\U{code:08x}"),
+        }
+    }
+    escaped
+}
+
 fn word_around<'t>(text: &'t str, start: usize, end: usize, marks: &str) -> &'t str {
     const LONGEST_NAME: usize = 253;
     let is_part_of_name =
@@ -203,6 +247,19 @@ mod tests {
         ];
         for (text, shown) in cases {
             assert_eq!(redactor.hide(text), shown);
+        }
+    }
+
+    #[test]
+    fn a_value_is_hidden_as_go_escapes_it() {
+        let mut redactor = Redactor::default();
+        redactor.learn("a&b<\x01\x0b\u{a0}\"é");
+        for text in [
+            "a\\u0026b\\u003c\\u0001\\u000b\u{a0}\\\"é",
+            r#"a&b<\x01\v\u00a0\"é"#,
+            r#"a&b<\\x01\\v\\u00a0\\\"é"#,
+        ] {
+            assert_eq!(redactor.hide(text), "***", "{text}");
         }
     }
 

@@ -74,6 +74,16 @@ impl Rules {
         self.choices.as_ref()?.first()
     }
 
+    /// Drops the space around a choice, such as the line break that ends a file.
+    pub fn tidy(&self, value: &mut Value) {
+        if let Some(choices) = &self.choices
+            && !choices.contains(value)
+            && let Some(text) = value.as_str()
+        {
+            *value = text.trim().into();
+        }
+    }
+
     fn regex(&self) -> Result<Option<Regex>> {
         let Some(pattern) = &self.pattern else {
             return Ok(None);

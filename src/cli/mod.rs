@@ -29,6 +29,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::render::watchdog;
 use application::Application;
 use session::{Connection, Target};
 
@@ -96,10 +97,14 @@ enum Command {
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
     let failure = if matches!(arguments.command, Command::Diff(_)) {
-        diff::FAILED.into()
+        diff::FAILED
     } else {
-        ExitCode::FAILURE
+        1
     };
+    watchdog::start(move |message| {
+        messages::error("error:", message);
+        std::process::exit(failure.into());
+    });
     execute(arguments).unwrap_or_else(|error| {
         // `kubecharm render | head` is no failure.
         if error
@@ -109,7 +114,7 @@ pub fn run() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         messages::error("error:", &format!("{error:#}"));
-        failure
+        failure.into()
     })
 }
 

@@ -102,7 +102,15 @@ pub fn tables(report: &Report, subject: Subject) -> String {
         "Not pruned until every step is healthy (or with --force-prune)",
         awaiting,
     );
-    section(&mut out, "Notes", report.notes.iter().cloned());
+    section(
+        &mut out,
+        "Notes",
+        report
+            .notes
+            .iter()
+            .cloned()
+            .chain(report.describe_postponed_prune()),
+    );
     out + &summary(report, subject)
 }
 

@@ -36,12 +36,8 @@ impl Connection {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
     }
 
-    /// The context's name, and its settings.
-    pub async fn settings(&self) -> Result<(String, kube::Config)> {
-        let kubeconfig = cluster::read_kubeconfig(self.kubeconfig.as_deref())?;
-        let name = self.context.clone().or(kubeconfig.current_context.clone());
-        let config = cluster::config_of(kubeconfig, self.context.clone()).await?;
-        Ok((name.unwrap_or_default(), config))
+    pub async fn access(&self) -> Result<cluster::Access> {
+        cluster::Access::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
     }
 }
 

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use console::style;
 use serde_json::{Map, Value};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     messages,
@@ -55,7 +56,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     let trial = Trial::new(target, arguments)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let code = runtime.block_on(async {
-        let mut stop = pin!(interruption()?);
+        let mut stop = pin!(interruption_or_hang_up()?);
         let opening = async {
             if arguments.cluster {
                 attach(target.connection, &trial.settings.model, arguments.yes).await
@@ -200,9 +201,11 @@ async fn attach(
     namespace: &str,
     yes: bool,
 ) -> Result<Option<Arc<ControlPlane>>> {
-    let (context, config) = connection.settings().await?;
-    let cluster = format!("{context} ({})", config.cluster_url);
-    let control_plane = ControlPlane::attach(&std::env::current_exe()?, config)?;
+    let access = connection.access().await?;
+    let cluster = format!("{} ({})", access.context, access.url());
+    let executable = std::env::current_exe()?;
+    let control_plane =
+        ControlPlane::attach(&executable, access.client()?, access.anonymous().client()?)?;
     let version = kubernetes_version(&control_plane)
         .await
         .with_context(|| format!("cannot use the cluster {cluster}"))?;
@@ -214,7 +217,8 @@ async fn attach(
     print(&format!(
         "The cluster is {cluster}, with Kubernetes {version}. Juju is a stand-in.\n\
          The scenario creates the namespace {namespace}, and the charm may add objects to the whole cluster.\n\
-         All of that is removed at the end. Nothing that is there now is changed."
+         All of that is removed at the end, and no hook or step changes what is there now.\n\
+         The charm's own pods and webhooks are not held back: they do whatever it lets them."
     ));
     let is_confirmed = yes || session::confirm("Go ahead?".into()).await?;
     Ok(is_confirmed.then_some(control_plane))
@@ -237,6 +241,15 @@ async fn depart(control_plane: &ControlPlane) -> Result<bool> {
         );
     }
     Ok(leftovers.is_empty())
+}
+
+/// A closed terminal must not leave a scenario's objects on a user's cluster.
+fn interruption_or_hang_up() -> Result<impl Future<Output = ()>> {
+    let interruption = interruption()?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! { () = interruption => {}, _ = hang_up.recv() => {} }
+    })
 }
 
 async fn kubernetes_version(control_plane: &ControlPlane) -> Result<String> {

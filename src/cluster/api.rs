@@ -277,7 +277,11 @@ impl Api {
         let request = self.request(
             Method::POST,
             None,
-            &[("fieldManager", manager), ("dryRun", "All")],
+            &[
+                ("fieldManager", manager),
+                ("dryRun", "All"),
+                ("fieldValidation", "Strict"),
+            ],
         );
         self.cluster.send(&request.body(JSON, body)).await?.json()
     }
@@ -285,6 +289,13 @@ impl Api {
     /// Replaces the object, if its `resourceVersion` is still that of `body`.
     pub async fn replace(&self, name: &str, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::PUT, Some(name), &[("fieldManager", manager)]);
+        self.cluster.send(&request.body(JSON, body)).await?.json()
+    }
+
+    /// A dry run of [`Api::replace`].
+    pub async fn try_replacing(&self, name: &str, body: &Value, manager: &str) -> Result<Live> {
+        let parameters = [("fieldManager", manager), ("dryRun", "All")];
+        let request = self.request(Method::PUT, Some(name), &parameters);
         self.cluster.send(&request.body(JSON, body)).await?.json()
     }
 

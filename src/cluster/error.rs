@@ -93,7 +93,18 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         let chain = anyhow::Error::new(error);
-        Self::unavailable(chain.root_cause())
+        let cause = chain.root_cause().to_string();
+        // Waiting cures neither side's dislike of the other's certificate.
+        if ["invalid peer certificate", "received fatal alert"]
+            .iter()
+            .any(|words| cause.starts_with(words))
+        {
+            return Self::new(
+                Class::Denied,
+                format!("TLS with the Kubernetes API failed: {cause}"),
+            );
+        }
+        Self::unavailable(cause)
     }
 }
 
@@ -147,7 +158,13 @@ fn classify(status: &Status) -> Class {
     }
 }
 
-const PERMANENT_500S: [&str; 7] = [
+const PERMANENT_500S: [&str; 13] = [
+    "failed to prune fields",
+    "failed to merge config",
+    "failed to compare objects",
+    "failed to update object",
+    "invalid group/version",
+    "field not declared in schema",
     "failed to create typed",
     "failed to convert",
     "unable to convert",

@@ -12,6 +12,7 @@ pub const API_SERVICE: GroupKind = ("apiregistration.k8s.io", "APIService");
 pub const AUTOSCALER: GroupKind = ("autoscaling", "HorizontalPodAutoscaler");
 pub const CLAIM: GroupKind = ("", "PersistentVolumeClaim");
 pub const CLUSTER_ROLE: GroupKind = (RBAC, "ClusterRole");
+pub const CONFIG_MAP: GroupKind = ("", "ConfigMap");
 pub const CRD: GroupKind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const CRON_JOB: GroupKind = ("batch", "CronJob");
 pub const DAEMON_SET: GroupKind = ("apps", "DaemonSet");

@@ -8,6 +8,7 @@
 
 mod api;
 mod cache;
+mod clock;
 mod concurrency;
 mod connect;
 mod discovery;
@@ -26,8 +27,9 @@ use tokio::{sync::Mutex, time::Instant};
 
 pub use api::{Api, ApplyOptions, ApplyReply, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
+pub use clock::server_time;
 pub use concurrency::{concurrently, concurrently_up_to};
-pub use connect::{config_of, read_kubeconfig};
+pub use connect::Access;
 pub use discovery::{Discovery, Resource};
 pub use error::{Class, Error, Result, manager_named_by};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;

@@ -8,7 +8,7 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Backoff, Class, Cluster, Error, Result, scaled};
+use super::{Backoff, Class, Cluster, Error, Result, clock, scaled};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// An admission webhook may take 30 seconds, and the server's own error says more than ours.
@@ -135,6 +135,7 @@ impl Cluster {
             request.path,
             response.status().as_u16()
         );
+        clock::set_by(response.headers());
         if response.status().is_success() {
             return Ok(response);
         }

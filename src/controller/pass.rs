@@ -210,7 +210,8 @@ impl<'a> Pass<'a> {
 
     /// Everything that a parent asks for besides its children. It needs every step's names.
     async fn act(&mut self, report: &mut Report, children: &[Child]) -> Result<(), Problem> {
-        // As with a prune, nothing goes while what should take its place is not there.
+        // Nothing goes while what should take its place is not there. Health does not count, as deleting
+        // a pod is how a parent restarts one that ails.
         let may_delete = report.is_all_applied();
         if may_delete && let Some(template) = &self.spec.components {
             self.steer_components(components::listed_in(template, &self.evaluator)?)

@@ -2,7 +2,7 @@
 
 use super::{
     inventory::{Inventory, Store, learn_secrets},
-    model::{Application, Fingerprint, Outcome, Problem, Result, Target, marks},
+    model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
     observe::{
         definitions,
         health::{self, Ailments},
@@ -59,10 +59,10 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
         .collect();
     targets.sort_by(Target::order);
     let mut ailments = examine(app, &mut targets).await?;
-    learn_secrets(&app.cluster, inventory).await?;
+    learn_secrets(app, inventory).await?;
 
     for target in &targets {
-        let outcome = state_of(target, inventory, &app.owner.manager);
+        let outcome = state_of(target, inventory, &app.owner);
         let unfinished = match outcome {
             Outcome::Missing => Some(Problem::pending("it does not exist")),
             Outcome::Held => Some(Problem::pending("its new content has not been applied")),
@@ -84,7 +84,7 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
 /// Reads the targets, and says what ails those that exist.
 async fn examine(app: &Application, targets: &mut [Target]) -> Result<Ailments> {
     let mut present: Vec<_> = targets.iter_mut().collect();
-    reads::read_targets(&app.cluster, &mut present, Freshness::Consistent).await?;
+    reads::read_targets(app, &mut present, Freshness::Consistent).await?;
     present.retain(|target| target.live.is_some());
     let present: Vec<_> = present.iter().map(|target| &**target).collect();
     let mut ailments = health::look(&app.cluster, &present).await;
@@ -95,7 +95,7 @@ async fn examine(app: &Application, targets: &mut [Target]) -> Result<Ailments> 
     Ok(ailments)
 }
 
-fn state_of(target: &Target, inventory: &Inventory, manager: &str) -> Outcome {
+fn state_of(target: &Target, inventory: &Inventory, owner: &Owner) -> Outcome {
     let applied = inventory.applied(&target.id);
     let Some(live) = target.live_metadata() else {
         let has_expired = target.declared.expires && applied.is_some_and(|applied| !applied.failed);
@@ -111,13 +111,17 @@ fn state_of(target: &Target, inventory: &Inventory, manager: &str) -> Outcome {
     match applied {
         _ if target.declared.create_only => Outcome::Unchanged,
         Some(applied) if applied.seen.is_superseded() => Outcome::Held,
-        Some(applied)
-            if !applied
-                .seen
-                .has_same_fields(&Fingerprint::of(&target.id, live, manager)) =>
-        {
-            Outcome::Drifted
+        Some(applied) => {
+            let now = Fingerprint::of(&target.id, live, &owner.manager);
+            let has_other_content = owner
+                .proven_digest(live)
+                .is_some_and(|digest| digest != applied.digest);
+            if has_other_content || !applied.seen.has_same_fields(&now) {
+                Outcome::Drifted
+            } else {
+                Outcome::Unchanged
+            }
         }
-        _ => Outcome::Unchanged,
+        None => Outcome::Unchanged,
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     guard::sweep,
     inventory::Store,
-    model::{ATTEMPTS, Application, Cause, Problem, RemovalPolicy, Result},
+    model::{ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result},
     observe::warnings,
     plan::Sources,
     report::Report,
@@ -37,13 +37,16 @@ pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Opti
     } else {
         ATTEMPTS - 1
     };
+    let mut earlier = Report::default();
     loop {
         let mut sources = Sources::new(app, renderer);
         let mut report = Report::default();
         let ending = attempt(app, &mut sources, options, &mut report).await;
+        report.carry_over(earlier, |object| object.outcome == Outcome::Deleted);
         if retries > 0 && ending.as_ref().is_err_and(Problem::is_race) {
             tracing::debug!("another run wrote the inventory; starting over");
             retries -= 1;
+            earlier = report;
             continue;
         }
         if options.with_warnings {

@@ -1,6 +1,9 @@
 //! What a run did: one outcome per object, grouped by step.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use serde::{Serialize, Serializer};
 use tokio::time::Instant;
@@ -21,6 +24,9 @@ pub struct Report {
     /// What the templates no longer give, and what stays until they are applied and healthy.
     #[serde(rename = "awaiting-prune", skip_serializing_if = "Vec::is_empty")]
     pub awaiting_prune: Vec<ObjectId>,
+    /// What they wait for besides.
+    #[serde(skip)]
+    pub prune_postponed_for: Option<String>,
     /// What the report leaves out.
     pub notes: Vec<String>,
     /// The version of the workload, once the templates that name it are applied.
@@ -97,6 +103,13 @@ impl ObjectReport {
         )
     }
 
+    /// An object that an `earlier` try has written is not unchanged, although this try found it so.
+    pub(super) fn follow(&mut self, earlier: &Self) {
+        if self.outcome == Outcome::Unchanged && earlier.outcome.is_change() {
+            self.outcome = earlier.outcome;
+        }
+    }
+
     pub(super) fn because(self, note: impl Into<String>) -> Self {
         Self {
             note: Some(note.into()),
@@ -137,8 +150,17 @@ impl Report {
         problems.filter_map(|problem| problem.changes_at).min()
     }
 
+    /// What a run without a problem has to say of its prune, if that waits.
+    pub fn describe_postponed_prune(&self) -> Option<String> {
+        let names = self.name_awaiting_prune()?;
+        Some(format!(
+            "Pruning {names} waits for {}",
+            self.prune_postponed_for.as_ref()?
+        ))
+    }
+
     /// Such as `ConfigMap/a and 2 more`, if anything awaits pruning.
-    pub fn name_awaiting_prune(&self) -> Option<String> {
+    fn name_awaiting_prune(&self) -> Option<String> {
         Some(match self.awaiting_prune.as_slice() {
             [] => return None,
             [only] => only.to_string(),
@@ -173,12 +195,22 @@ impl Report {
         }
     }
 
-    /// Adds what an `earlier` try said of the objects that this one did not meet, where that `still_holds`.
+    /// Adds what an `earlier` try said of the objects that this one did not meet, where that
+    /// `still_holds`, and what it wrote of those that this one did meet.
     pub(super) fn carry_over(
         &mut self,
         earlier: Self,
         still_holds: impl Fn(&ObjectReport) -> bool,
     ) {
+        let before: HashMap<_, _> = earlier
+            .objects()
+            .map(|object| (&object.id, object))
+            .collect();
+        for object in self.steps.iter_mut().flat_map(|step| &mut step.objects) {
+            if let Some(earlier) = before.get(&object.id) {
+                object.follow(earlier);
+            }
+        }
         let met: HashSet<_> = self.objects().map(|object| object.id.clone()).collect();
         for StepReport { name, mut objects } in earlier.steps {
             objects.retain(|object| !met.contains(&object.id) && still_holds(object));

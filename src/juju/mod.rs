@@ -22,6 +22,7 @@ use std::{panic, process::ExitCode};
 
 use anyhow::Result;
 
+use crate::render::watchdog;
 pub use context::is_dispatch;
 use context::{Context, Event};
 use hook::Hook;
@@ -31,7 +32,18 @@ use status::Status;
 /// Handles the event that Juju started this process for.
 pub fn dispatch() -> ExitCode {
     let event = Event::from_env();
-    let log = log::install(matches!(event, Event::Action(_)));
+    let is_action = matches!(event, Event::Action(_));
+    let log = log::install(is_action);
+    let watchdogs_log = log.clone();
+    watchdog::start(move |message| {
+        tracing::error!("{message}");
+        watchdogs_log.flush();
+        let has_failed = is_action
+            || Status::blocked(message)
+                .set_on_unit_and_application()
+                .is_err();
+        std::process::exit(has_failed.into());
+    });
     let handled = match panic::catch_unwind(|| handle(event.clone(), log.clone())) {
         Ok(handled) => handled,
         Err(_) => Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit(),

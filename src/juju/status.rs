@@ -52,13 +52,10 @@ impl Status {
         }
     }
 
-    /// The leader's status after a run. Without a problem, only units that have yet to join hold up a prune.
+    /// The leader's status after a run.
     pub fn after_run(report: &Report, app: &str) -> Self {
-        match (&report.problem, report.name_awaiting_prune()) {
-            (None, Some(names)) => Self::new(
-                "active",
-                &format!("Pruning {names} waits for related units to join"),
-            ),
+        match (&report.problem, report.describe_postponed_prune()) {
+            (None, Some(message)) => Self::new("active", &message),
             (problem, _) => Self::after(problem.as_ref(), app),
         }
     }

@@ -105,17 +105,10 @@ impl<'a> Object<'a> {
 
     /// The template and line of a field.
     fn locate(&self, renderer: &Renderer, path: &str) -> String {
-        let text = &self.output.file.text;
+        let file = &self.output.file;
         let first = self.manifest.line;
-        let start = text
-            .split_inclusive('\n')
-            .take(first.saturating_sub(1))
-            .map(str::len)
-            .sum();
-        renderer.locate(
-            &self.output.file,
-            first + yaml::line_at(&text[start..], path).map_or(0, |line| line - 1),
-        )
+        let within = yaml::line_at(file.text_from(first), path).unwrap_or(1);
+        renderer.locate(file, first + within - 1)
     }
 }
 

@@ -1,15 +1,12 @@
 //! One template's output, and the way back from it to the template's lines.
 
-use std::io;
+use std::{io, sync::OnceLock};
 
 use anyhow::{Result, anyhow, bail};
 use minijinja::{Environment, ErrorKind, OutputSpanKind, Value};
 
-use super::{Scope, jinja::environment::describe};
-use crate::{
-    charm::Templates,
-    text::{self, MAX_BYTES},
-};
+use super::{Scope, jinja::environment::describe, watchdog};
+use crate::{charm::Templates, text::MAX_BYTES};
 
 /// A template's output, not yet parsed.
 pub struct RenderedFile {
@@ -17,6 +14,18 @@ pub struct RenderedFile {
     pub text: String,
     /// What it was rendered with.
     context: Value,
+    /// These are worked out when first needed, as only findings and errors need them.
+    line_starts: OnceLock<Vec<usize>>,
+    origins: OnceLock<Vec<Origin>>,
+}
+
+/// Where the output from `start` on comes from.
+struct Origin {
+    start: usize,
+    template: String,
+    line: usize,
+    /// Whether it is the template's own text, and so has the template's lines.
+    is_literal: bool,
 }
 
 impl RenderedFile {
@@ -26,6 +35,7 @@ impl RenderedFile {
         scope: &Scope,
         name: &str,
     ) -> Result<Self> {
+        let _watched = watchdog::watch(format!("templates/{name}"));
         let room = MAX_BYTES.saturating_sub(scope.rendered_bytes());
         let mut text = match plain_text(environment, templates, name) {
             Some(text) if text.len() <= room => text,
@@ -37,27 +47,57 @@ impl RenderedFile {
             name: name.to_owned(),
             text,
             context: scope.context.clone(),
+            line_starts: OnceLock::new(),
+            origins: OnceLock::new(),
         })
     }
 
-    /// The template and line that produced a line of output. It renders again, so it is for errors.
+    /// The text from the start of a line on.
+    pub fn text_from(&self, line: usize) -> &str {
+        &self.text[self.offset_of(line)..]
+    }
+
+    /// The template and line that produced a line of output.
     pub(super) fn source_of(&self, environment: &Environment, line: usize) -> Option<String> {
-        let lines_before = self.text.split_inclusive('\n').take(line.saturating_sub(1));
-        let offset: usize = lines_before.map(str::len).sum();
+        let offset = self.offset_of(line);
+        let origins = self
+            .origins
+            .get_or_init(|| self.trace(environment).unwrap_or_default());
+        let origin = origins[..origins.partition_point(|origin| origin.start <= offset)].last()?;
+        let mut source_line = origin.line;
+        if origin.is_literal {
+            source_line += self.line_at(offset) - self.line_at(origin.start);
+        }
+        Some(format!("templates/{}:{source_line}", origin.template))
+    }
+
+    /// Renders again.
+    fn trace(&self, environment: &Environment) -> Option<Vec<Origin>> {
         let template = environment.get_template(&self.name).ok()?;
         let (_, spans) = template.render_with_spans(self.context.clone()).ok()?;
-        let span = spans
-            .iter()
-            .rfind(|span| span.output_range().start <= offset)?;
-        let mut source_line = span.line();
-        if span.kind() == OutputSpanKind::Raw {
-            source_line += text::count_lines(
-                self.text
-                    .as_bytes()
-                    .get(span.output_range().start..offset)?,
-            );
-        }
-        Some(format!("templates/{}:{source_line}", span.name()))
+        let origins = spans.iter().map(|span| Origin {
+            start: span.output_range().start,
+            template: span.name().to_owned(),
+            line: span.line(),
+            is_literal: span.kind() == OutputSpanKind::Raw,
+        });
+        Some(origins.collect())
+    }
+
+    fn offset_of(&self, line: usize) -> usize {
+        let start = self.line_starts().get(line.saturating_sub(1));
+        start.copied().unwrap_or(self.text.len())
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.line_starts().partition_point(|start| *start <= offset)
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
+            let later = self.text.match_indices('\n').map(|(at, _)| at + 1);
+            [0].into_iter().chain(later).collect()
+        })
     }
 }
 

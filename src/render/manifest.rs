@@ -10,6 +10,18 @@ pub const KEEP: &str = "kubecharm/keep";
 /// The annotation of an object that is never updated or deleted.
 pub const CREATE_ONLY: &str = "kubecharm/create-only";
 
+/// The annotation of an object that may be deleted and created again to change an immutable field.
+pub const RECREATE: &str = "kubecharm/recreate";
+
+/// What the value of one of those annotations says, if that is clear.
+pub fn flag(value: &str) -> Option<bool> {
+    match value.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// The most objects that one application may render.
 pub const MAX_OBJECTS: usize = 5_000;
 
@@ -112,6 +124,17 @@ impl Manifest {
             {
                 bail!("{field}.{key} of {object} must be a string; quote it");
             }
+        }
+        for annotation in [KEEP, CREATE_ONLY, RECREATE] {
+            let value = metadata["annotations"][annotation]
+                .as_str()
+                .unwrap_or_default();
+            ensure!(
+                value.is_empty() || flag(value).is_some(),
+                "{annotation} of {}/{} must be \"true\" or \"false\", not {value:?}",
+                self.kind(),
+                self.name()
+            );
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ mod search;
 pub mod steps;
 #[cfg(test)]
 mod tests;
+pub mod watchdog;
 
 pub use dependence::{needs_steps, when_uses_computed};
 pub use file::RenderedFile;
@@ -28,8 +29,9 @@ pub use jinja::{
     analysis::{Analysis, Mention, Role},
     condition::holds,
     filters::without_nulls,
+    quantity,
 };
-pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, too_many_objects};
+pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, too_many_objects};
 pub use overrides::Decoration;
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};

@@ -1,9 +1,10 @@
 //! What an operator may change in any charm that opts in: the images' registry, and patches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::{CREATE_ONLY, KEEP, Manifest};
 use crate::{
@@ -17,8 +18,10 @@ const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralCo
 pub struct Overrides {
     registry: Option<String>,
     patches: Vec<Patch>,
+    /// The positions of the patches, by the name that they pick.
+    by_name: HashMap<String, Vec<usize>>,
     decoration: Decoration,
-    /// The options' text, on which every object's body then depends.
+    /// A digest of the options' text, on which every object's body then depends.
     pub fingerprint: String,
 }
 
@@ -44,14 +47,20 @@ impl Overrides {
             rehome("probe", registry).context("option `image-registry`")?;
         }
         let patches = option(Override::Patches);
+        let parsed = parse_patches(patches.unwrap_or_default()).context("option `patches`")?;
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, patch) in parsed.iter().enumerate() {
+            by_name
+                .entry(patch.text("/metadata/name").to_owned())
+                .or_default()
+                .push(position);
+        }
         Ok(Self {
             registry: registry.map(str::to_owned),
-            patches: match patches {
-                Some(text) => parse_patches(text).context("option `patches`")?,
-                None => Vec::new(),
-            },
+            patches: parsed,
+            by_name,
             decoration: Decoration::default(),
-            fingerprint: format!("{registry:?} {patches:?}"),
+            fingerprint: text::hex(&Sha256::digest(format!("{registry:?} {patches:?}"))),
         })
     }
 
@@ -67,11 +76,8 @@ impl Overrides {
         let namespace = manifest.namespace().unwrap_or(default_namespace).to_owned();
         let kind = manifest.kind().to_owned();
         let name = manifest.name().to_owned();
-        for patch in self
-            .patches
-            .iter()
-            .filter(|patch| patch.matches(&kind, &name, Some(&namespace)))
-        {
+        for position in self.picking(&kind, &name, Some(&namespace)) {
+            let patch = &self.patches[position];
             let mut changes = patch.0.clone();
             // A patch picks its object by these, and cannot move it.
             changes
@@ -108,16 +114,24 @@ impl Overrides {
         Ok(())
     }
 
+    /// The positions of the patches that pick an object.
+    fn picking(&self, kind: &str, name: &str, namespace: Option<&str>) -> Vec<usize> {
+        let mut positions = self.by_name.get(name).cloned().unwrap_or_default();
+        positions.retain(|position| self.patches[*position].matches(kind, name, namespace));
+        positions
+    }
+
     /// Fails if a patch matches none of `objects`, given as kind, name and namespace.
     pub fn check_matched<'a>(
         &self,
         objects: impl Iterator<Item = (&'a str, &'a str, Option<&'a str>)> + Clone,
     ) -> Result<()> {
-        for patch in &self.patches {
-            if !objects
-                .clone()
-                .any(|(kind, name, namespace)| patch.matches(kind, name, namespace))
-            {
+        let mut matched = HashSet::new();
+        for (kind, name, namespace) in objects.clone() {
+            matched.extend(self.picking(kind, name, namespace));
+        }
+        for (position, patch) in self.patches.iter().enumerate() {
+            if !matched.contains(&position) {
                 let wanted = format!("{}/{}", patch.text("/kind"), patch.text("/metadata/name"));
                 let kind = patch.text("/kind");
                 let name = patch.text("/metadata/name");
@@ -189,10 +203,11 @@ fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
             }
             for (key, value) in patch {
                 match value {
-                    Value::Null => drop(
-                        base.as_object_mut()
-                            .and_then(|base| base.shift_remove(&key)),
-                    ),
+                    Value::Null => {
+                        if let Some(fields) = base.as_object_mut() {
+                            fields.shift_remove(&key);
+                        }
+                    }
                     value => merge(&mut base[&key], value, &key)?,
                 }
             }

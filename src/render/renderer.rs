@@ -11,7 +11,7 @@ use super::{
     jinja::{convert, environment, rewrite},
     manifest,
     overrides::{self, Overrides},
-    steps,
+    steps, watchdog,
 };
 use crate::{
     charm::{Charm, Config, Expression, Lookup, Step},
@@ -49,7 +49,11 @@ impl<'a> Renderer<'a> {
         inputs: &Inputs,
     ) -> Result<(Self, Option<anyhow::Error>)> {
         learn_secret_options(charm, inputs);
+        let mut inputs = inputs.clone();
         for (name, rules) in &charm.spec.validate {
+            if let Some(value) = inputs.config.get_mut(name) {
+                rules.tidy(value);
+            }
             let enforced = rules.enforce(inputs.config.get(name));
             enforced.map_err(|error| anyhow!("option `{name}` {error}"))?;
         }
@@ -63,9 +67,11 @@ impl<'a> Renderer<'a> {
             stand_ins: inputs.stand_ins.clone(),
             pinned: Map::new(),
             environment: Arc::new(environment::new(charm)),
-            scope: first_scope(charm, inputs),
+            scope: first_scope(charm, &inputs),
         };
         let mut failure = None;
+        // Together, as they are all kept.
+        let _watched = watchdog::watch("charm.yaml: computed");
         for (name, expression) in &charm.spec.computed {
             match renderer.evaluate(&renderer.scope, expression) {
                 Ok(value) => renderer.scope.define([(name.as_str(), value)]),
@@ -135,6 +141,7 @@ impl<'a> Renderer<'a> {
         scope: &Scope,
         expression: &Expression,
     ) -> Result<Value, minijinja::Error> {
+        let _watched = watchdog::watch("charm.yaml: an expression");
         let source = rewrite::expression(&expression.0)?;
         let may_be_mutable = source.contains("_mutable") || source.contains("copy");
         let value = self

@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json};
 pub use super::dependence::Failure;
 use super::{
     MAX_OBJECTS, Manifest, Refusal, RenderedFile, Renderer, Scope, jinja::environment::describe,
-    requests, too_many_objects, when_uses_computed,
+    requests, too_many_objects, watchdog, when_uses_computed,
 };
 use crate::{
     charm::{Expression, Step},
@@ -92,6 +92,7 @@ impl StepRenderer<'_> {
 
     /// Goes on after a failure, and returns the first. Otherwise it returns whether every name has a value.
     fn compute_all(&mut self) -> Result<bool, Failure> {
+        let _watched = watchdog::watch(format!("charm.yaml: {}", self.step.name));
         let mut outcomes = Vec::new();
         for (name, expression) in &self.step.computed {
             outcomes.push(self.compute(name, expression));

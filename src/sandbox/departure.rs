@@ -13,6 +13,8 @@ use super::{
 const FOR_FINALIZERS: Duration = Duration::from_secs(15);
 /// A namespace goes only after its pods, which take their grace period.
 const FOR_ALL: Duration = Duration::from_secs(120);
+/// A webhook can hold a creation up for this long.
+const LONGEST_ADMISSION: Duration = Duration::from_secs(35);
 
 /// Whatever will not go stays listed in the fence.
 pub(super) async fn depart(fence: &Fence) {
@@ -56,6 +58,10 @@ async fn remove_one(fence: &Fence, made: &Made) -> Result<()> {
     let cluster = fence.cluster();
     let found = cluster.read(&made.path).await?;
     let Some(object) = found.filter(|object| made.is(object)) else {
+        let may_land = made
+            .in_flight_since
+            .is_some_and(|sent| sent.elapsed() < LONGEST_ADMISSION);
+        ensure!(!may_land, "{} may still be created", made.target);
         return Ok(());
     };
     let metadata = &object["metadata"];

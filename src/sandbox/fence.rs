@@ -3,6 +3,8 @@
 //! Every write passes here, whether a step or a hook makes it. It may create an object, or change one
 //! that the scenario has created or that lies in a namespace that it has created.
 
+use std::time::Instant;
+
 use anyhow::{Result, bail};
 use serde_json::Value;
 
@@ -27,8 +29,10 @@ struct State {
 pub(super) struct Made {
     pub target: Target,
     pub path: String,
-    /// `None` until the server has answered.
+    /// `None` unless the server has said that it made the object.
     pub uid: Option<String>,
+    /// When the creation was sent, until the server answers.
+    pub in_flight_since: Option<Instant>,
 }
 
 impl Fence {
@@ -70,6 +74,7 @@ impl Fence {
                     target,
                     path,
                     uid: None,
+                    in_flight_since: Some(Instant::now()),
                 });
             }
             Ok(())
@@ -93,6 +98,7 @@ impl Fence {
             }
             let metadata = &answer["metadata"];
             let made = &mut state.made[at];
+            made.in_flight_since = None;
             made.uid = metadata["uid"].as_str().map(str::to_owned);
             if let Some(name) = metadata["name"].as_str().filter(|_| target.is_unnamed()) {
                 made.target.name = name.to_owned();

@@ -2,13 +2,20 @@
 //!
 //! `KUBECHARM_HISTORIES` says how many to play, and `KUBECHARM_SEED` is the seed of the first.
 
-use std::{collections::BTreeMap, env};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+};
 
 use fastrand::Rng;
 use kubecharm::sandbox::{Exit, HookRun};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::shop::{DEPLOY, INVENTORY, Shop};
+use crate::{
+    harness::Model,
+    proofs::restore,
+    shop::{DEPLOY, INVENTORY, Shop},
+};
 
 const EVENTS: usize = 30;
 const BROKEN_IMAGE: &str = "example.com/typo:1";
@@ -20,6 +27,11 @@ struct History {
     units: u32,
     /// Users' custom resources, with their UIDs.
     jobs: BTreeMap<String, Value>,
+    backup: Option<Value>,
+    /// A namespace that holds a copy of one of our objects, and that copy.
+    copy: Option<(Model, Value)>,
+    /// Those of our objects that own a job. Whoever deletes one by hand deletes the job.
+    owners: BTreeSet<String>,
 }
 
 #[test]
@@ -36,6 +48,9 @@ fn no_history_loses_a_job_or_ends_in_a_false_active() {
             config,
             units: 1,
             jobs,
+            backup: None,
+            copy: None,
+            owners: BTreeSet::new(),
         }
         .play();
     }
@@ -48,10 +63,14 @@ impl History {
         self.shop.play(DEPLOY);
         self.add_job();
         for _ in 0..EVENTS {
-            match self.rng.u8(..10) {
+            match self.rng.u8(..14) {
                 0 => self.add_job(),
                 1 | 2 => self.edit_by_hand(),
                 3..=5 => self.operate_under_a_fault(),
+                6 => self.back_up_or_restore_the_inventory(),
+                7 => self.run_two_hooks_at_once(),
+                8 => self.copy_the_namespace(),
+                9 => self.give_a_job_an_owner(),
                 _ => self.operate(),
             }
             self.assert_jobs_are_intact();
@@ -61,6 +80,9 @@ impl History {
         self.assert_a_clean_hook_converges();
         self.shop.play("[remove]");
         self.assert_jobs_are_intact();
+        if let Some((model, copy)) = &self.copy {
+            assert_eq!(model.get("ConfigMap/settings"), *copy);
+        }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -154,12 +176,70 @@ impl History {
             ),
             (INVENTORY, Some("{data: {inventory.json.gz: AAAA}}")),
         ]);
-        if self.shop.model.find(object).is_some() {
+        let takes_a_job = patch.is_none() && self.owners.contains(object);
+        if self.shop.model.find(object).is_some() && !takes_a_job {
             self.shop.play(&match patch {
                 Some(patch) => format!("[patch: {{object: {object}, merge: {patch}}}]"),
                 None => format!("[delete: {object}]"),
             });
         }
+    }
+
+    fn back_up_or_restore_the_inventory(&mut self) {
+        match self.backup.take() {
+            Some(backup) => restore(&self.shop.model, &backup, self.shop.model.name()),
+            None => self.backup = self.shop.model.find(INVENTORY),
+        }
+    }
+
+    fn run_two_hooks_at_once(&mut self) {
+        if self.units > 0 {
+            self.shop
+                .play("[race: [name: config-changed, name: upgrade-charm]]");
+        }
+    }
+
+    fn copy_the_namespace(&mut self) {
+        let Some(settings) = self
+            .shop
+            .model
+            .find("ConfigMap/settings")
+            .filter(|_| self.copy.is_none())
+        else {
+            return;
+        };
+        let model = self.shop.model.sibling();
+        let mut copy = json!({"metadata": {}});
+        for key in ["apiVersion", "kind", "data"] {
+            copy[key] = settings[key].clone();
+        }
+        for key in ["name", "labels", "annotations"] {
+            copy["metadata"][key] = settings["metadata"][key].clone();
+        }
+        // As a restore that keeps `managedFields` leaves it.
+        let applied = model.apply(&copy, &format!("kubecharm/{}/app", self.shop.model.name()));
+        self.copy = Some((model, applied));
+    }
+
+    /// One of our objects, which a later revision or a removal may delete.
+    fn give_a_job_an_owner(&mut self) {
+        let owner = self.pick(&["ConfigMap/settings", "Deployment/shop"]);
+        let (Some(job), Some(owner)) = (
+            self.rng.choice(self.jobs.keys()).cloned(),
+            self.shop.model.find(owner),
+        ) else {
+            return;
+        };
+        let metadata = &owner["metadata"];
+        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"]});
+        self.shop.play(&format!(
+            "[patch: {{object: {job}, merge: {{metadata: {{ownerReferences: [{reference}]}}}}}}]"
+        ));
+        self.owners.insert(format!(
+            "{}/{}",
+            owner["kind"].as_str().unwrap(),
+            metadata["name"].as_str().unwrap()
+        ));
     }
 
     fn add_job(&mut self) {

@@ -247,6 +247,10 @@ fn what_apply_would_refuse_is_found_at_its_line_in_the_template() {
                 "spec.replica; did you mean `replicas`?",
             ),
             (
+                "templates/d.j2:11 warning no-readiness-probe",
+                "container web has no readinessProbe",
+            ),
+            (
                 "templates/d.j2:15 error duplicate-key",
                 "containers[0].env has two items with the name \"A\"",
             ),

@@ -1,6 +1,6 @@
 //! A failed release leaves the old one whole, and pods are judged as a kubelet reports them.
 
-use std::{collections::BTreeSet, path::Path, thread::sleep, time::Duration};
+use std::{collections::BTreeSet, thread::sleep, time::Duration};
 
 use serde_json::json;
 
@@ -40,10 +40,10 @@ fn quick(shell: &Shell, words: &str) -> (Option<i32>, String) {
 }
 
 fn restarts(model: &Model) -> u64 {
-    let pod = &model.list("Pod", "")[0];
-    pod["status"]["containerStatuses"][0]["restartCount"]
+    let pods = json!(model.list("Pod", ""));
+    pods[0]["status"]["containerStatuses"][0]["restartCount"]
         .as_u64()
-        .unwrap()
+        .unwrap_or(0)
 }
 
 #[test]
@@ -131,22 +131,21 @@ fn a_container_without_a_probe_that_keeps_crashing_is_never_a_success() {
 
 #[test]
 fn a_crash_loop_keeps_one_status_through_all_its_phases() {
-    let mut model = charm(&[&without_probe(&deployment())]).model_with("timeout-scale: 0.01");
-    model.play("[node: {crash: {code: 2, message: no database}}, deploy: {trust: true}]");
+    let charm = charm(&[&without_probe(&deployment())]);
+    let mut model = charm.model_with("timeout-scale: 0.01");
+    model.play("[node: {crash: {code: 2, message: no database}}]");
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up", 1);
     let mut phases = BTreeSet::new();
     let mut statuses = BTreeSet::new();
     let phase = |model: &Model| {
         let state = &model.list("Pod", "")[0]["status"]["containerStatuses"][0]["state"];
         state.as_object().unwrap().keys().next().unwrap().clone()
     };
-    while restarts(&model) < 3 {
-        sleep(Duration::from_millis(50));
-    }
     for _ in 0..600 {
         let before = phase(&model);
         if !phases.contains(&before) {
-            let shell = Shell::new(Path::new("."), &model);
-            statuses.insert(shell.report("status --app app", 1)["problem"]["message"].to_string());
+            statuses.insert(shell.report("status", 1)["problem"]["message"].to_string());
             phases.insert(before);
         }
         if phases.len() == 3 {
@@ -167,7 +166,7 @@ fn a_crash_loop_keeps_one_status_through_all_its_phases() {
 fn a_container_without_a_probe_is_healthy_once_it_has_stayed_up() {
     let hooks = charm(&[&without_probe(&deployment())])
         .model_with("timeout-scale: 0.5")
-        .play("[deploy: {trust: true}, expect: {status: active}]");
+        .play("[node: {pods: Ready}, deploy: {trust: true}, expect: {status: active}]");
     let shown: String = hooks
         .iter()
         .flat_map(|hook| &hook.statuses)
@@ -321,4 +320,35 @@ fn others_pods_that_match_a_workloads_selector_do_not_count() {
         - expect: {{status: active}}
         "
     ));
+}
+
+#[test]
+fn pods_that_cannot_be_read_are_not_taken_for_healthy() {
+    deployed_with(&renaming_charm(), "timeout-scale: 0.03").play(
+        "
+        - fault: {effect: 500, method: GET, path: /pods}
+        - config: {value: second}
+        - expect: {status: waiting, struck: true, present: [ConfigMap/settings-first]}
+        ",
+    );
+}
+
+#[test]
+fn what_the_pods_behind_a_partition_need_stays() {
+    let partition = "replicas: 2, updateStrategy: {rollingUpdate: {partition: {{ 1 if config.enabled else 0 }} }}";
+    deployed(&charm(&[&config_map("settings-$VALUE"), &workload("StatefulSet", partition)])).play(
+        "
+        - config: {value: second}
+        - expect: {status: active, message: the outdated pods of StatefulSet/web, present: [ConfigMap/settings-first]}
+        - config: {enabled: false}
+        - expect: {status: active, absent: [ConfigMap/settings-first]}
+        ",
+    );
+}
+
+#[test]
+fn the_remove_hook_leaves_nothing_behind_for_a_pod_that_outlasts_it() {
+    let charm = charm_of_steps(&[("", &[SERVICE]), ("", &[&deployment()])]);
+    deployed_with(&charm, "timeout-scale: 0.03, juju-version: 3.6.9")
+        .play("[node: {stop-after: 30s}, remove, expect: {log: its pods have not stopped, absent: [Service/web]}]");
 }

@@ -141,7 +141,7 @@ fn a_charm_that_would_adopt_an_object_is_stopped() {
     user.fails_with(
         "--yes",
         &[
-            "step 1 (deploy): clusterroles/",
+            "step 1 (deploy): clusterroles.rbac",
             "was on the cluster before",
         ],
     );

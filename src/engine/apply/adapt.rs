@@ -1,4 +1,4 @@
-//! The parts of a body that depend on what is live: replicas, a Job's TTL, a Secret's blanks.
+//! The parts of a body that depend on what is live: replicas, a Job's TTL, a claim's size, a Secret's blanks.
 
 use std::borrow::Cow;
 
@@ -6,11 +6,15 @@ use serde_json::Value;
 
 use super::autoscaler::Autoscalers;
 use crate::{
-    cluster::{Api, Live, View, kinds::SECRET},
+    cluster::{
+        Api, Live, View,
+        kinds::{CLAIM, SECRET},
+    },
     engine::{
         model::{Result, Target, body, fields},
         observe::health,
     },
+    render::quantity,
 };
 
 const TTL: &str = "ttlSecondsAfterFinished";
@@ -45,6 +49,14 @@ pub async fn adapt<'b>(
         body::remove(&mut adapted.body.to_mut()["spec"], "replicas");
         adapted.autoscaled = true;
     }
+    if target.id.is(CLAIM) && has_grown(live, body) {
+        let size = live["spec"]["resources"]["requests"]["storage"].clone();
+        tracing::debug!(
+            "{}: keeping its size of {size}, as a volume cannot shrink",
+            target.id
+        );
+        adapted.body.to_mut()["spec"]["resources"]["requests"]["storage"] = size;
+    }
     if target.id.is(SECRET) {
         leave_filled_blanks(api, &target.id.name, &mut adapted.body, our_manager).await?;
     }
@@ -58,6 +70,13 @@ pub fn lacks_its_ttl(target: &Target) -> bool {
     };
     let wants_ttl = target.declared.expires && !target.declared.create_only;
     wants_ttl && health::has_finished(job) && job["spec"][TTL].is_null()
+}
+
+/// Whether a claim's volume is larger than the template asks.
+fn has_grown(claim: &Live, body: &Value) -> bool {
+    let size = |spec: &Value| quantity::parse(&spec["resources"]["requests"]["storage"]);
+    let sizes = (size(&claim["spec"]), size(&body["spec"]));
+    claim["status"]["phase"] == "Bound" && matches!(sizes, (Ok(live), Ok(wanted)) if live > wanted)
 }
 
 fn may_yield_replicas(body: &Value, live: &Live, our_manager: &str) -> bool {

@@ -6,7 +6,7 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     cluster::{FieldsEntry, Metadata, kinds::SECRET, version_of},
-    engine::model::{Owner, Target, body, fields},
+    engine::model::{Owner, Target, body, fields, marks},
 };
 
 /// Whose fields an application inherits on one object.
@@ -14,6 +14,8 @@ pub struct Takeover<'a> {
     pub owner: &'a Owner,
     /// The charm's `previous-managers`.
     pub previous: Vec<String>,
+    /// Whether we are the heir of kubecharm applications that have left.
+    pub succeeds_applications: bool,
 }
 
 impl Takeover<'_> {
@@ -21,7 +23,11 @@ impl Takeover<'_> {
     pub fn is_pending(&self, target: &Target, live: &Metadata) -> bool {
         live.managed_fields
             .iter()
-            .any(|entry| self.previous.contains(&entry.manager) && is_comparable(entry, target))
+            .any(|entry| self.is_previous(entry) && is_comparable(entry, target))
+    }
+
+    fn is_previous(&self, entry: &FieldsEntry) -> bool {
+        entry.manager == marks::REPAIR_MANAGER || self.previous.contains(&entry.manager)
     }
 
     /// The patch that makes us the heir of previous managers, and of every kubecharm application
@@ -34,9 +40,10 @@ impl Takeover<'_> {
         others: &[Owner],
     ) -> Option<Value> {
         let is_predecessor = |entry: &FieldsEntry| {
-            let has_left = self.owner.is_other_manager(&entry.manager)
+            let has_left = self.succeeds_applications
+                && self.owner.is_other_manager(&entry.manager)
                 && others.iter().all(|other| other.manager != entry.manager);
-            (has_left || self.previous.contains(&entry.manager)) && is_comparable(entry, target)
+            (has_left || self.is_previous(entry)) && is_comparable(entry, target)
         };
         let (inherited, mut entries): (Vec<_>, Vec<_>) = live
             .managed_fields

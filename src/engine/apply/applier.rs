@@ -1,6 +1,9 @@
 //! Applying one object.
 
+use std::{borrow::Cow, collections::HashMap};
+
 use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     adapt::{self, Adapted},
@@ -9,22 +12,29 @@ use super::{
     confine::confine,
     recreate,
     refusal::refusal_of,
+    repair::{Remedy, Repairer},
+    send::{Answer, Sender},
 };
 use crate::{
-    cluster::{self, Api, ApplyOptions, ApplyReply, Class, Live, View, kinds::AUTOSCALER},
+    cluster::{
+        self, Api, ApplyReply, Backoff, Live, View,
+        kinds::{AUTOSCALER, CRD},
+    },
     engine::{
         guard::{
             sharing::{self, Neighbours},
             sweep::Exposure,
         },
         model::{
-            ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result, Target, body,
-            fields, marks,
+            Application, Outcome, Problem, RemovalPolicy, Result, Target, body, fields, marks,
         },
         observe::tracker,
     },
     render::Renderer,
 };
+
+/// A repair takes several conditional writes, and the object's controller answers each with its own.
+const RETRIES: usize = 8;
 
 /// What the applies of one run share.
 pub struct Applier<'a> {
@@ -33,6 +43,7 @@ pub struct Applier<'a> {
     pub(super) takeover: Takeover<'a>,
     pub(super) neighbours: Neighbours<'a>,
     pub(super) autoscalers: Autoscalers<'a>,
+    changed_definitions: Mutex<HashMap<String, Instant>>,
 }
 
 /// A successful apply.
@@ -55,9 +66,11 @@ impl<'a> Applier<'a> {
             takeover: Takeover {
                 owner: &app.owner,
                 previous,
+                succeeds_applications: !app.host.is_parent(),
             },
             neighbours: Neighbours::new(app),
             autoscalers: Autoscalers::new(&app.cluster),
+            changed_definitions: Mutex::default(),
         })
     }
 
@@ -66,11 +79,13 @@ impl<'a> Applier<'a> {
         let body = body_of(target)?;
         let api = self.api_for(target).await?;
         let mut live = target.live.clone();
-        for _ in 0..ATTEMPTS {
+        let mut backoff = Backoff::from_millis(5, 500);
+        for _ in 0..RETRIES {
             match self.attempt(&api, target, body, live).await {
-                Err(problem) if problem.is_race() => live = api.get(&target.id.name).await?,
+                Err(problem) if problem.is_race() => backoff.sleep().await,
                 result => return result,
             }
+            live = api.get(&target.id.name).await?;
         }
         self.attempt(&api, target, body, live).await
     }
@@ -96,6 +111,10 @@ impl<'a> Applier<'a> {
         if target.id.is(AUTOSCALER) {
             self.autoscalers.forget().await;
         }
+        if target.id.is(CRD) && written.outcome != Outcome::Created {
+            let mut changed = self.changed_definitions.lock().await;
+            changed.insert(target.id.name.clone(), Instant::now());
+        }
         written.live = self.correct_marks(api, target, written.live).await?;
         self.app
             .cluster
@@ -104,8 +123,8 @@ impl<'a> Applier<'a> {
     }
 
     async fn create(&self, api: &Api, target: &Target, body: &Value) -> Result<Written> {
-        let adapted = self.adapt(api, target, body, None).await?;
-        match self.send(api, target, &adapted.body).await? {
+        let mut adapted = self.adapt(api, target, body, None).await?;
+        match self.send(api, target, &mut adapted.body).await? {
             // If it existed after all, the reply to an earlier try was lost.
             Ok(reply) => Ok(Written {
                 live: reply.live,
@@ -129,39 +148,46 @@ impl<'a> Applier<'a> {
         let owner = &self.app.owner;
         let was_ours = owner.has_marked(&live.metadata);
         let version_before = live.metadata.resource_version.clone();
-        let others = self.neighbours.of(&live.metadata).await?;
+        let others = self.neighbours.of(&target.id, &live.metadata).await?;
 
-        if !self.app.host.is_parent()
-            && let Some(patch) = self.takeover.patch(target, body, &live.metadata, &others)
-        {
+        if let Some(patch) = self.takeover.patch(target, body, &live.metadata, &others) {
             tracing::debug!(
                 "{}: inheriting the fields of its previous managers",
                 target.id
             );
             live = api.merge(&target.id.name, &patch, &owner.manager).await?;
         }
-        let adapted = self.adapt(api, target, body, Some(&live)).await?;
+        let mut adapted = self.adapt(api, target, body, Some(&live)).await?;
         let autoscaled = adapted.autoscaled;
         if autoscaled {
             autoscaler::hand_over(api, body, &live, &owner.manager).await?;
         }
 
-        let reply = match self.send(api, target, &adapted.body).await? {
+        let repairer = Repairer {
+            api,
+            target,
+            body: &adapted.body,
+            owner,
+            others: &others,
+        };
+        if let Some(remedy) = repairer.for_lingering_fields(&live).await? {
+            return self.mend(&repairer, remedy, &live).await;
+        }
+        let reply = match self.send(api, target, &mut adapted.body).await? {
             Ok(reply) => reply,
             // A child that was deleted since the cache saw it.
-            Err(refusal) if is_about_uid(&refusal) => {
-                return Err(Problem::new(Cause::Raced, refusal));
+            Err(refusal) if is_about_uid(&refusal) => return Err(Problem::raced(refusal)),
+            Err(refusal) => {
+                let repairer = Repairer {
+                    api,
+                    target,
+                    body: &adapted.body,
+                    owner,
+                    others: &others,
+                };
+                let remedy = repairer.for_refusal(refusal).await?;
+                return self.mend(&repairer, remedy, &live).await;
             }
-            Err(refusal) if refusal.class == Class::Immutable => {
-                recreate::make_way(self.app, api, target, &live, &others, &refusal).await?;
-                let live = self.create_anew(api, target).await?;
-                return Ok(Written {
-                    live,
-                    outcome: Outcome::Recreated,
-                    autoscaled,
-                });
-            }
-            Err(refusal) => return Err(refusal_of(target, refusal)),
         };
         let outcome = if reply.created {
             Outcome::Created
@@ -179,62 +205,69 @@ impl<'a> Applier<'a> {
         })
     }
 
-    async fn create_anew(&self, api: &Api, target: &Target) -> Result<Live> {
-        let confined = confine(self.app, body_of(target)?, None)?;
-        let adapted = self.adapt(api, target, &confined, None).await?;
-        let options = ApplyOptions::by(&self.app.owner.manager);
-        Ok(api
-            .apply(&target.id.name, &adapted.body, options)
-            .await?
-            .live)
+    /// Anything but recreating the object only clears the way, and so asks for another attempt.
+    async fn mend(&self, repairer: &Repairer<'_>, remedy: Remedy, live: &Live) -> Result<Written> {
+        let Repairer {
+            api,
+            target,
+            others,
+            ..
+        } = *repairer;
+        match remedy {
+            Remedy::Replace(replacement) => replacement.write(api, target).await?,
+            Remedy::Relabel(patch) => {
+                tracing::warn!(
+                    "{}: moving its managers to {}",
+                    target.id,
+                    target.declared.version
+                );
+                api.merge(&target.id.name, &patch, marks::REPAIR_MANAGER)
+                    .await?;
+            }
+            Remedy::Recreate(why) => {
+                recreate::make_way(self.app, api, target, live, others, &why).await?;
+                let confined = confine(self.app, body_of(target)?, None)?;
+                let created = self.create(api, target, &confined).await?;
+                return Ok(Written {
+                    outcome: Outcome::Recreated,
+                    ..created
+                });
+            }
+        }
+        Err(Problem::raced(
+            "what was in the way of applying it has come back",
+        ))
     }
 
-    /// Applies `body`, by force after a conflict. The inner result is the server's answer.
+    /// The inner result is the server's answer. On a disagreement we let go of our fields.
     async fn send(
         &self,
         api: &Api,
         target: &Target,
-        body: &Value,
+        body: &mut Cow<'_, Value>,
     ) -> Result<cluster::Result<ApplyReply>> {
-        let name = &target.id.name;
-        let options = ApplyOptions::by(&self.app.owner.manager);
-        match api.apply(name, body, options).await {
-            Err(conflict) if conflict.class == Class::FieldConflict => {
-                self.permit_force(api, target, &conflict).await?;
-                Ok(api.apply(name, body, options.forced()).await)
+        let sender = Sender {
+            applier: self,
+            api,
+            target,
+            is_dry_run: false,
+        };
+        match sender.send(body).await? {
+            Answer::Applied(reply) => Ok(Ok(*reply)),
+            Answer::Refused(refusal) => Ok(Err(refusal)),
+            Answer::Disagreed(problem) => {
+                if let Some(live) = api.get(&target.id.name).await? {
+                    sharing::release_fields(api, &live, &self.app.owner).await?;
+                }
+                Err(problem)
             }
-            answer => Ok(answer),
         }
     }
 
-    /// Fields are taken from anyone but another live application, which may have arrived since we looked.
-    async fn permit_force(
-        &self,
-        api: &Api,
-        target: &Target,
-        conflict: &cluster::Error,
-    ) -> Result<()> {
-        let owner = &self.app.owner;
-        let mut managers = conflict.causes.iter().map(cluster::manager_named_by);
-        if managers.any(|manager| owner.is_other_manager(manager))
-            && let Some(live) = api.get(&target.id.name).await?
-        {
-            let others = self.neighbours.of(&live.metadata).await?;
-            if let Some(problem) = sharing::disagreement(conflict, &others) {
-                sharing::release_fields(api, &live, owner).await?;
-                return Err(problem);
-            }
-        }
-        let mut taken = Vec::new();
-        for cause in &conflict.causes {
-            taken.push(format!(
-                "{} from {}",
-                cause.field,
-                cluster::manager_named_by(cause)
-            ));
-        }
-        tracing::warn!("{}: conflict; forcing {}", target.id, taken.join(", "));
-        Ok(())
+    /// When this run changed the CRD of the target's kind, if it did.
+    pub(super) async fn definition_changed_at(&self, target: &Target) -> Option<Instant> {
+        let name = target.declared.definition_name(&target.id);
+        self.changed_definitions.lock().await.get(&name).copied()
     }
 
     /// Sets and removes the marks that an apply cannot.

@@ -4,10 +4,16 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::{Applier, applier::body_of, refusal::refusal_of};
+use super::{
+    Applier,
+    applier::body_of,
+    refusal::refusal_of,
+    repair::{Remedy, Repairer},
+    send::{Answer, Sender},
+};
 use crate::{
     cluster::{
-        self, ApplyOptions, Class, Live, View,
+        self, Class, Live, View,
         kinds::{CRD, NAMESPACE},
     },
     engine::{
@@ -21,7 +27,7 @@ pub struct DryRun {
     pub before: Option<Value>,
     pub after: Value,
     pub recreates: bool,
-    /// Why the server could not try it, so that `after` is only the body.
+    /// Why the server could not try it, so that `after` is only the body; or what has to be removed.
     pub caveat: Option<String>,
 }
 
@@ -43,23 +49,43 @@ impl DryRun {
             None
         };
         let before = live.as_ref().map(Live::to_json);
-        let adapted = applier.adapt(&api, target, body, live.as_ref()).await?;
-
-        let options = ApplyOptions::by(&applier.app.owner.manager).dry_run();
-        let mut answer = api.apply(name, &adapted.body, options).await;
-        if let Err(conflict) = &answer
-            && conflict.class == Class::FieldConflict
-            && let Some(live) = &live
-        {
-            let others = applier.neighbours.of(&live.metadata).await?;
-            if let Some(problem) = sharing::disagreement(conflict, &others) {
-                return Err(problem);
+        let mut adapted = applier.adapt(&api, target, body, live.as_ref()).await?;
+        let sender = Sender {
+            applier,
+            api: &api,
+            target,
+            is_dry_run: true,
+        };
+        let answer = sender.send(&mut adapted.body).await?;
+        let others = match &live {
+            Some(live) => applier.neighbours.of(&target.id, &live.metadata).await?,
+            None => Vec::new(),
+        };
+        let repairer = Repairer {
+            api: &api,
+            target,
+            body: &adapted.body,
+            owner: &applier.app.owner,
+            others: &others,
+        };
+        let mut after = match (answer, &live) {
+            (Answer::Disagreed(problem), _) => return Err(problem),
+            (Answer::Applied(reply), None) => reply.live.to_json(),
+            (Answer::Applied(reply), Some(live)) => {
+                match repairer.for_lingering_fields(live).await? {
+                    Some(remedy) => return Self::through(remedy, target, before),
+                    None => reply.live.to_json(),
+                }
             }
-            answer = api.apply(name, &adapted.body, options.forced()).await;
-        }
-        let mut after = match answer {
-            Ok(reply) => reply.live.to_json(),
-            Err(refusal) => return Self::despite(refusal, target, before, due),
+            (Answer::Refused(refusal), _) => {
+                if let Some(why) = excuse(&refusal, target, due) {
+                    return Ok(Self::untried(before, body, why));
+                }
+                if live.is_none() {
+                    return Err(refusal_of(target, refusal));
+                }
+                return Self::through(repairer.for_refusal(refusal).await?, target, before);
+            }
         };
         // A real apply hands `replicas` over first, so it does not fall back to 1.
         if adapted.autoscaled
@@ -75,40 +101,28 @@ impl DryRun {
         })
     }
 
-    /// Fails unless a real run would get past the refusal. In a dry run, what an earlier object would
-    /// put in place is missing.
-    fn despite(
-        refusal: cluster::Error,
-        target: &Target,
-        before: Option<Value>,
-        due: &[&Target],
-    ) -> Result<Self> {
+    /// What a remedy would come to.
+    fn through(remedy: Remedy, target: &Target, before: Option<Value>) -> Result<Self> {
         let body = body_of(target)?;
         let may_recreate =
             body::declares_flag(body, marks::RECREATE) && !target.declared.holds_data;
-        match refusal.class {
-            Class::Immutable if may_recreate => Ok(Self {
+        match remedy {
+            Remedy::Replace(replacement) => Ok(Self {
+                before,
+                after: replacement.result.to_json(),
+                recreates: false,
+                caveat: replacement.removals(),
+            }),
+            Remedy::Relabel(_) => Ok(Self::untried(
+                before,
+                body,
+                "its fields were set through another version",
+            )),
+            Remedy::Recreate(_) if may_recreate => Ok(Self {
                 recreates: true,
                 ..Self::untried(before, body, "it has to be recreated")
             }),
-            Class::NoNamespace => Ok(Self::untried(
-                before,
-                body,
-                "its namespace does not exist yet",
-            )),
-            Class::WebhookDown | Class::NotFound | Class::NotServed => {
-                Ok(Self::untried(before, body, Problem::from(refusal)))
-            }
-            _ => {
-                let Some(earlier) = due
-                    .iter()
-                    .find(|earlier| may_cure(earlier, target, &refusal))
-                else {
-                    return Err(refusal_of(target, refusal));
-                };
-                let why = format!("it needs {} to be applied first", earlier.id);
-                Ok(Self::untried(before, body, why))
-            }
+            Remedy::Recreate(why) => Err(Problem::blocked(why)),
         }
     }
 
@@ -118,6 +132,23 @@ impl DryRun {
             after: body.clone(),
             recreates: false,
             caveat: Some(format!("the server has not checked it: {why}")),
+        }
+    }
+}
+
+/// Why a real run would get past the refusal, if it would. In a dry run, what an earlier object would
+/// put in place is missing.
+fn excuse(refusal: &cluster::Error, target: &Target, due: &[&Target]) -> Option<String> {
+    match refusal.class {
+        Class::NoNamespace => Some("its namespace does not exist yet".into()),
+        Class::WebhookDown | Class::NotFound | Class::NotServed => {
+            Some(Problem::from(refusal.clone()).message)
+        }
+        _ => {
+            let earlier = due
+                .iter()
+                .find(|earlier| may_cure(earlier, target, refusal))?;
+            Some(format!("it needs {} to be applied first", earlier.id))
         }
     }
 }
@@ -146,7 +177,7 @@ pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<(
     let Some(live) = &target.live else {
         return Ok(());
     };
-    let others = applier.neighbours.of(&live.metadata).await?;
+    let others = applier.neighbours.of(&target.id, &live.metadata).await?;
     if others.is_empty() {
         return check_adoption(applier, target, live);
     }
@@ -154,23 +185,25 @@ pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<(
     let Ok(api) = applier.api_for(target).await else {
         return Ok(());
     };
-    let owner = &applier.app.owner;
-    let adapted = applier
+    let mut adapted = applier
         .adapt(&api, target, body_of(target)?, Some(live))
         .await?;
-    let options = ApplyOptions::by(&owner.manager).dry_run();
-    let conflict = match api.apply(&target.id.name, &adapted.body, options).await {
-        Err(error) if error.class == Class::FieldConflict => error,
-        Err(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => {
-            return Err(error.into());
+    let sender = Sender {
+        applier,
+        api: &api,
+        target,
+        is_dry_run: true,
+    };
+    match sender.send(&mut adapted.body).await? {
+        Answer::Disagreed(problem) => {
+            sharing::release_fields(&api, live, &applier.app.owner).await?;
+            Err(problem)
         }
-        _ => return Ok(()),
-    };
-    let Some(problem) = sharing::disagreement(&conflict, &others) else {
-        return Ok(());
-    };
-    sharing::release_fields(&api, live, owner).await?;
-    Err(problem)
+        Answer::Refused(error) if matches!(error.class, Class::Unavailable | Class::Forbidden) => {
+            Err(error.into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A component is switched on by an edit of its parent, so it takes over nothing that it would later

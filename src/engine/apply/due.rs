@@ -47,6 +47,11 @@ pub async fn is_due(
     {
         return lacks_a_field(applier, target, body, live).await;
     }
+    // The inventory may be a backup's, or that of a run which lost a race.
+    let proven = applier.app.owner.proven_digest(&live.metadata);
+    if !applier.app.host.is_parent() && proven != Some(&target.digest) {
+        return Ok(true);
+    }
     let now = Fingerprint::of(&target.id, &live.metadata, manager);
     if !applied.seen.matches(&now) {
         return Ok(true);

@@ -1,9 +1,9 @@
 //! Writing one object.
 //!
 //! [`due`] says whether an object needs it. [`Applier::apply`] then inherits a predecessor's fields
-//! (`adoption`), leaves out what is others' to set (`adapt`, `autoscaler`), applies, forces a conflict,
-//! and recreates the object if its template allows that (`recreate`). [`dry_run`] tries the same with
-//! no effect.
+//! (`adoption`), leaves out what is others' to set (`adapt`, `autoscaler`), and applies, forcing a conflict
+//! (`send`). If a valid body is refused, it removes what is in the way (`repair`, `merge`), or recreates the
+//! object if its template allows that (`recreate`). [`dry_run`] tries the same with no effect.
 //!
 //! A conflict is forced against anyone but another live application. An object that may hold data is
 //! never recreated. A parent's apply fails unless the object is its own or new (`confine`).
@@ -15,8 +15,11 @@ mod autoscaler;
 mod confine;
 pub mod dry_run;
 pub mod due;
+mod merge;
 mod recreate;
 mod refusal;
+mod repair;
+mod send;
 
 pub use adapt::lacks_its_ttl;
 pub use applier::{Applier, Written};

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::applier::body_of;
 use crate::{
-    cluster::{self, Api, Class, Live, scaled},
+    cluster::{Api, Class, Live, scaled},
     engine::{
         guard::Volumes,
         model::{Application, ObjectId, Owner, Problem, Result, Target, body, marks},
@@ -16,7 +16,7 @@ use crate::{
 
 const DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Deletes `live`, which `refusal` says cannot become the target, or explains why it has to stay.
+/// Deletes `live`, or explains why it has to stay. `why` says what keeps it from becoming the target.
 /// `others` are the applications that share it.
 pub async fn make_way(
     app: &Application,
@@ -24,16 +24,10 @@ pub async fn make_way(
     target: &Target,
     live: &Live,
     others: &[Owner],
-    refusal: &cluster::Error,
+    why: &str,
 ) -> Result<()> {
     let body = body_of(target)?;
-    let fields: Vec<_> = refusal
-        .causes
-        .iter()
-        .map(|cause| cause.field.as_str())
-        .collect();
-    let fields = fields.join(", ");
-    let refuse = |fix: &str| Err(Problem::blocked(format!("{fields} is immutable; {fix}")));
+    let refuse = |fix: &str| Err(Problem::blocked(format!("{why}; {fix}")));
 
     let is_kept = target.declared.keep || body::has_flag(&live.metadata, marks::KEEP);
     if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
@@ -60,7 +54,7 @@ pub async fn make_way(
     {
         return Err(error.into());
     }
-    tracing::info!("{}: recreating it to change {fields}", target.id);
+    tracing::info!("{}: recreating it, as {why}", target.id);
     delete_and_wait(api, &target.id, &live.metadata.uid).await
 }
 

@@ -17,7 +17,7 @@ pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
 
 /// What the server finds wrong, without the opening that only names the object again. It lists several
 /// faults in a random order, which would make every try look like news.
-fn complaint(error: &cluster::Error) -> String {
+pub fn complaint(error: &cluster::Error) -> String {
     let mut faults = Vec::new();
     if error.causes.len() > 1 {
         for cause in &error.causes {

@@ -3,16 +3,16 @@
 //! They are shared while the two agree. On a disagreement the one that wants a change blocks and lets
 //! go of its fields, keeping its label, so that the other can make the same change and unblock it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    cluster::{self, Api, Live, Metadata},
+    cluster::{self, Api, ApplyOptions, Live, Metadata, kinds::NAMESPACE},
     engine::{
         inventory::others,
-        model::{Application, Owner, Problem, Result, fields},
+        model::{Application, ObjectId, Owner, Problem, Result, fields},
     },
 };
 
@@ -20,6 +20,8 @@ use crate::{
 pub struct Neighbours<'a> {
     app: &'a Application,
     known: Mutex<HashMap<String, Option<Owner>>>,
+    /// What each of them listed, when we last looked.
+    listed: Mutex<HashMap<String, HashSet<ObjectId>>>,
 }
 
 impl<'a> Neighbours<'a> {
@@ -27,11 +29,12 @@ impl<'a> Neighbours<'a> {
         Self {
             app,
             known: Mutex::default(),
+            listed: Mutex::default(),
         }
     }
 
     /// The other live applications that claim an object.
-    pub async fn of(&self, object: &Metadata) -> Result<Vec<Owner>> {
+    pub async fn of(&self, id: &ObjectId, object: &Metadata) -> Result<Vec<Owner>> {
         let mut owners = Vec::new();
         for (label, namespace) in self.app.owner.other_marks(object) {
             let mut known = self.known.lock().await;
@@ -39,9 +42,35 @@ impl<'a> Neighbours<'a> {
                 let owner = others::live_owner(&self.app.cluster, label, namespace).await?;
                 known.insert(label.clone(), owner);
             }
-            owners.extend(known.get(label).cloned().flatten());
+            if let Some(Some(owner)) = known.get(label)
+                && !self.is_a_copy(id, owner).await?
+            {
+                owners.push(owner.clone());
+            }
         }
         Ok(owners)
+    }
+
+    /// Whether the object only has `owner`'s mark because it was copied from one that is `owner`'s.
+    async fn is_a_copy(&self, id: &ObjectId, owner: &Owner) -> Result<bool> {
+        let is_elsewhere = id
+            .namespace
+            .as_ref()
+            .is_some_and(|name| *name != owner.namespace);
+        if !is_elsewhere && !id.is(NAMESPACE) {
+            return Ok(false);
+        }
+        let mut listed = self.listed.lock().await;
+        if listed.get(&owner.label).is_some_and(|ids| ids.contains(id)) {
+            return Ok(false);
+        }
+        // It may have listed the object since we last looked.
+        let Some(ids) = others::objects_of(&self.app.cluster, owner).await? else {
+            return Ok(false);
+        };
+        let is_listed = ids.contains(id);
+        listed.insert(owner.label.clone(), ids);
+        Ok(!is_listed)
     }
 }
 
@@ -73,7 +102,20 @@ pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()>
 pub async fn release(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     let mut patch = without_our_fields(&live.metadata, owner);
     patch["metadata"]["labels"][&owner.label] = Value::Null;
+    patch["metadata"]["annotations"][owner.proof_key()] = Value::Null;
     api.merge(&live.metadata.name, &patch, &owner.manager)
+        .await?;
+    Ok(())
+}
+
+/// Takes our keys and marks out of someone else's Secret or ConfigMap.
+pub async fn withdraw(api: &Api, id: &ObjectId, live: &Live, owner: &Owner) -> Result<()> {
+    let nothing = json!({
+        "apiVersion": "v1",
+        "kind": id.kind,
+        "metadata": {"name": id.name, "resourceVersion": live.metadata.resource_version},
+    });
+    api.apply(&id.name, &nothing, ApplyOptions::by(&owner.manager))
         .await?;
     Ok(())
 }

@@ -131,7 +131,7 @@ pub async fn change_policy(
                 view: View::Metadata,
             });
         }
-        let found = reads::read_all(&app.cluster, &objects, Freshness::Consistent).await?;
+        let found = reads::read_all(app, &objects, Freshness::Consistent).await?;
         let relabelling = inventory
             .objects
             .iter()

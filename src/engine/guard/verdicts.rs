@@ -1,17 +1,19 @@
 //! Whether one object may be deleted.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+
+use tokio::sync::Mutex;
 
 use super::{Volumes, namespace, sharing::Neighbours};
 use crate::{
     cluster::{
-        Live,
-        kinds::{CRD, NAMESPACE},
+        Live, Metadata,
+        kinds::{CONFIG_MAP, CRD, NAMESPACE, SECRET},
     },
     engine::{
         inventory::Inventory,
-        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, marks},
-        observe::definitions,
+        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, fields, marks},
+        observe::{definitions, reads},
     },
 };
 
@@ -21,6 +23,8 @@ pub enum Verdict {
     Keep(String),
     /// It stays, without our mark.
     Release(String),
+    /// It stays, without our mark and our keys.
+    Withdraw(String),
     /// It is not the object that we applied.
     NotOurs(String),
 }
@@ -37,6 +41,8 @@ pub struct Guard<'a> {
     wanted: HashSet<String>,
     /// The UIDs of what is to go.
     doomed: HashSet<String>,
+    /// As in the inventory.
+    pub strangers: Mutex<BTreeMap<String, ObjectId>>,
     /// In a dry run, doomed objects are still there when their turn has passed.
     pub is_dry_run: bool,
 }
@@ -57,6 +63,7 @@ impl<'a> Guard<'a> {
             needed_definitions: HashSet::new(),
             wanted: HashSet::new(),
             doomed: HashSet::new(),
+            strangers: Mutex::new(inventory.strangers.clone()),
             is_dry_run: false,
         };
         let doomed: HashSet<_> = doomed.iter().collect();
@@ -98,7 +105,7 @@ impl<'a> Guard<'a> {
         if self.app.is_jujus(id) {
             return release("it is Juju's");
         }
-        if let Some(other) = self.neighbours.of(metadata).await?.first() {
+        if let Some(other) = self.neighbours.of(id, metadata).await?.first() {
             return release(&format!("application {other} also owns it"));
         }
         if id.is(NAMESPACE) && id.name == owner.namespace {
@@ -125,6 +132,11 @@ impl<'a> Guard<'a> {
         if self.policy == RemovalPolicy::DeleteAll {
             return Ok(Verdict::Delete);
         }
+        if !entry.created
+            && let Some(manager) = others_manager_of_keys(id, metadata, &owner.manager)
+        {
+            return Ok(Verdict::Withdraw(format!("it holds keys of {manager}")));
+        }
         match self.data_held_by(id, live).await {
             Ok(None) => Ok(Verdict::Delete),
             Ok(Some(why)) => keep(&why),
@@ -149,17 +161,47 @@ impl<'a> Guard<'a> {
         if id.is_volume() {
             return Ok(Some("it holds data".into()));
         }
+        // What has kept it so far is the quickest to check, and each hook comes here again.
+        if let Some(stranger) = self.known_stranger(id).await? {
+            return Ok(Some(format!("it holds {stranger}")));
+        }
+        if id.is(CRD) && self.has_instances(&id.name).await? {
+            return Ok(Some("it has instances".into()));
+        }
         if let Some(volume) = self.volumes.owned_by(id, &live.metadata).await? {
             return Ok(Some(format!("deleting it would delete {volume}")));
         }
+        // Again, so that as little time as can be lies between this and the deletion.
         if id.is(CRD) && self.has_instances(&id.name).await? {
             return Ok(Some("it has instances".into()));
         }
         if id.is(NAMESPACE)
             && let Some(stranger) = namespace::stranger_in(self.app, &id.name, &self.doomed).await?
         {
-            return Ok(Some(format!("it holds {stranger}")));
+            let why = format!("it holds {stranger}");
+            self.strangers
+                .lock()
+                .await
+                .insert(id.name.clone(), stranger);
+            return Ok(Some(why));
         }
+        Ok(None)
+    }
+
+    /// The object for which a Namespace was kept last time, if that is still there.
+    async fn known_stranger(&self, id: &ObjectId) -> Result<Option<ObjectId>> {
+        let mut strangers = self.strangers.lock().await;
+        let Some(stranger) = strangers.get(&id.name).filter(|_| id.is(NAMESPACE)) else {
+            return Ok(None);
+        };
+        let discovery = self.app.cluster.discovery().await?;
+        if let Some(api) = reads::api_for(&self.app.cluster, &discovery, stranger, "")
+            && let Ok(Some(live)) = api.get(&stranger.name).await
+            && !self.doomed.contains(&live.metadata.uid)
+        {
+            return Ok(Some(stranger.clone()));
+        }
+        strangers.remove(&id.name);
         Ok(None)
     }
 
@@ -178,4 +220,26 @@ impl<'a> Guard<'a> {
             .all(|item| self.doomed.contains(&item.metadata.uid));
         Ok(!page.is_last() || !are_all_doomed)
     }
+}
+
+/// Who holds a key of a Secret or a ConfigMap that is not also ours. A predecessor holds none, as we
+/// have inherited its fields.
+fn others_manager_of_keys(id: &ObjectId, object: &Metadata, our_manager: &str) -> Option<String> {
+    if !id.is(SECRET) && !id.is(CONFIG_MAP) {
+        return None;
+    }
+    let ours = fields::applied_by(object, our_manager)
+        .map(|entry| entry.fields())
+        .unwrap_or_default();
+    let is_ours =
+        |key: &String| !ours["f:data"][key].is_null() || !ours["f:binaryData"][key].is_null();
+    for entry in &object.managed_fields {
+        let set = entry.fields();
+        let maps = ["f:data", "f:binaryData", "f:stringData"].map(|map| set[map].as_object());
+        let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
+        if keys.any(|key| key != "." && !is_ours(key)) {
+            return Some(entry.manager.clone());
+        }
+    }
+    None
 }

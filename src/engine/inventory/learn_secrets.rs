@@ -4,16 +4,16 @@ use serde_json::json;
 
 use super::Inventory;
 use crate::{
-    cluster::{Cluster, View, kinds::SECRET},
+    cluster::{View, kinds::SECRET},
     engine::{
-        model::Result,
+        model::{Application, Result},
         observe::reads::{self, Freshness, Read, Unread},
     },
     redact,
 };
 
 /// Learns the values that the inventory's Secrets hold now, which no template need give.
-pub async fn learn_secrets(cluster: &Cluster, inventory: &Inventory) -> Result<()> {
+pub async fn learn_secrets(app: &Application, inventory: &Inventory) -> Result<()> {
     let mut secrets = Vec::new();
     for id in inventory.objects.keys().filter(|id| id.is(SECRET)) {
         secrets.push(Read {
@@ -22,7 +22,7 @@ pub async fn learn_secrets(cluster: &Cluster, inventory: &Inventory) -> Result<(
             view: View::Whole,
         });
     }
-    for found in reads::read_all(cluster, &secrets, Freshness::Consistent).await? {
+    for found in reads::read_all(app, &secrets, Freshness::Consistent).await? {
         match found {
             Ok(Some(secret)) => {
                 redact::learn_secret(&json!({"kind": "Secret", "data": secret["data"]}))

@@ -1,13 +1,15 @@
 //! The record of what an application has put in the cluster. It holds no manifests.
 //!
 //! A [`Store`] loads an [`Inventory`] from a Secret, or for a controller's parent from its children.
-//! A run changes it in memory and saves it. One that is lost is rebuilt from the objects' marks.
+//! A run changes it in memory and saves it. One that is lost or restored is rebuilt from the objects' marks,
+//! and a `copy` in another namespace is another application's.
 //!
 //! An object is recorded before it is created and forgotten only once it is gone, so a kill at any
 //! moment orphans nothing. A save fails if anyone else has written since the load, and nothing is
 //! deleted without [`Store::fence`].
 
 pub mod children;
+mod copy;
 mod format;
 mod learn_secrets;
 pub mod others;
@@ -41,6 +43,9 @@ pub struct Inventory {
     pub release: Option<Release>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
+    /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub strangers: BTreeMap<String, ObjectId>,
     #[serde(with = "format::entries")]
     pub objects: BTreeMap<ObjectId, Entry>,
 }

@@ -1,12 +1,15 @@
 //! Finding other applications by the labels of their inventories.
 
+use std::collections::HashSet;
+
+use super::secret;
 use crate::{
     cluster::{
-        Cluster, Live, Pick, Query,
+        Cluster, Live, Pick, Query, View,
         kinds::{self, SECRET},
     },
     engine::model::{
-        Application, Host, Label, Owner, Result,
+        Application, Host, Label, ObjectId, Owner, Result,
         marks::{INVENTORY_PREFIX, INVENTORY_STATE, LIVE},
     },
 };
@@ -16,6 +19,19 @@ pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Resu
     let query = Query::labels(format!("{label},{INVENTORY_STATE}={LIVE}"));
     let found = cluster.api_of(SECRET, Some(namespace)).list(&query).await?;
     Ok(found.iter().find_map(owner_of))
+}
+
+/// The objects that another application lists, unless its inventory cannot be read.
+pub async fn objects_of(cluster: &Cluster, owner: &Owner) -> Result<Option<HashSet<ObjectId>>> {
+    let secrets = cluster
+        .api_of(SECRET, Some(&owner.namespace))
+        .view(View::Whole);
+    let name = format!("{INVENTORY_PREFIX}{}", owner.app);
+    let found = secrets.list(&Query::named(&name)).await?;
+    let inventory = found
+        .first()
+        .and_then(|secret| secret::decode(secret).ok()?);
+    Ok(inventory.map(|inventory| inventory.objects.into_keys().collect()))
 }
 
 /// The live applications whose inventory has a label.

@@ -1,13 +1,17 @@
 //! Rebuilding a lost inventory from the marks on the objects.
 
+use super::Inventory;
 use crate::{
     cluster::{Class, Live, Query, Resource, concurrently},
     engine::model::{Application, Declared, Entry, ObjectId, Result, fields, marks},
 };
 
-/// Every object that bears the application's mark. Their steps are unknown, and as none counts as
+/// Every object that bears the application's mark and is not `known`. Their steps are unknown, and as none counts as
 /// created by us, no Namespace among them will be deleted.
-pub async fn marked_objects(app: &Application) -> Result<Vec<(ObjectId, Entry)>> {
+pub async fn marked_objects(
+    app: &Application,
+    known: &Inventory,
+) -> Result<Vec<(ObjectId, Entry)>> {
     let discovery = app.cluster.discovery().await?;
     let kinds: Vec<_> = discovery
         .stored_kinds()
@@ -21,15 +25,24 @@ pub async fn marked_objects(app: &Application) -> Result<Vec<(ObjectId, Entry)>>
             // Controllers copy labels to what they spawn, but not our field manager.
             let is_applied = fields::applied_by(&live.metadata, &app.owner.manager).is_some();
             let is_shared = app.owner.other_marks(&live.metadata).next().is_some();
-            if is_applied || is_shared {
-                let id = ObjectId::of(kind, &live);
-                let entry = Entry {
-                    declared: Declared::recovered(kind, &id, &live.metadata),
-                    created: false,
-                    applied: None,
-                };
-                objects.push((id, entry));
+            let id = ObjectId::of(kind, &live);
+            if !(is_applied || is_shared) || known.objects.contains_key(&id) {
+                continue;
             }
+            let is_elsewhere = id
+                .namespace
+                .as_ref()
+                .is_some_and(|name| *name != app.owner.namespace);
+            if is_elsewhere && app.owner.proven_digest(&live.metadata).is_none() {
+                tracing::warn!("{id:#} bears our mark, but may be a copy; leaving it alone");
+                continue;
+            }
+            let entry = Entry {
+                declared: Declared::recovered(kind, &id, &live.metadata),
+                created: false,
+                applied: None,
+            };
+            objects.push((id, entry));
         }
     }
     Ok(objects)

@@ -1,10 +1,11 @@
 //! The Secret that holds the inventory, because a charm's disk dies with its pod.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Inventory,
+    Inventory, copy,
     format::{self, Unreadable},
 };
 use crate::{
@@ -12,9 +13,10 @@ use crate::{
         self, Api, Class, Live, Metadata, View,
         kinds::{NAMESPACE, SECRET},
     },
-    engine::model::{Application, Cause, Host, Problem, Result, marks},
+    engine::model::{Application, Cause, Host, Problem, Result, fields, marks},
 };
 
+const CONTENT: &str = "inventory.json.gz";
 const MAX_BYTES: usize = 1_000_000;
 /// The most that an entry's digests add once its object is applied.
 const BYTES_PER_APPLIED: usize = 100;
@@ -29,7 +31,8 @@ pub struct InventorySecret {
 }
 
 impl InventorySecret {
-    pub async fn load(app: &Application) -> Result<Self> {
+    /// Also returns what it holds. If that was restored or copied, it does not count as [`Self::saved`].
+    pub async fn load(app: &Application) -> Result<(Self, Inventory)> {
         // Progress is worth recording even when the run's time is up.
         let api = app
             .cluster
@@ -37,24 +40,37 @@ impl InventorySecret {
             .api_of(SECRET, Some(&app.owner.namespace));
         let name = format!("{}{}", marks::INVENTORY_PREFIX, app.owner.app);
         let live = api.clone().view(View::Whole).get(&name).await?;
-        let saved = match &live {
-            Some(secret) => decode(secret)?,
-            None => None,
-        };
-        Ok(Self {
+        let mut inventory = Inventory::default();
+        let mut saved = None;
+        if let Some(secret) = &live
+            && let Some(stored) = decode(secret)?
+        {
+            inventory = stored;
+            if let Some(original) = copy::original_of(&app.owner, &secret.metadata) {
+                inventory = copy::take_in(app, inventory, &original).await?;
+            } else if is_restored(secret, &app.owner.manager) {
+                tracing::warn!("the inventory was restored from a backup, so it may lack objects");
+                // This also makes the next save a change, and so ours.
+                inventory.changed = Some(Timestamp::now());
+            } else {
+                saved = Some(inventory.clone());
+            }
+        }
+        let secret = Self {
             app: app.clone(),
             api,
             name,
             metadata: live.map(|secret| secret.metadata),
             saved,
-        })
+        };
+        Ok((secret, inventory))
     }
 
     pub fn exists(&self) -> bool {
         self.metadata.is_some()
     }
 
-    /// What it holds, unless it is missing or damaged.
+    /// What it holds, unless it is missing, damaged, or not as we left it.
     pub fn saved(&self) -> Option<&Inventory> {
         self.saved.as_ref()
     }
@@ -129,6 +145,7 @@ impl InventorySecret {
         if let Host::Component(label) = &self.app.host {
             labels[&label.key] = label.value.as_str().into();
         }
+        let uid = self.metadata.as_ref().map_or("", |metadata| &metadata.uid);
         Ok(json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -136,7 +153,8 @@ impl InventorySecret {
             "metadata": {"name": self.name, "resourceVersion": self.version(), "labels": labels},
             "data": {
                 "format": BASE64_STANDARD.encode(format::CURRENT.to_string()),
-                "inventory.json.gz": BASE64_STANDARD.encode(content),
+                CONTENT: BASE64_STANDARD.encode(content),
+                "uid": BASE64_STANDARD.encode(uid),
             },
         }))
     }
@@ -170,19 +188,26 @@ fn write_failure(error: cluster::Error) -> Problem {
     problem.about("the inventory")
 }
 
-fn decode(secret: &Live) -> Result<Option<Inventory>> {
+/// Whether someone else has written it, or has made it anew from the one that we wrote.
+fn is_restored(secret: &Live, our_manager: &str) -> bool {
+    let written_to = field(secret, "uid");
+    let is_remade = !written_to.is_empty() && written_to != secret.metadata.uid.as_bytes();
+    is_remade || !fields::holds(&secret.metadata, our_manager, &["data", CONTENT])
+}
+
+fn field(secret: &Live, key: &str) -> Vec<u8> {
+    let encoded = secret["data"][key].as_str().unwrap_or_default();
+    BASE64_STANDARD.decode(encoded).unwrap_or_default()
+}
+
+pub(super) fn decode(secret: &Live) -> Result<Option<Inventory>> {
     let name = &secret.metadata.name;
     if secret["type"] != marks::INVENTORY_TYPE {
         return Err(Problem::blocked(format!(
             "Secret/{name} is not an inventory, but has its name; rename it"
         )));
     }
-    let field = |key: &str| {
-        BASE64_STANDARD
-            .decode(secret["data"][key].as_str().unwrap_or_default())
-            .unwrap_or_default()
-    };
-    match format::decode(&field("format"), &field("inventory.json.gz")) {
+    match format::decode(&field(secret, "format"), &field(secret, CONTENT)) {
         Ok(inventory) => Ok(Some(inventory)),
         Err(Unreadable::Newer(format)) => Err(Problem::blocked(format!(
             "the inventory has format {format}, from a newer kubecharm; go back to the newer charm"

@@ -20,7 +20,8 @@ enum Place {
 }
 
 impl Store {
-    /// Reads the inventory. One that is missing or damaged reads as empty, and [`Store::is_lost`].
+    /// Reads the inventory. One that is missing or damaged reads as empty. It [`Store::is_lost`] then,
+    /// and also if it was restored or copied, as it may lack objects.
     pub async fn load(app: &Application) -> Result<Self> {
         let store = Self::read(app).await?;
         store.allow_names();
@@ -36,9 +37,9 @@ impl Store {
                 place: Place::Children(Box::new(children)),
             }
         } else {
-            let secret = InventorySecret::load(app).await?;
+            let (secret, inventory) = InventorySecret::load(app).await?;
             Self {
-                inventory: secret.saved().cloned().unwrap_or_default(),
+                inventory,
                 place: Place::Secret(Box::new(secret)),
             }
         };
@@ -62,18 +63,17 @@ impl Store {
 
     /// Adds every object that bears the application's mark.
     pub async fn rebuild(&mut self, app: &Application) -> Result<()> {
-        for (id, entry) in rebuild::marked_objects(app).await? {
-            self.inventory.objects.entry(id).or_insert(entry);
-        }
-        self.allow_names();
-        let count = self.inventory.objects.len();
-        if count > 0 {
+        let marked = rebuild::marked_objects(app, &self.inventory).await?;
+        if !marked.is_empty() {
+            let count = marked.len();
             tracing::warn!("the inventory was lost; rebuilt it from {count} marked objects");
         }
+        self.inventory.objects.extend(marked);
+        self.allow_names();
         Ok(())
     }
 
-    /// Whether the Secret is missing or damaged.
+    /// Whether the Secret is missing, or cannot be relied on.
     pub fn is_lost(&self) -> bool {
         match &self.place {
             Place::Secret(secret) => secret.saved().is_none(),
@@ -81,7 +81,7 @@ impl Store {
         }
     }
 
-    /// Whether the Secret exists, but could not be read.
+    /// Whether the Secret exists, but cannot be relied on.
     pub fn is_damaged(&self) -> bool {
         match &self.place {
             Place::Secret(secret) => secret.exists() && secret.saved().is_none(),

@@ -3,10 +3,13 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
-use super::ObjectId;
-use crate::cluster::{
-    Metadata,
-    kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
+use super::{ObjectId, marks};
+use crate::{
+    cluster::{
+        Metadata,
+        kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
+    },
+    render,
 };
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
@@ -21,15 +24,22 @@ const SERVER_METADATA: [&str; 8] = [
     "uid",
 ];
 
+/// On a live object, where anyone may have written it, only a clear "false" is a no.
 pub fn has_flag(metadata: &Metadata, annotation: &str) -> bool {
-    metadata
-        .annotations
-        .get(annotation)
-        .is_some_and(|value| value == "true")
+    let value = metadata.annotations.get(annotation);
+    value.is_some_and(|value| render::flag(value) != Some(false))
 }
 
 pub fn declares_flag(body: &Value, annotation: &str) -> bool {
-    body["metadata"]["annotations"][annotation] == "true"
+    let value = body["metadata"]["annotations"][annotation].as_str();
+    value.and_then(render::flag) == Some(true)
+}
+
+/// Drops the annotations that prove an object's content, which are no part of that content.
+pub fn drop_proofs(object: &mut Value) {
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !key.starts_with(marks::PROOF_PREFIX));
+    }
 }
 
 /// Sets a label or an annotation on the object itself, never on a selector or a pod template.
@@ -65,6 +75,11 @@ pub fn drop_server_fields(object: &mut Value) {
 /// Drops what the server or a controller fills in, so that applying never wipes it.
 pub fn normalize(id: &ObjectId, body: &mut Value) {
     drop_server_fields(body);
+    drop_proofs(body);
+    // A template that prints nothing there means no, which on a live object would be unclear.
+    if body["metadata"]["annotations"][marks::KEEP] == "" {
+        remove(&mut body["metadata"]["annotations"], marks::KEEP);
+    }
     if let Some(namespace) = &id.namespace {
         body["metadata"]["namespace"] = namespace.as_str().into();
     } else {

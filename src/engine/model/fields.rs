@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::digest;
-use crate::cluster::{FieldsEntry, Metadata};
+use super::{body, digest};
+use crate::cluster::{FieldsEntry, Live, Metadata};
 
 /// The entry for what `manager` has applied.
 pub fn applied_by<'a>(metadata: &'a Metadata, manager: &str) -> Option<&'a FieldsEntry> {
@@ -77,14 +77,16 @@ fn stands_for(member: &str, set: &Value, item: &Value) -> bool {
     if let Some(value) = member.strip_prefix("v:") {
         return serde_json::from_str::<Value>(value).is_ok_and(|value| value == *item);
     }
+    has_key(member, item) && includes(set, item)
+}
+
+fn has_key(member: &str, item: &Value) -> bool {
     let Some(Ok(Value::Object(key))) = member.strip_prefix("k:").map(serde_json::from_str) else {
         return false;
     };
     // A part of the key that the item leaves out was defaulted.
-    let has_key = key
-        .iter()
-        .all(|(name, part)| item[name].is_null() || item[name] == *part);
-    has_key && includes(set, item)
+    key.iter()
+        .all(|(name, part)| item[name].is_null() || item[name] == *part)
 }
 
 /// Whether there is nothing in it to hold.
@@ -93,6 +95,45 @@ fn is_hollow(value: &Value) -> bool {
         Value::Object(fields) => fields.values().all(is_hollow),
         Value::Array(items) => items.is_empty(),
         other => other.is_null(),
+    }
+}
+
+/// Gives each map or list that `manager` holds whole the value that it has in `applied`, which is what
+/// the server made of `body`.
+pub fn fill_in_defaults(body: &mut Value, applied: &Live, manager: &str) {
+    if let Some(entry) = applied_by(&applied.metadata, manager) {
+        fill_in(body, &applied.to_json(), &entry.fields());
+    }
+}
+
+fn fill_in(body: &mut Value, applied: &Value, set: &Value) {
+    let Some(members) = set.as_object() else {
+        return;
+    };
+    match body {
+        // An empty map is held without its fields, which may be others'.
+        _ if is_hollow(body) || applied.is_null() => {}
+        _ if members.is_empty() => body.clone_from(applied),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                fill_in(value, &applied[name], &set[format!("f:{name}")]);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                let Some((member, set)) = members.iter().find(|(member, _)| has_key(member, item))
+                else {
+                    continue;
+                };
+                if let Some(applied) = body::items(applied)
+                    .iter()
+                    .find(|item| has_key(member, item))
+                {
+                    fill_in(item, applied, set);
+                }
+            }
+        }
+        _ => {}
     }
 }
 

@@ -9,8 +9,8 @@ use crate::{
         Live, Resource, View,
         kinds::{
             self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
-            GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SERVICE,
-            STATEFUL_SET, VOLUME,
+            GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SECRET,
+            SERVICE, STATEFUL_SET, VOLUME,
         },
     },
     redact,
@@ -80,6 +80,8 @@ impl ObjectId {
         match self.group_kind() {
             CRD | NAMESPACE => Tier::Definitions,
             (RBAC, "RoleBinding" | "ClusterRoleBinding") | SERVICE | CLAIM => Tier::Bindings,
+            // After the accounts: Kubernetes deletes the token Secret of one that does not exist yet.
+            SECRET => Tier::Bindings,
             // Before its workload, which can then leave `replicas` to it.
             AUTOSCALER => Tier::Bindings,
             ("apps" | "batch", _) | POD | REPLICATION_CONTROLLER => Tier::Workloads,

@@ -1,9 +1,7 @@
 //! Every label, annotation and field manager that kubecharm writes or looks for.
 
-pub use crate::render::{CREATE_ONLY, KEEP};
+pub use crate::render::{CREATE_ONLY, KEEP, RECREATE};
 
-/// The annotation of an object that may be deleted and created again to change an immutable field.
-pub const RECREATE: &str = "kubecharm/recreate";
 /// The annotation whose expression over `object` replaces the health rule of its kind.
 pub const READY_WHEN: &str = "kubecharm/ready-when";
 /// The annotation that holds the digest of a child's body, as an inventory otherwise would.
@@ -11,6 +9,8 @@ pub const DIGEST: &str = "kubecharm/digest";
 
 /// How the label on an application's objects starts.
 pub const OWNER_PREFIX: &str = "kubecharm/owner.";
+/// How the annotation starts by which an object proves which content an application last gave it.
+pub const PROOF_PREFIX: &str = "kubecharm/proof.";
 /// How the label on a parent's children starts.
 pub const PARENT_PREFIX: &str = "kubecharm/parent.";
 /// How the label on the objects and inventories of a parent's components starts.
@@ -32,6 +32,8 @@ pub const CONTROLLER_MANAGER_PREFIX: &str = "kubecharm-controller/";
 pub const PLAIN_MANAGER: &str = "kubecharm";
 /// Changes marks outside an apply.
 pub const LABELS_MANAGER: &str = "kubecharm-labels";
+/// Replaces an object to remove what an apply cannot. The apply that follows inherits its fields.
+pub const REPAIR_MANAGER: &str = "kubecharm-repair";
 /// Holds the annotation that rolls pods. Our own next apply would drop it, and so roll them again.
 pub const RESTART_MANAGER: &str = "kubecharm-restart";
 /// Holds `replicas` from when we drop it until an autoscaler scales. Unheld, it would reset to 1.

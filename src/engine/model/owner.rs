@@ -66,6 +66,26 @@ impl Owner {
         }
     }
 
+    /// The key of the annotation that holds [`Owner::proof`]. Each owner has its own, as with its label.
+    pub fn proof_key(&self) -> String {
+        self.label
+            .replacen(marks::OWNER_PREFIX, marks::PROOF_PREFIX, 1)
+    }
+
+    /// Says which content an object was given, and where: a copy in another namespace proves nothing.
+    pub fn proof(id: &ObjectId, digest: &str) -> String {
+        format!("{digest}/{}", id.namespace.as_deref().unwrap_or_default())
+    }
+
+    /// The digest of the content that we last gave this very object, if it says.
+    pub fn proven_digest<'m>(&self, metadata: &'m Metadata) -> Option<&'m str> {
+        let (digest, namespace) = metadata
+            .annotations
+            .get(&self.proof_key())?
+            .split_once('/')?;
+        (namespace == metadata.namespace.as_deref().unwrap_or_default()).then_some(digest)
+    }
+
     pub fn has_marked(&self, metadata: &Metadata) -> bool {
         metadata.labels.get(&self.label) == Some(&self.mark)
     }

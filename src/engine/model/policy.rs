@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Problem, Result};
 use crate::charm::Config;
@@ -37,12 +38,14 @@ pub enum RemovalPolicy {
 impl RemovalPolicy {
     /// The value of the option `removal-policy`, if it has a valid one.
     pub fn from_config(config: &Config) -> Option<Self> {
-        Self::deserialize(config.get(OPTION)?).ok()
+        Self::deserialize(Value::from(config.get(OPTION)?.as_str()?.trim())).ok()
     }
 
     /// Fails if the option is set, but to no policy.
     pub fn check(config: &Config) -> Result<()> {
-        let is_set = config.get(OPTION).is_some_and(|value| value != "");
+        let is_set = config
+            .get(OPTION)
+            .is_some_and(|value| value.as_str().map(str::trim) != Some(""));
         if is_set && Self::from_config(config).is_none() {
             return Err(Problem::blocked(format!(
                 "option `{OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"

@@ -63,6 +63,10 @@ impl Problem {
         Self::new(Cause::Blocked, message)
     }
 
+    pub fn raced(message: impl Display) -> Self {
+        Self::new(Cause::Raced, message)
+    }
+
     /// A mistake in the charm, its config or its templates. There is no conversion for `?`, as
     /// other errors, such as a hook tool's, are no reason to block.
     pub fn in_charm(error: anyhow::Error) -> Self {

@@ -1,10 +1,12 @@
 //! Reading many objects with a number of requests that grows with kinds and namespaces, not objects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
-    cluster::{Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to, kinds::CRD},
-    engine::model::{Cause, ObjectId, Problem, Result, Target},
+    cluster::{
+        self, Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to, kinds::CRD,
+    },
+    engine::model::{Application, Cause, ObjectId, Problem, Result, Target},
 };
 
 /// Up to this many objects of one kind and namespace are read by name. More are listed.
@@ -51,7 +53,7 @@ pub fn api_for(
 
 /// Sets each target's `live`.
 pub async fn read_targets(
-    cluster: &Cluster,
+    app: &Application,
     targets: &mut [&mut Target],
     freshness: Freshness,
 ) -> Result<()> {
@@ -63,7 +65,7 @@ pub async fn read_targets(
             view: target.view(),
         });
     }
-    let found = read_all(cluster, &reads, freshness).await?;
+    let found = read_all(app, &reads, freshness).await?;
     for (target, found) in targets.iter_mut().zip(found) {
         target.live = match found {
             Ok(live) => live,
@@ -78,19 +80,15 @@ pub async fn read_targets(
 
 /// Reads each object, and returns what was found in the same order.
 pub async fn read_all(
-    cluster: &Cluster,
+    app: &Application,
     reads: &[Read<'_>],
     freshness: Freshness,
 ) -> Result<Vec<Found>> {
-    let discovery = cluster.discovery().await?;
+    let discovery = app.cluster.discovery().await?;
     let batches = batches(reads);
     let requests = batches.iter().map(|batch| {
-        let extent = if batch.len() == 1 {
-            Extent::One(freshness)
-        } else {
-            Extent::Collection
-        };
-        fetch(cluster, &discovery, &reads[batch[0]], extent)
+        let batch: Vec<_> = batch.iter().map(|at| &reads[*at]).collect();
+        fetch(app, &discovery, batch, freshness)
     });
     let answers = concurrently_up_to(CONNECTIONS, requests).await;
 
@@ -129,30 +127,24 @@ fn batches(reads: &[Read]) -> Vec<Vec<usize>> {
     batches
 }
 
-enum Extent {
-    One(Freshness),
-    /// Everything of the object's kind in its namespace.
-    Collection,
-}
-
-/// What one request finds, by name.
+/// What the requests for one batch find, by name.
 async fn fetch(
-    cluster: &Cluster,
+    app: &Application,
     discovery: &Discovery,
-    read: &Read<'_>,
-    extent: Extent,
+    batch: Vec<&Read<'_>>,
+    freshness: Freshness,
 ) -> Result<HashMap<String, Live>, Unread> {
-    let Some(api) = api_for(cluster, discovery, read.id, read.version) else {
+    let first = batch[0];
+    let Some(api) = api_for(&app.cluster, discovery, first.id, first.version) else {
         return Err(Unread::NotServed);
     };
-    let api = api.view(read.view);
-    let name = &read.id.name;
-    let objects = match extent {
-        Extent::One(Freshness::CachedDefinitions) if read.id.is(CRD) => {
-            api.get_cached(name).await.map(Vec::from_iter)
-        }
-        Extent::One(_) => api.get(name).await.map(Vec::from_iter),
-        Extent::Collection => api.list(&Query::default()).await,
+    let api = api.view(first.view);
+    let objects = if batch.len() > 1 {
+        list(&api, &app.owner.label, &batch).await
+    } else if freshness == Freshness::CachedDefinitions && first.id.is(CRD) {
+        api.get_cached(&first.id.name).await.map(Vec::from_iter)
+    } else {
+        api.get(&first.id.name).await.map(Vec::from_iter)
     };
     match objects {
         Ok(objects) => Ok(objects
@@ -162,4 +154,19 @@ async fn fetch(
         Err(error) if error.class == Class::NotServed => Err(Unread::NotServed),
         Err(error) => Err(Unread::Failed(error.into())),
     }
+}
+
+/// Lists by our label, so that others' objects cost nothing unless many of ours lack it or are missing.
+async fn list(api: &Api, label: &str, batch: &[&Read<'_>]) -> cluster::Result<Vec<Live>> {
+    let mut objects = api.list(&Query::labels(label)).await?;
+    let marked: HashSet<_> = objects.iter().map(|live| &live.metadata.name).collect();
+    let mut others: Vec<_> = batch.iter().map(|read| &read.id.name).collect();
+    others.retain(|name| !marked.contains(name));
+    if others.len() > MOST_BY_NAME {
+        return api.list(&Query::default()).await;
+    }
+    for name in others {
+        objects.extend(api.get(name).await?);
+    }
+    Ok(objects)
 }

@@ -181,6 +181,9 @@ impl<'a> Planner<'a> {
         let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
         if self.host.is_parent() {
             body::mark(&mut body, "annotations", marks::DIGEST, &digest);
+        } else {
+            let proof = Owner::proof(&id, &digest);
+            body::mark(&mut body, "annotations", &self.owner.proof_key(), &proof);
         }
         Target {
             id,

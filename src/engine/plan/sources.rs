@@ -31,7 +31,7 @@ impl<'a> Source<'a> {
         let step = &renderer.steps[position];
         let salt = format!(
             "{} {} {position} {} {} {}",
-            env!("CARGO_PKG_VERSION"),
+            env!("KUBECHARM_BUILD"),
             host.is_juju(),
             step.keep,
             step.create_only,

@@ -1,9 +1,9 @@
 //! A unified diff of two states of an object, with confidential values masked.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
-use similar::TextDiff;
+use similar::{Algorithm, TextDiff};
 
 use crate::{
     cluster::kinds::SECRET,
@@ -13,6 +13,9 @@ use crate::{
 
 /// It holds a whole earlier manifest, a Secret's values included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// After this the diff is still right, but may be longer than it has to be.
+const SEARCH_LIMIT: Duration = Duration::from_millis(300);
 
 /// `None` if the two are the same. A state is absent if the object does not exist in it.
 pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>) -> Option<String> {
@@ -24,7 +27,11 @@ pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>) -> Op
     mask(id, Some(&mut before), Some(&mut after), "");
     let before = as_yaml(&before);
     let after = as_yaml(&after);
-    let diff = TextDiff::from_lines(&before, &after);
+    // Schemas repeat a few lines thousands of times, on which the default algorithm takes seconds.
+    let diff = TextDiff::configure()
+        .algorithm(Algorithm::Histogram)
+        .timeout(SEARCH_LIMIT)
+        .diff_lines(&before, &after);
     let mut diff = diff.unified_diff();
     diff.header(&format!("live/{id:#}"), &format!("wanted/{id:#}"));
     // A value may also have become a key or a number.
@@ -41,6 +48,7 @@ fn as_yaml(state: &Value) -> String {
 
 fn without_noise(mut object: Value) -> Value {
     body::drop_server_fields(&mut object);
+    body::drop_proofs(&mut object);
     let metadata = &mut object["metadata"];
     if let Some(annotations) = metadata.get_mut("annotations") {
         body::remove(annotations, LAST_APPLIED);

@@ -48,7 +48,7 @@ pub async fn preview(
     };
     preparation.find_due(&mut targets).await?;
     preparation.recover_inventory(&targets).await?;
-    learn_secrets(&app.cluster, &store.inventory).await?;
+    learn_secrets(app, &store.inventory).await?;
 
     let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
     let previews = targets

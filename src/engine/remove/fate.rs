@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Api, Live, scaled},
+    cluster::{Api, Live, kinds::CRD, scaled},
     engine::{
-        guard::{Guard, Verdict, sharing, sweep::Exposure},
+        guard::{Dependents, Guard, Verdict, sharing, sweep::Exposure},
         model::{ATTEMPTS, Application, Entry, ObjectId, Outcome, Problem, Progress, Result},
         observe::{
             definitions,
@@ -75,6 +75,7 @@ impl Fate {
 pub struct Remover<'a> {
     pub app: &'a Application,
     pub guard: &'a Guard<'a>,
+    pub dependents: &'a Dependents<'a>,
     pub manner: Manner,
     /// Whether a workload counts as gone only once its pods are.
     pub awaits_pods: bool,
@@ -122,10 +123,20 @@ impl Remover<'_> {
         Doomed { id, entry }: &Doomed,
         live: Live,
     ) -> Result<Fate> {
-        let verdict = self.guard.judge(id, entry, &live).await?;
+        let mut verdict = self.guard.judge(id, entry, &live).await?;
+        // The search for dependents takes a while, and a CRD's verdict has to be fresh.
+        if matches!(verdict, Verdict::Delete) && id.is(CRD) && !self.dependents.are_known() {
+            self.dependents.going_with(self.guard, &live).await?;
+            verdict = self.guard.judge(id, entry, &live).await?;
+        }
         let report = match &verdict {
-            Verdict::Delete => ObjectReport::new(id, Outcome::Deleted),
-            Verdict::Release(why) => ObjectReport::new(id, Outcome::Released).because(why),
+            Verdict::Delete => ObjectReport {
+                note: self.dependents.going_with(self.guard, &live).await?,
+                ..ObjectReport::new(id, Outcome::Deleted)
+            },
+            Verdict::Release(why) | Verdict::Withdraw(why) => {
+                ObjectReport::new(id, Outcome::Released).because(why)
+            }
             Verdict::Keep(why) | Verdict::NotOurs(why) => {
                 ObjectReport::new(id, Outcome::Kept).because(why)
             }
@@ -146,7 +157,16 @@ impl Remover<'_> {
                 sharing::release(api, &live, owner).await?;
                 Ok(Fate::forgotten(report))
             }
+            Verdict::Withdraw(_) => {
+                sharing::withdraw(api, id, &live, owner).await?;
+                // Only now, as our own opt-out has gone with our fields.
+                if let Some(live) = api.get(&id.name).await? {
+                    exposure.enforce(api, live, &owner.manager).await?;
+                }
+                Ok(Fate::forgotten(report))
+            }
             Verdict::Delete => {
+                self.dependents.detach_from(self.guard, &live).await?;
                 let mut fate = Fate::forgotten(report);
                 if self.delete(api, id, &live).await? {
                     fate.lingering = Some(Tracked {

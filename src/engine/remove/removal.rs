@@ -23,7 +23,7 @@ use crate::{
         kinds::{CLUSTER_ROLE, CRD, NAMESPACE, POD},
     },
     engine::{
-        guard::Guard,
+        guard::{Dependents, Guard},
         inventory::Inventory,
         model::{Application, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, Tier},
         observe::{
@@ -83,24 +83,37 @@ impl<'a> Removal<'a> {
     ) -> Result<()> {
         let mut guard = Guard::new(self.app, self.policy, inventory, doomed);
         guard.is_dry_run = self.manner == Manner::DryRun;
+        if self.manner != Manner::Prune {
+            guard.strangers.get_mut().clear();
+        }
+        let dependents = Dependents::new(self.app, self.policy, inventory, doomed);
         // A custom resource, a webhook or a workload that will not go, and so still needs what comes after it.
         let mut obstacle: Option<ObjectId> = None;
         let mut phases = self.phases(inventory, doomed);
         while let Some((phase, objects)) = phases.pop_first() {
-            let awaits_pods = self.manner == Manner::Teardown || !phases.is_empty();
+            let remover = Remover {
+                app: self.app,
+                guard: &guard,
+                dependents: &dependents,
+                manner: self.manner,
+                awaits_pods: self.manner == Manner::Teardown || !phases.is_empty(),
+            };
             if !(self.may_proceed)() {
                 return Err(Problem::pending("removal was called off"));
             }
             let mut fates = match &obstacle {
                 Some(obstacle) if phase > Phase::Webhooks => left_for(obstacle, &objects),
-                _ => self.run_phase(&guard, &objects, awaits_pods).await?,
+                _ => self.run_phase(&remover, &objects).await?,
             };
             for Doomed { id, entry } in &objects {
                 let Some(fate) = fates.remove(id) else {
                     continue;
                 };
                 let outcome = fate.report.outcome;
-                let is_needy = phase <= Phase::Webhooks || id.makes_pods() || id.is(POD);
+                // No hook follows Juju's removal, so there a slow pod must not leave all the rest behind.
+                let is_last_chance = self.manner == Manner::Teardown && self.app.host.is_juju();
+                let runs_pods = id.makes_pods() || id.is(POD);
+                let is_needy = phase <= Phase::Webhooks || (runs_pods && !is_last_chance);
                 if outcome == Outcome::Left && is_needy && obstacle.is_none() {
                     obstacle = Some(id.clone());
                 }
@@ -117,6 +130,7 @@ impl<'a> Removal<'a> {
                 report.add(&entry.declared.step, [fate.report]);
             }
         }
+        inventory.strangers = guard.strangers.into_inner();
         Ok(())
     }
 
@@ -144,12 +158,7 @@ impl<'a> Removal<'a> {
         phases
     }
 
-    async fn run_phase(
-        &self,
-        guard: &Guard<'_>,
-        objects: &[Doomed],
-        awaits_pods: bool,
-    ) -> Result<Fates> {
+    async fn run_phase(&self, remover: &Remover<'_>, objects: &[Doomed]) -> Result<Fates> {
         let start = Instant::now();
         let mut wanted = Vec::new();
         for Doomed { id, entry } in objects {
@@ -165,7 +174,7 @@ impl<'a> Removal<'a> {
                 view,
             });
         }
-        let found = reads::read_all(&self.app.cluster, &wanted, Freshness::Consistent).await?;
+        let found = reads::read_all(self.app, &wanted, Freshness::Consistent).await?;
         let waves =
             aggregation::waves(
                 objects.iter().zip(found).collect(),
@@ -175,12 +184,6 @@ impl<'a> Removal<'a> {
                 },
             );
 
-        let remover = Remover {
-            app: self.app,
-            guard,
-            manner: self.manner,
-            awaits_pods,
-        };
         let mut fates = Fates::new();
         for wave in waves {
             let removals = wave.into_iter().map(async |(object, found)| {

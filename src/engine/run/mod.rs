@@ -6,8 +6,9 @@
 //!
 //! Nothing is created before the inventory lists it. After a step that failed nothing is applied, and
 //! after one that is unhealthy only drift is repaired. Nothing is pruned unless every step is
-//! rendered and [`Run::may_prune`] agrees.
+//! rendered and [`Run::may_prune`] agrees, but for `obstacles` that make an apply fail.
 
+mod obstacles;
 mod options;
 mod patience;
 pub mod prepare;

@@ -61,14 +61,13 @@ impl Preparation<'_> {
             }
             return self.decide(&mut targets).await;
         }
-        let cluster = &self.app.cluster;
         if !self.store.is_lost() {
-            reads::read_targets(cluster, &mut targets, Freshness::CachedDefinitions).await?;
+            reads::read_targets(self.app, &mut targets, Freshness::CachedDefinitions).await?;
             self.decide(&mut targets).await?;
             // The cache may tell that a CRD needs nothing, but not what to do about one that does.
             targets.retain(|target| target.due && target.id.is(CRD));
         }
-        reads::read_targets(cluster, &mut targets, Freshness::Consistent).await?;
+        reads::read_targets(self.app, &mut targets, Freshness::Consistent).await?;
         self.decide(&mut targets).await
     }
 

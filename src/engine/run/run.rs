@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     Options,
+    obstacles::Obstacle,
     patience::Patience,
     prepare::Preparation,
     step::{Gate, StepRun},
@@ -36,6 +37,8 @@ use crate::{
 
 /// How long a kind that an earlier step's operator registers gets to appear.
 const KIND_TIMEOUT: Duration = Duration::from_secs(10);
+/// With their pauses, these outlast the server's delay in forgetting a webhook or a policy.
+const TRIES_PAST_OBSTACLES: usize = 8;
 
 pub struct Run<'a, 'r> {
     app: &'a Application,
@@ -91,6 +94,7 @@ impl<'a, 'r> Run<'a, 'r> {
                 self.prune().await?;
             } else {
                 self.report.awaiting_prune = self.awaiting_prune();
+                self.report.prune_postponed_for = self.reason_to_postpone();
             }
         }
         self.store.save().await?;
@@ -101,7 +105,24 @@ impl<'a, 'r> Run<'a, 'r> {
     /// healthy, so that a failed release leaves the old one whole.
     pub fn may_prune(&self, ending: &Result<()>) -> bool {
         let has_succeeded = ending.is_ok() && self.is_all_applied() && self.gate == Gate::Open;
-        self.options.force_prune || (has_succeeded && !self.options.postpones_pruning)
+        self.options.force_prune || (has_succeeded && self.reason_to_postpone().is_none())
+    }
+
+    /// What a prune waits for although the steps have succeeded.
+    fn reason_to_postpone(&self) -> Option<String> {
+        if self.options.postpones_pruning {
+            return Some("related units to join".into());
+        }
+        let steps = &self.sources.renderer.steps;
+        let mut awaited = self
+            .targets
+            .iter()
+            .filter(|target| steps[target.declared.position].wait);
+        let lagging = awaited.find(|target| health::has_outdated_pods(target))?;
+        Some(format!(
+            "the outdated pods of {} to be replaced",
+            lagging.id
+        ))
     }
 
     fn is_all_applied(&self) -> bool {
@@ -131,15 +152,7 @@ impl<'a, 'r> Run<'a, 'r> {
                 (Gate::RepairOnly, Some(_)) => return Ok(()),
                 _ => {}
             }
-            let step_run = StepRun {
-                app: self.app,
-                applier: &self.applier,
-                inventory: &mut self.store.inventory,
-                patience: &mut self.patience,
-                step,
-                gate,
-            };
-            let objects = step_run.run(of_step(&mut self.targets, position)).await;
+            let objects = self.run_step_past_obstacles(step, position).await?;
             self.gate = gate.after(step, &objects);
             let created = created_among(&objects);
             self.report.add(&step.name, objects);
@@ -151,6 +164,65 @@ impl<'a, 'r> Run<'a, 'r> {
             }
         }
         Ok(())
+    }
+
+    /// Prunes early what makes an apply fail, and tries again until the server has noticed.
+    async fn run_step_past_obstacles(
+        &mut self,
+        step: &Step,
+        position: usize,
+    ) -> Result<Vec<ObjectReport>> {
+        let has_work = of_step(&mut self.targets, position)
+            .iter()
+            .any(|target| target.due);
+        let mut obstacles = Vec::new();
+        if has_work
+            && self.gate == Gate::Open
+            && self.sources.is_complete()
+            && !self.options.postpones_pruning
+        {
+            obstacles = Obstacle::among(self.app, &self.awaiting_prune()).await?;
+        }
+        let mut objects = self.run_step(step, position, &obstacles).await;
+        let mut backoff = Backoff::from_millis(50, 1000);
+        for _ in 0..TRIES_PAST_OBSTACLES {
+            let mut culprits = Vec::new();
+            for obstacle in &obstacles {
+                if objects.iter().any(|object| obstacle.has_stopped(object)) {
+                    culprits.push(obstacle.id.clone());
+                }
+            }
+            if culprits.is_empty() {
+                break;
+            }
+            let removal = self.removal(RemovalPolicy::KeepData);
+            remove(&removal, &mut self.store, &culprits, self.report).await?;
+            backoff.sleep().await;
+            let earlier = objects;
+            objects = self.run_step(step, position, &obstacles).await;
+            for (object, earlier) in objects.iter_mut().zip(&earlier) {
+                object.follow(earlier);
+            }
+        }
+        Ok(objects)
+    }
+
+    async fn run_step(
+        &mut self,
+        step: &Step,
+        position: usize,
+        obstacles: &[Obstacle],
+    ) -> Vec<ObjectReport> {
+        let step_run = StepRun {
+            app: self.app,
+            applier: &self.applier,
+            inventory: &mut self.store.inventory,
+            patience: &mut self.patience,
+            step,
+            gate: self.gate,
+            obstacles,
+        };
+        step_run.run(of_step(&mut self.targets, position)).await
     }
 
     /// Waits for what a step needs from those before it, and plans again if there is news.
@@ -244,8 +316,7 @@ impl<'a, 'r> Run<'a, 'r> {
             .filter(|target| ids.contains(&target.id))
             .collect();
         // If we cannot look, the first verdict stands.
-        let Ok(()) =
-            reads::read_targets(&self.app.cluster, &mut targets, Freshness::Consistent).await
+        let Ok(()) = reads::read_targets(self.app, &mut targets, Freshness::Consistent).await
         else {
             return;
         };

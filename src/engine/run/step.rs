@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
-use super::patience::Patience;
+use super::{obstacles::Obstacle, patience::Patience};
 use crate::{
     charm::Step,
     cluster::{Backoff, concurrently, kinds::CRD, scaled},
@@ -61,6 +61,8 @@ pub struct StepRun<'a> {
     pub patience: &'a mut Patience,
     pub step: &'a Step,
     pub gate: Gate,
+    /// A failure that one of these causes will not pass by itself.
+    pub obstacles: &'a [Obstacle],
 }
 
 /// A target, and what has become of it so far.
@@ -189,7 +191,15 @@ impl StepRun<'_> {
 
     fn may_retry(&self, items: &[Item], give_up: Instant) -> bool {
         let mut failures = items.iter().filter(|item| item.has_failed());
-        self.may_wait() && Instant::now() < give_up && failures.all(Item::may_pass)
+        let is_stopped = |item: &Item| {
+            self.obstacles
+                .iter()
+                .any(|each| each.has_stopped(&item.report))
+        };
+        !items.iter().any(is_stopped)
+            && self.may_wait()
+            && Instant::now() < give_up
+            && failures.all(Item::may_pass)
     }
 
     /// Applies what is due. A failure does not stop the rest. Returns the CRDs that are not served.
@@ -245,7 +255,7 @@ impl StepRun<'_> {
         self.app.cluster.rediscover().await?;
         let mut due: Vec<_> = items.iter_mut().map(|item| &mut *item.target).collect();
         due.retain(|target| target.due);
-        reads::read_targets(&self.app.cluster, &mut due, Freshness::Consistent).await
+        reads::read_targets(self.app, &mut due, Freshness::Consistent).await
     }
 
     /// Without `until`, it only looks.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use indexmap::IndexMap;
 use minijinja::{
     Environment, Error, ErrorKind, State, Value,
+    tests::is_sameas,
     value::{Enumerator, Object, ObjectRepr, ValueKind},
 };
 
@@ -24,9 +25,13 @@ const FUEL_PER_LEVEL: u64 = 250;
 pub fn register(environment: &mut Environment) {
     environment.add_function("_mutable", copy);
     environment.add_filter("_mutable", copy);
-    environment.add_function("_shallow", |state: &State, value: Value| {
-        depth::<List>(state, &value, None, 0).map(|_| value)
-    });
+    environment.add_function(
+        "_shallow",
+        |state: &State, value: Value, namespace: Value| {
+            let is_container = |member: &Value| is_sameas(member, &namespace);
+            depth(state, &value, &is_container, 0).map(|_| value)
+        },
+    );
 }
 
 pub fn copy(value: &Value) -> Result<Value, Error> {
@@ -47,19 +52,16 @@ fn lock<T>(contents: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// How many levels a value has. Dropping one that has thousands would overflow the stack.
-fn depth<T: 'static>(
+fn depth(
     state: &State,
     value: &Value,
-    within: Option<&T>,
+    is_container: &dyn Fn(&Value) -> bool,
     above: u64,
 ) -> Result<u64, Error> {
     if value.as_object().is_none() {
         return Ok(0);
     }
-    if within
-        .zip(value.downcast_object_ref())
-        .is_some_and(|(container, value)| std::ptr::eq(container, value))
-    {
+    if is_container(value) {
         return Err(invalid("a list or a map cannot hold itself"));
     }
     if above == MAX_DEPTH as u64 {
@@ -74,14 +76,19 @@ fn depth<T: 'static>(
         _ => value.try_iter().into_iter().flatten().collect(),
     };
     members.iter().try_fold(1, |deepest, member| {
-        Ok(deepest.max(1 + depth(state, member, within, above + 1)?))
+        Ok(deepest.max(1 + depth(state, member, is_container, above + 1)?))
     })
 }
 
 /// Charges for an item that is about to be stored. As we cannot see what holds the container, only
 /// fuel bounds how deep that gets.
 fn admit<T: 'static>(state: &State, container: &T, item: &Value) -> Result<(), Error> {
-    state.consume_fuel(1 + FUEL_PER_LEVEL * depth(state, item, Some(container), 0)?)
+    let is_container = |member: &Value| {
+        member
+            .downcast_object_ref()
+            .is_some_and(|it| std::ptr::eq(container, it))
+    };
+    state.consume_fuel(1 + FUEL_PER_LEVEL * depth(state, item, &is_container, 0)?)
 }
 
 #[derive(Debug)]

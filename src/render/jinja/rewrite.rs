@@ -52,7 +52,7 @@ fn rewrite(source: &str, tree: &Value) -> String {
     let mut rewritten = String::with_capacity(source.len());
     let mut done = 0;
     for (range, text) in walk.edits {
-        rewritten.extend([source.get(done..range.start).unwrap_or_default(), text]);
+        rewritten.extend([source.get(done..range.start).unwrap_or_default(), &text]);
         done = range.end;
     }
     rewritten + source.get(done..).unwrap_or_default()
@@ -87,7 +87,7 @@ struct Walk<'a> {
     mutates: bool,
     has_own_namespace: bool,
     /// Ranges of the source, and what replaces each.
-    edits: Vec<(Range<usize>, &'static str)>,
+    edits: Vec<(Range<usize>, String)>,
 }
 
 impl Walk<'_> {
@@ -102,11 +102,15 @@ impl Walk<'_> {
         } else {
             (is_literal && self.mutates).then_some(" _mutable(")
         };
-        call.into_iter()
-            .for_each(|opening| self.insert(span(node).start, opening));
-        children(node).for_each(|child| self.node(child));
-        call.into_iter()
-            .for_each(|_| self.insert(span(node).end, ")"));
+        if let Some(opening) = call {
+            self.insert(span(node).start, opening);
+        }
+        for child in children(node) {
+            self.node(child);
+        }
+        if call.is_some() {
+            self.insert(span(node).end, ")");
+        }
 
         match (
             kind(node),
@@ -115,8 +119,10 @@ impl Walk<'_> {
             ("BinOp", Some("Rem")) => self.replace_after(&fields["left"], '%', ","),
             // Through a namespace, a loop can nest a value ever deeper.
             ("Set", _) if kind(&fields["target"]) == "GetAttr" => {
+                let namespace = &fields["target"]["inner"][0]["expr"]["inner"][0]["id"];
+                let namespace = namespace.as_str().unwrap_or("none");
                 self.replace_after(&fields["target"], '=', "=_shallow((");
-                self.insert(span(node).end, "))");
+                self.insert(span(node).end, &format!("), {namespace})"));
             }
             ("BinOp", Some("Eq" | "Ne" | "In")) => {
                 self.follow(&fields["left"], SOFTENER);
@@ -142,23 +148,23 @@ impl Walk<'_> {
     }
 
     /// Puts `text` after an operand that is a name, or a part of one.
-    fn follow(&mut self, operand: &Value, text: &'static str) {
+    fn follow(&mut self, operand: &Value, text: &str) {
         if matches!(kind(operand), "Var" | "GetAttr" | "GetItem") {
             self.insert(span(operand).end, text);
         }
     }
 
-    fn replace_after(&mut self, operand: &Value, operator: char, text: &'static str) {
+    fn replace_after(&mut self, operand: &Value, operator: char, text: &str) {
         let end = span(operand).end;
         self.edits.extend(
             self.rest(end)
                 .find(operator)
-                .map(|at| (end + at..end + at + 1, text)),
+                .map(|at| (end + at..end + at + 1, text.to_owned())),
         );
     }
 
-    fn insert(&mut self, at: usize, text: &'static str) {
-        self.edits.push((at..at, text));
+    fn insert(&mut self, at: usize, text: &str) {
+        self.edits.push((at..at, text.to_owned()));
     }
 
     fn rest(&self, from: usize) -> &str {

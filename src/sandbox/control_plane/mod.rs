@@ -42,8 +42,8 @@ pub struct ControlPlane {
 
 enum Place {
     ThrowAway(Box<ThrowAway>),
-    /// With the way to the server, and no credentials.
-    UsersCluster(Box<kube::Config>),
+    /// With a client that has no credentials.
+    UsersCluster(kube::Client),
 }
 
 impl ControlPlane {
@@ -97,15 +97,17 @@ impl ControlPlane {
 
     /// Uses a user's cluster, on which nothing can then be changed that is there already. Hooks reach
     /// it only through a [`super::Proxy`]. [`ControlPlane::depart`] has to follow.
-    pub(crate) fn attach(executable: &Path, mut config: kube::Config) -> Result<Arc<Self>> {
+    pub(crate) fn attach(
+        executable: &Path,
+        administrator: kube::Client,
+        anonymous: kube::Client,
+    ) -> Result<Arc<Self>> {
         let executable = std::path::absolute(executable)?;
         let reaper = Reaper::start(&executable)?;
         let keys = Keys::generate(reaper.dir())?;
-        config.default_retry = false;
-        let cluster = Cluster::new(config.clone().try_into()?).fenced();
-        config.auth_info = kube::config::AuthInfo::default();
+        let cluster = Cluster::new(administrator).fenced();
         Ok(Arc::new(Self {
-            place: Place::UsersCluster(Box::new(config)),
+            place: Place::UsersCluster(anonymous),
             reaper,
             endpoint: Endpoint {
                 port: 0,
@@ -180,7 +182,7 @@ impl ControlPlane {
     pub(super) fn anonymous_client(&self) -> Result<kube::Client> {
         match &self.place {
             Place::ThrowAway(_) => self.endpoint.client(None),
-            Place::UsersCluster(config) => Ok(kube::Config::clone(config).try_into()?),
+            Place::UsersCluster(client) => Ok(client.clone()),
         }
     }
 

@@ -65,7 +65,8 @@ impl Observed {
 impl Container<'_> {
     pub fn observe(&self, now: Timestamp) -> Observed {
         let Some(Rule { settings, since }) = self.rule else {
-            return self.working(self.pod_start);
+            // Unless a scenario says otherwise a pod is well, and so need not prove it.
+            return self.working(self.pod_start - LONG_AGO);
         };
         let start = self.pod_start.max(*since);
         if let Some(crash) = &settings.crash {

@@ -49,7 +49,8 @@ impl Target {
 impl fmt::Display for Target {
     /// As kubectl takes it, such as `configmaps/a -n shop`.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.plural, self.name)?;
+        let resource = format!("{}.{}", self.plural, self.group);
+        write!(f, "{}/{}", resource.trim_end_matches('.'), self.name)?;
         match &self.namespace {
             Some(namespace) => write!(f, " -n {namespace}"),
             None => Ok(()),

@@ -69,6 +69,9 @@ impl Container<'_> {
         }
         match crash {
             Some(crash) => self.after_crash(crash, now),
+            None if self.restarts() > 0 && self.purpose == Purpose::Serve => {
+                self.after_forgotten_crash(now)
+            }
             None => self.after_start(now),
         }
     }
@@ -101,7 +104,7 @@ impl Container<'_> {
 
     fn after_crash(&self, crash: &Value, now: Timestamp) -> Option<Symptom> {
         let short_run = Some(length_of(crash)).filter(|length| *length <= SHORT_RUN);
-        let restarts = self.status["restartCount"].as_i64().unwrap_or(0);
+        let restarts = self.restarts();
         let is_loop =
             short_run.is_some() && restarts >= RESTARTS_OF_A_LOOP && self.purpose != Purpose::Job;
         let problem = match (is_loop, self.describe(crash)) {
@@ -118,6 +121,28 @@ impl Container<'_> {
             problem: problem.changing_in(time_left(start, proof, now)?),
             outlook: Outlook::MayPass,
         })
+    }
+
+    /// A kubelet that has cleared the dead container away no longer says how it ended, or when.
+    fn after_forgotten_crash(&self, now: Timestamp) -> Option<Symptom> {
+        let left = time_left(self.running_since()?, SHORT_RUN, now)?;
+        let words = format!(
+            "container {} exited, and has just been restarted",
+            self.name()
+        );
+        let problem = if self.restarts() >= RESTARTS_OF_A_LOOP {
+            Problem::blocked(format!("CrashLoopBackOff: {words}"))
+        } else {
+            Problem::pending(words)
+        };
+        Some(Symptom {
+            problem: problem.changing_in(left),
+            outlook: Outlook::MayPass,
+        })
+    }
+
+    fn restarts(&self) -> i64 {
+        self.status["restartCount"].as_i64().unwrap_or(0)
     }
 
     fn describe(&self, crash: &Value) -> String {

@@ -1,6 +1,9 @@
 //! One look at the health of objects: their own status, and what other objects add to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use super::{
     rules,
@@ -9,14 +12,15 @@ use super::{
 };
 use crate::{
     cluster::{
-        Cluster, Live, Pick, View, concurrently,
+        Class, Cluster, Live, Pick, View, concurrently,
         kinds::{self, CLAIM, JOB, POD, STORAGE_CLASS},
     },
-    engine::model::{ObjectId, Problem, Target},
+    engine::model::{ObjectId, Problem, Result, Target},
 };
 
 /// The scheduler puts it on a claim once a pod needs the volume.
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const RETRY: Duration = Duration::from_secs(2);
 
 pub type Symptoms = HashMap<ObjectId, Symptom>;
 
@@ -24,19 +28,27 @@ pub type Symptoms = HashMap<ObjectId, Symptom>;
 pub async fn examine(cluster: &Cluster, targets: &[&Target]) -> Symptoms {
     let pods = read_pods(cluster, targets).await;
     let examinations = targets.iter().map(async |target| {
-        let pods = pods.get(&target.id.namespace.as_deref());
-        let symptom = examine_one(cluster, target, pods.map_or(&[], Vec::as_slice)).await?;
+        let symptom = match pods.get(&target.id.namespace.as_deref()) {
+            Some(Err(unread)) if needs_its_pods(target) => unread.clone().into(),
+            Some(Ok(pods)) => examine_one(cluster, target, pods).await?,
+            _ => examine_one(cluster, target, &[]).await?,
+        };
         Some((target.id.clone(), symptom))
     });
     let symptoms = concurrently(examinations).await;
     symptoms.into_iter().flatten().collect()
 }
 
+fn needs_its_pods(target: &Target) -> bool {
+    let live = target.live.as_ref();
+    live.is_some_and(|live| workload::has_telling_pods(&target.id, live))
+}
+
 /// With one request for each namespace. Where we may not list pods, a workload's status has to do.
 async fn read_pods<'t>(
     cluster: &Cluster,
     targets: &[&'t Target],
-) -> HashMap<Option<&'t str>, Vec<Live>> {
+) -> HashMap<Option<&'t str>, Result<Vec<Live>>> {
     let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for target in targets {
         if let Some(live) = &target.live
@@ -50,13 +62,12 @@ async fn read_pods<'t>(
         let selector = workload::common_selector(workloads);
         let resource = kinds::resource(POD);
         let listed = cluster.find(&resource, *namespace, Pick::Labelled(&selector));
-        match listed.await {
-            Ok(pods) => (*namespace, pods),
-            Err(error) => {
-                tracing::debug!("cannot list pods: {error}");
-                (*namespace, Vec::new())
-            }
-        }
+        let pods = match listed.await {
+            Ok(pods) => Ok(pods),
+            Err(error) if error.class == Class::Forbidden => Ok(Vec::new()),
+            Err(error) => Err(Problem::from(error).changing_in(RETRY)),
+        };
+        (*namespace, pods)
     });
     concurrently(lists).await.into_iter().collect()
 }

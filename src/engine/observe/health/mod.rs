@@ -18,7 +18,7 @@ mod workload;
 
 use std::collections::HashMap;
 
-pub use rules::{has_finished, is_expiring, of_definition};
+pub use rules::{has_finished, has_outdated_pods, is_expiring, of_definition};
 pub use wait::{await_health, look};
 
 use crate::engine::model::{ObjectId, Problem};

@@ -167,6 +167,8 @@ mod tests {
 - [plain, {restartCount: 9, state: {running: {startedAt: '@90'}}, lastState: {terminated: {exitCode: 2, startedAt: '@1', finishedAt: '@89'}}}, healthy]
 - [plain, {restartCount: 3, state: {waiting: {reason: RunContainerError}}, lastState: {terminated: {exitCode: 128, startedAt: '1970-01-01T00:00:00Z', finishedAt: '@99'}}}, 'failed: CrashLoopBackOff']
 - [plain, {restartCount: 3, state: {terminated: {exitCode: 137, reason: OOMKilled}}}, 'failed: OOMKilled']
+- [probe, {restartCount: 4, state: {running: {startedAt: '@99'}}}, 'blocked: CrashLoopBackOff']
+- [probe, {restartCount: 4, state: {running: {startedAt: '@30'}}}, healthy]
 - [job, {restartCount: 5, state: {terminated: {exitCode: 1}}}, 'pending: container c exited']
 ";
 

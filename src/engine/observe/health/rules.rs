@@ -116,6 +116,17 @@ pub fn has_finished(job: &Live) -> bool {
     true_condition(job, "Complete").is_some() || true_condition(job, "Failed").is_some()
 }
 
+/// Under a `partition` or `OnDelete`, a healthy workload still runs pods of an earlier revision.
+pub fn has_outdated_pods(target: &Target) -> bool {
+    let (all, updated) = match target.id.group_kind() {
+        STATEFUL_SET => ("replicas", "updatedReplicas"),
+        DAEMON_SET => ("currentNumberScheduled", "updatedNumberScheduled"),
+        _ => return false,
+    };
+    let live = target.live.as_ref();
+    live.is_some_and(|live| count(live, updated) < count(live, all))
+}
+
 /// The health of a CRD that was read whole.
 pub fn of_definition(crd: &Live) -> Result<()> {
     for name in ["NamesAccepted", "Established"] {

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::{cluster::scaled, engine::model::Problem};
 
-/// How long a missing Secret or a failed mount has to last before it needs a person.
-const LASTING: Duration = Duration::from_secs(30);
+/// How long a missing Secret or a failed mount has to last before it needs a person. The kubelet
+/// tries a mount again after 16 s and after 32 s.
+const LASTING: Duration = Duration::from_secs(35);
 
 #[derive(Clone)]
 pub struct Symptom {

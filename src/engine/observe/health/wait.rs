@@ -9,7 +9,6 @@ use futures::{
     StreamExt,
     stream::{BoxStream, SelectAll},
 };
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
@@ -20,7 +19,7 @@ use super::{
     symptom::Outlook,
 };
 use crate::{
-    cluster::{self, Change, Cluster, Live, Query, View, kinds::POD, scaled},
+    cluster::{self, Change, Cluster, Live, Query, View, kinds::POD, scaled, server_time},
     engine::{
         model::{Application, ObjectId, Progress, Result, Target},
         observe::{
@@ -74,8 +73,8 @@ pub async fn await_health(
         let changes = symptoms.values().filter_map(|each| each.problem.changes_at);
         let next_look = changes.fold(next_look.min(end), Instant::min);
         news.wait(&mut unhealthy, next_look).await?;
+        // If time alone makes a target healthy, it is so only from now, whatever its status said earlier.
         for (id, symptom) in &symptoms {
-            // It turned healthy by its own status, but its pods have held it back since.
             if let Some(target) = unhealthy.get_mut(id)
                 && symptom
                     .problem
@@ -190,7 +189,7 @@ impl News {
 }
 
 fn is_worth_a_look(pod: &Live) -> bool {
-    pod::symptom(pod, Timestamp::now()).is_some() || pod::is_being_set_up(pod)
+    pod::symptom(pod, server_time()).is_some() || pod::is_being_set_up(pod)
 }
 
 /// Returns how soon to look again, if any update was about a target.

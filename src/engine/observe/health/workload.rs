@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
@@ -17,6 +16,7 @@ use crate::{
     cluster::{
         Cluster, Live, Pick, Query, View,
         kinds::{self, DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET},
+        server_time,
     },
     engine::model::{ObjectId, Problem, Result},
 };
@@ -63,7 +63,7 @@ pub fn common_selector(workloads: &[&Live]) -> String {
 }
 
 pub async fn of_bare_pod(cluster: &Cluster, pod: &Live) -> Option<Symptom> {
-    match pod::symptom(pod, Timestamp::now()) {
+    match pod::symptom(pod, server_time()) {
         None if pod::is_being_set_up(pod) => symptom_in_events(cluster, pod).await,
         symptom => symptom,
     }
@@ -77,7 +77,7 @@ pub async fn worst_pod(
     pods: &[Live],
     looks_healthy: bool,
 ) -> Option<Symptom> {
-    let now = Timestamp::now();
+    let now = server_time();
     let mut pods: Vec<_> = pods_of(workload, pods).collect();
     // An evicted pod stays around long after it has been replaced.
     pods.retain(|pod| !looks_healthy || pod["status"]["phase"] == "Running");
@@ -141,7 +141,7 @@ async fn symptom_in_events(cluster: &Cluster, pod: &Live) -> Option<Symptom> {
     let api = cluster.api_of(EVENT, pod.metadata.namespace.as_deref());
     let query = Query::fields(format!("involvedObject.uid={}", pod.metadata.uid));
     let events = api.view(View::Whole).list(&query).await.ok()?;
-    pod::symptom_in_events(pod, &events, Timestamp::now())
+    pod::symptom_in_events(pod, &events, server_time())
 }
 
 /// What a pod's symptom means for its workload, which may be about to replace the pod.

@@ -1,0 +1,326 @@
+//! Getting a valid body past what is left on the live object: defaults, aliases and others' fields.
+//!
+//! An apply can remove only our own fields. So the object is replaced, in one write, by what the apply
+//! would make of it less what is in the way. Dry runs find out what that is.
+
+use serde_json::Value;
+
+use super::{
+    merge::{Extra, Merged},
+    refusal::{complaint, refusal_of},
+};
+use crate::{
+    cluster::{self, Api, Class, Live, View, kinds::SERVICE, version_of},
+    engine::model::{Owner, Problem, Result, Target, body, fields, marks},
+};
+
+/// What is never removed: identity, what others report, and users' data.
+const UNTOUCHABLE: [&str; 4] = ["metadata", "status", "data", "binaryData"];
+
+pub enum Remedy {
+    Replace(Box<Replacement>),
+    /// The server cannot compare the fields that were set through another version of the kind.
+    Relabel(Value),
+    /// No update can make this change. The text says which.
+    Recreate(String),
+}
+
+pub struct Replacement {
+    object: Value,
+    /// What the server makes of it.
+    pub result: Live,
+    removed: Vec<Extra>,
+}
+
+pub struct Repairer<'a> {
+    pub api: &'a Api,
+    pub target: &'a Target,
+    pub body: &'a Value,
+    pub owner: &'a Owner,
+    /// The other applications that share the object.
+    pub others: &'a [Owner],
+}
+
+impl Repairer<'_> {
+    /// For a field that we have stopped sending, but that an apply would leave in effect.
+    pub async fn for_lingering_fields(&self, live: &Live) -> Result<Option<Remedy>> {
+        if self.stays_headless(live).await? {
+            return Ok(Some(Remedy::Recreate("spec.clusterIP is immutable".into())));
+        }
+        if live["spec"].is_null() || self.target.id.is_custom() || !self.others.is_empty() {
+            return Ok(None);
+        }
+        let merged = Merged::new(live, self.body, &self.owner.manager);
+        let is_alias = |extra: &&Extra| {
+            let value = merged
+                .object
+                .pointer(&extra.pointer)
+                .filter(|value| value.is_string());
+            let is_twin = |(pointer, dropped): &(String, Value)| {
+                parent_of(pointer) == parent_of(&extra.pointer) && Some(dropped) == value
+            };
+            self.may_remove(extra) && merged.dropped.iter().any(is_twin)
+        };
+        let aliases: Vec<_> = merged.extras.iter().filter(is_alias).cloned().collect();
+        if aliases.is_empty() {
+            return Ok(None);
+        }
+        let returned = |result: &Live| {
+            let result = result.to_json();
+            let dropped = merged.dropped.iter();
+            dropped
+                .filter(|(pointer, value)| result.pointer(pointer) == Some(value))
+                .count()
+        };
+        let Ok(plain) = self.try_without(&merged, Vec::new()).await? else {
+            return Ok(None);
+        };
+        match self.try_without(&merged, aliases).await? {
+            Ok(cured) if returned(&cured.result) < returned(&plain.result) => {
+                Ok(Some(Remedy::Replace(cured)))
+            }
+            Err(refusal) if refusal.class == Class::Immutable => Ok(Some(immutable(&refusal))),
+            _ => Ok(None),
+        }
+    }
+
+    /// Fails with the refusal itself unless something other than our body is to blame for it.
+    pub async fn for_refusal(&self, refusal: cluster::Error) -> Result<Remedy> {
+        if refusal.class == Class::Immutable {
+            return Ok(immutable(&refusal));
+        }
+        if refusal.class != Class::Invalid || !self.is_valid_alone(&refusal).await? {
+            return Err(refusal_of(self.target, refusal));
+        }
+        let Some(live) = self.whole_api().get(&self.target.id.name).await? else {
+            return Err(Problem::raced("it was deleted meanwhile"));
+        };
+        if refusal.causes.is_empty()
+            && let Some(patch) = self.relabelling(&live)
+        {
+            return Ok(Remedy::Relabel(patch));
+        }
+        let merged = Merged::new(&live, self.body, &self.owner.manager);
+        match self.find_way(&merged).await? {
+            Ok(found) => Ok(Remedy::Replace(self.narrow(&merged, found).await?)),
+            Err(refusal) => self.last_resort(&merged, refusal).await,
+        }
+    }
+
+    /// Whether the server would create the body, were there no such object.
+    async fn is_valid_alone(&self, refusal: &cluster::Error) -> Result<bool> {
+        let is_taken = |error: &cluster::Error| error.message.contains("already allocated");
+        // Only an apply refuses two list items with one key, and a creation meets our own ports.
+        if refusal.message.contains("typed patch object") || is_taken(refusal) {
+            return Ok(false);
+        }
+        let mut body = self.body.clone();
+        body::drop_server_fields(&mut body);
+        match self.api.try_creating(&body, &self.owner.manager).await {
+            Err(error) if error.class == Class::Unavailable => Err(error.into()),
+            Err(error) if error.class == Class::Invalid => Ok(is_taken(&error)),
+            _ => Ok(true),
+        }
+    }
+
+    /// Removes ever more, starting with what lies nearest to the fields that the server names.
+    async fn find_way(&self, merged: &Merged) -> Result<cluster::Result<Box<Replacement>>> {
+        let mut remaining: Vec<_> = merged
+            .extras
+            .iter()
+            .filter(|extra| self.may_remove(extra))
+            .cloned()
+            .collect();
+        let mut removed = Vec::new();
+        loop {
+            let refusal = match self.try_without(merged, removed.clone()).await? {
+                Err(refusal) if refusal.class == Class::Invalid && !remaining.is_empty() => refusal,
+                outcome => return Ok(outcome),
+            };
+            let nearest = remaining
+                .iter()
+                .map(|extra| nearness(extra, &refusal))
+                .max();
+            removed.extend(
+                remaining.extract_if(.., |extra| Some(nearness(extra, &refusal)) == nearest),
+            );
+        }
+    }
+
+    /// Puts back whatever was not in the way after all.
+    async fn narrow(
+        &self,
+        merged: &Merged,
+        mut best: Box<Replacement>,
+    ) -> Result<Box<Replacement>> {
+        let mut suspects = best.removed.clone();
+        while let Some(suspect) = suspects.pop() {
+            let mut rest = best.removed.clone();
+            rest.retain(|extra| extra.pointer != suspect.pointer);
+            if let Ok(better) = self.try_without(merged, rest.clone()).await? {
+                best = better;
+                continue;
+            }
+            for part in suspect.parts(&merged.object) {
+                let removed = rest.iter().chain([&part]).cloned().collect();
+                if let Ok(better) = self.try_without(merged, removed).await? {
+                    best = better;
+                    suspects.push(part);
+                    break;
+                }
+            }
+        }
+        Ok(best)
+    }
+
+    /// The body is refused even without all that we may remove.
+    async fn last_resort(&self, merged: &Merged, refusal: cluster::Error) -> Result<Remedy> {
+        match refusal.class {
+            Class::Immutable => return Ok(immutable(&refusal)),
+            Class::Invalid if !refusal.causes.is_empty() => {}
+            _ => return Err(refusal_of(self.target, refusal)),
+        }
+        let is_obstacle = |extra: &&Extra| {
+            let is_status = extra.pointer == "/status";
+            !self.may_remove(extra) && !extra.managers.is_empty() && !is_status
+        };
+        let mut obstacles: Vec<_> = merged.extras.iter().filter(is_obstacle).cloned().collect();
+        obstacles.sort_by_key(|extra| nearness(extra, &refusal));
+        if let Some(nearest) = obstacles.last().map(describe) {
+            obstacles.extend(
+                merged
+                    .extras
+                    .iter()
+                    .filter(|extra| self.may_remove(extra))
+                    .cloned(),
+            );
+            if self.try_without(merged, obstacles).await?.is_ok() {
+                let why = complaint(&refusal);
+                return Err(Problem::blocked(format!(
+                    "{nearest} is in the way, and is not ours to remove: {why}"
+                )));
+            }
+        }
+        Ok(Remedy::Recreate(format!(
+            "it cannot be changed in place ({})",
+            complaint(&refusal)
+        )))
+    }
+
+    /// A dry run. The inner result is the server's verdict on the object.
+    async fn try_without(
+        &self,
+        merged: &Merged,
+        removed: Vec<Extra>,
+    ) -> Result<cluster::Result<Box<Replacement>>> {
+        let object = merged.without(&removed);
+        let name = &self.target.id.name;
+        match self
+            .whole_api()
+            .try_replacing(name, &object, marks::REPAIR_MANAGER)
+            .await
+        {
+            Ok(result) => Ok(Ok(Box::new(Replacement {
+                object,
+                result,
+                removed,
+            }))),
+            Err(error) if matches!(error.class, Class::Unavailable | Class::Stale) => {
+                Err(error.into())
+            }
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    fn may_remove(&self, extra: &Extra) -> bool {
+        let top = extra.pointer.split('/').nth(1).unwrap_or_default();
+        let is_shared = self
+            .others
+            .iter()
+            .any(|other| extra.managers.contains(&other.manager));
+        !UNTOUCHABLE.contains(&top) && !is_shared && !self.target.id.is_volume()
+    }
+
+    /// The server keeps an address that an update leaves out, even if that address is `None`.
+    async fn stays_headless(&self, live: &Live) -> Result<bool> {
+        let drops_address = self.target.id.is(SERVICE)
+            && self.body["spec"]["clusterIP"].is_null()
+            && self.body["spec"]["type"] != "ExternalName"
+            && fields::holds(&live.metadata, &self.owner.manager, &["spec", "clusterIP"]);
+        if !drops_address {
+            return Ok(false);
+        }
+        let service = self.whole_api().get(&self.target.id.name).await?;
+        Ok(service.is_some_and(|service| service["spec"]["clusterIP"] == "None"))
+    }
+
+    /// A patch that puts every manager's fields down to the template's version, if any are not.
+    fn relabelling(&self, live: &Live) -> Option<Value> {
+        let mut entries = live.metadata.managed_fields.clone();
+        let version = &self.target.declared.version;
+        if entries
+            .iter()
+            .all(|entry| version_of(&entry.api_version) == version)
+        {
+            return None;
+        }
+        for entry in &mut entries {
+            self.body["apiVersion"]
+                .as_str()?
+                .clone_into(&mut entry.api_version);
+        }
+        Some(fields::replacement(&live.metadata, &entries))
+    }
+
+    fn whole_api(&self) -> Api {
+        self.api.clone().view(View::Whole)
+    }
+}
+
+impl Replacement {
+    pub async fn write(&self, api: &Api, target: &Target) -> Result<()> {
+        api.replace(&target.id.name, &self.object, marks::REPAIR_MANAGER)
+            .await?;
+        if let Some(removals) = self.removals() {
+            tracing::warn!("{}: {removals}", target.id);
+        }
+        Ok(())
+    }
+
+    pub fn removals(&self) -> Option<String> {
+        let described: Vec<_> = self.removed.iter().map(describe).collect();
+        (!described.is_empty())
+            .then(|| format!("removing what is in the way: {}", described.join(", ")))
+    }
+}
+
+fn describe(extra: &Extra) -> String {
+    if extra.managers.is_empty() {
+        return format!("{} (set by the server)", extra.path());
+    }
+    format!("{} (set by {})", extra.path(), extra.managers.join(", "))
+}
+
+fn immutable(refusal: &cluster::Error) -> Remedy {
+    let fields: Vec<_> = refusal.causes.iter().map(|cause| &*cause.field).collect();
+    Remedy::Recreate(format!("{} is immutable", fields.join(", ")))
+}
+
+fn parent_of(pointer: &str) -> &str {
+    pointer.rsplit_once('/').unwrap_or_default().0
+}
+
+/// How many leading segments its path shares with a field that the refusal names.
+fn nearness(extra: &Extra, refusal: &cluster::Error) -> usize {
+    let path = extra.path();
+    let shared = |field: &str| {
+        let pairs = path.split(['.', '[']).zip(field.split(['.', '[']));
+        pairs.take_while(|(ours, theirs)| ours == theirs).count()
+    };
+    refusal
+        .causes
+        .iter()
+        .map(|cause| shared(&cause.field))
+        .max()
+        .unwrap_or(0)
+}

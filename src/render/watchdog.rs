@@ -1,0 +1,94 @@
+//! One bound on the time and memory of any template or expression.
+//!
+//! Fuel counts instructions, but a single one can compare or join values that are vast, and cannot be
+//! stopped. So a thread looks on, and ends the process with a message that names the culprit.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    thread,
+    time::Duration,
+};
+
+use rustix::time::{ClockId, clock_gettime};
+
+const MOST_TIME: Duration = Duration::from_secs(10);
+const MOST_BYTES: usize = 256 << 20;
+const TICK: Duration = Duration::from_millis(20);
+
+static WORK: Mutex<Vec<Work>> = Mutex::new(Vec::new());
+
+/// The work is watched until this is dropped.
+#[must_use]
+pub struct Watched {
+    _name: Arc<str>,
+}
+
+struct Work {
+    name: Weak<str>,
+    /// As it was when the watchdog first saw the work.
+    usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy)]
+struct Usage {
+    processor_time: Duration,
+    bytes: usize,
+}
+
+/// Starts the watchdog. `give_up` gets the message, and has to end the process.
+pub fn start(give_up: impl Fn(&str) + Send + 'static) {
+    thread::spawn(move || {
+        loop {
+            thread::sleep(TICK);
+            if let Some(message) = find_excess() {
+                give_up(&message);
+            }
+        }
+    });
+}
+
+pub(super) fn watch(name: impl Into<Arc<str>>) -> Watched {
+    let name = name.into();
+    let mut all = ongoing();
+    all.push(Work {
+        name: Arc::downgrade(&name),
+        usage: None,
+    });
+    Watched { _name: name }
+}
+
+fn ongoing() -> MutexGuard<'static, Vec<Work>> {
+    let mut all = WORK.lock().unwrap_or_else(PoisonError::into_inner);
+    all.retain(|work| work.name.strong_count() > 0);
+    all
+}
+
+fn find_excess() -> Option<String> {
+    for work in ongoing().iter_mut() {
+        let now = Usage::now()?;
+        let start = *work.usage.get_or_insert(now);
+        let limit = if now.processor_time.saturating_sub(start.processor_time) > MOST_TIME {
+            "10 s of work"
+        } else if now.bytes.saturating_sub(start.bytes) > MOST_BYTES {
+            "256 MiB of memory"
+        } else {
+            continue;
+        };
+        return Some(format!(
+            "{}: rendering passes the limit of {limit}",
+            work.name.upgrade()?
+        ));
+    }
+    None
+}
+
+impl Usage {
+    fn now() -> Option<Self> {
+        let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+        let resident_pages: usize = sizes.split(' ').nth(1)?.parse().ok()?;
+        Some(Self {
+            processor_time: clock_gettime(ClockId::ProcessCPUTime).try_into().ok()?,
+            bytes: resident_pages * rustix::param::page_size(),
+        })
+    }
+}

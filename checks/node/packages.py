@@ -1,0 +1,83 @@
+"""Unpacks the node's programs into the cache. The system gets none, and no service starts."""
+
+import fcntl
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .layout import CONDA, DEBIAN, KUBERNETES, TOOLS
+from .process import NodeError, run
+
+DEBIAN_PACKAGES = [
+    "busybox-static",
+    "containerd",
+    "containernetworking-plugins",
+    "nftables",
+    "openssl",
+    "runc",
+]
+CONDA_PACKAGES = ["coredns", "kubernetes-client=1.34"]
+# Only for a machine on which `kubecharm try` has not installed them.
+SERVER_PACKAGES = ["kubernetes-server=1.34", "etcd"]
+
+
+def install() -> None:
+    """Installs whatever is missing."""
+    find("nsenter")
+    install_from_debian()
+    has_servers = (KUBERNETES / "kubelet").exists()
+    install_from_conda_forge(CONDA_PACKAGES if has_servers else CONDA_PACKAGES + SERVER_PACKAGES)
+
+
+def install_from_debian() -> None:
+    with stale(DEBIAN, DEBIAN_PACKAGES) as is_stale:
+        if is_stale:
+            with tempfile.TemporaryDirectory() as folder:
+                download(Path(folder))
+                for package in Path(folder).glob("*.deb"):
+                    run("dpkg-deb", "--extract", package, DEBIAN)
+
+
+def download(folder: Path) -> None:
+    """Gets the packages, and the libraries that this machine lacks."""
+    # The machine's own lists may be empty, and only root can update them.
+    (folder / "lists" / "partial").mkdir(parents=True)
+    private = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
+    apt = [find("apt-get"), "-qq", *private]
+    run(*apt, "update")
+    plan = run(*apt, "install", "--simulate", "--no-install-recommends", *DEBIAN_PACKAGES)
+    libraries = [line.split()[1] for line in plan.splitlines() if line.startswith("Inst lib")]
+    run(*apt, "download", *DEBIAN_PACKAGES, *libraries, cwd=folder)
+
+
+def install_from_conda_forge(packages: list[str]) -> None:
+    with stale(CONDA, packages) as is_stale:
+        if is_stale:
+            options = ["--yes", "--quiet", "--override-channels", "-c", "conda-forge"]
+            run(find("micromamba", "mamba", "conda"), "create", *options, "-p", CONDA, *packages)
+
+
+@contextmanager
+def stale(prefix: Path, packages: list[str]) -> Iterator[bool]:
+    """Tells whether `prefix` must be filled, and if so clears it. Other installers wait."""
+    record, wanted = prefix / ".packages", " ".join(packages)
+    TOOLS.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if record.exists() and record.read_text() == wanted:
+            yield False
+        else:
+            shutil.rmtree(prefix, ignore_errors=True)
+            yield True
+            # Written last, so that an interrupted installation is not taken for a whole one.
+            record.write_text(wanted)
+
+
+def find(*programs: str) -> str:
+    """The first of these that is on PATH."""
+    for program in programs:
+        if path := shutil.which(program):
+            return path
+    raise NodeError(f"it needs {' or '.join(programs)} on PATH")

@@ -3,8 +3,7 @@
 import fcntl
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from .layout import CONDA, DEBIAN, KUBERNETES, TOOLS
@@ -28,49 +27,54 @@ def install() -> None:
     find("nsenter")
     install_from_debian()
     has_servers = (KUBERNETES / "kubelet").exists()
-    install_from_conda_forge(CONDA_PACKAGES if has_servers else CONDA_PACKAGES + SERVER_PACKAGES)
+    packages = CONDA_PACKAGES if has_servers else CONDA_PACKAGES + SERVER_PACKAGES
+    install_once(CONDA, packages, create_environment)
 
 
 def install_from_debian() -> None:
-    with stale(DEBIAN, DEBIAN_PACKAGES) as is_stale:
-        if is_stale:
-            with tempfile.TemporaryDirectory() as folder:
-                download(Path(folder))
-                for package in Path(folder).glob("*.deb"):
-                    run("dpkg-deb", "--extract", package, DEBIAN)
+    install_once(DEBIAN, DEBIAN_PACKAGES, unpack)
 
 
-def download(folder: Path) -> None:
+def unpack(prefix: Path, packages: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        download(Path(folder), packages)
+        for package in Path(folder).glob("*.deb"):
+            run("dpkg-deb", "--extract", package, prefix)
+
+
+def download(folder: Path, packages: list[str]) -> None:
     """Gets the packages, and the libraries that this machine lacks."""
     # The machine's own lists may be empty, and only root can update them.
     (folder / "lists" / "partial").mkdir(parents=True)
     private = ["-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
     apt = [find("apt-get"), "-qq", *private]
     run(*apt, "update")
-    plan = run(*apt, "install", "--simulate", "--no-install-recommends", *DEBIAN_PACKAGES)
+    plan = run(*apt, "install", "--simulate", "--no-install-recommends", *packages)
     libraries = [line.split()[1] for line in plan.splitlines() if line.startswith("Inst lib")]
-    run(*apt, "download", *DEBIAN_PACKAGES, *libraries, cwd=folder)
+    run(*apt, "download", *packages, *libraries, cwd=folder)
 
 
-def install_from_conda_forge(packages: list[str]) -> None:
-    with stale(CONDA, packages) as is_stale:
-        if is_stale:
-            options = ["--yes", "--quiet", "--override-channels", "-c", "conda-forge"]
-            run(find("micromamba", "mamba", "conda"), "create", *options, "-p", CONDA, *packages)
+def create_environment(prefix: Path, packages: list[str]) -> None:
+    options = ["--yes", "--quiet", "--override-channels", "-c", "conda-forge"]
+    run(find("micromamba", "mamba", "conda"), "create", *options, "-p", prefix, *packages)
 
 
-@contextmanager
-def stale(prefix: Path, packages: list[str]) -> Iterator[bool]:
-    """Tells whether `prefix` must be filled, and if so clears it. Other installers wait."""
+def install_once(
+    prefix: Path, packages: list[str], installer: Callable[[Path, list[str]], None]
+) -> None:
     record, wanted = prefix / ".packages", " ".join(packages)
+
+    def is_installed() -> bool:
+        return record.exists() and record.read_text() == wanted
+
+    if is_installed():
+        return
     TOOLS.mkdir(parents=True, exist_ok=True)
     with (TOOLS / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if record.exists() and record.read_text() == wanted:
-            yield False
-        else:
+        if not is_installed():
             shutil.rmtree(prefix, ignore_errors=True)
-            yield True
+            installer(prefix, packages)
             # Written last, so that an interrupted installation is not taken for a whole one.
             record.write_text(wanted)
 

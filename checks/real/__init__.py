@@ -1,0 +1,1 @@
+"""Checks in which containers really run. See docs/real-node.md."""

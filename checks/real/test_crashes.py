@@ -48,11 +48,12 @@ def test_a_crash_loop_has_one_status_in_every_phase(bench, seconds, code):
     # These span the back-off of 40 s, and the run after it.
     steps = [DEPLOY, *[{"sleep": "7s"}, "update-status"] * 8]
     crash = {"code": code, "after": f"{seconds}s", "message": LAST_WORDS}
-    seen = play_on_both(bench, charm, steps, {"crash": crash})
-    assert {status for _, status in seen} == {
-        "blocked: Deployment/web: pod POD: CrashLoopBackOff: "
-        f"container main exited with code {code}: {LAST_WORDS}"
-    }
+    cause = f"exited with code {code}: {LAST_WORDS}"
+    # Now and then the kubelet forgets a running container's last exit, and so its code.
+    forgotten = {"exited, and has just been restarted": cause}
+    seen = play_on_both(bench, charm, steps, {"crash": crash}, synonyms=forgotten)
+    blocked = f"blocked: Deployment/web: pod POD: CrashLoopBackOff: container main {cause}"
+    assert {status for _, status in seen} == {blocked}
 
 
 @HEALING

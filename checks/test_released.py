@@ -114,6 +114,9 @@ def test_its_deployment_is_refreshed_with_no_rollout_and_removed_cleanly(release
         "same-uid": objects,
         "objects": {WORKLOAD: {"metadata": {"generation": 1}}},
     }
+    # What has no generation is given the proof of its content, once.
+    counted = ("Deployment", "CustomResourceDefinition", "ValidatingWebhookConfiguration", "Secret")
+    unproven = [name for name in objects if name.partition("/")[0] not in counted]
     gone = [name for name in objects if name != JOBS]
     steps = [
         {"deploy": {"charm": str(archive), "trust": True}},
@@ -121,7 +124,9 @@ def test_its_deployment_is_refreshed_with_no_rollout_and_removed_cleanly(release
         {"apply": job},
         # Its own templates under this executable, then ours, and back again.
         {"refresh": {"charm": str(release.source)}},
-        {"expect": untouched | {"wrote": [INVENTORY]}},
+        {"expect": untouched | {"wrote": [INVENTORY, *unproven]}},
+        "update-status",
+        {"expect": untouched | {"wrote": []}},
         {"refresh": {"charm": str(ROOT)}},
         {"expect": untouched},
         {"refresh": {"charm": str(archive)}},
@@ -145,7 +150,10 @@ def test_what_its_up_installed_is_unchanged_and_comes_down(release, starter, tmp
         assert outcomes(release.executable, "up") == {"created"}
         assert outcome(ours, "status", *place) == outcome(release.executable, "status", *place)
         assert outcomes(ours, "diff") == {"unchanged"}
+        pods = cluster.request("GET", f"/api/v1/namespaces/{MODEL}/pods")[1]["items"]
+        assert outcomes(ours, "up") == {"unchanged", "updated"}
         assert outcomes(ours, "up") == {"unchanged"}
+        assert cluster.request("GET", f"/api/v1/namespaces/{MODEL}/pods")[1]["items"] == pods
         assert outcomes(ours, "down", "--yes") == {"deleted"}
         _, secrets = cluster.request("GET", f"/api/v1/namespaces/{MODEL}/secrets")
         assert secrets["items"] == []

@@ -26,6 +26,10 @@ def install() -> None:
     """Installs whatever is missing."""
     find("nsenter")
     install_from_debian()
+    install_from_conda()
+
+
+def install_from_conda() -> None:
     has_servers = (KUBERNETES / "kubelet").exists()
     packages = CONDA_PACKAGES if has_servers else CONDA_PACKAGES + SERVER_PACKAGES
     install_once(CONDA, packages, create_environment)

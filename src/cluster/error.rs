@@ -95,10 +95,9 @@ impl From<kube::Error> for Error {
         let chain = anyhow::Error::new(error);
         let cause = chain.root_cause().to_string();
         // Waiting cures neither side's dislike of the other's certificate.
-        if ["invalid peer certificate", "received fatal alert"]
-            .iter()
-            .any(|words| cause.starts_with(words))
-        {
+        let is_refused = cause.starts_with("received fatal alert")
+            && (cause.contains("Certificate") || cause.contains("UnknownCA"));
+        if is_refused || cause.starts_with("invalid peer certificate") {
             return Self::new(
                 Class::Denied,
                 format!("TLS with the Kubernetes API failed: {cause}"),

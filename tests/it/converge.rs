@@ -271,3 +271,49 @@ fn a_service_that_cannot_stop_being_headless_says_so() {
     let charm = charm(&[&service]);
     deployed(&charm).play("[config: {enabled: false}, expect: {status: blocked, message: spec.clusterIP is immutable}]");
 }
+
+#[test]
+fn an_edited_protocol_is_repaired() {
+    deployed(&charm(&[&SERVICE.replace("port: 443", "name: http, port: 80")])).play(
+        "
+        - patch: {object: Service/web, merge: {spec: {ports: [{name: http, port: 80, protocol: UDP}]}}}
+        - update-status
+        - expect: {status: active, objects: {Service/web: {spec: {ports: [protocol: TCP]}}}}
+        ",
+    );
+}
+
+#[test]
+fn of_anothers_sidecar_only_the_mount_of_a_dropped_volume_goes() {
+    let volumes = switch(
+        "volumes: [{name: tmp, emptyDir: {} }], containers:",
+        "containers:",
+    );
+    deployed(&charm(&[&deployment().replace("{containers:", &format!("{{ {volumes}"))])).play(
+        "
+        - patch:
+            object: Deployment/web
+            strategic: {spec: {template: {spec: {volumes: [{name: theirs, emptyDir: {}}], containers: [
+              {name: side, image: side, volumeMounts: [{name: theirs, mountPath: /data}, {name: tmp, mountPath: /tmp}]}]}}}}
+        - config: {enabled: false}
+        - expect:
+            status: active
+            objects: {Deployment/web: {spec: {template: {spec: {containers: [name: main, volumeMounts: [name: theirs]]}}}}}
+        ",
+    );
+}
+
+#[test]
+fn a_cron_jobs_account_follows_its_template_under_either_name() {
+    let account = "{% if config.value != 'none' %}serviceAccount: $VALUE, {% endif %}";
+    let cron_job = "{apiVersion: batch/v1, kind: CronJob, metadata: {name: web}, spec: {schedule: '0 0 1 1 *',
+        jobTemplate: {spec: {template: {spec: { ACCOUNT restartPolicy: Never, containers: [{name: a, image: a}]} } } } } }";
+    let mut model = deployed(&charm(&[&cron_job.replace("ACCOUNT", account)]));
+    for (value, expected) in [("second", json!("second")), ("none", json!(null))] {
+        model.play(&format!(
+            "[config: {{value: {value}}}, expect: {{status: active}}]"
+        ));
+        let pod = &model.get("CronJob/web")["spec"]["jobTemplate"]["spec"]["template"]["spec"];
+        assert_eq!(pod["serviceAccountName"], expected);
+    }
+}

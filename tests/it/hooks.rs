@@ -246,7 +246,7 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
         .collect();
     assert_eq!(
         read_whole,
-        ["kubecharm.training-operator", "training-operator"]
+        ["kubecharm.training-operator", "training-operator", "pods"]
     );
 
     let change = model.play(

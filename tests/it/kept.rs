@@ -158,3 +158,20 @@ fn space_around_a_removal_policy_or_another_choice_is_ignored() {
         "#,
     );
 }
+
+#[test]
+fn what_is_kept_outlives_an_owner_that_is_recreated() {
+    let job = with_metadata(
+        &workload("Job", ""),
+        "annotations: {kubecharm/recreate: 'true'}",
+    );
+    let mut model = deployed(&charm(&[CRD, &job]));
+    let instance = owned_by(&thing("users"), &model.get("Job/web"));
+    create(&mut model, &instance);
+    model.play(
+        "
+        - config: {value: second}
+        - expect: {status: active, objects: {Thing.$MODEL.test/users: {metadata: {ownerReferences: null}}}}
+        ",
+    );
+}

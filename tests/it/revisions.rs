@@ -116,7 +116,7 @@ fn a_service_converges() {
             &["sessionAffinity: None", "sessionAffinity: ClientIP"],
             &["{name: http, port: 80}", "{name: http, port: 81}", "{name: dns, port: 80, protocol: UDP}, {name: http, port: 80}"],
         ],
-        edits: &["{ports: [{name: http, port: 8080}]}", "{sessionAffinity: ClientIP}"],
+        edits: &["{ports: [{name: http, port: 8080}]}", "{ports: [{name: http, port: 80, protocol: SCTP}]}", "{sessionAffinity: ClientIP}"],
     }
     .explore();
 }

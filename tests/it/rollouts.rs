@@ -311,15 +311,15 @@ fn only_the_first_hook_waits_for_a_namespace_that_nothing_creates() {
 #[test]
 fn others_pods_that_match_a_workloads_selector_do_not_count() {
     let mut model = deployed(&charm(&[&deployment()]));
-    model.play(&format!(
+    model.play(
         "
-        - node: {{image: other, pods: CrashLoopBackOff}}
-        - apply: {{apiVersion: v1, kind: Pod, metadata: {{name: other, labels: {{run: web}}}}, spec: {{containers: [{{name: c, image: other}}]}}}}
-        - expect: {{objects: {{Pod/other: {{status: {{phase: Running}}}}}}}}
+        - node: {image: other, pods: CrashLoopBackOff}
+        - apply: {apiVersion: v1, kind: Pod, metadata: {name: other, labels: {run: web}}, spec: {containers: [{name: c, image: other}]}}
+        - expect: {objects: {Pod/other: {status: {phase: Running}}}}
         - update-status
-        - expect: {{status: active}}
-        "
-    ));
+        - expect: {status: active}
+        ",
+    );
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Connecting wherever kubectl connects, or as a pod's service account.
 //!
-//! An [`Access`] comes from a `kubeconfig`, whose credentials may come from a `plugin`. Its client goes
+//! An [`Access`] comes from a `kubeconfig`, whose credentials may need `renewal`. Its client goes
 //! through `tls`, and perhaps a `proxy`. A fault in any of these is reported at once, and as no outage.
 
 mod kubeconfig;
-mod plugin;
 mod proxy;
+mod renewal;
 mod tls;
 
 use std::{
@@ -24,7 +24,7 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-use self::{plugin::Plugin, proxy::Connector};
+use self::{proxy::Connector, renewal::Renewal};
 use super::Cluster;
 
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -36,7 +36,7 @@ pub struct Access {
     pub context: String,
     config: Config,
     proxy: Option<proxy::Proxy>,
-    plugin: Option<Arc<Plugin>>,
+    renewal: Option<Arc<Renewal>>,
 }
 
 impl Cluster {
@@ -90,12 +90,12 @@ impl Access {
             proxy_url,
         } = kubeconfig::choose(path, context).await?;
         let proxy = proxy::Proxy::for_server(&config.cluster_url, proxy_url.as_deref())?;
-        let plugin = Plugin::start(&mut config.auth_info)?.map(Arc::new);
+        let renewal = Renewal::start(&mut config.auth_info)?.map(Arc::new);
         Ok(Self {
             context,
             config,
             proxy,
-            plugin,
+            renewal,
         })
     }
 
@@ -124,7 +124,7 @@ impl Access {
             context: String::new(),
             config,
             proxy: None,
-            plugin: None,
+            renewal: None,
         })
     }
 
@@ -135,7 +135,7 @@ impl Access {
     /// The same way, for requests that bring their own credentials.
     pub fn anonymous(&self) -> Self {
         let mut access = Self {
-            plugin: None,
+            renewal: None,
             ..self.clone()
         };
         access.config.auth_info = AuthInfo::default();
@@ -148,14 +148,14 @@ impl Access {
         let tls = tls::settings(config)?;
         let way = Connector::new(self.proxy.as_ref(), &tls);
         let connector = tls::around(way, tls, config.tls_server_name.as_deref())?;
-        let plugin = self.plugin.clone();
+        let renewal = self.renewal.clone();
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer().context("cannot use the credentials")?)
             .layer(config.extra_headers_layer()?)
             .map_request(move |mut request: Request<Body>| {
-                if let Some(plugin) = &plugin {
-                    plugin.authorize(request.headers_mut());
+                if let Some(renewal) = &renewal {
+                    renewal.authorize(request.headers_mut());
                 }
                 request
             })

@@ -72,11 +72,18 @@ pub fn lacks_its_ttl(target: &Target) -> bool {
     wants_ttl && health::has_finished(job) && job["spec"][TTL].is_null()
 }
 
-/// Whether a claim's volume is larger than the template asks.
+/// Whether a claim asks for more than the template does, and the server would not let it go back.
 fn has_grown(claim: &Live, body: &Value) -> bool {
-    let size = |spec: &Value| quantity::parse(&spec["resources"]["requests"]["storage"]);
-    let sizes = (size(&claim["spec"]), size(&body["spec"]));
-    claim["status"]["phase"] == "Bound" && matches!(sizes, (Ok(live), Ok(wanted)) if live > wanted)
+    let requested = |spec: &Value| quantity::parse(&spec["resources"]["requests"]["storage"]);
+    let capacity = quantity::parse(&claim["status"]["capacity"]["storage"]);
+    match (
+        requested(&claim["spec"]),
+        requested(&body["spec"]),
+        capacity,
+    ) {
+        (Ok(live), Ok(wanted), Ok(capacity)) => live > wanted && wanted <= capacity,
+        _ => false,
+    }
 }
 
 fn may_yield_replicas(body: &Value, live: &Live, our_manager: &str) -> bool {

@@ -225,7 +225,11 @@ impl<'a> Applier<'a> {
                     .await?;
             }
             Remedy::Recreate(why) => {
-                recreate::make_way(self.app, api, target, live, others, &why).await?;
+                // Boxed, or each apply would carry this rare path's state.
+                Box::pin(recreate::make_way(
+                    self.app, api, target, live, others, &why,
+                ))
+                .await?;
                 let confined = confine(self.app, body_of(target)?, None)?;
                 let created = self.create(api, target, &confined).await?;
                 return Ok(Written {

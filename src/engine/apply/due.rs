@@ -47,12 +47,16 @@ pub async fn is_due(
     {
         return lacks_a_field(applier, target, body, live).await;
     }
+    let now = Fingerprint::of(&target.id, &live.metadata, manager);
     // The inventory may be a backup's, or that of a run which lost a race.
-    let proven = applier.app.owner.proven_digest(&live.metadata);
-    if !applier.app.host.is_parent() && proven != Some(&target.digest) {
+    let is_proven = match applier.app.owner.proven_digest(&live.metadata) {
+        Some(digest) => digest == target.digest,
+        // 0.1.0 left no proof, but a count of the object's changes is as good.
+        None => now.generation.is_some() || now.resource_version.is_some(),
+    };
+    if !is_proven && !applier.app.host.is_parent() {
         return Ok(true);
     }
-    let now = Fingerprint::of(&target.id, &live.metadata, manager);
     if !applied.seen.matches(&now) {
         return Ok(true);
     }

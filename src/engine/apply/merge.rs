@@ -10,7 +10,7 @@ pub struct Merged {
     pub object: Value,
     /// What the object has beyond the body, in the object's order.
     pub extras: Vec<Extra>,
-    /// The JSON pointers of the fields that only we held and no longer send, with their values.
+    /// The values that go, by JSON pointer: those that only we held, and strings that the body replaces.
     pub dropped: Vec<(String, Value)>,
 }
 
@@ -71,6 +71,9 @@ impl Merged {
     }
 
     fn merge(&mut self, live: &Value, body: &Value, holders: &Holders, pointer: &str) -> Value {
+        if live.is_string() && live != body {
+            self.dropped.push((pointer.to_owned(), live.clone()));
+        }
         match (live, body) {
             _ if holders.is_atomic() => body.clone(),
             (Value::Object(live), Value::Object(body)) => {
@@ -152,15 +155,27 @@ impl Extra {
         path.trim_start_matches('.').to_owned()
     }
 
-    /// Its fields, if it is a map that is no item of a list.
+    /// Its items or fields. Without one of its plain values a list's item would be another item, so
+    /// those are no parts.
     pub fn parts(&self, object: &Value) -> Vec<Self> {
-        let fields = object.pointer(&self.pointer).and_then(Value::as_object);
-        let fields = fields.filter(|fields| fields.len() > 1 && !self.path().ends_with(']'));
+        let is_item = self.path().ends_with(']');
+        let mut names = Vec::new();
+        match object.pointer(&self.pointer) {
+            Some(Value::Array(items)) => names.extend((0..items.len()).map(|at| at.to_string())),
+            Some(Value::Object(fields)) => {
+                for (name, value) in fields {
+                    if !is_item || value.is_array() || value.is_object() {
+                        names.push(name.clone());
+                    }
+                }
+            }
+            _ => {}
+        }
         let part = |name: &String| Self {
             pointer: child_pointer(&self.pointer, name),
             managers: self.managers.clone(),
         };
-        fields.into_iter().flat_map(Map::keys).map(part).collect()
+        names.iter().map(part).collect()
     }
 }
 
@@ -227,6 +242,8 @@ fn likeness(item: &Value, member: &str) -> Option<usize> {
         match item.get(name) {
             Some(value) if value == part => equal += 1,
             Some(_) => return None,
+            // The one part of a built-in list's key that has a default.
+            None if name == "protocol" && part != "TCP" => return None,
             None => {}
         }
     }

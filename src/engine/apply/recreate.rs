@@ -8,8 +8,11 @@ use super::applier::body_of;
 use crate::{
     cluster::{Api, Class, Live, scaled},
     engine::{
-        guard::Volumes,
-        model::{Application, ObjectId, Owner, Problem, Result, Target, body, marks},
+        guard::{Dependents, Guard, Volumes},
+        inventory::Store,
+        model::{
+            Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, marks,
+        },
         observe::tracker::{self, Tracked},
     },
 };
@@ -54,6 +57,11 @@ pub async fn make_way(
     {
         return Err(error.into());
     }
+    let inventory = Store::load(app).await?.inventory;
+    let doomed = [target.id.clone()];
+    let guard = Guard::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
+    let dependents = Dependents::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
+    dependents.detach_from(&guard, live).await?;
     tracing::info!("{}: recreating it, as {why}", target.id);
     delete_and_wait(api, &target.id, &live.metadata.uid).await
 }

@@ -10,7 +10,11 @@ use super::{
     refusal::{complaint, refusal_of},
 };
 use crate::{
-    cluster::{self, Api, Class, Live, View, kinds::SERVICE, version_of},
+    cluster::{
+        self, Api, Class, Live, View,
+        kinds::{CRON_JOB, SERVICE},
+        version_of,
+    },
     engine::model::{Owner, Problem, Result, Target, body, fields, marks},
 };
 
@@ -47,6 +51,12 @@ impl Repairer<'_> {
         if self.stays_headless(live).await? {
             return Ok(Some(Remedy::Recreate("spec.clusterIP is immutable".into())));
         }
+        // It has a pod template, but its health does not need it to be read whole.
+        let mut whole = None;
+        if self.target.id.is(CRON_JOB) {
+            whole = self.whole_api().get(&self.target.id.name).await?;
+        }
+        let live = whole.as_ref().unwrap_or(live);
         if live["spec"].is_null() || self.target.id.is_custom() || !self.others.is_empty() {
             return Ok(None);
         }
@@ -59,7 +69,9 @@ impl Repairer<'_> {
             let is_twin = |(pointer, dropped): &(String, Value)| {
                 parent_of(pointer) == parent_of(&extra.pointer) && Some(dropped) == value
             };
-            self.may_remove(extra) && merged.dropped.iter().any(is_twin)
+            extra.managers.is_empty()
+                && self.may_remove(extra)
+                && merged.dropped.iter().any(is_twin)
         };
         let aliases: Vec<_> = merged.extras.iter().filter(is_alias).cloned().collect();
         if aliases.is_empty() {
@@ -161,11 +173,14 @@ impl Repairer<'_> {
                 best = better;
                 continue;
             }
-            for part in suspect.parts(&merged.object) {
-                let removed = rest.iter().chain([&part]).cloned().collect();
+            // One of its parts may be enough, or else all of them, which are then tried in their turn.
+            let parts = suspect.parts(&merged.object);
+            let all = Some(parts.as_slice()).filter(|parts| parts.len() > 1);
+            for chosen in parts.chunks(1).chain(all) {
+                let removed = rest.iter().chain(chosen).cloned().collect();
                 if let Ok(better) = self.try_without(merged, removed).await? {
                     best = better;
-                    suspects.push(part);
+                    suspects.extend_from_slice(chosen);
                     break;
                 }
             }

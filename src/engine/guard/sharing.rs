@@ -102,7 +102,9 @@ pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()>
 pub async fn release(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     let mut patch = without_our_fields(&live.metadata, owner);
     patch["metadata"]["labels"][&owner.label] = Value::Null;
-    patch["metadata"]["annotations"][owner.proof_key()] = Value::Null;
+    for map in ["labels", "annotations"] {
+        patch["metadata"][map][owner.proof_key()] = Value::Null;
+    }
     api.merge(&live.metadata.name, &patch, &owner.manager)
         .await?;
     Ok(())

@@ -35,10 +35,12 @@ pub fn declares_flag(body: &Value, annotation: &str) -> bool {
     value.and_then(render::flag) == Some(true)
 }
 
-/// Drops the annotations that prove an object's content, which are no part of that content.
+/// Drops the marks that prove an object's content, which are no part of that content.
 pub fn drop_proofs(object: &mut Value) {
-    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| !key.starts_with(marks::PROOF_PREFIX));
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(entries)) = object.pointer_mut(map) {
+            entries.retain(|key, _| !key.starts_with(marks::PROOF_PREFIX));
+        }
     }
 }
 

@@ -9,7 +9,7 @@ pub const DIGEST: &str = "kubecharm/digest";
 
 /// How the label on an application's objects starts.
 pub const OWNER_PREFIX: &str = "kubecharm/owner.";
-/// How the annotation starts by which an object proves which content an application last gave it.
+/// How the annotation or label starts by which an object proves which content an application last gave it.
 pub const PROOF_PREFIX: &str = "kubecharm/proof.";
 /// How the label on a parent's children starts.
 pub const PARENT_PREFIX: &str = "kubecharm/parent.";

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use super::{Label, ObjectId, digest, marks};
+use serde_json::Value;
+
+use super::{Label, ObjectId, body, digest, marks};
 use crate::cluster::{
     Metadata,
-    kinds::{RBAC, SECRET, SERVICE, STATEFUL_SET},
+    kinds::{DEPLOYMENT, RBAC, SECRET, SERVICE, STATEFUL_SET},
 };
 
 const LONGEST_MANAGER: usize = 128;
@@ -66,24 +68,34 @@ impl Owner {
         }
     }
 
-    /// The key of the annotation that holds [`Owner::proof`]. Each owner has its own, as with its label.
+    /// The key of an object's proof. Each owner has its own, as with its label.
     pub fn proof_key(&self) -> String {
         self.label
             .replacen(marks::OWNER_PREFIX, marks::PROOF_PREFIX, 1)
     }
 
-    /// Says which content an object was given, and where: a copy in another namespace proves nothing.
-    pub fn proof(id: &ObjectId, digest: &str) -> String {
-        format!("{digest}/{}", id.namespace.as_deref().unwrap_or_default())
+    /// Puts on a body which content it is, and where it goes: a copy in another namespace proves nothing.
+    pub fn add_proof(&self, id: &ObjectId, content: &str, body: &mut Value) {
+        // An annotation would raise a Deployment's generation, and a label could end up in a selector
+        // that an operator derives from it.
+        let map = if id.is(DEPLOYMENT) {
+            "labels"
+        } else {
+            "annotations"
+        };
+        let proof = format!("{content}.{}", place(id.namespace.as_deref()));
+        body::mark(body, map, &self.proof_key(), &proof);
     }
 
     /// The digest of the content that we last gave this very object, if it says.
     pub fn proven_digest<'m>(&self, metadata: &'m Metadata) -> Option<&'m str> {
-        let (digest, namespace) = metadata
+        let key = self.proof_key();
+        let proof = metadata
             .annotations
-            .get(&self.proof_key())?
-            .split_once('/')?;
-        (namespace == metadata.namespace.as_deref().unwrap_or_default()).then_some(digest)
+            .get(&key)
+            .or(metadata.labels.get(&key))?;
+        let (content, given_at) = proof.split_once('.')?;
+        (given_at == place(metadata.namespace.as_deref())).then_some(content)
     }
 
     pub fn has_marked(&self, metadata: &Metadata) -> bool {
@@ -129,6 +141,11 @@ impl Owner {
             _ => false,
         }
     }
+}
+
+/// A namespace's name may be too long for a label's value.
+fn place(namespace: Option<&str>) -> String {
+    digest([namespace.unwrap_or_default().as_bytes()])
 }
 
 impl fmt::Display for Owner {

@@ -182,8 +182,7 @@ impl<'a> Planner<'a> {
         if self.host.is_parent() {
             body::mark(&mut body, "annotations", marks::DIGEST, &digest);
         } else {
-            let proof = Owner::proof(&id, &digest);
-            body::mark(&mut body, "annotations", &self.owner.proof_key(), &proof);
+            self.owner.add_proof(&id, &digest, &mut body);
         }
         Target {
             id,

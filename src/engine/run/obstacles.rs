@@ -47,8 +47,16 @@ impl Obstacle {
             .problem
             .as_ref()
             .filter(|_| object.outcome == Outcome::Failed);
-        failure.is_some_and(|problem| self.signs.iter().any(|sign| problem.message.contains(sign)))
+        failure.is_some_and(|problem| self.signs.iter().any(|sign| says(&problem.message, sign)))
     }
+}
+
+/// Whether `message` holds `sign`, and not as the start of a longer name.
+fn says(message: &str, sign: &str) -> bool {
+    let goes_on = |rest: &str| {
+        rest.starts_with(|next: char| next.is_ascii_alphanumeric() || "-.".contains(next))
+    };
+    message.split(sign).skip(1).any(|rest| !goes_on(rest))
 }
 
 fn can_refuse(id: &ObjectId) -> bool {
@@ -64,7 +72,7 @@ fn signs_of(id: &ObjectId, live: &Live) -> Vec<String> {
     match id.kind.as_str() {
         "ValidatingAdmissionPolicy" => signs.push(format!("AdmissionPolicy '{name}'")),
         "ValidatingAdmissionPolicyBinding" => signs.push(format!("binding '{name}'")),
-        "ResourceQuota" => signs.extend([",", ":"].map(|end| format!("quota: {name}{end}"))),
+        "ResourceQuota" => signs.push(format!("quota: {name}")),
         // An ingress controller's webhook refuses a second Ingress for one host and path.
         "Ingress" => signs.push(format!(
             "ingress {}/{name}",
@@ -83,7 +91,7 @@ fn signs_of(id: &ObjectId, live: &Live) -> Vec<String> {
                 .iter()
                 .filter_map(|address| address.as_str())
             {
-                signs.push(format!("failed to allocate IP {address}:"));
+                signs.push(format!("failed to allocate IP {address}"));
             }
         }
         _ => {

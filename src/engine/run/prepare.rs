@@ -73,7 +73,12 @@ impl Preparation<'_> {
 
     async fn decide(&self, targets: &mut [&mut Target]) -> Result<()> {
         for target in targets {
-            let applied = if self.options.everything {
+            // After a restore the inventory's word is not enough, and without a proof that is all there is.
+            let is_in_doubt = self.store.is_damaged()
+                && target
+                    .live_metadata()
+                    .is_some_and(|live| self.app.owner.proven_digest(live).is_none());
+            let applied = if self.options.everything || is_in_doubt {
                 None
             } else {
                 self.store.inventory.applied(&target.id)

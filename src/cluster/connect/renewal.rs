@@ -1,9 +1,12 @@
-//! A kubeconfig's `exec` plugin. It runs once, and again only when its token has expired.
+//! Credentials that a kubeconfig only points to: an `exec` plugin's, or a token file's. They are fetched
+//! once, and again only when the token has expired.
 
 use std::{
+    fs,
     io::{ErrorKind, IsTerminal, stdin},
     process::{Command, Stdio},
     sync::{Mutex, PoisonError},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,14 +14,23 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue, header};
 use jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
+use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::yaml;
 
-pub struct Plugin {
-    config: ExecConfig,
+/// Whoever writes a token file may replace it at any time.
+const FILE_LIFETIME: Duration = Duration::from_secs(60);
+
+pub struct Renewal {
+    source: Source,
     credential: Mutex<Credential>,
+}
+
+enum Source {
+    Plugin(Box<ExecConfig>),
+    File(String),
 }
 
 #[derive(Default, Deserialize)]
@@ -30,14 +42,19 @@ struct Credential {
     client_key_data: Option<String>,
 }
 
-impl Plugin {
-    /// Runs the user's plugin, if there is one, and puts a certificate that it gives in its place.
+impl Renewal {
+    /// Takes the source out of `user`, if it has one, and puts a certificate that it gives in its place.
     pub fn start(user: &mut AuthInfo) -> Result<Option<Self>> {
-        let has_token = user.token.is_some() || user.token_file.is_some();
-        let Some(config) = user.exec.take().filter(|_| !has_token) else {
-            return Ok(None);
+        user.token.take_if(|token| token.expose_secret().is_empty());
+        let has_credentials = user.token.is_some()
+            || user.client_certificate.is_some()
+            || user.client_certificate_data.is_some();
+        let source = match (user.token_file.take(), user.exec.take()) {
+            (Some(file), _) => Source::File(file),
+            (None, Some(plugin)) if !has_credentials => Source::Plugin(Box::new(plugin)),
+            _ => return Ok(None),
         };
-        let credential = run(&config)?;
+        let credential = source.fetch()?;
         if let (Some(certificate), Some(key)) = (
             &credential.client_certificate_data,
             &credential.client_key_data,
@@ -46,7 +63,7 @@ impl Plugin {
             user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
         }
         Ok(Some(Self {
-            config,
+            source,
             credential: Mutex::new(credential),
         }))
     }
@@ -61,7 +78,7 @@ impl Plugin {
             .is_some_and(|end| end <= Timestamp::now());
         if has_expired && credential.token.is_some() {
             // If it fails, the server refuses the old token, and that is reported.
-            match run(&self.config) {
+            match self.source.fetch() {
                 Ok(fresh) => *credential = fresh,
                 Err(error) => tracing::warn!("{error:#}"),
             }
@@ -71,6 +88,22 @@ impl Plugin {
         {
             value.set_sensitive(true);
             headers.insert(header::AUTHORIZATION, value);
+        }
+    }
+}
+
+impl Source {
+    fn fetch(&self) -> Result<Credential> {
+        match self {
+            Self::Plugin(config) => run(config),
+            Self::File(path) => Ok(Credential {
+                token: Some(
+                    fs::read_to_string(path)
+                        .with_context(|| format!("cannot read the token file {path}"))?,
+                ),
+                expiration_timestamp: Some(Timestamp::now() + FILE_LIFETIME),
+                ..Credential::default()
+            }),
         }
     }
 }

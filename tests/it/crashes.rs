@@ -1,10 +1,13 @@
 //! A hook is killed at each of its writes in turn.
 
-use std::thread;
+use std::{sync::Mutex, thread};
 
 use kubecharm::sandbox::Exit;
 
-use crate::shop::{DEPLOY, Shop};
+use crate::{
+    shop::{DEPLOY, Shop},
+    turns,
+};
 
 /// Deleting a namespace takes Kubernetes five idle seconds, so several models share the writes.
 const LANES: usize = 6;
@@ -34,6 +37,9 @@ fn at_every_write(
     least_writes: usize,
     round: impl Fn(&mut Shop, &Crash) -> bool + Sync,
 ) {
+    // With more lanes at once, a small machine takes minutes to delete each namespace.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = turns::take(&TURN);
     let lane = |first: usize| {
         let mut shop = Shop::new("");
         shop.play("[deploy: {trust: true, units: 0}]");

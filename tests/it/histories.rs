@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env,
+    env, fs,
 };
 
 use fastrand::Rng;
@@ -14,11 +14,41 @@ use serde_json::{Value, json};
 use crate::{
     harness::Model,
     proofs::restore,
-    shop::{DEPLOY, INVENTORY, Shop},
+    shop::{self, DEPLOY, INVENTORY, Shop},
 };
 
 const EVENTS: usize = 30;
 const BROKEN_IMAGE: &str = "example.com/typo:1";
+/// Between its editions, a default, a list's key and an alias each get in the way of an apply.
+const EXTRAS: &str = "
+apiVersion: v1
+kind: Service
+metadata: {name: front}
+spec:
+  selector: {app: worker}
+  ports: [{name: http, port: {{ 79 + config.edition }} }]
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: keys-{{ config.edition }} }
+data: {greeting: {{ config.greeting | b64encode }} }
+---
+{% if config.edition == 1 %}
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: worker} }
+{% endif %}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: worker}
+spec:
+  selector: {matchLabels: {app: worker} }
+  {% if config.edition == 2 %}strategy: {type: Recreate}{% endif %}
+  template:
+    metadata: {labels: {app: worker} }
+    spec:
+      {% if config.edition == 1 %}serviceAccountName: worker{% endif %}
+      containers: [{name: worker, image: worker}]
+";
 
 struct History {
     shop: Shop,
@@ -43,7 +73,7 @@ fn no_history_loses_a_job_or_ends_in_a_false_active() {
         println!("KUBECHARM_SEED={seed}");
         let (rng, config, jobs) = (Rng::with_seed(seed), BTreeMap::new(), BTreeMap::new());
         History {
-            shop: Shop::new(""),
+            shop: richer_shop(),
             rng,
             config,
             units: 1,
@@ -54,6 +84,17 @@ fn no_history_loses_a_job_or_ends_in_a_false_active() {
         }
         .play();
     }
+}
+
+fn richer_shop() -> Shop {
+    let charm = shop::charm();
+    let spec = fs::read_to_string(charm.path().join("charm.yaml")).unwrap();
+    charm.write(
+        "charm.yaml",
+        &format!("{spec}  - {{name: extras, templates: [extras.yaml]}}\n"),
+    );
+    charm.write("templates/extras.yaml", EXTRAS);
+    Shop::in_model(charm.model(), charm)
 }
 
 impl History {
@@ -166,6 +207,10 @@ impl History {
             ("ConfigMap/settings", None),
             ("Deployment/shop", Some("{spec: {replicas: 0}}")),
             ("Deployment/shop", None),
+            (
+                "Service/front",
+                Some("{spec: {ports: [{name: http, port: 8080}]}}"),
+            ),
             (
                 "ValidatingWebhookConfiguration/$MODEL-1",
                 Some("{webhooks: []}"),

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +42,17 @@ def cargo(*args: str, source: Path, target: Path, env: dict[str, str] | None = N
     """Reuses the checkout's compiled dependencies, and replaces none of its executables."""
     places = ("--manifest-path", source / "Cargo.toml", "--target-dir", target)
     shared = {"CARGO_BUILD_BUILD_DIR": str(cargo_folders()["build"])}
-    output_of("cargo", *args, *places, env=os.environ | shared | (env or {}))
+    output_of("cargo", *args, *places, *our_profile(), env=os.environ | shared | (env or {}))
+
+
+def our_profile() -> list[str]:
+    """Arguments that make another source tree compile its dependencies as the checkout does."""
+    with (ROOT / "Cargo.toml").open("rb") as file:
+        profile = tomllib.load(file)["profile"]["dev"]
+    settings = {key: value for key, value in profile.items() if key != "package"}
+    for name, overrides in profile["package"].items():
+        settings |= {f"package.{name}.{key}": value for key, value in overrides.items()}
+    return [f"--config=profile.dev.{key}={json.dumps(value)}" for key, value in settings.items()]
 
 
 def cargo_folders() -> dict[str, Path]:

@@ -99,7 +99,8 @@ class Bench:
     ) -> Run:
         arguments = ("-C", charm, "try", self.scenario(steps, settings), "-n", self.namespace)
         with STARTING:
-            process = start(*LIMITED, self.executable, *arguments)
+            # The real node comes first: the stand-in keeps its own time.
+            process = start("nice", *LIMITED, self.executable, *arguments)
             assert process.stdout
             # Its first line says that the control plane is up.
             first_line = process.stdout.readline()

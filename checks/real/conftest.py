@@ -2,6 +2,8 @@
 
 A check takes a `bench` and its own parameters, but no other fixture. The first to be reached starts
 them all on threads, and each then reports its own outcome. One marked `alone` runs by itself.
+Those marked `timely` run together once the rest have ended: a busy kubelet can take ten seconds to
+notice that a container has exited, and reports it as running until then.
 """
 
 import os
@@ -29,18 +31,22 @@ class Runner:
         if check.get_closest_marker("alone"):
             wait(self.started.values())
             self.call(check)
-        else:
-            if not self.started:
-                self.start_all(check.session)
-            self.started[check].result()
+            return
+        if not self.started:
+            self.start_all(check.session, timely=False)
+        if check not in self.started:
+            wait(self.started.values())
+            self.start_all(check.session, timely=True)
+        self.started[check].result()
 
-    def start_all(self, session: pytest.Session) -> None:
+    def start_all(self, session: pytest.Session, timely: bool) -> None:
         for check in session.items:
             is_ours = check.path.parent == Path(__file__).parent
             if (
                 is_ours
                 and isinstance(check, pytest.Function)
                 and not check.get_closest_marker("alone")
+                and bool(check.get_closest_marker("timely")) == timely
             ):
                 self.started[check] = self.pool.submit(self.call, check)
 

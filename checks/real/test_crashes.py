@@ -40,6 +40,7 @@ HEALING = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.timely
 @pytest.mark.parametrize(("seconds", "code"), [(0, 1), (3, 2)])
 def test_a_crash_loop_has_one_status_in_every_phase(bench, seconds, code):
     # With no probe, the kubelet calls the container ready whenever it runs.
@@ -75,6 +76,7 @@ def test_up_fails_if_the_starters_image_exits_at_once(bench):
     up.exits(1, "CrashLoopBackOff: container web exited with code 1")
 
 
+@pytest.mark.timely
 def test_status_is_not_healthy_between_two_crashes(bench):
     image = bench.own_image("crashes", crashing(3, 2))
     charm = charm_of(bench, [workload("web", pod(image, {}))])

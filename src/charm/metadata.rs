@@ -26,12 +26,6 @@ pub struct Resource {
     rest: Map<String, Value>,
 }
 
-impl Resource {
-    pub fn is_image(&self) -> bool {
-        self.kind.as_deref() == Some("oci-image")
-    }
-}
-
 /// A volume for each unit.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Storage {
@@ -40,10 +34,4 @@ pub struct Storage {
     kind: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
-}
-
-impl Storage {
-    pub fn has_known_type(&self) -> bool {
-        matches!(self.kind.as_deref(), Some("filesystem" | "block"))
-    }
 }

@@ -31,7 +31,7 @@ pub use config::{Config, Kind, Options};
 pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
 pub use expressions::{Code, Site, Stage, Visible};
 pub use image::ImageRef;
-pub use metadata::{Container, Resource, Storage};
+use metadata::{Container, Resource, Storage};
 pub use relation::Endpoint;
 pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};

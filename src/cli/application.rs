@@ -83,6 +83,14 @@ impl Application {
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let mut config = charm.options.defaults();
         config.extend(self.overrides(charm)?);
+        for name in charm.options.secrets() {
+            let default = charm.options.get(name)?.default.as_ref();
+            let is_unset =
+                |value: &Value| value == "" || (value.is_string() && Some(value) == default);
+            if config.get(name).is_some_and(is_unset) {
+                config.shift_remove(name);
+            }
+        }
         if let Some(name) = charm
             .options
             .secrets()

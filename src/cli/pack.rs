@@ -8,12 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{Application, lint, messages};
-use crate::{
-    charm::Charm,
-    lint::Severity,
-    pack::{self, Compression},
-    text::counted,
-};
+use crate::{charm::Charm, lint::Severity, pack, text::counted};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -69,7 +64,13 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
             &output,
         )?;
     } else {
-        pack::pack(&charm, &dispatch, &output, Compression::Deflate)?;
+        pack::pack(&charm, &dispatch, &output)?;
+        if let Some(why) = pack::why_not_on_every_base(&std::fs::read(&dispatch)?) {
+            messages::say(&format!(
+                "warning: a refresh keeps the application's base unless it has --base, \
+                 and this executable would not start: {why}\n"
+            ));
+        }
     }
     println!("{}", output.display());
     Ok(ExitCode::SUCCESS)

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Application, messages, progress::Display};
 use crate::{
     cluster::{self, Cluster},
-    engine::{Cause, Engine, Host, Owner, Report},
+    engine::{Cause, Engine, Host, JujuRelease, Owner, Report},
 };
 
 /// Nothing failed, but something is not healthy or not gone yet.
@@ -77,7 +77,7 @@ impl Target<'_> {
                     },
                 "Juju manages the application {owner}; use `juju`, or pass --even-under-juju"
             );
-            engine = Engine::new(cluster, owner, Host::Juju);
+            engine = Engine::new(cluster, owner, Host::Juju(JujuRelease::Unknown));
         }
         let display = display.clone();
         Ok(engine.on_progress(move |progress| display.show(&progress)))

@@ -59,7 +59,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         let mut stop = pin!(interruption_or_hang_up()?);
         let opening = async {
             if arguments.cluster {
-                attach(target.connection, &trial.settings.model, arguments.yes).await
+                attach(target.connection, trial.settings.namespace(), arguments.yes).await
             } else {
                 start(&trial.settings).await.map(Some)
             }
@@ -148,7 +148,7 @@ impl<'a> Trial<'a> {
             if control_plane.is_users() {
                 print(&format!(
                     "\nThe namespace {} stays until Ctrl-C.",
-                    model.name()
+                    model.namespace()
                 ));
             } else {
                 print(&format!(

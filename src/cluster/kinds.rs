@@ -26,6 +26,7 @@ pub const REPLICA_SET: GroupKind = ("apps", "ReplicaSet");
 pub const REPLICATION_CONTROLLER: GroupKind = ("", "ReplicationController");
 pub const SECRET: GroupKind = ("", "Secret");
 pub const SERVICE: GroupKind = ("", "Service");
+pub const SERVICE_ACCOUNT: GroupKind = ("", "ServiceAccount");
 pub const STATEFUL_SET: GroupKind = ("apps", "StatefulSet");
 pub const STORAGE_CLASS: GroupKind = ("storage.k8s.io", "StorageClass");
 pub const VOLUME: GroupKind = ("", "PersistentVolume");

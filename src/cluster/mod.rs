@@ -29,7 +29,7 @@ pub use api::{Api, ApplyOptions, ApplyReply, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
 pub use clock::server_time;
 pub use concurrency::{concurrently, concurrently_up_to};
-pub use connect::Access;
+pub use connect::{Access, pods_namespace};
 pub use discovery::{Discovery, Resource};
 pub use error::{Class, Error, Result, manager_named_by};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;

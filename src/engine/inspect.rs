@@ -1,7 +1,7 @@
 //! The state of an application, from its inventory and without its templates.
 
 use super::{
-    inventory::{Inventory, Store, learn_secrets},
+    inventory::{Inventory, Store, learn_secrets, others},
     model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
     observe::{
         definitions,
@@ -34,7 +34,10 @@ pub async fn is_run_by_juju(app: &Application) -> Result<bool> {
 }
 
 async fn describe(app: &Application, report: &mut Report) -> Result<()> {
-    let store = Store::load_or_rebuild(app).await?;
+    let mut store = Store::load_or_rebuild(app).await?;
+    if store.inventory.under_juju && !app.host.is_juju() {
+        store.inventory.torn_down |= others::is_abandoned(&app.cluster, &app.owner).await?;
+    }
     let inventory = &store.inventory;
     if store.is_lost() && inventory.objects.is_empty() {
         return Err(Problem::blocked(format!(
@@ -63,6 +66,10 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
 
     for target in &targets {
         let outcome = state_of(target, inventory, &app.owner);
+        if outcome == Outcome::Missing && inventory.torn_down && inventory.under_juju {
+            // Juju has cleared it away.
+            continue;
+        }
         let unfinished = match outcome {
             Outcome::Missing => Some(Problem::pending("it does not exist")),
             Outcome::Held => Some(Problem::pending("its new content has not been applied")),

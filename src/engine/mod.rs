@@ -20,6 +20,7 @@
 
 mod apply;
 mod guard;
+mod hand_over;
 mod inspect;
 mod inventory;
 mod maintenance;
@@ -37,7 +38,8 @@ use std::sync::Arc;
 
 pub use inventory::children::Child;
 pub use model::{
-    Cause, Host, Label, ObjectId, Outcome, Owner, Parent, Problem, Progress, RemovalPolicy, marks,
+    Cause, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent, Problem, Progress,
+    RemovalPolicy, marks,
 };
 pub use reconcile::Reconciled;
 pub use report::{ObjectReport, Report, Standing};
@@ -89,6 +91,11 @@ impl Engine {
         reconcile::stand_still(&self.app, problem, config).await
     }
 
+    /// Keeps Juju's own clean-up from the CRDs that an earlier charm of the application left.
+    pub async fn shield_inherited(&self, config: &Config) -> Result<()> {
+        reconcile::shield_inherited(&self.app, config).await
+    }
+
     /// Carries out the lookups of steps that have no templates. Fails with what they wait for.
     pub async fn look_up(&self, renderer: &Renderer<'_>) -> Result<()> {
         reconcile::look_up(&self.app, renderer).await
@@ -110,6 +117,13 @@ impl Engine {
     pub async fn preview_teardown(&self, policy: Option<RemovalPolicy>) -> Report {
         let mut report = Report::default();
         let ending = teardown::preview(&self.app, policy, &mut report).await;
+        report.conclude(ending)
+    }
+
+    /// Gives every object's fields to another manager, and forgets the application. Nothing is deleted.
+    pub async fn hand_over(&self, manager: &str) -> Report {
+        let mut report = Report::default();
+        let ending = hand_over::hand_over(&self.app, manager, &mut report).await;
         report.conclude(ending)
     }
 

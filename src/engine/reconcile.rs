@@ -1,7 +1,7 @@
 //! Making the cluster equal the render: open the inventory, render, and run the steps.
 
 use super::{
-    guard::sweep,
+    guard::sweep::{self, Inherited},
     inventory::Store,
     model::{ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result},
     observe::warnings,
@@ -82,6 +82,11 @@ async fn attempt<'a>(
         (Err(problem), _) | (_, Err(problem)) => return Err(problem),
         (Ok(()), Ok(store)) => store,
     };
+    if options.only_if_new && store.inventory.release.is_some() {
+        return Err(Problem::pending(
+            "Juju has yet to tell this unit of its relations",
+        ));
+    }
     Run::new(app, sources, store, options, report)?
         .execute()
         .await
@@ -99,6 +104,11 @@ pub async fn stand_still(app: &Application, problem: Problem, config: &Config) -
         tracing::debug!("recording the removal policy: {refusal}");
     }
     problem.into()
+}
+
+pub async fn shield_inherited(app: &Application, config: &Config) -> Result<()> {
+    let policy = RemovalPolicy::from_config(config).unwrap_or_default();
+    sweep::shield_inherited(app, policy, Inherited::All).await
 }
 
 pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    guard::sweep,
+    guard::sweep::{self, Inherited},
     inventory::{Inventory, Store},
     model::{
         ATTEMPTS, Application, Cause, Entry, Host, ObjectId, Outcome, Problem, RemovalPolicy,
@@ -85,7 +85,7 @@ async fn attempt(
     // Juju's own clean-up follows whether or not we finish, so what must survive it is shielded first.
     let policy = RemovalPolicy::resolve(options.policy, store.inventory.policy);
     let relabelled = sweep::change_policy(app, &mut store.inventory, policy).await;
-    let shielded = sweep::shield_inherited(app, policy).await;
+    let shielded = sweep::shield_inherited(app, policy, Inherited::InUse).await;
     if let Err(problem) = relabelled.and(shielded) {
         tracing::warn!("cannot relabel for the policy {policy}: {problem}");
     }

@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
-use crate::{charm::Config, interfaces::Topology, render::Inputs};
+use crate::{charm::Config, cluster, engine::JujuRelease, interfaces::Topology, render::Inputs};
 
 /// Whether Juju started this process.
 pub fn is_dispatch() -> bool {
@@ -17,9 +17,11 @@ pub struct Context {
     /// Such as `training-operator/0`.
     pub unit: String,
     pub app: String,
-    /// The model's name, which is also its namespace.
     pub model: String,
     model_uuid: String,
+    /// It has the model's name, except in the model `controller`.
+    pub namespace: String,
+    pub release: JujuRelease,
     pub charm_dir: PathBuf,
     proxies: Value,
 }
@@ -28,11 +30,14 @@ impl Context {
     pub fn from_env(event: Event) -> Result<Self> {
         let required = |name: &str| env::var(name).with_context(|| format!("{name} is not set"));
         let unit = required("JUJU_UNIT_NAME")?;
+        let model = required("JUJU_MODEL_NAME")?;
         Ok(Self {
             event,
             app: unit.split('/').next().unwrap_or_default().to_owned(),
             unit,
-            model: required("JUJU_MODEL_NAME")?,
+            namespace: cluster::pods_namespace().unwrap_or(model.clone()),
+            model,
+            release: release_of(&optional("JUJU_VERSION")),
             model_uuid: optional("JUJU_MODEL_UUID"),
             charm_dir: env::var_os("JUJU_CHARM_DIR").map_or(".".into(), PathBuf::from),
             proxies: json!({
@@ -62,7 +67,7 @@ impl Context {
         });
         Inputs {
             juju,
-            ..Inputs::new(&self.app, &self.model, config)
+            ..Inputs::new(&self.app, &self.namespace, config)
         }
     }
 }
@@ -91,6 +96,8 @@ pub struct RelationEvent {
     pub endpoint: String,
     /// Such as `database:3`.
     pub id: String,
+    /// The unit that is going, which may be this one.
+    pub departing_unit: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -161,7 +168,16 @@ impl RelationEvent {
             change,
             endpoint: endpoint.to_owned(),
             id: optional("JUJU_RELATION_ID"),
+            departing_unit: optional("JUJU_DEPARTING_UNIT"),
         })
+    }
+}
+
+fn release_of(version: &str) -> JujuRelease {
+    match version.split('.').next().map(str::parse::<u32>) {
+        Some(Ok(..=3)) => JujuRelease::Three,
+        Some(Ok(4..)) => JujuRelease::Four,
+        _ => JujuRelease::Unknown,
     }
 }
 

@@ -1,14 +1,17 @@
 //! What the tool `goal-state` prints.
+//!
+//! It is no list of relations: it omits peers and every relation through an offer of ours, and may show
+//! one endpoint's members under another. Each call asks the controller.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 /// The units that the application is meant to have.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 pub struct GoalState {
     units: BTreeMap<String, Goal>,
-    /// By endpoint, the related applications and their units. Peers are not listed.
+    /// By endpoint, the related applications and their units.
     relations: Option<BTreeMap<String, BTreeMap<String, Goal>>>,
 }
 
@@ -27,27 +30,19 @@ impl GoalState {
 
     /// True both when the application is removed and when it is scaled to zero: no hook can tell which.
     pub fn are_all_dying(&self) -> bool {
-        !self.units.is_empty() && self.units.keys().all(|unit| self.is_dying(unit))
+        self.units.keys().all(|unit| self.is_dying(unit))
     }
 
-    /// Whether any application is listed on `endpoint`.
-    pub fn lists(&self, endpoint: &str) -> bool {
-        self.members(endpoint).any(|(name, _)| !is_unit(name))
+    /// Whether a relation on `endpoint` is joining or joined.
+    pub fn has_relation_on(&self, endpoint: &str) -> bool {
+        self.members(endpoint)
+            .any(|(name, goal)| app_of(name).is_none() && goal.status.starts_with("join"))
     }
 
-    /// How many relations on `endpoint` are joining or joined.
-    pub fn established_on(&self, endpoint: &str) -> usize {
-        let members = self.members(endpoint);
-        members
-            .filter(|(name, goal)| !is_unit(name) && goal.status.starts_with("join"))
-            .count()
-    }
-
-    /// How many units the other sides of `endpoint` are meant to have.
-    pub fn remote_units_on(&self, endpoint: &str) -> usize {
-        let members = self.members(endpoint);
-        members
-            .filter(|(name, goal)| is_unit(name) && goal.status != "dying")
+    /// How many units `app` is meant to have, as far as `endpoint` shows any.
+    pub fn units_of(&self, endpoint: &str, app: &str) -> usize {
+        self.members(endpoint)
+            .filter(|(name, goal)| app_of(name) == Some(app) && goal.status != "dying")
             .count()
     }
 
@@ -60,7 +55,8 @@ impl GoalState {
     }
 }
 
-fn is_unit(name: &str) -> bool {
-    name.rsplit_once('/')
-        .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+/// The application of a unit. An application's own name has none, nor has an offer's URL.
+fn app_of(name: &str) -> Option<&str> {
+    let (app, number) = name.rsplit_once('/')?;
+    number.parse::<u32>().is_ok().then_some(app)
 }

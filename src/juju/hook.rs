@@ -17,8 +17,8 @@ use crate::{
     charm::Charm,
     cluster::{Backoff, Cluster, scaled},
     engine::{
-        Cause, Engine, Host, Options, Owner, Problem, Reconciled, RemovalPolicy, Report, Teardown,
-        Wait,
+        Cause, Engine, Host, JujuRelease, Options, Owner, Problem, Reconciled, RemovalPolicy,
+        Report, Teardown, Wait,
     },
     render::{Renderer, Scope},
 };
@@ -55,10 +55,9 @@ impl Hook {
     pub async fn run_stages(&self, options: Options) -> Result<Report> {
         // 1. Ask Juju how things stand.
         let charm = Charm::load(&self.context.charm_dir).map_err(Problem::in_charm);
-        let snapshot = Snapshot::take(&self.context, charm.as_ref().ok());
-        if snapshot.is_leaving {
+        let Some(snapshot) = Snapshot::take(&self.context, charm.as_ref().ok()) else {
             return Ok(Report::default());
-        }
+        };
 
         // 2. Bind the templates to that.
         let rendering = self.render(&charm, &snapshot);
@@ -125,6 +124,13 @@ impl Hook {
             (Err(problem), _) => return Report::from(problem.clone()).into(),
             (_, Err(problem)) => return Report::from(problem).into(),
         };
+        // Where `remove` may never run, it cannot be left to that. This hook follows every refresh.
+        if self.context.release == JujuRelease::Four
+            && self.context.event == Event::ConfigChanged
+            && let Err(problem) = engine.shield_inherited(config).await
+        {
+            tracing::debug!("cannot look for an earlier charm's CRDs: {problem}");
+        }
         match rendering {
             Rendering::Ready(renderer) => {
                 let options = self.options_for_event(snapshot, options);
@@ -139,19 +145,18 @@ impl Hook {
 
     fn options_for_event(&self, snapshot: &Snapshot, options: Options) -> Options {
         let event = &self.context.event;
-        let is_update_status = *event == Event::UpdateStatus;
+        let is_blind = *event == Event::Install && snapshot.is_starting();
         Options {
-            wait: if is_update_status {
+            wait: if *event == Event::UpdateStatus {
                 Wait::No
             } else {
                 Wait::AfterChange(WAIT)
             },
             follows_install: *event != Event::Install,
-            // What remote units will send once they join may bring an object back. update-status
-            // prunes regardless, so that a unit which never joins does not stop it for good.
-            postpones_pruning: snapshot.awaits_units
-                && !is_update_status
-                && !event.ends_a_relation(),
+            // `install` is told of no relation, and what remote units will send once they join may
+            // bring an object back.
+            only_if_new: is_blind,
+            postpones_pruning: is_blind || (snapshot.awaits_units() && !event.ends_a_relation()),
             ..options
         }
     }
@@ -259,8 +264,8 @@ impl Hook {
         let cluster = cluster.until(Some(Instant::now() + scaled(DEADLINE)));
         let engine = Engine::new(
             cluster,
-            Owner::new(&self.context.model, &self.context.app),
-            Host::Juju,
+            Owner::new(&self.context.namespace, &self.context.app),
+            Host::Juju(self.context.release),
         );
         let log = self.log.clone();
         let shown = Mutex::new(None);

@@ -12,6 +12,7 @@ mod context;
 mod goal_state;
 mod hook;
 mod log;
+mod notes;
 mod relations;
 mod secrets;
 mod snapshot;

@@ -2,9 +2,10 @@
 
 use super::{
     context::{Context, Event},
+    notes::{Notebook, Notes},
     relations::{self, Relations},
     secrets,
-    tools::{self, GoalState, ToolError},
+    tools::{self, ToolError},
 };
 use crate::{
     charm::{Charm, Config},
@@ -15,8 +16,7 @@ use crate::{
 
 pub struct Snapshot {
     pub role: Role,
-    /// A dying unit sees its relations end although they live on, so it must not act on anything.
-    pub is_leaving: bool,
+    notes: Notes,
     /// With the content of each secret in place of its URI.
     pub config: Result<Config, Problem>,
     /// Those that may be published on.
@@ -25,8 +25,6 @@ pub struct Snapshot {
     remotes: Data,
     /// What the charm needs before its steps can be rendered, and does not have.
     pub lack: Option<Problem>,
-    /// Whether some remote unit has yet to join this one, as all have when this unit is new.
-    pub awaits_units: bool,
 }
 
 pub enum Role {
@@ -37,44 +35,47 @@ pub enum Role {
 
 impl Snapshot {
     /// Calls no tool whose answer this unit has no use for. `charm` is absent if it does not load.
-    pub fn take(context: &Context, charm: Option<&Charm>) -> Self {
+    ///
+    /// `None` for a unit that is leaving. It sees its relations end although they may live on, so it
+    /// must not act on anything.
+    pub fn take(context: &Context, charm: Option<&Charm>) -> Option<Self> {
         let event = &context.event;
-        let has_relations = charm.is_some_and(|charm| !charm.spec.relations.is_empty());
-        let read_goal = || {
-            if has_relations || event.ends_a_relation() {
-                tools::goal_state().ok()
-            } else {
-                None
-            }
-        };
-        let (goal, (is_leader, config)) = tools::both(read_goal, || {
-            tools::both(tools::is_leader, tools::config_get)
-        });
+        let (notebook, mut notes) = Notebook::open(&context.charm_dir);
+        if *event == Event::Install {
+            notes = Notes::default();
+            notes.is_starting = charm.is_some_and(relations::reads_any);
+        }
+        if !matches!(event, Event::Action(_)) && is_leaving(context, &mut notes) {
+            notebook.save(&notes);
+            return None;
+        }
 
+        let (is_leader, config) = tools::both(tools::is_leader, tools::config_get);
         let role = match is_leader {
             Ok(true) => Role::Leader,
             Ok(false) => Role::Follower,
             Err(error) => Role::Unknown(error.into()),
         };
-        let mut snapshot = Self::new(role, config);
-        snapshot.is_leaving = match &goal {
-            _ if matches!(event, Event::Action(_)) => false,
-            Some(goal) => goal.is_dying(&context.unit),
-            None => event.ends_a_relation(),
-        };
-        if let Some(charm) = charm
-            && !snapshot.is_leaving
-        {
+        let mut snapshot = Self::new(role, config, notes);
+        if let Some(charm) = charm {
             let has_work = match snapshot.role {
                 Role::Leader => true,
-                Role::Follower => relations::has_unit_data(context, charm, goal.as_ref()),
+                // It may come to lead, and then has to know which relations were there before it.
+                Role::Follower if snapshot.notes.is_starting && *event == Event::Start => true,
+                Role::Follower => relations::has_unit_data(context, charm),
                 Role::Unknown(_) => false,
             };
             if has_work {
-                snapshot.read_sources(context, charm, goal.as_ref());
+                snapshot.read_sources(context, charm);
             }
         }
-        snapshot
+        // A unit that never joins must not hold up pruning for good.
+        if *event == Event::UpdateStatus {
+            snapshot.notes.unjoined.clear();
+        }
+        snapshot.notes.is_starting &= !matches!(event, Event::Start | Event::UpdateStatus);
+        notebook.save(&snapshot.notes);
+        Some(snapshot)
     }
 
     /// What templates would see if the options were `config`, on any unit.
@@ -83,8 +84,8 @@ impl Snapshot {
         charm: &Charm,
         config: Config,
     ) -> Result<Inputs, Problem> {
-        let mut snapshot = Self::new(Role::Follower, Ok(config));
-        snapshot.read_sources(context, charm, tools::goal_state().ok().as_ref());
+        let mut snapshot = Self::new(Role::Follower, Ok(config), Notes::default());
+        snapshot.read_sources(context, charm);
         match (&snapshot.config, &snapshot.lack) {
             (Err(problem), _) | (_, Some(problem)) => Err(problem.clone()),
             (Ok(config), None) => Ok(snapshot.inputs(context, config)),
@@ -95,6 +96,16 @@ impl Snapshot {
         matches!(self.role, Role::Leader)
     }
 
+    /// Whether this unit is new, and has yet to hear from some unit of a relation.
+    pub fn awaits_units(&self) -> bool {
+        !self.notes.unjoined.is_empty()
+    }
+
+    /// Whether this unit is new, in a charm that reads relations.
+    pub fn is_starting(&self) -> bool {
+        self.notes.is_starting
+    }
+
     pub fn inputs(&self, context: &Context, config: &Config) -> Inputs {
         Inputs {
             relations: self.remotes.clone(),
@@ -102,20 +113,19 @@ impl Snapshot {
         }
     }
 
-    fn new(role: Role, config: Result<Config, ToolError>) -> Self {
+    fn new(role: Role, config: Result<Config, ToolError>, notes: Notes) -> Self {
         Self {
             role,
-            is_leaving: false,
+            notes,
             config: config.map_err(Problem::from),
             relations: Relations::default(),
             remotes: Data::new(),
             lack: None,
-            awaits_units: false,
         }
     }
 
     /// Reads the secrets and relations that the charm names.
-    fn read_sources(&mut self, context: &Context, charm: &Charm, goal: Option<&GoalState>) {
+    fn read_sources(&mut self, context: &Context, charm: &Charm) {
         let Ok(config) = &mut self.config else {
             return;
         };
@@ -123,23 +133,41 @@ impl Snapshot {
         // relations to go by, nothing is published either.
         if let Err(problem) = secrets::resolve(charm, &context.app, config) {
             self.lack = Some(problem);
-        } else if let Err(error) = self.read_relations(context, charm, goal) {
+        } else if let Err(error) = self.read_relations(context, charm) {
             self.lack = Some(error.into());
         }
     }
 
-    fn read_relations(
-        &mut self,
-        context: &Context,
-        charm: &Charm,
-        goal: Option<&GoalState>,
-    ) -> Result<(), ToolError> {
-        let relations = Relations::find(context, charm, goal)?;
+    fn read_relations(&mut self, context: &Context, charm: &Charm) -> Result<(), ToolError> {
+        let relations = Relations::find(context, charm)?;
+        if self.notes.is_starting {
+            self.notes.unjoined = relations.read_by(charm);
+        }
         let remotes = relations::read(&relations, charm, &context.app)?;
-        self.awaits_units = goal.is_some_and(|goal| remotes.await_units(goal));
+        self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.relations = relations;
         Ok(())
+    }
+}
+
+/// When the application is removed, Juju ends its relations before it marks its units as dying. Only
+/// `relation-departed` then says who is going, so that is noted for the hooks that follow.
+fn is_leaving(context: &Context, notes: &mut Notes) -> bool {
+    let Some(relation) = context.event.relation() else {
+        return notes.is_leaving;
+    };
+    notes.is_leaving |= relation.departing_unit == context.unit;
+    if notes.is_leaving || !context.event.ends_a_relation() {
+        return notes.is_leaving;
+    }
+    match tools::goal_state() {
+        Ok(goal) => {
+            notes.is_leaving = goal.is_dying(&context.unit);
+            notes.is_leaving
+        }
+        // The next hook does what this one leaves undone.
+        Err(_) => true,
     }
 }

@@ -31,7 +31,8 @@ impl ToolError {
     fn from_stderr(tool: &str, stderr: &str) -> Self {
         let message = format!("{tool}: {}", stderr.trim());
         // Versions of Juju word it differently.
-        if stderr.contains("not found") || stderr.contains("permission denied") {
+        let wordings = ["not found", "permission denied", "is not allowed to read"];
+        if wordings.iter().any(|words| stderr.contains(words)) {
             Self::Gone(message)
         } else {
             Self::Failed(message)
@@ -98,6 +99,20 @@ pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
     })
 }
 
+/// Makes a call for each item, all at once.
+pub fn each<I: Sync, T: Send>(items: &[I], call: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let calls: Vec<_> = items
+            .iter()
+            .map(|item| scope.spawn(|| call(item)))
+            .collect();
+        let ended = calls.into_iter().map(|call| call.join());
+        ended
+            .map(|result| result.unwrap_or_else(|panic| panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
 fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Result<T> {
     let output = run(tool, &[&["--format=json"], arguments].concat(), None)?;
     // serde's own message could quote a secret.
@@ -131,7 +146,8 @@ pub fn juju_log(level: &str, message: &str) -> Result<()> {
 }
 
 pub fn goal_state() -> Result<GoalState> {
-    query("goal-state", &[])
+    let goal: Option<GoalState> = query("goal-state", &[])?;
+    goal.ok_or_else(|| ToolError::Failed("goal-state printed nothing".into()))
 }
 
 /// The content of a secret's newest revision.

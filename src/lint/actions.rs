@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Findings, Severity, metadata::is_reserved};
+use super::{Findings, Severity, metadata::is_reserved, parameters};
 use crate::{charm::Action, text::did_you_mean};
 
 pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
@@ -62,6 +62,15 @@ pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
         for (key, fits, shape) in shapes {
             if action.get(key).is_some_and(|value| !fits(value)) {
                 report("bad-action", key, &format!("needs {shape} under `{key}`"));
+            }
+        }
+        for (parameter, schema) in action["params"].as_object().into_iter().flatten() {
+            for problem in parameters::problems(schema) {
+                report(
+                    "bad-action",
+                    &format!("params.{parameter}"),
+                    &format!("has the parameter `{parameter}`, whose {problem}"),
+                );
             }
         }
         for keyword in ["$ref", "$schema"]

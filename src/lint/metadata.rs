@@ -2,13 +2,17 @@
 
 use std::collections::HashMap;
 
+use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::{Findings, Severity};
+use super::{Findings, Severity, assumes, pod};
 use crate::{
-    charm::{Resource, Spec, Storage},
+    charm::{Options, Spec},
     pack::glibc_of,
 };
+
+/// `[TENANT:][OWNER/]NAME[/REVISION]`
+const TERM: &str = r"^([a-z](-?[a-z0-9]+)+:)?([a-zA-Z0-9][a-zA-Z0-9.+@-]*[a-zA-Z0-9]/)?[a-z](-?[a-z0-9]+)+(/\d+)?$";
 
 pub fn is_reserved(name: &str) -> bool {
     name == "juju" || name.starts_with("juju-")
@@ -34,8 +38,60 @@ pub fn check(spec: &Spec, findings: &mut Findings) {
         report("charm-user", "must be root, non-root or sudoer");
     }
     check_shapes(spec, &mut report);
-    check_pod(spec, &mut report);
+    check_terms(spec, &mut report);
+    for problem in spec.assumes.iter().flat_map(assumes::problems) {
+        report("assumes", &problem);
+    }
+    pod::check(spec, &mut report);
     check_endpoints(spec, &mut report);
+    check_bindings(spec, &mut report);
+}
+
+/// A map is a secret's content, which only the command line takes.
+pub fn check_secret_defaults(options: &Options, findings: &mut Findings) {
+    for name in options.secrets() {
+        let default = options
+            .get(name)
+            .ok()
+            .and_then(|option| option.default.as_ref());
+        let is_accepted = |text: &str| text.is_empty() || text.starts_with("secret:");
+        if default.is_some_and(|value| !value.as_str().is_some_and(is_accepted)) {
+            findings.in_file(
+                Severity::Error,
+                "bad-config",
+                "config.yaml",
+                &format!("options.{name}.default"),
+                format!(
+                    "option `{name}` is a secret, so Juju takes only \"\" or a URI as its default"
+                ),
+            );
+        }
+    }
+}
+
+fn check_terms(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
+    let terms = spec.terms.iter().filter_map(Value::as_array).flatten();
+    for term in terms.filter_map(Value::as_str) {
+        if Regex::new(TERM).is_ok_and(|pattern| !pattern.is_match(term)) {
+            report(
+                "terms",
+                &format!("{term:?} is not the name of a term, such as owner/some-terms/1"),
+            );
+        }
+    }
+}
+
+fn check_bindings(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
+    let bindings = spec.extra_bindings.iter().filter_map(Value::as_object);
+    for (name, value) in bindings.flatten() {
+        let key = format!("extra-bindings.{name}");
+        if !value.is_null() {
+            report(&key, "takes no value");
+        }
+        if name.is_empty() || spec.endpoints().any(|endpoint| endpoint == name) {
+            report(&key, "needs a name that no endpoint has");
+        }
+    }
 }
 
 fn check_shapes(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
@@ -50,6 +106,10 @@ fn check_shapes(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
         if !value.as_ref().is_none_or(Value::is_array) {
             report(key, "must be a list");
         }
+        let mut items = value.iter().filter_map(Value::as_array).flatten();
+        if matches!(key, "categories" | "tags" | "terms") && !items.all(Value::is_string) {
+            report(key, "must hold only strings");
+        }
     }
     for (key, value) in [
         ("devices", &spec.devices),
@@ -57,29 +117,6 @@ fn check_shapes(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
     ] {
         if !value.as_ref().is_none_or(Value::is_object) {
             report(key, "must be a map");
-        }
-    }
-}
-
-fn check_pod(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
-    let resource = |name: &str| spec.resources.as_ref()?.get(name)?.as_ref();
-    for (name, container) in spec.containers.iter().flatten() {
-        if let Some(container) = container
-            && let Some(image) = &container.resource
-            && !resource(image).is_some_and(Resource::is_image)
-        {
-            report(
-                &format!("containers.{name}.resource"),
-                "must name one of `resources` with `type: oci-image`",
-            );
-        }
-    }
-    for (name, storage) in spec.storage.iter().flatten() {
-        if !storage.as_ref().is_some_and(Storage::has_known_type) {
-            report(
-                &format!("storage.{name}"),
-                "needs a `type`, filesystem or block",
-            );
         }
     }
 }

@@ -8,6 +8,7 @@
 //! what an earlier release passed is at most a warning unless its result was wrong.
 
 mod actions;
+mod assumes;
 mod fields;
 mod finding;
 mod inputs;
@@ -15,6 +16,8 @@ mod metadata;
 mod names;
 mod needless;
 mod objects;
+mod parameters;
+mod pod;
 mod quoting;
 mod reading;
 mod templates;
@@ -58,6 +61,7 @@ pub fn check(
     actions::check(&actions, &mut findings);
     if let Some(mut charm) = charm {
         metadata::check(&charm.spec, &mut findings);
+        metadata::check_secret_defaults(&charm.options, &mut findings);
         needless::check(&charm.spec, &mut findings);
         check_published_files(&charm, &mut findings);
         // A bad name is reported already, and must not hide the other findings.

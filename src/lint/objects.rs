@@ -146,6 +146,11 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
                 "Juju makes an object of this name, and may revert or delete yours; rename it";
             flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
         }
+        if owner.is_fatal_under_juju_3(&object.id) {
+            let message = "Juju 3 takes an object of this name for an old charm's, and would destroy \
+                           the unit; rename it, or the charm blocks there";
+            flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
+        }
         flaws.extend(bad_condition(object));
         flaws.extend(jujus_label(object, owner));
         flaws.extend(missing_probes(object));

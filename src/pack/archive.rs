@@ -21,17 +21,8 @@ use crate::{
 /// The content of each file, by its path.
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
-/// How the archive's files are stored.
-#[derive(Clone, Copy)]
-pub enum Compression {
-    /// Small, for publishing.
-    Deflate,
-    /// Quick, for an archive that is unpacked at once.
-    Store,
-}
-
 /// Packs `charm` with the executable at `dispatch`. The same inputs always give the same bytes.
-pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression) -> Result<()> {
+pub fn pack(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
     let executable =
         fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
     let architecture =
@@ -42,12 +33,32 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path, compression: Compression
                 charm.spec.base
             )
         })?;
+    let mut files = all_but_dispatch(charm, architecture)?;
+    files.insert("dispatch".into(), executable);
+    write_whole(out, |file| {
+        finish(add_files(&files, file, CompressionMethod::Deflated)?)
+    })
+}
+
+/// For an archive that is unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
+pub fn pack_for_this_machine(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
+    executable::glibc_of(&charm.spec.base)?;
+    let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE)?;
+    let dispatch = std::path::absolute(dispatch)?;
+    write_whole(out, |file| {
+        let mut archive = add_files(&files, file, CompressionMethod::Stored)?;
+        let target = dispatch.to_string_lossy();
+        archive.add_symlink("dispatch", target, SimpleFileOptions::default())?;
+        finish(archive)
+    })
+}
+
+fn all_but_dispatch(charm: &Charm, architecture: &str) -> Result<Files> {
     let mut files = own_files(charm)?;
     for (name, content) in files_for_juju(charm, architecture)? {
         files.insert(name.into(), yaml::to_string(&content).into_bytes());
     }
-    files.insert("dispatch".into(), executable);
-    write_whole(out, |file| write_archive(&files, file, compression))
+    Ok(files)
 }
 
 pub(super) fn own_files(charm: &Charm) -> Result<Files> {
@@ -87,11 +98,9 @@ fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str
     ])
 }
 
-fn write_archive(files: &Files, file: &File, compression: Compression) -> Result<()> {
-    let method = match compression {
-        Compression::Deflate => CompressionMethod::Deflated,
-        Compression::Store => CompressionMethod::Stored,
-    };
+type Archive<'a> = ZipWriter<BufWriter<&'a File>>;
+
+fn add_files<'a>(files: &Files, file: &'a File, method: CompressionMethod) -> Result<Archive<'a>> {
     let options = SimpleFileOptions::default()
         .compression_method(method)
         .last_modified_time(DateTime::default());
@@ -103,6 +112,10 @@ fn write_archive(files: &Files, file: &File, compression: Compression) -> Result
         )?;
         archive.write_all(content)?;
     }
+    Ok(archive)
+}
+
+fn finish(archive: Archive) -> Result<()> {
     Ok(archive.finish()?.flush()?)
 }
 

@@ -27,6 +27,12 @@ const LIBRARIES: [&str; 8] = [
     "ld64.so",
 ];
 
+pub const THIS_ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") {
+    "arm64"
+} else {
+    "amd64"
+};
+
 const STATIC_BUILD: &str = "cargo build --release";
 
 /// The minor version of the glibc 2 in `base`, which must be one that Juju has.
@@ -49,6 +55,13 @@ pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
     let elf = program(executable)?;
     check_linking(&elf, glibc)?;
     architecture(&elf).map_err(|other| anyhow!("Juju does not run on its architecture, {other:?}"))
+}
+
+/// A refresh keeps the application's base, whichever the new charm names.
+pub fn why_not_on_every_base(executable: &[u8]) -> Option<String> {
+    let (oldest, _) = BASES[0];
+    let error = architecture_on(oldest, executable).err()?;
+    Some(format!("on {oldest}, {error}"))
 }
 
 /// Returns OCI's name for the executable's architecture, or why it would not start without other files.

@@ -7,6 +7,6 @@ mod archive;
 mod executable;
 mod oci;
 
-pub use archive::{Compression, pack};
-pub use executable::glibc_of;
+pub use archive::{pack, pack_for_this_machine};
+pub use executable::{architecture_on, glibc_of, why_not_on_every_base};
 pub use oci::pack_image;

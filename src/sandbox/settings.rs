@@ -7,7 +7,7 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
-    /// The model's name, and so its namespace.
+    /// The model's name, and so its namespace, unless it is `controller`.
     pub model: String,
     pub juju_version: JujuVersion,
     /// Whether the API server calls admission webhooks. None can answer, as no pod runs.
@@ -42,6 +42,15 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    pub(crate) fn namespace(&self) -> &str {
+        match self.model.as_str() {
+            "controller" => "controller-sandbox",
+            name => name,
+        }
+    }
+}
+
 /// How a hook is given its service account's token.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
@@ -58,6 +67,15 @@ impl JujuVersion {
     /// Whether Juju labels what a charm creates, and deletes it with the application.
     pub(super) fn sweeps(self) -> bool {
         self >= Self(3, 6, 11) && self != Self(4, 0, 0)
+    }
+
+    pub(super) fn is_4(self) -> bool {
+        self.0 >= 4
+    }
+
+    /// Whether a dying unit's pod stays until its hooks `stop` and `remove` have run.
+    pub(super) fn awaits_removal(self) -> bool {
+        self <= Self(4, 0, 1)
     }
 
     pub(super) fn overwrites_managed_by(self) -> bool {

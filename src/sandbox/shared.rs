@@ -7,6 +7,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(super) struct Shared<T>(Arc<Mutex<T>>);
 
 impl<T> Shared<T> {
+    pub fn new(value: T) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
     pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
         // One test's panic must not fail the others on its control plane.
         access(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))

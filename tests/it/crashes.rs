@@ -1,11 +1,15 @@
 //! A hook is killed at each of its writes in turn.
 
-use std::{sync::Mutex, thread};
+use std::{
+    sync::{Arc, LazyLock, Mutex},
+    thread,
+};
 
-use kubecharm::sandbox::Exit;
+use kubecharm::sandbox::{ControlPlane, Exit};
 
 use crate::{
-    shop::{DEPLOY, Shop},
+    harness::start_control_plane,
+    shop::{self, DEPLOY, Shop},
     turns,
 };
 
@@ -40,8 +44,12 @@ fn at_every_write(
     // With more lanes at once, a small machine takes minutes to delete each namespace.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = turns::take(&TURN);
+    // Deleting a namespace takes a look at every kind, and other tests leave many.
+    static APART: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| start_control_plane(false));
+    let control_plane = &*APART;
     let lane = |first: usize| {
-        let mut shop = Shop::new("");
+        let charm = shop::charm();
+        let mut shop = Shop::in_model(charm.model_on(control_plane.clone(), ""), charm);
         shop.play("[deploy: {trust: true, units: 0}]");
         let survives = |&write: &usize| {
             let was_killed = round(&mut shop, &Crash { effect, write });

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::harness::{Charm, Model};
 
+/// The releases whose source the stand-in follows.
+pub const JUJUS: [&str; 2] = ["3.6.26", "4.0.15"];
+
 pub const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: things.$MODEL.test},
   spec: {group: $MODEL.test, scope: Namespaced, names: {kind: Thing, plural: things}, versions: [{name: v1,

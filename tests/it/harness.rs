@@ -24,7 +24,7 @@ use std::{
 };
 
 use kubecharm::sandbox::{self, ControlPlane, HookRun, Player, Scenario, Session};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use zip::{ZipWriter, write::SimpleFileOptions};
@@ -111,7 +111,8 @@ impl Charm {
     pub fn write_archive(&self, name: &str, files: &[(&str, &str)]) {
         let mut zip = ZipWriter::new(File::create(self.path().join(name)).unwrap());
         let manifest = ("manifest.yaml", "bases: [{name: ubuntu, channel: '24.04'}]");
-        for (path, text) in files.iter().chain([&manifest]) {
+        let has_manifest = files.iter().any(|(path, _)| *path == manifest.0);
+        for (path, text) in files.iter().chain((!has_manifest).then_some(&manifest)) {
             zip.start_file(*path, SimpleFileOptions::default().unix_permissions(0o755))
                 .unwrap();
             zip.write_all(dedent(text).as_bytes()).unwrap();
@@ -255,6 +256,22 @@ impl Model {
         block_on(self.player.model().apply(object, manager)).unwrap()
     }
 
+    /// Creates an object of the core group with a service account's own token.
+    pub fn create_as(&self, account: &str, plural: &str, object: &Value) {
+        let namespace = format!("/api/v1/namespaces/{}", self.namespace());
+        let post = |client: kube::Client, path: String, body: &Value| {
+            let request = http::Request::post(path)
+                .header("content-type", "application/json")
+                .body(body.to_string().into_bytes());
+            block_on(client.request::<Value>(request.unwrap())).unwrap()
+        };
+        let token_path = format!("{namespace}/serviceaccounts/{account}/token");
+        let issued = post(self.cluster().client(), token_path, &json!({"spec": {}}));
+        let endpoint = self.control_plane().endpoint();
+        let client = block_on(async { endpoint.client(issued["status"]["token"].as_str()) });
+        post(client.unwrap(), format!("{namespace}/{plural}"), object);
+    }
+
     /// What a charm folder renders in this model with the `KEY=VALUE` options, by each object's name in scenarios.
     pub fn render(&self, folder: &Path, options: &[&str]) -> BTreeMap<String, Value> {
         let mut command = Command::new(EXECUTABLE);
@@ -302,7 +319,7 @@ impl Model {
             &path,
             session
                 .endpoint()
-                .kubeconfig(self.control_plane().admin_token(), self.name()),
+                .kubeconfig(self.control_plane().admin_token(), self.namespace()),
         )
         .unwrap();
         (path, session)

@@ -236,7 +236,8 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
     assert_eq!(idle.writes().count(), 0);
     // Discovery and the inventory, each object, and the workload's pods.
     assert!(idle.requests.len() <= 3 + 16 + 1, "{:#?}", idle.requests);
-    assert!(idle.tool_calls.len() <= 6, "{:?}", tools(idle));
+    // Five for every charm, and a `relation-ids` for each of its five endpoints.
+    assert!(idle.tool_calls.len() <= 5 + 5, "{:?}", tools(idle));
     let is_whole = |request: &&kubecharm::sandbox::ApiRequest| !request.accept.contains(";as=");
     let read_whole: Vec<_> = idle
         .requests

@@ -621,3 +621,78 @@ steps: [{name: a, computed: {address: 1}}]
         &[("charm.yaml:8 error undefined-name", "`address`")],
     );
 }
+
+#[test]
+fn metadata_is_judged_as_jujus_own_reader_judges_it() {
+    let volume = "storage: {d: {type: filesystem}}\n";
+    let refused = [
+        ("assumes: ['juju > 3.6']", "is none of FEATURE"),
+        ("assumes: [{juju: 3.6}]", "is none of FEATURE"),
+        ("assumes: [{any-of: [k8s-api, 'juju >= x']}]", "juju >= x"),
+        ("resources: {a: {type: file}}", "needs a `filename`"),
+        ("resources: {a: {filename: a/b}}", "without a folder"),
+        ("resources: {a: {type: image}}", "file or oci-image"),
+        ("extra-bindings: {x: 1}", "takes no value"),
+        (
+            "extra-bindings: {x: null}\nprovides: {x: y}",
+            "no endpoint has",
+        ),
+        ("terms: ['A b']", "not the name of a term"),
+        ("tags: [1]", "only strings"),
+        (
+            "storage: {d: {type: filesystem, minimum-size: lots}}",
+            "a size",
+        ),
+        (
+            "storage: {d: {type: filesystem, multiple: {range: 0}}}",
+            "a `range`",
+        ),
+        (
+            "storage: {d: {type: block, location: /d}}",
+            "only for a filesystem",
+        ),
+        ("devices: {gpu: {countmin: 1}}", "needs a `type`"),
+        ("containers: {c: {uid: 1000}}", "outside 1000 to 9999"),
+        (
+            "containers: {c: {mounts: [{storage: d, location: /d}]}}",
+            "one of `storage`",
+        ),
+    ];
+    for (metadata, cause) in refused {
+        let charm = charm(&format!("steps: []\n{metadata}"), &[]);
+        let findings = charm.command().arg("lint").exits_with(1);
+        assert!(findings.contains(cause), "{metadata}: {findings}");
+    }
+    let accepted = format!(
+        "steps: []\n{volume}assumes: [k8s-api, 'juju>=3.6', {{all-of: ['juju < 5.0.0']}}]
+terms: [owner/some-terms/1]\nextra-bindings: {{x: null}}\nresources: {{a: {{filename: a.txt}}}}"
+    );
+    let options =
+        "options: {a: {type: secret, default: ''}, b: {type: secret, default: 'secret:abc'}}";
+    assert_finds(&charm(&accepted, &[("config.yaml", options)]), &[]);
+
+    let files = [
+        (
+            "config.yaml",
+            "options: {a: {type: secret, default: {key: value}}}",
+        ),
+        (
+            "actions.yaml",
+            "diff: {params: {a: {type: text}, b: {required: true}}}",
+        ),
+    ];
+    assert_finds(
+        &charm("steps: []", &files),
+        &[
+            (
+                "actions.yaml:1 error bad-action",
+                "`a`, whose `type` must be one of",
+            ),
+            (
+                "actions.yaml:1 error bad-action",
+                "`b`, whose `required` must be a list",
+            ),
+            ("config.yaml:1 error bad-config", "as its default"),
+        ],
+    );
+}

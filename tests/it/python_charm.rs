@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::Path};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use crate::harness::{Charm, Model, ROOT, root_model};
+use crate::{
+    harness::{Charm, Model, ROOT, root_model},
+    shell::Shell,
+};
 
 const DEPLOYMENT: &str = "Deployment.apps/training-operator";
 const SECRET: &str = "Secret/training-operator-webhook-cert";
@@ -109,6 +112,20 @@ fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
     assert!(model.get(AGGREGATED_ROLE)["rules"][0].is_object());
 
     model.play(&format!("[refresh: {{charm: {python}}}]"));
+    apply_as_lightkube(&model, &objects);
+    assert_eq!(lasting_state(&model, &objects), before);
+
+    // Once the objects are handed over, the Python charm can drop a field that both have set.
+    Shell::new(Path::new(ROOT), &model)
+        .report("down --hand-over lightkube --yes --even-under-juju", 0);
+    let mut smaller = objects.clone();
+    let role = smaller.get_mut(AGGREGATED_ROLE).unwrap();
+    assert!(role["metadata"]["labels"].take().is_object());
+    apply_as_lightkube(&model, &smaller);
+    let labels = model.get(AGGREGATED_ROLE)["metadata"]["labels"].clone();
+    let is_jujus = |key: &String| key.contains("juju") || key.ends_with("managed-by");
+    assert!(labels.as_object().unwrap().keys().all(is_jujus), "{labels}");
+    assert!(model.find("Secret/kubecharm.training-operator").is_none());
     apply_as_lightkube(&model, &objects);
     assert_eq!(lasting_state(&model, &objects), before);
 

@@ -69,7 +69,7 @@ fn only_the_leader_writes_application_data_and_only_when_it_changes() {
 }
 
 #[test]
-fn the_standard_interfaces_are_written_once_and_cost_nothing_while_unused() {
+fn the_standard_interfaces_are_written_once_and_cost_one_call_while_unused() {
     let charm = charm("{scrape: {targets: \"'*:80'\", alert-rules: alerts}, dashboards: boards}");
     charm.write(
         "templates/alerts/deep/one.rule",
@@ -78,13 +78,11 @@ fn the_standard_interfaces_are_written_once_and_cost_nothing_while_unused() {
     charm.write("templates/boards/a.json.tmpl", "{}");
     let mut model = deployed(&charm);
     let idle = model.play("[update-status]").remove(0);
-    assert!(
-        idle.tool_calls
-            .iter()
-            .all(|call| !call.tool.starts_with("relation-")),
-        "{:?}",
-        idle.tool_calls
-    );
+    let tools = idle.tool_calls.iter().map(|call| call.tool.as_str());
+    let of_relations: Vec<_> = tools
+        .filter(|tool| tool.starts_with("relation-") || *tool == "goal-state")
+        .collect();
+    assert_eq!(of_relations, ["relation-ids"]);
     model.play(
         r#"
         - integrate: db

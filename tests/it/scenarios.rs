@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::harness::{Charm, Model, ROOT, root_model_with};
+use crate::{
+    fixtures::JUJUS,
+    harness::{Charm, Model, ROOT, root_model_with},
+};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let paths: Vec<_> = fs::read_dir(folder)
@@ -16,7 +19,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn play_all(charm: &Path, model_with: impl Fn(&str) -> Model) {
+fn play_all(charm: &Path, version: &str, model_with: impl Fn(&str) -> Model) {
     for file in entries(&charm.join("scenarios")) {
         println!("== {}", file.display());
         let text = fs::read_to_string(file).unwrap();
@@ -26,20 +29,30 @@ fn play_all(charm: &Path, model_with: impl Fn(&str) -> Model) {
             .take_while(|line| !line.starts_with(['-', ' ']) && *line != "steps:");
         let is_setting =
             |line: &&str| !line.is_empty() && !line.starts_with('#') && !line.starts_with("model:");
-        model_with(&head.filter(is_setting).collect::<Vec<_>>().join(", ")).play(&text);
+        let version = format!("juju-version: {version}");
+        let settings: Vec<_> = head.filter(is_setting).chain([&*version]).collect();
+        model_with(&settings.join(", ")).play(&text);
+    }
+}
+
+fn play_examples(version: &str) {
+    for example in entries(&Path::new(ROOT).join("examples")) {
+        play_all(&example, version, |settings| {
+            Charm::copy_of(&example).model_with(settings)
+        });
     }
 }
 
 #[test]
-fn every_scenario_of_the_training_operator_passes() {
-    play_all(Path::new(ROOT), root_model_with);
+fn every_scenario_of_the_training_operator_passes_under_both_jujus() {
+    for version in JUJUS {
+        play_all(Path::new(ROOT), version, root_model_with);
+    }
 }
 
 #[test]
-fn every_scenario_of_every_example_passes() {
-    for example in entries(&Path::new(ROOT).join("examples")) {
-        play_all(&example, |settings| {
-            Charm::copy_of(&example).model_with(settings)
-        });
+fn every_scenario_of_every_example_passes_under_both_jujus() {
+    for version in JUJUS {
+        play_examples(version);
     }
 }

@@ -34,5 +34,7 @@ steps:
 
   - remove
   - expect:
-      absent: [Deployment/$MODEL-system/database, Job/$MODEL-system/migration, Namespace/$MODEL-user]
+      absent: [Deployment/$MODEL-system/database, Job/$MODEL-system/migration]
       present: [PersistentVolumeClaim/$MODEL-system/database]
+  # Juju 4 may skip the hook that finds a Namespace to be empty, and then it stays.
+  - {juju: 3, expect: {absent: [Namespace/$MODEL-user]}}

@@ -39,11 +39,28 @@ pub struct Access {
     renewal: Option<Arc<Renewal>>,
 }
 
+/// The namespace of the pod whose service account [`Cluster::from_pod`] uses, if it uses one.
+pub fn pods_namespace() -> Option<String> {
+    if names_a_kubeconfig() {
+        return None;
+    }
+    let namespace = std::fs::read_to_string(service_account_dir().join("namespace")).ok()?;
+    Some(namespace.trim().to_owned())
+}
+
+fn names_a_kubeconfig() -> bool {
+    env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty())
+}
+
+fn service_account_dir() -> PathBuf {
+    env::var_os("KUBECHARM_SERVICE_ACCOUNT_DIR").map_or(SERVICE_ACCOUNT_DIR.into(), PathBuf::from)
+}
+
 impl Cluster {
     /// Connects with `KUBECONFIG` if that is set, and otherwise as the pod's service account. It uses
     /// no proxy: a model's is for the internet, and its default exceptions do not cover the API server.
     pub async fn from_pod() -> Result<Self> {
-        let mut access = if env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) {
+        let mut access = if names_a_kubeconfig() {
             Access::from_kubeconfig(None, None)
                 .await
                 .context("cannot use KUBECONFIG")?
@@ -110,14 +127,13 @@ impl Access {
         } else {
             host
         };
-        let folder = env::var_os("KUBECHARM_SERVICE_ACCOUNT_DIR")
-            .map_or(SERVICE_ACCOUNT_DIR.into(), PathBuf::from);
+        let folder = service_account_dir();
         let mut config = Config::new(format!("https://{host}:{port}").parse()?);
         // The file is what counts. Without this, kube would load the system's certificates as well.
         config.root_cert = Some(Vec::new());
         config.root_cert_file = Some(folder.join("ca.crt"));
-        if let Ok(namespace) = std::fs::read_to_string(folder.join("namespace")) {
-            config.default_namespace = namespace.trim().to_owned();
+        if let Some(namespace) = pods_namespace() {
+            config.default_namespace = namespace;
         }
         config.auth_info.token_file = Some(folder.join("token").display().to_string());
         Ok(Self {

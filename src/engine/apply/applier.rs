@@ -24,6 +24,7 @@ use crate::{
         guard::{
             sharing::{self, Neighbours},
             sweep::Exposure,
+            tether::{Anchors, Tether},
         },
         model::{
             Application, Outcome, Problem, RemovalPolicy, Result, Target, body, fields, marks,
@@ -43,6 +44,7 @@ pub struct Applier<'a> {
     pub(super) takeover: Takeover<'a>,
     pub(super) neighbours: Neighbours<'a>,
     pub(super) autoscalers: Autoscalers<'a>,
+    anchors: Anchors<'a>,
     changed_definitions: Mutex<HashMap<String, Instant>>,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Applier<'a> {
             },
             neighbours: Neighbours::new(app),
             autoscalers: Autoscalers::new(&app.cluster),
+            anchors: Anchors::new(app),
             changed_definitions: Mutex::default(),
         })
     }
@@ -278,6 +281,8 @@ impl<'a> Applier<'a> {
     async fn correct_marks(&self, api: &Api, target: &Target, live: Live) -> Result<Live> {
         let exposure = self.exposure(target, &live);
         let live = exposure.enforce(api, live, &self.app.owner.manager).await?;
+        let tether = self.tether(target, &live);
+        let live = tether.enforce(&self.anchors, api, live).await?;
         let keep = ["metadata", "annotations", marks::KEEP];
         let was_create_only = fields::holds(&live.metadata, marks::LABELS_MANAGER, &keep);
         if was_create_only && !target.declared.keep {
@@ -304,9 +309,7 @@ impl<'a> Applier<'a> {
     pub(super) fn lacks_protection(&self, target: &Target, live: &Live) -> bool {
         let owner = &self.app.owner;
         let metadata = &live.metadata;
-        let is_exposed = !self
-            .exposure(target, live)
-            .is_met_by(metadata, &owner.manager);
+        let is_exposed = !self.has_right_marks(target, live);
         if owner.has_marked(metadata) {
             is_exposed || !body::has_flag(metadata, marks::KEEP)
         } else {
@@ -314,7 +317,25 @@ impl<'a> Applier<'a> {
         }
     }
 
-    pub(super) fn exposure(&self, target: &Target, live: &Live) -> Exposure {
+    /// Whether Juju and the garbage collector would do with the object what they should.
+    pub(super) fn has_right_marks(&self, target: &Target, live: &Live) -> bool {
+        let exposure = self.exposure(target, live);
+        exposure.is_met_by(&live.metadata, &self.app.owner.manager)
+            && self.tether(target, live).is_met_by(&live.metadata)
+    }
+
+    fn tether(&self, target: &Target, live: &Live) -> Tether {
+        let exposure = self.exposure(target, live);
+        Tether::of(
+            self.app,
+            &target.id,
+            &target.declared,
+            exposure,
+            &live.metadata,
+        )
+    }
+
+    fn exposure(&self, target: &Target, live: &Live) -> Exposure {
         Exposure::of(
             self.app,
             &target.id,

@@ -63,10 +63,7 @@ pub async fn is_due(
     if applier.takeover.is_pending(target, &live.metadata) {
         return Ok(true);
     }
-    if !applier
-        .exposure(target, live)
-        .is_met_by(&live.metadata, manager)
-    {
+    if !applier.has_right_marks(target, live) {
         return Ok(true);
     }
     // Once its autoscaler is gone, `replicas` is ours again.

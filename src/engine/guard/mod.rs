@@ -11,6 +11,7 @@ mod dependents;
 mod namespace;
 pub mod sharing;
 pub mod sweep;
+pub mod tether;
 mod verdicts;
 mod volumes;
 

@@ -101,13 +101,18 @@ pub async fn release_fields(api: &Api, live: &Live, owner: &Owner) -> Result<()>
 /// Gives up our fields and our claim, leaving the object as it is for others.
 pub async fn release(api: &Api, live: &Live, owner: &Owner) -> Result<()> {
     let mut patch = without_our_fields(&live.metadata, owner);
+    unmark(&mut patch, owner);
+    api.merge(&live.metadata.name, &patch, &owner.manager)
+        .await?;
+    Ok(())
+}
+
+/// Makes a merge patch take off the marks by which the object is `owner`'s.
+pub fn unmark(patch: &mut Value, owner: &Owner) {
     patch["metadata"]["labels"][&owner.label] = Value::Null;
     for map in ["labels", "annotations"] {
         patch["metadata"][map][owner.proof_key()] = Value::Null;
     }
-    api.merge(&live.metadata.name, &patch, &owner.manager)
-        .await?;
-    Ok(())
 }
 
 /// Takes our keys and marks out of someone else's Secret or ConfigMap.

@@ -6,14 +6,22 @@
 
 use serde_json::{Map, Value, json};
 
+use super::tether::{self, Anchors, Tether};
 use crate::{
-    cluster::{Api, Live, Metadata, Query, View, concurrently, kinds::CRD},
+    cluster::{
+        Api, Live, Metadata, Query, View, concurrently,
+        kinds::{
+            ADMISSION, CONFIG_MAP, CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, RBAC, SECRET, SERVICE,
+            SERVICE_ACCOUNT, STATEFUL_SET,
+        },
+    },
     engine::{
         inventory::Inventory,
         model::{
             Application, Declared, Entry, ObjectId, RemovalPolicy, Result, fields,
             marks::{
-                JUJU_CREATED_BY, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, LABELS_MANAGER, MANAGED_BY,
+                JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, LABELS_MANAGER,
+                MANAGED_BY,
             },
         },
         observe::{
@@ -65,6 +73,9 @@ impl Exposure {
     /// Changes the object's labels to match, and returns it as it then is. Juju's webhook looks at
     /// the old object too, so its labels can only be shed by a second write.
     pub async fn enforce(self, api: &Api, mut live: Live, our_manager: &str) -> Result<Live> {
+        if self == Self::Shielded {
+            live = tether::untie(api, live).await?;
+        }
         for _ in 0..2 {
             let labels = self.next_change(&live.metadata, our_manager);
             if labels.is_empty() {
@@ -107,6 +118,25 @@ impl Exposure {
     }
 }
 
+/// Whether Juju's own clean-up would delete the object as it is.
+pub fn takes(app: &Application, id: &ObjectId, live: &Metadata) -> bool {
+    let is_swept_kind = match id.group_kind() {
+        STATEFUL_SET | DEPLOYMENT | DAEMON_SET | SERVICE | CONFIG_MAP | SECRET => true,
+        SERVICE_ACCOUNT | CRD | (RBAC, _) | ("networking.k8s.io", "Ingress") => true,
+        (ADMISSION, kind) => kind.ends_with("WebhookConfiguration"),
+        _ => false,
+    };
+    let is_in_reach = id
+        .namespace
+        .as_ref()
+        .is_none_or(|namespace| *namespace == app.owner.namespace);
+    // An older model stamps and selects one label. A newer one keeps a `managed-by` that was there.
+    let is_of_older_model = !live.labels.contains_key(JUJU_MODEL);
+    let is_labelled = live.label(JUJU_CREATED_BY) == Some(&app.owner.app)
+        && (is_of_older_model || live.label(MANAGED_BY) == Some("juju"));
+    is_swept_kind && is_in_reach && is_labelled
+}
+
 fn jujus_labels_on(live: &Metadata) -> Vec<&'static str> {
     let mut labels = JUJU_LABELS.to_vec();
     labels.retain(|label| live.labels.contains_key(*label));
@@ -132,11 +162,12 @@ pub async fn change_policy(
             });
         }
         let found = reads::read_all(app, &objects, Freshness::Consistent).await?;
+        let anchors = Anchors::new(app);
         let relabelling = inventory
             .objects
             .iter()
             .zip(found)
-            .map(|((id, entry), found)| relabel(app, id, entry, found, policy));
+            .map(|((id, entry), found)| relabel(app, &anchors, id, entry, found, policy));
         for relabelled in concurrently(relabelling).await {
             relabelled?;
         }
@@ -147,6 +178,7 @@ pub async fn change_policy(
 
 async fn relabel(
     app: &Application,
+    anchors: &Anchors<'_>,
     id: &ObjectId,
     entry: &Entry,
     found: Found,
@@ -161,27 +193,37 @@ async fn relabel(
     if let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) {
         let exposure = Exposure::of(app, id, &entry.declared, policy, &live.metadata);
         let enforced = exposure.enforce(&api, live, &app.owner.manager).await;
+        let live = enforced.map_err(|problem| problem.about(id))?;
+        let tether = Tether::of(app, id, &entry.declared, exposure, &live.metadata);
+        let enforced = tether.enforce(anchors, &api, live).await;
         enforced.map_err(|problem| problem.about(id))?;
     }
     Ok(())
 }
 
-/// Shields the CRDs in use that Juju counts as the application's although we never applied them,
-/// as when a refresh from another charm blocked.
-pub async fn shield_inherited(app: &Application, policy: RemovalPolicy) -> Result<()> {
+/// Which of the CRDs that an earlier charm left are to be shielded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inherited {
+    InUse,
+    /// For when there may be no later chance, and any of them may be in use by then.
+    All,
+}
+
+/// Shields CRDs that Juju counts as the application's although we never applied them, as when a
+/// refresh from another charm blocked.
+pub async fn shield_inherited(
+    app: &Application,
+    policy: RemovalPolicy,
+    which: Inherited,
+) -> Result<()> {
     if !app.host.is_juju() || policy == RemovalPolicy::DeleteAll {
         return Ok(());
     }
-    let owner = &app.owner;
     let api = app.cluster.api_of(CRD, None);
-    let selector = format!(
-        "{JUJU_CREATED_BY}={},{JUJU_MODEL}={}",
-        owner.app, owner.namespace
-    );
-    let labelled = api.list(&Query::labels(selector)).await?;
+    let labelled = definitions_in_reach(app, &api).await?;
     let shielding = labelled.into_iter().map(async |crd| {
         let name = &crd.metadata.name;
-        if policy != RemovalPolicy::KeepAll {
+        if policy != RemovalPolicy::KeepAll && which == Inherited::InUse {
             let instances = definitions::first_instances(&app.cluster, name, 1).await;
             if instances.is_ok_and(|page| page.is_empty()) {
                 return Ok(());
@@ -191,9 +233,29 @@ pub async fn shield_inherited(app: &Application, policy: RemovalPolicy) -> Resul
             "kept CustomResourceDefinition/{name}: it is not ours, and may have instances"
         );
         Exposure::Shielded
-            .enforce(&api, crd, &owner.manager)
+            .enforce(&api, crd, &app.owner.manager)
             .await?;
         Ok(())
     });
     concurrently(shielding).await.into_iter().collect()
+}
+
+/// The CRDs that Juju would delete with the application.
+async fn definitions_in_reach(app: &Application, api: &Api) -> Result<Vec<Live>> {
+    let owner = &app.owner;
+    let selector = format!("{JUJU_CREATED_BY}={}", owner.app);
+    let mut labelled = api.list(&Query::labels(selector)).await?;
+    if labelled.is_empty() {
+        return Ok(labelled);
+    }
+    let namespaces = app.cluster.api_of(NAMESPACE, None);
+    let Some(namespace) = namespaces.get(&owner.namespace).await? else {
+        return Ok(labelled);
+    };
+    let model = &namespace.metadata;
+    if JUJU_IDS.iter().any(|id| model.labels.contains_key(*id)) {
+        let name = model.label(JUJU_MODEL).unwrap_or(&owner.namespace);
+        labelled.retain(|crd| crd.metadata.label(JUJU_MODEL).is_none_or(|of| of == name));
+    }
+    Ok(labelled)
 }

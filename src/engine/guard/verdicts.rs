@@ -7,8 +7,8 @@ use tokio::sync::Mutex;
 use super::{Volumes, namespace, sharing::Neighbours};
 use crate::{
     cluster::{
-        Live, Metadata,
-        kinds::{CONFIG_MAP, CRD, NAMESPACE, SECRET},
+        Live,
+        kinds::{CRD, NAMESPACE},
     },
     engine::{
         inventory::Inventory,
@@ -133,7 +133,7 @@ impl<'a> Guard<'a> {
             return Ok(Verdict::Delete);
         }
         if !entry.created
-            && let Some(manager) = others_manager_of_keys(id, metadata, &owner.manager)
+            && let Some(manager) = fields::others_manager_of_keys(id, metadata, &owner.manager)
         {
             return Ok(Verdict::Withdraw(format!("it holds keys of {manager}")));
         }
@@ -220,26 +220,4 @@ impl<'a> Guard<'a> {
             .all(|item| self.doomed.contains(&item.metadata.uid));
         Ok(!page.is_last() || !are_all_doomed)
     }
-}
-
-/// Who holds a key of a Secret or a ConfigMap that is not also ours. A predecessor holds none, as we
-/// have inherited its fields.
-fn others_manager_of_keys(id: &ObjectId, object: &Metadata, our_manager: &str) -> Option<String> {
-    if !id.is(SECRET) && !id.is(CONFIG_MAP) {
-        return None;
-    }
-    let ours = fields::applied_by(object, our_manager)
-        .map(|entry| entry.fields())
-        .unwrap_or_default();
-    let is_ours =
-        |key: &String| !ours["f:data"][key].is_null() || !ours["f:binaryData"][key].is_null();
-    for entry in &object.managed_fields {
-        let set = entry.fields();
-        let maps = ["f:data", "f:binaryData", "f:stringData"].map(|map| set[map].as_object());
-        let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
-        if keys.any(|key| key != "." && !is_ours(key)) {
-            return Some(entry.manager.clone());
-        }
-    }
-    None
 }

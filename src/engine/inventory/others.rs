@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::secret;
+use super::{Inventory, secret};
 use crate::{
     cluster::{
-        Cluster, Live, Pick, Query, View,
-        kinds::{self, SECRET},
+        Class, Cluster, Live, Pick, Query, View,
+        kinds::{self, SECRET, SERVICE_ACCOUNT},
     },
     engine::model::{
         Application, Host, Label, ObjectId, Owner, Result,
@@ -18,20 +18,39 @@ use crate::{
 pub async fn live_owner(cluster: &Cluster, label: &str, namespace: &str) -> Result<Option<Owner>> {
     let query = Query::labels(format!("{label},{INVENTORY_STATE}={LIVE}"));
     let found = cluster.api_of(SECRET, Some(namespace)).list(&query).await?;
-    Ok(found.iter().find_map(owner_of))
+    match found.iter().find_map(owner_of) {
+        Some(owner) if !is_abandoned(cluster, &owner).await? => Ok(Some(owner)),
+        _ => Ok(None),
+    }
+}
+
+/// Whether Juju has removed the application without its hook `remove` getting to the end.
+pub async fn is_abandoned(cluster: &Cluster, owner: &Owner) -> Result<bool> {
+    let accounts = cluster.api_of(SERVICE_ACCOUNT, Some(&owner.namespace));
+    match accounts.get(&owner.app).await {
+        Ok(None) => {}
+        Err(error) if error.class != Class::Forbidden => return Err(error.into()),
+        _ => return Ok(false),
+    }
+    let inventory = inventory_of(cluster, owner).await?;
+    Ok(inventory.is_some_and(|inventory| inventory.under_juju))
 }
 
 /// The objects that another application lists, unless its inventory cannot be read.
 pub async fn objects_of(cluster: &Cluster, owner: &Owner) -> Result<Option<HashSet<ObjectId>>> {
+    let inventory = inventory_of(cluster, owner).await?;
+    Ok(inventory.map(|inventory| inventory.objects.into_keys().collect()))
+}
+
+async fn inventory_of(cluster: &Cluster, owner: &Owner) -> Result<Option<Inventory>> {
     let secrets = cluster
         .api_of(SECRET, Some(&owner.namespace))
         .view(View::Whole);
     let name = format!("{INVENTORY_PREFIX}{}", owner.app);
     let found = secrets.list(&Query::named(&name)).await?;
-    let inventory = found
+    Ok(found
         .first()
-        .and_then(|secret| secret::decode(secret).ok()?);
-    Ok(inventory.map(|inventory| inventory.objects.into_keys().collect()))
+        .and_then(|secret| secret::decode(secret).ok()?))
 }
 
 /// The live applications whose inventory has a label.
@@ -56,7 +75,8 @@ pub async fn has_independent_namesake(app: &Application) -> Result<bool> {
         return Ok(false);
     };
     let is_live = secret.metadata.label(INVENTORY_STATE) == Some(LIVE);
-    Ok(is_live && secret.metadata.label(&label.key).is_none())
+    let is_independent = secret.metadata.label(&label.key).is_none();
+    Ok(is_live && is_independent && !is_abandoned(&app.cluster, &app.owner).await?)
 }
 
 fn owner_of(inventory: &Live) -> Option<Owner> {

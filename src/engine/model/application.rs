@@ -18,13 +18,24 @@ pub struct Application {
 #[derive(Clone)]
 pub enum Host {
     /// Juju, which owns some names and may sweep objects up.
-    Juju,
+    Juju(JujuRelease),
     /// The command line.
     Standalone,
     /// A controller, for a parent that finds its components' inventories by this label.
     Component(Label),
     /// A controller, for one parent. Its children are their own inventory.
     Parent(Arc<Parent>),
+}
+
+/// The releases of Juju that treat an application's objects differently.
+#[derive(Clone, Copy, PartialEq)]
+pub enum JujuRelease {
+    /// It takes some names for the remains of an older kind of charm.
+    Three,
+    /// It may not wait for the hook `remove`.
+    Four,
+    /// Only a hook is told.
+    Unknown,
 }
 
 #[derive(Clone)]
@@ -57,7 +68,11 @@ impl Application {
 
 impl Host {
     pub fn is_juju(&self) -> bool {
-        matches!(self, Self::Juju)
+        matches!(self, Self::Juju(_))
+    }
+
+    pub fn may_skip_removal(&self) -> bool {
+        matches!(self, Self::Juju(JujuRelease::Four))
     }
 
     pub fn is_parent(&self) -> bool {

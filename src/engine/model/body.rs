@@ -51,9 +51,14 @@ pub fn mark(body: &mut Value, map: &str, key: &str, value: &str) {
 
 /// Whether deleting the object could take users' data with it.
 pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
-    let has_ephemeral_volume = items(&body["spec"]["template"]["spec"]["volumes"])
-        .iter()
-        .any(|volume| volume["ephemeral"].is_object());
+    let spec = &body["spec"];
+    let pods = [
+        spec,
+        &spec["template"]["spec"],
+        &spec["jobTemplate"]["spec"]["template"]["spec"],
+    ];
+    let mut volumes = pods.into_iter().flat_map(|pod| items(&pod["volumes"]));
+    let has_ephemeral_volume = volumes.any(|volume| volume["ephemeral"].is_object());
     id.is_of_data_kind() || deletes_its_claims(body) || has_ephemeral_volume
 }
 

@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{body, digest};
-use crate::cluster::{FieldsEntry, Live, Metadata};
+use super::{ObjectId, body, digest};
+use crate::cluster::{
+    FieldsEntry, Live, Metadata,
+    kinds::{CONFIG_MAP, SECRET},
+};
 
 /// The entry for what `manager` has applied.
 pub fn applied_by<'a>(metadata: &'a Metadata, manager: &str) -> Option<&'a FieldsEntry> {
@@ -37,6 +40,41 @@ pub fn holds(metadata: &Metadata, manager: &str, path: &[&str]) -> bool {
         }
     }
     false
+}
+
+/// Whether `manager` set the owner reference with this UID.
+pub fn holds_reference(metadata: &Metadata, manager: &str, uid: &str) -> bool {
+    let member = format!("k:{}", json!({"uid": uid}));
+    metadata.managed_fields.iter().any(|entry| {
+        entry.manager == manager
+            && !entry.fields()["f:metadata"]["f:ownerReferences"][&member].is_null()
+    })
+}
+
+/// Who holds a key of a Secret or a ConfigMap that is not also ours. A predecessor holds none, as we
+/// have inherited its fields.
+pub fn others_manager_of_keys(
+    id: &ObjectId,
+    object: &Metadata,
+    our_manager: &str,
+) -> Option<String> {
+    if !id.is(SECRET) && !id.is(CONFIG_MAP) {
+        return None;
+    }
+    let ours = applied_by(object, our_manager)
+        .map(|entry| entry.fields())
+        .unwrap_or_default();
+    let is_ours =
+        |key: &String| !ours["f:data"][key].is_null() || !ours["f:binaryData"][key].is_null();
+    for entry in &object.managed_fields {
+        let set = entry.fields();
+        let maps = ["f:data", "f:binaryData", "f:stringData"].map(|map| set[map].as_object());
+        let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
+        if keys.any(|key| key != "." && !is_ours(key)) {
+            return Some(entry.manager.clone());
+        }
+    }
+    None
 }
 
 /// Whether `manager` still holds every field of `body`, which means that nobody has touched any. This

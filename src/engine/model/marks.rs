@@ -43,11 +43,8 @@ pub const AUTOSCALED_MANAGER: &str = "kubecharm-autoscaled";
 pub const JUJU_OPT_OUT: &str = "model.juju.is/disable-webhook";
 pub const JUJU_CREATED_BY: &str = "app.juju.is/created-by";
 pub const JUJU_MODEL: &str = "model.juju.is/name";
+/// A namespace that has neither is an older model's, in which Juju goes by [`JUJU_CREATED_BY`] alone.
+pub const JUJU_IDS: [&str; 2] = ["model.juju.is/id", "controller.juju.is/id"];
 /// What Juju's webhook sets, besides [`MANAGED_BY`].
-pub const JUJU_LABELS: [&str; 4] = [
-    JUJU_CREATED_BY,
-    JUJU_MODEL,
-    "model.juju.is/id",
-    "controller.juju.is/id",
-];
+pub const JUJU_LABELS: [&str; 4] = [JUJU_CREATED_BY, JUJU_MODEL, JUJU_IDS[0], JUJU_IDS[1]];
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

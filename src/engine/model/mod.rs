@@ -20,7 +20,7 @@ mod progress;
 mod record;
 mod target;
 
-pub use application::{Application, Host, Label, Parent};
+pub use application::{Application, Host, JujuRelease, Label, Parent};
 pub use digest::digest;
 pub use id::{ObjectId, Tier};
 pub use outcome::Outcome;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Label, ObjectId, body, digest, marks};
 use crate::cluster::{
     Metadata,
-    kinds::{DEPLOYMENT, RBAC, SECRET, SERVICE, STATEFUL_SET},
+    kinds::{CONFIG_MAP, DEPLOYMENT, RBAC, SECRET, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET},
 };
 
 const LONGEST_MANAGER: usize = 128;
@@ -124,22 +124,50 @@ impl Owner {
             id.group_kind(),
             (RBAC, "ClusterRole" | "ClusterRoleBinding")
         ) {
-            return id.name == format!("{}-{}", self.namespace, self.app);
+            return self.jujus_cluster_roles().contains(&id.name);
         }
-        if id.namespace.as_ref() != Some(&self.namespace) {
-            return false;
-        }
-        let Some(suffix) = id.name.strip_prefix(&self.app) else {
+        let Some(suffix) = self.suffix_of(id) else {
             return false;
         };
         match id.group_kind() {
-            STATEFUL_SET | ("", "ServiceAccount") | (RBAC, "Role" | "RoleBinding") => {
-                suffix.is_empty()
-            }
+            STATEFUL_SET | SERVICE_ACCOUNT | (RBAC, "Role" | "RoleBinding") => suffix.is_empty(),
             SERVICE => matches!(suffix, "" | "-endpoints"),
             SECRET => matches!(suffix, "-application-config" | "-charm-secret"),
             _ => false,
         }
+    }
+
+    /// What Juju's own ClusterRole may be called. It goes by the model, and only the model `controller`
+    /// has a namespace of another name.
+    pub fn jujus_cluster_roles(&self) -> Vec<String> {
+        let mut names = vec![format!("{}-{}", self.namespace, self.app)];
+        if self.namespace.starts_with("controller-") {
+            names.push(format!("controller-{}", self.app));
+        }
+        names
+    }
+
+    /// Whether a Juju 3 controller takes this object for the remains of a pod-spec charm when it
+    /// starts. It then deletes the application's pod and its access.
+    pub fn is_fatal_under_juju_3(&self, id: &ObjectId) -> bool {
+        let Some(suffix) = self.suffix_of(id) else {
+            return false;
+        };
+        match id.group_kind() {
+            STATEFUL_SET | DEPLOYMENT | SERVICE | SERVICE_ACCOUNT => suffix == "-operator",
+            (RBAC, "Role" | "RoleBinding") => suffix == "-operator",
+            CONFIG_MAP => matches!(suffix, "-operator-config" | "-configurations-config"),
+            SECRET => suffix == "-juju-operator-secret",
+            _ => false,
+        }
+    }
+
+    /// What follows the application's name in that of an object of its namespace.
+    fn suffix_of<'i>(&self, id: &'i ObjectId) -> Option<&'i str> {
+        if id.namespace.as_ref() != Some(&self.namespace) {
+            return None;
+        }
+        id.name.strip_prefix(&self.app)
     }
 }
 

@@ -14,8 +14,8 @@ use crate::{
     engine::{
         inventory::Inventory,
         model::{
-            Application, Declared, Host, ObjectId, Owner, Parent, RemovalPolicy, Target, body,
-            digest, marks,
+            Application, Declared, Host, JujuRelease, ObjectId, Owner, Parent, RemovalPolicy,
+            Target, body, digest, marks,
         },
     },
     render::{self, MAX_OBJECTS, Manifest, Renderer, too_many_objects},
@@ -146,6 +146,13 @@ impl<'a> Planner<'a> {
             if let Host::Parent(parent) = self.host {
                 check_child(parent, target)?;
             }
+            if matches!(self.host, Host::Juju(JujuRelease::Three)) {
+                ensure!(
+                    !self.owner.is_fatal_under_juju_3(id),
+                    "templates/{file}: Juju 3 would take {id} for an old charm's, and destroy the unit \
+                     when its controller restarts; rename the object, or the application"
+                );
+            }
             if let Some(first) = files.insert(id, file) {
                 bail!("{id} is in both templates/{first} and templates/{file}");
             }
@@ -204,7 +211,7 @@ impl<'a> Planner<'a> {
             body::mark(body, "annotations", marks::KEEP, "true");
         }
         match self.host {
-            Host::Juju => {
+            Host::Juju(_) => {
                 // Juju's own objects need its labels, whatever we would like.
                 if declared.may_be_kept(self.policy)
                     && !declared.unswept

@@ -11,10 +11,12 @@ use crate::{
     },
     engine::{
         inventory::Inventory,
-        model::{Applied, Entry, Host, Owner, Parent, RemovalPolicy, Target, marks},
+        model::{Applied, Entry, Host, JujuRelease, Owner, Parent, RemovalPolicy, Target, marks},
     },
     render::{Inputs, Renderer},
 };
+
+const JUJU: Host = Host::Juju(JujuRelease::Three);
 
 const DEFINITION: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
     metadata: {name: things.a.test},
@@ -154,13 +156,13 @@ fn what_may_be_kept_opts_out_of_jujus_clean_up() {
     use RemovalPolicy::{DeleteAll, KeepAll, KeepData};
     let kept = "Service/a, annotations: {kubecharm/keep: 'true'}";
     let cases = [
-        (Host::Juju, KeepData, "Service/a", false),
-        (Host::Juju, KeepData, "CRD", true),
-        (Host::Juju, KeepData, "PersistentVolumeClaim/a", true),
-        (Host::Juju, DeleteAll, "CRD", false),
-        (Host::Juju, DeleteAll, kept, true),
-        (Host::Juju, KeepAll, "Service/a", true),
-        (Host::Juju, KeepAll, "Service/app", false),
+        (JUJU, KeepData, "Service/a", false),
+        (JUJU, KeepData, "CRD", true),
+        (JUJU, KeepData, "PersistentVolumeClaim/a", true),
+        (JUJU, DeleteAll, "CRD", false),
+        (JUJU, DeleteAll, kept, true),
+        (JUJU, KeepAll, "Service/a", true),
+        (JUJU, KeepAll, "Service/app", false),
         (Host::Standalone, KeepAll, "CRD", false),
     ];
     for (host, policy, object, opts_out) in cases {
@@ -235,7 +237,7 @@ fn a_plan_that_cannot_hold_is_refused() {
 fn a_file_is_parsed_unless_the_inventory_vouches_for_all_of_it() {
     let steps: &[&[&str]] = &[&["Service/a", "Service/b"], &["Secret/c"]];
     let mut inventory = Inventory::default();
-    for target in first_plan(steps, &Host::Juju, RemovalPolicy::KeepData).unwrap() {
+    for target in first_plan(steps, &JUJU, RemovalPolicy::KeepData).unwrap() {
         *inventory.sources.entry(target.source.clone()).or_default() += 1;
         let applied = Applied {
             source: Some(target.source),
@@ -249,7 +251,7 @@ fn a_file_is_parsed_unless_the_inventory_vouches_for_all_of_it() {
         inventory.objects.insert(target.id, entry);
     }
     let parsed = |steps, policy, inventory: &Inventory| -> Vec<String> {
-        let mut targets = plan(steps, &Host::Juju, policy, inventory).unwrap();
+        let mut targets = plan(steps, &JUJU, policy, inventory).unwrap();
         targets.retain(|target| target.body.is_some());
         targets.into_iter().map(|target| target.id.name).collect()
     };

@@ -67,6 +67,11 @@ impl Fate {
         Self::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem))
     }
 
+    fn of_unserved_kind(id: &ObjectId) -> Self {
+        let report = ObjectReport::new(id, Outcome::Kept);
+        Self::listed(report.because("its kind is not served, so we cannot tell"))
+    }
+
     fn already_gone(id: &ObjectId) -> Self {
         Self::forgotten(ObjectReport::new(id, Outcome::Deleted).because("it was already gone"))
     }
@@ -85,15 +90,32 @@ impl Remover<'_> {
     /// `found` is what a consistent read has just given.
     pub async fn remove(&self, object: &Doomed, found: Found) -> Result<Fate> {
         let Doomed { id, entry } = object;
-        let mut live = match found {
-            Ok(live) => live,
-            Err(Unread::Failed(problem)) => return Err(problem),
-            Err(Unread::NotServed) => return self.of_unserved_kind(object).await,
-        };
         let cluster = &self.app.cluster;
+        let found = match found {
+            Err(Unread::Failed(problem)) => return Err(problem),
+            Err(Unread::NotServed) => None,
+            Ok(live) => Some(live),
+        };
+        if found.is_none() {
+            if definitions::is_undefined(cluster, &entry.declared.plural, &id.group).await? {
+                return Ok(Fate::already_gone(id));
+            }
+            // A CRD that a killed run has only just created is served a moment later.
+            let crd = entry.declared.definition_name(id);
+            if definitions::first_instances(cluster, &crd, 1)
+                .await
+                .is_err()
+            {
+                return Ok(Fate::of_unserved_kind(id));
+            }
+        }
         let discovery = cluster.discovery().await?;
         let Some(api) = reads::api_for(cluster, &discovery, id, &entry.declared.version) else {
-            return self.of_unserved_kind(object).await;
+            return Ok(Fate::of_unserved_kind(id));
+        };
+        let mut live = match found {
+            Some(live) => live,
+            None => api.get(&id.name).await?,
         };
         let mut retries = 0;
         while let Some(current) = live {
@@ -105,16 +127,6 @@ impl Remover<'_> {
             live = api.get(&id.name).await?;
         }
         Ok(Fate::already_gone(id))
-    }
-
-    async fn of_unserved_kind(&self, Doomed { id, entry }: &Doomed) -> Result<Fate> {
-        if definitions::is_undefined(&self.app.cluster, &entry.declared.plural, &id.group).await? {
-            return Ok(Fate::already_gone(id));
-        }
-        let report = ObjectReport::new(id, Outcome::Kept);
-        Ok(Fate::listed(
-            report.because("its kind is not served, so we cannot tell"),
-        ))
     }
 
     async fn carry_out(

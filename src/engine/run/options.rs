@@ -10,6 +10,8 @@ pub struct Options {
     pub everything: bool,
     /// Whether the inputs may be incomplete, so that what the templates do not give has to stay for now.
     pub postpones_pruning: bool,
+    /// Whether the inputs are known to be incomplete, so that they will only do for a first install.
+    pub only_if_new: bool,
     /// Whether to prune although the steps may fail, and before them.
     pub force_prune: bool,
     /// Whether an earlier run should have left an inventory, so that a missing one is lost.

@@ -16,7 +16,7 @@ pub use read::read;
 
 use super::{
     context::{Context, Event, RelationChange},
-    tools::{self, GoalState, ToolError},
+    tools::{self, ToolError},
 };
 use crate::{charm::Charm, interfaces};
 
@@ -32,29 +32,22 @@ pub struct Relations {
 }
 
 impl Relations {
-    pub fn find(
-        context: &Context,
-        charm: &Charm,
-        goal: Option<&GoalState>,
-    ) -> Result<Self, ToolError> {
-        let event = &context.event;
-        let is_starting =
-            *event == Event::Install || event.relation_change() == Some(RelationChange::Created);
+    /// Only `relation-ids` says whether an endpoint is related.
+    pub fn find(context: &Context, charm: &Charm) -> Result<Self, ToolError> {
         let mut relations = Self::default();
-        for (name, endpoint) in &charm.spec.relations {
-            if !endpoint.is_required() && !may_be_related(context, charm, name, goal) {
-                continue;
-            }
-            let mut ids = tools::relation_ids(name)?;
+        if context.event == Event::Install {
+            relations.unseen = unseen_endpoint(charm);
+            return Ok(relations);
+        }
+        let names: Vec<_> = charm.spec.relations.keys().collect();
+        let listed = tools::each(&names, |name| tools::relation_ids(name));
+        for (name, ids) in names.into_iter().zip(listed) {
+            let mut ids = ids?;
             // Some versions of Juju still list a relation during its last hook.
-            if let Some(relation) = event.relation()
+            if let Some(relation) = context.event.relation()
                 && relation.change == RelationChange::Broken
             {
                 ids.retain(|id| *id != relation.id);
-            }
-            let established = goal.map_or(0, |goal| goal.established_on(name));
-            if is_starting && interfaces::is_read(endpoint) && ids.len() < established {
-                relations.unseen = Some(name.clone());
             }
             if !ids.is_empty() {
                 relations.ids.insert(name.clone(), ids);
@@ -62,39 +55,44 @@ impl Relations {
         }
         Ok(relations)
     }
+
+    /// The ids of the relations whose data templates see.
+    pub fn read_by(&self, charm: &Charm) -> Vec<String> {
+        let mut read = Vec::new();
+        for (name, ids) in &self.ids {
+            if interfaces::is_read(&charm.spec.relations[name]) {
+                read.extend(ids.iter().cloned());
+            }
+        }
+        read
+    }
 }
 
-/// Whether an endpoint that may be related has data for each unit to publish. It calls no tool.
-pub fn has_unit_data(context: &Context, charm: &Charm, goal: Option<&GoalState>) -> bool {
+/// Whether templates see the data of any endpoint.
+pub fn reads_any(charm: &Charm) -> bool {
+    charm.spec.relations.values().any(interfaces::is_read)
+}
+
+/// Whether an endpoint has data for each unit to publish. It calls no tool.
+pub fn has_unit_data(context: &Context, charm: &Charm) -> bool {
     let topology = context.topology();
-    charm.spec.relations.iter().any(|(name, endpoint)| {
-        let has_data = !endpoint.publish_unit.is_empty()
+    charm.spec.relations.values().any(|endpoint| {
+        !endpoint.publish_unit.is_empty()
             || interfaces::used_by(endpoint)
-                .any(|interface| interface.publish_unit(&topology).is_some());
-        has_data && may_be_related(context, charm, name, goal)
+                .any(|interface| interface.publish_unit(&topology).is_some())
     })
 }
 
-/// One call of `goal-state` rules out most endpoints, which then cost nothing more.
-fn may_be_related(
-    context: &Context,
-    charm: &Charm,
-    endpoint: &str,
-    goal: Option<&GoalState>,
-) -> bool {
-    let Some(goal) = goal else {
-        return true;
-    };
-    let is_peer = charm
-        .spec
-        .peers
-        .as_ref()
-        .is_some_and(|peers| peers.contains_key(endpoint));
-    let is_of_hook = context
-        .event
-        .relation()
-        .is_some_and(|relation| relation.endpoint == endpoint);
-    goal.lists(endpoint) || is_peer || is_of_hook
+/// `install` is told of no relation. One that is on its way would change what is applied a moment later.
+fn unseen_endpoint(charm: &Charm) -> Option<String> {
+    if !reads_any(charm) {
+        return None;
+    }
+    let goal = tools::goal_state().ok()?;
+    let mut endpoints = charm.spec.relations.iter();
+    let (name, _) = endpoints
+        .find(|(name, endpoint)| interfaces::is_read(endpoint) && goal.has_relation_on(name))?;
+    Some(name.clone())
 }
 
 /// `None` if the relation vanished while the hook ran.

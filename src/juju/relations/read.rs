@@ -1,5 +1,7 @@
 //! The other side's data, as templates see it.
 
+use std::cell::LazyCell;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
@@ -9,7 +11,7 @@ use crate::{
     charm::{Charm, Endpoint},
     engine::Problem,
     interfaces::{self, Bag, Data},
-    juju::tools::{self, GoalState, ToolError},
+    juju::tools::{self, ToolError},
 };
 
 pub struct Remotes {
@@ -45,12 +47,23 @@ impl Remotes {
             .collect()
     }
 
-    /// Whether the other sides are meant to have more units than have joined.
-    pub fn await_units(&self, goal: &GoalState) -> bool {
-        self.by_endpoint.iter().any(|(endpoint, remotes)| {
-            let joined: usize = remotes.iter().map(|remote| remote.units.len()).sum();
-            goal.remote_units_on(endpoint) > joined
-        })
+    /// Those of `ids` on which some unit has yet to join this one.
+    pub fn unjoined_among(&self, ids: &[String]) -> Vec<String> {
+        let goal = LazyCell::new(|| tools::goal_state().ok());
+        let mut unjoined = Vec::new();
+        for (endpoint, remotes) in &self.by_endpoint {
+            for remote in remotes.iter().filter(|remote| ids.contains(&remote.id)) {
+                // Of a unit in another model, `goal-state` says nothing.
+                let is_unjoined = remote.units.is_empty()
+                    || goal.as_ref().is_some_and(|goal| {
+                        goal.units_of(endpoint, &remote.app) > remote.units.len()
+                    });
+                if is_unjoined {
+                    unjoined.push(remote.id.clone());
+                }
+            }
+        }
+        unjoined
     }
 }
 

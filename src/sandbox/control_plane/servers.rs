@@ -135,6 +135,8 @@ impl Launcher {
         command
             .args(flags)
             .env_clear()
+            // Go's collector takes a fifth of the servers' time at its default, and they are small.
+            .env("GOGC", "300")
             .current_dir(self.reaper.dir());
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

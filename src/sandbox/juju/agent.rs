@@ -30,15 +30,31 @@ impl Model {
             let exit = match &task {
                 Task::Run(event) => self.run(app, unit, event).await?.exit,
                 Task::NewPod => self.start_pod(app, unit).await.map(|()| Exit::Code(0))?,
+                Task::RemoveCutShort => {
+                    self.run_remove_cut_short(app, unit).await?;
+                    Exit::Code(0)
+                }
+                Task::Retire => {
+                    self.state.with(|state| {
+                        state.app(app)?.unit(unit)?.queue.clear();
+                        state.retire(app, unit)
+                    })?;
+                    continue;
+                }
                 Task::Die => {
                     self.state.with(|state| state.bury(app, unit))?;
                     continue;
                 }
             };
+            let is_last_hook = matches!(&task, Task::Run(event) if event.name == "remove");
+            let is_last_try = is_last_hook && !self.settings.juju_version.awaits_removal();
             self.state.with(|state| {
                 let agent = state.app(app)?.unit(unit)?;
                 match exit {
                     Exit::Code(0) => {
+                        agent.queue.pop_front();
+                    }
+                    _ if is_last_try => {
                         agent.queue.pop_front();
                     }
                     Exit::Code(_) => agent.failed = true,
@@ -56,14 +72,7 @@ impl Model {
                 .map(|application| (application.dying, application.units.len()))
         })?;
         if dying && units == 0 {
-            self.sweep(app).await?;
-            self.delete_own_objects(app).await?;
-            self.state.with(|state| {
-                state.apps.remove(app);
-                for relation in &mut state.relations {
-                    relation.dying |= relation.app == app;
-                }
-            });
+            self.bury_application(app).await?;
         } else {
             self.set_replicas(app, units).await;
         }
@@ -85,15 +94,17 @@ impl Model {
 }
 
 impl State {
-    /// The leader goes first, except that dying units leave from the highest down.
+    /// The leader goes first, except that units leave from the highest down. None is retired while
+    /// another has anything else to do.
     fn next_task(&mut self, app: &str, killed: &BTreeSet<u32>) -> Result<Option<(u32, Task)>> {
         let application = self.app(app)?;
         let runnable = application.units.iter().filter_map(|(&number, unit)| {
             let task = unit
                 .queue
                 .front()
-                .filter(|_| !unit.failed && !killed.contains(&number))?;
+                .filter(|_| !unit.failed && !unit.is_lost && !killed.contains(&number))?;
             let rank = match i64::from(number) {
+                number if matches!(task, Task::Retire) => i64::MAX - number,
                 number if unit.dying => -2 - number,
                 _ if application.leader == Some(number) => -1,
                 number => number,
@@ -105,39 +116,9 @@ impl State {
             .map(|(_, number, task)| (number, task.clone())))
     }
 
-    fn bury(&mut self, app: &str, number: u32) -> Result<()> {
-        let name = format!("{app}/{number}");
-        let mut farewells = Vec::new();
-        for (id, relation) in self.relations.iter_mut().enumerate() {
-            if relation.app == app {
-                relation.bags.remove(&name);
-                if relation.remote_units.remove(&name) && !relation.dying {
-                    let departed = relation.event(id, "departed", Some(&name));
-                    farewells.push(Task::Run(Event {
-                        departing_unit: Some(name.clone()),
-                        ..departed
-                    }));
-                }
-            }
-        }
-        let application = self.app(app)?;
-        application.units.remove(&number);
-        application.broadcast(&farewells);
-        if application.leader == Some(number) {
-            application.leader = None;
-            if let Some((&heir, _)) = application.units.iter().find(|(_, unit)| !unit.dying) {
-                application.elect(heir);
-            }
-        }
-        Ok(())
-    }
-
     fn named_event(&self, app: &str, name: &str) -> Result<Event> {
         let Some((endpoint, kind)) = name.rsplit_once("-relation-") else {
-            return Ok(Event {
-                name: name.into(),
-                ..Event::default()
-            });
+            return Ok(Event::named(name));
         };
         let related = self
             .live_relations(app)

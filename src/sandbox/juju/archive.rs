@@ -18,6 +18,8 @@ use crate::yaml;
 pub(super) struct Archive {
     path: PathBuf,
     metadata: Value,
+    /// Such as `ubuntu@24.04`. There is at least one.
+    pub bases: Vec<String>,
     options: Map<String, Value>,
     pub actions: Value,
 }
@@ -38,10 +40,8 @@ impl Archive {
         let metadata = read("metadata.yaml")?;
         let config = read("config.yaml")?;
         ensure!(metadata["name"].is_string(), "metadata.yaml has no name");
-        ensure!(
-            read("manifest.yaml")?["bases"][0].is_object(),
-            "manifest.yaml has no bases"
-        );
+        let bases = bases_in(&read("manifest.yaml")?);
+        ensure!(!bases.is_empty(), "manifest.yaml has no bases");
         ensure!(
             config.is_null() || config.get("options").is_some(),
             "config.yaml has no options"
@@ -50,6 +50,7 @@ impl Archive {
         Ok(Self {
             path: path.into(),
             metadata,
+            bases,
             options,
             actions: read("actions.yaml")?,
         })
@@ -57,6 +58,26 @@ impl Archive {
 
     pub fn name(&self) -> &str {
         self.metadata["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn has_containers(&self) -> bool {
+        self.metadata["containers"].is_object()
+    }
+
+    pub fn storage(&self) -> Map<String, Value> {
+        let storage = self.metadata["storage"].as_object();
+        storage.cloned().unwrap_or_default()
+    }
+
+    pub fn dispatch(&self) -> Result<Vec<u8>> {
+        let mut zip = ZipArchive::new(BufReader::new(File::open(&self.path)?))?;
+        let mut entry = zip.by_name("dispatch")?;
+        if entry.is_symlink() {
+            return Ok(fs::read(io::read_to_string(entry)?).unwrap_or_default());
+        }
+        let mut content = Vec::new();
+        io::copy(&mut entry, &mut content)?;
+        Ok(content)
     }
 
     /// Each different `dispatch` is written once, into `shared`, as it is most of an archive's size.
@@ -170,6 +191,19 @@ impl Archive {
             (kind, _) => bail!("option {name:?} expected {kind}, got {value}"),
         })
     }
+}
+
+fn bases_in(manifest: &Value) -> Vec<String> {
+    let mut bases = Vec::new();
+    for base in manifest["bases"].as_array().into_iter().flatten() {
+        let channel = crate::text::of_value(&base["channel"]);
+        let track = channel.split('/').next().unwrap_or_default();
+        bases.push(format!(
+            "{}@{track}",
+            base["name"].as_str().unwrap_or_default()
+        ));
+    }
+    bases
 }
 
 /// The file appears whole or not at all. If another model was quicker, its copy stays.

@@ -93,13 +93,13 @@ impl Model {
             Credentials::InCluster => {
                 fs::write(dir.join("token"), token)?;
                 fs::write(dir.join("ca.crt"), server.ca_pem())?;
-                fs::write(dir.join("namespace"), self.name())?;
+                fs::write(dir.join("namespace"), self.namespace())?;
                 set("KUBECHARM_SERVICE_ACCOUNT_DIR", &dir);
             }
             Credentials::Kubeconfig => {
                 fs::write(
                     dir.join("kubeconfig"),
-                    server.kubeconfig(&token, self.name()),
+                    server.kubeconfig(&token, self.namespace()),
                 )?;
                 set("KUBECONFIG", &dir.join("kubeconfig"));
             }

@@ -85,7 +85,7 @@ impl Model {
             tool_calls: context.calls,
             statuses: context.statuses,
             status,
-            changes: record::changes(&requests, revision, &self.cluster, self.name()).await,
+            changes: record::changes(&requests, revision, &self.cluster, self.namespace()).await,
             requests,
             results: context.results,
             failure: context.failure,

@@ -9,12 +9,15 @@ mod actions;
 mod agent;
 mod archive;
 mod clean_up;
+mod controller;
 mod environment;
 mod hook;
 mod objects;
 mod operations;
 mod record;
+mod refresh;
 mod relations;
+mod removal;
 mod state;
 mod sweep;
 mod tools;
@@ -32,16 +35,19 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::state::State;
+pub(super) use self::{
+    controller::Quirks,
+    refresh::Refresh,
+    relations::Integration,
+    state::Bag,
+    tools::{TOOLS, call_tool},
+};
 pub use self::{
     record::{Change, Exit, HookRun, LogLine, Status, ToolCall, Verb},
     relations::Remote,
 };
-pub(super) use self::{
-    state::Bag,
-    tools::{TOOLS, call_tool},
-};
 use super::{
-    Cluster, ControlPlane, PodBehaviour, Proxy, Settings,
+    Cluster, ControlPlane, JujuVersion, PodBehaviour, Proxy, Settings,
     node::NodeSettings,
     poll::{PATIENCE, until_ok},
     shared::Shared,
@@ -79,9 +85,12 @@ impl Model {
             symlink(control_plane.executable(), tools.join(tool))?;
         }
 
-        let cluster = control_plane.cluster().in_namespace(&settings.model);
-        let namespace =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": settings.model}});
+        let cluster = control_plane.cluster().in_namespace(settings.namespace());
+        let namespace = json!({
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": settings.namespace()},
+        });
         let namespace = cluster
             .apply(&namespace, "juju")
             .await
@@ -89,7 +98,7 @@ impl Model {
         // No pod is admitted without it.
         let account = format!(
             "/api/v1/namespaces/{}/serviceaccounts/default",
-            settings.model
+            settings.namespace()
         );
         until_ok(PATIENCE, || async {
             cluster
@@ -99,13 +108,13 @@ impl Model {
         })
         .await?;
 
-        Ok(Self {
+        let model = Self {
             uuid: namespace["metadata"]["uid"]
                 .as_str()
                 .unwrap_or_default()
                 .into(),
             proxy: Proxy::new(&control_plane)?,
-            state: Shared::default(),
+            state: Shared::new(State::new(settings.juju_version)),
             history: Shared::default(),
             observer: Shared::default(),
             created: Shared::default(),
@@ -113,11 +122,22 @@ impl Model {
             cluster,
             dir,
             control_plane,
-        })
+        };
+        model.label_namespace().await?;
+        Ok(model)
     }
 
     pub fn name(&self) -> &str {
         &self.settings.model
+    }
+
+    /// It has the model's name, except in the model `controller`.
+    pub fn namespace(&self) -> &str {
+        self.settings.namespace()
+    }
+
+    pub fn juju_version(&self) -> JujuVersion {
+        self.settings.juju_version
     }
 
     pub fn uuid(&self) -> &str {
@@ -150,7 +170,7 @@ impl Model {
             &path,
             plane
                 .endpoint()
-                .kubeconfig(plane.admin_token(), self.name()),
+                .kubeconfig(plane.admin_token(), self.namespace()),
         )?;
         Ok(path)
     }
@@ -179,7 +199,7 @@ impl Model {
         let scale = self.settings.timeout_scale.unwrap_or(1.0);
         self.control_plane
             .node()?
-            .set(self.name(), settings, scale)
+            .set(self.namespace(), settings, scale)
             .await
     }
 

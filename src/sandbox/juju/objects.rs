@@ -17,7 +17,7 @@ impl Model {
         self.set_permissions(app, trusted).await?;
         let path = format!(
             "/api/v1/namespaces/{}/serviceaccounts/{app}/token",
-            self.name()
+            self.namespace()
         );
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
         let issued = self.cluster.post(&path, &request).await?;
@@ -41,12 +41,12 @@ impl Model {
         for role in self.roles(app, trusted) {
             self.apply(&role, "juju").await?;
         }
-        let model = self.name();
+        let namespace = self.namespace();
         for (verb, resource, namespace, allowed) in [
             ("list", "namespaces", "", true),
-            ("list", "pods", model, true),
+            ("list", "pods", namespace, true),
             ("create", "secrets", "", trusted),
-            ("create", "secrets", model, trusted),
+            ("create", "secrets", namespace, trusted),
         ] {
             let review = json!({"spec": {
                 "user": self.user_name(app),
@@ -77,7 +77,7 @@ impl Model {
         }
         let path = format!(
             "/apis/apps/v1/namespaces/{}/statefulsets/{app}",
-            self.name()
+            self.namespace()
         );
         let _ = self
             .cluster
@@ -86,7 +86,7 @@ impl Model {
     }
 
     pub(super) fn user_name(&self, app: &str) -> String {
-        format!("system:serviceaccount:{}:{app}", self.name())
+        format!("system:serviceaccount:{}:{app}", self.namespace())
     }
 
     fn own_objects(&self, app: &str) -> Vec<Value> {
@@ -95,7 +95,7 @@ impl Model {
         let binding = |kind: &str, name: &str| {
             let fields = json!({
                 "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": app, "namespace": self.name()}],
+                "subjects": [{"kind": "ServiceAccount", "name": app, "namespace": self.namespace()}],
             });
             object(app, &format!("{kind}Binding"), name, fields)
         };

@@ -39,6 +39,8 @@ impl Model {
         self.state.with(|state| {
             let application = Application {
                 name: app.clone(),
+                base: charm.bases[0].clone(),
+                is_trusted: trust,
                 charm,
                 config,
                 token,
@@ -72,45 +74,14 @@ impl Model {
     }
 
     pub async fn trust(&self, app: &str, trusted: bool) -> Result<()> {
-        self.state.with(|state| state.app(app).map(drop))?;
+        self.state
+            .with(|state| state.app(app).map(|app| app.is_trusted = trusted))?;
         self.set_permissions(app, trusted).await?;
         self.broadcast(app, "config-changed").await
     }
 
     pub async fn update_status(&self, app: &str) -> Result<()> {
         self.broadcast(app, "update-status").await
-    }
-
-    pub async fn refresh(
-        &self,
-        app: &str,
-        charm: &Path,
-        config: &Map<String, Value>,
-    ) -> Result<()> {
-        let charm = Arc::new(Archive::open(charm)?);
-        self.state.with(|state| {
-            let old = state.app(app)?.charm.clone();
-            for (_, relation) in state.live_relations(app).filter(|(_, r)| !r.is_peer()) {
-                let Relation {
-                    endpoint,
-                    remote_app,
-                    ..
-                } = relation;
-                ensure!(
-                    charm.endpoint(endpoint) == old.endpoint(endpoint),
-                    "cannot refresh {app}: would break relation {app}:{endpoint} to {remote_app}"
-                );
-            }
-            let before = state.app(app)?.config.clone();
-            let config = charm.configure(&before, config, &state.secrets)?;
-            let application = state.app(app)?;
-            (application.charm, application.config) = (charm, config);
-            for unit in application.live_units() {
-                unit.replace_pod(false);
-            }
-            state.add_peer_relations(app)
-        })?;
-        self.settle(app).await
     }
 
     /// After a `crash` the old pod runs no stop hook.
@@ -141,20 +112,6 @@ impl Model {
             let application = state.app(app)?;
             ensure!(!application.unit(unit)?.dying, "unit {app}/{unit} is dying");
             application.elect(unit);
-            anyhow::Ok(())
-        })?;
-        self.settle(app).await
-    }
-
-    /// With `force`, no hook runs: the worst that Juju allows itself.
-    pub async fn remove(&self, app: &str, force: bool) -> Result<()> {
-        self.state.with(|state| {
-            state.retire_units(app, 0)?;
-            let application = state.app(app)?;
-            application.dying = true;
-            if force {
-                application.units.clear();
-            }
             anyhow::Ok(())
         })?;
         self.settle(app).await
@@ -225,29 +182,7 @@ impl State {
         Ok(())
     }
 
-    /// Marks as dying every unit numbered `first` or higher.
-    fn retire_units(&mut self, app: &str, first: u32) -> Result<()> {
-        let units = self
-            .app(app)?
-            .units
-            .range(first..)
-            .filter(|(_, unit)| !unit.dying);
-        for number in units.map(|(number, _)| *number).collect::<Vec<_>>() {
-            let name = format!("{app}/{number}");
-            let leaving = self
-                .live_relations(app)
-                .flat_map(|(id, r)| r.leaving(id, Some(&name)));
-            let leaving: Vec<_> = leaving.collect();
-            let unit = self.app(app)?.unit(number)?;
-            unit.dying = true;
-            unit.queue.extend(leaving);
-            unit.queue
-                .extend([Task::hook("stop"), Task::hook("remove"), Task::Die]);
-        }
-        Ok(())
-    }
-
-    fn add_peer_relations(&mut self, app: &str) -> Result<()> {
+    pub(super) fn add_peer_relations(&mut self, app: &str) -> Result<()> {
         let charm = self.app(app)?.charm.clone();
         for endpoint in charm.peers() {
             if self
@@ -281,7 +216,8 @@ impl Application {
 }
 
 impl Unit {
-    fn replace_pod(&mut self, crash: bool) {
+    pub(super) fn replace_pod(&mut self, crash: bool) {
+        self.has_restarted = true;
         if self.queue.is_empty() && !crash {
             self.queue.extend([Task::hook("stop"), Task::NewPod]);
         } else {

@@ -24,8 +24,51 @@ pub struct Remote {
     pub units: Option<Vec<Bag>>,
 }
 
+/// A new relation with a scripted application.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(in crate::sandbox) struct Integration {
+    endpoint: String,
+    remote: Option<String>,
+    /// The other side's name for its own endpoint.
+    remote_endpoint: Option<String>,
+    offer: Option<Offer>,
+    #[serde(default)]
+    app_data: Bag,
+    units: Option<Vec<Bag>>,
+}
+
+/// Whose offer a relation between two models goes through.
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Offer {
+    Ours,
+    Theirs,
+}
+
 impl Model {
     pub async fn integrate(&self, app: &str, remote: &Remote) -> Result<()> {
+        let Remote {
+            endpoint,
+            remote,
+            app_data,
+            units,
+        } = remote.clone();
+        let integration = Integration {
+            endpoint,
+            remote,
+            app_data,
+            units,
+            ..Integration::default()
+        };
+        self.integrate_with(app, &integration).await
+    }
+
+    pub(in crate::sandbox) async fn integrate_with(
+        &self,
+        app: &str,
+        remote: &Integration,
+    ) -> Result<()> {
         self.state.with(|state| {
             let endpoint = &remote.endpoint;
             let charm = state.app(app)?.charm.clone();
@@ -55,6 +98,8 @@ impl Model {
                 app: app.into(),
                 endpoint: endpoint.clone(),
                 remote_app: name.into(),
+                remote_endpoint: remote.remote_endpoint.clone(),
+                offer: remote.offer,
                 ..Relation::default()
             };
             let mut tasks = vec![Task::Run(relation.event(id, "created", None))];
@@ -90,7 +135,7 @@ impl Model {
             let relation = &mut state.relations[id];
             ensure!(!relation.is_peer(), "cannot remove a peer relation");
             relation.dying = true;
-            let tasks = relation.leaving(id, None);
+            let tasks = relation.leaving(id, None, true);
             state
                 .app(app)
                 .map(|application| application.broadcast(&tasks))

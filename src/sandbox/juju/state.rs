@@ -8,12 +8,14 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::{Status, archive::Archive};
+use super::{Quirks, Status, archive::Archive, relations::Offer};
+use crate::sandbox::JujuVersion;
 
 pub type Bag = BTreeMap<String, String>;
 
-#[derive(Default)]
 pub(super) struct State {
+    pub version: JujuVersion,
+    pub quirks: Quirks,
     pub apps: BTreeMap<String, Application>,
     /// Indexed by id. Removed ones stay, as `dying`.
     pub relations: Vec<Relation>,
@@ -23,9 +25,12 @@ pub(super) struct State {
 pub(super) struct Application {
     pub name: String,
     pub charm: Arc<Archive>,
+    /// Such as `ubuntu@24.04`. A refresh keeps it unless it is told otherwise.
+    pub base: String,
     /// Only what the operator has set.
     pub config: Map<String, Value>,
     pub token: String,
+    pub is_trusted: bool,
     pub units: BTreeMap<u32, Unit>,
     pub leader: Option<u32>,
     pub status: Status,
@@ -39,6 +44,12 @@ pub(super) struct Unit {
     /// The first task is a hook that failed, and holds up the rest.
     pub failed: bool,
     pub dying: bool,
+    /// The controller has forgotten it, although its pod still runs.
+    pub is_dead: bool,
+    /// Its pod is gone, and Juju does not bring it back.
+    pub is_lost: bool,
+    /// Whether its agent has restarted, after which it is told when a peer relation breaks.
+    pub has_restarted: bool,
     pub status: Status,
     pub stored: Bag,
     /// The relations that its hooks have been told of, with their remote units.
@@ -52,6 +63,10 @@ pub(super) enum Task {
     /// Starts a pod, whose charm folder is freshly unpacked.
     NewPod,
     Run(Event),
+    /// Marks the unit as dying, and queues its last hooks.
+    Retire,
+    /// Runs `remove` on a unit that is dead already, until its pod goes.
+    RemoveCutShort,
     /// Takes the unit out of the model.
     Die,
 }
@@ -73,6 +88,9 @@ pub(super) struct Relation {
     pub endpoint: String,
     /// The same as `app` in a peer relation.
     pub remote_app: String,
+    /// The other side's name for its own endpoint, if a scenario gave one.
+    pub remote_endpoint: Option<String>,
+    pub offer: Option<Offer>,
     pub remote_units: BTreeSet<String>,
     /// By the name of the application or unit that writes them.
     pub bags: BTreeMap<String, Bag>,
@@ -87,6 +105,16 @@ pub(super) struct UserSecret {
 }
 
 impl State {
+    pub fn new(version: JujuVersion) -> Self {
+        Self {
+            version,
+            quirks: Quirks::default(),
+            apps: BTreeMap::new(),
+            relations: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+
     pub fn app(&mut self, name: &str) -> Result<&mut Application> {
         self.apps
             .get_mut(name)
@@ -121,6 +149,10 @@ impl Application {
 impl Unit {
     pub fn shown_status(&self) -> Status {
         match self.queue.iter().find_map(Task::event) {
+            _ if self.is_lost => Status {
+                message: "agent lost".into(),
+                ..Status::default()
+            },
             Some(event) if self.failed => Status::hook_failed(&event.name),
             _ => self.status.clone(),
         }
@@ -147,16 +179,22 @@ impl Unit {
 
 impl Task {
     pub fn hook(name: &str) -> Self {
-        Self::Run(Event {
-            name: name.into(),
-            ..Event::default()
-        })
+        Self::Run(Event::named(name))
     }
 
     fn event(&self) -> Option<&Event> {
         match self {
             Self::Run(event) => Some(event),
             _ => None,
+        }
+    }
+}
+
+impl Event {
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
         }
     }
 }
@@ -182,7 +220,7 @@ impl Relation {
     }
 
     /// The hooks with which a unit leaves, because the relation or else `dying_unit` is going.
-    pub fn leaving(&self, id: usize, dying_unit: Option<&String>) -> Vec<Task> {
+    pub fn leaving(&self, id: usize, dying_unit: Option<&String>, breaks: bool) -> Vec<Task> {
         let others = self
             .remote_units
             .iter()
@@ -191,7 +229,7 @@ impl Relation {
             departing_unit: Some(dying_unit.unwrap_or(unit).clone()),
             ..self.event(id, "departed", Some(unit))
         });
-        let broken = (!self.is_peer()).then(|| self.event(id, "broken", None));
+        let broken = breaks.then(|| self.event(id, "broken", None));
         departed.chain(broken).map(Task::Run).collect()
     }
 }

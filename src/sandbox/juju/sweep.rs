@@ -11,6 +11,7 @@ use crate::sandbox::poll::{PATIENCE, until_ok};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const CREATED_BY: &str = "app.juju.is/created-by";
+const APP_NAME: &str = "app.kubernetes.io/name";
 const OPT_OUT: &str = "model.juju.is/disable-webhook";
 
 /// Kinds, and their plurals.
@@ -38,6 +39,16 @@ const SWEPT: [(&str, &str); 15] = [
     ("CustomResourceDefinition", "customresourcedefinitions"),
 ];
 
+/// What `destroy-model` looks for outside the namespace.
+const OF_THE_CLUSTER: [&str; 6] = [
+    "ClusterRoleBinding",
+    "ClusterRole",
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+    "CustomResourceDefinition",
+    "StorageClass",
+];
+
 impl Model {
     /// A user's cluster gets no admission policy of ours, and seldom serves that kind anyway.
     fn is_swept(&self) -> bool {
@@ -55,7 +66,7 @@ impl Model {
         // Even an untrusted application may patch its own Service.
         let path = format!(
             "/api/v1/namespaces/{}/services/{app}?dryRun=All",
-            self.name()
+            self.namespace()
         );
         let client = self.control_plane.endpoint().client(Some(token))?;
         until_ok(PATIENCE, || async {
@@ -75,22 +86,7 @@ impl Model {
         if !self.is_swept() {
             return Ok(());
         }
-        let selector = self
-            .labels(app)
-            .map(|(key, value)| format!("{key}={value}"))
-            .join(",");
-        for (kind, _) in SWEPT {
-            for object in self.cluster.list(kind, &selector).await? {
-                let name = object["metadata"]["name"].as_str().unwrap_or_default();
-                let jujus_pattern =
-                    name.starts_with(&format!("{app}-")) && name.ends_with("-secret");
-                if kind != "Secret" || jujus_pattern {
-                    self.cluster
-                        .delete(&format!("{kind}/{name}").parse()?)
-                        .await?;
-                }
-            }
-        }
+        self.delete_labelled(&selector(&self.labels(app))).await?;
         for object in self.policy(app) {
             self.cluster
                 .remove(&self.cluster.path_of(&object).await?)
@@ -99,21 +95,75 @@ impl Model {
         Ok(())
     }
 
-    fn labels<'a>(&'a self, app: &'a str) -> [(&'static str, &'a str); 4] {
-        [
-            (CREATED_BY, app),
+    pub(super) async fn delete_labelled(&self, selector: &str) -> Result<()> {
+        for (kind, _) in SWEPT {
+            for object in self.cluster.list(kind, selector).await? {
+                let name = object["metadata"]["name"].as_str().unwrap_or_default();
+                self.cluster
+                    .delete(&format!("{kind}/{name}").parse()?)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What `destroy-model` does once the applications are gone.
+    pub(super) async fn sweep_model(&self) -> Result<()> {
+        let mut labels = self.model_labels();
+        labels.push(("model.juju.is/name", self.name()));
+        for kind in OF_THE_CLUSTER {
+            for object in self.cluster.list(kind, &selector(&labels)).await? {
+                let metadata = &object["metadata"];
+                let name = metadata["name"].as_str().unwrap_or_default();
+                if kind == "CustomResourceDefinition" {
+                    if metadata["labels"]["juju-resource-lifecycle"] == "persistent" {
+                        continue;
+                    }
+                    let path =
+                        format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+                    self.cluster.release_instances(&path).await?;
+                }
+                self.cluster
+                    .delete(&format!("{kind}/{name}").parse()?)
+                    .await?;
+            }
+        }
+        self.cluster
+            .delete(&format!("Namespace/{}", self.namespace()).parse()?)
+            .await?;
+        Ok(())
+    }
+
+    /// What says whose an object is, beside its application. An older model has none of these.
+    pub(super) fn model_labels(&self) -> Vec<(&'static str, &str)> {
+        if self.state.with(|state| state.quirks.older) == Some(true) {
+            return Vec::new();
+        }
+        let id = match self.name() {
+            "controller" => "controller.juju.is/id",
+            _ => "model.juju.is/id",
+        };
+        vec![
             (MANAGED_BY, "juju"),
             ("model.juju.is/name", self.name()),
-            ("model.juju.is/id", self.uuid()),
+            (id, self.uuid()),
         ]
+    }
+
+    fn labels<'a>(&'a self, app: &'a str) -> Vec<(&'static str, &'a str)> {
+        let mut labels = self.model_labels();
+        labels.push((CREATED_BY, app));
+        labels
     }
 
     fn policy(&self, app: &str) -> [Value; 2] {
         let labels = self.labels(app);
-        let all = labels
+        let all: Vec<_> = labels
+            .iter()
             .map(|(key, value)| format!("'{key}': '{value}'"))
-            .join(", ");
-        let each = labels.map(|(key, value)| {
+            .collect();
+        let all = all.join(", ");
+        let each = labels.into_iter().map(|(key, value)| {
             let mut value = format!("'{value}'");
             if key == MANAGED_BY && !self.settings.juju_version.overwrites_managed_by() {
                 value = format!("string(object.metadata.labels[?'{key}'].orValue({value}))");
@@ -124,7 +174,7 @@ impl Model {
         let patch = format!(
             "has(object.metadata.labels) ? [{}] \
              : [JSONPatch{{op: 'add', path: '/metadata/labels', value: {{{all}}}}}]",
-            each.join(", ")
+            each.collect::<Vec<_>>().join(", ")
         );
 
         let resources: Vec<_> = SWEPT
@@ -132,13 +182,23 @@ impl Model {
             .map(|(_, plural)| *plural)
             .chain(["pods"])
             .collect();
-        let by_app = format!("request.userInfo.username == '{}'", self.user_name(app));
+        // It acts for every account that has the application's name as a label, a workload's too.
+        let by_app = format!(
+            "request.userInfo.username == '{}' + params.metadata.name",
+            self.user_name("")
+        );
+        let accounts = json!({
+            "namespace": self.namespace(),
+            "selector": {"matchLabels": {APP_NAME: app}},
+            "parameterNotFoundAction": "Allow",
+        });
         let policy = json!({
+            "paramKind": {"apiVersion": "v1", "kind": "ServiceAccount"},
             "failurePolicy": "Ignore",
             "reinvocationPolicy": "Never",
             "matchConstraints": {
                 // Cluster-scoped objects pass any namespace selector.
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name()}},
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace()}},
                 "resourceRules": [{
                     "apiGroups": ["", "apps", "networking.k8s.io", "rbac.authorization.k8s.io",
                                   "admissionregistration.k8s.io", "apiextensions.k8s.io"],
@@ -154,7 +214,10 @@ impl Model {
         let name = format!("juju.{}.{app}", self.name());
         [
             ("Policy", policy),
-            ("PolicyBinding", json!({"policyName": name})),
+            (
+                "PolicyBinding",
+                json!({"policyName": name, "paramRef": accounts}),
+            ),
         ]
         .map(|(kind, spec)| {
             json!({
@@ -165,4 +228,12 @@ impl Model {
             })
         })
     }
+}
+
+fn selector(labels: &[(&str, &str)]) -> String {
+    let terms: Vec<_> = labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    terms.join(",")
 }

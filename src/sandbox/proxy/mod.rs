@@ -79,6 +79,15 @@ impl Proxy {
         self.faults.with(|faults| faults.push(Armed::new(fault)));
     }
 
+    /// Has one more fault in force for as long as `work` takes.
+    pub(super) async fn with_fault<T>(&self, fault: Fault, work: impl Future<Output = T>) -> T {
+        let others = self.faults.with(|faults| faults.len());
+        self.inject(fault);
+        let outcome = work.await;
+        self.faults.with(|faults| faults.truncate(others));
+        outcome
+    }
+
     pub(super) fn faults_in_force(&self) -> Vec<Armed> {
         self.faults.with(|faults| faults.clone())
     }

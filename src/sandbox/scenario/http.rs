@@ -40,7 +40,7 @@ impl HttpAnswer {
     /// One line for each thing that is not as expected.
     pub async fn differences(&self, model: &Model) -> Result<Vec<String>> {
         let name = &self.service;
-        let namespace = self.namespace.as_deref().unwrap_or(model.name());
+        let namespace = self.namespace.as_deref().unwrap_or(model.namespace());
         let service = format!("/api/v1/namespaces/{namespace}/services/{name}");
         let Some(found) = model.cluster().read(&service).await? else {
             return Ok(vec![format!("http: there is no Service/{name}")]);

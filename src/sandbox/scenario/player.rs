@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    pack::{Compression, pack},
-    sandbox::{HookRun, Model, ObjectRef, PatchKind, fence::Fence},
+    pack::pack_for_this_machine,
+    sandbox::{HookRun, Model, ObjectRef, PatchKind, fence::Fence, juju::Refresh},
     yaml,
 };
 
@@ -72,9 +72,12 @@ impl Player {
     pub async fn play(&mut self, text: &str) -> Result<Vec<HookRun>> {
         let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
         let first_hook = self.model.hook_count();
-        for (index, step) in steps.iter().enumerate() {
+        let major = self.model.juju_version().0;
+        let is_played = |step: &&Step| step.juju.is_none_or(|only| only == major);
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| is_played(step)) {
             let following: Vec<_> = steps[index + 1..]
                 .iter()
+                .filter(is_played)
                 .map_while(Step::expectation)
                 .collect();
             let outcome = match step.expectation() {
@@ -211,15 +214,23 @@ impl Player {
                 self.sources.insert(app.clone(), source);
                 self.app.get_or_insert(app);
             }
-            Operation::Refresh { charm, config } => {
+            Operation::Refresh {
+                charm,
+                config,
+                base,
+            } => {
                 let last = self
                     .sources
                     .get(app()?)
                     .filter(|_| charm.is_none())
                     .cloned();
                 let source = last.unwrap_or_else(|| self.resolve(charm.as_deref()));
+                let refresh = Refresh {
+                    config: config.clone(),
+                    base: base.clone(),
+                };
                 model
-                    .refresh(app()?, &self.pack(&source).await?, config)
+                    .refresh_with(app()?, &self.pack(&source).await?, &refresh)
                     .await?;
                 self.sources.insert(app()?.into(), source);
             }
@@ -234,10 +245,13 @@ impl Player {
             }
             Operation::UpdateStatus {} => model.update_status(app()?).await?,
             Operation::Remove { force } => model.remove(app()?, *force).await?,
+            Operation::DestroyModel {} => model.destroy().await?,
+            Operation::RestartController {} => model.restart_controller().await?,
+            Operation::Model(quirks) => model.set_quirks(*quirks).await?,
             Operation::Resolve { retry } => model.resolve(app()?, retry.unwrap_or(true)).await?,
             Operation::Hook(hook) => self.race(app()?, std::slice::from_ref(hook)).await?,
             Operation::Race(hooks) => self.race(app()?, hooks).await?,
-            Operation::Integrate(remote) => model.integrate(app()?, remote).await?,
+            Operation::Integrate(remote) => model.integrate_with(app()?, remote).await?,
             Operation::RemoteData(remote) => model.set_remote_data(app()?, remote).await?,
             Operation::RemoveRelation { endpoint, remote } => {
                 model
@@ -296,12 +310,7 @@ impl Player {
         let source = source.to_owned();
         let dispatch = self.model.control_plane().executable().to_owned();
         tokio::task::spawn_blocking(move || {
-            pack(
-                &Charm::load(&source)?,
-                &dispatch,
-                &archive,
-                Compression::Store,
-            )?;
+            pack_for_this_machine(&Charm::load(&source)?, &dispatch, &archive)?;
             Ok(archive)
         })
         .await?
@@ -347,7 +356,7 @@ impl Player {
             let metadata = &applied["metadata"];
             let namespace = metadata["namespace"]
                 .as_str()
-                .filter(|name| *name != self.model.name());
+                .filter(|name| *name != self.model.namespace());
             let reference = ObjectRef {
                 kind: applied["kind"].as_str().unwrap_or_default().into(),
                 group: None,

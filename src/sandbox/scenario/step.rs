@@ -8,13 +8,19 @@ use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
 use crate::{
-    sandbox::{Fault, ObjectRef, Remote, juju::Bag, node::NodeSettings},
+    sandbox::{
+        Fault, ObjectRef, Remote,
+        juju::{Bag, Integration, Quirks},
+        node::NodeSettings,
+    },
     yaml,
 };
 
 pub(super) struct Step {
     /// By default the first application that was deployed.
     pub app: Option<String>,
+    /// The only major version of Juju under which it is played.
+    pub juju: Option<u32>,
     pub operation: Operation,
     /// As it was written, on one line.
     pub title: String,
@@ -41,6 +47,7 @@ pub(super) enum Operation {
         charm: Option<PathBuf>,
         #[serde(default)]
         config: Map<String, Value>,
+        base: Option<String>,
     },
     Scale(u32),
     Elect(u32),
@@ -54,12 +61,15 @@ pub(super) enum Operation {
         #[serde(default)]
         force: bool,
     },
+    DestroyModel {},
+    RestartController {},
+    Model(Quirks),
     Resolve {
         retry: Option<bool>,
     },
     Hook(NamedHook),
     Race(Vec<NamedHook>),
-    Integrate(Remote),
+    Integrate(Integration),
     RemoteData(Remote),
     RemoveRelation {
         endpoint: String,
@@ -132,10 +142,11 @@ impl Step {
             other => bail!("{other} is not a step"),
         };
         let app: Option<String> = yaml::from_value(step.shift_remove("app").unwrap_or_default())?;
+        let juju = yaml::from_value(step.shift_remove("juju").unwrap_or_default())?;
         let keys: Vec<_> = step.keys().cloned().collect();
         ensure!(
             keys.len() == 1,
-            "a step has one operation, and perhaps `app`; found {keys:?}"
+            "a step has one operation, and perhaps `app` and `juju`; found {keys:?}"
         );
         let name = keys[0].as_str();
         let argument = step[&keys[0]].take();
@@ -159,6 +170,7 @@ impl Step {
         }
         Ok(Self {
             app,
+            juju,
             operation,
             title,
         })
@@ -183,6 +195,7 @@ impl Step {
             Operation::Remove { force: true } => {
                 Some("a forced removal abandons what the charm made")
             }
+            Operation::DestroyModel {} => Some("it deletes by labels, across the cluster"),
             _ => None,
         }
     }
@@ -196,6 +209,7 @@ impl Step {
                 | Patch(_)
                 | Delete(_)
                 | Node(_)
+                | Model(_)
                 | Fault(_)
                 | ClearFaults {}
                 | ApiServer(_)

@@ -50,7 +50,14 @@ pub(super) struct HookContext {
 
 impl HookContext {
     pub fn open(state: &mut State, app: &str, unit: u32, event: &Event) -> Result<Self> {
+        let related: Vec<_> = state.live_relations(app).map(|(id, _)| id).collect();
         let agent = state.app(app)?.unit(unit)?;
+        // The first of these hooks sees every relation, though none of their units.
+        if event.name.ends_with("-relation-created") {
+            for id in related {
+                agent.scope.entry(id).or_default();
+            }
+        }
         agent.observe(event);
         let stored = agent.stored.clone();
         Ok(Self {
@@ -80,10 +87,12 @@ impl HookContext {
             if relation.write(owner, changes) && relation.is_peer() {
                 let changed =
                     relation.event(*id, "changed", Some(owner).filter(|o| **o != self.app));
-                let peers = state.app(&self.app)?.units.iter_mut();
-                for (_, peer) in peers.filter(|(number, peer)| **number != self.unit && !peer.dying)
-                {
-                    peer.queue.push_back(Task::Run(changed.clone()));
+                for (number, peer) in &mut state.app(&self.app)?.units {
+                    // The leader hears of its own write to the application's bag.
+                    let is_told = *number != self.unit || *owner == self.app;
+                    if is_told && !peer.dying {
+                        peer.queue.push_back(Task::Run(changed.clone()));
+                    }
                 }
             }
         }
@@ -146,6 +155,10 @@ impl HookContext {
 
     fn unit_name(&self) -> String {
         format!("{}/{}", self.app, self.unit)
+    }
+
+    fn address(unit: u32) -> String {
+        std::net::Ipv4Addr::from_bits(0x7f42_0001 + unit).to_string()
     }
 
     fn is_leader(&self, state: &mut State) -> Result<bool> {

@@ -8,7 +8,10 @@ use super::{
     arguments::{Arguments, Usage},
     pick,
 };
-use crate::sandbox::juju::state::State;
+use crate::sandbox::{
+    JujuVersion,
+    juju::state::{Bag, State},
+};
 
 impl HookContext {
     pub(super) fn relation_ids(&self, args: &Arguments, state: &mut State) -> Result<Value> {
@@ -17,10 +20,15 @@ impl HookContext {
             _ => args.word(0, "endpoint name")?.into(),
         };
         let scope = state.app(&self.app)?.unit(self.unit)?.scope.clone();
-        let ids = scope
-            .into_keys()
-            .filter(|id| state.relations[*id].endpoint == endpoint);
-        Ok(ids.map(|id| format!("{endpoint}:{id}")).collect())
+        let mut ids = Vec::new();
+        for (id, members) in scope {
+            let relation = &state.relations[id];
+            // A dying relation drops out with its last remote unit.
+            if relation.endpoint == endpoint && !(relation.dying && members.is_empty()) {
+                ids.push(format!("{endpoint}:{id}"));
+            }
+        }
+        Ok(json!(ids))
     }
 
     pub(super) fn relation_list(&self, args: &Arguments, state: &mut State) -> Result<Value> {
@@ -57,7 +65,8 @@ impl HookContext {
             "permission denied"
         );
 
-        let mut bag = relation.bags.get(owner).cloned().unwrap_or_default();
+        let mut bag = jujus_keys(owner, state.version);
+        bag.extend(relation.bags.get(owner).cloned().unwrap_or_default());
         bag.extend(
             self.relation_writes
                 .get(&(id, owner.into()))
@@ -104,4 +113,20 @@ impl HookContext {
         };
         Ok(id.ok_or_else(unknown)?)
     }
+}
+
+/// What Juju itself puts in a unit's bag. On Kubernetes the address is that of the application's Service.
+fn jujus_keys(owner: &str, version: JujuVersion) -> Bag {
+    const SERVICE_ADDRESS: &str = "127.64.0.10";
+    let mut bag = Bag::new();
+    // Scenarios for the earlier stand-in, which had none of these, compare whole bags.
+    if !owner.contains('/') || version < JujuVersion(3, 6, 26) {
+        return bag;
+    }
+    bag.insert("ingress-address".into(), SERVICE_ADDRESS.into());
+    bag.insert("egress-subnets".into(), format!("{SERVICE_ADDRESS}/32"));
+    if !version.is_4() {
+        bag.insert("private-address".into(), SERVICE_ADDRESS.into());
+    }
+    bag
 }

@@ -1,6 +1,6 @@
 //! The tools about a unit and its application.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -8,7 +8,7 @@ use super::{
     arguments::{Arguments, Usage},
     pick,
 };
-use crate::sandbox::juju::{LogLine, Status, state::State};
+use crate::sandbox::juju::{LogLine, Status, relations::Offer, state::State};
 
 impl HookContext {
     pub(super) fn config_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
@@ -100,6 +100,9 @@ impl HookContext {
         let entry = |status: &str| json!({"status": status, "since": since});
         let mut goal = json!({"units": {}, "relations": {}});
         for (number, unit) in &state.app(&self.app)?.units {
+            if unit.is_dead {
+                continue;
+            }
             let status = if unit.dying {
                 "dying".into()
             } else {
@@ -107,14 +110,30 @@ impl HookContext {
             };
             goal["units"][format!("{}/{number}", self.app)] = entry(&status);
         }
-        for (_, relation) in state
+        let listed: Vec<_> = state
             .live_relations(&self.app)
-            .filter(|(_, r)| !r.is_peer())
-        {
-            let members = &mut goal["relations"][&relation.endpoint];
-            members[&relation.remote_app] = entry("joined");
-            for unit in &relation.remote_units {
-                members[unit] = entry("active");
+            .map(|(_, relation)| relation)
+            .filter(|relation| !relation.is_peer() && relation.offer != Some(Offer::Ours))
+            .collect();
+        for relation in &listed {
+            // The other side's endpoint is mistaken for one of ours with the same name.
+            let mistaken = listed
+                .iter()
+                .map(|each| &each.endpoint)
+                .find(|ours| Some(*ours) == relation.remote_endpoint.as_ref());
+            for endpoint in mistaken.into_iter().chain([&relation.endpoint]) {
+                let members = &mut goal["relations"][endpoint];
+                let app = &relation.remote_app;
+                match relation.offer {
+                    Some(_) if state.version.is_4() => members[app] = entry("joined"),
+                    Some(_) => members[format!("other:admin/other.{app}")] = entry("joined"),
+                    None => {
+                        members[app] = entry("joined");
+                        for unit in &relation.remote_units {
+                            members[unit] = entry("active");
+                        }
+                    }
+                }
             }
         }
         Ok(goal)
@@ -156,7 +175,10 @@ impl HookContext {
             .iter()
             .find(|secret| id(&secret.uri) == id(uri));
         let secret = secret.with_context(|| format!("secret {uri:?} not found"))?;
-        ensure!(secret.granted_to.contains(&self.app), "permission denied");
+        if !secret.granted_to.contains(&self.app) {
+            ensure!(state.version.is_4(), "permission denied");
+            bail!("{:?} is not allowed to read this secret", self.unit_name());
+        }
         let uri = secret.uri.clone();
         let revisions = secret.revisions.clone();
 
@@ -177,7 +199,7 @@ impl HookContext {
         let known =
             binding == "juju-info" || state.app(&self.app)?.charm.endpoint(binding).is_some();
         ensure!(known, "no network config found for binding {binding:?}");
-        let address = std::net::Ipv4Addr::from_bits(0x7f42_0001 + self.unit).to_string();
+        let address = Self::address(self.unit);
         if args.flag("bind-address") || args.flag("ingress-address") {
             return Ok(address.into());
         }

@@ -1,0 +1,168 @@
+//! Making an object go with its application, although no hook may run to delete it.
+//!
+//! Juju 4 does not wait for `remove`, and its own clean-up misses most kinds and every other namespace.
+//! An owner reference to one of Juju's own objects leaves the rest to the garbage collector. That asks
+//! no guard, so nothing is tied that may hold or own data, is shared, or is to be kept.
+
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::sweep::{self, Exposure};
+use crate::{
+    cluster::{
+        Api, Live, Metadata, OwnerReference,
+        kinds::{self, CLUSTER_ROLE, SERVICE_ACCOUNT},
+    },
+    engine::model::{
+        Application, Declared, ObjectId, Result, fields,
+        marks::{JUJU_OPT_OUT, LABELS_MANAGER},
+    },
+};
+
+/// Whether an object is to have an owner reference to Juju's account or role.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tether {
+    Tied,
+    Loose,
+    AsItIs,
+}
+
+/// Juju's own objects that others are tied to. Each is read when it is first needed.
+pub struct Anchors<'a> {
+    app: &'a Application,
+    account: OnceCell<Option<Value>>,
+    role: OnceCell<Option<Value>>,
+}
+
+impl Tether {
+    pub fn of(
+        app: &Application,
+        id: &ObjectId,
+        declared: &Declared,
+        exposure: Exposure,
+        live: &Metadata,
+    ) -> Self {
+        let is_shared = app.owner.other_marks(live).next().is_some();
+        if exposure == Exposure::Shielded || is_shared {
+            return Self::Loose;
+        }
+        if exposure != Exposure::Sweepable || !app.host.may_skip_removal() {
+            return Self::AsItIs;
+        }
+        // An operator may give any custom resource a volume, at any time.
+        let may_own_data = declared.holds_data || id.is_custom();
+        let holds_others_keys =
+            fields::others_manager_of_keys(id, live, &app.owner.manager).is_some();
+        // With a second owner, it would outlive its first.
+        let has_owner = ties_on(live).len() < live.owner_references.len();
+        if may_own_data || holds_others_keys || has_owner || live.labels.contains_key(JUJU_OPT_OUT)
+        {
+            return Self::Loose;
+        }
+        if sweep::takes(app, id, live) {
+            return Self::AsItIs;
+        }
+        Self::Tied
+    }
+
+    pub fn is_met_by(self, live: &Metadata) -> bool {
+        match self {
+            Self::Tied => !ties_on(live).is_empty(),
+            Self::Loose => ties_on(live).is_empty(),
+            Self::AsItIs => true,
+        }
+    }
+
+    /// Changes the object's owner references to match, and returns it as it then is.
+    pub async fn enforce(self, anchors: &Anchors<'_>, api: &Api, live: Live) -> Result<Live> {
+        match self {
+            Self::AsItIs => Ok(live),
+            Self::Loose => untie(api, live).await,
+            Self::Tied => match anchors.for_object(&live.metadata).await? {
+                Some(anchor) if !is_tied_to(&live.metadata, anchor) => {
+                    set_references(api, &live, json!([anchor])).await
+                }
+                _ => Ok(live),
+            },
+        }
+    }
+}
+
+/// Takes off the tie of any application, and returns the object as it then is.
+pub async fn untie(api: &Api, live: Live) -> Result<Live> {
+    let ties = ties_on(&live.metadata);
+    if ties.is_empty() {
+        return Ok(live);
+    }
+    let mut others = live.metadata.owner_references.clone();
+    others.retain(|reference| ties.iter().all(|tie| tie.uid != reference.uid));
+    set_references(api, &live, json!(others)).await
+}
+
+fn is_tied_to(live: &Metadata, anchor: &Value) -> bool {
+    live.is_owned_by(anchor["uid"].as_str().unwrap_or_default())
+}
+
+fn ties_on(live: &Metadata) -> Vec<&OwnerReference> {
+    let mut ties = Vec::new();
+    for reference in &live.owner_references {
+        if [SERVICE_ACCOUNT.1, CLUSTER_ROLE.1].contains(&reference.kind.as_str())
+            && fields::holds_reference(live, LABELS_MANAGER, &reference.uid)
+        {
+            ties.push(reference);
+        }
+    }
+    ties
+}
+
+async fn set_references(api: &Api, live: &Live, references: Value) -> Result<Live> {
+    let patch = json!({"metadata": {
+        "resourceVersion": live.metadata.resource_version,
+        "ownerReferences": references,
+    }});
+    Ok(api
+        .merge(&live.metadata.name, &patch, LABELS_MANAGER)
+        .await?)
+}
+
+impl<'a> Anchors<'a> {
+    pub fn new(app: &'a Application) -> Self {
+        Self {
+            app,
+            account: OnceCell::new(),
+            role: OnceCell::new(),
+        }
+    }
+
+    /// An owner must be in the object's namespace, or in none.
+    async fn for_object(&self, object: &Metadata) -> Result<Option<&Value>> {
+        let owner = &self.app.owner;
+        let anchor = if object.namespace.as_ref() == Some(&owner.namespace) {
+            let read = || self.read(SERVICE_ACCOUNT, vec![owner.app.clone()]);
+            self.account.get_or_try_init(read).await?
+        } else {
+            let read = || self.read(CLUSTER_ROLE, owner.jujus_cluster_roles());
+            self.role.get_or_try_init(read).await?
+        };
+        Ok(anchor.as_ref())
+    }
+
+    /// A reference to the first of `names` that exists.
+    async fn read(&self, kind: (&str, &str), names: Vec<String>) -> Result<Option<Value>> {
+        let api = self
+            .app
+            .cluster
+            .api_of(kind, Some(&self.app.owner.namespace));
+        for name in names {
+            if let Some(live) = api.get(&name).await? {
+                return Ok(Some(json!({
+                    "apiVersion": kinds::resource(kind).api_version(),
+                    "kind": kind.1,
+                    "name": name,
+                    "uid": live.metadata.uid,
+                })));
+            }
+        }
+        Ok(None)
+    }
+}

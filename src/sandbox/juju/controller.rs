@@ -1,0 +1,117 @@
+//! What a controller does of its own accord, and how models differ.
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Model, removal::RemoveHook};
+use crate::sandbox::ObjectRef;
+
+/// What Juju 3 takes for the remains of a pod-spec charm: kinds, and what follows the application's name.
+const OLD_OBJECTS: [(&str, &str); 9] = [
+    ("StatefulSet", "-operator"),
+    ("Deployment", "-operator"),
+    ("Service", "-operator"),
+    ("ConfigMap", "-operator-config"),
+    ("ConfigMap", "-configurations-config"),
+    ("Secret", "-juju-operator-secret"),
+    ("ServiceAccount", "-operator"),
+    ("Role", "-operator"),
+    ("RoleBinding", "-operator"),
+];
+/// It fails to delete these, and so starts over for ever.
+const UNDELETED: [&str; 3] = ["ServiceAccount", "Role", "RoleBinding"];
+
+/// What a scenario's step `model` may choose. A key that it leaves out stays as it was.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(in crate::sandbox) struct Quirks {
+    /// Whether it was made before Juju labelled namespaces with the model's id.
+    pub(super) older: Option<bool>,
+    pub(super) remove_hook: Option<RemoveHook>,
+}
+
+impl Model {
+    pub(in crate::sandbox) async fn set_quirks(&self, quirks: Quirks) -> Result<()> {
+        let apps: Vec<_> = self.state.with(|state| {
+            state.quirks.older = quirks.older.or(state.quirks.older);
+            state.quirks.remove_hook = quirks.remove_hook.or(state.quirks.remove_hook);
+            state.apps.keys().cloned().collect()
+        });
+        if quirks.older.is_some() {
+            anyhow::ensure!(apps.is_empty(), "`older` must come before any `deploy`");
+            self.label_namespace().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn label_namespace(&self) -> Result<()> {
+        let mut labels = json!({"model.juju.is/name": self.name()});
+        for (key, value) in self.model_labels() {
+            labels[key] = value.into();
+        }
+        let namespace = json!({
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": self.namespace(), "labels": labels},
+        });
+        self.cluster.apply(&namespace, "juju").await?;
+        Ok(())
+    }
+
+    /// No hook runs, but each application's provisioner starts anew.
+    pub async fn restart_controller(&self) -> Result<()> {
+        let apps: Vec<_> = self.state.with(|state| {
+            let units = state.apps.values_mut().flat_map(|app| app.live_units());
+            units.for_each(|unit| unit.has_restarted = true);
+            state.apps.keys().cloned().collect()
+        });
+        if !self.settings.juju_version.is_4() {
+            for app in apps {
+                self.upgrade_pod_spec(&app).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn upgrade_pod_spec(&self, app: &str) -> Result<()> {
+        let mut found: Vec<ObjectRef> = Vec::new();
+        for (kind, suffix) in OLD_OBJECTS {
+            let object = format!("{kind}/{app}{suffix}").parse()?;
+            if self.cluster.get(&object).await?.is_some() {
+                found.push(object);
+            }
+        }
+        if found.is_empty() {
+            return Ok(());
+        }
+        self.delete_own_objects(app).await?;
+        self.delete_labelled(&format!(
+            "app.kubernetes.io/name={app},app.kubernetes.io/managed-by=juju"
+        ))
+        .await?;
+        found.push(format!("Deployment/{app}").parse()?);
+        let (undeleted, deleted): (Vec<_>, Vec<_>) = found
+            .iter()
+            .partition(|object| UNDELETED.contains(&object.kind.as_str()));
+        for object in deleted {
+            self.cluster.delete(object).await?;
+        }
+
+        let is_trusted = self.state.with(|state| {
+            let application = state.app(app)?;
+            for unit in application.live_units() {
+                unit.is_lost = !undeleted.is_empty();
+                unit.replace_pod(true);
+            }
+            anyhow::Ok(application.is_trusted)
+        })?;
+        if undeleted.is_empty() {
+            let token = self.create_own_objects(app, is_trusted).await?;
+            self.state
+                .with(|state| state.app(app).map(|app| app.token = token))?;
+            self.settle(app).await?;
+        }
+        Ok(())
+    }
+}

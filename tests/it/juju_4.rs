@@ -1,0 +1,170 @@
+//! Juju 4.0, which may remove a unit before its hook `remove` has run.
+
+use serde_json::json;
+
+use crate::{
+    fixtures::*,
+    harness::{Charm, Model},
+    shell::Shell,
+};
+
+const JUJU_4: &str = "juju-version: 4.0.15";
+const DEFINITION: &str = "CustomResourceDefinition/things.$MODEL.test";
+const CRON_JOB: &str = "{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: '0 0 1 1 *',
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: '$VALUE'}]} } } } } }";
+const CLASS: &str =
+    "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $MODEL}, value: 1}";
+
+/// Objects that Juju's own clean-up misses: by their kind, their namespace, and their labels.
+fn missed() -> [String; 4] {
+    [
+        CRON_JOB.into(),
+        CLASS.into(),
+        with_metadata(&config_map("elsewhere"), "namespace: $MODEL-extra"),
+        with_metadata(
+            &config_map("helms"),
+            "labels: {app.kubernetes.io/managed-by: Helm}",
+        ),
+    ]
+}
+const MISSED: &str =
+    "[CronJob/nightly, PriorityClass/$MODEL, ConfigMap/$MODEL-extra/elsewhere, ConfigMap/helms]";
+
+fn with_data() -> Charm {
+    let missed = missed();
+    let mut objects: Vec<_> = missed.iter().map(String::as_str).collect();
+    let ours = thing("ours");
+    let kept = with_metadata(
+        &CRON_JOB.replace("nightly", "kept"),
+        "annotations: {kubecharm/keep: 'true'}",
+    );
+    objects.extend([CRD, NAMESPACE, CLAIM, &kept]);
+    charm_of_steps(&[("", &objects), ("", &[&ours])])
+}
+const DATA: &str =
+    "[Namespace/$MODEL-extra, PersistentVolumeClaim/data, CronJob/kept, Thing.$MODEL.test/users]";
+
+fn in_use(remove_hook: &str) -> Model {
+    let mut model = deployed_with(&with_data(), JUJU_4);
+    create(&mut model, &thing("users"));
+    model.play(&format!(
+        "[model: {{remove-hook: {remove_hook}}}, update-status, expect: {{wrote: [], present: {MISSED}}}]"
+    ));
+    model
+}
+
+#[test]
+fn ordinary_objects_go_and_data_stays_when_remove_is_skipped_or_cut_short() {
+    for (remove_hook, hooks) in [("skipped", "[]"), ("cut-short", "[stop, remove]")] {
+        let mut model = in_use(remove_hook);
+        model.play(&format!(
+            "[remove, expect: {{hooks: {hooks}, absent: {MISSED}, within: 60s}}, expect: {{present: {DATA}}}]"
+        ));
+        // The command line knows that the application is gone, and finishes its removal.
+        let shell = Shell::new(model.dir(), &model);
+        assert_eq!(
+            shell.report("status --app app", 0)["application"]["torn-down"],
+            true
+        );
+        shell.report("down --app app --yes", 0);
+        model.play(&format!(
+            "[expect: {{absent: [Thing.$MODEL.test/ours], present: [{DEFINITION}, Thing.$MODEL.test/users]}}]"
+        ));
+    }
+}
+
+#[test]
+fn nothing_is_tied_to_jujus_objects_once_it_is_kept_or_shared() {
+    let loose = "{metadata: {ownerReferences: null}}";
+    let tied = "{metadata: {ownerReferences: [{kind: ClusterRole}]}}";
+    let class = CLASS.replace("$MODEL", "tied-or-shared");
+    let object = "PriorityClass/tied-or-shared";
+    let mut model = deployed_with(&charm(&[&class]), JUJU_4);
+    model.play(&format!(
+        r#"
+        - expect: {{objects: {{{object}: {tied}}}}}
+        - config: {{value: "two\nlines", removal-policy: keep-all}}
+        - expect: {{objects: {{{object}: {loose}}}}}
+        - config: {{value: null, removal-policy: null}}
+        - expect: {{objects: {{{object}: {tied}}}}}
+        "#
+    ));
+    let mut second = model.sibling();
+    second.play(&format!(
+        "[deploy: {{trust: true}}, expect: {{status: active, objects: {{{object}: {loose}}}}}]"
+    ));
+    model.play("[update-status, remove]");
+    second.play(&format!(
+        "[update-status, expect: {{same-uid: [{object}]}}]"
+    ));
+}
+
+#[test]
+fn scaling_to_zero_leaves_the_workload_until_down_is_run() {
+    let mut model = deployed_with(&charm(&[&deployment()]), JUJU_4);
+    model.play("[scale: 0, expect: {hooks: [], present: [Deployment/web]}]");
+    Shell::new(model.dir(), &model).report("down --app app --yes --even-under-juju", 0);
+    model.play("[expect: {absent: [Deployment/web]}, scale: 1, expect: {status: active}]");
+}
+
+#[test]
+fn a_predecessors_definition_is_shielded_without_waiting_for_remove() {
+    let mut model = charm(&[&config_map("a")]).model_with(JUJU_4);
+    let labels = format!(
+        "labels: {{app.juju.is/created-by: app, app.kubernetes.io/managed-by: juju, model.juju.is/name: $MODEL,
+          model.juju.is/id: {}}}",
+        model.uuid()
+    );
+    create(&mut model, &with_metadata(CRD, &labels));
+    model.play(
+        r#"[deploy: {trust: true, config: {value: "two\nlines"}}, expect: {status: blocked}]"#,
+    );
+    create(&mut model, &thing("users"));
+    model.play(&format!(
+        "[remove, expect: {{hooks: [], present: [{DEFINITION}, Thing.$MODEL.test/users]}}]"
+    ));
+}
+
+#[test]
+fn a_secret_that_is_not_granted_blocks_with_the_command() {
+    let charm = charm(&[&config_map("a")]);
+    charm.write(
+        "config.yaml",
+        "options: {value: {default: a}, token: {type: secret, default: ''}}",
+    );
+    deployed_with(&charm, JUJU_4).play(
+        "
+        - secret: {name: api, content: {token: abcd}, grant: false}
+        - config: {token: 'secret:api'}
+        - expect: {status: blocked, message: juju grant-secret}
+        ",
+    );
+}
+
+#[test]
+fn a_refresh_may_not_drop_a_peer_endpoint_and_a_unit_has_no_private_address() {
+    let spec = |peers: &str| {
+        format!(
+            "{{name: app, summary: s, description: d, autoescape: true, requires: {{db: any}}, {peers}
+              relations: {{db: {{}}}}, steps: [{{name: a, when: relations.db, templates: [a.j2]}}]}}"
+        )
+    };
+    let keys = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a},
+      data: {keys: {{ relations.db[0].units.values() | map('list') | list | tojson | text }} } }";
+    let addresses = ["egress-subnets", "ingress-address", "private-address"];
+    for (version, addresses) in [(JUJUS[0], &addresses[..]), (JUJUS[1], &addresses[..2])] {
+        let charm = Charm::new(&[
+            ("charm.yaml", &spec("peers: {cluster: any},")),
+            ("templates/a.j2", keys),
+        ]);
+        let mut model = deployed_with(&charm, &format!("juju-version: {version}"));
+        model.play("[integrate: db]");
+        let keys = model.get("ConfigMap/a")["data"]["keys"].clone();
+        let keys: serde_json::Value = serde_json::from_str(keys.as_str().unwrap()).unwrap();
+        assert_eq!(keys, json!([addresses]));
+        charm.write("charm.yaml", &spec(""));
+        model.play(
+            "[refresh, {juju: 3, expect: {status: active}}, {juju: 4, expect: {refused: 'app:cluster'}}]",
+        );
+    }
+}

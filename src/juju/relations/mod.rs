@@ -56,11 +56,16 @@ impl Relations {
         Ok(relations)
     }
 
-    /// The ids of the relations whose data templates see.
+    /// The ids of the relations with other applications whose data templates see.
     pub fn read_by(&self, charm: &Charm) -> Vec<String> {
         let mut read = Vec::new();
         for (name, ids) in &self.ids {
-            if interfaces::is_read(&charm.spec.relations[name]) {
+            let is_peer = charm
+                .spec
+                .peers
+                .iter()
+                .any(|peers| peers.contains_key(name));
+            if !is_peer && interfaces::is_read(&charm.spec.relations[name]) {
                 read.extend(ids.iter().cloned());
             }
         }

@@ -11,7 +11,9 @@ mod engine;
 mod interfaces;
 mod juju;
 mod lint;
+mod notebook;
 mod pack;
+mod pebble;
 mod redact;
 mod render;
 #[doc(hidden)]

@@ -104,6 +104,8 @@ impl Redactor {
             quoted[1..quoted.len() - 1].to_owned(),
             BASE64_STANDARD.encode(value),
             bytes.join(", "),
+            // As a word of a command.
+            value.replace('\'', r"'\''"),
         ];
         // The API server is written in Go, and may quote what it has quoted already.
         for escape in [as_go_json, as_go_string] {

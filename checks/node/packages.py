@@ -16,6 +16,7 @@ DEBIAN_PACKAGES = [
     "nftables",
     "openssl",
     "runc",
+    "socat",
 ]
 CONDA_PACKAGES = ["coredns", "kubernetes-client=1.34"]
 # Only for a machine on which `kubecharm try` has not installed them.

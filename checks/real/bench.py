@@ -78,13 +78,16 @@ class Bench:
     def load(self, archive: Path) -> None:
         output_of(*self.cluster.load_image, archive)
 
-    def image(self, name: str, script: str, files: Mapping[str, str] = {}) -> str:
+    def image(self, name: str, script: str, files: Mapping[str, str | bytes] = {}) -> str:
         """Loads an image that runs a shell script and ignores its arguments. Returns its name."""
-        contents = {path: text.encode() for path, text in files.items()}
+        contents = {
+            path: content.encode() if isinstance(content, str) else content
+            for path, content in files.items()
+        }
         self.load(self.write(images.archive(name, ["/bin/sh", "-c", script, "sh"], contents)))
         return name
 
-    def own_image(self, name: str, script: str, files: Mapping[str, str] = {}) -> str:
+    def own_image(self, name: str, script: str, files: Mapping[str, str | bytes] = {}) -> str:
         """One whose name no other check uses, and that no registry has."""
         return self.image(f"localhost/{self.namespace}/{name}:1", script, files)
 

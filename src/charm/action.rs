@@ -9,10 +9,11 @@ pub enum Action {
     Reconcile,
     Restart,
     Resume,
+    Rotate,
 }
 
 impl Action {
-    const NAMED: [(&str, Self); 7] = [
+    const NAMED: [(&str, Self); 8] = [
         ("diff", Self::Diff),
         ("list-images", Self::ListImages),
         ("list-resources", Self::ListResources),
@@ -20,6 +21,7 @@ impl Action {
         ("reconcile", Self::Reconcile),
         ("restart", Self::Restart),
         ("resume", Self::Resume),
+        ("rotate", Self::Rotate),
     ];
 
     pub fn named(name: &str) -> Option<Self> {

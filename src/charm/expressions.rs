@@ -1,6 +1,6 @@
 //! The one list of the places in `charm.yaml` that hold Jinja.
 
-use super::{Controller, Expression, Spec, Step};
+use super::{Controller, Expression, Port, Spec, Step, Workload};
 
 /// A place in `charm.yaml` that is evaluated or rendered.
 pub struct Site<'a> {
@@ -16,6 +16,11 @@ pub enum Code<'a> {
     Expression(&'a Expression),
     /// Files or globs under `templates/`.
     Templates(&'a [String]),
+    /// The same, for a file of a container. Only YAML and JSON have their values quoted.
+    Pushed {
+        patterns: &'a [String],
+        path: &'a str,
+    },
 }
 
 /// The names that exist at a site.
@@ -47,8 +52,18 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
             lookups: Vec::new(),
         },
     };
+    if !spec.generated.is_empty() {
+        walk.visible.defined.push("generated");
+    }
     for (name, expression) in &spec.computed {
         walk.define("computed", name, expression);
+    }
+    for (position, port) in spec.ports.iter().enumerate() {
+        let key = format!("ports[{position}]");
+        match port {
+            Port::Same(port) => walk.add(&key, [port]),
+            Port::Mapped { port, target } => walk.add(&key, [port, target]),
+        }
     }
     walk.add("workload-version", &spec.workload_version);
     for (name, endpoint) in &spec.relations {
@@ -66,10 +81,24 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
         }
     }
     let before_steps = walk.visible.clone();
+    // These are evaluated before the values exist, or where nothing reads them.
+    let mut without_generated = before_steps.clone();
+    if !spec.generated.is_empty() {
+        without_generated
+            .defined
+            .retain(|name| *name != "generated");
+    }
+    walk.visible = without_generated.clone();
+    for (name, generated) in &spec.generated {
+        for (key, expression) in generated.expressions() {
+            walk.add(&format!("generated.{name}.{key}"), [expression]);
+        }
+    }
     for (position, controller) in spec.controllers.iter().enumerate() {
         walk.controller(&format!("controllers[{position}]"), controller);
-        walk.visible = before_steps.clone();
+        walk.visible = without_generated.clone();
     }
+    walk.visible = before_steps;
     walk.steps("steps", &spec.steps, Stage::Steps);
     // Only the leader runs the steps, so only the application's data can use what they found.
     for (name, endpoint) in &spec.relations {
@@ -115,6 +144,20 @@ impl<'a> Walk<'a> {
                 Code::Templates(&step.templates),
                 None,
             );
+            for (name, workload) in &step.containers {
+                self.workload(&format!("{place}.containers.{name}"), workload);
+            }
+        }
+    }
+
+    fn workload(&mut self, place: &str, workload: &'a Workload) {
+        let layer = Code::Templates(workload.layer.as_slice());
+        self.push(format!("{place}.layer"), layer, None);
+        for (path, file) in &workload.files {
+            let key = format!("{place}.files");
+            self.add(&key, &file.content);
+            let patterns = file.template.as_slice();
+            self.push(key, Code::Pushed { patterns, path }, None);
         }
     }
 

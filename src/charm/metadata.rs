@@ -16,6 +16,18 @@ pub struct Container {
     rest: Map<String, Value>,
 }
 
+impl Container {
+    pub fn mount_locations(&self) -> Vec<String> {
+        let mounts = self.rest.get("mounts").and_then(Value::as_array);
+        let mut locations = Vec::new();
+        for mount in mounts.into_iter().flatten() {
+            let location = mount["location"].as_str();
+            locations.push(location.unwrap_or("/var/lib/juju/storage").to_owned());
+        }
+        locations
+    }
+}
+
 /// An image or a file that is given when the charm is deployed.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Resource {
@@ -26,6 +38,17 @@ pub struct Resource {
     rest: Map<String, Value>,
 }
 
+impl Resource {
+    pub fn is_image(&self) -> bool {
+        self.kind.as_deref() == Some("oci-image")
+    }
+
+    /// The image that publishing tools take. Juju ignores it.
+    pub fn upstream_source(&self) -> Option<&str> {
+        self.rest.get("upstream-source")?.as_str()
+    }
+}
+
 /// A volume for each unit.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct Storage {
@@ -34,4 +57,10 @@ pub struct Storage {
     kind: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
+}
+
+impl Storage {
+    pub fn location(&self) -> Option<&str> {
+        self.rest.get("location")?.as_str()
+    }
 }

@@ -10,6 +10,7 @@ mod audit;
 mod config;
 mod controller;
 mod expressions;
+mod generated;
 mod image;
 mod metadata;
 mod relation;
@@ -18,6 +19,7 @@ mod schema;
 mod spec;
 mod step;
 mod templates;
+mod workload;
 
 use std::path::{Path, PathBuf};
 
@@ -30,13 +32,16 @@ pub use audit::Audit;
 pub use config::{Config, Kind, Options};
 pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
 pub use expressions::{Code, Site, Stage, Visible};
+pub use generated::{Generated, Initial};
 pub use image::ImageRef;
-use metadata::{Container, Resource, Storage};
+pub use metadata::Resource;
+use metadata::{Container, Storage};
 pub use relation::Endpoint;
 pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};
 pub use step::{Lookup, Step};
 pub use templates::Templates;
+pub use workload::{File, Port, RunOn, Workload};
 
 use crate::{text, yaml};
 

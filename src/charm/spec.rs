@@ -1,6 +1,9 @@
 //! The contents of `charm.yaml`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -9,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Container, Controller, Endpoint, Faults, Options, Resource, Site, Step, Storage, Templates,
-    config::Kind, expressions, failures, require, rules::Rules, step::check_steps,
+    Container, Controller, Endpoint, Faults, Generated, Options, Port, Resource, Site, Step,
+    Storage, Templates, Workload, config::Kind, expressions, failures, require, rules::Rules,
+    step::check_steps,
 };
 use crate::text::did_you_mean;
 
@@ -38,6 +42,13 @@ pub struct Spec {
     #[serde(default, skip_serializing)]
     #[schemars(with = "BTreeMap<String, Expression>")]
     pub computed: IndexMap<String, Expression>,
+    /// Passwords, certificates and tokens that are made once, and that templates see under `generated`.
+    #[serde(default, skip_serializing)]
+    #[schemars(with = "BTreeMap<String, Generated>")]
+    pub generated: IndexMap<String, Generated>,
+    /// The ports to open on Juju's own Service.
+    #[serde(default, skip_serializing)]
+    pub ports: Vec<Port>,
     /// Whether every printed value becomes a JSON scalar or structure.
     #[serde(default, skip_serializing)]
     pub autoescape: bool,
@@ -184,6 +195,11 @@ impl Spec {
             ));
             checks.push((key.clone(), endpoint.check(templates).context(key)));
         }
+        for (name, generated) in &self.generated {
+            let key = format!("generated.{name}");
+            checks.push((key.clone(), generated.check(name).context(key)));
+        }
+        checks.extend(self.check_workloads(templates));
         let message = "`controllers` needs `autoescape: true`, as parents come from tenants";
         checks.push((
             "controllers".into(),
@@ -214,6 +230,59 @@ impl Spec {
                 .into_iter()
                 .chain(check_steps(&self.steps, templates)),
         )
+    }
+
+    fn check_workloads(&self, templates: &Templates) -> Vec<(String, Result<()>)> {
+        let mut checks = Vec::new();
+        let mut seen = HashSet::new();
+        for (position, step) in self.steps.iter().enumerate() {
+            for (name, workload) in &step.containers {
+                let key = format!("steps[{position}].containers.{name}");
+                let outcome = require(seen.insert(name), "an earlier step has it too".into())
+                    .and_then(|()| workload.check(name, self, templates));
+                let about = format!("step `{}`: the container `{name}`", step.name);
+                checks.push((key, outcome.context(about)));
+            }
+        }
+        for (position, controller) in self.controllers.iter().enumerate() {
+            let finalizing = controller.finalizer.iter().flat_map(|each| &each.steps);
+            let mut steps = controller.steps.iter().chain(finalizing);
+            checks.push((
+                format!("controllers[{position}]"),
+                require(
+                    steps.all(|step| step.containers.is_empty()),
+                    "a controller's steps cannot have `containers`".into(),
+                ),
+            ));
+        }
+        checks
+    }
+
+    /// The containers that the steps run, in order.
+    pub fn workloads(&self) -> impl Iterator<Item = (&String, &Workload)> {
+        self.steps.iter().flat_map(|step| &step.containers)
+    }
+
+    pub fn has_workloads(&self) -> bool {
+        self.workloads().next().is_some()
+    }
+
+    /// Whether it has manifests, lookups or generated values, and so needs to be trusted.
+    pub fn needs_the_cluster(&self) -> bool {
+        let uses_it = |step: &Step| !step.templates.is_empty() || !step.lookups.is_empty();
+        !self.generated.is_empty() || self.steps.iter().any(uses_it)
+    }
+
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.as_ref()?.get(name)?.as_ref()
+    }
+
+    pub fn resource(&self, name: &str) -> Option<&Resource> {
+        self.resources.as_ref()?.get(name)?.as_ref()
+    }
+
+    pub fn has_storage(&self) -> bool {
+        self.storage.iter().flatten().next().is_some()
     }
 
     /// Every expression, and every list of templates, with the names that it may use.

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Expression, Templates, require};
+use super::{Expression, Templates, Workload, require};
 
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
@@ -22,6 +22,10 @@ pub struct Step {
     /// Files or globs under `templates/`.
     #[serde(default)]
     pub templates: Vec<String>,
+    /// What the containers of Juju's own pod hold and run, on each unit, once the templates are applied.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Workload>")]
+    pub containers: IndexMap<String, Workload>,
     /// Live objects to read before the step, which it and later steps see under `lookups`.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Lookup>")]

@@ -97,6 +97,13 @@ impl Templates {
         Ok(found)
     }
 
+    /// The one template that `pattern` names.
+    pub fn one(&self, pattern: &str) -> Result<&str> {
+        let found = self.matching(&[pattern.to_owned()])?;
+        ensure!(found.len() == 1, "`{pattern}` matches more than one file");
+        Ok(found[0])
+    }
+
     /// As [`Templates::matching`], for a charm whose faults are reported already: a bad pattern gives nothing.
     pub fn matching_any(&self, patterns: &[String]) -> IndexSet<&str> {
         let matches = patterns

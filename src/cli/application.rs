@@ -1,13 +1,18 @@
 //! The flags that say which application a command is about, and how it is configured.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use crate::{
     charm::{Charm, Config, is_juju_name},
-    render::Inputs,
+    engine::placeholders,
+    render::{Given, Inputs},
+    text::did_you_mean,
     yaml,
 };
 
@@ -26,6 +31,9 @@ pub struct Application {
     /// Read config options from a YAML file
     #[arg(long, value_name = "FILE", global = true)]
     pub config: Option<PathBuf>,
+    /// Give a resource its image, or the path of its file; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", global = true)]
+    resource: Vec<String>,
     /// Read stand-ins for `lookups` and `relations` from a YAML file
     #[arg(long, value_name = "FILE", global = true)]
     stand_ins: Option<PathBuf>,
@@ -79,6 +87,37 @@ impl Application {
         Ok(overrides)
     }
 
+    /// The values that `--resource` gives.
+    pub fn resources(&self, charm: &Charm) -> Result<Vec<(String, String)>> {
+        let mut resources = Vec::new();
+        for setting in &self.resource {
+            let (name, value) = setting
+                .split_once('=')
+                .context("--resource takes NAME=VALUE")?;
+            let known = charm
+                .spec
+                .resources
+                .iter()
+                .flatten()
+                .map(|(name, _)| &**name);
+            ensure!(
+                charm.spec.resource(name).is_some(),
+                "the charm has no resource `{name}`{}",
+                did_you_mean(name, known)
+            );
+            resources.push((name.to_owned(), value.to_owned()));
+        }
+        Ok(resources)
+    }
+
+    /// What templates see where there is no cluster either.
+    pub fn offline_inputs(&self, charm: &Charm) -> Result<Inputs> {
+        Ok(Inputs {
+            generated: placeholders(&charm.spec),
+            ..self.complete_inputs(charm, "default")?
+        })
+    }
+
     /// What templates see outside Juju.
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
         let mut config = charm.options.defaults();
@@ -109,7 +148,10 @@ impl Application {
             self.namespace.as_deref().unwrap_or(default_namespace),
             config,
         );
+        let mut given = Given::new(&charm.spec, &inputs.app, &inputs.namespace);
+        given.resources.extend(self.resources(charm)?);
         Ok(Inputs {
+            facts: Arc::new(given),
             relations,
             stand_ins: lookups,
             ..inputs

@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    engine::{Outcome, Problem, Report},
-    render::Renderer,
+    engine::{Mandate, Outcome, Report},
 };
 
 /// As kubectl's: 1 means differences, so an error is 2.
@@ -26,14 +25,17 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
         let inputs = target
             .application
             .complete_inputs(&charm, &engine.owner().namespace)?;
-        let mut report = match Renderer::new(&charm, &inputs) {
+        let mut report = match engine.renderer(&charm, &inputs, Mandate::Pretend).await {
             Ok(renderer) => engine.preview(&renderer).await,
-            Err(error) => Problem::in_charm(error).into(),
+            Err(problem) => problem.into(),
         };
         display.finish();
         output.print(&mut report, coloured)?;
         if output.is_text() {
             messages::say(&remarks(&report));
+            if charm.spec.has_workloads() {
+                messages::say("Containers are not compared here; the action `diff` does that.\n");
+            }
         }
         if let Some(problem) = report.problem {
             return Err(problem.into());

@@ -20,8 +20,7 @@ pub struct Arguments {
 
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
-    let images =
-        Renderer::new(&charm, &application.complete_inputs(&charm, "default")?)?.images()?;
+    let images = Renderer::new(&charm, &application.offline_inputs(&charm)?)?.images()?;
     let text = match arguments.output {
         Format::Text => images.iter().flat_map(|image| [image, "\n"]).collect(),
         Format::Json => format!("{:#}\n", serde_json::json!(images)),

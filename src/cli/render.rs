@@ -23,11 +23,10 @@ enum Format {
 
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
-    let inputs = application.complete_inputs(&charm, "default")?;
-    let objects = Renderer::new(&charm, &inputs)?
-        .all()?
-        .into_iter()
-        .map(|manifest| manifest.object);
+    let inputs = application.offline_inputs(&charm)?;
+    let (manifests, containers) = Renderer::new(&charm, &inputs)?.all_with_containers()?;
+    let objects = manifests.into_iter().map(|manifest| manifest.object);
+    let objects = objects.chain(containers.iter().map(|container| container.to_json()));
     let text = match arguments.output {
         Format::Yaml => objects
             .map(|object| format!("---\n{}", yaml::to_string(&object)))

@@ -48,6 +48,7 @@ struct Trial<'a> {
     /// Without one, the first application that the scenario deploys is its default.
     app: Option<String>,
     overrides: Map<String, Value>,
+    resources: Map<String, Value>,
     keep: bool,
 }
 
@@ -93,6 +94,7 @@ impl<'a> Trial<'a> {
         let charm = Charm::load(charm_dir)?;
         let app = application.name(&charm)?.to_owned();
         let overrides = application.overrides(&charm)?.into_iter().collect();
+        let resources = application.resources(&charm)?.into_iter();
         let own_default =
             Some(charm_dir.join("scenarios/default.yaml")).filter(|path| path.exists());
         let (name, text) = match arguments.scenario.clone().or(own_default) {
@@ -117,6 +119,9 @@ impl<'a> Trial<'a> {
             settings: scenario.settings,
             app: application.app.is_some().then_some(app),
             overrides,
+            resources: resources
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
             keep: arguments.keep,
         })
     }
@@ -135,7 +140,8 @@ impl<'a> Trial<'a> {
                 model.name()
             ));
             let mut player = Player::new(model, self.charm_dir, self.app.clone(), print)
-                .with_config(self.overrides.clone());
+                .with_config(self.overrides.clone())
+                .with_resources(self.resources.clone());
             let code = self.play_steps(&mut player).await;
             anyhow::Ok((player, code))
         };

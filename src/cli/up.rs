@@ -10,8 +10,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    engine::{Options, Problem, Wait},
-    render::Renderer,
+    engine::{Options, Wait},
 };
 
 #[derive(clap::Args)]
@@ -54,14 +53,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
             with_warnings: true,
             ..Options::default()
         };
-        let mut report = match Renderer::new(&charm, &inputs) {
-            Ok(renderer) => engine.reconcile(&renderer, options).await.report,
-            Err(error) => {
-                engine
-                    .stand_still(Problem::in_charm(error), &inputs.config)
-                    .await
-            }
-        };
+        let mut report = engine.install(&charm, &inputs, options).await;
         display.finish();
         arguments
             .output

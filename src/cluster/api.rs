@@ -272,6 +272,13 @@ impl Api {
         self.cluster.send(&request.body(JSON, body)).await?.json()
     }
 
+    /// Posts to a subresource, such as a service account's `token`.
+    pub async fn post_to(&self, name: &str, subresource: &str, body: &Value) -> Result<Value> {
+        let path = format!("{}/{}/{subresource}", self.collection, escape(name));
+        let request = Request::new(Method::POST, path).body(JSON, body);
+        self.cluster.send(&request).await?.json()
+    }
+
     /// A dry run of [`Api::create`].
     pub async fn try_creating(&self, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(

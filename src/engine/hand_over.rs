@@ -12,7 +12,7 @@ use super::{
         ATTEMPTS, Application, Entry, ObjectId, Outcome, Owner, Problem, Result, body, fields,
         marks,
     },
-    observe::reads,
+    observe::{definitions, reads},
     report::{ObjectReport, Report},
 };
 use crate::cluster::{Api, FieldsEntry, Metadata, concurrently};
@@ -20,6 +20,10 @@ use crate::cluster::{Api, FieldsEntry, Metadata, concurrently};
 pub async fn hand_over(app: &Application, manager: &str, report: &mut Report) -> Result<()> {
     let mut store = Store::load_or_rebuild(app).await?;
     let entries = store.inventory.objects.clone();
+    if store.is_lost() && entries.is_empty() {
+        let owner = &app.owner;
+        return Err(Problem::blocked(format!("there is no application {owner}")));
+    }
     let handovers = entries
         .iter()
         .map(|(id, entry)| hand_over_one(app, manager, id, entry));
@@ -47,7 +51,10 @@ async fn hand_over_one(
 ) -> Result<Option<String>> {
     let discovery = app.cluster.discovery().await?;
     let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) else {
-        return Ok(None);
+        if definitions::is_undefined(&app.cluster, &entry.declared.plural, &id.group).await? {
+            return Ok(None);
+        }
+        return Err(Problem::pending("the cluster does not serve its kind now"));
     };
     let mut retries = ATTEMPTS - 1;
     loop {

@@ -8,6 +8,7 @@
 //! | `model`, `report` | The nouns, and what a verb returns |
 //! | `observe` | Read objects, and judge their health |
 //! | `inventory` | Remember what is ours |
+//! | `generated` | Make passwords and certificates, once |
 //! | `guard` | Say what may be deleted |
 //! | `plan` | Turn templates into targets |
 //! | `apply` | Write one object |
@@ -19,6 +20,8 @@
 //! redacts it on the way out.
 
 mod apply;
+mod follow;
+mod generated;
 mod guard;
 mod hand_over;
 mod inspect;
@@ -36,18 +39,25 @@ mod teardown;
 
 use std::sync::Arc;
 
+pub use follow::Glance;
+pub use generated::{Mandate, Values, placeholders};
 pub use inventory::children::Child;
 pub use model::{
-    Cause, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent, Problem, Progress,
-    RemovalPolicy, marks,
+    Cause, Containers, Converged, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent,
+    Problem, Progress, RemovalPolicy, Turn, digest, marks,
 };
+pub use preview::difference;
 pub use reconcile::Reconciled;
 pub use report::{ObjectReport, Report, Standing};
 pub use run::{Options, Wait};
 pub use teardown::Teardown;
 
 use self::model::{Application, Result};
-use crate::{charm::Config, cluster::Cluster, render::Renderer};
+use crate::{
+    charm::{Charm, Config},
+    cluster::Cluster,
+    render::{Container, Inputs, Renderer},
+};
 
 /// What can be done with one application.
 #[derive(Clone)]
@@ -64,12 +74,19 @@ impl Engine {
                 owner,
                 host,
                 listener,
+                containers: None,
             },
         }
     }
 
     pub fn on_progress(mut self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.app.listener = Arc::new(listener);
+        self
+    }
+
+    /// Without this, a charm whose steps have containers is refused.
+    pub fn with_containers(mut self, containers: Arc<dyn Containers>) -> Self {
+        self.app.containers = Some(containers);
         self
     }
 
@@ -84,6 +101,56 @@ impl Engine {
     /// Renders the steps and brings the cluster in line with them.
     pub async fn reconcile(&self, renderer: &Renderer<'_>, options: Options) -> Reconciled {
         reconcile::reconcile(&self.app, renderer, options).await
+    }
+
+    /// The whole of a run for a driver that has nothing to do in between: generate, render, reconcile.
+    pub async fn install(&self, charm: &Charm, inputs: &Inputs, options: Options) -> Report {
+        if let Err(problem) = run::containers::check_reachable(&self.app, &charm.spec) {
+            return problem.into();
+        }
+        match self.renderer(charm, inputs, Mandate::Make).await {
+            Ok(renderer) => self.reconcile(&renderer, options).await.report,
+            Err(problem) => self.stand_still(problem, &inputs.config).await,
+        }
+    }
+
+    /// A renderer that has the charm's generated values.
+    pub async fn renderer<'a>(
+        &self,
+        charm: &'a Charm,
+        inputs: &Inputs,
+        mandate: Mandate<'_>,
+    ) -> Result<Renderer<'a>> {
+        let mut inputs = inputs.clone();
+        if !charm.spec.generated.is_empty() {
+            let (first, _) =
+                Renderer::as_far_as_possible(charm, &inputs).map_err(Problem::in_charm)?;
+            inputs.generated = Some(self.generate(&first, mandate).await?.by_name);
+        }
+        Renderer::new(charm, &inputs).map_err(Problem::in_charm)
+    }
+
+    /// The charm's generated values, which are stored before they are returned.
+    pub async fn generate(&self, renderer: &Renderer<'_>, mandate: Mandate<'_>) -> Result<Values> {
+        generated::values(&self.app, renderer, mandate).await
+    }
+
+    /// Reads the inventory, and nothing else.
+    pub async fn glance(&self) -> Result<Glance> {
+        follow::glance(&self.app).await
+    }
+
+    /// Runs the steps' containers, and writes nothing to the cluster. Without a `glance`, it only repairs them.
+    pub async fn follow(&self, renderer: &Renderer<'_>, glance: Option<&Glance>) -> Reconciled {
+        follow::follow(&self.app, renderer, glance).await
+    }
+
+    /// The steps' containers as they are declared now. Nothing is written.
+    pub async fn render_containers(&self, renderer: &Renderer<'_>) -> Result<Vec<Arc<Container>>> {
+        let renderer = renderer.for_containers();
+        let mut sources = plan::Sources::new(&self.app, &renderer);
+        sources.render_from(0).await?;
+        Ok(sources.reached.containers)
     }
 
     /// In place of a reconcile that `problem` rules out. A change of the removal policy still takes effect.

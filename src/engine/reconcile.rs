@@ -7,7 +7,7 @@ use super::{
     observe::warnings,
     plan::Sources,
     report::Report,
-    run::{Options, Run},
+    run::{Options, Run, containers},
 };
 use crate::{
     charm::Config,
@@ -65,6 +65,7 @@ async fn attempt<'a>(
     options: Options,
     report: &mut Report,
 ) -> Result<()> {
+    containers::check_reachable(app, &sources.renderer.charm.spec)?;
     let config = &sources.renderer.config;
     // Another thread reads while this one renders.
     let loading = tokio::spawn(load(app.clone()));

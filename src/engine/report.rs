@@ -82,7 +82,7 @@ fn seconds<S: Serializer>(elapsed: &Duration, serializer: S) -> Result<S::Ok, S:
 }
 
 impl ObjectReport {
-    pub(super) fn new(id: &ObjectId, outcome: Outcome) -> Self {
+    pub fn new(id: &ObjectId, outcome: Outcome) -> Self {
         Self {
             id: id.clone(),
             outcome,
@@ -117,7 +117,7 @@ impl ObjectReport {
         }
     }
 
-    pub(super) fn with_problem(self, problem: Problem) -> Self {
+    pub fn with_problem(self, problem: Problem) -> Self {
         Self {
             problem: Some(problem.about(&self.id)),
             ..self
@@ -128,6 +128,14 @@ impl ObjectReport {
 impl Report {
     pub fn objects(&self) -> impl Iterator<Item = &ObjectReport> {
         self.steps.iter().flat_map(|step| &step.objects)
+    }
+
+    /// Takes in what a later part of the same run did.
+    pub fn absorb(&mut self, later: Self) {
+        for step in later.steps {
+            self.add(&step.name, step.objects);
+        }
+        self.problem = Problem::most_pressing(self.problem.iter().chain(&later.problem)).cloned();
     }
 
     /// Whether any object was written or deleted.
@@ -185,7 +193,7 @@ impl Report {
         }
     }
 
-    pub(super) fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
+    pub fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
         match self.steps.iter_mut().find(|known| known.name == step) {
             Some(known) => known.objects.extend(objects),
             None => self.steps.push(StepReport {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    generated::vault::Vault,
     guard::sweep::{self, Inherited},
     inventory::{Inventory, Store},
     model::{
@@ -98,7 +99,10 @@ async fn attempt(
         manner: Manner::Teardown,
         may_proceed: options.may_proceed,
     };
-    let ending = removal.run(&mut store.inventory, &doomed, report).await;
+    let mut ending = removal.run(&mut store.inventory, &doomed, report).await;
+    if ending.is_ok() && !app.host.is_parent() {
+        ending = remove_generated(&removal, &store.inventory, report).await;
+    }
     if store.inventory.objects.is_empty() {
         store.delete().await?;
         return ending;
@@ -124,9 +128,35 @@ pub async fn preview(
     let mut inventory = Store::load_or_rebuild(app).await?.inventory;
     let policy = RemovalPolicy::resolve(policy, inventory.policy);
     let doomed = inventory.ids();
-    Removal::new(app, policy, Manner::DryRun)
-        .run(&mut inventory, &doomed, report)
-        .await
+    let removal = Removal::new(app, policy, Manner::DryRun);
+    removal.run(&mut inventory, &doomed, report).await?;
+    for object in report
+        .objects()
+        .filter(|object| object.outcome != Outcome::Kept)
+    {
+        inventory.objects.remove(&object.id);
+    }
+    remove_generated(&removal, &inventory, report).await
+}
+
+/// They go last, and only if nothing stays that could need them.
+async fn remove_generated(
+    removal: &Removal<'_>,
+    remaining: &Inventory,
+    report: &mut Report,
+) -> Result<()> {
+    let vault = Vault::load(removal.app).await?;
+    let Some(fate) = vault.fate(remaining, removal.policy).await? else {
+        return Ok(());
+    };
+    if fate.outcome == Outcome::Deleted && removal.manner != Manner::DryRun {
+        if !(removal.may_proceed)() {
+            return Err(Problem::pending("removal was called off"));
+        }
+        vault.delete().await?;
+    }
+    report.add("generated", [fate]);
+    Ok(())
 }
 
 pub async fn delete_foreign(

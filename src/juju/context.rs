@@ -7,6 +7,14 @@ use serde_json::{Value, json};
 
 use crate::{charm::Config, cluster, engine::JujuRelease, interfaces::Topology, render::Inputs};
 
+const POD_EVENTS: [&str; 5] = [
+    "-pebble-ready",
+    "-pebble-check-failed",
+    "-pebble-check-recovered",
+    "-pebble-custom-notice",
+    "-storage-attached",
+];
+
 /// Whether Juju started this process.
 pub fn is_dispatch() -> bool {
     env::args_os().len() == 1 && env::var_os("JUJU_DISPATCH_PATH").is_some()
@@ -23,6 +31,8 @@ pub struct Context {
     pub namespace: String,
     pub release: JujuRelease,
     pub charm_dir: PathBuf,
+    /// It has a folder for each container, with the socket of its Pebble.
+    pub containers_dir: PathBuf,
     proxies: Value,
 }
 
@@ -40,6 +50,8 @@ impl Context {
             release: release_of(&optional("JUJU_VERSION")),
             model_uuid: optional("JUJU_MODEL_UUID"),
             charm_dir: env::var_os("JUJU_CHARM_DIR").map_or(".".into(), PathBuf::from),
+            containers_dir: env::var_os("KUBECHARM_CONTAINERS_DIR")
+                .map_or("/charm/containers".into(), PathBuf::from),
             proxies: json!({
                 "http": optional("JUJU_CHARM_HTTP_PROXY"),
                 "https": optional("JUJU_CHARM_HTTPS_PROXY"),
@@ -79,7 +91,11 @@ pub enum Event {
     UpgradeCharm,
     Start,
     LeaderElected,
+    /// Another unit may have taken over. Only Juju 3 sends it.
+    LeaderSettingsChanged,
     SecretChanged,
+    /// A container or a volume is there, or a check has news. It may be a stale repeat.
+    Pod,
     UpdateStatus,
     Relation(RelationEvent),
     /// This unit is going, and perhaps the application with it.
@@ -124,6 +140,8 @@ impl Event {
             "secret-changed" => Self::SecretChanged,
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,
+            "leader-settings-changed" => Self::LeaderSettingsChanged,
+            hook if POD_EVENTS.iter().any(|ending| hook.ends_with(ending)) => Self::Pod,
             hook => RelationEvent::from_env(hook).map_or(Self::Other, Self::Relation),
         }
     }

@@ -33,6 +33,11 @@ impl GoalState {
         self.units.keys().all(|unit| self.is_dying(unit))
     }
 
+    pub fn has_units_besides(&self, unit: &str) -> bool {
+        let mut units = self.units.keys();
+        units.any(|other| other != unit && !self.is_dying(other))
+    }
+
     /// Whether a relation on `endpoint` is joining or joined.
     pub fn has_relation_on(&self, endpoint: &str) -> bool {
         self.members(endpoint)

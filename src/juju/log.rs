@@ -96,6 +96,7 @@ pub fn report(report: &Report, has_news: bool) {
         };
         match (object.outcome, &object.problem) {
             (Outcome::Unchanged, None) => {}
+            (Outcome::Held, Some(problem)) => tracing::debug!("{problem}"),
             (Outcome::Unchanged | Outcome::Failed, Some(problem)) => tracing::warn!("{problem}"),
             (Outcome::Left, Some(problem)) if problem.is_the_servers() => {
                 tracing::warn!("left {id:#}: {problem}")

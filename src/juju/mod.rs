@@ -9,14 +9,19 @@
 
 mod actions;
 mod context;
+mod facts;
+mod generate;
 mod goal_state;
 mod hook;
 mod log;
 mod notes;
+mod pod;
+mod ports;
 mod relations;
 mod secrets;
 mod snapshot;
 mod status;
+mod steps;
 mod tools;
 
 use std::{panic, process::ExitCode};
@@ -61,10 +66,7 @@ pub fn dispatch() -> ExitCode {
 }
 
 fn handle(event: Event, log: Log) -> Result<()> {
-    let hook = Hook {
-        context: Context::from_env(event)?,
-        log,
-    };
+    let hook = Hook::new(Context::from_env(event)?, log);
     // One thread renders and calls hook tools, while the other talks to the API server.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -73,6 +75,7 @@ fn handle(event: Event, log: Log) -> Result<()> {
     let handled = runtime.block_on(async {
         match &hook.context.event {
             Event::Other => Ok(()),
+            Event::LeaderSettingsChanged if !hook.has_leaders_work() => Ok(()),
             Event::Action(name) => actions::run(&hook, name).await,
             Event::Remove => hook.on_remove().await,
             _ => hook.on_change().await,

@@ -1,18 +1,14 @@
-//! What one hook has learnt and Juju will not tell the next.
-//!
-//! The notes lie in the charm's folder, so they last as long as the pod. Nothing that has to outlive
-//! the pod belongs here.
+//! What a unit has to remember about itself, as Juju will not say it again.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-const FILE: &str = ".kubecharm-notes.json";
+use crate::notebook::Notebook;
 
-#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+const NAME: &str = "unit";
+
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Notes {
     /// This unit is on its way out, although `goal-state` may not say so yet.
@@ -21,30 +17,31 @@ pub struct Notes {
     pub is_starting: bool,
     /// The relations that are older than this unit, until their units have joined it.
     pub unjoined: Vec<String>,
+    /// Whether the application had other units at `install`, which are then to join as peers.
+    pub has_fellows: bool,
+    /// The CRDs of an earlier charm are out of the reach of Juju's clean-up.
+    pub has_shielded: bool,
+    /// An earlier charm or revision may have left ports, and they have yet to be dealt with.
+    pub are_ports_due: bool,
+    /// A charm that is not trusted has no inventory in which to note this.
+    pub is_paused: bool,
 }
 
-/// The notes as they are on disk.
-pub struct Notebook {
-    path: PathBuf,
-    saved: Notes,
-}
-
-impl Notebook {
-    pub fn open(charm_dir: &Path) -> (Self, Notes) {
-        let path = charm_dir.join(FILE);
-        let content = fs::read(&path).unwrap_or_default();
-        let saved: Notes = serde_json::from_slice(&content).unwrap_or_default();
-        let notes = saved.clone();
-        (Self { path, saved }, notes)
+impl Notes {
+    pub fn read(charm_dir: &Path) -> Self {
+        Notebook::open(charm_dir, NAME).1
     }
 
-    pub fn save(&self, notes: &Notes) {
-        if *notes == self.saved {
-            return;
-        }
-        let content = serde_json::to_vec(notes).unwrap_or_default();
-        if let Err(error) = fs::write(&self.path, content) {
-            tracing::warn!("cannot write {}: {error}", self.path.display());
+    pub fn change(charm_dir: &Path, change: impl FnOnce(&mut Self)) {
+        let mut notes = Self::read(charm_dir);
+        change(&mut notes);
+        notes.write(charm_dir);
+    }
+
+    pub fn write(&self, charm_dir: &Path) {
+        let (mut notebook, _) = Notebook::open::<Self>(charm_dir, NAME);
+        if let Err(error) = notebook.save(self) {
+            tracing::warn!("{error:#}");
         }
     }
 }

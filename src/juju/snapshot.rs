@@ -1,14 +1,17 @@
 //! Everything that Juju knows and a hook may use, read once at its start.
 
+use std::sync::Arc;
+
 use super::{
     context::{Context, Event},
-    notes::{Notebook, Notes},
+    facts::UnitFacts,
+    notes::Notes,
     relations::{self, Relations},
     secrets,
     tools::{self, ToolError},
 };
 use crate::{
-    charm::{Charm, Config},
+    charm::{Charm, Config, RunOn},
     engine::Problem,
     interfaces::Data,
     render::Inputs,
@@ -16,7 +19,11 @@ use crate::{
 
 pub struct Snapshot {
     pub role: Role,
-    notes: Notes,
+    pub notes: Notes,
+    /// Present if this unit has work to do, and has read what that needs or has tried to.
+    pub facts: Option<Arc<UnitFacts>>,
+    /// Whether every secret and relation that the charm names could be read.
+    pub is_complete: bool,
     /// With the content of each secret in place of its URI.
     pub config: Result<Config, Problem>,
     /// Those that may be published on.
@@ -38,15 +45,19 @@ impl Snapshot {
     ///
     /// `None` for a unit that is leaving. It sees its relations end although they may live on, so it
     /// must not act on anything.
-    pub fn take(context: &Context, charm: Option<&Charm>) -> Option<Self> {
+    pub fn take(context: &Context, charm: Option<&Arc<Charm>>) -> Option<Self> {
         let event = &context.event;
-        let (notebook, mut notes) = Notebook::open(&context.charm_dir);
+        let mut notes = Notes::read(&context.charm_dir);
         if *event == Event::Install {
             notes = Notes::default();
-            notes.is_starting = charm.is_some_and(relations::reads_any);
+            notes.is_starting = charm.is_some_and(|charm| relations::reads_any(charm));
+        }
+        if *event == Event::UpgradeCharm {
+            notes.are_ports_due = true;
+            notes.has_shielded = false;
         }
         if !matches!(event, Event::Action(_)) && is_leaving(context, &mut notes) {
-            notebook.save(&notes);
+            notes.write(&context.charm_dir);
             return None;
         }
 
@@ -61,8 +72,18 @@ impl Snapshot {
             let has_work = match snapshot.role {
                 Role::Leader => true,
                 // It may come to lead, and then has to know which relations were there before it.
-                Role::Follower if snapshot.notes.is_starting && *event == Event::Start => true,
-                Role::Follower => relations::has_unit_data(context, charm),
+                Role::Follower
+                    if snapshot.notes.is_starting
+                        && matches!(event, Event::Install | Event::Start) =>
+                {
+                    true
+                }
+                Role::Follower => {
+                    let spec = &charm.spec;
+                    spec.workloads().any(|(_, each)| each.run_on == RunOn::All)
+                        || !spec.ports.is_empty()
+                        || relations::has_unit_data(context, charm)
+                }
                 Role::Unknown(_) => false,
             };
             if has_work {
@@ -74,14 +95,14 @@ impl Snapshot {
             snapshot.notes.unjoined.clear();
         }
         snapshot.notes.is_starting &= !matches!(event, Event::Start | Event::UpdateStatus);
-        notebook.save(&snapshot.notes);
+        snapshot.notes.write(&context.charm_dir);
         Some(snapshot)
     }
 
     /// What templates would see if the options were `config`, on any unit.
     pub fn inputs_with(
         context: &Context,
-        charm: &Charm,
+        charm: &Arc<Charm>,
         config: Config,
     ) -> Result<Inputs, Problem> {
         let mut snapshot = Self::new(Role::Follower, Ok(config), Notes::default());
@@ -96,27 +117,21 @@ impl Snapshot {
         matches!(self.role, Role::Leader)
     }
 
-    /// Whether this unit is new, and has yet to hear from some unit of a relation.
-    pub fn awaits_units(&self) -> bool {
-        !self.notes.unjoined.is_empty()
-    }
-
-    /// Whether this unit is new, in a charm that reads relations.
-    pub fn is_starting(&self) -> bool {
-        self.notes.is_starting
-    }
-
     pub fn inputs(&self, context: &Context, config: &Config) -> Inputs {
-        Inputs {
-            relations: self.remotes.clone(),
-            ..context.inputs(config.clone())
+        let mut inputs = context.inputs(config.clone());
+        inputs.relations.clone_from(&self.remotes);
+        if let Some(facts) = &self.facts {
+            inputs.facts = facts.clone();
         }
+        inputs
     }
 
     fn new(role: Role, config: Result<Config, ToolError>, notes: Notes) -> Self {
         Self {
             role,
             notes,
+            facts: None,
+            is_complete: false,
             config: config.map_err(Problem::from),
             relations: Relations::default(),
             remotes: Data::new(),
@@ -125,7 +140,8 @@ impl Snapshot {
     }
 
     /// Reads the secrets and relations that the charm names.
-    fn read_sources(&mut self, context: &Context, charm: &Charm) {
+    fn read_sources(&mut self, context: &Context, charm: &Arc<Charm>) {
+        self.facts = Some(Arc::new(UnitFacts::new(context, charm)));
         let Ok(config) = &mut self.config else {
             return;
         };
@@ -141,13 +157,15 @@ impl Snapshot {
     fn read_relations(&mut self, context: &Context, charm: &Charm) -> Result<(), ToolError> {
         let relations = Relations::find(context, charm)?;
         if self.notes.is_starting {
-            self.notes.unjoined = relations.read_by(charm);
+            self.notes.has_fellows |= relations.has_fellows;
+            self.notes.unjoined = relations.read_by(charm, self.notes.has_fellows);
         }
         let remotes = relations::read(&relations, charm, &context.app)?;
         self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.relations = relations;
+        self.is_complete = context.event != Event::Install;
         Ok(())
     }
 }

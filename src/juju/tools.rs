@@ -3,6 +3,7 @@
 use std::{
     io::Write,
     panic,
+    path::PathBuf,
     process::{Command, Stdio},
     thread,
 };
@@ -196,10 +197,48 @@ fn app_flag(owner: &str) -> &'static [&'static str] {
 /// This unit's address for an endpoint.
 pub fn bind_address(endpoint: &str) -> Result<String> {
     let network: serde_json::Value = query("network-get", &[endpoint])?;
-    let address = network["bind-addresses"][0]["addresses"][0]["value"]
-        .as_str()
-        .or(network["ingress-addresses"][0].as_str());
+    // Its ingress address is the Service's, which may lead to any unit.
+    let address = network["bind-addresses"][0]["addresses"][0]["value"].as_str();
     Ok(address.unwrap_or_default().to_owned())
+}
+
+/// The path of a resource's file. Each call asks the controller.
+pub fn resource_get(name: &str) -> Result<PathBuf> {
+    let path = run("resource-get", &[name], None)?;
+    Ok(String::from_utf8_lossy(&path).trim().into())
+}
+
+/// Where the charm's own container has a storage, once that is attached.
+pub fn storage_location(name: &str) -> Result<Option<String>> {
+    let ids: Vec<String> = query("storage-list", &[name])?;
+    match ids.first() {
+        Some(id) => query("storage-get", &["-s", id, "location"]),
+        None => Ok(None),
+    }
+}
+
+/// Such as `80/tcp`.
+pub fn opened_ports() -> Result<Vec<String>> {
+    query("opened-ports", &[])
+}
+
+pub fn open_port(port: &str) -> Result<()> {
+    tell("open-port", &[port])
+}
+
+pub fn close_port(port: &str) -> Result<()> {
+    tell("close-port", &[port])
+}
+
+/// Empty if it was never set.
+pub fn state_get(key: &str) -> Result<String> {
+    query("state-get", &[key])
+}
+
+pub fn state_set(key: &str, value: &str) -> Result<()> {
+    let content = yaml::to_flow(&json!({key: value}));
+    run("state-set", &["--file", "-"], Some(&content))?;
+    Ok(())
 }
 
 pub fn action_get() -> Result<Config> {

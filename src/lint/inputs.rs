@@ -1,11 +1,18 @@
 //! Stand-ins for what only a deployment supplies.
 
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::{Findings, Severity};
 use crate::{
     charm::{Charm, Kind},
-    render::{Inputs, Mention},
+    engine::placeholders,
+    render::{Facts, Image, Inputs, Mention},
 };
 
 /// Stands for a value that nobody has given yet. It is a valid name, label and image.
@@ -39,6 +46,8 @@ impl Gap {
 
 /// Checks the config against its rules, fills in what is required, and lists what is not real.
 pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> Vec<Gap> {
+    inputs.generated = placeholders(&charm.spec);
+    inputs.facts = Arc::new(Lenient(inputs.facts.clone()));
     let mut gaps = Vec::new();
     let mut gap = |name: &str, key: &str, what: &str, is_optional| {
         gaps.push(Gap {
@@ -98,6 +107,21 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         inputs.relations.insert(name.clone(), json!([remote]));
         gap("relations", name, "relation", false);
     }
+    if charm
+        .spec
+        .resources
+        .iter()
+        .flatten()
+        .any(|(name, resource)| {
+            resource.as_ref().is_some_and(|each| !each.is_image())
+                && inputs
+                    .facts
+                    .file(name)
+                    .is_ok_and(|path| path == Path::new(NO_FILE))
+        })
+    {
+        gap("juju", "resources", "files under", false);
+    }
     for (name, _) in charm
         .spec
         .context
@@ -114,4 +138,38 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         );
     }
     gaps
+}
+
+const NO_FILE: &str = "/dev/null";
+
+/// Gives a placeholder for a resource that nobody has given.
+struct Lenient(Arc<dyn Facts>);
+
+impl Facts for Lenient {
+    fn image(&self, resource: &str) -> Result<Image> {
+        Ok(self.0.image(resource).unwrap_or(Image {
+            registrypath: PLACEHOLDER.into(),
+            ..Image::default()
+        }))
+    }
+
+    fn file(&self, resource: &str) -> Result<PathBuf> {
+        Ok(self.0.file(resource).unwrap_or(NO_FILE.into()))
+    }
+
+    fn storage_location(&self, storage: &str) -> Result<String> {
+        self.0.storage_location(storage)
+    }
+
+    fn address(&self) -> Result<String> {
+        self.0.address()
+    }
+
+    fn fqdn(&self) -> String {
+        self.0.fqdn()
+    }
+
+    fn published(&self, endpoint: &str) -> Result<Value> {
+        self.0.published(endpoint)
+    }
 }

@@ -71,8 +71,12 @@ pub fn check_secret_defaults(options: &Options, findings: &mut Findings) {
 
 fn check_terms(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
     let terms = spec.terms.iter().filter_map(Value::as_array).flatten();
+    let pattern = Regex::new(TERM);
     for term in terms.filter_map(Value::as_str) {
-        if Regex::new(TERM).is_ok_and(|pattern| !pattern.is_match(term)) {
+        if pattern
+            .as_ref()
+            .is_ok_and(|pattern| !pattern.is_match(term))
+        {
             report(
                 "terms",
                 &format!("{term:?} is not the name of a term, such as owner/some-terms/1"),

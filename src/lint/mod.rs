@@ -12,6 +12,7 @@ mod assumes;
 mod fields;
 mod finding;
 mod inputs;
+mod layers;
 mod metadata;
 mod names;
 mod needless;

@@ -69,6 +69,14 @@ impl<'a> Names<'a> {
                     "`{key}` is not under `relations` in charm.yaml{hint}"
                 ))
             }
+            "generated"
+                if !charm.spec.generated.is_empty() && !charm.spec.generated.contains_key(key) =>
+            {
+                let hint = did_you_mean(key, charm.spec.generated.keys().map(String::as_str));
+                Some(format!(
+                    "`{key}` is not under `generated` in charm.yaml{hint}"
+                ))
+            }
             "lookups" if !self.lookups.contains(&key) => {
                 let hint = did_you_mean(key, self.lookups.iter().copied());
                 Some(format!(

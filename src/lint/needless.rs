@@ -69,7 +69,7 @@ fn keys_without_objects(step: &Step) -> Vec<&'static str> {
     if step.templates.is_empty() {
         keys.extend(step.keep.then_some("keep"));
         keys.extend(step.create_only.then_some("create-only"));
-        keys.extend((!step.wait).then_some("wait"));
+        keys.extend((!step.wait && step.containers.is_empty()).then_some("wait"));
     }
     keys
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Findings, Severity, names::Names, quoting::Quoting};
 use crate::{
     charm::{Code, Expression, Templates},
-    render::{Analysis, Renderer},
+    render::{Analysis, Renderer, container::is_structured},
 };
 
 /// Returns the keys of the expressions that have an error, and so are not worth evaluating.
@@ -30,6 +30,15 @@ pub fn check(
                     let analysis = analyse(templates, name);
                     read_template(&analysis, &names, findings);
                     quoting.check(&analysis, findings);
+                }
+            }
+            Code::Pushed { patterns, path } => {
+                for name in templates.matching_any(patterns) {
+                    let analysis = analyse(templates, name);
+                    read_template(&analysis, &names, findings);
+                    if is_structured(path, name) {
+                        quoting.check(&analysis, findings);
+                    }
                 }
             }
         }

@@ -5,11 +5,12 @@ use std::{collections::HashSet, sync::Arc};
 use anyhow::{Error, Result};
 use indexmap::IndexSet;
 
-use super::{Findings, Severity, inputs::Gap, reading::analyse};
+use super::{Findings, Severity, inputs::Gap, layers, reading::analyse};
 use crate::{
-    charm::{Expression, Step},
+    charm::{Code, Expression, Step, Workload},
     render::{
-        Analysis, Manifest, RenderedFile, Renderer, Scope, steps::StepRenderer, when_uses_computed,
+        Analysis, Container, Manifest, RenderedFile, Renderer, Scope, ports, steps::StepRenderer,
+        when_uses_computed,
     },
 };
 
@@ -76,6 +77,7 @@ pub fn check<'a>(
     if let Some(version) = &spec.workload_version {
         checker.evaluate("workload-version", version);
     }
+    checker.ports();
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
     }
@@ -113,6 +115,75 @@ impl<'a> Checker<'a> {
                 Err(error) => self.report_failure(name, is_active, &error),
             }
         }
+        for (name, workload) in &step.containers {
+            let idle = Container::idle(name, &step.name);
+            let key = format!("{place}.containers.{name}");
+            self.container(&key, idle, workload, is_active);
+        }
+    }
+
+    fn container(&mut self, key: &str, idle: Container, workload: &Workload, is_active: bool) {
+        let error = match Container::render(self.renderer, &self.scope, idle, workload) {
+            Ok(container) => {
+                let file = format!(
+                    "templates/{}",
+                    workload.layer.as_deref().unwrap_or_default()
+                );
+                return layers::check(&container.layer, &file, self.findings);
+            }
+            Err(error) => format!("{error:#}"),
+        };
+        if self.findings.explains(&error) || self.unsound.contains(&format!("{key}.files")) {
+            return;
+        }
+        let templates = &self.renderer.charm.templates;
+        let mut used = Analysis::default();
+        let mut patterns = workload.layer.as_slice().to_vec();
+        for file in workload.files.values() {
+            patterns.extend(file.template.clone());
+            let content = file.content.iter();
+            used.mentions
+                .extend(content.flat_map(|each| Analysis::of_expression(&each.0).mentions));
+        }
+        for name in templates.matching_any(&patterns) {
+            used.mentions.extend(analyse(templates, name).mentions);
+        }
+        let excuse = self
+            .excuse(&used)
+            .or((!is_active).then(|| STEP_IS_OFF.into()));
+        self.report(key, &error, excuse);
+    }
+
+    fn ports(&mut self) {
+        let Err(error) = ports::wanted(self.renderer) else {
+            return;
+        };
+        if self.unsound.iter().any(|key| key.starts_with("ports[")) {
+            return;
+        }
+        let mut used = Analysis::default();
+        for site in self.renderer.charm.spec.expressions() {
+            if let (true, Code::Expression(port)) = (site.key.starts_with("ports["), site.code) {
+                used.mentions
+                    .extend(Analysis::of_expression(&port.0).mentions);
+            }
+        }
+        self.report("ports", &format!("{error:#}"), self.excuse(&used));
+    }
+
+    /// An error of `charm.yaml`, unless its text names a template.
+    fn report(&mut self, key: &str, error: &str, excuse: Option<String>) {
+        let error = error.trim_start_matches("charm.yaml: ");
+        let (severity, rule, message) = match excuse {
+            Some(excuse) => (
+                Severity::Note,
+                "not-rendered",
+                format!("{error}; {key} is not checked, as {excuse}"),
+            ),
+            None => (Severity::Error, "render", error.to_owned()),
+        };
+        self.findings
+            .in_file(severity, rule, "charm.yaml", key, message);
     }
 
     fn step_renderer(&mut self, step: &'a Step) -> StepRenderer<'_> {

@@ -14,6 +14,8 @@ pub struct Failure {
 enum Part {
     Expression(String),
     Template(String),
+    /// Any of its templates and expressions.
+    Container,
 }
 
 impl Failure {
@@ -28,6 +30,13 @@ impl Failure {
         Self {
             error,
             part: Part::Template(name.to_owned()),
+        }
+    }
+
+    pub(super) fn in_container(error: anyhow::Error) -> Self {
+        Self {
+            error,
+            part: Part::Container,
         }
     }
 
@@ -52,6 +61,7 @@ impl Failure {
         let templates = &renderer.charm.templates;
         let mut used = match &self.part {
             Part::Expression(source) => Analysis::of_expression(source),
+            Part::Container => return true,
             Part::Template(name) => {
                 Analysis::of_template(name, &|name| templates.read(name).ok().flatten())
             }
@@ -90,4 +100,11 @@ pub fn needs_steps(renderer: &Renderer, expression: &Expression) -> bool {
     mentions(expression)
         .iter()
         .any(|mention| is_from_a_step(&mention.name) && !renderer.scope().has(&mention.name))
+}
+
+/// A name under `computed` that the expression uses, and that could not be worked out.
+pub fn missing_computed(renderer: &Renderer, expression: &Expression) -> Option<String> {
+    let mut names = mentions(expression).into_iter().map(|mention| mention.name);
+    names
+        .find(|name| renderer.charm.spec.computed.contains_key(name) && !renderer.scope().has(name))
 }

@@ -1,8 +1,10 @@
 //! What a driver knows and templates may use.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 
-use super::Decoration;
+use super::{Decoration, Facts, Given};
 use crate::charm::{Config, Stage};
 
 #[derive(Clone)]
@@ -10,8 +12,11 @@ pub struct Inputs {
     pub app: String,
     pub namespace: String,
     pub config: Config,
-    /// The value of `juju` in templates.
+    /// The value of `juju` in templates, but for what `facts` finds out when a template asks.
     pub juju: Value,
+    pub facts: Arc<dyn Facts>,
+    /// The value of `generated` in templates, once it is known.
+    pub generated: Option<Map<String, Value>>,
     /// For each endpoint that is related, a list of its relations.
     pub relations: Map<String, Value>,
     /// Results for lookups, where there is no cluster to read them from.
@@ -29,6 +34,8 @@ impl Inputs {
             namespace: namespace.into(),
             config,
             juju,
+            facts: Arc::new(Given::default()),
+            generated: None,
             relations: Default::default(),
             stand_ins: Default::default(),
             decoration: Decoration::default(),

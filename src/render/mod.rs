@@ -2,17 +2,22 @@
 //!
 //! A [`Renderer`] binds a charm to a driver's [`Inputs`], which gives the first [`Scope`] of names.
 //! Each step adds to it what its lookups found and what it computed, and renders its templates to
-//! text (`steps`). [`Renderer::parse`] turns that text into [`Manifest`]s and applies the `overrides`.
+//! text (`steps`), and each of its containers to a [`Container`]. [`Renderer::parse`] turns that text into [`Manifest`]s and applies the `overrides`.
 //!
 //! A value is never rendered twice, and an error names its file and line. The values of each Secret
 //! that passes through are learnt, so that later messages can hide them.
 
+pub mod container;
 mod dependence;
+mod facts;
 mod file;
+mod given;
 mod inputs;
 mod jinja;
+mod layer;
 mod manifest;
 mod overrides;
+pub mod ports;
 mod renderer;
 mod requests;
 mod scope;
@@ -22,8 +27,11 @@ pub mod steps;
 mod tests;
 pub mod watchdog;
 
-pub use dependence::{needs_steps, when_uses_computed};
+pub use container::{Container, PushedFile};
+pub use dependence::{missing_computed, needs_steps, when_uses_computed};
+pub use facts::{Facts, Image};
 pub use file::RenderedFile;
+pub use given::Given;
 pub use inputs::{Inputs, built_in_names};
 pub use jinja::{
     analysis::{Analysis, Mention, Role},
@@ -31,6 +39,7 @@ pub use jinja::{
     filters::without_nulls,
     quantity,
 };
+pub use layer::Layer;
 pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, too_many_objects};
 pub use overrides::Decoration;
 pub use renderer::Renderer;

@@ -1,13 +1,16 @@
 //! A charm's templates, bound to validated inputs.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::{Context, Result, anyhow};
 use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Inputs, Manifest, RenderedFile, Role, Scope,
+    Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, facts,
     jinja::{convert, environment, rewrite},
     manifest,
     overrides::{self, Overrides},
@@ -28,7 +31,12 @@ pub struct Renderer<'a> {
     pub(super) namespace: String,
     stand_ins: Map<String, Json>,
     pinned: Map<String, Json>,
+    pub facts: Arc<dyn Facts>,
+    /// Whether steps give only their containers, and no objects.
+    pub(super) skips_objects: bool,
     environment: Arc<Environment<'static>>,
+    /// For files that are neither YAML nor JSON.
+    plain_environment: Arc<OnceLock<Environment<'static>>>,
     /// The names before the first step.
     scope: Scope,
 }
@@ -66,7 +74,10 @@ impl<'a> Renderer<'a> {
             namespace: inputs.namespace.clone(),
             stand_ins: inputs.stand_ins.clone(),
             pinned: Map::new(),
-            environment: Arc::new(environment::new(charm)),
+            facts: inputs.facts.clone(),
+            skips_objects: false,
+            environment: Arc::new(environment::new(charm, charm.spec.autoescape)),
+            plain_environment: Arc::default(),
             scope: first_scope(charm, &inputs),
         };
         let mut failure = None;
@@ -106,6 +117,19 @@ impl<'a> Renderer<'a> {
         renderer
     }
 
+    /// A renderer of no more than a unit needs for its containers.
+    pub fn for_containers(&self) -> Self {
+        let last = self
+            .steps
+            .iter()
+            .rposition(|step| !step.containers.is_empty());
+        Self {
+            steps: &self.steps[..last.map_or(0, |position| position + 1)],
+            skips_objects: true,
+            ..self.clone()
+        }
+    }
+
     pub fn scope(&self) -> &Scope {
         &self.scope
     }
@@ -113,6 +137,15 @@ impl<'a> Renderer<'a> {
     /// The value of an expression of `charm.yaml`.
     pub fn value_in(&self, scope: &Scope, expression: &Expression) -> Result<Json> {
         convert::to_json(&self.evaluate(scope, expression)?).map_err(describe)
+    }
+
+    /// The same, where an undefined value, such as an option that is not set, counts as none.
+    pub fn optional_value_in(&self, scope: &Scope, expression: &Expression) -> Result<Json> {
+        let value = self.evaluate(scope, expression)?;
+        if value.is_undefined() {
+            return Ok(Json::Null);
+        }
+        convert::to_json(&value).map_err(describe)
     }
 
     /// The value as text: a string as it is, and anything else as JSON.
@@ -214,6 +247,27 @@ impl<'a> Renderer<'a> {
         RenderedFile::new(&self.environment, &self.charm.templates, scope, name)
     }
 
+    /// Renders a template to be pushed into a container. It ends in a line break only if its source does.
+    pub(super) fn pushed_text(
+        &self,
+        scope: &Scope,
+        name: &str,
+        is_structured: bool,
+    ) -> Result<String> {
+        let environment = if is_structured {
+            &self.environment
+        } else {
+            self.plain_environment
+                .get_or_init(|| environment::new(self.charm, false))
+        };
+        let templates = &self.charm.templates;
+        let mut text = RenderedFile::new(environment, templates, scope, name)?.text;
+        if !templates.read(name)?.unwrap_or_default().ends_with('\n') {
+            text.pop();
+        }
+        Ok(text)
+    }
+
     /// Renders a template that gives one YAML document of any shape.
     pub fn document(&self, scope: &Scope, name: &str) -> Result<Json> {
         let file = self.file(scope, name)?;
@@ -253,12 +307,24 @@ impl<'a> Renderer<'a> {
 
     /// Every object of every step, as the templates give it. Lookups give their stand-ins.
     pub fn all(&self) -> Result<Vec<Manifest>> {
-        steps::all_objects(self)
+        steps::all_objects(self, &steps::all_steps(self)?)
     }
 
-    /// Every container image that the templates name, sorted.
+    /// The same, and every container.
+    pub fn all_with_containers(&self) -> Result<(Vec<Manifest>, Vec<Arc<Container>>)> {
+        let scope = steps::all_steps(self)?;
+        Ok((steps::all_objects(self, &scope)?, scope.containers))
+    }
+
+    /// Every container image that the templates name, or that Juju's own pod runs, sorted.
     pub fn images(&self) -> Result<BTreeSet<String>> {
         let mut images = BTreeSet::new();
+        for (name, _) in self.charm.spec.workloads() {
+            let container = self.charm.spec.container(name);
+            if let Some(resource) = container.and_then(|each| each.resource.as_ref()) {
+                images.insert(self.facts.image(resource)?.registrypath);
+            }
+        }
         for mut manifest in self.all()? {
             for image in overrides::images_mut(&mut manifest.object) {
                 images.insert(image.clone());
@@ -306,9 +372,15 @@ fn first_scope(charm: &Charm, inputs: &Inputs) -> Scope {
         ("namespace", Value::from(&inputs.namespace)),
         ("config", Serde(&inputs.config).into()),
         ("defaults", Serde(charm.options.defaults()).into()),
-        ("juju", Serde(&inputs.juju).into()),
+        (
+            "juju",
+            facts::value(&inputs.juju, &inputs.facts, &charm.spec),
+        ),
         ("relations", Serde(relations).into()),
     ]);
+    if let Some(generated) = &inputs.generated {
+        scope.define([("generated", Serde(generated).into())]);
+    }
     let context = charm.spec.context.iter();
     scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
     scope

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Value, value::Serde};
 
-use super::{RenderedFile, jinja::convert};
+use super::{Container, RenderedFile, jinja::convert};
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -14,6 +14,8 @@ pub struct Scope {
     pub(super) context: Value,
     pub(super) lookups: IndexMap<String, Value>,
     pub(super) files: Vec<Arc<RenderedFile>>,
+    /// Those of every step so far. One whose step is off is idle.
+    pub containers: Vec<Arc<Container>>,
     /// The check that failed, if one did.
     pub refusal: Option<Refusal>,
     /// Whether every step was rendered.

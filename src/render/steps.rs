@@ -8,8 +8,8 @@ use serde_json::{Map, Value as Json};
 
 pub use super::dependence::Failure;
 use super::{
-    MAX_OBJECTS, Manifest, Refusal, RenderedFile, Renderer, Scope, jinja::environment::describe,
-    requests, too_many_objects, watchdog, when_uses_computed,
+    Container, MAX_OBJECTS, Manifest, Refusal, RenderedFile, Renderer, Scope,
+    jinja::environment::describe, requests, too_many_objects, watchdog, when_uses_computed,
 };
 use crate::{
     charm::{Expression, Step},
@@ -39,6 +39,10 @@ impl StepRenderer<'_> {
         let when = self.truth_of(step.when.as_ref(), "when");
         // A step that is off need not have its values, unless those that it lacks are why it seems off.
         if matches!(when, Ok(Some(false))) && (computed.is_ok() || !when_uses_computed(step)) {
+            for name in step.containers.keys() {
+                let idle = Container::idle(name, &step.name);
+                self.scope.containers.push(Arc::new(idle));
+            }
             return Ok(Rendered::Files(Vec::new()));
         }
         let has_all_values = computed?;
@@ -56,7 +60,9 @@ impl StepRenderer<'_> {
             }
         }
         self.run_checks()?;
-        Ok(Rendered::Files(self.render_templates()?))
+        let files = self.render_templates()?;
+        self.render_containers()?;
+        Ok(Rendered::Files(files))
     }
 
     /// Defines `lookups`, with what this step's `found`.
@@ -152,6 +158,9 @@ impl StepRenderer<'_> {
     }
 
     fn render_templates(&mut self) -> Result<Vec<Arc<RenderedFile>>, Failure> {
+        if self.renderer.skips_objects {
+            return Ok(Vec::new());
+        }
         let names = self.renderer.charm.templates.matching(&self.step.templates);
         let mut files = Vec::new();
         for name in names.map_err(|error| Failure::in_template("", error))? {
@@ -161,6 +170,16 @@ impl StepRenderer<'_> {
             files.push(file);
         }
         Ok(files)
+    }
+
+    fn render_containers(&mut self) -> Result<(), Failure> {
+        for (name, workload) in &self.step.containers {
+            let idle = Container::idle(name, &self.step.name);
+            let container = Container::render(self.renderer, self.scope, idle, workload);
+            let container = container.map_err(Failure::in_container)?;
+            self.scope.containers.push(Arc::new(container));
+        }
+        Ok(())
     }
 
     fn total_requests(&self) -> (&'static str, Value) {
@@ -182,8 +201,8 @@ impl StepRenderer<'_> {
     }
 }
 
-/// Every object of every step, with no cluster: lookups give their stand-ins.
-pub(super) fn all_objects(renderer: &Renderer) -> Result<Vec<Manifest>> {
+/// Renders every step with no cluster: lookups give their stand-ins.
+pub(super) fn all_steps(renderer: &Renderer) -> Result<Scope> {
     let mut scope = renderer.scope().clone();
     for step in renderer.steps {
         let step_renderer = StepRenderer {
@@ -199,6 +218,11 @@ pub(super) fn all_objects(renderer: &Renderer) -> Result<Vec<Manifest>> {
             Err(failure) => return Err(failure.error),
         }
     }
+    Ok(scope)
+}
+
+/// The objects in all that `scope` has rendered.
+pub(super) fn all_objects(renderer: &Renderer, scope: &Scope) -> Result<Vec<Manifest>> {
     let namespace = renderer.namespace.as_str();
     let mut all = Vec::new();
     let mut places = HashMap::new();

@@ -1,4 +1,4 @@
-//! A throw-away Kubernetes control plane, with stand-ins for a node and for Juju.
+//! A throw-away Kubernetes control plane, with stand-ins for a node, for Juju and for Pebble.
 //!
 //! A [`ControlPlane`] holds any number of [`Model`]s. A [`Player`] plays a [`Scenario`] on one: it
 //! packs the charm, the model runs its hooks as real processes behind a [`Proxy`], and each
@@ -19,6 +19,7 @@ mod fence;
 mod juju;
 mod node;
 mod object_ref;
+mod pebble;
 mod poll;
 mod proxy;
 mod reaper;

@@ -130,7 +130,7 @@ fn carried_over(all: &Value, remarks: &mut Vec<String>) -> Map<String, Value> {
     {
         if PEBBLE_KEYS.contains(&key.as_str()) {
             remarks.push(format!(
-                "`{key}`: kubecharm does not drive Pebble; write the workload as a Deployment"
+                "`{key}`: copy it to charm.yaml, and give each container a layer in a step"
             ));
         } else if schema["properties"].get(key).is_none() {
             remarks.push(format!("`{key}`: charm.yaml has no such key"));

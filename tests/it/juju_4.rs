@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::{
     fixtures::*,
     harness::{Charm, Model},
+    output::Run,
     shell::Shell,
 };
 
@@ -97,6 +98,27 @@ fn nothing_is_tied_to_jujus_objects_once_it_is_kept_or_shared() {
     second.play(&format!(
         "[update-status, expect: {{same-uid: [{object}]}}]"
     ));
+}
+
+#[test]
+fn what_is_kept_by_hand_or_holds_anothers_keys_outlives_a_skipped_remove() {
+    let objects = [CRON_JOB, &config_map("kept"), &config_map("mixed")];
+    let mut model = deployed_with(&charm(&objects), JUJU_4);
+    let keep = "merge: {metadata: {annotations: {kubecharm/keep: 'true'}}}";
+    model.play(&format!(
+        "
+        - patch: {{object: CronJob/nightly, {keep}}}
+        - patch: {{object: ConfigMap/kept, {keep}}}
+        - patch: {{object: ConfigMap/mixed, manager: user, merge: {{data: {{theirs: a}}}}}}
+        - update-status
+        - expect: {{objects: {{CronJob/nightly: {{metadata: {{ownerReferences: null}}}}}}}}
+        - remove
+        - expect: {{hooks: [], present: [CronJob/nightly, ConfigMap/kept, ConfigMap/mixed]}}
+        "
+    ));
+    Shell::new(model.dir(), &model)
+        .run("down --app typo --hand-over lightkube --yes")
+        .fails_with("there is no application");
 }
 
 #[test]

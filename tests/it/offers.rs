@@ -49,6 +49,7 @@ fn a_relation_through_an_offer_is_like_any_other() {
     for (version, offer) in [
         (JUJUS[0], "ours"),
         (JUJUS[0], "theirs"),
+        (JUJUS[1], "ours"),
         (JUJUS[1], "theirs"),
     ] {
         let mut model = deployed_with(&charm(), &format!("juju-version: {version}"));
@@ -83,6 +84,23 @@ fn members_shown_under_the_wrong_endpoint_hold_nothing_up() {
         - expect: {{status: active, absent: [ConfigMap/of-app], present: [ConfigMap/of-unit]}}
         "
     ));
+}
+
+#[test]
+fn a_new_leader_prunes_nothing_before_its_peers_have_joined() {
+    let charm = charm();
+    let spec = "{name: app, summary: s, description: d, peers: {cluster: any}, relations: {cluster: {}},
+      steps: [{name: a, when: 'relations.cluster and relations.cluster[0].units', templates: [app.yaml]}]}";
+    charm.write("charm.yaml", spec);
+    charm.model().play(
+        "
+        - deploy: {trust: true, units: 2}
+        - expect: {present: [ConfigMap/of-app]}
+        - scale: 0
+        - scale: 2
+        - expect: {status: active, same-uid: [ConfigMap/of-app]}
+        ",
+    );
 }
 
 #[test]

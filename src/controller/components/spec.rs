@@ -1,5 +1,6 @@
 //! What the template `components` asks for.
 
+use std::sync::Arc;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
@@ -13,7 +14,7 @@ use crate::{
     charm::{Charm, Config, is_juju_name},
     controller::{evaluator::Evaluator, queue::ComponentKey},
     engine::{Label, Problem, RemovalPolicy},
-    render::{Decoration, Inputs},
+    render::{Decoration, Given, Inputs},
     yaml,
 };
 
@@ -85,6 +86,7 @@ impl ComponentSpec {
         };
         Ok(Inputs {
             decoration,
+            facts: Arc::new(Given::new(&charm.spec, &self.name, &self.namespace)),
             ..Inputs::new(&self.name, &self.namespace, config)
         })
     }

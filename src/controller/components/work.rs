@@ -13,7 +13,6 @@ use crate::{
         queue::{ComponentKey, ParentKey, Work},
     },
     engine::{Engine, Host, Options, Outcome, Owner, Problem, Report, Teardown},
-    render::Renderer,
 };
 
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -97,14 +96,7 @@ impl ComponentWork<'_> {
     async fn install(&self, engine: &Engine, job: &Job) -> Result<Report> {
         let charm = job.spec.load_charm(self.operator.renderer.charm)?;
         let inputs = job.spec.inputs(&charm, self.operator.policy, &job.label)?;
-        Ok(match Renderer::new(&charm, &inputs) {
-            Ok(renderer) => engine.reconcile(&renderer, Options::default()).await.report,
-            Err(error) => {
-                engine
-                    .stand_still(Problem::in_charm(error), &inputs.config)
-                    .await
-            }
-        })
+        Ok(engine.install(&charm, &inputs, Options::default()).await)
     }
 
     /// Reading a component's objects through the cache is what makes their changes queue it again.

@@ -18,10 +18,10 @@ use crate::{
     engine::{
         inventory::Inventory,
         model::{
-            Application, Declared, Entry, ObjectId, RemovalPolicy, Result, fields,
+            Application, Declared, Entry, ObjectId, RemovalPolicy, Result, body, fields,
             marks::{
-                JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, LABELS_MANAGER,
-                MANAGED_BY,
+                JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, KEEP,
+                LABELS_MANAGER, MANAGED_BY,
             },
         },
         observe::{
@@ -49,8 +49,16 @@ impl Exposure {
         live: &Metadata,
     ) -> Self {
         let is_shared = app.owner.other_marks(live).next().is_some();
+        // The hook `remove` would see these too, but may never run.
+        let manager = &app.owner.manager;
+        let is_kept_by_hand = body::has_flag(live, KEEP)
+            && !fields::holds(live, manager, &["metadata", "annotations", KEEP]);
+        let holds_others_keys = app.host.may_skip_removal()
+            && policy != RemovalPolicy::DeleteAll
+            && fields::others_manager_of_keys(id, live, manager).is_some();
         match Self::of_survivor(app, id) {
             Self::AsItIs => Self::AsItIs,
+            _ if is_kept_by_hand || holds_others_keys => Self::Shielded,
             _ if declared.unswept || declared.may_be_kept(policy) || is_shared => Self::Shielded,
             _ => Self::Sweepable,
         }

@@ -23,6 +23,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use learn_secrets::learn_secrets;
+pub use secret::{create_namespace, create_with_namespace};
 pub use store::Store;
 
 use crate::engine::model::{Applied, Entry, ObjectId, Release, RemovalPolicy, Target};

@@ -85,7 +85,7 @@ impl InventorySecret {
                 .replace(&self.name, &body, &self.app.owner.manager)
                 .await
         } else {
-            self.create(&body).await
+            create_with_namespace(&self.app, &self.api, &body).await
         };
         self.metadata = Some(written.map_err(write_failure)?.metadata);
         self.saved = Some(inventory.clone());
@@ -158,23 +158,31 @@ impl InventorySecret {
             },
         }))
     }
+}
 
-    /// Outside Juju, the application's namespace may not exist yet. It is never deleted.
-    async fn create(&self, body: &Value) -> cluster::Result<Live> {
-        let owner = &self.app.owner;
-        match self.api.create(body, &owner.manager).await {
-            Err(error) if error.class == Class::NoNamespace => {}
-            created => return created,
-        }
-        let namespace = json!({
-            "apiVersion": "v1",
-            "kind": "Namespace",
-            "metadata": {"name": owner.namespace},
-        });
-        let namespaces = self.app.cluster.api_of(NAMESPACE, None);
-        namespaces.create(&namespace, marks::PLAIN_MANAGER).await?;
-        self.api.create(body, &owner.manager).await
+/// Outside Juju, the application's namespace may not exist yet. It is never deleted.
+pub async fn create_with_namespace(
+    app: &Application,
+    api: &Api,
+    body: &Value,
+) -> cluster::Result<Live> {
+    let owner = &app.owner;
+    match api.create(body, &owner.manager).await {
+        Err(error) if error.class == Class::NoNamespace => {}
+        created => return created,
     }
+    create_namespace(app).await?;
+    api.create(body, &owner.manager).await
+}
+
+pub async fn create_namespace(app: &Application) -> cluster::Result<Live> {
+    let namespace = json!({
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": app.owner.namespace},
+    });
+    let namespaces = app.cluster.api_of(NAMESPACE, None);
+    namespaces.create(&namespace, marks::PLAIN_MANAGER).await
 }
 
 fn write_failure(error: cluster::Error) -> Problem {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Listener, ObjectId, Owner, Progress};
+use super::{Containers, Listener, ObjectId, Owner, Progress};
 use crate::cluster::{Cluster, Metadata, Resource};
 
 /// What every stage of the engine is given.
@@ -12,6 +12,7 @@ pub struct Application {
     pub owner: Owner,
     pub host: Host,
     pub listener: Listener,
+    pub containers: Option<Arc<dyn Containers>>,
 }
 
 /// Who runs an application.

@@ -24,6 +24,11 @@ pub const INVENTORY_STATE: &str = "kubecharm/inventory";
 pub const LIVE: &str = "live";
 pub const TORN_DOWN: &str = "torn-down";
 
+/// The type of the Secret that holds generated values.
+pub const GENERATED_TYPE: &str = "kubecharm/generated";
+/// The annotation on that Secret if the charm has storage, which a teardown cannot otherwise know.
+pub const HAS_STORAGE: &str = "kubecharm/has-storage";
+
 /// How an application's field manager starts.
 pub const MANAGER_PREFIX: &str = "kubecharm/";
 /// How a controller's field manager starts.
@@ -34,6 +39,8 @@ pub const PLAIN_MANAGER: &str = "kubecharm";
 pub const LABELS_MANAGER: &str = "kubecharm-labels";
 /// Replaces an object to remove what an apply cannot. The apply that follows inherits its fields.
 pub const REPAIR_MANAGER: &str = "kubecharm-repair";
+/// Changes the ports of Juju's own Service.
+pub const PORTS_MANAGER: &str = "kubecharm-ports";
 /// Holds the annotation that rolls pods. Our own next apply would drop it, and so roll them again.
 pub const RESTART_MANAGER: &str = "kubecharm-restart";
 /// Holds `replicas` from when we drop it until an autoscaler scales. Unheld, it would reset to 1.

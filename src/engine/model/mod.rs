@@ -8,6 +8,7 @@
 
 mod application;
 pub mod body;
+mod containers;
 mod digest;
 pub mod fields;
 mod id;
@@ -21,6 +22,7 @@ mod record;
 mod target;
 
 pub use application::{Application, Host, JujuRelease, Label, Parent};
+pub use containers::{Containers, Converged, Turn};
 pub use digest::digest;
 pub use id::{ObjectId, Tier};
 pub use outcome::Outcome;

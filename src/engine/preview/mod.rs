@@ -5,7 +5,7 @@
 //!
 //! Nothing is written, and no diff shows a confidential value, old or new.
 
-mod difference;
+pub mod difference;
 
 use super::{
     apply::{Applier, dry_run::DryRun},

@@ -1,13 +1,14 @@
 //! One reconcile's way through the steps.
 //!
 //! [`Run::execute`] is the whole of it: plan and record the intent (`prepare`), apply each step and
-//! wait for its health (`step`), then prune. [`Options`] say how, and `patience` turns them into
+//! wait for its health (`step`), run its `containers`, then prune. [`Options`] say how, and `patience` turns them into
 //! deadlines.
 //!
 //! Nothing is created before the inventory lists it. After a step that failed nothing is applied, and
 //! after one that is unhealthy only drift is repaired. Nothing is pruned unless every step is
 //! rendered and [`Run::may_prune`] agrees, but for `obstacles` that make an apply fail.
 
+pub mod containers;
 mod obstacles;
 mod options;
 mod patience;
@@ -21,3 +22,4 @@ mod step;
 
 pub use options::{Options, Wait};
 pub use run::Run;
+pub use step::Gate;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Options,
+    Options, containers,
     obstacles::Obstacle,
     patience::Patience,
     prepare::Preparation,
@@ -152,7 +152,11 @@ impl<'a, 'r> Run<'a, 'r> {
                 (Gate::RepairOnly, Some(_)) => return Ok(()),
                 _ => {}
             }
-            let objects = self.run_step_past_obstacles(step, position).await?;
+            let mut objects = self.run_step_past_obstacles(step, position).await?;
+            // The step's own objects may be waiting for its containers, so they need not be healthy.
+            let is_open = gate == Gate::Open && gate.after(step, &objects) != Gate::Closed;
+            let scope = &self.sources.reached;
+            objects.extend(containers::converge(self.app, scope, step, is_open).await);
             self.gate = gate.after(step, &objects);
             let created = created_among(&objects);
             self.report.add(&step.name, objects);
@@ -304,7 +308,9 @@ impl<'a, 'r> Run<'a, 'r> {
             }
             for object in &mut report.objects {
                 let is_applied = !matches!(object.outcome, Outcome::Failed | Outcome::Left);
-                if object.problem.is_some() && is_applied && !object.id.is(CRD) {
+                // A container is none.
+                let is_target = || self.targets.iter().any(|target| target.id == object.id);
+                if object.problem.is_some() && is_applied && !object.id.is(CRD) && is_target() {
                     ailing.push(object);
                 }
             }

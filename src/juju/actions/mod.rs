@@ -2,7 +2,7 @@
 //!
 //! [`run`] finds the action among the `built_in` ones, which answer through `results`.
 //!
-//! An action that fails says why, and never puts the unit in error. Only the leader's change anything.
+//! An action that fails says why, and never puts the unit in error. Only the leader's change the cluster.
 
 mod built_in;
 mod results;

@@ -16,12 +16,22 @@ pub use read::read;
 
 use super::{
     context::{Context, Event, RelationChange},
-    tools::{self, ToolError},
+    tools::{self, GoalState, ToolError},
 };
-use crate::{charm::Charm, interfaces};
+use crate::{
+    charm::Charm,
+    interfaces::{self, Bag, Data},
+};
 
-/// What Juju itself puts in every unit's bag.
-const JUJUS_KEYS: [&str; 3] = ["egress-subnets", "ingress-address", "private-address"];
+/// The key by which the leader tells its peers that a generated value has changed.
+const GENERATED: &str = "kubecharm-generated";
+/// What is in a bag without being the charm's: Juju's addresses, and our own word to peers.
+const JUJUS_KEYS: [&str; 4] = [
+    "egress-subnets",
+    "ingress-address",
+    "private-address",
+    GENERATED,
+];
 
 #[derive(Default)]
 pub struct Relations {
@@ -29,6 +39,8 @@ pub struct Relations {
     ids: IndexMap<String, Vec<String>>,
     /// An endpoint with a relation that this new unit has not been told of yet.
     unseen: Option<String>,
+    /// Whether the application has other units. Only `install` finds that out.
+    pub has_fellows: bool,
 }
 
 impl Relations {
@@ -36,7 +48,12 @@ impl Relations {
     pub fn find(context: &Context, charm: &Charm) -> Result<Self, ToolError> {
         let mut relations = Self::default();
         if context.event == Event::Install {
-            relations.unseen = unseen_endpoint(charm);
+            if reads_any(charm)
+                && let Ok(goal) = tools::goal_state()
+            {
+                relations.unseen = unseen_endpoint(charm, &goal);
+                relations.has_fellows = goal.has_units_besides(&context.unit);
+            }
             return Ok(relations);
         }
         let names: Vec<_> = charm.spec.relations.keys().collect();
@@ -56,8 +73,8 @@ impl Relations {
         Ok(relations)
     }
 
-    /// The ids of the relations with other applications whose data templates see.
-    pub fn read_by(&self, charm: &Charm) -> Vec<String> {
+    /// The ids of the relations whose data templates see.
+    pub fn read_by(&self, charm: &Charm, with_peers: bool) -> Vec<String> {
         let mut read = Vec::new();
         for (name, ids) in &self.ids {
             let is_peer = charm
@@ -65,7 +82,7 @@ impl Relations {
                 .peers
                 .iter()
                 .any(|peers| peers.contains_key(name));
-            if !is_peer && interfaces::is_read(&charm.spec.relations[name]) {
+            if (with_peers || !is_peer) && interfaces::is_read(&charm.spec.relations[name]) {
                 read.extend(ids.iter().cloned());
             }
         }
@@ -88,12 +105,44 @@ pub fn has_unit_data(context: &Context, charm: &Charm) -> bool {
     })
 }
 
-/// `install` is told of no relation. One that is on its way would change what is applied a moment later.
-fn unseen_endpoint(charm: &Charm) -> Option<String> {
-    if !reads_any(charm) {
-        return None;
+/// What the application's bag holds on the first relation of an endpoint where it holds anything.
+pub fn published(charm: &Charm, endpoint: &str, app: &str) -> Result<Data, ToolError> {
+    for id in tools::relation_ids(endpoint)? {
+        let bag = unless_gone(tools::relation_get(&id, app))?.unwrap_or_default();
+        let data = match charm.spec.relations.get(endpoint) {
+            Some(declared) => interfaces::decode(declared, &bag, &bag)
+                .map_err(|error| ToolError::Failed(format!("{error:#}")))?,
+            None => bag
+                .into_iter()
+                .map(|(key, text)| (key, text.into()))
+                .collect(),
+        };
+        if !data.is_empty() {
+            return Ok(data);
+        }
     }
-    let goal = tools::goal_state().ok()?;
+    Ok(Data::new())
+}
+
+/// Gives the other units a hook when the `version` of the generated values changes, if they are peers.
+pub fn announce_generated(charm: &Charm, app: &str, version: &str) -> Result<(), ToolError> {
+    let Some((endpoint, _)) = charm.spec.peers.iter().flatten().next() else {
+        return Ok(());
+    };
+    for id in tools::relation_ids(endpoint)? {
+        if tools::relation_get(&id, app)?
+            .get(GENERATED)
+            .map(String::as_str)
+            != Some(version)
+        {
+            tools::relation_set(&id, app, &Bag::from([(GENERATED.into(), version.into())]))?;
+        }
+    }
+    Ok(())
+}
+
+/// `install` is told of no relation. One that is on its way would change what is applied a moment later.
+fn unseen_endpoint(charm: &Charm, goal: &GoalState) -> Option<String> {
     let mut endpoints = charm.spec.relations.iter();
     let (name, _) = endpoints
         .find(|(name, endpoint)| interfaces::is_read(endpoint) && goal.has_relation_on(name))?;

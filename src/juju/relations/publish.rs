@@ -101,7 +101,9 @@ impl<'a> Publisher<'a> {
         for data in
             interfaces::used_by(endpoint).filter_map(|interface| interface.publish_unit(&topology))
         {
-            of_interfaces.insert(data.address_key.into(), tools::bind_address(name)?);
+            // A new unit may have no address yet, and gets a `config-changed` once it has.
+            let address = unless_gone(tools::bind_address(name))?;
+            of_interfaces.insert(data.address_key.into(), address.unwrap_or_default());
             of_interfaces.extend(data.bag);
         }
         self.write(name, &self.context.unit, draft, of_interfaces)

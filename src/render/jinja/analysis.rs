@@ -9,7 +9,8 @@ use super::syntax::{self, children, constant, kind, span};
 /// The names that Jinja defines inside loops, macros and blocks.
 const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
 /// Filters whose result is safe to print as a YAML value, or is meant to be YAML.
-const ENCODERS: [&str; 10] = [
+const ENCODERS: [&str; 11] = [
+    "bcrypt",
     "tojson",
     "toyaml",
     "indent",

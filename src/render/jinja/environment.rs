@@ -15,7 +15,7 @@ const FUEL: u64 = 4_000_000;
 /// Any mode but `None` marks the output of macros and blocks as safe, so that it may span lines.
 const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("text"));
 
-pub fn new(charm: &Charm) -> Environment<'static> {
+pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
     let mut environment = bare();
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
@@ -24,7 +24,7 @@ pub fn new(charm: &Charm) -> Environment<'static> {
             .transpose(),
         Err(error) => Err(convert::invalid(format!("{error:#}"))),
     });
-    let mode = if charm.spec.autoescape {
+    let mode = if autoescape {
         AutoEscape::Json
     } else {
         CHECKED_TEXT

@@ -3,14 +3,14 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use minijinja::{Environment, Error, Value, value::Serde};
+use minijinja::{Environment, Error, State, Value, value::Serde};
 use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::convert::{invalid, to_json};
 use crate::render::overrides;
-use crate::{charm::ImageRef, text, yaml};
+use crate::{charm::ImageRef, redact, text, yaml};
 
 const MOST_PATTERNS: usize = 64;
 
@@ -25,6 +25,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
     environment.add_filter("b64decode", b64decode);
     environment.add_filter("sha256", sha256);
+    environment.add_filter("bcrypt", bcrypt);
     // The output of `tojson`, `toyaml` or a macro, as a string like any other.
     environment.add_filter("text", |text: &str| text.to_owned());
     environment.add_filter("merge", |base: &Value, over: &Value| {
@@ -79,6 +80,23 @@ fn sha256(value: &Value) -> Result<String, Error> {
         json.as_str()
             .map_or_else(|| json.to_string(), str::to_owned),
     )))
+}
+
+/// The same in every hook, as a new hash would restart the workload. The salt is no digest of the
+/// password: it is published with the hash, and would be far quicker to attack.
+fn bcrypt(state: &State, password: &str, salt: Option<&str>) -> Result<String, Error> {
+    const COST: u32 = 10;
+    let mut seed = salt.unwrap_or_default().to_owned();
+    for name in ["namespace", "app_name"] {
+        seed += &format!("/{}", state.lookup(name).unwrap_or_default());
+    }
+    let mut salt = [0; 16];
+    salt.copy_from_slice(&Sha256::digest(seed)[..16]);
+    let hash = bcrypt::non_truncating_hash_with_salt(password, COST, salt)
+        .map_err(|_| invalid("bcrypt takes at most 71 bytes"))?
+        .format_for_version(bcrypt::Version::TwoB);
+    redact::learn(&hash);
+    Ok(hash)
 }
 
 /// Whether the whole of `text` matches a regular expression.

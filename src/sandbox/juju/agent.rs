@@ -30,6 +30,10 @@ impl Model {
             let exit = match &task {
                 Task::Run(event) => self.run(app, unit, event).await?.exit,
                 Task::NewPod => self.start_pod(app, unit).await.map(|()| Exit::Code(0))?,
+                Task::StartContainer(name) => {
+                    self.start_container(app, unit, name)?;
+                    Exit::Code(0)
+                }
                 Task::RemoveCutShort => {
                     self.run_remove_cut_short(app, unit).await?;
                     Exit::Code(0)
@@ -79,6 +83,16 @@ impl Model {
         Ok(())
     }
 
+    pub(super) async fn settle_all(&self) -> Result<()> {
+        let apps: Vec<_> = self
+            .state
+            .with(|state| state.apps.keys().cloned().collect());
+        for app in apps {
+            self.settle(&app).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn charm_dir(&self, app: &str, unit: u32) -> PathBuf {
         self.dir().join(format!("unit-{app}-{unit}/charm"))
     }
@@ -87,6 +101,7 @@ impl Model {
         let charm = self
             .state
             .with(|state| state.app(app).map(|app| app.charm.clone()))?;
+        self.create_containers(app, unit)?;
         let dir = self.charm_dir(app, unit);
         let shared = self.control_plane.reaper().dir().to_owned();
         tokio::task::spawn_blocking(move || charm.unpack(&dir, &shared)).await?
@@ -98,6 +113,9 @@ impl State {
     /// another has anything else to do.
     fn next_task(&mut self, app: &str, killed: &BTreeSet<u32>) -> Result<Option<(u32, Task)>> {
         let application = self.app(app)?;
+        for unit in application.live_units() {
+            unit.hear_notices();
+        }
         let runnable = application.units.iter().filter_map(|(&number, unit)| {
             let task = unit
                 .queue

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use zip::{ZipArchive, result::ZipError};
 
 use super::state::UserSecret;
-use crate::yaml;
+use crate::{sandbox::pebble::Image, yaml};
 
 pub(super) struct Archive {
     path: PathBuf,
@@ -60,13 +60,24 @@ impl Archive {
         self.metadata["name"].as_str().unwrap_or_default()
     }
 
-    pub fn has_containers(&self) -> bool {
-        self.metadata["containers"].is_object()
+    /// A map of the metadata, such as `storage`.
+    pub fn section(&self, name: &str) -> Map<String, Value> {
+        self.metadata[name].as_object().cloned().unwrap_or_default()
     }
 
-    pub fn storage(&self) -> Map<String, Value> {
-        let storage = self.metadata["storage"].as_object();
-        storage.cloned().unwrap_or_default()
+    pub fn containers(&self) -> Vec<Image> {
+        let mut images = Vec::new();
+        for (name, container) in self.section("containers") {
+            let mounts = container["mounts"].as_array().into_iter().flatten();
+            images.push(Image {
+                name,
+                uid: container["uid"].as_u64().unwrap_or(0),
+                mounts: mounts
+                    .map(|mount| crate::text::of_value(&mount["location"]))
+                    .collect(),
+            });
+        }
+        images
     }
 
     pub fn dispatch(&self) -> Result<Vec<u8>> {

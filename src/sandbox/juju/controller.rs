@@ -100,9 +100,10 @@ impl Model {
 
         let is_trusted = self.state.with(|state| {
             let application = state.app(app)?;
+            let charm = application.charm.clone();
             for unit in application.live_units() {
                 unit.is_lost = !undeleted.is_empty();
-                unit.replace_pod(true);
+                unit.replace_pod(true, &charm);
             }
             anyhow::Ok(application.is_trusted)
         })?;

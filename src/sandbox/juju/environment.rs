@@ -79,6 +79,10 @@ impl Model {
         if let Some(departing) = &event.departing_unit {
             set("JUJU_DEPARTING_UNIT", departing);
         }
+        for (name, value) in &event.variables {
+            set(name, value);
+        }
+        set("KUBECHARM_CONTAINERS_DIR", &self.containers_dir(app, unit));
         if let Some(uri) = &event.secret {
             set("JUJU_SECRET_ID", uri);
             set("JUJU_SECRET_LABEL", &"");

@@ -20,6 +20,7 @@ impl Model {
         let mut context = self
             .state
             .with(|state| HookContext::open(state, app, unit, event))?;
+        context.resources_dir = self.charm_dir(app, unit).with_file_name("resources");
         let dir = tempfile::tempdir_in(self.dir())?;
         let socket = UnixListener::bind(dir.path().join("socket"))
             .context("cannot make a socket for hook tools; is TMPDIR a very long path?")?;
@@ -45,6 +46,8 @@ impl Model {
         if let Some(session) = &session {
             session.aim_at(Some(process.group()));
         }
+        self.pebble_rules
+            .with(|rules| rules.victim = Some(process.group()));
         let limit = self.settings.hook_timeout;
         let exit = tokio::select! {
             status = process.wait() => exit(status?),
@@ -58,19 +61,23 @@ impl Model {
         if let Some(session) = &session {
             session.aim_at(None);
         }
+        self.pebble_rules.with(|rules| rules.victim = None);
 
-        let mut status = self.state.with(|state| {
-            if exit == Exit::Code(0) {
-                context.commit(state)?;
-            }
-            state.app(app)?.unit(unit).map(|unit| unit.status.clone())
-        })?;
+        if exit == Exit::Code(0) && self.state.with(|state| context.commit(state))? {
+            self.update_service(app).await?;
+        }
+        let mut status = self
+            .state
+            .with(|state| state.app(app)?.unit(unit).map(|unit| unit.status.clone()))?;
         if matches!(exit, Exit::Code(1..)) && event.params.is_none() {
             status = Status::hook_failed(&event.name);
         }
         let requests = session
             .map(|session| session.requests())
             .unwrap_or_default();
+        let mut changes =
+            record::changes(&requests, revision, &self.cluster, self.namespace()).await;
+        changes.extend(self.containers_changed(app, unit, started)?);
         let output = |name| fs::read(dir.path().join(name));
         let run = HookRun {
             unit: format!("{app}/{unit}"),
@@ -85,7 +92,7 @@ impl Model {
             tool_calls: context.calls,
             statuses: context.statuses,
             status,
-            changes: record::changes(&requests, revision, &self.cluster, self.namespace()).await,
+            changes,
             requests,
             results: context.results,
             failure: context.failure,

@@ -9,15 +9,18 @@ mod actions;
 mod agent;
 mod archive;
 mod clean_up;
+mod containers;
 mod controller;
 mod environment;
 mod hook;
 mod objects;
 mod operations;
+mod ports;
 mod record;
 mod refresh;
 mod relations;
 mod removal;
+mod resources;
 mod state;
 mod sweep;
 mod tools;
@@ -49,6 +52,7 @@ pub use self::{
 use super::{
     Cluster, ControlPlane, JujuVersion, PodBehaviour, Proxy, Settings,
     node::NodeSettings,
+    pebble::Rules,
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
@@ -64,6 +68,7 @@ pub struct Model {
     cluster: Cluster,
     proxy: Proxy,
     state: Shared<State>,
+    pebble_rules: Shared<Rules>,
     history: Shared<Vec<HookRun>>,
     observer: Shared<Option<Observer>>,
     /// Paths of the cluster-scoped objects made through [`Model::apply`].
@@ -115,6 +120,7 @@ impl Model {
                 .into(),
             proxy: Proxy::new(&control_plane)?,
             state: Shared::new(State::new(settings.juju_version)),
+            pebble_rules: Shared::default(),
             history: Shared::default(),
             observer: Shared::default(),
             created: Shared::default(),

@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 use super::{
     Model, Status,
     archive::Archive,
-    state::{Application, Relation, State, Task, Unit},
+    containers,
+    resources::{self, Resources},
+    state::{Application, Event, Relation, State, Task, Unit},
 };
 
 impl Model {
@@ -21,7 +23,25 @@ impl Model {
         trust: bool,
         units: u32,
     ) -> Result<String> {
+        let app = self
+            .add_application(charm, app, config, trust, &Map::new())
+            .await?;
+        self.scale(&app, units).await?;
+        Ok(app)
+    }
+
+    /// It has no units yet.
+    pub(in crate::sandbox) async fn add_application(
+        &self,
+        charm: &Path,
+        app: Option<&str>,
+        config: &Map<String, Value>,
+        trust: bool,
+        given: &Map<String, Value>,
+    ) -> Result<String> {
         let charm = Arc::new(Archive::open(charm)?);
+        let mut resources = Resources::new();
+        resources::attach(&mut resources, &charm, given)?;
         let app = app.unwrap_or(charm.name()).to_owned();
         ensure!(
             is_application_name(&app),
@@ -43,6 +63,7 @@ impl Model {
                 is_trusted: trust,
                 charm,
                 config,
+                resources,
                 token,
                 units: BTreeMap::new(),
                 leader: None,
@@ -53,7 +74,6 @@ impl Model {
             state.apps.insert(app.clone(), application);
             state.add_peer_relations(&app)
         })?;
-        self.scale(&app, units).await?;
         Ok(app)
     }
 
@@ -87,10 +107,11 @@ impl Model {
     /// After a `crash` the old pod runs no stop hook.
     pub async fn replace_pod(&self, app: &str, unit: u32, crash: bool) -> Result<()> {
         self.state.with(|state| {
-            state
-                .app(app)?
+            let application = state.app(app)?;
+            let charm = application.charm.clone();
+            application
                 .unit(unit)
-                .map(|unit| unit.replace_pod(crash))
+                .map(|unit| unit.replace_pod(crash, &charm))
         })?;
         self.settle(app).await
     }
@@ -108,10 +129,22 @@ impl Model {
     }
 
     pub async fn elect(&self, app: &str, unit: u32) -> Result<()> {
+        let is_4 = self.settings.juju_version.is_4();
         self.state.with(|state| {
             let application = state.app(app)?;
             ensure!(!application.unit(unit)?.dying, "unit {app}/{unit} is dying");
+            let deposed = application.leader.filter(|leader| *leader != unit);
             application.elect(unit);
+            // Juju 4 tells a unit nothing. Other charms have no use for it, and their scenarios list no such hook.
+            if let Some(deposed) = deposed
+                && !is_4
+                && !application.charm.containers().is_empty()
+            {
+                application
+                    .unit(deposed)?
+                    .queue
+                    .push_back(Task::hook("leader-settings-changed"));
+            }
             anyhow::Ok(())
         })?;
         self.settle(app).await
@@ -160,6 +193,13 @@ impl State {
             .extend(leads.then(|| Task::hook("leader-elected")));
         unit.queue
             .extend(["config-changed", "start"].map(Task::hook));
+        // Juju may send these earlier. A charm that can do without them for this long can do with them sooner.
+        let charm = self.app(app)?.charm.clone();
+        for storage in charm.section("storage").keys() {
+            unit.queue
+                .push_back(Task::Run(Event::of_storage(storage, number, "attached")));
+        }
+        unit.start_containers(&charm);
         unit.queue.extend(
             self.live_relations(app)
                 .flat_map(|(id, r)| r.joining(id, &r.remote_units)),
@@ -216,7 +256,7 @@ impl Application {
 }
 
 impl Unit {
-    pub(super) fn replace_pod(&mut self, crash: bool) {
+    pub(super) fn replace_pod(&mut self, crash: bool, charm: &Archive) {
         self.has_restarted = true;
         if self.queue.is_empty() && !crash {
             self.queue.extend([Task::hook("stop"), Task::NewPod]);
@@ -226,6 +266,13 @@ impl Unit {
         }
         self.queue
             .extend(["upgrade-charm", "config-changed", "start"].map(Task::hook));
+        self.start_containers(charm);
+    }
+
+    fn start_containers(&mut self, charm: &Archive) {
+        for image in charm.containers() {
+            self.queue.extend(containers::starting(&image.name));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Model,
     archive::Archive,
+    resources,
     state::{Relation, State},
 };
 use crate::pack;
@@ -17,6 +18,7 @@ use crate::pack;
 pub(in crate::sandbox) struct Refresh {
     pub config: Map<String, Value>,
     pub base: Option<String>,
+    pub resources: Map<String, Value>,
 }
 
 impl Model {
@@ -52,10 +54,11 @@ impl Model {
                 relation.dying |= relation.app == app && is_dropped;
             }
             let application = state.app(app)?;
-            (application.charm, application.config) = (charm, config);
+            resources::attach(&mut application.resources, &charm, &refresh.resources)?;
+            (application.charm, application.config) = (charm.clone(), config);
             application.base = base;
             for unit in application.live_units() {
-                unit.replace_pod(false);
+                unit.replace_pod(false, &charm);
             }
             // Juju 4's refresh has no step that makes the relation of a new peer endpoint.
             if !state.version.is_4() {
@@ -79,7 +82,7 @@ impl State {
         if charm.bases.contains(&base) {
             return Ok(base);
         }
-        let is_tolerated = self.version.is_4() || charm.has_containers();
+        let is_tolerated = self.version.is_4() || !charm.containers().is_empty();
         ensure!(
             refresh.base.is_none() && is_tolerated,
             "cannot refresh {app}: the charm does not support the base {base}, but {}; give `base`",
@@ -97,7 +100,7 @@ impl State {
     fn check_refresh(&mut self, app: &str, charm: &Archive) -> Result<()> {
         let old = self.app(app)?.charm.clone();
         ensure!(
-            charm.storage() == old.storage(),
+            charm.section("storage") == old.section("storage"),
             "the charm's storage differs from the application's"
         );
         let has_units = !self.app(app)?.units.is_empty();

@@ -174,13 +174,16 @@ impl State {
         Ok(())
     }
 
-    /// Queues the hooks with which a unit leaves its relations, those with its peers last.
+    /// Queues the hooks with which a unit leaves its storage and its relations, those with its peers last.
     fn queue_leaving(&mut self, app: &str, number: u32) -> Result<()> {
         let name = format!("{app}/{number}");
         let has_restarted = self.app(app)?.unit(number)?.has_restarted;
         let mut relations: Vec<_> = self.live_relations(app).collect();
         relations.sort_by_key(|(_, relation)| relation.is_peer());
         let mut tasks = Vec::new();
+        for storage in self.apps[app].charm.section("storage").keys() {
+            tasks.push(Task::Run(Event::of_storage(storage, number, "detaching")));
+        }
         for (id, relation) in relations {
             tasks.extend(relation.leaving(id, Some(&name), has_restarted || !relation.is_peer()));
         }

@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::{Quirks, Status, archive::Archive, relations::Offer};
-use crate::sandbox::JujuVersion;
+use super::{Quirks, Status, archive::Archive, relations::Offer, resources::Resources};
+use crate::sandbox::{JujuVersion, pebble::Pebble};
 
 pub type Bag = BTreeMap<String, String>;
 
@@ -29,6 +29,7 @@ pub(super) struct Application {
     pub base: String,
     /// Only what the operator has set.
     pub config: Map<String, Value>,
+    pub resources: Resources,
     pub token: String,
     pub is_trusted: bool,
     pub units: BTreeMap<u32, Unit>,
@@ -52,6 +53,11 @@ pub(super) struct Unit {
     pub has_restarted: bool,
     pub status: Status,
     pub stored: Bag,
+    /// Such as `80/tcp`.
+    pub ports: BTreeSet<String>,
+    /// The storage that it has been told of.
+    pub storage: BTreeSet<String>,
+    pub containers: BTreeMap<String, Pebble>,
     /// The relations that its hooks have been told of, with their remote units.
     pub scope: BTreeMap<usize, BTreeSet<String>>,
     /// The revision that it reads of each secret, by URI.
@@ -62,6 +68,7 @@ pub(super) struct Unit {
 pub(super) enum Task {
     /// Starts a pod, whose charm folder is freshly unpacked.
     NewPod,
+    StartContainer(String),
     Run(Event),
     /// Marks the unit as dying, and queues its last hooks.
     Retire,
@@ -78,6 +85,8 @@ pub(super) struct Event {
     pub remote_unit: Option<String>,
     pub departing_unit: Option<String>,
     pub secret: Option<String>,
+    /// What else its hook finds in its environment.
+    pub variables: Vec<(&'static str, String)>,
     /// Present for an action.
     pub params: Option<Map<String, Value>>,
 }
@@ -160,6 +169,9 @@ impl Unit {
 
     /// Brings the unit's view of a relation up to the event that is about to run.
     pub fn observe(&mut self, event: &Event) {
+        if let Some(storage) = event.name.strip_suffix("-storage-attached") {
+            self.storage.insert(storage.to_owned());
+        }
         let Some(id) = event.relation else { return };
         let members = self.scope.entry(id).or_default();
         match (event.name.rsplit('-').next(), &event.remote_unit) {
@@ -195,6 +207,21 @@ impl Event {
         Self {
             name: name.into(),
             ..Self::default()
+        }
+    }
+
+    pub fn of_container(name: &str, kind: &str) -> Self {
+        Self {
+            variables: vec![("JUJU_WORKLOAD_NAME", name.to_owned())],
+            ..Self::named(&format!("{name}-pebble-{kind}"))
+        }
+    }
+
+    /// `kind` is `attached` or `detaching`.
+    pub fn of_storage(name: &str, unit: u32, kind: &str) -> Self {
+        Self {
+            variables: vec![("JUJU_STORAGE_ID", format!("{name}/{unit}"))],
+            ..Self::named(&format!("{name}-storage-{kind}"))
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Compares an expectation with the model and the cluster.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -70,6 +70,20 @@ impl Check<'_> {
                 "version",
                 &json!(version),
                 &json!(model.workload_version(app)?),
+            ));
+        }
+        if let Some(container) = &expected.container {
+            let since = self.hooks.first().map(|run| run.started);
+            let daemon = model.daemon(app, unit()?, container.name.as_deref())?;
+            lines.extend(daemon.with(|daemon| container.differences(daemon, since)));
+        }
+        if let Some(ports) = &expected.ports {
+            let spell = |port: &Value| port.as_str().map_or(format!("{port}/tcp"), str::to_owned);
+            let ports: BTreeSet<_> = ports.iter().map(spell).collect();
+            lines.extend(under(
+                "ports",
+                &json!(ports),
+                &json!(model.opened_ports(app, unit()?)?),
             ));
         }
         if let Some(relation) = &expected.relation {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::http::HttpAnswer;
+use super::{container::ContainerState, http::HttpAnswer};
 use crate::sandbox::ObjectRef;
 
 #[derive(Default, Deserialize)]
@@ -22,6 +22,9 @@ pub(super) struct Expectation {
     pub app_message: Vec<String>,
     pub version: Option<String>,
     pub relation: Option<RelationData>,
+    pub container: Option<ContainerState>,
+    /// All that the unit has opened.
+    pub ports: Option<Vec<Value>>,
 
     // These are about the last Juju operation.
     pub hooks: Option<Vec<String>>,
@@ -80,6 +83,11 @@ impl Expectation {
             || has_action
             || has_objects
             || self.relation.is_some()
+            || self.ports.is_some()
+            || self
+                .container
+                .as_ref()
+                .is_some_and(|state| !state.is_empty())
     }
 }
 

@@ -6,6 +6,7 @@
 //! Any trouble fails a scenario unless an expectation asks for it, and no expectation is empty.
 
 mod check;
+mod container;
 mod expectation;
 mod http;
 mod player;

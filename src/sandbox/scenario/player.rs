@@ -34,6 +34,8 @@ pub struct Player {
     app: Option<String>,
     /// Options for every deployment of that charm, which override the step's.
     overrides: Map<String, Value>,
+    /// Resources, likewise.
+    resources: Map<String, Value>,
     /// What each application was last deployed or refreshed from.
     sources: BTreeMap<String, PathBuf>,
     /// Where in the model's history the last Juju operation began.
@@ -52,6 +54,7 @@ impl Player {
             folder: folder.into(),
             app,
             overrides,
+            resources: Map::new(),
             sources,
             first_hook: 0,
             uids,
@@ -61,6 +64,10 @@ impl Player {
 
     pub fn with_config(self, overrides: Map<String, Value>) -> Self {
         Self { overrides, ..self }
+    }
+
+    pub fn with_resources(self, resources: Map<String, Value>) -> Self {
+        Self { resources, ..self }
     }
 
     pub fn model(&self) -> &Model {
@@ -195,22 +202,20 @@ impl Player {
                 config,
                 trust,
                 units,
+                resources,
             } => {
                 let source = self.resolve(charm.as_deref());
                 let archive = self.pack(&source).await?;
                 let mut config = config.clone();
+                let mut resources = self.with_paths(resources);
                 if charm.is_none() {
                     config.extend(self.overrides.clone());
+                    resources.extend(self.resources.clone());
                 }
                 let app = model
-                    .deploy(
-                        &archive,
-                        named.as_deref(),
-                        &config,
-                        *trust,
-                        units.unwrap_or(1),
-                    )
+                    .add_application(&archive, named.as_deref(), &config, *trust, &resources)
                     .await?;
+                model.scale(&app, units.unwrap_or(1)).await?;
                 self.sources.insert(app.clone(), source);
                 self.app.get_or_insert(app);
             }
@@ -218,6 +223,7 @@ impl Player {
                 charm,
                 config,
                 base,
+                resources,
             } => {
                 let last = self
                     .sources
@@ -228,12 +234,22 @@ impl Player {
                 let refresh = Refresh {
                     config: config.clone(),
                     base: base.clone(),
+                    resources: self.with_paths(resources),
                 };
                 model
                     .refresh_with(app()?, &self.pack(&source).await?, &refresh)
                     .await?;
                 self.sources.insert(app()?.into(), source);
             }
+            Operation::AttachResource(given) => {
+                model.attach(app()?, &self.with_paths(given)).await?
+            }
+            Operation::RestartContainer { name, unit } => {
+                model
+                    .restart_container(app()?, unit_or_leader(unit)?, name.as_deref())
+                    .await?;
+            }
+            Operation::Pebble(settings) => model.set_pebble(settings.clone()).await?,
             Operation::Config(changes) => model.configure(app()?, changes).await?,
             Operation::Trust(trusted) => model.trust(app()?, *trusted).await?,
             Operation::Scale(units) => model.scale(app()?, *units).await?,
@@ -285,6 +301,7 @@ impl Player {
             Operation::ClearFaults {} => {
                 self.report_idle_faults();
                 model.proxy().clear_faults();
+                model.clear_pebble_fault();
             }
             Operation::ApiServer(Switch::Stop) => model.control_plane().stop_api_server().await?,
             Operation::ApiServer(Switch::Start) => model.control_plane().start_api_server().await?,
@@ -292,6 +309,18 @@ impl Player {
             Operation::Expect(expected) => self.expect(step, expected).await?,
         }
         Ok(())
+    }
+
+    /// A resource that names a file of the charm's folder gets its whole path.
+    fn with_paths(&self, resources: &Map<String, Value>) -> Map<String, Value> {
+        let mut resources = resources.clone();
+        for value in resources.values_mut() {
+            let path = self.folder.join(value.as_str().unwrap_or_default());
+            if path.is_file() {
+                *value = path.to_string_lossy().into();
+            }
+        }
+        resources
     }
 
     fn resolve(&self, path: Option<&Path>) -> PathBuf {

@@ -12,6 +12,7 @@ use crate::{
         Fault, ObjectRef, Remote,
         juju::{Bag, Integration, Quirks},
         node::NodeSettings,
+        pebble::PebbleSettings,
     },
     yaml,
 };
@@ -40,6 +41,8 @@ pub(super) enum Operation {
         #[serde(default)]
         trust: bool,
         units: Option<u32>,
+        #[serde(default)]
+        resources: Map<String, Value>,
     },
     Config(Map<String, Value>),
     Trust(bool),
@@ -48,7 +51,15 @@ pub(super) enum Operation {
         #[serde(default)]
         config: Map<String, Value>,
         base: Option<String>,
+        #[serde(default)]
+        resources: Map<String, Value>,
     },
+    AttachResource(Map<String, Value>),
+    RestartContainer {
+        name: Option<String>,
+        unit: Option<u32>,
+    },
+    Pebble(PebbleSettings),
     Scale(u32),
     Elect(u32),
     ReplacePod {
@@ -157,7 +168,7 @@ impl Step {
         let title = words.join(" ").trim_end().to_owned();
         let argument = match (name, argument) {
             (_, Value::Null) => json!({}),
-            ("hook" | "action", Value::String(name)) => json!({"name": name}),
+            ("hook" | "action" | "restart-container", Value::String(name)) => json!({"name": name}),
             ("integrate" | "remove-relation", Value::String(name)) => json!({"endpoint": name}),
             (_, argument) => argument,
         };
@@ -203,6 +214,9 @@ impl Step {
     /// Whether it is an operation of Juju's, which later expectations about hooks refer to.
     pub fn involves_juju(&self) -> bool {
         use Operation::*;
+        if let Pebble(settings) = &self.operation {
+            return settings.check.is_some();
+        }
         !matches!(
             self.operation,
             Apply(_)

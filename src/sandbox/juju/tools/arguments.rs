@@ -9,12 +9,13 @@ use super::client::Call;
 use crate::{sandbox::juju::Bag, yaml};
 
 /// Each tool with its options. Those that end in `=` take a value.
-const SYNTAX: [(&str, &[&str]); 20] = [
+const SYNTAX: [(&str, &[&str]); 26] = [
     ("action-fail", &[]),
     ("action-get", &[]),
     ("action-log", &[]),
     ("action-set", &[]),
     ("application-version-set", &[]),
+    ("close-port", &[]),
     ("config-get", &["all"]),
     ("goal-state", &[]),
     ("is-leader", &[]),
@@ -23,16 +24,21 @@ const SYNTAX: [(&str, &[&str]); 20] = [
         "network-get",
         &["relation=", "bind-address", "ingress-address"],
     ),
+    ("open-port", &[]),
+    ("opened-ports", &[]),
     ("relation-get", &["relation=", "app"]),
     ("relation-ids", &[]),
     ("relation-list", &["relation=", "app"]),
     ("relation-set", &["relation=", "app", "file="]),
+    ("resource-get", &[]),
     ("secret-get", &["refresh", "peek", "label="]),
     ("state-delete", &[]),
     ("state-get", &[]),
     ("state-set", &["file="]),
     ("status-get", &["application", "include-data"]),
     ("status-set", &["application"]),
+    ("storage-get", &["storage="]),
+    ("storage-list", &[]),
 ];
 
 pub const TOOLS: [&str; SYNTAX.len()] = {
@@ -77,6 +83,7 @@ impl<'a> Arguments<'a> {
                 .map_or((arg, None), |(k, v)| (k, Some(v)));
             let name = match flag {
                 "-r" => "relation",
+                "-s" => "storage",
                 "-l" => "log-level",
                 "-a" => "all",
                 _ => flag.strip_prefix("--").unwrap_or(flag),

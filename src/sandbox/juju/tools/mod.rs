@@ -6,13 +6,19 @@
 mod action;
 mod arguments;
 mod client;
+mod pod;
 mod relation;
 mod unit;
 
-use std::{collections::BTreeMap, io, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::PathBuf,
+    time::Instant,
+};
 
 use anyhow::{Result, bail};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
@@ -39,6 +45,8 @@ pub(super) struct HookContext {
     unit: u32,
     event: Event,
     stored: Bag,
+    ports: BTreeSet<String>,
+    pub resources_dir: PathBuf,
     /// By relation and by the bag's owner.
     relation_writes: BTreeMap<(usize, String), Bag>,
     pub calls: Vec<ToolCall>,
@@ -59,12 +67,12 @@ impl HookContext {
             }
         }
         agent.observe(event);
-        let stored = agent.stored.clone();
         Ok(Self {
             app: app.into(),
             unit,
             event: event.clone(),
-            stored,
+            stored: agent.stored.clone(),
+            ports: agent.ports.clone(),
             ..Self::default()
         })
     }
@@ -80,8 +88,11 @@ impl HookContext {
         }
     }
 
-    pub fn commit(&self, state: &mut State) -> Result<()> {
-        state.app(&self.app)?.unit(self.unit)?.stored = self.stored.clone();
+    /// Returns whether the unit's ports have changed.
+    pub fn commit(&self, state: &mut State) -> Result<bool> {
+        let unit = state.app(&self.app)?.unit(self.unit)?;
+        unit.stored.clone_from(&self.stored);
+        let has_new_ports = std::mem::replace(&mut unit.ports, self.ports.clone()) != self.ports;
         for ((id, owner), changes) in &self.relation_writes {
             let relation = &mut state.relations[*id];
             if relation.write(owner, changes) && relation.is_peer() {
@@ -96,7 +107,7 @@ impl HookContext {
                 }
             }
         }
-        Ok(())
+        Ok(has_new_ports)
     }
 
     async fn answer(&mut self, mut stream: UnixStream, state: &Shared<State>) -> Result<()> {
@@ -131,15 +142,19 @@ impl HookContext {
             "action-log" => silent(self.action_log(args)),
             "action-set" => silent(self.action_set(args)),
             "application-version-set" => silent(self.application_version_set(args, state)),
+            "close-port" => silent(self.set_port(args, false)),
             "config-get" => self.config_get(args, state),
             "goal-state" => self.goal_state(state),
             "is-leader" => self.is_leader(state).map(Value::Bool),
             "juju-log" => silent(self.juju_log(args)),
             "network-get" => self.network_get(args, state),
+            "open-port" => silent(self.set_port(args, true)),
+            "opened-ports" => Ok(json!(self.ports)),
             "relation-get" => self.relation_get(args, state),
             "relation-ids" => self.relation_ids(args, state),
             "relation-list" => self.relation_list(args, state),
             "relation-set" => silent(self.relation_set(args, state)),
+            "resource-get" => self.resource_get(args, state),
             "secret-get" => self.secret_get(args, state),
             "state-delete" => silent(self.state_delete(args)),
             "state-get" => Ok(pick(
@@ -149,6 +164,8 @@ impl HookContext {
             "state-set" => silent(self.state_set(args)),
             "status-get" => self.status_get(args, state),
             "status-set" => silent(self.status_set(args, state)),
+            "storage-get" => self.storage_get(args, state),
+            "storage-list" => self.storage_list(args, state),
             _ => bail!("unknown command {tool:?}"),
         }
     }

@@ -1,0 +1,117 @@
+"""The stand-in Pebble answers as the real one did in a recording."""
+
+import email.parser
+import json
+import re
+import socket
+import time
+from http.client import HTTPConnection
+
+import pytest
+import yaml
+
+from sandbox import cluster_after
+from support import SAMPLES, read_json
+
+ROOT = "/tmp"
+# The agent runs no command through Pebble, so the stand-in has no exec.
+CASES = [
+    case
+    for case in read_json(SAMPLES / "pebble-transcripts.json")["cases"]
+    if case["name"] != "exec"
+]
+# What the recording's commands do.
+FATES = [
+    {"command": "exit 3", "exits": {"code": 3, "output": "bad config"}},
+    {"command": "/absent", "missing": True},
+    {"command": "test -f", "exits": {"code": 1}},
+]
+VOLATILE = {"<time>": r"\d{4}-\S+Z", "<random>": r"\w+", "<id>": r"\d+"}
+
+
+@pytest.fixture(scope="module")
+def containers(tmp_path_factory):
+    """A folder with a fresh Pebble for each case."""
+    charm = tmp_path_factory.mktemp("pebble")
+    about = {"name": "app", "summary": "s", "description": "d", "steps": []}
+    about["containers"] = {case["name"]: {} for case in CASES}
+    (charm / "charm.yaml").write_text(json.dumps(about))
+    steps = [*({"pebble": fate} for fate in FATES), "deploy"]
+    with cluster_after(steps, charm, charm) as cluster:
+        yield cluster.kubeconfig.parent / "app-0"
+
+
+def send(path, request):
+    connection = HTTPConnection("localhost")
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.connect(str(path))
+    headers = request.get("headers", {})
+    body = None
+    if "json" in request:
+        body, headers = json.dumps(request["json"]), {"Content-Type": "application/json"}
+    if "parts" in request:
+        boundary = request.get("boundary", "b" * 32)
+        body = "".join(encode(part, boundary) for part in request["parts"]) + f"--{boundary}--\r\n"
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    connection.request(request["method"], request["path"], body, headers)
+    reply = connection.getresponse()
+    content = reply.read()
+    connection.close()
+    answer = {"status": reply.status, "content_type": reply.headers.get_content_type()}
+    if answer["content_type"] == "application/json":
+        return answer | {"json": json.loads(content)}
+    head = f"Content-Type: {reply.headers['Content-Type']}\r\n\r\n".encode()
+    parts = email.parser.BytesParser().parsebytes(head + content).get_payload()
+    return answer | {"parts": [decode(part) for part in parts]}
+
+
+def encode(part, boundary):
+    filename = f'; filename="{part["filename"]}"' if "filename" in part else ""
+    disposition = f'Content-Disposition: form-data; name="{part["name"]}"{filename}'
+    content = part["text"] if "text" in part else json.dumps(part["json"])
+    return f"--{boundary}\r\n{disposition}\r\n\r\n{content}\r\n"
+
+
+def decode(part):
+    name = part.get_param("name", header="Content-Disposition")
+    if name == "files":
+        return {"name": name, "filename": part.get_filename(), "text": part.get_payload()}
+    return {"name": name, "json": json.loads(part.get_payload())}
+
+
+def as_recorded(found, recorded):
+    """`found`, with each volatile part that fits replaced by the recording's marker for it."""
+    if recorded == "<any>":
+        return recorded
+    if isinstance(recorded, dict) and isinstance(found, dict):
+        return {key: as_recorded(value, recorded.get(key)) for key, value in found.items()}
+    if isinstance(recorded, list) and isinstance(found, list) and len(found) == len(recorded):
+        return [as_recorded(*pair) for pair in zip(found, recorded, strict=True)]
+    if isinstance(recorded, str) and isinstance(found, str):
+        pattern = re.escape(recorded)
+        for marker, meaning in VOLATILE.items():
+            pattern = pattern.replace(marker, meaning)
+        return recorded if re.fullmatch(pattern, found) else found
+    return found
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_the_stand_in_answers_as_pebble_did(containers, case):
+    path = containers / case["name"] / "pebble.socket"
+    text = json.dumps(case["exchanges"]).replace("$ROOT", ROOT).replace("$SINK", "http://sink")
+    for exchange in json.loads(text):
+        request, recorded = exchange["request"], exchange["response"]
+        # Only a command that really ran writes the one, and only a scenario restarts a container.
+        if request["path"].endswith("/starts") or exchange.get("restart_before"):
+            continue
+        time.sleep(exchange.get("sleep_before_s", 0))
+        answer = send(path, request)
+        if request["path"].startswith("/v1/plan"):
+            # The order of keys and the indentation are the writer's own.
+            for side in (answer, recorded):
+                side["json"]["result"] = yaml.safe_load(side["json"]["result"])
+        assert as_recorded(answer, recorded) == recorded, exchange["note"]
+        if "waited" in exchange:
+            wait = {"method": "GET", "path": f"/v1/changes/{answer['json']['change']}/wait"}
+            waited = exchange["waited"]
+            assert as_recorded(send(path, wait), waited) == waited, exchange["note"]

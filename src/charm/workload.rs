@@ -1,0 +1,164 @@
+//! What runs in Juju's own pod: a step's `containers`, and `ports`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Expression, Spec, Templates};
+use crate::text::did_you_mean;
+
+/// What one of the pod's containers is to hold and to run.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Workload {
+    /// A template under `templates/` that gives a Pebble layer.
+    pub layer: Option<String>,
+    /// The units on which it runs.
+    #[serde(default)]
+    pub run_on: RunOn,
+    /// Files to push, by their path in the container.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, File>")]
+    pub files: IndexMap<String, File>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum RunOn {
+    #[default]
+    All,
+    Leader,
+}
+
+/// A file in a container. It is left out while its content is empty.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct File {
+    /// A template under `templates/`. For a path that ends in `/`, a glob.
+    pub template: Option<String>,
+    /// An expression.
+    pub content: Option<Expression>,
+    /// One of `resources` with `type: file`, which need not be text.
+    pub resource: Option<String>,
+    /// Three octal digits in quotes, such as `"0600"`. The default is 644.
+    pub mode: Option<String>,
+    /// A user's name or id, and perhaps `:` and a group's. The default is Pebble's own.
+    pub owner: Option<Owner>,
+    /// Whether a change restarts the container's services.
+    #[serde(default = "enabled")]
+    pub restart: bool,
+}
+
+fn enabled() -> bool {
+    true
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a user's name or id, or USER:GROUP")]
+pub enum Owner {
+    Id(u32),
+    Text(String),
+}
+
+/// A port of Juju's Service.
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "an expression, or a map with expressions under `port` and `target`"
+)]
+pub enum Port {
+    /// An expression for `8080` or `"53/udp"`, for a list of them, or for none.
+    Same(Expression),
+    /// A port that leads to another of the pod.
+    Mapped {
+        port: Expression,
+        target: Expression,
+    },
+}
+
+impl Workload {
+    pub(super) fn check(&self, name: &str, spec: &Spec, templates: &Templates) -> Result<()> {
+        let declared = || spec.containers.iter().flatten().map(|(name, _)| &**name);
+        ensure!(
+            declared().any(|known| known == name),
+            "it is not under the top-level `containers`{}",
+            did_you_mean(name, declared())
+        );
+        if let Some(layer) = &self.layer {
+            templates.one(layer)?;
+        }
+        for (path, file) in &self.files {
+            file.check(path, spec, templates)
+                .with_context(|| format!("the file {path}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl File {
+    /// As Pebble writes it, such as `644`.
+    pub fn permissions(&self) -> String {
+        let mode = self.mode.as_deref().unwrap_or("644");
+        let digits = mode.strip_prefix('0').filter(|rest| rest.len() == 3);
+        digits.unwrap_or(mode).to_owned()
+    }
+
+    /// The user, and perhaps the group. Either is a name or a number.
+    pub fn user_and_group(&self) -> (Option<String>, Option<String>) {
+        match &self.owner {
+            None => (None, None),
+            Some(Owner::Id(id)) => (Some(id.to_string()), None),
+            Some(Owner::Text(text)) => match text.split_once(':') {
+                Some((user, group)) => (Some(user.into()), Some(group.into())),
+                None => (Some(text.clone()), None),
+            },
+        }
+    }
+
+    fn check(&self, path: &str, spec: &Spec, templates: &Templates) -> Result<()> {
+        let is_plain = |part: &str| !matches!(part, "" | "." | "..");
+        let parts = path
+            .strip_prefix('/')
+            .map(|rest| rest.trim_end_matches('/'));
+        ensure!(
+            parts.is_some_and(|parts| parts.split('/').all(is_plain))
+                && !path.contains(char::is_control),
+            "its path must be absolute, without `.`, `..` or `//`"
+        );
+        let sources = [
+            self.template.is_some(),
+            self.content.is_some(),
+            self.resource.is_some(),
+        ];
+        ensure!(
+            sources.iter().filter(|given| **given).count() == 1,
+            "give one of `template`, `content` and `resource`"
+        );
+        match (&self.template, path.ends_with('/')) {
+            (Some(glob), true) => drop(templates.matching(std::slice::from_ref(glob))?),
+            (Some(name), false) => drop(templates.one(name)?),
+            (None, is_folder) => ensure!(!is_folder, "a folder takes a glob under `template`"),
+        }
+        if let Some(name) = &self.resource {
+            ensure!(
+                spec.resource(name).is_some_and(|known| !known.is_image()),
+                "`{name}` is not one of `resources` with `type: file`"
+            );
+        }
+        let digits = self.permissions();
+        ensure!(
+            digits.len() == 3 && digits.chars().all(|digit| digit.is_digit(8)),
+            "its mode must be three octal digits, such as \"0600\""
+        );
+        let (user, group) = self.user_and_group();
+        ensure!(
+            [user, group].iter().flatten().all(|part| !part.is_empty()),
+            "its owner must be USER or USER:GROUP"
+        );
+        Ok(())
+    }
+}

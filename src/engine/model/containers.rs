@@ -1,0 +1,36 @@
+//! The containers of Juju's own pod, which take their turn among the steps. Only a hook can reach them.
+
+use futures::future::BoxFuture;
+
+use super::{ObjectId, Outcome, Problem};
+use crate::render::Container;
+
+pub trait Containers: Send + Sync {
+    /// Brings one to what is declared, and says how it fares.
+    fn converge<'a>(&'a self, container: &'a Container, turn: Turn) -> BoxFuture<'a, Converged>;
+}
+
+/// How far a container may be taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    /// As far as healthy, within the driver's time.
+    Await,
+    /// Only until it is started.
+    Start,
+    /// Something before it is not ready, so it gets only what it has had before.
+    Repair,
+}
+
+pub struct Converged {
+    pub outcome: Outcome,
+    /// What was done.
+    pub note: Option<String>,
+    pub problem: Option<Problem>,
+}
+
+impl ObjectId {
+    /// A report shows a container as one more object.
+    pub fn of_container(name: &str) -> Self {
+        Self::new(("", "Container"), None, name)
+    }
+}

@@ -1,0 +1,49 @@
+//! The stage that gets the charm's generated values: the leader makes them, and the others read them.
+
+use serde_json::{Map, Value};
+
+use super::{hook::Hook, relations, snapshot::Snapshot, steps::LeaderWait};
+use crate::{
+    charm::Charm,
+    engine::{Cause, Mandate, Problem},
+    render::{Inputs, Renderer},
+};
+
+/// `None` if the charm has none, or if this unit has no use for them.
+pub async fn values(
+    hook: &Hook,
+    snapshot: &Snapshot,
+    charm: &Charm,
+    inputs: &Inputs,
+) -> Result<Option<Map<String, Value>>, Problem> {
+    if charm.spec.generated.is_empty() || snapshot.facts.is_none() {
+        return Ok(None);
+    }
+    let (renderer, _) = Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)?;
+    let engine = hook.engine().await?;
+    if snapshot.is_leader() {
+        let mandate = if snapshot.is_complete {
+            Mandate::Make
+        } else {
+            Mandate::MakeUnseeded
+        };
+        let generate = async || engine.generate(&renderer, mandate).await;
+        let values = hook
+            .once_trusted(generate, |made| made.as_mut().err())
+            .await?;
+        if charm.spec.has_workloads()
+            && let Err(error) =
+                relations::announce_generated(charm, &hook.context.app, &values.version)
+        {
+            tracing::warn!("cannot tell the other units of the generated values: {error}");
+        }
+        return Ok(Some(values.by_name));
+    }
+    let mut wait = LeaderWait::new(&hook.context.event);
+    loop {
+        match engine.generate(&renderer, Mandate::Read).await {
+            Err(problem) if problem.cause == Cause::Pending && wait.goes_on().await => {}
+            read => return Ok(Some(read?.by_name)),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The containers of this unit's pod.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+
+use super::{context::Context, status::Status, tools};
+use crate::{
+    charm::{RunOn, Spec},
+    engine::{Containers, Converged, ObjectId, ObjectReport, Outcome, Problem, Report, Turn},
+    pebble::Tender,
+    render::Container,
+};
+
+pub struct Pod {
+    containers_dir: PathBuf,
+    charm_dir: PathBuf,
+    is_leader: bool,
+    /// How long after the last change a container gets to turn healthy, if this hook waits at all.
+    patience: Option<Duration>,
+    /// For each container, the folders whose files outlive the pod.
+    volumes: HashMap<String, Vec<String>>,
+}
+
+impl Pod {
+    pub fn new(
+        context: &Context,
+        spec: &Spec,
+        is_leader: bool,
+        patience: Option<Duration>,
+    ) -> Self {
+        let mut volumes = HashMap::new();
+        for (name, container) in spec.containers.iter().flatten() {
+            let folders = container.iter().flat_map(|each| each.mount_locations());
+            volumes.insert(name.clone(), folders.collect());
+        }
+        Self {
+            containers_dir: context.containers_dir.clone(),
+            charm_dir: context.charm_dir.clone(),
+            is_leader,
+            patience,
+            volumes,
+        }
+    }
+
+    /// Stops what runs only on the leader. It needs no template, so it works while the charm is blocked.
+    pub async fn stand_down(&self, spec: &Spec) -> Report {
+        let mut report = Report::default();
+        for (name, _) in spec
+            .workloads()
+            .filter(|(_, each)| each.run_on == RunOn::Leader)
+        {
+            let converged = self.tend(&Container::idle(name, ""), Turn::Start).await;
+            let id = ObjectId::of_container(name);
+            let object = ObjectReport {
+                note: converged.note,
+                problem: converged.problem.map(|problem| problem.about(&id)),
+                ..ObjectReport::new(&id, converged.outcome)
+            };
+            report.problem = report.problem.or(object.problem.clone());
+            report.add("leadership", [object]);
+        }
+        report
+    }
+
+    /// Whether a container is healthy, and what a hook would change in it. Nothing is written to it.
+    pub async fn examine(&self, container: &Container) -> Result<ObjectReport, Problem> {
+        let id = ObjectId::of_container(&container.name);
+        let Some(mut tender) = self.connect(container).await? else {
+            return Ok(ObjectReport::new(&id, Outcome::Missing).with_problem(not_up()));
+        };
+        let diff = tender.diff().await?;
+        let outcome = if diff.is_some() {
+            Outcome::Updated
+        } else {
+            Outcome::Unchanged
+        };
+        let problem = tender.await_health(None, |_| {}).await?;
+        Ok(ObjectReport {
+            diff,
+            problem: problem.map(|problem| problem.about(&id)),
+            ..ObjectReport::new(&id, outcome)
+        })
+    }
+
+    /// Makes the container's next turn restart its services. Returns their names.
+    pub async fn call_for_restart(&self, name: &str) -> Result<Vec<String>, Problem> {
+        let container = Container::idle(name, "");
+        match self.connect(&container).await? {
+            Some(mut tender) => tender.call_for_restart(),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub fn runs(&self, container: &Container) -> bool {
+        self.is_leader || container.run_on == RunOn::All
+    }
+
+    async fn connect<'c>(&self, container: &'c Container) -> Result<Option<Tender<'c>>, Problem> {
+        let socket = self
+            .containers_dir
+            .join(&container.name)
+            .join("pebble.socket");
+        Tender::connect(container, socket, &self.charm_dir).await
+    }
+
+    async fn tend(&self, container: &Container, turn: Turn) -> Converged {
+        let without_change = |outcome, problem| Converged {
+            outcome,
+            note: None,
+            problem,
+        };
+        let is_idle = container.layer.is_empty() && container.files.is_empty();
+        let mut tender = match self.connect(container).await {
+            Ok(Some(tender)) => tender,
+            Ok(None) if is_idle => return without_change(Outcome::Unchanged, None),
+            // Its `pebble-ready` follows, so there is no waiting for it.
+            Ok(None) => return without_change(Outcome::Held, Some(not_up())),
+            Err(problem) => return without_change(Outcome::Failed, Some(problem)),
+        };
+        // A new pod has no earlier content to keep running, and what holds it up may need it.
+        let replaces_one = || {
+            tender.is_new()
+                && tools::state_get(&state_key(container)).is_ok_and(|state| !state.is_empty())
+        };
+        if turn == Turn::Repair && !tender.has_had_this_content() && !replaces_one() {
+            return Converged {
+                note: Some("something before it is not ready".into()),
+                ..without_change(Outcome::Held, None)
+            };
+        }
+        let ending = self.converge_and_wait(&mut tender, container, turn).await;
+        let outcome = match &ending {
+            Err(_) => Outcome::Failed,
+            Ok(_) if tender.deeds.is_empty() => Outcome::Unchanged,
+            Ok(_) => Outcome::Updated,
+        };
+        Converged {
+            outcome,
+            note: (!tender.deeds.is_empty()).then(|| tender.deeds.join("; ")),
+            problem: ending.unwrap_or_else(Some),
+        }
+    }
+
+    async fn converge_and_wait(
+        &self,
+        tender: &mut Tender<'_>,
+        container: &Container,
+        turn: Turn,
+    ) -> Result<Option<Problem>, Problem> {
+        let key = state_key(container);
+        let volumes = self
+            .volumes
+            .get(&container.name)
+            .map_or(&[][..], Vec::as_slice);
+        let is_new = tender.is_new();
+        if is_new && !volumes.is_empty() {
+            tender.inherit(serde_json::from_str(&tools::state_get(&key)?).unwrap_or_default());
+        }
+        let converged = tender.converge().await;
+        if is_new || (!volumes.is_empty() && !tender.deeds.is_empty()) {
+            let mut lasting = tender.pushed_paths();
+            lasting.retain(|path| {
+                volumes
+                    .iter()
+                    .any(|folder| Path::new(path).starts_with(folder))
+            });
+            tools::state_set(&key, &serde_json::json!(lasting).to_string())?;
+        }
+        converged?;
+        let patience = self.patience.filter(|_| turn == Turn::Await);
+        let show = |problem: &Problem| {
+            let message = format!("Waiting for Container/{}: {problem}", container.name);
+            // The closing status matters, and a failure to set that is reported.
+            let _ = Status::maintenance(&message).set_on_unit();
+        };
+        tender.await_health(patience, show).await
+    }
+}
+
+impl Containers for Pod {
+    fn converge<'a>(&'a self, container: &'a Container, turn: Turn) -> BoxFuture<'a, Converged> {
+        Box::pin(async move {
+            if self.runs(container) {
+                return self.tend(container, turn).await;
+            }
+            Converged {
+                outcome: Outcome::Unchanged,
+                note: None,
+                problem: None,
+            }
+        })
+    }
+}
+
+/// Juju keeps a unit's state for longer than its pod. This key lists the files that we left on volumes.
+fn state_key(container: &Container) -> String {
+    format!("kubecharm-files-{}", container.name)
+}
+
+fn not_up() -> Problem {
+    Problem::pending("it has not started yet")
+}

@@ -1,0 +1,142 @@
+//! The ports of Juju's own Service.
+//!
+//! Each unit opens its ports, and Juju puts them on the Service. It knows no target other than the port
+//! itself, and keeps every port that it did not name. So the leader adds those with another target, and
+//! clears away what an earlier charm patched in, which would collide with Juju's.
+
+use serde_json::{Value, json};
+
+use super::tools;
+use crate::{
+    cluster::{Cluster, Live, Metadata, View, kinds::SERVICE},
+    engine::{Owner, Problem, marks::PORTS_MANAGER},
+    render::ports::{Port, Ports},
+    text,
+};
+
+const JUJUS_PREFIX: &str = "juju-";
+const OUR_PREFIX: &str = "kubecharm-";
+/// Juju's own stand-in, as a Service must have a port.
+const PLACEHOLDER: u16 = 65535;
+/// Juju drops its own placeholder while any unit has a port open, and keeps this one.
+const OUR_PLACEHOLDER: &str = "kubecharm-placeholder";
+
+/// Opens and closes this unit's ports. Returns whether any changed.
+pub fn open(wanted: &Ports) -> Result<bool, Problem> {
+    let opened: Vec<_> = tools::opened_ports()?
+        .iter()
+        .filter_map(|text| Port::parse(text))
+        .collect();
+    let is_wanted = |port: &Port| wanted.get(port) == Some(&port.number);
+    let mut has_changed = false;
+    for port in opened.iter().filter(|port| !is_wanted(port)) {
+        tools::close_port(&port.to_string())?;
+        tracing::info!("closed the port {port}");
+        has_changed = true;
+    }
+    for port in wanted
+        .keys()
+        .filter(|port| is_wanted(port) && !opened.contains(port))
+    {
+        tools::open_port(&port.to_string())?;
+        tracing::info!("opened the port {port}");
+        has_changed = true;
+    }
+    Ok(has_changed)
+}
+
+/// It needs no trust. `predecessors` are the field managers of earlier charms.
+pub async fn tend_service(
+    cluster: &Cluster,
+    owner: &Owner,
+    wanted: &Ports,
+    predecessors: &[String],
+) -> Result<(), Problem> {
+    let api = cluster
+        .api_of(SERVICE, Some(&owner.namespace))
+        .view(View::Whole);
+    let mut retries = 3;
+    loop {
+        let Some(service) = api.get(&owner.app).await? else {
+            return Ok(());
+        };
+        let ports = ports_for(&service, wanted, predecessors);
+        if service["spec"]["ports"] == ports {
+            return Ok(());
+        }
+        let patch = json!({
+            "metadata": {"resourceVersion": service.metadata.resource_version},
+            "spec": {"ports": ports},
+        });
+        match api
+            .merge(&owner.app, &patch, PORTS_MANAGER)
+            .await
+            .map_err(Problem::from)
+        {
+            Err(problem) if problem.is_race() && retries > 0 => retries -= 1,
+            Err(problem) => return Err(problem.about(format!("Service/{}", owner.app))),
+            Ok(_) => {
+                tracing::info!("updated the ports of Service/{}", owner.app);
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A port that is wanted is renamed in place, so that it never stops answering.
+fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
+    let mut missing = wanted.clone();
+    let mut ports = Vec::new();
+    for entry in service["spec"]["ports"].as_array().into_iter().flatten() {
+        let name = entry["name"].as_str().unwrap_or_default();
+        let port = Port::parse(&format!(
+            "{}/{}",
+            entry["port"],
+            text::of_value(&entry["protocol"])
+        ));
+        match port.and_then(|port| missing.remove_entry(&port)) {
+            Some((port, target)) => ports.push(describe(entry.clone(), port, target)),
+            None if name == OUR_PLACEHOLDER && !wanted.is_empty() => {}
+            None if entry["port"] == PLACEHOLDER || name.starts_with(JUJUS_PREFIX) => {
+                ports.push(entry.clone())
+            }
+            None if name.starts_with(OUR_PREFIX)
+                || is_held_by(&service.metadata, entry, predecessors) => {}
+            None => ports.push(entry.clone()),
+        }
+    }
+    for (port, target) in missing {
+        if target != port.number || ports.is_empty() {
+            ports.push(describe(json!({}), port, target));
+        }
+    }
+    // Kubernetes would refuse the Service once Juju had closed its last port.
+    let is_jujus = |entry: &Value| text::of_value(&entry["name"]).starts_with(JUJUS_PREFIX);
+    if wanted.is_empty() && ports.iter().all(is_jujus) {
+        ports.push(json!({"name": OUR_PLACEHOLDER, "port": PLACEHOLDER}));
+    }
+    ports.into()
+}
+
+fn describe(mut entry: Value, port: Port, target: u16) -> Value {
+    let prefix = if target == port.number {
+        JUJUS_PREFIX
+    } else {
+        OUR_PREFIX
+    };
+    entry["name"] = format!("{prefix}{}-{}", port.number, port.protocol).into();
+    entry["protocol"] = port.protocol.to_uppercase().into();
+    entry["port"] = port.number.into();
+    entry["targetPort"] = target.into();
+    entry
+}
+
+fn is_held_by(service: &Metadata, port: &Value, managers: &[String]) -> bool {
+    let member = format!(
+        "k:{}",
+        json!({"port": port["port"], "protocol": port["protocol"]})
+    );
+    service.managed_fields.iter().any(|entry| {
+        managers.contains(&entry.manager) && !entry.fields()["f:spec"]["f:ports"][&member].is_null()
+    })
+}

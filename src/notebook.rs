@@ -1,0 +1,45 @@
+//! What one hook has learnt, and cannot ask anyone for in the next.
+//!
+//! A notebook lies in the charm's folder, so it lasts as long as the pod, as the containers' own state
+//! does. Nothing that has to outlive the pod belongs in one.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub struct Notebook {
+    path: PathBuf,
+    saved: Vec<u8>,
+}
+
+impl Notebook {
+    /// Also returns its notes. One that does not exist yet has the default ones.
+    pub fn open<T: Default + Serialize + DeserializeOwned>(
+        charm_dir: &Path,
+        name: &str,
+    ) -> (Self, T) {
+        let path = charm_dir.join(format!(".kubecharm-{name}.json"));
+        let content = fs::read(&path).unwrap_or_default();
+        let notes: T = serde_json::from_slice(&content).unwrap_or_default();
+        let saved = serde_json::to_vec(&notes).unwrap_or_default();
+        (Self { path, saved }, notes)
+    }
+
+    /// Writes the notes if they changed. A kill at any moment leaves the old ones or the new.
+    pub fn save(&mut self, notes: &impl Serialize) -> Result<()> {
+        let content = serde_json::to_vec(notes)?;
+        if content == self.saved {
+            return Ok(());
+        }
+        let draft = self.path.with_extension("new");
+        fs::write(&draft, &content)
+            .and_then(|()| fs::rename(&draft, &self.path))
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.saved = content;
+        Ok(())
+    }
+}

@@ -1,0 +1,308 @@
+//! Pebble's API, on its socket. A failure may come as an error, in a change, or for one path of many.
+
+use std::{path::PathBuf, time::Duration};
+
+use bytes::Bytes;
+use http::{
+    Request,
+    header::{ACCEPT, CONTENT_TYPE, HOST},
+};
+use http_body_util::{BodyExt, Full};
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::{net::UnixStream, time::timeout};
+
+use super::multipart;
+use crate::{
+    cluster::scaled,
+    engine::Problem,
+    render::{Layer, PushedFile},
+    yaml,
+};
+
+/// A service may take its `kill-delay` to stop.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+pub struct Client {
+    pub socket: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Service {
+    pub name: String,
+    /// `active`, `inactive`, `backoff` or `error`.
+    pub current: String,
+    pub current_since: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Check {
+    pub name: String,
+    /// `up`, `down` or `inactive`. A check is up until it has failed often enough, even if it never ran.
+    pub status: String,
+    /// An older Pebble does not count them.
+    pub successes: Option<u64>,
+    #[serde(default)]
+    pub failures: u64,
+    #[serde(default)]
+    pub change_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    pub tasks: Vec<Task>,
+    pub err: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    /// Such as `Start service "web"`.
+    pub summary: String,
+    pub status: String,
+    /// Each entry has a time and a level before its text.
+    pub log: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct FileInfo {
+    pub size: Option<usize>,
+    pub permissions: String,
+    pub user: String,
+    pub user_id: Option<u32>,
+    pub group: String,
+    pub group_id: Option<u32>,
+}
+
+struct Reply {
+    content_type: String,
+    body: Bytes,
+}
+
+impl Service {
+    pub fn is_active(&self) -> bool {
+        self.current == "active"
+    }
+
+    /// Whether Pebble runs it, or will try again by itself.
+    pub fn is_started(&self) -> bool {
+        self.is_active() || self.current == "backoff"
+    }
+}
+
+impl Client {
+    /// `None` while Pebble is not up. A killed one leaves its socket behind.
+    pub async fn plan_if_up(&self) -> Result<Option<Layer>> {
+        match UnixStream::connect(&self.socket).await {
+            Ok(_) => Ok(Some(self.plan().await?)),
+            Err(error) => {
+                tracing::debug!("{}: {error}", self.socket.display());
+                Ok(None)
+            }
+        }
+    }
+
+    pub async fn plan(&self) -> Result<Layer> {
+        let text: String = self.get("/v1/plan?format=yaml").await?;
+        // Not the parser's message, which could quote a password.
+        yaml::from_str(&text).map_err(|_| Problem::pending("Pebble's plan cannot be read"))
+    }
+
+    pub async fn add_layer(&self, label: &str, layer: &Layer) -> Result<()> {
+        let layer = yaml::to_flow(&json!(layer));
+        let request = json!({"action": "add", "label": label, "combine": true, "format": "yaml", "layer": layer});
+        self.post("/v1/layers", &request).await?;
+        Ok(())
+    }
+
+    pub async fn services(&self) -> Result<Vec<Service>> {
+        let services: Option<_> = self.get("/v1/services").await?;
+        Ok(services.unwrap_or_default())
+    }
+
+    /// `start`, `stop` or `restart`. Returns the id of the change, which Pebble then sees through.
+    pub async fn begin(&self, action: &str, services: &[&str]) -> Result<String> {
+        let request = json!({"action": action, "services": services});
+        let envelope = self.post("/v1/services", &request).await?;
+        Ok(envelope["change"].as_str().unwrap_or_default().to_owned())
+    }
+
+    /// A change that failed is an answer like any other.
+    pub async fn wait_for(&self, change: &str) -> Result<Change> {
+        let request = Request::get(format!("/v1/changes/{change}/wait"));
+        let reply = self.send(request, Vec::new(), CHANGE_TIMEOUT).await?;
+        result_of(envelope(&reply.body)?)
+    }
+
+    pub async fn change(&self, id: &str) -> Result<Change> {
+        self.get(&format!("/v1/changes/{id}")).await
+    }
+
+    pub async fn checks(&self) -> Result<Vec<Check>> {
+        let checks: Option<_> = self.get("/v1/checks").await?;
+        Ok(checks.unwrap_or_default())
+    }
+
+    /// `start` or `stop`.
+    pub async fn switch_checks(&self, action: &str, checks: &[&str]) -> Result<()> {
+        let request = json!({"action": action, "checks": checks});
+        self.post("/v1/checks", &request).await?;
+        Ok(())
+    }
+
+    /// The last lines that a service printed.
+    pub async fn output_of(&self, service: &str) -> Result<Vec<String>> {
+        let query = query(&[("services", service), ("n", "5")]);
+        let request = Request::get(format!("/v1/logs?{query}"));
+        let reply = self.send(request, Vec::new(), REQUEST_TIMEOUT).await?;
+        let entries = serde_json::Deserializer::from_slice(&reply.body).into_iter::<Value>();
+        let messages = entries.flatten().map(|entry| entry["message"].clone());
+        Ok(messages
+            .filter_map(|text| Some(text.as_str()?.to_owned()))
+            .collect())
+    }
+
+    /// `None` if it is missing, or if Pebble may not look.
+    pub async fn file_info(&self, path: &str) -> Result<Option<FileInfo>> {
+        let query = query(&[("action", "list"), ("path", path), ("itself", "true")]);
+        match self
+            .get::<Vec<FileInfo>>(&format!("/v1/files?{query}"))
+            .await
+        {
+            Ok(mut listed) => Ok(listed.pop()),
+            Err(problem) if problem.needs_a_person() => Ok(None),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    /// `None` if it cannot be read.
+    pub async fn pull(&self, path: &str) -> Result<Option<Bytes>> {
+        let query = query(&[("action", "read"), ("path", path)]);
+        let request =
+            Request::get(format!("/v1/files?{query}")).header(ACCEPT, "multipart/form-data");
+        let reply = self.send(request, Vec::new(), REQUEST_TIMEOUT).await?;
+        if !reply.content_type.starts_with("multipart/") {
+            envelope(&reply.body)?;
+        }
+        let content = multipart::part_named("files", &reply.content_type, reply.body).await;
+        content.map_err(|error| Problem::pending(format!("Pebble's answer broke off: {error}")))
+    }
+
+    pub async fn push(&self, path: &str, file: &PushedFile) -> Result<()> {
+        let mut options = json!({"path": path, "make-dirs": true, "permissions": file.permissions});
+        // A number that the image does not know has no group of its own.
+        let group = file.group.as_ref().or(file
+            .user
+            .as_ref()
+            .filter(|user| user.parse::<u32>().is_ok()));
+        for (key, name) in [("user", file.user.as_ref()), ("group", group)] {
+            match name.map(|name| (name, name.parse::<u32>())) {
+                Some((_, Ok(id))) => options[format!("{key}-id")] = id.into(),
+                Some((name, Err(_))) => options[key] = name.as_str().into(),
+                None => {}
+            }
+        }
+        let request = json!({"action": "write", "files": [options]});
+        let (content_type, body) = multipart::upload(&request, path, &file.content);
+        let request = Request::post("/v1/files").header(CONTENT_TYPE, content_type);
+        let reply = self.send(request, body, REQUEST_TIMEOUT).await?;
+        match envelope(&reply.body)?["result"][0]["error"]["message"].as_str() {
+            Some(why) => Err(Problem::blocked(format!("cannot write {path}: {why}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        let request = json!({"action": "remove", "paths": [{"path": path}]});
+        let envelope = self.post("/v1/files", &request).await?;
+        let error = &envelope["result"][0]["error"];
+        match error["message"].as_str() {
+            Some(why) if error["kind"] != "not-found" => {
+                Err(Problem::blocked(format!("cannot delete {path}: {why}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let reply = self
+            .send(Request::get(path), Vec::new(), REQUEST_TIMEOUT)
+            .await?;
+        result_of(envelope(&reply.body)?)
+    }
+
+    async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        let request = Request::post(path).header(CONTENT_TYPE, "application/json");
+        let reply = self
+            .send(request, body.to_string().into(), REQUEST_TIMEOUT)
+            .await?;
+        envelope(&reply.body)
+    }
+
+    async fn send(
+        &self,
+        request: http::request::Builder,
+        body: Vec<u8>,
+        limit: Duration,
+    ) -> Result<Reply> {
+        let exchange = async {
+            let request = request
+                .header(HOST, "localhost")
+                .body(Full::new(Bytes::from(body)))?;
+            let stream = TokioIo::new(UnixStream::connect(&self.socket).await?);
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+            tokio::spawn(connection);
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            let content_type = head.headers.get(CONTENT_TYPE).map(|value| value.to_str());
+            anyhow::Ok(Reply {
+                content_type: content_type.transpose()?.unwrap_or_default().to_owned(),
+                body: body.collect().await?.to_bytes(),
+            })
+        };
+        // Tests scale our patience, but not the second that Pebble takes to start a service.
+        match timeout(scaled(limit).max(Duration::from_secs(10)), exchange).await {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(error)) => Err(Problem::pending(format!("Pebble went away: {error}"))),
+            Err(_) => Err(Problem::pending("Pebble does not answer")),
+        }
+    }
+}
+
+/// The JSON around every answer, unless it is that of an error.
+fn envelope(body: &[u8]) -> Result<Value> {
+    let envelope: Value = serde_json::from_slice(body).map_err(|_| unexpected())?;
+    if envelope["type"] != "error" {
+        return Ok(envelope);
+    }
+    let message = envelope["result"]["message"].as_str().unwrap_or_default();
+    Err(match envelope["status-code"].as_u64() {
+        Some(401) => Problem::blocked(format!(
+            "Pebble does not let the charm's user in ({message}); check `charm-user`"
+        )),
+        Some(400..500) => Problem::blocked(format!("Pebble refuses: {message}")),
+        _ => Problem::pending(format!("Pebble fails: {message}")),
+    })
+}
+
+fn result_of<T: DeserializeOwned>(mut envelope: Value) -> Result<T> {
+    serde_json::from_value(envelope["result"].take()).map_err(|_| unexpected())
+}
+
+fn unexpected() -> Problem {
+    Problem::pending("Pebble gave an unexpected answer")
+}
+
+fn query(parameters: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(parameters)
+        .finish()
+}

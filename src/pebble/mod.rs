@@ -1,0 +1,20 @@
+//! One container of Juju's pod, through the Pebble that runs in it.
+//!
+//! [`Tender::converge`] reads the live state through the `client`, pushes `files`, sends the `plan`,
+//! restarts `services`, and then judges their `health`.
+//!
+//! An idle run writes nothing. Pebble does not say what a running service was started with, so that is
+//! kept in a `memory`, which is written before each change: no kill can lose a restart. Pebble's own
+//! `replan` is never used, as it would start the image's services and those that were just disabled.
+
+mod client;
+mod files;
+mod health;
+mod memory;
+mod multipart;
+mod plan;
+mod preview;
+mod services;
+mod tender;
+
+pub use tender::Tender;

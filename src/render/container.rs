@@ -1,0 +1,175 @@
+//! What one container of Juju's pod is to hold and to run.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Renderer, Scope, layer::Layer};
+use crate::{
+    charm::{File, RunOn, Workload},
+    text, yaml,
+};
+
+#[derive(Clone, Default)]
+pub struct Container {
+    pub name: String,
+    /// The name of its step.
+    pub step: String,
+    pub run_on: RunOn,
+    pub layer: Layer,
+    /// By path. Those that are empty are left out.
+    pub files: BTreeMap<String, PushedFile>,
+}
+
+#[derive(Clone)]
+pub struct PushedFile {
+    pub content: Vec<u8>,
+    /// Such as `644`.
+    pub permissions: String,
+    /// A name or a number, as is the group.
+    pub user: Option<String>,
+    pub group: Option<String>,
+    pub restarts: bool,
+}
+
+impl Container {
+    /// One that runs nothing and holds nothing of ours.
+    pub fn idle(name: &str, step: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            step: step.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn render(
+        renderer: &Renderer,
+        scope: &Scope,
+        idle: Self,
+        workload: &Workload,
+    ) -> Result<Self> {
+        let mut container = Self {
+            run_on: workload.run_on,
+            ..idle
+        };
+        if let Some(pattern) = &workload.layer {
+            let name = renderer.charm.templates.one(pattern)?;
+            container.layer = Layer::from_document(renderer.document(scope, name)?)
+                .with_context(|| format!("templates/{name}"))?;
+        }
+        for (path, file) in &workload.files {
+            for (path, content) in contents(renderer, scope, path, file)? {
+                if content.trim_ascii().is_empty() {
+                    continue;
+                }
+                let (user, group) = file.user_and_group();
+                let pushed = PushedFile {
+                    content,
+                    permissions: file.permissions(),
+                    user,
+                    group,
+                    restarts: file.restart,
+                };
+                container.files.insert(path, pushed);
+            }
+        }
+        Ok(container)
+    }
+
+    /// As `render` prints it.
+    pub fn to_json(&self) -> Value {
+        let mut files = json!({});
+        for (path, file) in &self.files {
+            files[path] = file.to_json();
+        }
+        json!({
+            "apiVersion": "kubecharm/v1",
+            "kind": "Container",
+            "metadata": {"name": self.name},
+            "run-on": if self.run_on == RunOn::Leader { "leader" } else { "all" },
+            "layer": self.layer,
+            "files": files,
+        })
+    }
+}
+
+impl PushedFile {
+    pub fn to_json(&self) -> Value {
+        let mut file = json!({"mode": self.permissions, "content": describe(&self.content)});
+        for (key, value) in [("user", &self.user), ("group", &self.group)] {
+            if let Some(value) = value {
+                file[key] = value.as_str().into();
+            }
+        }
+        file
+    }
+}
+
+/// The text of a file, or else its size.
+pub fn describe(content: &[u8]) -> String {
+    match std::str::from_utf8(content) {
+        Ok(text) => text.to_owned(),
+        Err(_) => format!(
+            "({} that are not text)",
+            text::counted(content.len(), "byte")
+        ),
+    }
+}
+
+/// Whether values are printed into this file as into a manifest.
+pub fn is_structured(path: &str, template: &str) -> bool {
+    let has_ending = |name: &str| {
+        [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|end| name.ends_with(end))
+    };
+    has_ending(path) || has_ending(without_jinja_ending(template))
+}
+
+fn without_jinja_ending(name: &str) -> &str {
+    name.strip_suffix(".j2").unwrap_or(name)
+}
+
+/// One path and its content, or for a folder one for each template.
+fn contents(
+    renderer: &Renderer,
+    scope: &Scope,
+    path: &str,
+    file: &File,
+) -> Result<Vec<(String, Vec<u8>)>> {
+    let place = || format!("charm.yaml: the file {path}");
+    if let Some(expression) = &file.content {
+        let text = match renderer
+            .optional_value_in(scope, expression)
+            .with_context(place)?
+        {
+            Value::Null => String::new(),
+            Value::String(text) => text,
+            value if path.ends_with(".yaml") || path.ends_with(".yml") => yaml::to_string(&value),
+            value => value.to_string(),
+        };
+        return Ok(vec![(path.to_owned(), text.into_bytes())]);
+    }
+    if let Some(resource) = &file.resource {
+        let source = renderer.facts.file(resource).with_context(place)?;
+        let content =
+            fs::read(&source).with_context(|| format!("cannot read {}", source.display()));
+        return Ok(vec![(path.to_owned(), content.with_context(place)?)]);
+    }
+    let mut contents = Vec::new();
+    for name in renderer
+        .charm
+        .templates
+        .matching(file.template.as_slice())?
+    {
+        let mut path = path.to_owned();
+        if path.ends_with('/') {
+            let file_name = Path::new(name).file_name().unwrap_or_default();
+            path += without_jinja_ending(&file_name.to_string_lossy());
+        }
+        let text = renderer.pushed_text(scope, name, is_structured(&path, name))?;
+        contents.push((path, text.into_bytes()));
+    }
+    Ok(contents)
+}

@@ -1,0 +1,81 @@
+//! The ports that a charm wants on Juju's Service.
+
+use std::{collections::BTreeMap, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::Renderer;
+use crate::{charm, text};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Port {
+    pub number: u16,
+    /// `tcp` or `udp`.
+    pub protocol: &'static str,
+}
+
+/// For each port of the Service, that of the pod.
+pub type Ports = BTreeMap<Port, u16>;
+
+impl Port {
+    /// From `8080` or `53/udp`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (number, protocol) = text.trim().split_once('/').unwrap_or((text.trim(), "tcp"));
+        Some(Self {
+            number: number.parse().ok().filter(|number| *number > 0)?,
+            protocol: ["tcp", "udp"]
+                .into_iter()
+                .find(|known| known.eq_ignore_ascii_case(protocol))?,
+        })
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.protocol)
+    }
+}
+
+pub fn wanted(renderer: &Renderer) -> Result<Ports> {
+    let mut ports = Ports::new();
+    for (position, declared) in renderer.charm.spec.ports.iter().enumerate() {
+        add(renderer, declared, &mut ports)
+            .with_context(|| format!("charm.yaml: ports[{position}]"))?;
+    }
+    Ok(ports)
+}
+
+fn add(renderer: &Renderer, declared: &charm::Port, ports: &mut Ports) -> Result<()> {
+    let evaluate =
+        |expression| listed_in(&renderer.optional_value_in(renderer.scope(), expression)?);
+    let (outer, target) = match declared {
+        charm::Port::Same(port) => (evaluate(port)?, None),
+        charm::Port::Mapped { port, target } => (evaluate(port)?, evaluate(target)?.pop()),
+    };
+    for port in outer {
+        let target = target.unwrap_or(port).number;
+        let earlier = ports.insert(port, target);
+        ensure!(
+            earlier.is_none_or(|earlier| earlier == target),
+            "{port} has two targets"
+        );
+    }
+    Ok(())
+}
+
+fn listed_in(value: &Value) -> Result<Vec<Port>> {
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::String(text) if text.is_empty() => Ok(Vec::new()),
+        Value::Array(items) => Ok(items
+            .iter()
+            .map(listed_in)
+            .collect::<Result<Vec<_>>>()?
+            .concat()),
+        value => match Port::parse(&text::of_value(value)) {
+            Some(port) => Ok(vec![port]),
+            None => bail!("{value} is not a port from 1 to 65535, such as 8080 or \"53/udp\""),
+        },
+    }
+}

@@ -1,0 +1,127 @@
+//! What an `expect` step can ask of a container.
+
+use std::{collections::BTreeSet, time::Instant};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::expectation::one_or_many;
+use crate::sandbox::{difference::differences, pebble::Daemon};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ContainerState {
+    /// Needed only if there are several.
+    pub name: Option<String>,
+    plan: Option<Value>,
+    /// `active`, `inactive`, `backoff` or `error`, by name.
+    services: Map<String, Value>,
+    /// `up`, `down` or `inactive`, by name.
+    checks: Map<String, Value>,
+    /// By path. One that is null must be missing.
+    files: IndexMap<String, Option<FileState>>,
+    /// Exactly the services that the last Juju operation started or restarted.
+    started: Option<BTreeSet<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FileState {
+    /// Its whole text. Anything else is compared with that text as YAML.
+    content: Option<Value>,
+    #[serde(deserialize_with = "one_or_many")]
+    contains: Vec<String>,
+    mode: Option<String>,
+    /// A name or a number.
+    owner: Option<Value>,
+}
+
+impl ContainerState {
+    pub fn is_empty(&self) -> bool {
+        let has_maps =
+            !self.services.is_empty() || !self.checks.is_empty() || !self.files.is_empty();
+        self.plan.is_none() && self.started.is_none() && !has_maps
+    }
+
+    /// `since` is when the last Juju operation began, if it ran a hook.
+    pub fn differences(&self, daemon: &Daemon, since: Option<Instant>) -> Vec<String> {
+        if !daemon.is_up {
+            return vec!["container: it is not up".into()];
+        }
+        let mut lines = Vec::new();
+        let mut compare = |label: &str, expected: &Value, found: &Value| {
+            lines.extend(
+                differences(expected, found)
+                    .iter()
+                    .map(|line| format!("{label}{line}")),
+            );
+        };
+        if let Some(plan) = &self.plan {
+            compare("plan", plan, &daemon.plan);
+        }
+        compare(
+            "services",
+            &json!(self.services),
+            &by_name(daemon.services(), "current"),
+        );
+        compare(
+            "checks",
+            &json!(self.checks),
+            &by_name(daemon.checks(), "status"),
+        );
+        if let Some(expected) = &self.started {
+            let found = since
+                .map(|since| daemon.starts_since(since))
+                .unwrap_or_default();
+            compare("started", &json!(expected), &json!(found));
+        }
+        for (path, expected) in &self.files {
+            match (expected, daemon.files.get(path)) {
+                (None, None) => {}
+                (None, Some(_)) => lines.push(format!("{path}: expected absent, found")),
+                (Some(_), None) => lines.push(format!("{path}: expected present, not found")),
+                (Some(expected), Some(file)) => {
+                    let found =
+                        expected.differences(&String::from_utf8_lossy(&file.content), &file.info);
+                    lines.extend(found.iter().map(|line| format!("{path} {line}")));
+                }
+            }
+        }
+        lines
+    }
+}
+
+impl FileState {
+    fn differences(&self, text: &str, info: &Value) -> Vec<String> {
+        let mut expected = json!({});
+        let mut found = json!({"content": text, "mode": info["permissions"]});
+        if let Some(content) = &self.content {
+            expected["content"] = content.clone();
+            if !content.is_string() {
+                found["content"] = crate::yaml::from_str(text).unwrap_or(json!(text));
+            }
+        }
+        if let Some(mode) = &self.mode {
+            expected["mode"] =
+                mode[mode.floor_char_boundary(mode.len().saturating_sub(3))..].into();
+        }
+        if let Some(owner) = &self.owner {
+            expected["owner"] = owner.clone();
+            found["owner"] = info[if owner.is_string() { "user" } else { "user-id" }].clone();
+        }
+        let mut lines = differences(&expected, &found);
+        for part in self.contains.iter().filter(|part| !text.contains(*part)) {
+            lines.push(format!("does not contain {part:?}"));
+        }
+        lines
+    }
+}
+
+fn by_name(entries: Vec<Value>, field: &str) -> Value {
+    let mut map = json!({});
+    for entry in entries {
+        map[entry["name"].as_str().unwrap_or_default()] = entry[field].clone();
+    }
+    map
+}

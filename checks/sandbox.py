@@ -5,7 +5,7 @@ import json
 import os
 import ssl
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from http.client import HTTPSConnection
 from pathlib import Path
@@ -28,17 +28,18 @@ relation-get --format=json - "$JUJU_UNIT_NAME" > "$0/$JUJU_RELATION.unit.json"
 
 
 def try_arguments(
-    steps: Sequence[Step], folder: Path, charm: Path = ROOT, wrapper: Sequence[str] = ()
+    steps: Sequence[Step], folder: Path, charm: Path = ROOT, settings: Mapping[str, object] = {}
 ) -> list[str | Path]:
     scenario = folder / "scenario.yaml"
-    content = {"model": MODEL, "wrapper": wrapper, "steps": steps}
+    content = {"model": MODEL, **settings, "steps": steps}
     scenario.write_text(json.dumps(content), encoding="utf-8")
     return ["-C", charm, "try", scenario]
 
 
 def bags_after(steps: Sequence[Step], folder: Path, charm: Path = ROOT) -> dict[str, Object]:
     """Plays a scenario with one unit, and returns its bags by `ENDPOINT.app` or `ENDPOINT.unit`."""
-    kubecharm(*try_arguments(steps, folder, charm, ["/bin/sh", "-c", RECORDER, str(folder)]))
+    settings = {"wrapper": ["/bin/sh", "-c", RECORDER, str(folder)]}
+    kubecharm(*try_arguments(steps, folder, charm, settings))
     return {path.stem: read_json(path) for path in folder.glob("*.*.json")}
 
 
@@ -71,9 +72,11 @@ class Cluster:
 
 
 @contextmanager
-def cluster_after(steps: Sequence[Step], folder: Path, charm: Path = ROOT) -> Iterator[Cluster]:
+def cluster_after(
+    steps: Sequence[Step], folder: Path, charm: Path = ROOT, settings: Mapping[str, object] = {}
+) -> Iterator[Cluster]:
     """Plays a scenario, which must pass, and keeps its control plane running."""
-    command = [os.environ["KUBECHARM"], *try_arguments(steps, folder, charm), "--keep"]
+    command = [os.environ["KUBECHARM"], *try_arguments(steps, folder, charm, settings), "--keep"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:

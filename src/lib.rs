@@ -3,6 +3,7 @@
 //! The library exists for the `kubecharm` executable, which is [`run`]. The module `sandbox` is public
 //! too, for tests and benchmarks. What either offers keeps working in later releases.
 
+mod actions;
 mod charm;
 mod cli;
 mod cluster;
@@ -20,6 +21,7 @@ mod render;
 pub mod sandbox;
 mod scaffold;
 mod text;
+mod x509;
 mod yaml;
 
 use std::process::ExitCode;

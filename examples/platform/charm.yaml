@@ -90,3 +90,71 @@ steps:
       - that: 0 <= min_workers <= max_workers
         message: "'min-nodes must be at least system-nodes, and at most max-nodes'"
     templates: [autoscaler.yaml.j2]
+
+  - name: monitor
+    when: config['monitor-image']
+    templates: [monitor.yaml.j2]
+
+actions:
+  # Only the main process is killed, so that the sidecar can still collect what it has made.
+  stop-pod:
+    steps:
+      - name: find
+        lookups:
+          pod: &pod {api-version: v1, kind: Pod, namespace: user, name: params.pod}
+        checks:
+          - {that: lookups.pod, message: "'there is no pod ' ~ params.pod ~ ' in ' ~ user"}
+      - name: start
+        lookups: {pod: *pod}
+        computed:
+          main: lookups.pod.status.containerStatuses | selectattr("name", "eq", "main") | first
+        wait-for: main.state.running or main.state.terminated
+        wait-message: "'the main container has not started'"
+      - name: kill
+        when: main.state.running
+        exec:
+          namespace: user
+          pod: params.pod
+          container: "'main'"
+          command: ["'sh'", "'-c'", "'touch \"$0/.ax_delete\" && kill -KILL \"$(cat \"$0/.ax_pid\")\"'", params.folder]
+          # The container may end before the command does. The next step tells whether it worked.
+          may-fail: true
+      - name: end
+        lookups: {pod: *pod}
+        computed:
+          containers: lookups.pod.status.containerStatuses
+        wait-for: containers | rejectattr("state.terminated") | list == []
+        wait-message: "'a container is still running'"
+        timeout: 30m
+    results:
+      exit-code: (containers | selectattr("name", "eq", "main") | first).state.terminated.exitCode
+
+controllers:
+  - name: oom
+    watch: {api-version: v1, kind: Pod, namespace: user}
+    foreign-status: true
+    steps:
+      - name: look
+        computed:
+          statuses: parent.status.containerStatuses or []
+          # A kill shows first as a container's state, and after its restart as the last one.
+          ends: >-
+            (statuses | map(attribute="state") | list + statuses | map(attribute="lastState") | list)
+            | selectattr("terminated") | map(attribute="terminated") | list
+          kills: ends | selectattr("reason", "eq", "OOMKilled") | map(attribute="containerID") | unique | sort
+          reported: ((parent.metadata.annotations or {})['platform.example.com/oom-kills'] or "") | split | list
+          news: kills | reject("in", reported) | list
+    # The annotation is written only if the pod is still as it was seen, so no kill counts twice.
+    annotate:
+      - when: news
+        set: {platform.example.com/oom-kills: kills | join(" ")}
+    events:
+      - when: annotated
+        reason: OutOfMemory
+        warning: true
+        message: "'killed for want of memory: ' ~ news | join(', ')"
+    metrics:
+      - name: platform_oom_kills_total
+        help: Containers that were killed for want of memory.
+        type: counter
+        value: news | length if annotated else 0

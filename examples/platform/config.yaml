@@ -9,6 +9,10 @@ options:
     type: string
     default: ""
     description: The networks that may reach the gateway, with commas between them. Empty means all.
+  monitor-image:
+    type: string
+    default: ""
+    description: What `kubecharm pack --image` made of this charm. With it, out-of-memory kills are reported.
   volume-size: {type: string, default: 10Gi, description: The size that the database's volume is created with.}
 
   region: {type: string, default: us-west-2, description: The cloud's region.}

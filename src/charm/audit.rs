@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Charm, Options, Spec, Templates, locate, read_text};
+use super::{Charm, Options, Spec, Templates, endpoints, locate, read_text};
 use crate::yaml;
 
 /// A reason why a charm does not load.
@@ -54,8 +54,10 @@ impl Audit {
             }
         };
         let mut charm = None;
-        if let (Some(spec), Some(options), Some(templates)) = (spec, options, templates) {
-            for (key, error) in spec.faults(&options, &templates) {
+        if let (Some(mut spec), Some(options), Some(templates)) = (spec, options, templates) {
+            let mut found = spec.faults(&options, &templates);
+            found.extend(endpoints::complete(&mut spec, &dir, &templates));
+            for (key, error) in found {
                 faults.push(Fault {
                     file: "charm.yaml",
                     key,

@@ -35,6 +35,9 @@ pub struct Controller {
     pub annotate: Vec<Annotate>,
     /// The parent's status. Without this, it gets only the condition `Reconciled`, and only if its kind has a status.
     pub status: Option<Status>,
+    /// Whether the parent's status is left alone, as another controller keeps it.
+    #[serde(default)]
+    pub foreign_status: bool,
     /// Kubernetes events, each sent when it starts to hold.
     #[serde(default)]
     pub events: Vec<Event>,
@@ -208,6 +211,10 @@ impl Controller {
             .matching(self.components.as_slice())
             .context("components")?;
         if let Some(status) = &self.status {
+            ensure!(
+                !self.foreign_status,
+                "give `status` or `foreign-status`, not both"
+            );
             templates
                 .matching(std::slice::from_ref(&status.template))
                 .context("status")?;

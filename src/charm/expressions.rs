@@ -67,12 +67,14 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
     }
     walk.add("workload-version", &spec.workload_version);
     for (name, endpoint) in &spec.relations {
+        walk.visible.defined.push("relation");
         for (key, expression) in &endpoint.publish_unit {
             walk.add(
                 &format!("relations.{name}.publish-unit.{key}"),
                 [expression],
             );
         }
+        walk.visible.defined.pop();
         if let Some(scrape) = &endpoint.scrape {
             walk.add(
                 &format!("relations.{name}.scrape.targets"),
@@ -98,10 +100,24 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
         walk.controller(&format!("controllers[{position}]"), controller);
         walk.visible = without_generated.clone();
     }
+    for (name, action) in &spec.actions {
+        walk.visible = before_steps.clone();
+        walk.visible.defined.extend(["params", "ran"]);
+        walk.steps(
+            &format!("actions.{name}.steps"),
+            &action.steps,
+            Stage::Steps,
+        );
+        walk.add(&format!("actions.{name}.results"), action.results.values());
+    }
     walk.visible = before_steps;
     walk.steps("steps", &spec.steps, Stage::Steps);
     // Only the leader runs the steps, so only the application's data can use what they found.
+    walk.visible.defined.push("relation");
     for (name, endpoint) in &spec.relations {
+        for (key, argument) in &endpoint.with {
+            walk.add(&format!("relations.{name}.with.{key}"), [&argument.0]);
+        }
         for (key, expression) in &endpoint.publish {
             walk.add(&format!("relations.{name}.publish.{key}"), [expression]);
         }
@@ -136,6 +152,23 @@ impl<'a> Walk<'a> {
             }
             self.add(&format!("{place}.when"), &step.when);
             self.add(&format!("{place}.wait-for"), &step.wait_for);
+            self.add(&format!("{place}.wait-message"), &step.wait_message);
+            for label in &step.label {
+                self.add(
+                    &format!("{place}.label"),
+                    label.set.values().chain([&label.objects]),
+                );
+            }
+            if let Some(exec) = &step.exec {
+                let place = format!("{place}.exec");
+                self.add(&place, [&exec.command.0, &exec.container]);
+                self.add(&place, exec.pod.iter().chain(&exec.namespace));
+            }
+            self.push(
+                format!("{place}.job"),
+                Code::Templates(step.job.as_slice()),
+                None,
+            );
             for check in &step.checks {
                 self.add(&format!("{place}.checks"), [&check.that, &check.message]);
             }

@@ -6,13 +6,18 @@
 //! Nothing here evaluates an expression. No path, and no symbolic link, leads out of the folder.
 
 mod action;
+mod argument;
 mod audit;
 mod config;
 mod controller;
+mod declared_action;
+mod endpoints;
 mod expressions;
 mod generated;
 mod image;
+mod interface;
 mod metadata;
+mod parameters;
 mod relation;
 mod rules;
 mod schema;
@@ -28,18 +33,22 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub use action::Action;
+pub use argument::Argument;
 pub use audit::Audit;
 pub use config::{Config, Kind, Options};
 pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
+pub use declared_action::{DeclaredAction, Exec};
 pub use expressions::{Code, Site, Stage, Visible};
 pub use generated::{Generated, Initial};
 pub use image::ImageRef;
+pub use interface::{Encoding, Interface, Role, SHIPPED, own_file, shipped_text};
 pub use metadata::Resource;
 use metadata::{Container, Storage};
+pub use parameters::complete_parameters;
 pub use relation::Endpoint;
 pub use schema::schema;
 pub use spec::{Expression, Override, Spec, is_juju_name};
-pub use step::{Lookup, Step};
+pub use step::{Label, Lookup, Step};
 pub use templates::Templates;
 pub use workload::{File, Port, RunOn, Workload};
 
@@ -60,11 +69,12 @@ impl Charm {
     /// Loads the charm in `dir`. Templates are listed now and read when they are rendered.
     pub fn load(dir: &Path) -> Result<Self> {
         let dir = locate(dir)?;
-        let spec: Spec = read(&dir, "charm.yaml")?;
+        let mut spec: Spec = read(&dir, "charm.yaml")?;
         let options: Options = read(&dir, "config.yaml")?;
         first(options.faults()).context("config.yaml")?;
         let templates = Templates::list(&dir)?;
         first(spec.faults(&options, &templates)).context("charm.yaml")?;
+        first(endpoints::complete(&mut spec, &dir, &templates)).context("charm.yaml")?;
         Ok(Self {
             dir,
             spec,

@@ -7,12 +7,21 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Templates, spec::Expression};
+use super::{Argument, Interface, Templates, spec::Expression};
 
 /// What the charm reads and publishes on one endpoint.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Endpoint {
+    /// The interface that it speaks: a shipped one, or `interfaces/NAME.yaml` of this charm.
+    #[serde(rename = "use")]
+    pub uses: Option<String>,
+    /// That interface's arguments.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Argument>")]
+    pub with: IndexMap<String, Argument>,
+    /// A name that several endpoints share, of which exactly one must be related. `relations` has it too.
+    pub one_of: Option<String>,
     /// Whether nothing is applied until it is related and has data. A list names the keys to wait for.
     #[serde(default)]
     pub required: Required,
@@ -33,6 +42,13 @@ pub struct Endpoint {
     pub dashboards: Option<String>,
     /// For `kubeflow_dashboard_links`: the links to show.
     pub links: Option<Vec<Link>>,
+
+    /// What `use` names, once the charm is loaded.
+    #[serde(skip)]
+    pub interface: Option<Interface>,
+    /// Whether some Jinja reads it, although it would not be read for its own sake.
+    #[serde(skip)]
+    pub is_mentioned: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,15 +114,28 @@ fn link_type() -> String {
 
 impl Endpoint {
     pub fn is_required(&self) -> bool {
-        !matches!(self.required, Required::Flag(false))
+        !matches!(self.required, Required::Flag(false)) && self.one_of.is_none()
+    }
+
+    /// Whether the charm needs this endpoint, or another of its `one-of`.
+    pub fn is_needed(&self) -> bool {
+        self.is_required() || self.one_of.is_some()
+    }
+
+    /// Whether all that it does is to publish a fixed format.
+    pub fn only_publishes(&self) -> bool {
+        let is_fixed = self.scrape.is_some() || self.dashboards.is_some() || self.links.is_some();
+        is_fixed && !self.is_needed()
     }
 
     /// The keys that the other side must have sent.
-    pub fn required_keys(&self) -> &[String] {
-        match &self.required {
+    pub fn required_keys(&self) -> impl Iterator<Item = &String> {
+        let own: &[String] = match &self.required {
             Required::Keys(keys) => keys,
             Required::Flag(_) => &[],
-        }
+        };
+        let needed = self.interface.iter().flat_map(Interface::needed_fields);
+        needed.chain(own)
     }
 
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {
@@ -121,6 +150,10 @@ impl Endpoint {
                 "templates/{folder} is not a folder with files"
             );
         }
+        ensure!(
+            !(matches!(self.required, Required::Flag(true)) && self.one_of.is_some()),
+            "give `required: true` or `one-of`, not both"
+        );
         let is_version = |name: &String| {
             name.strip_prefix('v')
                 .is_some_and(|number| number.parse::<u32>().is_ok())

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Container, Controller, Endpoint, Faults, Generated, Options, Port, Resource, Site, Step,
-    Storage, Templates, Workload, config::Kind, expressions, failures, require, rules::Rules,
-    step::check_steps,
+    Container, Controller, DeclaredAction, Endpoint, Faults, Generated, Options, Port, Resource,
+    Site, Step, Storage, Templates, Workload, config::Kind, expressions, failures, require,
+    rules::Rules, step::check_steps,
 };
 use crate::text::did_you_mean;
 
@@ -72,6 +72,10 @@ pub struct Spec {
     /// What to apply, in order.
     #[serde(skip_serializing)]
     pub steps: Vec<Step>,
+    /// Actions of the charm's own, each of which is in `actions.yaml` too.
+    #[serde(default, skip_serializing)]
+    #[schemars(with = "BTreeMap<String, DeclaredAction>")]
+    pub actions: IndexMap<String, DeclaredAction>,
     /// What `kubecharm operate` runs.
     #[serde(default, skip_serializing)]
     pub controllers: Vec<Controller>,
@@ -193,7 +197,18 @@ impl Spec {
                 key.clone(),
                 require(self.endpoints().any(|known| known == name), message),
             ));
+            if let Some(group) = &endpoint.one_of {
+                let message = format!("{key}: `one-of` needs a name that no endpoint has");
+                checks.push((
+                    key.clone(),
+                    require(self.endpoints().all(|known| known != group), message),
+                ));
+            }
             checks.push((key.clone(), endpoint.check(templates).context(key)));
+        }
+        for (name, action) in &self.actions {
+            let key = format!("actions.{name}");
+            checks.push((key.clone(), action.check(templates).context(key)));
         }
         for (name, generated) in &self.generated {
             let key = format!("generated.{name}");
@@ -236,6 +251,14 @@ impl Spec {
         let mut checks = Vec::new();
         let mut seen = HashSet::new();
         for (position, step) in self.steps.iter().enumerate() {
+            let message = format!(
+                "step `{}`: only an action's step takes `job` or `exec`",
+                step.name
+            );
+            checks.push((
+                format!("steps[{position}]"),
+                require(!step.runs_something(), message),
+            ));
             for (name, workload) in &step.containers {
                 let key = format!("steps[{position}].containers.{name}");
                 let outcome = require(seen.insert(name), "an earlier step has it too".into())
@@ -250,8 +273,13 @@ impl Spec {
             checks.push((
                 format!("controllers[{position}]"),
                 require(
-                    steps.all(|step| step.containers.is_empty()),
-                    "a controller's steps cannot have `containers`".into(),
+                    steps.all(|step| {
+                        step.containers.is_empty()
+                            && step.label.is_empty()
+                            && !step.runs_something()
+                    }),
+                    "a controller's steps cannot have `containers`, `label`, `job` or `exec`"
+                        .into(),
                 ),
             ));
         }
@@ -288,6 +316,27 @@ impl Spec {
     /// Every expression, and every list of templates, with the names that it may use.
     pub fn expressions(&self) -> Vec<Site<'_>> {
         expressions::of(self)
+    }
+
+    /// The endpoints of each `one-of`, by its name.
+    pub fn alternatives(&self) -> IndexMap<&str, Vec<&str>> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for (name, endpoint) in &self.relations {
+            if let Some(group) = &endpoint.one_of {
+                groups
+                    .entry(group.as_str())
+                    .or_default()
+                    .push(name.as_str());
+            }
+        }
+        groups
+    }
+
+    /// Lists of endpoints, of each of which one must be related.
+    pub fn needed_endpoints(&self) -> Vec<Vec<&str>> {
+        let required = self.relations.iter().filter(|(_, each)| each.is_required());
+        let required = required.map(|(name, _)| vec![name.as_str()]);
+        required.chain(self.alternatives().into_values()).collect()
     }
 
     /// The name of every endpoint.

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Expression, Templates, Workload, require};
+use super::{Exec, Expression, Templates, Workload, require};
 
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
@@ -26,6 +26,13 @@ pub struct Step {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Workload>")]
     pub containers: IndexMap<String, Workload>,
+    /// Labels to set on looked-up objects, which stay someone else's.
+    #[serde(default)]
+    pub label: Vec<Label>,
+    /// In an action, a template under `templates/` that gives a Job to run once.
+    pub job: Option<String>,
+    /// In an action, a command to run in a container.
+    pub exec: Option<Exec>,
     /// Live objects to read before the step, which it and later steps see under `lookups`.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Lookup>")]
@@ -38,7 +45,9 @@ pub struct Step {
     pub when: Option<Expression>,
     /// An expression. Until it is true, the lookups are read again and nothing further is applied.
     pub wait_for: Option<Expression>,
-    /// What must hold, once the step is not waiting. If one fails, nothing is applied or pruned.
+    /// An expression for what the status says while `wait-for` does not hold.
+    pub wait_message: Option<Expression>,
+    /// What must hold. One that uses a lookup is put off while the step waits. If one fails, nothing is applied or pruned.
     #[serde(default)]
     pub checks: Vec<Check>,
     /// Whether the step's objects are never deleted.
@@ -54,6 +63,22 @@ pub struct Step {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
+}
+
+impl Step {
+    pub fn runs_something(&self) -> bool {
+        self.job.is_some() || self.exec.is_some()
+    }
+}
+
+/// Labels for objects that the application does not own. They stay when the step or the application goes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Label {
+    /// An expression for what a lookup found.
+    pub objects: Expression,
+    /// An expression for each label. `none` removes it.
+    pub set: BTreeMap<String, Expression>,
 }
 
 fn enabled() -> bool {

@@ -39,7 +39,7 @@ pub enum RunOn {
 pub struct File {
     /// A template under `templates/`. For a path that ends in `/`, a glob.
     pub template: Option<String>,
-    /// An expression.
+    /// An expression. For a path that ends in `/`, it gives a map of files by name.
     pub content: Option<Expression>,
     /// One of `resources` with `type: file`, which need not be text.
     pub resource: Option<String>,
@@ -141,7 +141,10 @@ impl File {
         match (&self.template, path.ends_with('/')) {
             (Some(glob), true) => drop(templates.matching(std::slice::from_ref(glob))?),
             (Some(name), false) => drop(templates.one(name)?),
-            (None, is_folder) => ensure!(!is_folder, "a folder takes a glob under `template`"),
+            (None, is_folder) => ensure!(
+                !is_folder || self.content.is_some(),
+                "a folder takes a glob under `template`, or a map under `content`"
+            ),
         }
         if let Some(name) = &self.resource {
             ensure!(

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use crate::{
     charm::{Charm, Config, is_juju_name},
     engine::placeholders,
+    interfaces,
     render::{Given, Inputs},
     text::did_you_mean,
     yaml,
@@ -112,10 +113,10 @@ impl Application {
 
     /// What templates see where there is no cluster either.
     pub fn offline_inputs(&self, charm: &Charm) -> Result<Inputs> {
-        Ok(Inputs {
-            generated: placeholders(&charm.spec),
-            ..self.complete_inputs(charm, "default")?
-        })
+        let mut inputs = self.inputs(charm, "default")?;
+        inputs.generated = placeholders(&charm.spec);
+        interfaces::add_examples(charm, &mut inputs)?;
+        require_relations(charm, inputs)
     }
 
     /// What templates see outside Juju.
@@ -160,20 +161,21 @@ impl Application {
 
     /// As [`Application::inputs`], for a command that cannot do without the charm's required relations.
     pub fn complete_inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
-        let inputs = self.inputs(charm, default_namespace)?;
-        for (name, _) in charm
-            .spec
-            .relations
-            .iter()
-            .filter(|(_, endpoint)| endpoint.is_required())
-        {
-            ensure!(
-                inputs.relations.contains_key(name),
-                "the charm requires the relation `{name}`; outside Juju, give its data with --stand-ins"
-            );
-        }
-        Ok(inputs)
+        require_relations(charm, self.inputs(charm, default_namespace)?)
     }
+}
+
+fn require_relations(charm: &Charm, inputs: Inputs) -> Result<Inputs> {
+    for names in charm.spec.needed_endpoints() {
+        ensure!(
+            names
+                .iter()
+                .any(|name| inputs.relations.contains_key(*name)),
+            "the charm requires the relation `{}`; outside Juju, give its data with --stand-ins",
+            names.join("` or `")
+        );
+    }
+    Ok(inputs)
 }
 
 fn checked(name: &str) -> Result<&str> {

@@ -6,12 +6,14 @@
 //! No command decides what to apply or delete; that is the engine's. Every message leaves through
 //! `messages` or `report`, which hide confidential values. `render` and `images` print data as it is.
 
+mod action;
 mod application;
 mod diff;
 mod down;
 mod editor;
 mod images;
 mod init;
+mod interfaces;
 mod lint;
 mod messages;
 mod operate;
@@ -82,10 +84,14 @@ enum Command {
     Down(down::Arguments),
     /// Show each object's health and drift; needs no templates
     Status(report::Output),
+    /// Run one of the charm's actions, without Juju
+    Run(action::Arguments),
     /// Run the charm's controllers until stopped
     Operate(operate::Arguments),
     /// List the container images that the templates name; needs no cluster
     Images(images::Arguments),
+    /// List the interfaces that a relation can `use`, or print one
+    Interfaces(interfaces::Arguments),
     /// Print the JSON Schema of charm.yaml, for editors
     #[command(after_help = "Example:\n  kubecharm schema > charm.schema.json")]
     Schema,
@@ -140,6 +146,8 @@ fn execute(
         Command::Init(arguments) => init::run(&charm_dir, &arguments),
         Command::Lint(arguments) => lint::run(&charm_dir, &application, &arguments),
         Command::Images(arguments) => images::run(&charm_dir, &application, &arguments),
+        Command::Run(arguments) => action::run(target, &arguments),
+        Command::Interfaces(arguments) => interfaces::run(&arguments),
         Command::Schema => editor::schema(),
         Command::Completions(arguments) => editor::completions(&arguments, Arguments::command()),
         Command::Pack(arguments) => pack::run(&charm_dir, &application, arguments),

@@ -279,6 +279,18 @@ impl Api {
         self.cluster.send(&request).await?.json()
     }
 
+    /// The end of what a pod's container has printed.
+    pub async fn log(&self, name: &str, container: &str) -> Result<String> {
+        let (name, container) = (escape(name), escape(container));
+        let query = format!("container={container}&tailLines=10000&limitBytes=1048576");
+        let request = Request::new(
+            Method::GET,
+            format!("{}/{name}/log?{query}", self.collection),
+        );
+        // One try: a node that does not answer says nothing of the API server.
+        Ok(self.cluster.attempt(&request).await?.text())
+    }
+
     /// A dry run of [`Api::create`].
     pub async fn try_creating(&self, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(

@@ -13,6 +13,7 @@ mod concurrency;
 mod connect;
 mod discovery;
 mod error;
+mod exec;
 pub mod kinds;
 mod live;
 mod patience;

@@ -51,6 +51,10 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
+
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // Only the position: serde's message could quote a Secret.
         serde_json::from_slice(&self.body).map_err(|error| {
@@ -91,7 +95,7 @@ impl Cluster {
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Reply> {
+    pub(super) async fn attempt(&self, request: &Request) -> Result<Reply> {
         let exchange = async {
             let (head, body) = self.open(request).await?.into_parts();
             Ok(Reply {

@@ -17,6 +17,9 @@ pub async fn write(
     evaluator: &Evaluator<'_>,
     problem: Option<&Problem>,
 ) -> Result<(), Problem> {
+    if evaluator.spec.foreign_status {
+        return Ok(());
+    }
     // The server drops nulls, so they would always look like a change.
     let previous = without_nulls(parent.live["status"].clone());
     let Some(spec) = &evaluator.spec.status else {

@@ -14,11 +14,13 @@
 //! | `apply` | Write one object |
 //! | `remove` | Delete recorded objects, in a safe order |
 //! | `run` | Go through the steps, and prune |
+//! | `act` | Go through an action's steps |
 //!
 //! Every verb may be killed at any moment: the next one goes on from there, and nothing is orphaned.
 //! Expected trouble is a [`Problem`] in the [`Report`]. Its text may quote a Secret, so a driver
 //! redacts it on the way out.
 
+mod act;
 mod apply;
 mod follow;
 mod generated;
@@ -39,6 +41,8 @@ mod teardown;
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 pub use follow::Glance;
 pub use generated::{Mandate, Values, placeholders};
 pub use inventory::children::Child;
@@ -54,7 +58,7 @@ pub use teardown::Teardown;
 
 use self::model::{Application, Result};
 use crate::{
-    charm::{Charm, Config},
+    charm::{Charm, Config, DeclaredAction},
     cluster::Cluster,
     render::{Container, Inputs, Renderer},
 };
@@ -133,6 +137,26 @@ impl Engine {
     /// The charm's generated values, which are stored before they are returned.
     pub async fn generate(&self, renderer: &Renderer<'_>, mandate: Mandate<'_>) -> Result<Values> {
         generated::values(&self.app, renderer, mandate).await
+    }
+
+    /// Runs one of the charm's own actions, which makes no generated value. Returns its results.
+    pub async fn act(
+        &self,
+        charm: &Charm,
+        inputs: &Inputs,
+        action: &DeclaredAction,
+        parameters: Config,
+    ) -> Result<IndexMap<String, String>> {
+        let renderer_for = |inputs: &Inputs| {
+            Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)
+        };
+        let mut inputs = inputs.clone();
+        if !charm.spec.generated.is_empty() {
+            let (first, _) = renderer_for(&inputs)?;
+            inputs.generated = Some(self.generate(&first, Mandate::Read).await?.by_name);
+        }
+        let (renderer, _) = renderer_for(&inputs)?;
+        act::act(&self.app, &renderer, action, parameters).await
     }
 
     /// Reads the inventory, and nothing else.

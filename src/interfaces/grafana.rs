@@ -11,7 +11,7 @@ use shake::{
     digest::{ExtendableOutput, XofReader},
 };
 
-use super::{BadFile, Bag, Import, Interface, Topology, python_json};
+use super::{BadFile, Bag, Format, Import, Topology, python_json};
 use crate::{
     charm::{Charm, Endpoint},
     render::Renderer,
@@ -20,7 +20,7 @@ use crate::{
 
 pub struct Dashboards;
 
-impl Interface for Dashboards {
+impl Format for Dashboards {
     fn name(&self) -> Option<&'static str> {
         Some("grafana_dashboard")
     }

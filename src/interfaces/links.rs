@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Bag, Interface, Topology, python_json};
+use super::{Bag, Format, Topology, python_json};
 use crate::{charm::Endpoint, render::Renderer};
 
 pub struct Links;
 
-impl Interface for Links {
+impl Format for Links {
     fn name(&self) -> Option<&'static str> {
         Some("kubeflow_dashboard_links")
     }

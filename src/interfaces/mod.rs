@@ -1,17 +1,19 @@
 //! The formats of relation data. Nothing here calls Juju.
 //!
-//! Each format is one file that implements [`Interface`], and one entry in `ALL`. A hook, `lint` and
-//! `init` ask [`used_by`] or [`named`], and know no format themselves. An endpoint that uses none has
-//! plain bags of text.
+//! An endpoint under `use` has its format as data, in a [`crate::charm::Interface`]: `remote` reads the
+//! other side by it, and `outgoing` renders ours. The formats that need Rust, or that have keys of their
+//! own in `charm.yaml`, each implement [`Format`]. An endpoint that uses none has plain bags of text.
 //!
 //! Equal inputs give equal bytes, so an idle hook publishes nothing. Remote data is untrusted, and no
 //! error quotes it.
 
 mod grafana;
 mod links;
+mod outgoing;
 mod prometheus;
 mod python_json;
 mod pyyaml;
+mod remote;
 mod serialized;
 
 use std::collections::BTreeMap;
@@ -21,12 +23,24 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    charm::{Charm, Endpoint},
+    charm::{Charm, Encoding, Endpoint},
     render::Renderer,
 };
+pub use outgoing::outgoing;
 use python_json::python_json;
+pub use remote::{Bags, Remote, add_examples};
 
-const ALL: [&dyn Interface; 4] = [
+/// The key by which the leader tells its peers that a generated value has changed.
+pub const GENERATED: &str = "kubecharm-generated";
+/// What is in a bag without being the charm's: Juju's addresses, and our own word to peers.
+pub const JUJUS_KEYS: [&str; 4] = [
+    "egress-subnets",
+    "ingress-address",
+    "private-address",
+    GENERATED,
+];
+
+const ALL: [&dyn Format; 4] = [
     &prometheus::Scrape,
     &grafana::Dashboards,
     &links::Links,
@@ -38,17 +52,12 @@ pub type Bag = BTreeMap<String, String>;
 /// The same, as templates and expressions have it.
 pub type Data = Map<String, Value>;
 
-pub trait Interface {
+pub trait Format {
     /// Its name under `provides` or `requires`, unless it serves many.
     fn name(&self) -> Option<&'static str>;
 
     /// Whether the endpoint has the key under `relations` that asks for it.
     fn is_used_by(&self, endpoint: &Endpoint) -> bool;
-
-    /// Whether templates have a use for the other side's data.
-    fn reads(&self) -> bool {
-        false
-    }
 
     /// What it puts in the application's bag.
     fn publish(&self, endpoint: &Endpoint, renderer: &Renderer, topology: &Topology)
@@ -89,6 +98,18 @@ pub struct Topology<'a> {
     pub unit: &'a str,
 }
 
+impl<'a> Topology<'a> {
+    fn of(renderer: &'a Renderer) -> Self {
+        let field = |key| renderer.topology[key].as_str().unwrap_or_default();
+        Self {
+            model: field("model"),
+            model_uuid: field("model_uuid"),
+            application: field("application"),
+            unit: field("unit"),
+        }
+    }
+}
+
 pub struct UnitData {
     pub address_key: &'static str,
     pub bag: Bag,
@@ -109,12 +130,12 @@ pub struct Import {
     pub entry: Result<Value, String>,
 }
 
-pub fn used_by(endpoint: &Endpoint) -> impl Iterator<Item = &'static dyn Interface> {
+pub fn used_by(endpoint: &Endpoint) -> impl Iterator<Item = &'static dyn Format> {
     ALL.into_iter()
         .filter(|interface| interface.is_used_by(endpoint))
 }
 
-pub fn named(name: &str) -> Option<&'static dyn Interface> {
+pub fn named(name: &str) -> Option<&'static dyn Format> {
     ALL.into_iter()
         .find(|interface| interface.name() == Some(name))
 }
@@ -128,7 +149,7 @@ pub fn imported_folders() -> Vec<&'static str> {
 
 /// Whether templates see the other side's data.
 pub fn is_read(endpoint: &Endpoint) -> bool {
-    endpoint.is_required() || used_by(endpoint).all(|interface| interface.reads())
+    endpoint.is_mentioned || !endpoint.only_publishes()
 }
 
 /// The bag for what the charm's expressions gave. `is_partial` if some have no value yet.
@@ -137,6 +158,19 @@ pub fn encode(endpoint: &Endpoint, values: &Data, is_partial: bool) -> Bag {
     {
         return bag;
     }
+    if endpoint
+        .interface
+        .as_ref()
+        .is_some_and(|each| each.encoding == Encoding::Json)
+    {
+        let as_json = |(key, value): (&String, &Value)| (key.clone(), python_json(value));
+        return values.iter().map(as_json).collect();
+    }
+    plain_bag(values)
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn plain_bag(values: &Data) -> Bag {
     let mut bag = Bag::new();
     for (key, value) in values {
         let text = match value {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{BadFile, Bag, Import, Interface, Topology, UnitData, python_json};
+use super::{BadFile, Bag, Format, Import, Topology, UnitData, python_json};
 use crate::{
     charm::{Charm, Endpoint},
     render::Renderer,
@@ -14,7 +14,7 @@ const TOPOLOGY_STUB: &str = "%%juju_topology%%";
 
 pub struct Scrape;
 
-impl Interface for Scrape {
+impl Format for Scrape {
     fn name(&self) -> Option<&'static str> {
         Some("prometheus_scrape")
     }
@@ -93,7 +93,11 @@ impl Interface for Scrape {
     }
 }
 
-fn alert_groups(charm: &Charm, folder: &str, topology: &Topology) -> Result<Vec<Value>> {
+pub fn alert_groups(charm: &Charm, folder: &str, topology: &Topology) -> Result<Vec<Value>> {
+    ensure!(
+        charm.templates.under(folder).next().is_some(),
+        "templates/{folder} is not a folder with files"
+    );
     let mut all = Vec::new();
     for (name, path) in charm.templates.under(folder) {
         let Some(path) = rule_stem(path) else {

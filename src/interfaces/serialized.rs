@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Bag, Data, Interface, Topology, pyyaml};
+use super::{Bag, Data, Format, Topology, pyyaml};
 use crate::{charm::Endpoint, render::Renderer, yaml};
 
 const VERSIONS: &str = "_supported_versions";
@@ -11,17 +11,13 @@ const DATA: &str = "data";
 
 pub struct Serialized;
 
-impl Interface for Serialized {
+impl Format for Serialized {
     fn name(&self) -> Option<&'static str> {
         None
     }
 
     fn is_used_by(&self, endpoint: &Endpoint) -> bool {
         endpoint.serialized.is_some()
-    }
-
-    fn reads(&self) -> bool {
-        true
     }
 
     fn publish(&self, endpoint: &Endpoint, _: &Renderer, _: &Topology) -> Result<Bag> {

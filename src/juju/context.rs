@@ -26,7 +26,7 @@ pub struct Context {
     pub unit: String,
     pub app: String,
     pub model: String,
-    model_uuid: String,
+    pub model_uuid: String,
     /// It has the model's name, except in the model `controller`.
     pub namespace: String,
     pub release: JujuRelease,
@@ -94,6 +94,11 @@ pub enum Event {
     /// Another unit may have taken over. Only Juju 3 sends it.
     LeaderSettingsChanged,
     SecretChanged,
+    /// Nobody reads this revision of a secret of ours any more.
+    SecretRemove {
+        uri: String,
+        revision: String,
+    },
     /// A container or a volume is there, or a check has news. It may be a stale repeat.
     Pod,
     UpdateStatus,
@@ -138,6 +143,10 @@ impl Event {
             "start" => Self::Start,
             "leader-elected" => Self::LeaderElected,
             "secret-changed" => Self::SecretChanged,
+            "secret-remove" => Self::SecretRemove {
+                uri: optional("JUJU_SECRET_ID"),
+                revision: optional("JUJU_SECRET_REVISION"),
+            },
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,
             "leader-settings-changed" => Self::LeaderSettingsChanged,

@@ -13,8 +13,8 @@ use super::{
     generate,
     log::{self, Log},
     notes::Notes,
-    ports,
-    relations::Publisher,
+    pod_labels, ports,
+    relations::{self, Publisher},
     snapshot::Snapshot,
     status::Status,
     steps::Steps,
@@ -106,8 +106,11 @@ impl Hook {
         // 6. Publish what only the steps could tell, such as a looked-up address.
         let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
 
-        // 7. Tell Juju how it went.
-        let failures: Vec<_> = [published, opened, published_again]
+        // 7. Label Juju's own pod. That replaces it, so it comes last.
+        let labelled = self.label_pod(&snapshot, &rendering, &report).await;
+
+        // 8. Tell Juju how it went.
+        let failures: Vec<_> = [published, opened, published_again, labelled]
             .into_iter()
             .filter_map(Result::err)
             .collect();
@@ -139,6 +142,11 @@ impl Hook {
 
     /// Every unit publishes its own data, and the leader the application's.
     fn publish_early(&self, snapshot: &Snapshot, rendering: &Rendering) -> Result<(), Problem> {
+        if snapshot.is_leader()
+            && let Ok(charm) = &self.charm
+        {
+            relations::unshare(&self.context, charm)?;
+        }
         let (renderer, is_waiting) = match rendering {
             Rendering::Ready(renderer) => (renderer, false),
             Rendering::Partial(renderer, _) => (renderer, true),
@@ -209,6 +217,25 @@ impl Hook {
             }
             _ => Ok(()),
         }
+    }
+
+    async fn label_pod(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering<'_>,
+        report: &Report,
+    ) -> Result<(), Problem> {
+        let Ok(renderer) = rendering.ready() else {
+            return Ok(());
+        };
+        if !snapshot.is_leader() || !snapshot.is_complete || is_paused(report) {
+            return Ok(());
+        }
+        let Some(wanted) = pod_labels::wanted(renderer)? else {
+            return Ok(());
+        };
+        let engine = self.engine().await?;
+        pod_labels::converge(engine.cluster(), engine.owner(), &wanted).await
     }
 
     /// `failures` are those of the stages around the steps.

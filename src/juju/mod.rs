@@ -16,6 +16,7 @@ mod hook;
 mod log;
 mod notes;
 mod pod;
+mod pod_labels;
 mod ports;
 mod relations;
 mod secrets;
@@ -77,6 +78,13 @@ fn handle(event: Event, log: Log) -> Result<()> {
             Event::Other => Ok(()),
             Event::LeaderSettingsChanged if !hook.has_leaders_work() => Ok(()),
             Event::Action(name) => actions::run(&hook, name).await,
+            Event::SecretRemove { uri, revision } => {
+                // A revision that stays does no harm.
+                if let Err(error) = tools::secret_remove_revision(uri, revision) {
+                    tracing::warn!("{error}");
+                }
+                Ok(())
+            }
             Event::Remove => hook.on_remove().await,
             _ => hook.on_change().await,
         }

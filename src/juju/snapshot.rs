@@ -113,6 +113,13 @@ impl Snapshot {
         }
     }
 
+    /// The same under the present config, without whatever cannot be had.
+    pub fn inputs_so_far(context: &Context, charm: &Arc<Charm>) -> Result<Inputs, Problem> {
+        let mut snapshot = Self::new(Role::Follower, tools::config_get(), Notes::default());
+        snapshot.read_sources(context, charm);
+        Ok(snapshot.inputs(context, snapshot.config.as_ref().map_err(Problem::clone)?))
+    }
+
     pub fn is_leader(&self) -> bool {
         matches!(self.role, Role::Leader)
     }
@@ -160,7 +167,7 @@ impl Snapshot {
             self.notes.has_fellows |= relations.has_fellows;
             self.notes.unjoined = relations.read_by(charm, self.notes.has_fellows);
         }
-        let remotes = relations::read(&relations, charm, &context.app)?;
+        let remotes = relations::read(&relations, charm, context)?;
         self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;

@@ -156,6 +156,72 @@ pub fn secret_get(uri: &str) -> Result<Config> {
     query("secret-get", &["--refresh", "--", uri])
 }
 
+/// The same for a secret of ours, by its label.
+pub fn secret_labelled(label: &str) -> Result<Bag> {
+    query("secret-get", &["--refresh", "--label", label])
+}
+
+/// The newest content, which does not make this unit one of the secret's readers.
+pub fn secret_peek(uri: &str) -> Result<Bag> {
+    query("secret-get", &["--peek", "--", uri])
+}
+
+/// The id of a secret of ours.
+pub fn secret_id(label: &str) -> Result<String> {
+    let by_id: Config = query("secret-info-get", &["--label", label])?;
+    let id = by_id.keys().next().cloned();
+    id.ok_or_else(|| ToolError::Failed("secret-info-get printed nothing".into()))
+}
+
+pub enum SecretOwner {
+    Application,
+    Unit,
+}
+
+/// Returns its URI.
+pub fn secret_add(owner: SecretOwner, label: &str, content: &Bag) -> Result<String> {
+    let owner = match owner {
+        SecretOwner::Application => "application",
+        SecretOwner::Unit => "unit",
+    };
+    let uri = run_with_file("secret-add", &["--owner", owner, "--label", label], content)?;
+    Ok(String::from_utf8_lossy(&uri).trim().to_owned())
+}
+
+pub fn secret_set(uri: &str, content: &Bag) -> Result<()> {
+    run_with_file("secret-set", &[uri], content)?;
+    Ok(())
+}
+
+/// These tools read no standard input, and other users can see a process's arguments.
+fn run_with_file(tool: &str, arguments: &[&str], content: &Bag) -> Result<Vec<u8>> {
+    let cannot_write =
+        |error| ToolError::Failed(format!("cannot write a file for {tool}: {error}"));
+    let mut file = tempfile::NamedTempFile::new().map_err(cannot_write)?;
+    let text = yaml::to_flow(&json!(content));
+    file.write_all(text.as_bytes()).map_err(cannot_write)?;
+    let path = file.path().to_string_lossy();
+    run(tool, &[arguments, &["--file", &path]].concat(), None)
+}
+
+pub fn secret_grant(uri: &str, relation: &str) -> Result<()> {
+    tell("secret-grant", &[uri, "-r", relation])
+}
+
+pub fn secret_remove(uri: &str) -> Result<()> {
+    tell("secret-remove", &[uri])
+}
+
+pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
+    // To Juju, the revision 0 is the whole secret.
+    if !revision.parse::<u32>().is_ok_and(|number| number > 0) {
+        return Err(ToolError::Failed(format!(
+            "{revision:?} is no revision of a secret"
+        )));
+    }
+    tell("secret-remove", &[uri, "--revision", revision])
+}
+
 pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
     query("relation-ids", &[endpoint])
 }

@@ -3,9 +3,24 @@
 use serde_json::{Map, Value};
 
 use super::{Findings, Severity, metadata::is_reserved, parameters};
-use crate::{charm::Action, text::did_you_mean};
+use crate::{
+    charm::{Action, Spec},
+    text::did_you_mean,
+};
 
-pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
+/// `spec` is absent if `charm.yaml` does not load.
+pub fn check(actions: &Map<String, Value>, spec: Option<&Spec>, findings: &mut Findings) {
+    let declared: Vec<_> = spec.iter().flat_map(|spec| spec.actions.keys()).collect();
+    for name in declared.iter().filter(|name| !actions.contains_key(**name)) {
+        let message = format!("action `{name}` is not in actions.yaml, so nobody can run it");
+        findings.in_file(
+            Severity::Error,
+            "bad-action",
+            "charm.yaml",
+            &format!("actions.{name}"),
+            message,
+        );
+    }
     for (name, action) in actions {
         let mut report = |rule, key: &str, problem: &str| {
             let message = format!("action `{name}` {problem}");
@@ -26,10 +41,13 @@ pub fn check(actions: &Map<String, Value>, findings: &mut Findings) {
             );
         } else if is_reserved(name) {
             report("bad-action", "", "has a name that Juju reserves");
-        } else if Action::named(name).is_none() {
+        } else if Action::named(name).is_none() && !declared.contains(&name) {
             let mut hint = did_you_mean(name, Action::names());
             if hint.is_empty() {
-                hint = format!("; it has {}", Action::names().join(", "));
+                hint = format!(
+                    "; it has {}; declare others under `actions` in charm.yaml",
+                    Action::names().join(", ")
+                );
             }
             report(
                 "unknown-action",

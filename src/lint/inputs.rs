@@ -12,6 +12,7 @@ use super::{Findings, Severity};
 use crate::{
     charm::{Charm, Kind},
     engine::placeholders,
+    interfaces,
     render::{Facts, Image, Inputs, Mention},
 };
 
@@ -89,22 +90,25 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
             findings.in_file(Severity::Error, "bad-config", "config.yaml", &key, message);
         }
     }
-    for (name, endpoint) in charm
-        .spec
-        .relations
-        .iter()
-        .filter(|(_, endpoint)| endpoint.is_required())
-    {
-        if inputs.relations.contains_key(name) {
+    // A bad example is reported with its interface.
+    let _ = interfaces::add_examples(charm, inputs);
+    for names in charm.spec.needed_endpoints() {
+        if names
+            .iter()
+            .any(|name| inputs.relations.contains_key(*name))
+        {
             continue;
         }
-        let keys = endpoint.required_keys();
-        let data: Map<_, _> = keys
-            .iter()
+        let (name, endpoint) = (names[0], &charm.spec.relations[names[0]]);
+        if let Some(group) = &endpoint.one_of {
+            gap("relations", group, "relation", false);
+        }
+        let data: Map<_, _> = endpoint
+            .required_keys()
             .map(|key| (key.clone(), json!(PLACEHOLDER)))
             .collect();
         let remote = json!({"id": "0", "app": PLACEHOLDER, "data": data, "units": {"remote/0": data}, "ready": true});
-        inputs.relations.insert(name.clone(), json!([remote]));
+        inputs.relations.insert(name.to_owned(), json!([remote]));
         gap("relations", name, "relation", false);
     }
     if charm

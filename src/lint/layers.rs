@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Findings, Severity};
+use super::{Findings, PLACEHOLDER, Severity};
 use crate::{render::Layer, text::did_you_mean};
 
 const SERVICE: &[&str] = &[
@@ -62,6 +62,8 @@ pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
     for (name, service) in &layer.services {
         if stands_alone(service) && !service["command"].is_string() {
             problems.push(format!("services.{name} needs a `command`"));
+        } else if service["command"] == PLACEHOLDER {
+            problems.push(format!("services.{name} needs a real `command`"));
         }
     }
     for (name, check) in layer.checks.iter().filter(|(_, check)| stands_alone(check)) {

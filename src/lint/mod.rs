@@ -12,6 +12,7 @@ mod assumes;
 mod fields;
 mod finding;
 mod inputs;
+mod interfaces;
 mod layers;
 mod metadata;
 mod names;
@@ -35,7 +36,7 @@ pub use inputs::PLACEHOLDER;
 use crate::{
     charm::{Audit, Charm},
     engine::Owner,
-    interfaces,
+    interfaces::used_by,
     render::{Inputs, Renderer},
 };
 
@@ -59,7 +60,11 @@ pub fn check(
             format!("{:#}", fault.error),
         );
     }
-    actions::check(&actions, &mut findings);
+    actions::check(
+        &actions,
+        charm.as_ref().map(|charm| &charm.spec),
+        &mut findings,
+    );
     if let Some(mut charm) = charm {
         metadata::check(&charm.spec, &mut findings);
         metadata::check_secret_defaults(&charm.options, &mut findings);
@@ -100,9 +105,7 @@ pub fn check(
 /// Such files are otherwise only read once the charm is related.
 fn check_published_files(charm: &Charm, findings: &mut Findings) {
     for endpoint in charm.spec.relations.values() {
-        for bad in
-            interfaces::used_by(endpoint).flat_map(|interface| interface.check(endpoint, charm))
-        {
+        for bad in used_by(endpoint).flat_map(|interface| interface.check(endpoint, charm)) {
             let file = format!("templates/{}", bad.name);
             findings.in_file(
                 Severity::Error,

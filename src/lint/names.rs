@@ -63,11 +63,12 @@ impl<'a> Names<'a> {
         let key = key.filter(|_| !is_shadowed)?;
         match name {
             "config" | "defaults" => charm.options.get(key).err().map(|error| error.to_string()),
-            "relations" if !charm.spec.relations.contains_key(key) => {
-                let hint = did_you_mean(key, charm.spec.relations.keys().map(String::as_str));
-                Some(format!(
-                    "`{key}` is not under `relations` in charm.yaml{hint}"
-                ))
+            "relations"
+                if !charm.spec.alternatives().contains_key(key)
+                    && charm.spec.endpoints().all(|known| known != key) =>
+            {
+                let hint = did_you_mean(key, charm.spec.endpoints());
+                Some(format!("the charm has no endpoint `{key}`{hint}"))
             }
             "generated"
                 if !charm.spec.generated.is_empty() && !charm.spec.generated.contains_key(key) =>

@@ -5,12 +5,12 @@ use std::{collections::HashSet, sync::Arc};
 use anyhow::{Error, Result};
 use indexmap::IndexSet;
 
-use super::{Findings, Severity, inputs::Gap, layers, reading::analyse};
+use super::{Findings, Severity, inputs::Gap, interfaces, layers, reading::analyse};
 use crate::{
     charm::{Code, Expression, Step, Workload},
     render::{
-        Analysis, Container, Manifest, RenderedFile, Renderer, Scope, ports, steps::StepRenderer,
-        when_uses_computed,
+        Analysis, Container, Manifest, RenderedFile, Renderer, Scope, Usage, ports,
+        steps::StepRenderer, when_uses_computed,
     },
 };
 
@@ -80,6 +80,9 @@ pub fn check<'a>(
     checker.ports();
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
+    }
+    for usage in Usage::all(renderer) {
+        checker.interface(usage);
     }
     checker.rendered
 }
@@ -152,6 +155,26 @@ impl<'a> Checker<'a> {
             .excuse(&used)
             .or((!is_active).then(|| STEP_IS_OFF.into()));
         self.report(key, &error, excuse);
+    }
+
+    fn interface(&mut self, usage: Usage) {
+        let key = format!("relations.{}", usage.name);
+        if self
+            .unsound
+            .iter()
+            .any(|each| each.starts_with(&format!("{key}.with.")))
+        {
+            return;
+        }
+        let Err(error) = interfaces::try_out(usage, &self.scope) else {
+            return;
+        };
+        let mut used = Analysis::default();
+        for argument in usage.endpoint.with.values() {
+            used.mentions
+                .extend(Analysis::of_expression(&argument.0.0).mentions);
+        }
+        self.report(&key, &format!("{key}: {error:#}"), self.excuse(&used));
     }
 
     fn ports(&mut self) {

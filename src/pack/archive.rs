@@ -14,7 +14,7 @@ use zip::{CompressionMethod, DateTime, ZipWriter, write::SimpleFileOptions};
 
 use super::executable;
 use crate::{
-    charm::{Charm, inside, read},
+    charm::{Charm, inside, own_file, read},
     yaml,
 };
 
@@ -69,10 +69,17 @@ pub(super) fn own_files(charm: &Charm) -> Result<Files> {
         .templates
         .names()
         .map(|name| format!("templates/{name}"));
+    let used = charm
+        .spec
+        .relations
+        .values()
+        .flat_map(|endpoint| &endpoint.uses);
+    let interfaces = used.filter_map(|name| own_file(&charm.dir, name));
     let names = extras
         .chain(["charm.yaml"])
         .map(str::to_owned)
-        .chain(templates);
+        .chain(templates)
+        .chain(interfaces);
     names
         .map(|name| {
             Ok((

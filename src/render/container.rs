@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Renderer, Scope, layer::Layer};
+use super::{Renderer, Scope, layer::Layer, usage};
 use crate::{
     charm::{File, RunOn, Workload},
     text, yaml,
@@ -58,6 +58,7 @@ impl Container {
             container.layer = Layer::from_document(renderer.document(scope, name)?)
                 .with_context(|| format!("templates/{name}"))?;
         }
+        usage::add_to_layer(renderer, scope, &mut container.layer)?;
         for (path, file) in &workload.files {
             for (path, content) in contents(renderer, scope, path, file)? {
                 if content.trim_ascii().is_empty() {
@@ -140,16 +141,9 @@ fn contents(
 ) -> Result<Vec<(String, Vec<u8>)>> {
     let place = || format!("charm.yaml: the file {path}");
     if let Some(expression) = &file.content {
-        let text = match renderer
-            .optional_value_in(scope, expression)
-            .with_context(place)?
-        {
-            Value::Null => String::new(),
-            Value::String(text) => text,
-            value if path.ends_with(".yaml") || path.ends_with(".yml") => yaml::to_string(&value),
-            value => value.to_string(),
-        };
-        return Ok(vec![(path.to_owned(), text.into_bytes())]);
+        let value = renderer.optional_value_in(scope, expression);
+        let files = value.and_then(|value| files_of(path, value));
+        return files.with_context(place);
     }
     if let Some(resource) = &file.resource {
         let source = renderer.facts.file(resource).with_context(place)?;
@@ -172,4 +166,34 @@ fn contents(
         contents.push((path, text.into_bytes()));
     }
     Ok(contents)
+}
+
+/// What a `content` gave: one file, or for a folder one for each key.
+fn files_of(path: &str, value: Value) -> Result<Vec<(String, Vec<u8>)>> {
+    if !path.ends_with('/') {
+        let text = match value {
+            Value::Null => String::new(),
+            Value::String(text) => text,
+            value if path.ends_with(".yaml") || path.ends_with(".yml") => yaml::to_string(&value),
+            value => value.to_string(),
+        };
+        return Ok(vec![(path.to_owned(), text.into_bytes())]);
+    }
+    let by_name = match value {
+        Value::Null => Default::default(),
+        Value::Object(by_name) => by_name,
+        _ => bail!("a folder's `content` must give a map of files by name"),
+    };
+    let mut files = Vec::new();
+    for (name, value) in by_name {
+        let is_plain = Path::new(&name)
+            .file_name()
+            .is_some_and(|last| *last == *name);
+        ensure!(
+            is_plain && !name.contains(char::is_control),
+            "{name:?} cannot name a file"
+        );
+        files.extend(files_of(&format!("{path}{name}"), value)?);
+    }
+    Ok(files)
 }

@@ -108,3 +108,20 @@ pub fn missing_computed(renderer: &Renderer, expression: &Expression) -> Option<
     names
         .find(|name| renderer.charm.spec.computed.contains_key(name) && !renderer.scope().has(name))
 }
+
+/// Whether the expression rests on the cluster or the clock, even through a step's `computed`.
+pub(super) fn may_change(renderer: &Renderer, expression: &Expression) -> bool {
+    let mut changing = HashSet::from(["lookups", "parent", "probes", "now", "ran"]);
+    let uses_any = |expression, names: &HashSet<&str>| {
+        let mentions = mentions(expression);
+        mentions
+            .iter()
+            .any(|mention| names.contains(mention.name.as_str()))
+    };
+    for (name, computed) in renderer.steps.iter().flat_map(|step| &step.computed) {
+        if uses_any(computed, &changing) {
+            changing.insert(name);
+        }
+    }
+    uses_any(expression, &changing)
+}

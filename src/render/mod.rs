@@ -11,9 +11,11 @@ pub mod container;
 mod dependence;
 mod facts;
 mod file;
+mod fragment;
 mod given;
 mod inputs;
 mod jinja;
+mod labelling;
 mod layer;
 mod manifest;
 mod overrides;
@@ -25,12 +27,14 @@ mod search;
 pub mod steps;
 #[cfg(test)]
 mod tests;
+mod usage;
 pub mod watchdog;
 
 pub use container::{Container, PushedFile};
 pub use dependence::{missing_computed, needs_steps, when_uses_computed};
 pub use facts::{Facts, Image};
 pub use file::RenderedFile;
+pub use fragment::render_fragment;
 pub use given::Given;
 pub use inputs::{Inputs, built_in_names};
 pub use jinja::{
@@ -39,9 +43,11 @@ pub use jinja::{
     filters::without_nulls,
     quantity,
 };
+pub use labelling::Labelling;
 pub use layer::Layer;
 pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, too_many_objects};
 pub use overrides::Decoration;
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};
 pub use search::Search;
+pub use usage::Usage;

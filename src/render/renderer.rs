@@ -39,6 +39,11 @@ pub struct Renderer<'a> {
     plain_environment: Arc<OnceLock<Environment<'static>>>,
     /// The names before the first step.
     scope: Scope,
+    /// The same without the charm's own, which may shadow them.
+    pub(super) built_in: Scope,
+    relations: Arc<Map<String, Json>>,
+    /// Where the unit is, as the observability charms expect it.
+    pub topology: Json,
 }
 
 impl<'a> Renderer<'a> {
@@ -66,6 +71,10 @@ impl<'a> Renderer<'a> {
             enforced.map_err(|error| anyhow!("option `{name}` {error}"))?;
         }
         let overrides = Overrides::new(&charm.spec.overrides, &inputs.config)?;
+        let built_in = built_in_scope(charm, &inputs);
+        let mut scope = built_in.clone();
+        let context = charm.spec.context.iter();
+        scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
         let mut renderer = Self {
             charm,
             steps: &charm.spec.steps,
@@ -78,7 +87,16 @@ impl<'a> Renderer<'a> {
             skips_objects: false,
             environment: Arc::new(environment::new(charm, charm.spec.autoescape)),
             plain_environment: Arc::default(),
-            scope: first_scope(charm, &inputs),
+            scope,
+            built_in,
+            relations: Arc::new(inputs.relations.clone()),
+            topology: json!({
+                "model": inputs.juju["model"],
+                "model_uuid": inputs.juju["model_uuid"],
+                "application": inputs.app,
+                "unit": inputs.juju["unit"],
+                "charm_name": charm.spec.name,
+            }),
         };
         let mut failure = None;
         // Together, as they are all kept.
@@ -128,6 +146,21 @@ impl<'a> Renderer<'a> {
             skips_objects: true,
             ..self.clone()
         }
+    }
+
+    /// A renderer of an action's `steps`.
+    pub fn for_action(&self, steps: &'a [Step], parameters: Map<String, Json>) -> Self {
+        let names = [("params", parameters.into()), ("ran", json!({}))];
+        Self {
+            overrides: self.overrides.clone(),
+            ..self.for_parent(steps, &self.namespace, Map::new(), names)
+        }
+    }
+
+    /// The relations of one endpoint, as templates see them.
+    pub fn relations_on(&self, endpoint: &str) -> &[Json] {
+        let relations = self.relations.get(endpoint).and_then(Json::as_array);
+        relations.map_or(&[], Vec::as_slice)
     }
 
     pub fn scope(&self) -> &Scope {
@@ -360,11 +393,16 @@ fn learn_secret_options(charm: &Charm, inputs: &Inputs) {
     }
 }
 
-fn first_scope(charm: &Charm, inputs: &Inputs) -> Scope {
+fn built_in_scope(charm: &Charm, inputs: &Inputs) -> Scope {
     let mut relations = Map::new();
     for name in charm.spec.relations.keys() {
         let remotes = inputs.relations.get(name).cloned().unwrap_or(json!([]));
         relations.insert(name.clone(), remotes);
+    }
+    for (group, names) in charm.spec.alternatives() {
+        let lists = names.iter().filter_map(|name| relations[*name].as_array());
+        let remotes = lists.flatten().cloned().collect();
+        relations.insert(group.to_owned(), remotes);
     }
     let mut scope = Scope::default();
     scope.define([
@@ -381,8 +419,6 @@ fn first_scope(charm: &Charm, inputs: &Inputs) -> Scope {
     if let Some(generated) = &inputs.generated {
         scope.define([("generated", Serde(generated).into())]);
     }
-    let context = charm.spec.context.iter();
-    scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
     scope
 }
 

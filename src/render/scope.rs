@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Value, value::Serde};
 
-use super::{Container, RenderedFile, jinja::convert};
+use super::{Container, Labelling, RenderedFile, jinja::convert};
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -16,6 +16,7 @@ pub struct Scope {
     pub(super) files: Vec<Arc<RenderedFile>>,
     /// Those of every step so far. One whose step is off is idle.
     pub containers: Vec<Arc<Container>>,
+    pub labellings: Vec<Arc<Labelling>>,
     /// The check that failed, if one did.
     pub refusal: Option<Refusal>,
     /// Whether every step was rendered.
@@ -47,6 +48,15 @@ impl Scope {
                 .into_iter()
                 .map(|(name, value)| (name, Serde(value).into())),
         );
+    }
+
+    /// With the one `relation` that something is published on, unless the charm has taken that name.
+    pub fn for_relation(&self, relation: &serde_json::Value) -> Self {
+        let mut scope = self.clone();
+        if !self.has("relation") {
+            scope.define([("relation", Serde(relation).into())]);
+        }
+        scope
     }
 
     pub(super) fn has(&self, name: &str) -> bool {

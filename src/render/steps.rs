@@ -9,7 +9,8 @@ use serde_json::{Map, Value as Json};
 pub use super::dependence::Failure;
 use super::{
     Container, MAX_OBJECTS, Manifest, Refusal, RenderedFile, Renderer, Scope,
-    jinja::environment::describe, requests, too_many_objects, watchdog, when_uses_computed,
+    dependence::may_change, jinja::environment::describe, labelling, requests, too_many_objects,
+    watchdog, when_uses_computed,
 };
 use crate::{
     charm::{Expression, Step},
@@ -52,14 +53,14 @@ impl StepRenderer<'_> {
                 && is_known_to_be_on
                 && self.truth_of(Some(awaited), "wait-for")? == Some(true);
             if !holds {
-                return Ok(Rendered::Waiting(format!(
-                    "step `{}`: `{}` does not hold yet",
-                    step.name,
-                    awaited.0.trim()
-                )));
+                if is_known_to_be_on {
+                    self.run_checks(true)?;
+                }
+                return Ok(Rendered::Waiting(self.describe_wait(awaited)));
             }
         }
-        self.run_checks()?;
+        self.run_checks(false)?;
+        self.find_labels()?;
         let files = self.render_templates()?;
         self.render_containers()?;
         Ok(Rendered::Files(files))
@@ -134,8 +135,35 @@ impl StepRenderer<'_> {
         Ok(self.evaluate(condition, key)?.map(|value| value.is_true()))
     }
 
-    fn run_checks(&mut self) -> Result<(), Failure> {
+    /// In the author's words, unless those need what is awaited.
+    fn describe_wait(&self, awaited: &Expression) -> String {
+        let message = self.step.wait_message.as_ref();
+        match message.map(|message| self.renderer.text_in(self.scope, message)) {
+            Some(Ok(message)) => message,
+            _ => format!(
+                "step `{}`: `{}` does not hold yet",
+                self.step.name,
+                awaited.0.trim()
+            ),
+        }
+    }
+
+    fn find_labels(&mut self) -> Result<(), Failure> {
+        for label in &self.step.label {
+            let due = labelling::due(self.renderer, self.scope, &self.step.name, label);
+            let due = due
+                .map_err(|error| Failure::of(&label.objects, error.context(self.place("label"))))?;
+            self.scope.labellings.extend(due.into_iter().map(Arc::new));
+        }
+        Ok(())
+    }
+
+    /// While the step `is_waiting`, only those that no wait could make true.
+    fn run_checks(&mut self, is_waiting: bool) -> Result<(), Failure> {
         for check in &self.step.checks {
+            if is_waiting && may_change(self.renderer, &check.that) {
+                continue;
+            }
             let failure = |error: anyhow::Error| Failure::of(&check.that, error);
             let holds = self.renderer.is_true(self.scope, &check.that);
             if holds

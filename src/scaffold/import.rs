@@ -9,6 +9,7 @@ use super::{
     Draft,
     manifests::{Manifests, files_in},
     python::PythonCharm,
+    sidecar,
 };
 use crate::{
     charm::{Action, Stage},
@@ -87,7 +88,7 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
         spec[key] = value.clone();
     }
     spec["previous-managers"] = if is_charm || !draft.variables.is_empty() {
-        json!(python.field_managers()?)
+        json!(python.field_managers(&mut draft.remarks)?)
     } else {
         json!(["kubectl", "kubectl-client-side-apply", "kubectl-create"])
     };
@@ -101,7 +102,12 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     if is_charm {
         carry_over(name, from, &python, &mut spec, &mut draft)?;
     }
-    spec["steps"] = json!([{"name": "manifests", "templates": manifests.roots}]);
+    let workload = sidecar::workload_step(&python, &mut draft);
+    let mut steps = Vec::new();
+    if !manifests.roots.is_empty() || workload.is_none() {
+        steps.push(json!({"name": "manifests", "templates": manifests.roots}));
+    }
+    spec["steps"] = steps.into_iter().chain(workload).collect();
     let spec = format!(
         "# yaml-language-server: $schema=charm.schema.json\n{}",
         yaml::to_string(&spec)
@@ -222,7 +228,7 @@ fn carry_over(
     remarks.extend(
         others
             .keys()
-            .map(|name| format!("action `{name}`: kubecharm does not implement it")),
+            .map(|name| format!("action `{name}`: declare it under `actions` in charm.yaml")),
     );
     remarks.extend(
         ours.keys()
@@ -243,6 +249,22 @@ fn carry_over(
             .any(|name| name.starts_with(&format!("templates/{folder}/")))
     };
     for (name, interface) in python.endpoints() {
+        let mut context = spec["context"].clone();
+        if let Some(mut entry) = sidecar::entry_for(python, name, &mut context) {
+            if !context.is_null() {
+                spec["context"] = context;
+            }
+            let import = interfaces::named(interface).and_then(|known| known.import());
+            if let Some(import) = import.filter(|import| has_files(import.folder)) {
+                entry["with"]["alert-rules"] = format!("'{}'", import.folder).into();
+            }
+            let used = text::of_value(&entry["use"]);
+            remarks.push(format!(
+                "the code of endpoint `{name}`: it uses `{used}`; `kubecharm interfaces {used}` shows what `with` takes"
+            ));
+            spec["relations"][name] = entry;
+            continue;
+        }
         let advice = match interfaces::named(interface).and_then(|known| known.import()) {
             Some(import) if has_files(import.folder) => match import.entry {
                 Ok(entry) => {
@@ -251,7 +273,7 @@ fn carry_over(
                 }
                 Err(advice) => advice,
             },
-            _ => "it does nothing until it is under `relations`".into(),
+            _ => "it publishes nothing until it is under `relations`".into(),
         };
         remarks.push(format!("the code of endpoint `{name}`: {advice}"));
     }

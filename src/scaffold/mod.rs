@@ -7,6 +7,7 @@
 mod import;
 mod manifests;
 mod python;
+mod sidecar;
 
 use std::{collections::BTreeMap, fs, io::Write, path::Path};
 

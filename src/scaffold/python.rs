@@ -10,8 +10,6 @@ use serde_json::{Map, Value, json};
 use super::manifests::files_in;
 use crate::{charm, text, yaml};
 
-/// They describe a workload that Pebble runs beside the charm.
-const PEBBLE_KEYS: [&str; 2] = ["containers", "resources"];
 /// Keys of `charmcraft.yaml` that only say how to build, or that are read by name.
 const BUILD_KEYS: [&str; 10] = [
     "type",
@@ -78,28 +76,41 @@ impl PythonCharm {
         }))
     }
 
-    /// The usual field managers, and those that the code spells out.
-    pub fn field_managers(&self) -> Result<IndexSet<String>> {
-        let literal = Regex::new(r#"(?i)field_manager\s*=\s*f?["']([^"'\n]+)["']"#)?;
-        let named = literal.captures_iter(&self.code).filter_map(|found| {
-            let known = [
-                ("{self.app.name}", "{{ app_name }}"),
-                ("{self.model.name}", "{{ namespace }}"),
-            ];
-            let is_understood = !known
-                .iter()
-                .fold(found[1].to_owned(), |rest, (old, _)| rest.replace(old, ""))
-                .contains('{');
-            is_understood.then(|| {
-                known.iter().fold(found[1].to_owned(), |name, (old, new)| {
-                    name.replace(old, new)
-                })
-            })
-        });
-        Ok(["lightkube".into(), "{{ app_name }}".into()]
-            .into_iter()
-            .chain(named)
-            .collect())
+    /// The usual field managers, and those that the code spells out. The others are remarked on.
+    pub fn field_managers(&self, remarks: &mut Vec<String>) -> Result<IndexSet<String>> {
+        let assignment =
+            Regex::new(r#"(?i)field_manager\s*=\s*(?:f?["']([^"'\n]+)["']|([\w.]+))"#)?;
+        let app = Regex::new(r"\{self\.(?:app\.name|model\.app\.name|_?app_name|_name)\}")?;
+        let model = Regex::new(r"\{self\.(?:model\.name|_?namespace|_?model_name)\}")?;
+        let mut managers = IndexSet::from(["lightkube".into(), "{{ app_name }}".into()]);
+        // A client that names no manager goes by its own name.
+        if Regex::new(r"\bClient\(\s*\)")?.is_match(&self.code) {
+            managers.insert("python-httpx".into());
+        }
+        let mut unknown = IndexSet::new();
+        for found in assignment.captures_iter(&self.code) {
+            let name = match (found.get(1), found.get(2)) {
+                (Some(text), _) => text.as_str().to_owned(),
+                // Such a variable is assigned to elsewhere, which matches too.
+                (_, Some(code)) if !code.as_str().to_lowercase().ends_with("field_manager") => {
+                    format!("{{{}}}", code.as_str())
+                }
+                _ => continue,
+            };
+            if model
+                .replace_all(&app.replace_all(&name, ""), "")
+                .contains('{')
+            {
+                unknown.insert(name);
+            } else {
+                let name = app.replace_all(&name, "{{ app_name }}");
+                managers.insert(model.replace_all(&name, "{{ namespace }}").into_owned());
+            }
+        }
+        let remark =
+            |name| format!("the field manager `{name}`: add its value to `previous-managers`");
+        remarks.extend(unknown.iter().map(remark));
+        Ok(managers)
     }
 
     /// The name and interface of each endpoint.
@@ -128,11 +139,7 @@ fn carried_over(all: &Value, remarks: &mut Vec<String>) -> Map<String, Value> {
         .flatten()
         .filter(|(key, _)| !BUILD_KEYS.contains(&key.as_str()))
     {
-        if PEBBLE_KEYS.contains(&key.as_str()) {
-            remarks.push(format!(
-                "`{key}`: copy it to charm.yaml, and give each container a layer in a step"
-            ));
-        } else if schema["properties"].get(key).is_none() {
+        if schema["properties"].get(key).is_none() {
             remarks.push(format!("`{key}`: charm.yaml has no such key"));
         } else {
             metadata.insert(key.clone(), value.clone());

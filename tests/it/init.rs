@@ -115,7 +115,6 @@ fn a_python_charm_gives_its_templates_metadata_config_and_actions() {
         summary: Sells things
         description: At length
         min-juju-version: 2.9.0
-        containers: {web: {resource: image}}
         provides: {boards: {interface: grafana_dashboard}, web: {interface: http}}
     ";
     let template = "
@@ -162,12 +161,7 @@ fn a_python_charm_gives_its_templates_metadata_config_and_actions() {
     assert_mentions(&output, &needs);
     assert_mentions(
         &output,
-        &[
-            "`containers`",
-            "`min-juju-version`",
-            "action `backup`",
-            "endpoint `web`",
-        ],
+        &["`min-juju-version`", "action `backup`", "endpoint `web`"],
     );
 
     let spec = read(&charm, "charm.yaml");
@@ -315,4 +309,67 @@ fn unknown_keys<'a>(root: &Value, schema: &Value, value: &'a Value) -> Vec<&'a s
         .flat_map(in_field)
         .chain(items)
         .collect()
+}
+
+#[test]
+fn a_sidecar_charm_gives_its_containers_interfaces_and_managers() {
+    let metadata = "
+        name: shop
+        containers: {web: {resource: image}}
+        resources: {image: {type: oci-image}}
+        storage: {data: {type: filesystem}}
+        peers: {units: {interface: units}}
+        requires:
+          logging: {interface: loki_push_api}
+          old: {interface: ingress, versions: [v1]}
+          new: {interface: ingress}
+          api: {interface: k8s-service}
+    ";
+    let code = "
+        from charms.traefik_k8s.v2.ingress import IngressPerAppRequirer
+        from charms.mlops_libs.v0.k8s_service_info import KubernetesServiceInfoRequirer
+        Client(field_manager=self._namespace)
+        Client(field_manager=f'{self.app.name}-{self.model.name}')
+        Client(field_manager=make_up.name)
+        Client()
+    ";
+    let source = Charm::new(&[("metadata.yaml", metadata), ("src/charm.py", code)]);
+    let (charm, output) = init(Some(&source));
+    assert_mentions(
+        &output,
+        &[
+            "field manager `{make_up.name}`",
+            "templates/layers/web.yaml.j2",
+        ],
+    );
+    let spec = read(&charm, "charm.yaml");
+    let used = ["logging", "old", "new", "api"].map(|name| &spec["relations"][name]["use"]);
+    assert_eq!(
+        used,
+        ["loki", "istio-pilot-ingress", "ingress", "k8s-service-info"]
+    );
+    let managers = [
+        "lightkube",
+        "{{ app_name }}",
+        "python-httpx",
+        "{{ namespace }}",
+        "{{ app_name }}-{{ namespace }}",
+    ];
+    assert_eq!(spec["previous-managers"], json!(managers));
+    assert!(
+        ["containers", "resources", "storage", "peers"]
+            .iter()
+            .all(|key| spec[key].is_object())
+    );
+
+    charm.write("charm.yaml", &spec.to_string().replace("change-me", "8080"));
+    let refusal = charm.command().arg("pack").output().unwrap();
+    let said = [refusal.stdout, refusal.stderr].concat();
+    assert!(!refusal.status.success());
+    assert_mentions(&String::from_utf8_lossy(&said), &["needs a real `command`"]);
+    charm.write(
+        "templates/layers/web.yaml.j2",
+        "services: {web: {command: serve, startup: enabled}}",
+    );
+    charm.command().arg("lint").succeeds();
 }

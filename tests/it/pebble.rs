@@ -125,7 +125,6 @@ impl Drop for Container {
     }
 }
 
-#[expect(clippy::zombie_processes, reason = "its container waits for it")]
 fn start_real(binary: PathBuf, folder: PathBuf, layer: &Value) -> Child {
     fs::create_dir_all(folder.join("layers")).unwrap();
     fs::write(folder.join("layers/001-image.yaml"), layer.to_string()).unwrap();

@@ -129,7 +129,7 @@ impl Maker<'_> {
         // Names that lack an input would replace a good value.
         let may_renew =
             |is_stored: bool| may_make && !(is_stored && self.mandate == Mandate::MakeUnseeded);
-        let absent = || Problem::pending("the leader has yet to make it");
+        let absent = || Problem::pending("it has yet to be made");
         match generated {
             Generated::Password(wish) => {
                 let mut password = self.vault.text(name)?.filter(|_| !is_rotated);

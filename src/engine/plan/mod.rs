@@ -12,5 +12,6 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
+pub use lookups::Lookups;
 pub use planner::Planner;
 pub use sources::Sources;

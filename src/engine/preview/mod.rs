@@ -15,6 +15,7 @@ use super::{
     plan::{Planner, Sources},
     remove::{Manner, Removal},
     report::{ObjectReport, Report},
+    run::labels,
     run::{Options, prepare::Preparation},
 };
 use crate::{
@@ -56,6 +57,9 @@ pub async fn preview(
         .map(|target| preview_object(app, &applier, target, &due));
     for (target, preview) in targets.iter().zip(concurrently(previews).await) {
         report.add(&target.declared.step, [preview]);
+    }
+    for labelling in &sources.reached.labellings {
+        report.add(&labelling.step, [labels::report(labelling)]);
     }
 
     if let Some(unrendered) = &sources.first_unrendered {

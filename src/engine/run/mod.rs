@@ -9,6 +9,7 @@
 //! rendered and [`Run::may_prune`] agrees, but for `obstacles` that make an apply fail.
 
 pub mod containers;
+pub mod labels;
 mod obstacles;
 mod options;
 mod patience;

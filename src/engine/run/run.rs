@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Options, containers,
+    Options, containers, labels,
     obstacles::Obstacle,
     patience::Patience,
     prepare::Preparation,
@@ -156,6 +156,9 @@ impl<'a, 'r> Run<'a, 'r> {
             // The step's own objects may be waiting for its containers, so they need not be healthy.
             let is_open = gate == Gate::Open && gate.after(step, &objects) != Gate::Closed;
             let scope = &self.sources.reached;
+            if is_open {
+                objects.extend(labels::converge(self.app, scope, step).await);
+            }
             objects.extend(containers::converge(self.app, scope, step, is_open).await);
             self.gate = gate.after(step, &objects);
             let created = created_among(&objects);

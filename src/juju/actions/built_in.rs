@@ -1,17 +1,17 @@
 //! The actions that every charm may list in its `actions.yaml`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::results;
 use crate::{
-    charm::{Action, Charm, Config},
+    actions,
+    charm::Action,
     engine::{Cause, Mandate, ObjectReport, Options, Outcome, Problem, Report, placeholders},
     juju::{
         hook::Hook, notes::Notes, pod::Pod, secrets, snapshot::Snapshot, status::Status, tools,
     },
     render::Renderer,
-    yaml,
 };
 
 pub async fn run(hook: &Hook, action: Action, name: &str) -> Result<()> {
@@ -76,57 +76,22 @@ async fn list_resources(hook: &Hook) -> Result<()> {
             report.add("containers", [container]);
         }
     }
-    let lines: String = report.objects().map(describe_resource).collect();
-    results::set_message("resources", &lines)?;
-    results::set_count("total", report.objects().count())?;
-    results::set_count(
-        "unhealthy",
-        report
-            .objects()
-            .filter(|object| object.problem.is_some())
-            .count(),
-    )?;
-    results::set_count(
-        "drifted",
-        report
-            .objects()
-            .filter(|object| has_drifted(object))
-            .count(),
-    )
-}
-
-fn describe_resource(object: &ObjectReport) -> String {
-    let health = match object.ailment() {
-        Some(why) => format!("unhealthy ({why})"),
-        None => "healthy".to_owned(),
-    };
-    let drift = if has_drifted(object) {
-        object.outcome.to_string()
-    } else {
-        "in sync".to_owned()
-    };
-    format!("{:#}: {health}, {drift}\n", object.id)
-}
-
-fn has_drifted(object: &ObjectReport) -> bool {
-    matches!(object.outcome, Outcome::Drifted | Outcome::Missing)
+    results::set(&actions::resources(&report))
 }
 
 fn list_images(hook: &Hook) -> Result<()> {
     let charm = hook.charm.clone()?;
     let mut inputs = Snapshot::inputs_with(&hook.context, &charm, tools::config_get()?)?;
     inputs.generated = placeholders(&charm.spec);
-    let images = Renderer::new(&charm, &inputs)?.images()?;
-    let lines: String = images.iter().flat_map(|image| [image, "\n"]).collect();
-    results::set_data("images", &lines)?;
-    results::set_count("total", images.len())
+    results::set(&actions::images(&Renderer::new(&charm, &inputs)?)?)
 }
 
 async fn diff(hook: &Hook) -> Result<()> {
     let charm = hook.charm.clone()?;
     // The trial may drop a secret that live objects still hold.
     secrets::learn(&charm, &hook.context.app)?;
-    let inputs = Snapshot::inputs_with(&hook.context, &charm, trial_config(&charm)?)?;
+    let config = actions::trial_config(&charm, tools::config_get()?, &tools::action_get()?)?;
+    let inputs = Snapshot::inputs_with(&hook.context, &charm, config)?;
     let engine = hook.engine().await?;
     let renderer = engine.renderer(&charm, &inputs, Mandate::Pretend).await?;
     let mut report = Report::default();
@@ -134,36 +99,8 @@ async fn diff(hook: &Hook) -> Result<()> {
         report = engine.preview(&renderer).await;
     }
     report.add("containers", examine_containers(hook, &renderer).await?);
-    let diff: String = report
-        .objects()
-        .filter_map(|object| object.diff.as_deref())
-        .collect();
-    // Each diff is masked already.
-    results::set_data("diff", &diff)?;
-    set_changes(&report)?;
+    results::set(&actions::differences(&report))?;
     fail_on_problem(report)
-}
-
-/// The config with the options of the parameter `config`, where null means the default.
-fn trial_config(charm: &Charm) -> Result<Config> {
-    let trial: Config = match tools::action_get()?.shift_remove("config") {
-        Some(Value::String(text)) => yaml::from_str(&text).context("the parameter `config`")?,
-        Some(Value::Object(options)) => options,
-        _ => Config::new(),
-    };
-    let mut config = tools::config_get()?;
-    for (name, value) in trial {
-        let value = if value.is_null() {
-            charm.options.get(&name)?.default.clone()
-        } else {
-            Some(charm.options.typed(&name, value)?)
-        };
-        config.shift_remove(&name);
-        if let Some(value) = value {
-            config.insert(name, value);
-        }
-    }
-    Ok(config)
 }
 
 fn require_leader(hook: &Hook, action: &str) -> Result<()> {
@@ -260,16 +197,7 @@ async fn set_paused(hook: &Hook, action: &str, is_paused: bool) -> Result<()> {
 async fn rotate(hook: &Hook) -> Result<()> {
     let charm = hook.charm.clone()?;
     let parameters = tools::action_get()?;
-    let name = parameters
-        .get("name")
-        .and_then(Value::as_str)
-        .unwrap_or_default();
-    let known: Vec<_> = charm.spec.generated.keys().map(String::as_str).collect();
-    ensure!(
-        known.contains(&name),
-        "the parameter `name` must be one of the charm's generated values: {}",
-        known.join(", ")
-    );
+    let name = actions::value_to_rotate(&charm, &parameters)?;
     require_unpaused(hook).await?;
     let inputs = Snapshot::inputs_with(&hook.context, &charm, tools::config_get()?)?;
     let (renderer, _) = Renderer::as_far_as_possible(&charm, &inputs)?;
@@ -283,19 +211,10 @@ async fn rotate(hook: &Hook) -> Result<()> {
 /// Does what a hook does, and gives its changes and its status as results.
 async fn reconcile(hook: &Hook, options: Options) -> Result<Report> {
     let report = hook.run_stages(options).await?;
-    set_changes(&report)?;
+    results::set(&actions::changes(&report))?;
     let status = Status::after(report.problem.as_ref(), &hook.context.app);
     results::set_data("status", &status.to_string())?;
     Ok(report)
-}
-
-fn set_changes(report: &Report) -> Result<()> {
-    let mut lines = Vec::new();
-    for object in report.objects().filter(|object| object.outcome.is_change()) {
-        lines.push(format!("{} {:#}\n", object.outcome, object.id));
-    }
-    results::set_data("changes", &lines.concat())?;
-    results::set_count("changed", lines.len())
 }
 
 fn fail_on_problem(report: Report) -> Result<()> {

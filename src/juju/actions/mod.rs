@@ -1,15 +1,15 @@
 //! Juju's actions.
 //!
-//! [`run`] finds the action among the `built_in` ones, which answer through `results`.
+//! [`run`] finds the action among the charm's own, or else the `built_in` ones. Both answer through `results`.
 //!
-//! An action that fails says why, and never puts the unit in error. Only the leader's change the cluster.
+//! An action that fails says why, and never puts the unit in error.
 
 mod built_in;
 mod results;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{hook::Hook, status::Status};
+use super::{hook::Hook, snapshot::Snapshot, status::Status, tools};
 use crate::{
     charm::Action,
     engine::{Cause, Problem},
@@ -17,11 +17,7 @@ use crate::{
 };
 
 pub async fn run(hook: &Hook, name: &str) -> Result<()> {
-    let Some(action) = Action::named(name) else {
-        let hint = text::did_you_mean(name, Action::names());
-        return results::fail(&format!("kubecharm has no action `{name}`{hint}"));
-    };
-    let Err(error) = built_in::run(hook, action, name).await else {
+    let Err(error) = perform(hook, name).await else {
         return Ok(());
     };
     match error.downcast_ref::<Problem>() {
@@ -30,4 +26,27 @@ pub async fn run(hook: &Hook, name: &str) -> Result<()> {
         }
         _ => results::fail(&format!("{error:#}")),
     }
+}
+
+async fn perform(hook: &Hook, name: &str) -> Result<()> {
+    if let Ok(charm) = &hook.charm
+        && let Some(action) = charm.spec.actions.get(name)
+    {
+        let inputs = Snapshot::inputs_so_far(&hook.context, charm)?;
+        let engine = hook.engine().await?;
+        return results::set(
+            &engine
+                .act(charm, &inputs, action, tools::action_get()?)
+                .await?,
+        );
+    }
+    let Some(action) = Action::named(name) else {
+        // It may be one of the charm's own.
+        hook.charm.clone()?;
+        bail!(
+            "kubecharm has no action `{name}`{}",
+            text::did_you_mean(name, Action::names())
+        );
+    };
+    built_in::run(hook, action, name).await
 }

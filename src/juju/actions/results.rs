@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::{
+    actions::Results,
     juju::tools::{self, MOST_BYTES_PER_CALL},
     redact, text,
 };
@@ -13,13 +14,10 @@ pub fn fail(message: &str) -> Result<()> {
     Ok(tools::action_fail(&message)?)
 }
 
-pub fn set_count(key: &str, count: usize) -> Result<()> {
-    Ok(tools::action_set(key, &count.to_string())?)
-}
-
-/// For text that may quote a confidential value.
-pub fn set_message(key: &str, text: &str) -> Result<()> {
-    set_data(key, &redact::hide(text))
+pub fn set(results: &Results) -> Result<()> {
+    results
+        .iter()
+        .try_for_each(|(key, text)| set_data(key, text))
 }
 
 /// For what a script reads, which has to stay as it is. A result is one argument of a process, so long

@@ -8,11 +8,14 @@
 
 mod publish;
 mod read;
+mod request;
+mod shared;
 
 use indexmap::IndexMap;
 
 pub use publish::Publisher;
 pub use read::read;
+pub use shared::unshare;
 
 use super::{
     context::{Context, Event, RelationChange},
@@ -20,18 +23,8 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    interfaces::{self, Bag, Data},
+    interfaces::{self, Bag, Data, GENERATED},
 };
-
-/// The key by which the leader tells its peers that a generated value has changed.
-const GENERATED: &str = "kubecharm-generated";
-/// What is in a bag without being the charm's: Juju's addresses, and our own word to peers.
-const JUJUS_KEYS: [&str; 4] = [
-    "egress-subnets",
-    "ingress-address",
-    "private-address",
-    GENERATED,
-];
 
 #[derive(Default)]
 pub struct Relations {
@@ -100,6 +93,10 @@ pub fn has_unit_data(context: &Context, charm: &Charm) -> bool {
     let topology = context.topology();
     charm.spec.relations.values().any(|endpoint| {
         !endpoint.publish_unit.is_empty()
+            || endpoint
+                .interface
+                .iter()
+                .any(|each| each.publish_unit.is_some())
             || interfaces::used_by(endpoint)
                 .any(|interface| interface.publish_unit(&topology).is_some())
     })

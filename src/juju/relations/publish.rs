@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{JUJUS_KEYS, unless_gone};
+use super::{request::Request, shared, unless_gone};
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
-    interfaces::{self, Bag, Data},
+    interfaces::{self, Bag, Data, JUJUS_KEYS},
     juju::{
         context::Context,
         snapshot::Snapshot,
         tools::{self, ToolError},
     },
-    render::{Renderer, Scope, needs_steps},
+    render::{Renderer, Scope, Usage, needs_steps},
 };
 
 /// Brings our bags up to date, writing only what changed.
@@ -28,10 +28,21 @@ pub struct Publisher<'a> {
     is_waiting: bool,
 }
 
+/// One relation to publish on.
+struct Target<'a> {
+    name: &'a str,
+    endpoint: &'a Endpoint,
+    id: &'a str,
+    /// As templates see it.
+    relation: Value,
+}
+
 /// What one bag should hold.
 #[derive(Default)]
 struct Draft {
-    bag: Bag,
+    values: Data,
+    /// Whether the charm or its interface has anything to say, even if that is nothing for now.
+    has_author: bool,
     /// Whether a value could not be worked out yet, so that what is published must stay.
     is_partial: bool,
 }
@@ -47,15 +58,14 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    /// Publishes all that needs no step. One endpoint's failure does not keep the others from their data.
+    /// Publishes all that needs no step. One relation's failure does not keep the others from their data.
     pub fn before_steps(mut self, is_waiting: bool) -> Result<(), Problem> {
         self.is_waiting = is_waiting;
         let mut outcome = Ok(());
         for name in self.snapshot.relations.ids.keys() {
-            let published = self
-                .publish_application(name)
-                .and_then(|()| self.publish_unit(name));
-            outcome = outcome.and(published);
+            let targets = self.targets(name);
+            outcome = outcome.and(self.publish_application(&targets));
+            outcome = outcome.and(self.publish_unit(&targets));
         }
         outcome
     }
@@ -67,112 +77,205 @@ impl<'a> Publisher<'a> {
         self.after_steps = Some(scope);
         let mut outcome = Ok(());
         for name in self.snapshot.relations.ids.keys() {
-            let mut expressions = self.endpoint(name).publish.values();
+            let endpoint = &self.renderer.charm.spec.relations[name];
+            let arguments = endpoint.with.values().map(|argument| &argument.0);
+            let mut expressions = endpoint.publish.values().chain(arguments);
             if expressions.any(|expression| needs_steps(self.renderer, expression)) {
-                outcome = outcome.and(self.publish_application(name));
+                outcome = outcome.and(self.publish_application(&self.targets(name)));
             }
         }
         outcome
     }
 
-    fn publish_application(&self, name: &str) -> Result<(), Problem> {
-        if !self.snapshot.is_leader() {
-            return Ok(());
+    fn targets(&self, name: &'a str) -> Vec<Target<'a>> {
+        let mut targets = Vec::new();
+        for id in &self.snapshot.relations.ids[name] {
+            let mut relations = self.renderer.relations_on(name).iter();
+            let unread = || json!({"id": id, "app": "", "data": {}, "units": {}, "ready": false});
+            let relation = relations.find(|relation| relation["id"] == *id).cloned();
+            let endpoint = &self.renderer.charm.spec.relations[name];
+            targets.push(Target {
+                name,
+                endpoint,
+                id,
+                relation: relation.unwrap_or_else(unread),
+            });
         }
-        let endpoint = self.endpoint(name);
+        targets
+    }
+
+    fn publish_application(&self, targets: &[Target]) -> Result<(), Problem> {
+        let Some(Target { name, endpoint, .. }) =
+            targets.first().filter(|_| self.snapshot.is_leader())
+        else {
+            return Ok(());
+        };
         let topology = self.context.topology();
-        let mut of_interfaces = Bag::new();
-        for interface in interfaces::used_by(endpoint) {
-            match interface.publish(endpoint, self.renderer, &topology) {
-                Ok(bag) => of_interfaces.extend(bag),
+        let mut of_formats = Bag::new();
+        for format in interfaces::used_by(endpoint) {
+            match format.publish(endpoint, self.renderer, &topology) {
+                Ok(bag) => of_formats.extend(bag),
                 Err(_) if self.is_waiting => return Ok(()),
                 Err(error) => return Err(blame(name, error)),
             }
         }
-        let draft = self.draft(name, &endpoint.publish, true)?;
-        self.write(name, &self.context.app, draft, of_interfaces)
+        let mut outcome = Ok(());
+        for target in targets {
+            let draft = self.draft_application(target);
+            outcome = outcome
+                .and(draft.and_then(|draft| write(target, &self.context.app, &draft, &of_formats)));
+        }
+        outcome
     }
 
-    fn publish_unit(&self, name: &str) -> Result<(), Problem> {
-        let endpoint = self.endpoint(name);
-        let draft = self.draft(name, &endpoint.publish_unit, false)?;
+    fn draft_application(&self, target: &Target) -> Result<Draft, Problem> {
+        let mut draft = Draft::default();
+        if let Some(usage) = Usage::of(self.renderer, target.name) {
+            if let Some(source) = &usage.interface.publish {
+                let values = self.render(usage, source, target, &Value::Null, &mut draft)?;
+                draft.values.extend(values.unwrap_or_default());
+            }
+            for (key, source) in &usage.interface.shares {
+                let content = self.render(usage, source, target, &Value::Null, &mut draft)?;
+                if let Some(content) = content.filter(|content| !content.is_empty()) {
+                    let content = interfaces::plain_bag(&content);
+                    let uri = unless_gone(shared::share(self.context, target.id, key, &content))?;
+                    draft.is_partial |= uri.is_none();
+                    draft
+                        .values
+                        .extend(uri.map(|uri| (key.clone(), uri.into())));
+                }
+            }
+        }
+        self.evaluate(target, &target.endpoint.publish, true, &mut draft)?;
+        Ok(draft)
+    }
+
+    fn publish_unit(&self, targets: &[Target]) -> Result<(), Problem> {
+        let Some(Target { name, endpoint, .. }) = targets.first() else {
+            return Ok(());
+        };
         let topology = self.context.topology();
-        let mut of_interfaces = Bag::new();
+        let mut of_formats = Bag::new();
         for data in
-            interfaces::used_by(endpoint).filter_map(|interface| interface.publish_unit(&topology))
+            interfaces::used_by(endpoint).filter_map(|format| format.publish_unit(&topology))
         {
             // A new unit may have no address yet, and gets a `config-changed` once it has.
             let address = unless_gone(tools::bind_address(name))?;
-            of_interfaces.insert(data.address_key.into(), address.unwrap_or_default());
-            of_interfaces.extend(data.bag);
+            of_formats.insert(data.address_key.into(), address.unwrap_or_default());
+            of_formats.extend(data.bag);
         }
-        self.write(name, &self.context.unit, draft, of_interfaces)
-    }
-
-    /// `None` if there are no expressions.
-    fn draft(
-        &self,
-        name: &str,
-        expressions: &IndexMap<String, Expression>,
-        sees_steps: bool,
-    ) -> Result<Option<Draft>, Problem> {
-        if expressions.is_empty() {
-            return Ok(None);
-        }
-        let mut values = Data::new();
-        let mut is_partial = false;
-        for (key, expression) in expressions {
-            let uses_steps = sees_steps && needs_steps(self.renderer, expression);
-            let scope = if uses_steps {
-                self.after_steps
-            } else {
-                Some(self.renderer.scope())
-            };
-            let Some(scope) = scope else {
-                is_partial = true;
-                continue;
-            };
-            match self.renderer.value_in(scope, expression) {
-                Ok(Value::Null) => is_partial |= uses_steps && self.is_waiting,
-                Ok(value) => {
-                    values.insert(key.clone(), value);
-                }
-                Err(_) if self.is_waiting => is_partial = true,
-                Err(error) => return Err(blame(name, error.context(format!("`{key}`")))),
+        let usage = Usage::of(self.renderer, name);
+        let mut request = Value::Null;
+        if let Some(usage) = usage.filter(|usage| usage.interface.requests_certificate) {
+            // Without the other side's answer, nothing says whether a renewal is due or done.
+            if usage.relations().len() < targets.len() {
+                return Ok(());
             }
+            request = match Request::renew(self.context, usage) {
+                Ok(request) => json!(request),
+                Err(_) if self.is_waiting => return Ok(()),
+                Err(problem) => return Err(problem.about(format!("relations.{name}"))),
+            };
         }
-        let bag = interfaces::encode(self.endpoint(name), &values, is_partial);
-        Ok(Some(Draft { bag, is_partial }))
-    }
-
-    /// A bag that neither the charm nor an interface has anything for is left alone.
-    fn write(
-        &self,
-        name: &str,
-        owner: &str,
-        draft: Option<Draft>,
-        of_interfaces: Bag,
-    ) -> Result<(), Problem> {
-        if draft.is_none() && of_interfaces.is_empty() {
-            return Ok(());
-        }
-        let mut draft = draft.unwrap_or_default();
-        draft.bag.extend(of_interfaces);
-        for id in &self.snapshot.relations.ids[name] {
-            unless_gone(update(id, owner, &draft))?;
+        for target in targets {
+            let mut draft = Draft::default();
+            if let Some(usage) = usage
+                && let Some(source) = &usage.interface.publish_unit
+            {
+                let values = self.render(usage, source, target, &request, &mut draft)?;
+                draft.values.extend(values.unwrap_or_default());
+            }
+            self.evaluate(target, &endpoint.publish_unit, false, &mut draft)?;
+            write(target, &self.context.unit, &draft, &of_formats)?;
         }
         Ok(())
     }
 
-    fn endpoint(&self, name: &str) -> &Endpoint {
-        &self.renderer.charm.spec.relations[name]
+    /// One of the interface's templates. `None` while it cannot be rendered, which `draft` is told.
+    fn render(
+        &self,
+        usage: Usage,
+        source: &str,
+        target: &Target,
+        request: &Value,
+        draft: &mut Draft,
+    ) -> Result<Option<Data>, Problem> {
+        draft.has_author = true;
+        let given = usage.arguments_of(source).into_iter();
+        let mut given = given.filter_map(|name| target.endpoint.with.get(name));
+        let uses_steps = given.any(|argument| needs_steps(self.renderer, &argument.0));
+        // A lookup may have been read too early, and half of an interface's data is worse than none.
+        let scope = self
+            .scope(uses_steps)
+            .filter(|_| !(uses_steps && self.is_waiting));
+        let rendered = scope
+            .map(|scope| interfaces::outgoing(usage, source, scope, &target.relation, request));
+        match rendered {
+            Some(Ok(values)) => return Ok(Some(values)),
+            Some(Err(error)) if !self.is_waiting => return Err(blame(target.name, error)),
+            _ => draft.is_partial = true,
+        }
+        Ok(None)
+    }
+
+    /// Adds the charm's own values to `draft`.
+    fn evaluate(
+        &self,
+        target: &Target,
+        expressions: &IndexMap<String, Expression>,
+        sees_steps: bool,
+        draft: &mut Draft,
+    ) -> Result<(), Problem> {
+        for (key, expression) in expressions {
+            draft.has_author = true;
+            let uses_steps = sees_steps && needs_steps(self.renderer, expression);
+            let Some(scope) = self.scope(uses_steps) else {
+                draft.is_partial = true;
+                continue;
+            };
+            match self
+                .renderer
+                .value_in(&scope.for_relation(&target.relation), expression)
+            {
+                Ok(Value::Null) => draft.is_partial |= uses_steps && self.is_waiting,
+                Ok(value) => {
+                    draft.values.insert(key.clone(), value);
+                }
+                Err(_) if self.is_waiting => draft.is_partial = true,
+                Err(error) => return Err(blame(target.name, error.context(format!("`{key}`")))),
+            }
+        }
+        Ok(())
+    }
+
+    fn scope(&self, uses_steps: bool) -> Option<&Scope> {
+        if uses_steps {
+            self.after_steps
+        } else {
+            Some(self.renderer.scope())
+        }
     }
 }
 
-fn update(id: &str, owner: &str, draft: &Draft) -> Result<(), ToolError> {
+/// A bag that neither the charm nor a format has anything for is left alone.
+fn write(target: &Target, owner: &str, draft: &Draft, of_formats: &Bag) -> Result<(), Problem> {
+    if !draft.has_author && of_formats.is_empty() {
+        return Ok(());
+    }
+    let mut bag = Bag::new();
+    if draft.has_author {
+        bag = interfaces::encode(target.endpoint, &draft.values, draft.is_partial);
+    }
+    bag.extend(of_formats.clone());
+    unless_gone(update(target.id, owner, bag, draft.is_partial))?;
+    Ok(())
+}
+
+fn update(id: &str, owner: &str, bag: Bag, is_partial: bool) -> Result<(), ToolError> {
     let current = tools::relation_get(id, owner)?;
     let mut changes = Bag::new();
-    if !draft.is_partial {
+    if !is_partial {
         for key in current
             .keys()
             .filter(|key| !JUJUS_KEYS.contains(&key.as_str()))
@@ -180,7 +283,7 @@ fn update(id: &str, owner: &str, draft: &Draft) -> Result<(), ToolError> {
             changes.insert(key.clone(), String::new());
         }
     }
-    changes.extend(draft.bag.clone());
+    changes.extend(bag);
     changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
     if changes.is_empty() {
         return Ok(());

@@ -3,39 +3,24 @@
 use std::cell::LazyCell;
 
 use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{JUJUS_KEYS, Relations, unless_gone};
+use super::{Relations, request::Request, unless_gone};
 use crate::{
     charm::{Charm, Endpoint},
     engine::Problem,
-    interfaces::{self, Bag, Data},
-    juju::tools::{self, ToolError},
+    interfaces::{self, Bags, Data, Remote},
+    juju::{
+        context::Context,
+        tools::{self, ToolError},
+    },
+    redact,
 };
 
 pub struct Remotes {
     by_endpoint: IndexMap<String, Vec<Remote>>,
     /// The reason not to render, if there is one.
     pub lack: Option<Problem>,
-}
-
-#[derive(Serialize)]
-struct Remote {
-    id: String,
-    app: String,
-    data: Data,
-    /// Each unit's data, by the unit's name.
-    units: IndexMap<String, Data>,
-    /// Whether the other side has sent what the charm requires, or else anything at all.
-    ready: bool,
-}
-
-/// One relation as Juju has it.
-struct Bags {
-    app: String,
-    of_app: Bag,
-    of_units: IndexMap<String, Bag>,
 }
 
 impl Remotes {
@@ -67,9 +52,11 @@ impl Remotes {
     }
 }
 
-pub fn read(relations: &Relations, charm: &Charm, our_app: &str) -> Result<Remotes, ToolError> {
+pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<Remotes, ToolError> {
     let mut by_endpoint = IndexMap::new();
     let mut problems = Vec::new();
+    // The endpoints of which it is not known what they have.
+    let mut unclear: Vec<_> = relations.unseen.iter().map(String::as_str).collect();
     if let Some(name) = &relations.unseen {
         problems.push(Problem::pending(format!(
             "the relation `{name}` is being set up"
@@ -80,28 +67,27 @@ pub fn read(relations: &Relations, charm: &Charm, our_app: &str) -> Result<Remot
             continue;
         }
         let mut remotes = Vec::new();
-        let mut is_understood = relations.unseen.as_ref() != Some(name);
         for id in relations.ids.get(name).into_iter().flatten() {
             let Some(bags) = unless_gone(fetch(id))? else {
                 continue;
             };
-            match decode(id, &bags, endpoint) {
+            let app = bags.app.clone();
+            match understand(context, name, endpoint, bags) {
                 Ok(remote) => remotes.push(remote),
-                Err(error) => {
-                    is_understood = false;
-                    problems.push(Problem::blocked(format!(
-                        "relation `{name}` with {}: {error:#}",
-                        bags.app
-                    )));
+                Err(problem) => {
+                    unclear.push(name);
+                    problems.push(problem.about(format!("relation `{name}` with {app}")));
                 }
             }
-        }
-        if endpoint.is_required() && is_understood {
-            problems.extend(unmet(name, endpoint, &remotes, our_app));
         }
         // So that `relations.NAME[0]` of a required endpoint always has its data.
         remotes.sort_by_key(|remote| !remote.ready);
         by_endpoint.insert(name.clone(), remotes);
+    }
+    for names in charm.spec.needed_endpoints() {
+        if !names.iter().any(|name| unclear.contains(name)) {
+            problems.extend(unmet(&names, charm, &by_endpoint, &context.app));
+        }
     }
     Ok(Remotes {
         by_endpoint,
@@ -118,50 +104,91 @@ fn fetch(id: &str) -> Result<Bags, ToolError> {
         }
     }
     Ok(Bags {
+        id: id.to_owned(),
         of_app: tools::relation_get(id, &app)?,
         app,
         of_units,
+        of_secrets: Data::new(),
     })
 }
 
-fn decode(id: &str, bags: &Bags, endpoint: &Endpoint) -> anyhow::Result<Remote> {
-    let data = interfaces::decode(endpoint, &bags.of_app, &bags.of_app)?;
-    let mut units = IndexMap::new();
-    for (unit, bag) in &bags.of_units {
-        units.insert(
-            unit.clone(),
-            interfaces::decode(endpoint, bag, &bags.of_app)?,
-        );
+fn understand(
+    context: &Context,
+    name: &str,
+    endpoint: &Endpoint,
+    mut bags: Bags,
+) -> Result<Remote, Problem> {
+    let mut request = Value::Null;
+    if let Some(interface) = &endpoint.interface {
+        for key in &interface.secrets {
+            let Some(uri) = bags.of_app.get(key) else {
+                continue;
+            };
+            if !uri.starts_with("secret:") {
+                return Err(Problem::blocked(format!("`{key}` does not name a secret")));
+            }
+            let Some(content) = unless_gone(tools::secret_get(uri))? else {
+                return Err(Problem::pending(format!(
+                    "the secret under `{key}` is missing or not granted"
+                )));
+            };
+            // What `gives` calls plain, such as a user's name, stays readable.
+            for (key, value) in &content {
+                if interface
+                    .gives
+                    .get(key)
+                    .is_none_or(|field| field.is_secret())
+                {
+                    redact::learn(value.as_str().unwrap_or_default());
+                }
+            }
+            bags.of_secrets.extend(content);
+        }
+        if interface.requests_certificate {
+            request = json!(Request::load(context, name)?.unwrap_or_default());
+        }
     }
-    let ready = is_enough(&data, endpoint) || units.values().any(|data| is_enough(data, endpoint));
-    Ok(Remote {
-        id: id.to_owned(),
-        app: bags.app.clone(),
-        data,
-        units,
-        ready,
-    })
+    Remote::read(endpoint, &bags, &request).map_err(Problem::in_charm)
 }
 
-fn is_enough(data: &Data, endpoint: &Endpoint) -> bool {
-    match endpoint.required_keys() {
-        [] => data.keys().any(|key| !JUJUS_KEYS.contains(&key.as_str())),
-        keys => keys.iter().all(|key| data.contains_key(key)),
-    }
-}
-
-fn unmet(name: &str, endpoint: &Endpoint, remotes: &[Remote], our_app: &str) -> Option<Problem> {
-    let Some(first) = remotes.first() else {
-        return Some(Problem::blocked(format!(
-            "the relation `{name}` is missing; run `juju integrate {our_app}:{name} <application>`"
-        )));
+/// Exactly one of the endpoints `names` must be related, and have a relation that is ready.
+fn unmet(
+    names: &[&str],
+    charm: &Charm,
+    by_endpoint: &IndexMap<String, Vec<Remote>>,
+    our_app: &str,
+) -> Option<Problem> {
+    let mut related = names.to_vec();
+    related.retain(|name| !by_endpoint[*name].is_empty());
+    let name = match related[..] {
+        [name] => name,
+        [] => {
+            return Some(Problem::blocked(format!(
+                "the relation `{}` is missing; run `juju integrate {our_app}:{} <application>`",
+                names.join("` or `"),
+                names[0]
+            )));
+        }
+        _ => {
+            return Some(Problem::blocked(format!(
+                "the relations `{}` exclude each other; remove all but one",
+                related.join("` and `")
+            )));
+        }
     };
-    if remotes.iter().any(|remote| remote.ready) {
+    let first = &by_endpoint[name][0];
+    if first.ready {
         return None;
     }
-    let wanted = match endpoint.required_keys() {
-        [] => "its data".to_owned(),
-        keys => keys.join(", "),
+    let endpoint = &charm.spec.relations[name];
+    let mut keys: Vec<_> = endpoint.required_keys().map(String::as_str).collect();
+    if endpoint.interface.is_some() {
+        keys.retain(|key| !first.data.contains_key(*key));
+    }
+    let wanted = if keys.is_empty() {
+        "its data".to_owned()
+    } else {
+        keys.join(", ")
     };
     Some(Problem::pending(format!(
         "{} has not sent {wanted} on the relation `{name}` yet",

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use minijinja::{Error, ErrorKind, Value, value::ValueKind};
+use minijinja::{Error, ErrorKind, Value, value::ArgType, value::ValueKind};
 
 const MAX_VALUE_BYTES: usize = 32 << 20;
 const BYTES_PER_NODE: usize = 64;
@@ -10,6 +10,20 @@ pub const MAX_DEPTH: usize = 100;
 
 pub fn invalid(message: impl fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+/// A filter's text. Unlike `&str`, it tells an undefined value, which a step may wait for, from a wrong one.
+pub struct Text<'a>(pub &'a str);
+
+impl<'a> ArgType<'a> for Text<'_> {
+    type Output = Text<'a>;
+
+    fn from_value(value: Option<&'a Value>) -> Result<Text<'a>, Error> {
+        if value.is_some_and(Value::is_undefined) {
+            return Err(ErrorKind::UndefinedError.into());
+        }
+        <&str>::from_value(value).map(Text)
+    }
 }
 
 pub fn too_large() -> Error {

@@ -6,7 +6,7 @@ use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value,
 };
 
-use super::{clock, convert, filters, mutable, python, quantity, rewrite};
+use super::{clock, convert, documents, filters, mutable, python, quantity, rewrite};
 use crate::{charm::Charm, yaml};
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
@@ -17,6 +17,7 @@ const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("
 
 pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
     let mut environment = bare();
+    documents::register(&mut environment);
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
         Ok(source) => source
@@ -42,9 +43,20 @@ pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
     environment
 }
 
+/// For an interface's templates, which include none and always print JSON.
+pub fn for_fragments() -> Environment<'static> {
+    let mut environment = bare();
+    environment.set_auto_escape_callback(|_| AutoEscape::Json);
+    environment.set_formatter(print);
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment
+}
+
 /// With our filters and limits, but no templates.
 pub fn bare() -> Environment<'static> {
     let mut environment = Environment::new();
+    // Only then does an error name the variable that is undefined.
+    environment.set_debug(true);
     environment.set_fuel(Some(FUEL));
     environment.set_recursion_limit(200);
     python::register(&mut environment);

@@ -8,26 +8,28 @@ use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::convert::{invalid, to_json};
+use super::convert::{Text, invalid, to_json};
 use crate::render::overrides;
-use crate::{charm::ImageRef, redact, text, yaml};
+use crate::{charm::ImageRef, redact, text, x509, yaml};
 
 const MOST_PATTERNS: usize = 64;
 
 pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
-    environment.add_filter("fromyaml", |text: &str| {
+    // As Ansible and some Python charms spell it.
+    environment.add_filter("to_yaml", toyaml);
+    environment.add_filter("fromyaml", |Text(text): Text| {
         yaml::value(text)
             .map(from_json)
             .map_err(|error| invalid(format!("not YAML: {error}")))
     });
     environment.add_filter("fromjson", fromjson);
-    environment.add_filter("b64encode", |text: &str| BASE64_STANDARD.encode(text));
+    environment.add_filter("b64encode", |Text(text): Text| BASE64_STANDARD.encode(text));
     environment.add_filter("b64decode", b64decode);
     environment.add_filter("sha256", sha256);
     environment.add_filter("bcrypt", bcrypt);
     // The output of `tojson`, `toyaml` or a macro, as a string like any other.
-    environment.add_filter("text", |text: &str| text.to_owned());
+    environment.add_filter("text", |Text(text): Text| text.to_owned());
     environment.add_filter("merge", |base: &Value, over: &Value| {
         combine(base, over, false)
     });
@@ -38,10 +40,11 @@ pub fn register(environment: &mut Environment) {
         to_json(value).map(without_nulls).map(from_json)
     });
     environment.add_filter("image_ref", image_ref);
-    environment.add_filter("rehome", |image: &str, registry: Option<&str>| {
+    environment.add_filter("rehome", |Text(image): Text, registry: Option<&str>| {
         overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
     });
     environment.add_test("matching", matches);
+    environment.add_test("certifying", x509::certifies);
     environment.add_function("fail", |message: &str| Err::<Value, _>(invalid(message)));
 }
 
@@ -56,7 +59,7 @@ fn toyaml(value: &Value) -> Result<Value, Error> {
     ))
 }
 
-fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
+fn fromjson(Text(text): Text, fallback: Option<Value>) -> Result<Value, Error> {
     if text.trim().is_empty() {
         return Ok(().into());
     }
@@ -65,7 +68,7 @@ fn fromjson(text: &str, fallback: Option<Value>) -> Result<Value, Error> {
         .or_else(|error| fallback.ok_or_else(|| invalid(format!("not JSON: {error}"))))
 }
 
-fn b64decode(text: &str) -> Result<String, Error> {
+fn b64decode(Text(text): Text) -> Result<String, Error> {
     let bytes = BASE64_STANDARD
         .decode(text.split_whitespace().collect::<String>())
         .map_err(|_| invalid("not base64"))?;
@@ -84,7 +87,7 @@ fn sha256(value: &Value) -> Result<String, Error> {
 
 /// The same in every hook, as a new hash would restart the workload. The salt is no digest of the
 /// password: it is published with the hash, and would be far quicker to attack.
-fn bcrypt(state: &State, password: &str, salt: Option<&str>) -> Result<String, Error> {
+fn bcrypt(state: &State, Text(password): Text, salt: Option<&str>) -> Result<String, Error> {
     const COST: u32 = 10;
     let mut seed = salt.unwrap_or_default().to_owned();
     for name in ["namespace", "app_name"] {
@@ -100,7 +103,7 @@ fn bcrypt(state: &State, password: &str, salt: Option<&str>) -> Result<String, E
 }
 
 /// Whether the whole of `text` matches a regular expression.
-fn matches(text: &str, pattern: &str) -> Result<bool, Error> {
+fn matches(Text(text): Text, pattern: &str) -> Result<bool, Error> {
     thread_local! {
         /// A controller tests the same few patterns in every pass, and compiling one takes longer than the pass.
         static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
@@ -132,7 +135,7 @@ pub fn without_nulls(value: Json) -> Json {
     }
 }
 
-fn image_ref(reference: &str) -> Result<Value, Error> {
+fn image_ref(Text(reference): Text) -> Result<Value, Error> {
     let parts = ImageRef::parse(reference)
         .map_err(|error| invalid(format!("not an image reference: {error}")))?;
     Ok(Serde(parts).into())

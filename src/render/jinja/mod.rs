@@ -11,6 +11,7 @@ pub mod analysis;
 mod clock;
 pub mod condition;
 pub mod convert;
+mod documents;
 pub mod environment;
 pub mod filters;
 mod methods;

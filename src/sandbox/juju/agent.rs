@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 
 use super::{
     Exit, HookRun, Model,
     state::{Event, State, Task},
 };
+
+const MOST_ROUNDS: usize = 100;
 
 impl Model {
     /// Runs hooks outside Juju's order, all at the same time. Each is `(application, unit, name)`.
@@ -25,6 +27,28 @@ impl Model {
     /// Runs what is queued. A killed hook stays queued until the next call, so that a test can
     /// look at what it left behind.
     pub(super) async fn settle(&self, app: &str) -> Result<()> {
+        self.settle_one(app).await?;
+        self.settle_stirred().await
+    }
+
+    /// Runs the hooks that one application's doings have given another, until none is left.
+    pub(super) async fn settle_stirred(&self) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            let next = self.state.with(|state| {
+                state.sync_twins();
+                state.answer_requests()?;
+                state.stirred.retain(|app| state.apps.contains_key(app));
+                anyhow::Ok(state.stirred.first().cloned())
+            })?;
+            match next {
+                Some(app) => self.settle_one(&app).await?,
+                None => return Ok(()),
+            }
+        }
+        bail!("the applications keep changing each other's data")
+    }
+
+    async fn settle_one(&self, app: &str) -> Result<()> {
         let mut killed = BTreeSet::new();
         while let Some((unit, task)) = self.state.with(|state| state.next_task(app, &killed))? {
             let exit = match &task {
@@ -71,6 +95,7 @@ impl Model {
         }
 
         let (dying, units) = self.state.with(|state| {
+            state.stirred.remove(app);
             state
                 .app(app)
                 .map(|application| (application.dying, application.units.len()))
@@ -88,9 +113,9 @@ impl Model {
             .state
             .with(|state| state.apps.keys().cloned().collect());
         for app in apps {
-            self.settle(&app).await?;
+            self.settle_one(&app).await?;
         }
-        Ok(())
+        self.settle_stirred().await
     }
 
     pub(super) fn charm_dir(&self, app: &str, unit: u32) -> PathBuf {

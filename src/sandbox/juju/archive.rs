@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 use zip::{ZipArchive, result::ZipError};
 
-use super::state::UserSecret;
+use super::secrets::Secret;
 use crate::{sandbox::pebble::Image, yaml};
 
 pub(super) struct Archive {
@@ -166,7 +166,7 @@ impl Archive {
         &self,
         set: &Map<String, Value>,
         changes: &Map<String, Value>,
-        secrets: &[UserSecret],
+        secrets: &[Secret],
     ) -> Result<Map<String, Value>> {
         let kept = |(name, value): (&String, _)| {
             Some((name.clone(), self.typed(name, value, secrets).ok()?))
@@ -181,7 +181,7 @@ impl Archive {
         Ok(config)
     }
 
-    fn typed(&self, name: &str, value: &Value, secrets: &[UserSecret]) -> Result<Value> {
+    fn typed(&self, name: &str, value: &Value, secrets: &[Secret]) -> Result<Value> {
         let option = self
             .options
             .get(name)

@@ -8,6 +8,7 @@
 mod actions;
 mod agent;
 mod archive;
+mod authority;
 mod clean_up;
 mod containers;
 mod controller;
@@ -21,9 +22,11 @@ mod refresh;
 mod relations;
 mod removal;
 mod resources;
+mod secrets;
 mod state;
 mod sweep;
 mod tools;
+mod twins;
 
 use std::{
     collections::BTreeSet,

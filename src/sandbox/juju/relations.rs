@@ -1,14 +1,17 @@
-//! The other parties that a scenario scripts: related applications and user secrets.
+//! The other parties that a scenario scripts: related applications.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{
     Model,
-    state::{Bag, Event, Relation, State, Task, UserSecret},
+    authority::Authority,
+    state::{Bag, Event, Relation, State, Task},
 };
+use crate::charm::{Charm, Interface};
 
 /// A related application, and changes to what it publishes. An empty value deletes its key.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -33,10 +36,17 @@ pub(in crate::sandbox) struct Integration {
     /// The other side's name for its own endpoint.
     remote_endpoint: Option<String>,
     offer: Option<Offer>,
-    #[serde(default)]
-    app_data: Bag,
+    /// Without this and `units`, it sends the example of the interface that the charm uses.
+    app_data: Option<Bag>,
     units: Option<Vec<Bag>>,
+    /// A deployed application, in place of a scripted one.
+    with: Option<String>,
+    /// The lifetime of the certificates with which it answers requests.
+    #[serde(default, with = "humantime_serde")]
+    signs: Option<Duration>,
 }
+
+const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 /// Whose offer a relation between two models goes through.
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -57,7 +67,7 @@ impl Model {
         let integration = Integration {
             endpoint,
             remote,
-            app_data,
+            app_data: Some(app_data),
             units,
             ..Integration::default()
         };
@@ -69,29 +79,29 @@ impl Model {
         app: &str,
         remote: &Integration,
     ) -> Result<()> {
+        let endpoint = &remote.endpoint;
+        let is_scripted = remote.app_data.is_some() || remote.units.is_some();
+        if let Some(other) = &remote.with {
+            ensure!(!is_scripted, "a deployed charm publishes its own data");
+            return self.integrate_deployed(app, endpoint, other).await;
+        }
+        let interface = self.interface_on(app, endpoint).filter(|_| !is_scripted);
+        let wants_authority = interface
+            .as_ref()
+            .is_some_and(|each| each.requests_certificate);
+        let lifetime = remote
+            .signs
+            .or(wants_authority.then_some(CERTIFICATE_LIFETIME));
+        let example = interface.map(|each| each.example).unwrap_or_default();
         self.state.with(|state| {
-            let endpoint = &remote.endpoint;
-            let charm = state.app(app)?.charm.clone();
             let name = remote.remote.as_deref().unwrap_or("remote");
-            let role = charm.endpoint(endpoint).map(|(role, _)| role);
-            ensure!(
-                role.is_some_and(|role| role != "peers"),
-                "{app} has no endpoint {endpoint:?}"
-            );
-            ensure!(name != app, "cannot relate {app} to itself");
-            let exists = state.find_relation(app, endpoint, Some(name)).is_ok();
-            ensure!(!exists, "{app}:{endpoint} is already related to {name}");
-            let related = state
-                .live_relations(app)
-                .filter(|(_, r)| r.endpoint == *endpoint)
-                .count();
-            let has_room = charm
-                .relation_limit(endpoint)
-                .is_none_or(|max| (related as u64) < max);
-            ensure!(
-                has_room,
-                "{app}:{endpoint} is at its limit of {related} relations"
-            );
+            state.check_room(app, endpoint, name)?;
+            let mut app_data = remote.app_data.clone().unwrap_or(example.app_data);
+            for (key, content) in &example.secrets {
+                let secret = format!("{endpoint}-{key}");
+                state.set_secret(app, &secret, content, true)?;
+                app_data.insert(key.clone(), format!("secret:{secret}"));
+            }
 
             let id = state.relations.len();
             let mut relation = Relation {
@@ -100,11 +110,16 @@ impl Model {
                 remote_app: name.into(),
                 remote_endpoint: remote.remote_endpoint.clone(),
                 offer: remote.offer,
+                authority: lifetime.map(Authority::new).transpose()?,
                 ..Relation::default()
             };
             let mut tasks = vec![Task::Run(relation.event(id, "created", None))];
-            let units = remote.units.clone().unwrap_or_else(|| vec![Bag::new()]);
-            tasks.extend(relation.publish(id, &remote.app_data, Some(&units)));
+            let units = remote
+                .units
+                .clone()
+                .or(example.units)
+                .unwrap_or_else(|| vec![Bag::new()]);
+            tasks.extend(relation.publish(id, &state.with_uris(&app_data), Some(&units)));
             state.relations.push(relation);
             state
                 .app(app)
@@ -116,7 +131,8 @@ impl Model {
     pub async fn set_remote_data(&self, app: &str, remote: &Remote) -> Result<()> {
         self.state.with(|state| {
             let id = state.find_relation(app, &remote.endpoint, remote.remote.as_deref())?;
-            let tasks = state.relations[id].publish(id, &remote.app_data, remote.units.as_deref());
+            let app_data = state.with_uris(&remote.app_data);
+            let tasks = state.relations[id].publish(id, &app_data, remote.units.as_deref());
             state
                 .app(app)
                 .map(|application| application.broadcast(&tasks))
@@ -157,62 +173,64 @@ impl Model {
         })
     }
 
-    /// Adds a user secret or a new revision of one, and grants it to `app` or revokes it.
-    pub async fn set_secret(
+    /// The secret that a key of the application's bag names: its `content`, and how many `revisions` it has.
+    pub(in crate::sandbox) fn shared_secrets(
         &self,
         app: &str,
-        name: &str,
-        content: &Bag,
-        grant: bool,
-    ) -> Result<()> {
-        let readers = self.state.with(|state| {
-            let position = state.secrets.iter().position(|secret| secret.name == name);
-            let index = position.unwrap_or(state.secrets.len());
-            if position.is_none() {
-                ensure!(!content.is_empty(), "secret {name:?} needs content");
-                state.secrets.push(UserSecret {
-                    name: name.into(),
-                    uri: format!("secret:sandbox{index:012}0"),
-                    revisions: Vec::new(),
-                    granted_to: Default::default(),
-                });
-            }
-            let secret = &mut state.secrets[index];
-            secret.granted_to.retain(|granted| granted != app);
-            secret.granted_to.extend(grant.then(|| app.to_owned()));
-            if content.is_empty() || secret.revisions.last() == Some(content) {
-                return Ok(Vec::new());
-            }
-            secret.revisions.push(content.clone());
-
-            let uri = Some(secret.uri.clone());
-            let changed = Event {
-                name: "secret-changed".into(),
-                secret: uri,
-                ..Event::default()
-            };
-            let mut readers = Vec::new();
-            for application in state.apps.values_mut() {
-                let name = application.name.clone();
-                // Only a unit that has read the secret hears of its changes.
-                for unit in application.live_units() {
-                    if unit.secret_revisions.contains_key(&secret.uri) {
-                        unit.queue.push_back(Task::Run(changed.clone()));
-                        readers.push(name.clone());
-                    }
+        endpoint: &str,
+        remote: Option<&str>,
+    ) -> Result<Value> {
+        self.state.with(|state| {
+            let id = state.find_relation(app, endpoint, remote)?;
+            let mut shared = json!({});
+            for (key, uri) in state.relations[id].bags.get(app).into_iter().flatten() {
+                let mut secrets = state.secrets.iter();
+                if let Some(secret) =
+                    secrets.find(|each| each.has_uri(uri) && each.granted_on.contains(&id))
+                {
+                    let revisions = secret.revisions.len() - secret.removed.len();
+                    shared[key] =
+                        json!({"content": secret.revisions.last(), "revisions": revisions});
                 }
             }
-            readers.dedup();
-            Ok(readers)
-        })?;
-        for reader in readers {
-            self.settle(&reader).await?;
-        }
-        Ok(())
+            Ok(shared)
+        })
+    }
+
+    /// The interface that the deployed charm uses on an endpoint, if it uses one.
+    fn interface_on(&self, app: &str, endpoint: &str) -> Option<Interface> {
+        let unit = self.unit_or_main(app, None).ok()?;
+        let mut charm = Charm::load(&self.charm_dir(app, unit)).ok()?;
+        charm.spec.relations.shift_remove(endpoint)?.interface
     }
 }
 
 impl State {
+    /// Fails unless `app` can be related to the application `name` on that endpoint.
+    pub(super) fn check_room(&mut self, app: &str, endpoint: &str, name: &str) -> Result<()> {
+        let charm = self.app(app)?.charm.clone();
+        let role = charm.endpoint(endpoint).map(|(role, _)| role);
+        ensure!(
+            role.is_some_and(|role| role != "peers"),
+            "{app} has no endpoint {endpoint:?}"
+        );
+        ensure!(name != app, "cannot relate {app} to itself");
+        let exists = self.find_relation(app, endpoint, Some(name)).is_ok();
+        ensure!(!exists, "{app}:{endpoint} is already related to {name}");
+        let related = self
+            .live_relations(app)
+            .filter(|(_, r)| r.endpoint == endpoint)
+            .count();
+        let has_room = charm
+            .relation_limit(endpoint)
+            .is_none_or(|max| (related as u64) < max);
+        ensure!(
+            has_room,
+            "{app}:{endpoint} is at its limit of {related} relations"
+        );
+        Ok(())
+    }
+
     fn find_relation(&self, app: &str, endpoint: &str, remote: Option<&str>) -> Result<usize> {
         let mut found = self.live_relations(app).filter(|(_, relation)| {
             relation.endpoint == endpoint && remote.is_none_or(|name| name == relation.remote_app)
@@ -229,7 +247,12 @@ impl State {
 
 impl Relation {
     /// Changes the remote side, and returns the hooks that tell of it.
-    fn publish(&mut self, id: usize, app_data: &Bag, units: Option<&[Bag]>) -> Vec<Task> {
+    pub(super) fn publish(
+        &mut self,
+        id: usize,
+        app_data: &Bag,
+        units: Option<&[Bag]>,
+    ) -> Vec<Task> {
         let remote = self.remote_app.clone();
         let mut tasks = Vec::new();
         if self.write(&remote, app_data) {

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::{Quirks, Status, archive::Archive, relations::Offer, resources::Resources};
+use super::{
+    Quirks, Status, archive::Archive, authority::Authority, relations::Offer, resources::Resources,
+    secrets::Secret,
+};
 use crate::sandbox::{JujuVersion, pebble::Pebble};
 
 pub type Bag = BTreeMap<String, String>;
@@ -19,7 +22,9 @@ pub(super) struct State {
     pub apps: BTreeMap<String, Application>,
     /// Indexed by id. Removed ones stay, as `dying`.
     pub relations: Vec<Relation>,
-    pub secrets: Vec<UserSecret>,
+    pub secrets: Vec<Secret>,
+    /// The applications that were given hooks by what another did, and have yet to run them.
+    pub stirred: BTreeSet<String>,
 }
 
 pub(super) struct Application {
@@ -100,17 +105,13 @@ pub(super) struct Relation {
     /// The other side's name for its own endpoint, if a scenario gave one.
     pub remote_endpoint: Option<String>,
     pub offer: Option<Offer>,
+    /// The same relation as the other side has it, if that is a deployed charm.
+    pub twin: Option<usize>,
+    pub authority: Option<Authority>,
     pub remote_units: BTreeSet<String>,
     /// By the name of the application or unit that writes them.
     pub bags: BTreeMap<String, Bag>,
     pub dying: bool,
-}
-
-pub(super) struct UserSecret {
-    pub name: String,
-    pub uri: String,
-    pub revisions: Vec<Bag>,
-    pub granted_to: BTreeSet<String>,
 }
 
 impl State {
@@ -121,6 +122,7 @@ impl State {
             apps: BTreeMap::new(),
             relations: Vec::new(),
             secrets: Vec::new(),
+            stirred: BTreeSet::new(),
         }
     }
 

@@ -89,6 +89,15 @@ impl Check<'_> {
         if let Some(relation) = &expected.relation {
             let bags = model.relation_data(app, &relation.endpoint, relation.remote.as_deref())?;
             lines.extend(bag("app-data", &relation.app_data, bags.get(app)));
+            if let Some(expected) = &relation.secrets {
+                let found = self.model.shared_secrets(
+                    app,
+                    &relation.endpoint,
+                    relation.remote.as_deref(),
+                )?;
+                let found = differences(expected, &found);
+                lines.extend(found.iter().map(|line| format!("secrets{line}")));
+            }
             if !relation.unit_data.is_empty() {
                 let found = bags.get(&format!("{app}/{}", unit()?));
                 lines.extend(bag("unit-data", &relation.unit_data, found));

@@ -101,6 +101,8 @@ pub(super) struct RelationData {
     pub app_data: Map<String, Value>,
     #[serde(default)]
     pub unit_data: Map<String, Value>,
+    /// By the key of the application's bag that names each: its `content`, and its number of `revisions`.
+    pub secrets: Option<Value>,
 }
 
 pub(super) fn one_or_many<'de, D: Deserializer<'de>>(

@@ -9,7 +9,7 @@ use super::client::Call;
 use crate::{sandbox::juju::Bag, yaml};
 
 /// Each tool with its options. Those that end in `=` take a value.
-const SYNTAX: [(&str, &[&str]); 26] = [
+const SYNTAX: [(&str, &[&str]); 31] = [
     ("action-fail", &[]),
     ("action-get", &[]),
     ("action-log", &[]),
@@ -31,7 +31,12 @@ const SYNTAX: [(&str, &[&str]); 26] = [
     ("relation-list", &["relation=", "app"]),
     ("relation-set", &["relation=", "app", "file="]),
     ("resource-get", &[]),
+    ("secret-add", &["owner=", "label=", "file="]),
     ("secret-get", &["refresh", "peek", "label="]),
+    ("secret-grant", &["relation="]),
+    ("secret-info-get", &["label="]),
+    ("secret-remove", &["revision="]),
+    ("secret-set", &["file="]),
     ("state-delete", &[]),
     ("state-get", &[]),
     ("state-set", &["file="]),
@@ -121,12 +126,17 @@ impl<'a> Arguments<'a> {
             .ok_or_else(|| Usage(format!("no {what} specified")))?)
     }
 
-    /// The map in `--file`, then the `key=value` words.
+    /// The map in `--file`.
+    pub fn file_pairs(&self) -> Result<Bag> {
+        match self.file.filter(|text| !text.trim().is_empty()) {
+            Some(text) => serde_json::from_str(text).or_else(|_| yaml::from_str(text)),
+            None => Ok(Bag::new()),
+        }
+    }
+
+    /// The same, and then the `key=value` words.
     pub fn pairs(&self) -> Result<Bag> {
-        let mut pairs = match self.file.filter(|text| !text.trim().is_empty()) {
-            Some(text) => serde_json::from_str(text).or_else(|_| yaml::from_str(text))?,
-            None => Bag::new(),
-        };
+        let mut pairs = self.file_pairs()?;
         for word in &self.words {
             let pair = word.split_once('=').filter(|(key, _)| !key.is_empty());
             let (key, value) =

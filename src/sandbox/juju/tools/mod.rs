@@ -8,6 +8,7 @@ mod arguments;
 mod client;
 mod pod;
 mod relation;
+mod secret;
 mod unit;
 
 use std::{
@@ -34,6 +35,7 @@ use self::{
 };
 use super::{
     LogLine, Status, ToolCall,
+    secrets::Secret,
     state::{Bag, Event, State, Task},
 };
 use crate::sandbox::shared::Shared;
@@ -49,6 +51,8 @@ pub(super) struct HookContext {
     pub resources_dir: PathBuf,
     /// By relation and by the bag's owner.
     relation_writes: BTreeMap<(usize, String), Bag>,
+    /// By URI.
+    secret_writes: BTreeMap<String, Secret>,
     pub calls: Vec<ToolCall>,
     pub log: Vec<LogLine>,
     pub statuses: Vec<Status>,
@@ -90,6 +94,7 @@ impl HookContext {
 
     /// Returns whether the unit's ports have changed.
     pub fn commit(&self, state: &mut State) -> Result<bool> {
+        self.commit_secrets(state)?;
         let unit = state.app(&self.app)?.unit(self.unit)?;
         unit.stored.clone_from(&self.stored);
         let has_new_ports = std::mem::replace(&mut unit.ports, self.ports.clone()) != self.ports;
@@ -155,7 +160,12 @@ impl HookContext {
             "relation-list" => self.relation_list(args, state),
             "relation-set" => silent(self.relation_set(args, state)),
             "resource-get" => self.resource_get(args, state),
+            "secret-add" => self.secret_add(args, state),
             "secret-get" => self.secret_get(args, state),
+            "secret-grant" => silent(self.secret_grant(args, state)),
+            "secret-info-get" => self.secret_info_get(args, state),
+            "secret-remove" => silent(self.secret_remove(args, state)),
+            "secret-set" => silent(self.secret_set(args, state)),
             "state-delete" => silent(self.state_delete(args)),
             "state-get" => Ok(pick(
                 serde_json::to_value(&self.stored)?,

@@ -93,7 +93,7 @@ impl HookContext {
     }
 
     /// The relation that `-r` names, or else the hook's own.
-    fn relation(&self, args: &Arguments, state: &mut State) -> Result<usize> {
+    pub(super) fn relation(&self, args: &Arguments, state: &mut State) -> Result<usize> {
         let Some(text) = args.value("relation") else {
             return Ok(self
                 .event

@@ -1,6 +1,6 @@
 //! The tools about a unit and its application.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -159,39 +159,6 @@ impl HookContext {
     pub(super) fn state_delete(&mut self, args: &Arguments) -> Result<()> {
         self.stored.remove(args.word(0, "key")?);
         Ok(())
-    }
-
-    pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
-        let peek = args.flag("peek");
-        let refresh = args.flag("refresh");
-        ensure!(
-            !(peek && refresh),
-            Usage("specify one of --peek or --refresh, not both".into())
-        );
-        let uri = args.word(0, "secret URI")?;
-        let id = |uri: &str| uri.rsplit([':', '/']).next().map(str::to_owned);
-        let secret = state
-            .secrets
-            .iter()
-            .find(|secret| id(&secret.uri) == id(uri));
-        let secret = secret.with_context(|| format!("secret {uri:?} not found"))?;
-        if !secret.granted_to.contains(&self.app) {
-            ensure!(state.version.is_4(), "permission denied");
-            bail!("{:?} is not allowed to read this secret", self.unit_name());
-        }
-        let uri = secret.uri.clone();
-        let revisions = secret.revisions.clone();
-
-        let latest = revisions.len() - 1;
-        let unit = state.app(&self.app)?.unit(self.unit)?;
-        let pinned = unit.secret_revisions.entry(uri).or_insert(latest);
-        if refresh {
-            *pinned = latest;
-        }
-        Ok(pick(
-            json!(revisions[if peek { latest } else { *pinned }]),
-            args.words.get(1),
-        ))
     }
 
     pub(super) fn network_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {

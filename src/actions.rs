@@ -1,0 +1,116 @@
+//! What the built-in actions answer, under Juju and on the command line alike.
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::{
+    charm::{Charm, Config},
+    engine::{ObjectReport, Outcome, Report},
+    redact,
+    render::Renderer,
+    yaml,
+};
+
+pub type Results = IndexMap<String, String>;
+
+pub fn resources(report: &Report) -> Results {
+    let lines: String = report.objects().map(describe_resource).collect();
+    let count = |is_counted: fn(&ObjectReport) -> bool| {
+        report
+            .objects()
+            .filter(|each| is_counted(each))
+            .count()
+            .to_string()
+    };
+    Results::from([
+        ("resources".into(), redact::hide(&lines)),
+        ("total".into(), count(|_| true)),
+        ("unhealthy".into(), count(|object| object.problem.is_some())),
+        ("drifted".into(), count(has_drifted)),
+    ])
+}
+
+pub fn images(renderer: &Renderer) -> Result<Results> {
+    let images = renderer.images()?;
+    let lines = images.iter().flat_map(|image| [image, "\n"]).collect();
+    Ok(Results::from([
+        ("images".into(), lines),
+        ("total".into(), images.len().to_string()),
+    ]))
+}
+
+pub fn differences(report: &Report) -> Results {
+    // Each diff is masked already.
+    let diff = report
+        .objects()
+        .filter_map(|object| object.diff.as_deref())
+        .collect();
+    let mut results = Results::from([("diff".into(), diff)]);
+    results.extend(changes(report));
+    results
+}
+
+pub fn changes(report: &Report) -> Results {
+    let mut lines = Vec::new();
+    for object in report.objects().filter(|object| object.outcome.is_change()) {
+        lines.push(format!("{} {:#}\n", object.outcome, object.id));
+    }
+    Results::from([
+        ("changes".into(), lines.concat()),
+        ("changed".into(), lines.len().to_string()),
+    ])
+}
+
+/// `config` with the options of the parameter `config`, where null means the default.
+pub fn trial_config(charm: &Charm, mut config: Config, parameters: &Config) -> Result<Config> {
+    let trial: Config = match parameters.get("config") {
+        Some(Value::String(text)) => yaml::from_str(text).context("the parameter `config`")?,
+        Some(Value::Object(options)) => options.clone(),
+        _ => Config::new(),
+    };
+    for (name, value) in trial {
+        let value = if value.is_null() {
+            charm.options.get(&name)?.default.clone()
+        } else {
+            Some(charm.options.typed(&name, value)?)
+        };
+        config.shift_remove(&name);
+        if let Some(value) = value {
+            config.insert(name, value);
+        }
+    }
+    Ok(config)
+}
+
+/// The generated value that the parameter `name` names.
+pub fn value_to_rotate<'p>(charm: &Charm, parameters: &'p Config) -> Result<&'p str> {
+    let name = parameters
+        .get("name")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    let known: Vec<_> = charm.spec.generated.keys().map(String::as_str).collect();
+    ensure!(
+        known.contains(&name),
+        "the parameter `name` must be one of the charm's generated values: {}",
+        known.join(", ")
+    );
+    Ok(name)
+}
+
+fn describe_resource(object: &ObjectReport) -> String {
+    let health = match object.ailment() {
+        Some(why) => format!("unhealthy ({why})"),
+        None => "healthy".to_owned(),
+    };
+    let drift = if has_drifted(object) {
+        object.outcome.to_string()
+    } else {
+        "in sync".to_owned()
+    };
+    format!("{:#}: {health}, {drift}\n", object.id)
+}
+
+fn has_drifted(object: &ObjectReport) -> bool {
+    matches!(object.outcome, Outcome::Drifted | Outcome::Missing)
+}

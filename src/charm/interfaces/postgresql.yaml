@@ -1,0 +1,40 @@
+summary: Asks for a PostgreSQL database and a user of it
+interface: postgresql_client
+role: requires
+arguments:
+  database: {about: Its name}
+  roles: {about: "Further roles for the user, such as admin", default: null}
+publish: |
+  database: {{ args.database }}
+  extra-user-roles: {{ args.roles }}
+  requested-secrets: [username, password, tls, tls-ca, uris]
+secrets: [secret-user, secret-tls]
+gives:
+  host: string
+  port: integer
+  username: string
+  password: secret
+  database: string?
+  endpoints: list
+  read-only-endpoints: list?
+  uris: secret?
+  tls: boolean?
+  ca: string?
+read: |
+  {% set sent = remote.data %}
+  {% for key in ["username", "password", "database", "uris"] %}
+  {{ key }}: {{ sent[key] or none }}
+  {% endfor %}
+  {% if sent.endpoints %}
+  {% set first = sent.endpoints.split(",")[0] %}
+  host: {{ first.split(":")[:-1] | join(":") }}
+  port: {{ first.split(":")[-1] | int(false) }}
+  endpoints: {{ sent.endpoints.split(",") }}
+  {% endif %}
+  read-only-endpoints: {{ sent['read-only-endpoints'].split(",") if sent['read-only-endpoints'] else [] }}
+  tls: {{ sent.tls in ["True", "true"] }}
+  ca: {{ sent['tls-ca'] or none }}
+example:
+  app-data: {database: example, endpoints: "postgresql-primary.example:5432"}
+  secrets:
+    secret-user: {username: relation-1, password: example-password}

@@ -1,0 +1,22 @@
+summary: Has Prometheus scrape each unit, or other targets
+interface: prometheus_scrape
+role: provides
+arguments:
+  ports: {about: The ports to scrape on every unit, default: []}
+  targets: {about: "Further targets, each as HOST:PORT", default: []}
+  path: {about: The path of the metrics, default: /metrics}
+  job: {about: The job's name, default: null}
+  interval: {about: "Such as 30s", default: null}
+  alert-rules: {about: A folder of Prometheus rules under templates/, default: null}
+publish: |
+  scrape_metadata: {{ topology }}
+  scrape_jobs:
+    - metrics_path: {{ args.path }}
+      static_configs:
+        - targets: [{% for port in args.ports %}{{ "*:" ~ port }}, {% endfor %}{% for target in args.targets %}{{ target }}, {% endfor %}]
+      {% if args.job %}job_name: {{ args.job }}{% endif %}
+      {% if args.interval %}scrape_interval: {{ args.interval }}{% endif %}
+  alert_rules: {{ alert_rules }}
+publish-unit: |
+  prometheus_scrape_unit_address: {{ juju.address }}
+  prometheus_scrape_unit_name: {{ juju.unit }}

@@ -1,0 +1,38 @@
+summary: Joins a mesh, and lets related applications in
+interface: service_mesh
+role: requires
+arguments:
+  policies:
+    about: >-
+      A list of maps. `from` is relations.ENDPOINT. `to` is app (the default) or unit. Each may limit
+      `ports`, and for an app also `methods` and `paths`, or name a `service`
+    default: []
+publish: |
+  policies: [
+  {% for policy in args.policies %}
+  {% for source in policy['from'] %}
+    {
+      source_namespace: {{ juju.model }},
+      source_app_name: {{ source.app }},
+      target_namespace: {{ juju.model }},
+      target_app_name: {{ app_name }},
+      target_selector_labels: null,
+      target_service: {{ policy.service or none }},
+      target_type: {{ policy.to or "app" }},
+      endpoints: [
+      {% if policy.ports or policy.methods or policy.paths %}
+        {hosts: null, ports: {{ policy.ports or none }}, methods: {{ policy.methods or none }}, paths: {{ policy.paths or none }} }
+      {% endif %}
+      ]
+    },
+  {% endfor %}
+  {% endfor %}
+    ]
+gives: {labels: map, type: string?}
+read: |
+  labels: {{ remote.data.labels | default("") | fromjson }}
+  type: {{ remote.data.mesh_type | default("") | fromjson }}
+pod-labels: |
+  {{ relation.data.labels }}
+example:
+  app-data: {labels: '{"istio.io/dataplane-mode": "ambient"}', mesh_type: '"istio"'}

@@ -1,0 +1,171 @@
+//! `kubecharm run`: an action, without Juju.
+
+use std::{io::Write, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::{
+    report::Output,
+    session::{self, Access, Target},
+};
+use crate::{
+    actions::{self, Results},
+    charm::{self, Action, Charm, Config, complete_parameters},
+    engine::{Cause, Engine, Mandate, Options, Report, Wait, placeholders},
+    render::{Inputs, Renderer},
+    text::did_you_mean,
+    yaml,
+};
+
+const STEP_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// One of the actions in actions.yaml
+    action: String,
+    /// Its parameters
+    #[arg(value_name = "KEY=VALUE")]
+    parameters: Vec<String>,
+    /// Go ahead although Juju manages the application
+    #[arg(long)]
+    even_under_juju: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
+    let charm = Charm::load(target.charm_dir)?;
+    let name = arguments.action.as_str();
+    let listed: Map<String, Value> = charm::read(&charm.dir, "actions.yaml")?;
+    let entry = listed.get(name).with_context(|| {
+        let hint = did_you_mean(name, listed.keys().map(String::as_str));
+        format!("actions.yaml has no action `{name}`{hint}")
+    })?;
+    let parameters = complete_parameters(entry, &parse(entry, &arguments.parameters)?)?;
+    let declared = charm.spec.actions.get(name);
+    let access = match (declared, Action::named(name)) {
+        (Some(action), _) if !action.steps.iter().any(|step| step.runs_something()) => Access::Read,
+        (None, Some(Action::Diff | Action::ListImages | Action::ListResources)) => Access::Read,
+        _ => Access::Write {
+            even_under_juju: arguments.even_under_juju,
+        },
+    };
+    session::run(async |display| {
+        let engine = target.engine(access, display).await?;
+        let namespace = &engine.owner().namespace;
+        let (results, report) = match declared {
+            Some(action) => {
+                let inputs = target.application.inputs(&charm, namespace)?;
+                match engine.act(&charm, &inputs, action, parameters).await {
+                    Ok(results) => (results, Report::default()),
+                    Err(problem) => (Results::new(), problem.into()),
+                }
+            }
+            None => {
+                let action = Action::named(name)
+                    .with_context(|| format!("charm.yaml has no `actions.{name}`"))?;
+                let inputs = target.application.complete_inputs(&charm, namespace)?;
+                built_in(&engine, &charm, inputs, action, &parameters).await?
+            }
+        };
+        display.finish();
+        let text = if !arguments.output.is_text() {
+            format!("{:#}\n", json!(results))
+        } else if results.is_empty() {
+            String::new()
+        } else {
+            yaml::to_string(&json!(results))
+        };
+        std::io::stdout().write_all(text.as_bytes())?;
+        Ok(session::conclude(&report))
+    })
+}
+
+/// A parameter of the type `string` is taken as it is, and any other as YAML.
+fn parse(entry: &Value, words: &[String]) -> Result<Config> {
+    let mut parameters = Config::new();
+    for word in words {
+        let (key, text) = word
+            .split_once('=')
+            .context("a parameter is written KEY=VALUE")?;
+        let value = if entry["params"][key]["type"] == "string" {
+            text.into()
+        } else {
+            yaml::value(text).with_context(|| format!("the parameter `{key}`"))?
+        };
+        parameters.insert(key.to_owned(), value);
+    }
+    Ok(parameters)
+}
+
+async fn built_in(
+    engine: &Engine,
+    charm: &Charm,
+    mut inputs: Inputs,
+    action: Action,
+    parameters: &Config,
+) -> Result<(Results, Report)> {
+    let mut options = Options {
+        wait: Wait::EachStep(STEP_TIMEOUT),
+        ..Options::default()
+    };
+    let mut results = Results::new();
+    match action {
+        Action::ListResources => {
+            let report = engine.inspect().await;
+            if report.steps.is_empty() {
+                return Ok((results, report));
+            }
+            return Ok((actions::resources(&report), Report::default()));
+        }
+        Action::ListImages => {
+            inputs.generated = placeholders(&charm.spec);
+            return Ok((
+                actions::images(&Renderer::new(charm, &inputs)?)?,
+                Report::default(),
+            ));
+        }
+        Action::Diff => {
+            inputs.config = actions::trial_config(charm, inputs.config, parameters)?;
+            let renderer = engine.renderer(charm, &inputs, Mandate::Pretend).await?;
+            let report = engine.preview(&renderer).await;
+            return Ok((actions::differences(&report), report));
+        }
+        Action::Reconcile => {
+            options.everything = true;
+            options.force_prune = parameters.get("force-prune") == Some(&Value::Bool(true));
+        }
+        Action::Restart => {
+            let restarted: String = engine
+                .restart()
+                .await?
+                .iter()
+                .map(|id| format!("{id:#}\n"))
+                .collect();
+            ensure!(
+                !restarted.is_empty(),
+                "the application has no Deployment, StatefulSet or DaemonSet"
+            );
+            results.insert("restarted".into(), restarted);
+        }
+        Action::Rotate => {
+            let name = actions::value_to_rotate(charm, parameters)?;
+            ensure!(
+                !engine.glance().await?.is_paused,
+                "the application is paused; run the action `resume`"
+            );
+            let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs)?;
+            engine.generate(&renderer, Mandate::Rotate(name)).await?;
+        }
+        Action::Pause | Action::Resume => engine.set_paused(action == Action::Pause).await?,
+    }
+    let mut report = engine.install(charm, &inputs, options).await;
+    if action == Action::Pause {
+        report
+            .problem
+            .take_if(|problem| problem.cause == Cause::Paused);
+    }
+    results.extend(actions::changes(&report));
+    Ok((results, report))
+}

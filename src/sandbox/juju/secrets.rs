@@ -1,0 +1,154 @@
+//! Juju's secrets: a user's, a scripted application's, and a charm's own.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Model,
+    state::{Bag, Event, State, Task},
+};
+
+#[derive(Clone, Default)]
+pub(super) struct Secret {
+    /// For a charm's own, its label.
+    pub name: String,
+    pub uri: String,
+    /// The application or unit whose charm made it.
+    pub owner: Option<String>,
+    pub revisions: Vec<Bag>,
+    /// By position in `revisions`.
+    pub removed: BTreeSet<usize>,
+    /// The revisions whose owner has been told that nobody reads them.
+    pub unread: BTreeSet<usize>,
+    pub granted_to: BTreeSet<String>,
+    /// The relations whose other side may read it, for as long as they last.
+    pub granted_on: BTreeSet<usize>,
+    pub is_gone: bool,
+}
+
+impl Secret {
+    /// Both forms of a URI end in the id.
+    pub fn has_uri(&self, uri: &str) -> bool {
+        let id = |uri: &str| uri.rsplit([':', '/']).next().map(str::to_owned);
+        !self.is_gone && id(&self.uri) == id(uri)
+    }
+}
+
+impl Model {
+    /// Adds a user secret or a new revision of one, and grants it to `app` or revokes it.
+    pub async fn set_secret(
+        &self,
+        app: &str,
+        name: &str,
+        content: &Bag,
+        grant: bool,
+    ) -> Result<()> {
+        self.state
+            .with(|state| state.set_secret(app, name, content, grant))?;
+        self.settle_stirred().await
+    }
+}
+
+impl State {
+    pub(super) fn set_secret(
+        &mut self,
+        app: &str,
+        name: &str,
+        content: &Bag,
+        grant: bool,
+    ) -> Result<()> {
+        let mut secret = self.users_secret(name).cloned().unwrap_or_else(|| Secret {
+            name: name.into(),
+            uri: format!("secret:sandbox{:012}0", self.secrets.len()),
+            ..Secret::default()
+        });
+        if !content.is_empty() && secret.revisions.last() != Some(content) {
+            secret.revisions.push(content.clone());
+        }
+        ensure!(
+            !secret.revisions.is_empty(),
+            "secret {name:?} needs content"
+        );
+        secret.granted_to.retain(|granted| granted != app);
+        secret.granted_to.extend(grant.then(|| app.to_owned()));
+        self.store_secret(secret);
+        Ok(())
+    }
+
+    fn users_secret(&self, name: &str) -> Option<&Secret> {
+        let mut secrets = self.secrets.iter();
+        secrets.find(|secret| secret.owner.is_none() && secret.name == name)
+    }
+
+    /// A scenario cannot know a URI, so it writes `secret:NAME`.
+    pub(super) fn with_uris(&self, bag: &Bag) -> Bag {
+        let mut bag = bag.clone();
+        for value in bag.values_mut() {
+            if let Some(secret) = value
+                .strip_prefix("secret:")
+                .and_then(|name| self.users_secret(name))
+            {
+                value.clone_from(&secret.uri);
+            }
+        }
+        bag
+    }
+
+    /// Only a unit that has read a secret hears of its new revisions.
+    pub(super) fn store_secret(&mut self, secret: Secret) {
+        let Some(known) = self
+            .secrets
+            .iter_mut()
+            .find(|known| known.uri == secret.uri)
+        else {
+            self.secrets.push(secret);
+            return;
+        };
+        if known.revisions.len() < secret.revisions.len() {
+            let changed = Event {
+                secret: Some(secret.uri.clone()),
+                ..Event::named("secret-changed")
+            };
+            for (name, application) in &mut self.apps {
+                for unit in application.live_units() {
+                    if unit.secret_revisions.contains_key(&secret.uri) {
+                        unit.queue.push_back(Task::Run(changed.clone()));
+                        self.stirred.insert(name.clone());
+                    }
+                }
+            }
+        }
+        *known = secret;
+    }
+
+    /// Tells each owner of the revisions that no unit reads any more.
+    pub(super) fn announce_unread_revisions(&mut self) {
+        for secret in self.secrets.iter_mut().filter(|secret| !secret.is_gone) {
+            let Some(owner) = &secret.owner else { continue };
+            let units = self.apps.values().flat_map(|app| app.units.values());
+            let read: BTreeSet<_> = units
+                .filter_map(|unit| unit.secret_revisions.get(&secret.uri).copied())
+                .collect();
+            let (app, number) = owner.split_once('/').unwrap_or((owner, ""));
+            let Some(application) = self.apps.get_mut(app) else {
+                continue;
+            };
+            let number = number.parse().ok().or(application.leader);
+            let unit = number.and_then(|number| application.units.get_mut(&number));
+            let Some(unit) = unit.filter(|unit| !unit.dying) else {
+                continue;
+            };
+            for revision in 0..secret.revisions.len() - 1 {
+                if !read.contains(&revision) && secret.unread.insert(revision) {
+                    unit.queue.push_back(Task::Run(Event {
+                        secret: Some(secret.uri.clone()),
+                        variables: vec![("JUJU_SECRET_REVISION", (revision + 1).to_string())],
+                        ..Event::named("secret-remove")
+                    }));
+                    self.stirred.insert(app.to_owned());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The `secret-*` tools. What they change takes effect only if the hook succeeds.
+
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{
+    HookContext,
+    arguments::{Arguments, Usage},
+    pick,
+};
+use crate::sandbox::juju::{
+    secrets::Secret,
+    state::{Bag, State},
+};
+
+impl HookContext {
+    pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let (peek, refresh) = (args.flag("peek"), args.flag("refresh"));
+        ensure!(
+            !(peek && refresh),
+            Usage("specify one of --peek or --refresh, not both".into())
+        );
+        let secret = self.secret(args, state)?;
+        let is_related = |id: &usize| {
+            let relation = &state.relations[*id];
+            !relation.dying && relation.remote_app == self.app
+        };
+        let is_granted =
+            secret.granted_to.contains(&self.app) || secret.granted_on.iter().any(is_related);
+        if !is_granted && !self.owns(&secret) {
+            ensure!(state.version.is_4(), "permission denied");
+            bail!("{:?} is not allowed to read this secret", self.unit_name());
+        }
+        let mut revision = secret.revisions.len() - 1;
+        if !peek {
+            let unit = state.app(&self.app)?.unit(self.unit)?;
+            let pinned = unit
+                .secret_revisions
+                .entry(secret.uri.clone())
+                .or_insert(revision);
+            if refresh {
+                *pinned = revision;
+            }
+            revision = *pinned;
+        }
+        let content = secret
+            .revisions
+            .get(revision)
+            .filter(|_| !secret.removed.contains(&revision));
+        let content =
+            content.with_context(|| format!("secret revision {} not found", revision + 1))?;
+        Ok(pick(json!(content), args.words.get(1)))
+    }
+
+    pub(super) fn secret_info_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let secret = self.own_secret(args, state)?;
+        let id = secret.uri.rsplit('/').next().unwrap_or_default();
+        Ok(json!({id: {"revision": secret.revisions.len(), "label": secret.name}}))
+    }
+
+    pub(super) fn secret_add(&mut self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let mut owner = self.unit_name();
+        if args.value("owner") != Some("unit") {
+            ensure!(self.is_leader(state)?, "this unit is not the leader");
+            owner.clone_from(&self.app);
+        }
+        let id: String = std::iter::repeat_with(fastrand::lowercase)
+            .take(20)
+            .collect();
+        let secret = Secret {
+            name: args.value("label").unwrap_or_default().into(),
+            uri: format!("secret://00000000-0000-4000-8000-000000000000/{id}"),
+            owner: Some(owner),
+            revisions: vec![content(args)?],
+            ..Secret::default()
+        };
+        let uri = json!(secret.uri);
+        self.secret_writes.insert(secret.uri.clone(), secret);
+        Ok(uri)
+    }
+
+    pub(super) fn secret_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let mut secret = self.own_secret(args, state)?;
+        let content = content(args)?;
+        // One hook makes one revision.
+        let stored = state.secrets.iter().find(|known| known.uri == secret.uri);
+        secret
+            .revisions
+            .truncate(stored.map_or(0, |stored| stored.revisions.len()));
+        if secret.revisions.last() != Some(&content) {
+            secret.revisions.push(content);
+        }
+        self.secret_writes.insert(secret.uri.clone(), secret);
+        Ok(())
+    }
+
+    pub(super) fn secret_grant(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let mut secret = self.own_secret(args, state)?;
+        secret.granted_on.insert(self.relation(args, state)?);
+        self.secret_writes.insert(secret.uri.clone(), secret);
+        Ok(())
+    }
+
+    pub(super) fn secret_remove(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let mut secret = self.own_secret(args, state)?;
+        match args.value("revision").unwrap_or("0").parse::<usize>()? {
+            0 => secret.is_gone = true,
+            revision => drop(secret.removed.insert(revision - 1)),
+        }
+        self.secret_writes.insert(secret.uri.clone(), secret);
+        Ok(())
+    }
+
+    /// A label that is taken fails only now.
+    pub(super) fn commit_secrets(&self, state: &mut State) -> Result<()> {
+        for secret in self.secret_writes.values() {
+            let is_namesake = |known: &Secret| {
+                !known.is_gone
+                    && known.uri != secret.uri
+                    && (&known.owner, &known.name) == (&secret.owner, &secret.name)
+            };
+            ensure!(
+                secret.name.is_empty() || !state.secrets.iter().any(is_namesake),
+                "secret with label {:?} already exists",
+                secret.name
+            );
+            state.store_secret(secret.clone());
+        }
+        state.announce_unread_revisions();
+        Ok(())
+    }
+
+    /// The one that the URI or else `--label` names, with this hook's changes.
+    fn secret(&self, args: &Arguments, state: &State) -> Result<Secret> {
+        let unchanged = state
+            .secrets
+            .iter()
+            .filter(|each| !self.secret_writes.contains_key(&each.uri));
+        let mut secrets = self.secret_writes.values().chain(unchanged);
+        if let (None, Some(label)) = (args.words.first(), args.value("label")) {
+            let found = secrets.find(|each| !each.is_gone && self.owns(each) && each.name == label);
+            return found
+                .cloned()
+                .with_context(|| format!("consumer label {label:?} not found"));
+        }
+        let uri = args.word(0, "secret URI")?;
+        let found = secrets.find(|each| each.has_uri(uri));
+        found
+            .cloned()
+            .with_context(|| format!("secret {uri:?} not found"))
+    }
+
+    fn own_secret(&self, args: &Arguments, state: &mut State) -> Result<Secret> {
+        let secret = self.secret(args, state)?;
+        let may_manage = secret.owner == Some(self.unit_name())
+            || (self.owns(&secret) && self.is_leader(state)?);
+        ensure!(may_manage, "permission denied");
+        Ok(secret)
+    }
+
+    fn owns(&self, secret: &Secret) -> bool {
+        [self.app.clone(), self.unit_name()]
+            .map(Some)
+            .contains(&secret.owner)
+    }
+}
+
+fn content(args: &Arguments) -> Result<Bag> {
+    ensure!(
+        args.value("file") != Some("-"),
+        "open -: no such file or directory"
+    );
+    let content = args.file_pairs()?;
+    ensure!(
+        !content.is_empty(),
+        Usage("missing secret value or filename".into())
+    );
+    let allowed = Regex::new("^[a-z](-?[a-z0-9]){2,}$")?;
+    if let Some(key) = content.keys().find(|key| !allowed.is_match(key)) {
+        bail!(Usage(format!("key {key:?} not valid")));
+    }
+    Ok(content)
+}

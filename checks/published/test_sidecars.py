@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import pytest
 import yaml
-from sidecar_records import NAMES, OURS, RECORDS, assemble, record, steps_for
 
 from sandbox import MODEL, cluster_after
+from sidecar_records import NAMES, OURS, RECORDS, assemble, record, steps_for
 from support import differences, kubecharm, read_json
 
 CASES = ["default", "related"]

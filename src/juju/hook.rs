@@ -310,6 +310,12 @@ impl Hook {
         status.set_on_unit_and_application()
     }
 
+    /// Whether a container or a volume can be news to the charm.
+    pub fn has_use_for_its_pod(&self) -> bool {
+        let charm = self.charm.as_ref();
+        charm.is_ok_and(|charm| charm.spec.has_workloads() || charm.spec.has_storage())
+    }
+
     /// Whether a unit has anything to stop when it ceases to lead.
     pub fn has_leaders_work(&self) -> bool {
         let mut workloads = self.charm.iter().flat_map(|charm| charm.spec.workloads());

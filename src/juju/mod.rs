@@ -76,6 +76,7 @@ fn handle(event: Event, log: Log) -> Result<()> {
     let handled = runtime.block_on(async {
         match &hook.context.event {
             Event::Other => Ok(()),
+            Event::Pod if !hook.has_use_for_its_pod() => Ok(()),
             Event::LeaderSettingsChanged if !hook.has_leaders_work() => Ok(()),
             Event::Action(name) => actions::run(&hook, name).await,
             Event::SecretRemove { uri, revision } => {

@@ -14,44 +14,48 @@ fn account(name: &str, labels: &str) -> String {
 
 #[test]
 fn a_name_that_would_cost_the_unit_blocks_before_it_is_created() {
-    let charm = charm(&[&config_map("a"), &account("app-operator", "")]);
+    // Juju then deletes by the application's name across the cluster, so no other test may have it.
+    let charm = charm(&[&config_map("a"), &account("lost-operator", "")]);
     let mut model = charm.model();
     model.play(
         "
-        - deploy: {trust: true}
+        - {app: lost, deploy: {trust: true}}
         - expect:
             status: blocked
-            message: [ServiceAccount/app-operator, rename]
-            absent: [ServiceAccount/app-operator, ConfigMap/a]
+            message: [ServiceAccount/lost-operator, rename]
+            absent: [ServiceAccount/lost-operator, ConfigMap/a]
         - restart-controller
         - expect: {status: blocked}
         ",
     );
     // This is what it would have cost.
-    create(&mut model, &account("app-operator", ""));
-    model.play("[restart-controller, expect: {message: agent lost, absent: [StatefulSet/app]}]");
+    create(&mut model, &account("lost-operator", ""));
+    model.play("[restart-controller, expect: {message: agent lost, absent: [StatefulSet/lost]}]");
 
-    let findings = charm.command().arg("lint").succeeds();
+    let findings = charm.command().args(["lint", "--app", "lost"]).succeeds();
     assert!(
         findings.contains("Juju 3 takes an object of this name"),
         "{findings}"
     );
-    deployed_with(&charm, "juju-version: 4.0.15").play(
-        "[restart-controller, expect: {status: active, present: [ServiceAccount/app-operator]}]",
+    charm.model_with("juju-version: 4.0.15").play(
+        "[{app: lost, deploy: {trust: true}}, restart-controller,
+          expect: {status: active, present: [ServiceAccount/lost-operator]}]",
     );
 }
 
 #[test]
 fn a_controller_restart_deletes_someones_old_looking_object_and_the_unit_recovers() {
-    let mut model = deployed(&charm(&[&config_map("a")]));
-    create(&mut model, &config_map("app-operator-config"));
+    let charm = charm(&[&config_map("a")]);
+    let mut model = charm.model();
+    model.play("[{app: revived, deploy: {trust: true}}]");
+    create(&mut model, &config_map("revived-operator-config"));
     model.play(
         "
         - restart-controller
         - expect:
             status: active
             hooks: [upgrade-charm, config-changed, start]
-            absent: [ConfigMap/app-operator-config]
+            absent: [ConfigMap/revived-operator-config]
         ",
     );
 }

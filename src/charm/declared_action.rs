@@ -40,6 +40,10 @@ pub struct Exec {
 }
 
 impl DeclaredAction {
+    pub fn runs_something(&self) -> bool {
+        self.steps.iter().any(Step::runs_something)
+    }
+
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {
         for (_, outcome) in check_steps(&self.steps, templates) {
             outcome?;

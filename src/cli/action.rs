@@ -45,7 +45,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     let parameters = complete_parameters(entry, &parse(entry, &arguments.parameters)?)?;
     let declared = charm.spec.actions.get(name);
     let access = match (declared, Action::named(name)) {
-        (Some(action), _) if !action.steps.iter().any(|step| step.runs_something()) => Access::Read,
+        (Some(action), _) if !action.runs_something() => Access::Read,
         (None, Some(Action::Diff | Action::ListImages | Action::ListResources)) => Access::Read,
         _ => Access::Write {
             even_under_juju: arguments.even_under_juju,

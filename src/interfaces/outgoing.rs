@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Data, Topology, prometheus};
+use super::{
+    Data, Topology,
+    prometheus::{self, Language},
+};
 use crate::render::{Scope, Usage};
 
 /// Renders `source`, one of the templates for our side. `request` is this unit's certificate request.
@@ -18,7 +21,12 @@ pub fn outgoing(
     let mut rules = json!({});
     if let Some(folder) = arguments.get("alert-rules").and_then(Value::as_str) {
         let topology = Topology::of(usage.renderer);
-        rules["groups"] = prometheus::alert_groups(usage.renderer.charm, folder, &topology)?.into();
+        let language = match usage.interface.interface.as_str() {
+            "loki_push_api" => Language::LogQl,
+            _ => Language::PromQl,
+        };
+        rules["groups"] =
+            prometheus::alert_groups(usage.renderer.charm, folder, &topology, language)?.into();
     }
     let names = vec![
         ("args", arguments.into()),

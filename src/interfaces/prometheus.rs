@@ -45,7 +45,9 @@ impl Format for Scrape {
         metadata["charm_name"] = renderer.charm.spec.name.as_str().into();
         let jobs = json!([{"metrics_path": scrape.path, "static_configs": [{"targets": targets}]}]);
         let rules = match &scrape.alert_rules {
-            Some(folder) => json!({"groups": alert_groups(renderer.charm, folder, topology)?}),
+            Some(folder) => {
+                json!({"groups": alert_groups(renderer.charm, folder, topology, Language::PromQl)?})
+            }
             None => json!({}),
         };
         Ok(Bag::from([
@@ -93,7 +95,18 @@ impl Format for Scrape {
     }
 }
 
-pub fn alert_groups(charm: &Charm, folder: &str, topology: &Topology) -> Result<Vec<Value>> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    PromQl,
+    LogQl,
+}
+
+pub fn alert_groups(
+    charm: &Charm,
+    folder: &str,
+    topology: &Topology,
+    language: Language,
+) -> Result<Vec<Value>> {
     ensure!(
         charm.templates.under(folder).next().is_some(),
         "templates/{folder} is not a folder with files"
@@ -110,7 +123,7 @@ pub fn alert_groups(charm: &Charm, folder: &str, topology: &Topology) -> Result<
             let own_name = group["name"].as_str().unwrap_or(stem);
             group["name"] = group_name(topology, subfolder, own_name).into();
             for rule in group["rules"].as_array_mut().into_iter().flatten() {
-                localise(rule, charm, topology);
+                localise(rule, charm, topology, language);
             }
             all.push(group);
         }
@@ -135,7 +148,7 @@ fn group_name(topology: &Topology, subfolder: &str, own_name: &str) -> String {
 }
 
 /// Prometheus's charm narrows each expression to this application by these labels.
-fn localise(rule: &mut Value, charm: &Charm, topology: &Topology) {
+fn localise(rule: &mut Value, charm: &Charm, topology: &Topology, language: Language) {
     let labels = [
         ("juju_model", topology.model),
         ("juju_model_uuid", topology.model_uuid),
@@ -147,7 +160,14 @@ fn localise(rule: &mut Value, charm: &Charm, topology: &Topology) {
             rule["labels"][label] = value.into();
         }
     }
-    let expression = rule["expr"].as_str().unwrap_or_default();
+    let mut expression = rule["expr"].as_str().unwrap_or_default().to_owned();
+    // LogQL takes no empty selector.
+    if language == Language::LogQl {
+        let matchers = labels[..3]
+            .iter()
+            .map(|(label, value)| format!("{label}={value:?}"));
+        expression = expression.replace(TOPOLOGY_STUB, &matchers.collect::<Vec<_>>().join(","));
+    }
     rule["expr"] = expression
         .replace(&format!("{TOPOLOGY_STUB},"), "")
         .replace(TOPOLOGY_STUB, "")

@@ -169,6 +169,10 @@ mod tests {
             ("ingress", "{ingress: hunter2}".to_owned()),
             ("ingress", r#"{ingress: '{"url": ["hunter2"]}'}"#.into()),
             ("tracing", r#"{receivers: '["hunter2"]'}"#.into()),
+            (
+                "tracing",
+                r#"{receivers: '[{"protocol": {"name": "a"}, "url": ["hunter2"]}]'}"#.into(),
+            ),
             ("service-mesh", r#"{labels: '"hunter2"'}"#.into()),
             ("postgresql", "{endpoints: hunter2}".into()),
             ("s3", "{tls-ca-chain: hunter2}".into()),

@@ -113,10 +113,21 @@ impl Snapshot {
         }
     }
 
-    /// The same under the present config, without whatever cannot be had.
-    pub fn inputs_so_far(context: &Context, charm: &Arc<Charm>) -> Result<Inputs, Problem> {
+    /// The same under the present config, even if a required relation is missing. What is there and cannot
+    /// be read is left out too, unless it `must_be_true`.
+    pub fn inputs_so_far(
+        context: &Context,
+        charm: &Arc<Charm>,
+        must_be_true: bool,
+    ) -> Result<Inputs, Problem> {
         let mut snapshot = Self::new(Role::Follower, tools::config_get(), Notes::default());
         snapshot.read_sources(context, charm);
+        if must_be_true
+            && !snapshot.is_complete
+            && let Some(lack) = snapshot.lack
+        {
+            return Err(lack);
+        }
         Ok(snapshot.inputs(context, snapshot.config.as_ref().map_err(Problem::clone)?))
     }
 
@@ -172,7 +183,7 @@ impl Snapshot {
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.relations = relations;
-        self.is_complete = context.event != Event::Install;
+        self.is_complete = context.event != Event::Install && !remotes.has_gaps;
         Ok(())
     }
 }

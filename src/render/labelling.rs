@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::{Renderer, Scope};
 use crate::{charm::Label, text};
 
-/// One object whose labels differ from what a step wants.
+/// One object, and how its labels differ from what a step wants.
 pub struct Labelling {
     /// The name of its step.
     pub step: String,
@@ -21,7 +21,7 @@ pub struct Labelling {
     pub changes: Map<String, Value>,
 }
 
-pub(super) fn due(
+pub(super) fn of(
     renderer: &Renderer,
     scope: &Scope,
     step: &str,
@@ -40,7 +40,7 @@ pub(super) fn due(
         Value::Array(objects) => objects,
         object => vec![object],
     };
-    let mut due = Vec::new();
+    let mut labellings = Vec::new();
     for object in objects {
         let field = |pointer| {
             object
@@ -52,18 +52,16 @@ pub(super) fn due(
         ensure!(!name.is_empty(), "`objects` must give what a lookup found");
         let mut changes = wanted.clone();
         changes.retain(|key, value| object["metadata"]["labels"][key] != *value);
-        if !changes.is_empty() {
-            due.push(Labelling {
-                step: step.to_owned(),
-                api_version: field("/apiVersion").unwrap_or_default(),
-                kind: field("/kind").unwrap_or_default(),
-                namespace: field("/metadata/namespace"),
-                uid: field("/metadata/uid").unwrap_or_default(),
-                before: object["metadata"]["labels"].clone(),
-                name,
-                changes,
-            });
-        }
+        labellings.push(Labelling {
+            step: step.to_owned(),
+            api_version: field("/apiVersion").unwrap_or_default(),
+            kind: field("/kind").unwrap_or_default(),
+            namespace: field("/metadata/namespace"),
+            uid: field("/metadata/uid").unwrap_or_default(),
+            before: object["metadata"]["labels"].clone(),
+            name,
+            changes,
+        });
     }
-    Ok(due)
+    Ok(labellings)
 }

@@ -157,6 +157,11 @@ impl<'a> Renderer<'a> {
         }
     }
 
+    /// Whether the charm has generated values, and they could not be had.
+    pub fn lacks_generated(&self) -> bool {
+        !self.charm.spec.generated.is_empty() && !self.built_in.has("generated")
+    }
+
     /// The relations of one endpoint, as templates see them.
     pub fn relations_on(&self, endpoint: &str) -> &[Json] {
         let relations = self.relations.get(endpoint).and_then(Json::as_array);

@@ -150,10 +150,12 @@ impl StepRenderer<'_> {
 
     fn find_labels(&mut self) -> Result<(), Failure> {
         for label in &self.step.label {
-            let due = labelling::due(self.renderer, self.scope, &self.step.name, label);
-            let due = due
+            let found = labelling::of(self.renderer, self.scope, &self.step.name, label);
+            let found = found
                 .map_err(|error| Failure::of(&label.objects, error.context(self.place("label"))))?;
-            self.scope.labellings.extend(due.into_iter().map(Arc::new));
+            self.scope
+                .labellings
+                .extend(found.into_iter().map(Arc::new));
         }
         Ok(())
     }

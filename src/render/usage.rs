@@ -1,9 +1,9 @@
 //! An endpoint's use of an interface: its arguments, and its templates for one relation.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value as Json, json};
 
-use super::{Layer, Renderer, Scope, fragment};
+use super::{Layer, Renderer, Scope, fragment, missing_computed};
 use crate::{
     charm::{Endpoint, Interface},
     redact,
@@ -53,6 +53,10 @@ impl<'a> Usage<'a> {
             let parameter = &self.interface.arguments[name];
             let mut value = Json::Null;
             if let Some(argument) = self.endpoint.with.get(name) {
+                // A value that failed must not pass for one that was left out.
+                if let Some(computed) = missing_computed(self.renderer, &argument.0) {
+                    bail!("with.{name}: `computed.{computed}` has no value");
+                }
                 let given = self.renderer.optional_value_in(&scope, &argument.0);
                 value = given.with_context(|| format!("with.{name}"))?;
             }

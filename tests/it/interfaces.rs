@@ -183,11 +183,15 @@ fn a_certificate_is_requested_once_and_renewed_without_a_gap() {
 fn loki_and_the_mesh_reach_every_pod_and_leave_with_their_relations() {
     let spec = "{name: app, summary: s, description: d, containers: {web: {}},
       requires: {logging: loki_push_api, mesh: service_mesh}, provides: {metrics: prometheus_scrape},
-      relations: {logging: {use: loki}, metrics: {use: prometheus, with: {ports: [80]}},
+      relations: {logging: {use: loki, with: {alert-rules: \"'rules'\"}}, metrics: {use: prometheus, with: {ports: [80]}},
         mesh: {use: service-mesh, with: {policies: [{from: relations.metrics, to: \"'unit'\"}]}}},
       steps: [{name: run, containers: {web: {layer: layer.yaml}}}]}";
     let layer = "services: {web: {override: replace, startup: enabled, command: serve}}";
     let charm = Charm::new(&[("charm.yaml", spec), ("templates/layer.yaml", layer)]);
+    charm.write(
+        "templates/rules/a.rule",
+        "{alert: Noisy, expr: 'rate({%%juju_topology%%}[5m])'}",
+    );
     let mut model = charm.model_with("timeout-scale: 0.05");
     model.play(
         r#"
@@ -208,6 +212,8 @@ fn loki_and_the_mesh_reach_every_pod_and_leave_with_their_relations() {
         "#,
     );
     assert_idle(&mut model);
+    let bags = model.relation_data("app", "logging", None).unwrap();
+    assert!(bags["app"]["alert_rules"].contains("rate({juju_model="));
     model.play(
         "
         - remove-relation: mesh
@@ -294,7 +300,22 @@ fn a_step_labels_what_it_does_not_own() {
         ",
     );
     assert_idle(&mut model);
-    model.play("[remove, expect: {same-uid: [ConfigMap/theirs]}]");
+    // Neither a refused label nor a kill leaves the object to Juju's clean-up.
+    model.play(
+        "
+        - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: killed, labels: {team: a}}}
+        - fault: {effect: kill-after, path: configmaps}
+        - update-status
+        - expect: {struck: true}
+        - update-status
+        - config: {value: not a label}
+        - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: refused, labels: {team: a}}}
+        - update-status
+        - expect: {status: blocked}
+        - remove
+        - expect: {present: [ConfigMap/theirs, ConfigMap/killed, ConfigMap/refused]}
+        ",
+    );
 }
 
 #[test]
@@ -317,5 +338,57 @@ fn a_wait_has_the_authors_words_and_hides_no_false_check() {
         - config: {value: good}
         - expect: {status: active}
         "#,
+    );
+}
+
+#[test]
+fn what_is_published_stays_while_an_input_cannot_be_read() {
+    let charm = charm(
+        "requires: {db: mysql_client}, provides: {out: any, backup: velero_backup_config},
+         computed: {host: 'relations.db[0].data.host'},
+         relations: {db: {use: mysql, required: true, with: {database: app_name}},
+           out: {publish: {count: relations.db | length}}, backup: {use: velero-backup, with: {ttl: host}}}",
+        "false",
+    );
+    let kept =
+        "expect: {relation: {endpoint: backup, app-data: {spec: {ttl: mysql-primary.example}}}}";
+    charm.model().play(&format!(
+        "
+        - deploy: {{trust: true}}
+        - integrate: db
+        - integrate: out
+        - integrate: backup
+        - remote-data: {{endpoint: db, app-data: {{endpoints: nonsense}}}}
+        - expect: {{status: blocked, relation: {{endpoint: out, app-data: {{count: '1'}}}}}}
+        - remove-relation: db
+        - {kept}
+        "
+    ));
+}
+
+#[test]
+fn an_earlier_password_stays_published_until_it_is_stored() {
+    let spec = |rest: &str| {
+        format!(
+            "{{name: app, summary: s, description: d, steps: [], provides: {{out: any}}, {rest}}}"
+        )
+    };
+    let charm = charm("", "false");
+    charm.write(
+        "charm.yaml",
+        &spec(r#"relations: {out: {publish: {password: "'earlier'"}}}"#),
+    );
+    let mut model = charm.model();
+    model.play("[deploy, integrate: out]");
+    let seeded = "generated: {root: {password: {initial: juju.published.out.password}}}, relations: {out: {publish: {version: 2}}}";
+    charm.write("charm.yaml", &spec(seeded));
+    model.play(
+        "
+        - fault: {effect: 401}
+        - refresh
+        - clear-faults
+        - trust: true
+        - expect: {status: active, objects: {Secret/kubecharm.app.generated: {data: {root: ZWFybGllcg==}}}}
+        ",
     );
 }

@@ -10,7 +10,8 @@ gives: {urls: map}
 read: |
   {% for unit, bag in remote.units.items() if bag.endpoint %}
   {% if loop.first %}urls:{% endif %}
-    {{ unit }}: {{ (bag.endpoint | fromjson).url | string }}
+  {% set url = (bag.endpoint | fromjson).url %}
+    {{ unit }}: {{ url if url is string else fail("a URL is not text") }}
   {% endfor %}
 layer: |
   log-targets:

@@ -9,7 +9,7 @@ gives: {urls: map}
 read: |
   {% for receiver in remote.data.receivers | default("") | fromjson or [] %}
   {% if loop.first %}urls:{% endif %}
-    {{ receiver.protocol.name | string }}: {{ receiver.url | string }}
+    {{ receiver.protocol.name | string }}: {{ receiver.url if receiver.url is string else fail("a URL is not text") }}
   {% endfor %}
 example:
   app-data:

@@ -58,7 +58,7 @@ pub async fn preview(
     for (target, preview) in targets.iter().zip(concurrently(previews).await) {
         report.add(&target.declared.step, [preview]);
     }
-    for labelling in &sources.reached.labellings {
+    for labelling in labels::due(app, &sources.reached) {
         report.add(&labelling.step, [labels::report(labelling)]);
     }
 

@@ -13,10 +13,7 @@ use crate::{
 };
 
 pub async fn converge(app: &Application, scope: &Scope, step: &Step) -> Vec<ObjectReport> {
-    let due = scope
-        .labellings
-        .iter()
-        .filter(|each| each.step == step.name);
+    let due = due(app, scope).filter(|each| each.step == step.name);
     concurrently(
         due.map(async |labelling| match patch(app, labelling).await {
             Ok(()) => report(labelling),
@@ -27,6 +24,19 @@ pub async fn converge(app: &Application, scope: &Scope, step: &Step) -> Vec<Obje
         }),
     )
     .await
+}
+
+pub fn due<'a>(app: &'a Application, scope: &'a Scope) -> impl Iterator<Item = &'a Labelling> {
+    let all = scope.labellings.iter().map(|each| &**each);
+    all.filter(|each| !each.changes.is_empty() || is_half_done(app, each))
+}
+
+/// Whether a run was killed between its two writes.
+fn is_half_done(app: &Application, labelling: &Labelling) -> bool {
+    let labels = &labelling.before;
+    app.host.is_juju()
+        && labels[marks::JUJU_CREATED_BY] == app.owner.app
+        && labels[marks::JUJU_OPT_OUT].is_string()
 }
 
 /// As it is once it has been done.
@@ -48,24 +58,26 @@ async fn patch(app: &Application, labelling: &Labelling) -> Result<()> {
         api.merge(&labelling.name, &patch, marks::LABELS_MANAGER)
             .await
     };
-    let mut labels = json!({});
+    let mut labels = json!(labelling.changes);
+    if !app.host.is_juju() {
+        set(labels).await?;
+        return Ok(());
+    }
     // Juju labels what we write as the application's own, and would delete it on removal. It does so
     // even on the write that opts out, so the next one puts its labels back as they were.
-    if app.host.is_juju() {
-        set(json!({marks::JUJU_OPT_OUT: "true"})).await?;
-        let was_mislabelled = labelling.before[marks::JUJU_CREATED_BY] == app.owner.app;
-        for key in marks::JUJU_LABELS.into_iter().chain([marks::MANAGED_BY]) {
-            let before = &labelling.before[key];
-            let is_jujus = key != marks::MANAGED_BY || before == "juju";
+    labels[marks::JUJU_OPT_OUT] = "true".into();
+    set(labels.clone()).await?;
+    let was_mislabelled = labelling.before[marks::JUJU_CREATED_BY] == app.owner.app;
+    for key in marks::JUJU_LABELS.into_iter().chain([marks::MANAGED_BY]) {
+        let before = &labelling.before[key];
+        let is_jujus = key != marks::MANAGED_BY || before == "juju";
+        if !labelling.changes.contains_key(key) {
             labels[key] = if was_mislabelled && is_jujus {
                 Value::Null
             } else {
                 before.clone()
             };
         }
-    }
-    for (key, value) in &labelling.changes {
-        labels[key] = value.clone();
     }
     set(labels).await?;
     Ok(())

@@ -32,7 +32,7 @@ async fn perform(hook: &Hook, name: &str) -> Result<()> {
     if let Ok(charm) = &hook.charm
         && let Some(action) = charm.spec.actions.get(name)
     {
-        let inputs = Snapshot::inputs_so_far(&hook.context, charm)?;
+        let inputs = Snapshot::inputs_so_far(&hook.context, charm, action.runs_something())?;
         let engine = hook.engine().await?;
         return results::set(
             &engine

@@ -9,11 +9,7 @@ use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
     interfaces::{self, Bag, Data, JUJUS_KEYS},
-    juju::{
-        context::Context,
-        snapshot::Snapshot,
-        tools::{self, ToolError},
-    },
+    juju::{context::Context, snapshot::Snapshot, tools},
     render::{Renderer, Scope, Usage, needs_steps},
 };
 
@@ -26,6 +22,8 @@ pub struct Publisher<'a> {
     after_steps: Option<&'a Scope>,
     /// Whether the charm lacks something, so that an expression may fail without being wrong.
     is_waiting: bool,
+    /// An input could not be read, so a value may be wrong without failing. What is published then stays.
+    only_adds: bool,
 }
 
 /// One relation to publish on.
@@ -55,6 +53,7 @@ impl<'a> Publisher<'a> {
             renderer,
             after_steps: None,
             is_waiting: false,
+            only_adds: !snapshot.is_complete || renderer.lacks_generated(),
         }
     }
 
@@ -122,8 +121,9 @@ impl<'a> Publisher<'a> {
         let mut outcome = Ok(());
         for target in targets {
             let draft = self.draft_application(target);
-            outcome = outcome
-                .and(draft.and_then(|draft| write(target, &self.context.app, &draft, &of_formats)));
+            outcome = outcome.and(
+                draft.and_then(|draft| self.write(target, &self.context.app, &draft, &of_formats)),
+            );
         }
         outcome
     }
@@ -135,7 +135,7 @@ impl<'a> Publisher<'a> {
                 let values = self.render(usage, source, target, &Value::Null, &mut draft)?;
                 draft.values.extend(values.unwrap_or_default());
             }
-            for (key, source) in &usage.interface.shares {
+            for (key, source) in usage.interface.shares.iter().filter(|_| !self.only_adds) {
                 let content = self.render(usage, source, target, &Value::Null, &mut draft)?;
                 if let Some(content) = content.filter(|content| !content.is_empty()) {
                     let content = interfaces::plain_bag(&content);
@@ -187,7 +187,7 @@ impl<'a> Publisher<'a> {
                 draft.values.extend(values.unwrap_or_default());
             }
             self.evaluate(target, &endpoint.publish_unit, false, &mut draft)?;
-            write(target, &self.context.unit, &draft, &of_formats)?;
+            self.write(target, &self.context.unit, &draft, &of_formats)?;
         }
         Ok(())
     }
@@ -249,6 +249,47 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
+    /// A bag that neither the charm nor a format has anything for is left alone.
+    fn write(
+        &self,
+        target: &Target,
+        owner: &str,
+        draft: &Draft,
+        of_formats: &Bag,
+    ) -> Result<(), Problem> {
+        if !draft.has_author && of_formats.is_empty() {
+            return Ok(());
+        }
+        let Some(current) = unless_gone(tools::relation_get(target.id, owner))? else {
+            return Ok(());
+        };
+        let mut changes = Bag::new();
+        if !draft.is_partial {
+            for key in current
+                .keys()
+                .filter(|key| !JUJUS_KEYS.contains(&key.as_str()))
+            {
+                changes.insert(key.clone(), String::new());
+            }
+        }
+        if draft.has_author {
+            changes.extend(interfaces::encode(
+                target.endpoint,
+                &draft.values,
+                draft.is_partial,
+            ));
+        }
+        if self.only_adds {
+            changes.retain(|key, _| !current.contains_key(key));
+        }
+        changes.extend(of_formats.clone());
+        changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
+        if !changes.is_empty() {
+            unless_gone(tools::relation_set(target.id, owner, &changes))?;
+        }
+        Ok(())
+    }
+
     fn scope(&self, uses_steps: bool) -> Option<&Scope> {
         if uses_steps {
             self.after_steps
@@ -256,39 +297,6 @@ impl<'a> Publisher<'a> {
             Some(self.renderer.scope())
         }
     }
-}
-
-/// A bag that neither the charm nor a format has anything for is left alone.
-fn write(target: &Target, owner: &str, draft: &Draft, of_formats: &Bag) -> Result<(), Problem> {
-    if !draft.has_author && of_formats.is_empty() {
-        return Ok(());
-    }
-    let mut bag = Bag::new();
-    if draft.has_author {
-        bag = interfaces::encode(target.endpoint, &draft.values, draft.is_partial);
-    }
-    bag.extend(of_formats.clone());
-    unless_gone(update(target.id, owner, bag, draft.is_partial))?;
-    Ok(())
-}
-
-fn update(id: &str, owner: &str, bag: Bag, is_partial: bool) -> Result<(), ToolError> {
-    let current = tools::relation_get(id, owner)?;
-    let mut changes = Bag::new();
-    if !is_partial {
-        for key in current
-            .keys()
-            .filter(|key| !JUJUS_KEYS.contains(&key.as_str()))
-        {
-            changes.insert(key.clone(), String::new());
-        }
-    }
-    changes.extend(bag);
-    changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
-    if changes.is_empty() {
-        return Ok(());
-    }
-    tools::relation_set(id, owner, &changes)
 }
 
 fn blame(endpoint: &str, error: anyhow::Error) -> Problem {

@@ -21,6 +21,8 @@ pub struct Remotes {
     by_endpoint: IndexMap<String, Vec<Remote>>,
     /// The reason not to render, if there is one.
     pub lack: Option<Problem>,
+    /// Whether a relation is left out, as it could not be understood.
+    pub has_gaps: bool,
 }
 
 impl Remotes {
@@ -92,6 +94,7 @@ pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<R
     Ok(Remotes {
         by_endpoint,
         lack: Problem::worst(&problems),
+        has_gaps: !unclear.is_empty(),
     })
 }
 

@@ -34,7 +34,10 @@ def build(version: str) -> Release:
         output_of("git", "-C", ROOT, "archive", "--output", archive, COMMITS[version])
         output_of("tar", "-xf", archive, "-C", draft)
         draft.rename(source)
-    cargo("build", "--locked", "--bin", "kubecharm", source=source, target=folder / "target")
+    # As in its own profile. Without them, 0.1.0's errors do not name an undefined variable.
+    assertions = "--config=profile.dev.package.minijinja.debug-assertions=true"
+    arguments = ("build", "--locked", "--bin", "kubecharm", assertions)
+    cargo(*arguments, source=source, target=folder / "target")
     return Release(version, source, folder / "target" / "debug" / "kubecharm")
 
 

@@ -1,24 +1,36 @@
 //! Text: files as editors save them, and the wording of messages.
 
-use std::path::Path;
+use std::{io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// The most text that one file, or all rendered templates together, may hold.
 pub const MAX_BYTES: usize = 64 << 20;
+const TOO_LARGE: &str = "it is larger than the limit of 64 MiB";
+/// How wide a line for a terminal may be.
+const COLUMNS: usize = 80;
 
 /// Reads a UTF-8 or UTF-16 file, dropping any byte order mark and turning CRLF into LF.
 pub fn read(path: &Path) -> Result<String> {
     let read = || {
         let metadata = std::fs::metadata(path)?;
         ensure!(!metadata.is_dir(), "it is a folder");
-        ensure!(
-            metadata.len() <= MAX_BYTES as u64,
-            "it is larger than the limit of 64 MiB"
-        );
+        ensure!(metadata.len() <= MAX_BYTES as u64, TOO_LARGE);
         decode(std::fs::read(path)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads all of standard input, as [`read`] does a file.
+pub fn read_input() -> Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        let mut input = std::io::stdin().take(MAX_BYTES as u64 + 1);
+        input.read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= MAX_BYTES, TOO_LARGE);
+        decode(bytes)
+    };
+    read().context("cannot read standard input")
 }
 
 fn decode(bytes: Vec<u8>) -> Result<String> {
@@ -79,6 +91,17 @@ pub fn one_line(text: &str, limit: usize) -> String {
         .take(limit.saturating_sub(1))
         .chain(['…'])
         .collect()
+}
+
+/// `text` in lines that fit a terminal. The first starts with `lead`, and the others with `indent` spaces.
+pub fn wrap(lead: &str, text: &str, indent: usize) -> String {
+    let padding = " ".repeat(indent);
+    let options = textwrap::Options::new(COLUMNS)
+        .initial_indent(lead)
+        .subsequent_indent(&padding)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(text, options) + "\n"
 }
 
 /// A string as it is, and any other value as JSON.

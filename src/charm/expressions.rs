@@ -65,6 +65,7 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
             Port::Mapped { port, target } => walk.add(&key, [port, target]),
         }
     }
+    walk.push("patches".into(), Code::Templates(&spec.patches), None);
     walk.add("workload-version", &spec.workload_version);
     for (name, endpoint) in &spec.relations {
         walk.visible.defined.push("relation");

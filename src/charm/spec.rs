@@ -65,6 +65,12 @@ pub struct Spec {
     /// Options that every charm may offer. Each must be in `config.yaml` too.
     #[serde(default, skip_serializing)]
     pub overrides: Vec<Override>,
+    /// Templates under `templates/` that give patches for the charm's own objects.
+    #[serde(default, skip_serializing)]
+    pub patches: Vec<String>,
+    /// How `kubecharm import` reads a release.
+    #[serde(skip_serializing)]
+    pub upstream: Option<Upstream>,
     /// What the charm reads and publishes, by endpoint.
     #[serde(default, skip_serializing)]
     #[schemars(with = "BTreeMap<String, Endpoint>")]
@@ -116,12 +122,26 @@ fn default_base() -> String {
     "ubuntu@24.04".into()
 }
 
+/// How a release becomes the files under `templates/upstream/`.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    /// For a Helm chart, the release's name. The default is the charm's.
+    pub release: Option<String>,
+    /// For a Helm chart, files of values, relative to the charm's folder.
+    pub values: Vec<PathBuf>,
+    /// For manifests, the namespace that becomes the application's. The default is the commonest.
+    pub namespace: Option<String>,
+}
+
 /// An option whose meaning kubecharm supplies.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Override {
     /// Moves every container image to another registry.
     ImageRegistry,
+    /// Replaces images, by their repository.
+    Images,
     /// Merges the operator's YAML into named objects.
     Patches,
 }
@@ -130,6 +150,7 @@ impl Override {
     pub fn option(self) -> &'static str {
         match self {
             Self::ImageRegistry => "image-registry",
+            Self::Images => "images",
             Self::Patches => "patches",
         }
     }
@@ -189,6 +210,8 @@ impl Spec {
             let message = format!("`overrides` needs a string option `{name}` in config.yaml");
             checks.push(("overrides".into(), require(is_declared, message)));
         }
+        let patches = templates.matching(&self.patches);
+        checks.push(("patches".into(), patches.map(drop).context("patches")));
         for (name, endpoint) in &self.relations {
             let key = format!("relations.{name}");
             let hint = did_you_mean(name, self.endpoints());

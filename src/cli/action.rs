@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{
     report::Output,
     session::{self, Access, Target},
+    up,
 };
 use crate::{
     actions::{self, Results},
@@ -111,6 +112,15 @@ async fn built_in(
         ..Options::default()
     };
     let mut results = Results::new();
+    if !matches!(
+        action,
+        Action::Diff | Action::ListImages | Action::ListResources
+    ) {
+        ensure!(
+            up::may_displace(engine, charm, &inputs).await?,
+            "nothing was changed"
+        );
+    }
     match action {
         Action::ListResources => {
             let report = engine.inspect().await;

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
+use super::config;
 use crate::{
     charm::{Charm, Config, is_juju_name},
     engine::placeholders,
@@ -26,12 +27,8 @@ pub struct Application {
     /// The application's name [default: the charm's name]
     #[arg(long, value_name = "NAME", global = true)]
     pub app: Option<String>,
-    /// Set a config option; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", global = true)]
-    pub set: Vec<String>,
-    /// Read config options from a YAML file
-    #[arg(long, value_name = "FILE", global = true)]
-    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub config: config::Flags,
     /// Give a resource its image, or the path of its file; may be repeated
     #[arg(long, value_name = "NAME=VALUE", global = true)]
     resource: Vec<String>,
@@ -64,28 +61,9 @@ impl Application {
         checked(self.app.as_deref().unwrap_or(&charm.spec.name))
     }
 
-    /// The options that `--config` and `--set` give, with their types.
+    /// The options that the flags give, with their types.
     pub fn overrides(&self, charm: &Charm) -> Result<Config> {
-        let mut overrides = Config::new();
-        if let Some(path) = &self.config {
-            let mut given: Config = yaml::read(path)?;
-            // `juju config --file` nests the options under the application's name.
-            if let Some(Value::Object(nested)) = given.get(self.name(charm)?) {
-                given = nested.clone();
-            }
-            for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
-                let value = charm
-                    .options
-                    .typed(&name, value)
-                    .with_context(|| path.display().to_string())?;
-                overrides.insert(name, value);
-            }
-        }
-        for setting in &self.set {
-            let (name, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
-            overrides.insert(name.to_owned(), charm.options.typed(name, value.into())?);
-        }
-        Ok(overrides)
+        self.config.options(charm, self.name(charm)?)
     }
 
     /// The values that `--resource` gives.

@@ -7,35 +7,47 @@ use console::Style;
 
 use super::{
     messages,
-    report::{self, Output, Subject},
+    report::{Output, Subject, Wording},
     session::{self, Access, Target},
 };
 use crate::{
     charm::Charm,
-    engine::{Mandate, Outcome, Report},
+    engine::{Engine, Mandate, Outcome, Report},
+    render::Inputs,
 };
 
 /// As kubectl's: 1 means differences, so an error is 2.
 pub const FAILED: u8 = 2;
 
-pub fn run(target: Target, output: Output) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// List what would be created, changed and pruned, in place of the diff
+    #[arg(long)]
+    summary: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(target: Target, &Arguments { summary, output }: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
         let inputs = target
             .application
             .complete_inputs(&charm, &engine.owner().namespace)?;
-        let mut report = match engine.renderer(&charm, &inputs, Mandate::Pretend).await {
-            Ok(renderer) => engine.preview(&renderer).await,
-            Err(problem) => problem.into(),
-        };
+        let mut report = preview(&engine, &charm, &inputs).await;
         display.finish();
-        output.print(&mut report, coloured)?;
-        if output.is_text() {
-            messages::say(&remarks(&report));
-            if charm.spec.has_workloads() {
-                messages::say("Containers are not compared here; the action `diff` does that.\n");
-            }
+        let wording = Wording::new(&engine, Subject::Plan);
+        if summary {
+            output.print(&mut report, |report| wording.all(report))?;
+        } else {
+            output.print(&mut report, coloured)?;
+        }
+        if output.is_text() && !summary {
+            messages::say(&(remarks(&report) + &wording.summary(&report)));
+        }
+        if output.is_text() && charm.spec.has_workloads() {
+            messages::say("Containers are not compared here; the action `diff` does that.\n");
         }
         if let Some(problem) = report.problem {
             return Err(problem.into());
@@ -43,6 +55,13 @@ pub fn run(target: Target, output: Output) -> Result<ExitCode> {
         let differs = report.has_changes() || !report.notes.is_empty();
         Ok(u8::from(differs).into())
     })
+}
+
+pub async fn preview(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Report {
+    match engine.renderer(charm, inputs, Mandate::Pretend).await {
+        Ok(renderer) => engine.preview(&renderer).await,
+        Err(problem) => problem.into(),
+    }
 }
 
 /// What the diff does not show. It goes to stderr, so that stdout is only the diff.
@@ -70,15 +89,10 @@ fn remarks(report: &Report) -> String {
         } else {
             format!("be {outcome}")
         };
-        format!("{:#}{others} would {fate}: {remark}\n", ids[0])
+        format!("{:#}{others} would {fate}: {remark}", ids[0])
     });
-    let mut text: String = lines
-        .chain(report.notes.iter().map(|note| format!("{note}\n")))
-        .collect();
-    if report.has_changes() {
-        text += &format!("Would be: {}", report::summary(report, Subject::Run));
-    }
-    text
+    let lines = lines.chain(report.notes.iter().cloned());
+    lines.map(|line| messages::line(&line)).collect()
 }
 
 fn coloured(report: &Report) -> String {

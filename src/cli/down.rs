@@ -1,15 +1,15 @@
 //! `kubecharm down`.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::HashSet, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 
 use super::{
     messages::say,
-    report::{self, Output, Subject},
+    report::{Output, Subject, Wording, place_of},
     session::{self, Access, Target},
 };
-use crate::engine::{Engine, Outcome, RemovalPolicy, Report, Teardown};
+use crate::engine::{Engine, ObjectId, ObjectReport, Outcome, RemovalPolicy, Report, Teardown};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,9 +33,8 @@ pub struct Arguments {
 }
 
 pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
-    let is_configured = !target.application.set.is_empty() || target.application.config.is_some();
     ensure!(
-        !is_configured,
+        !target.application.config.is_given(),
         "`down` reads no config; to choose what it keeps, pass --removal-policy"
     );
     session::run(async |display| {
@@ -47,39 +46,44 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
                 display,
             )
             .await?;
+        let mut shown = HashSet::new();
         let report = match &arguments.hand_over {
             Some(manager) => hand_over(&engine, manager, arguments).await?,
-            None => tear_down(&engine, arguments).await?,
+            None => tear_down(&engine, arguments, &mut shown).await?,
         };
         let Some(mut report) = report else {
             return Ok(ExitCode::FAILURE);
         };
         display.finish();
-        arguments
-            .output
-            .print(&mut report, |report| report::tables(report, Subject::Run))?;
+        let wording = Wording::new(&engine, Subject::Run);
+        let is_news = |object: &ObjectReport| {
+            object.problem.is_some() || !shown.contains(&(object.id.clone(), object.outcome))
+        };
+        arguments.output.print(&mut report, |report| {
+            wording.details(report, is_news) + &wording.summary(report)
+        })?;
         Ok(session::conclude(&report))
     })
 }
 
-/// `None` if the user declines.
-async fn tear_down(engine: &Engine, arguments: &Arguments) -> Result<Option<Report>> {
-    let plan = engine.preview_teardown(arguments.removal_policy).await;
-    if plan.steps.is_empty() {
-        if let Some(problem) = plan.problem {
-            return Err(problem.into());
-        }
-        say(&format!(
-            "The application {} has no objects.\n",
-            engine.owner()
-        ));
-    } else {
-        say(&describe_plan(&plan));
-        let is_harmless = plan.problem.is_none() && !plan.has_changes();
-        if !arguments.yes
-            && !is_harmless
-            && !session::confirm(format!("Take down {}?", engine.owner())).await?
-        {
+/// `None` if the user declines. What the question lists is added to `shown`.
+async fn tear_down(
+    engine: &Engine,
+    arguments: &Arguments,
+    shown: &mut HashSet<(ObjectId, Outcome)>,
+) -> Result<Option<Report>> {
+    let mut plan = engine.preview_teardown(arguments.removal_policy).await;
+    if plan.steps.is_empty()
+        && let Some(problem) = plan.problem
+    {
+        return Err(problem.into());
+    }
+    let is_harmless = plan.problem.is_none() && !plan.has_changes();
+    if !arguments.yes && !is_harmless {
+        plan.redact();
+        say(&Wording::new(engine, Subject::Plan).all(&plan));
+        shown.extend(plan.objects().map(|each| (each.id.clone(), each.outcome)));
+        if !session::confirm(format!("Take down {}?", place_of(engine))).await? {
             say("Nothing was deleted.\n");
             return Ok(None);
         }
@@ -99,33 +103,10 @@ async fn hand_over(
     arguments: &Arguments,
 ) -> Result<Option<Report>> {
     ensure!(!manager.is_empty(), "--hand-over needs a manager's name");
-    let question = format!("Leave the objects of {} to {manager}?", engine.owner());
+    let question = format!("Leave the objects of {} to {manager}?", place_of(engine));
     if !arguments.yes && !session::confirm(question).await? {
         say("Nothing was changed.\n");
         return Ok(None);
     }
     Ok(Some(engine.hand_over(manager).await))
-}
-
-fn describe_plan(plan: &Report) -> String {
-    let mut to_delete = String::new();
-    let mut to_keep = String::new();
-    for object in plan.objects() {
-        let list = if object.outcome == Outcome::Deleted {
-            &mut to_delete
-        } else {
-            &mut to_keep
-        };
-        *list += &match object.note.as_deref().or(object.ailment()) {
-            Some(why) => format!("  {:#} ({why})\n", object.id),
-            None => format!("  {:#}\n", object.id),
-        };
-    }
-    let mut text = String::new();
-    for (title, list) in [("To delete:", to_delete), ("To keep:", to_keep)] {
-        if !list.is_empty() {
-            text += &format!("{title}\n{list}\n");
-        }
-    }
-    text
 }

@@ -1,6 +1,7 @@
 //! `kubecharm init`.
 
 use std::{
+    collections::BTreeMap,
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -8,24 +9,53 @@ use std::{
 
 use anyhow::Result;
 
-use crate::scaffold::{Draft, Source, Variable};
+use super::{
+    Application,
+    report::{item, section},
+};
+use crate::{
+    charm::Upstream,
+    scaffold::{Draft, Source, Variable, release::Origin},
+    text::counted,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
+For manifests, -n names the namespace that becomes the application's.
+
 Examples:
   kubecharm init shop
-  kubecharm init shop --from ./manifests
+  kubecharm init shop --from release.yaml
+  kubecharm init shop --from ./chart --values production.yaml
   kubecharm init shop --from ../shop-operator")]
 pub struct Arguments {
     /// The charm's name, and the folder to write it in
     name: String,
-    /// Start from a folder of manifests, or from a Python charm's checkout
-    #[arg(long, value_name = "PATH")]
+    /// A file or folder of manifests, `-`, a Helm chart, or a Python charm's checkout
+    #[arg(long, value_name = "SOURCE")]
     from: Option<PathBuf>,
+    /// A file of values for the chart; may be repeated
+    #[arg(short = 'f', long, value_name = "FILE", requires = "from")]
+    values: Vec<PathBuf>,
+    /// The name of the chart's release [default: the charm's name]
+    #[arg(long, value_name = "NAME", requires = "from")]
+    release: Option<String>,
+    /// The version of a chart in a repository
+    #[arg(long, requires = "from")]
+    version: Option<String>,
 }
 
-pub fn run(parent: &Path, arguments: &Arguments) -> Result<ExitCode> {
-    let draft = Draft::new(&arguments.name, arguments.from.as_deref())?;
+pub fn run(parent: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
+    let origin = match &arguments.from {
+        Some(path) => Some(Origin::of(path, arguments.version.clone())?),
+        None => None,
+    };
+    let upstream = Upstream {
+        release: arguments.release.clone(),
+        values: arguments.values.clone(),
+        namespace: application.namespace.clone(),
+    };
+    let draft = Draft::new(&arguments.name, origin.as_ref(), &upstream)?;
     let dir = parent.join(&arguments.name);
     let dir = dir.strip_prefix(".").unwrap_or(&dir);
     draft.write(dir)?;
@@ -38,27 +68,39 @@ pub fn run(parent: &Path, arguments: &Arguments) -> Result<ExitCode> {
             format!("{name}: only tested, so left undefined; set it under `context` if you need it")
         }
     };
-    let sections: [(String, Vec<String>); 4] = [
-        (
-            format!("Wrote {}:", dir.display()),
-            draft.files.keys().cloned().collect(),
-        ),
+    let next = ["lint", "try"].map(|command| format!("kubecharm -C {} {command}", dir.display()));
+    let sections = [
+        (format!("Wrote {}:", dir.display()), written(&draft)),
         (
             "The templates need:".into(),
             draft.variables.iter().map(variable).collect(),
         ),
         ("Not carried over as it was:".into(), draft.remarks),
-        (
-            "Next:".into(),
-            ["lint", "try"]
-                .map(|command| format!("kubecharm -C {} {command}", dir.display()))
-                .into(),
-        ),
+        ("About this release:".into(), draft.advice),
+        ("Next:".into(), next.into()),
     ];
-    let filled = sections.iter().filter(|(_, lines)| !lines.is_empty());
-    let texts: Vec<_> = filled
-        .map(|(title, lines)| format!("{title}\n  {}\n", lines.join("\n  ")))
-        .collect();
-    std::io::stdout().write_all(texts.join("\n").as_bytes())?;
+    let mut text = String::new();
+    for (title, lines) in sections {
+        section(&mut text, &title, lines.iter().map(|line| item(line)));
+    }
+    writeln!(std::io::stdout(), "{}", text.trim_end())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A release's files are only counted.
+fn written(draft: &Draft) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut counts = BTreeMap::<_, usize>::new();
+    for path in draft.files.keys() {
+        match path.rsplit_once('/') {
+            Some((folder, _)) if path.starts_with("templates/upstream/") => {
+                *counts.entry(folder).or_default() += 1;
+            }
+            _ => lines.push(path.clone()),
+        }
+    }
+    for (folder, count) in counts {
+        lines.push(format!("{folder}/: {}", counted(count, "object")));
+    }
+    lines
 }

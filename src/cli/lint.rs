@@ -72,15 +72,19 @@ pub fn count(findings: &[Finding], severity: Severity) -> usize {
 
 /// `style` says which stream the text is for.
 pub fn lines(findings: &[Finding], style: &Style) -> String {
+    let (errors, others): (Vec<_>, Vec<_>) = findings
+        .iter()
+        .partition(|finding| finding.severity == Severity::Error);
     let mut text = String::new();
-    for Finding {
-        file,
-        line,
-        severity,
-        rule,
-        message,
-    } in findings
-    {
+    // Errors come last, where a terminal still shows them.
+    for finding in others.into_iter().chain(errors) {
+        let Finding {
+            file,
+            line,
+            severity,
+            rule,
+            message,
+        } = finding;
         let colour = match severity {
             Severity::Error => style.clone().red(),
             Severity::Warning => style.clone().yellow(),

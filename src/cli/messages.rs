@@ -1,12 +1,12 @@
 //! Messages on stderr. Each passes through [`say`], which hides confidential values.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
-use crate::redact;
+use crate::{redact, text};
 
 /// A closed stderr stops no command.
 pub fn say(text: &str) {
@@ -15,10 +15,18 @@ pub fn say(text: &str) {
 
 /// A line that starts with `label` in red.
 pub fn error(label: &str, message: &str) {
-    say(&format!(
-        "{} {message}\n",
-        style(label).for_stderr().red().bold()
-    ));
+    let label = style(label).for_stderr().red().bold();
+    say(&line(&format!("{label} {message}")));
+}
+
+/// A terminal gets it wrapped. A log gets it whole, so that it can be searched.
+pub fn line(message: &str) -> String {
+    if io::stderr().is_terminal() {
+        // Before a line break can part a confidential value.
+        text::wrap("", &redact::hide(message), 2)
+    } else {
+        format!("{message}\n")
+    }
 }
 
 /// The level that `KUBECHARM_LOG` names, such as `debug`.

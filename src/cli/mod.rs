@@ -8,13 +8,16 @@
 
 mod action;
 mod application;
+mod config;
 mod diff;
 mod down;
 mod editor;
 mod images;
+mod import;
 mod init;
 mod interfaces;
 mod lint;
+mod list;
 mod messages;
 mod operate;
 mod pack;
@@ -28,8 +31,9 @@ mod up;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
+use tempfile::TempDir;
 
 use crate::render::watchdog;
 use application::Application;
@@ -47,7 +51,7 @@ Examples:
 #[derive(Parser)]
 #[command(name = "kubecharm", version, after_help = EXAMPLES)]
 struct Arguments {
-    /// The charm's folder
+    /// The charm's folder, or a .charm
     #[arg(
         short = 'C',
         long = "charm",
@@ -66,8 +70,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a new charm, or make one from manifests or a Python charm
+    /// Write a new charm, or make one from a release, a Helm chart or a Python charm
     Init(init::Arguments),
+    /// Replace the charm's upstream files with a newer release
+    Import(import::Arguments),
     /// Report every mistake that can be found without a cluster
     Lint(lint::Arguments),
     /// Write a .charm for `juju deploy`, with this executable as its dispatch
@@ -77,13 +83,15 @@ enum Command {
     /// Print the objects that the templates give; needs no cluster
     Render(render::Arguments),
     /// Show what `up` would change; exits 1 if anything, and 2 on an error
-    Diff(report::Output),
+    Diff(diff::Arguments),
     /// Apply every step, wait until it is healthy, and prune
     Up(up::Arguments),
     /// Delete the application's objects, keeping users' data
     Down(down::Arguments),
     /// Show each object's health and drift; needs no templates
     Status(report::Output),
+    /// List the applications on the cluster, and what removed ones left
+    List(report::Output),
     /// Run one of the charm's actions, without Juju
     Run(action::Arguments),
     /// Run the charm's controllers until stopped
@@ -132,26 +140,40 @@ fn execute(
         command,
     }: Arguments,
 ) -> Result<ExitCode> {
+    let mut unpacked = None;
+    if charm_dir.is_file() {
+        ensure!(
+            !matches!(command, Command::Init(_) | Command::Import(_)),
+            "{} is a file; this command writes to a folder",
+            charm_dir.display()
+        );
+        unpacked = Some(crate::pack::unpack(&charm_dir)?);
+    }
+    let archive = unpacked.is_some().then_some(&*charm_dir);
+    let charm_dir = unpacked.as_ref().map_or(&*charm_dir, TempDir::path);
     let target = Target {
-        charm_dir: &charm_dir,
+        charm_dir,
+        archive,
         application: &application,
         connection: &connection,
     };
     match command {
-        Command::Diff(output) => diff::run(target, output),
+        Command::Diff(arguments) => diff::run(target, &arguments),
         Command::Operate(arguments) => operate::run(target, &arguments),
         Command::Up(arguments) => up::run(target, &arguments),
         Command::Down(arguments) => down::run(target, &arguments),
         Command::Status(output) => status::run(target, output),
-        Command::Init(arguments) => init::run(&charm_dir, &arguments),
-        Command::Lint(arguments) => lint::run(&charm_dir, &application, &arguments),
-        Command::Images(arguments) => images::run(&charm_dir, &application, &arguments),
+        Command::Init(arguments) => init::run(charm_dir, &application, &arguments),
+        Command::Import(arguments) => import::run(charm_dir, &arguments),
+        Command::List(output) => list::run(target, output),
+        Command::Lint(arguments) => lint::run(charm_dir, &application, &arguments),
+        Command::Images(arguments) => images::run(charm_dir, &application, &arguments),
         Command::Run(arguments) => action::run(target, &arguments),
         Command::Interfaces(arguments) => interfaces::run(&arguments),
         Command::Schema => editor::schema(),
         Command::Completions(arguments) => editor::completions(&arguments, Arguments::command()),
-        Command::Pack(arguments) => pack::run(&charm_dir, &application, arguments),
+        Command::Pack(arguments) => pack::run(charm_dir, &application, arguments),
         Command::Try(arguments) => try_scenario::run(target, &arguments),
-        Command::Render(arguments) => render::run(&charm_dir, &application, &arguments),
+        Command::Render(arguments) => render::run(charm_dir, &application, &arguments),
     }
 }

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};
 
-use super::messages::{log_level, say};
+use super::messages::{line, log_level, say};
 use crate::{engine::Progress, redact, text};
 
 #[derive(Clone, Default)]
@@ -22,6 +22,8 @@ struct State {
     /// The live line, while there is one.
     spinner: Option<ProgressBar>,
     message: String,
+    /// What to say before the first activity. A run with nothing to do says nothing.
+    opening: Option<String>,
 }
 
 impl Display {
@@ -35,6 +37,10 @@ impl Display {
         display
     }
 
+    pub fn open_with(&self, text: String) {
+        self.state().opening = Some(text);
+    }
+
     pub fn show(&self, progress: &Progress) {
         match progress {
             Progress::Applying { step, objects } => {
@@ -45,10 +51,7 @@ impl Display {
             }
             Progress::Waiting(what) => self.set_activity(format!("Waiting for {what}")),
             Progress::Deleting => self.set_activity("Deleting".to_owned()),
-            Progress::Done { id, outcome } if outcome.is_change() => {
-                self.print(&format!("  {outcome} {id:#}"))
-            }
-            Progress::Done { .. } => {}
+            Progress::Done { id, outcome } => tracing::info!("{outcome} {id:#}"),
         }
     }
 
@@ -61,19 +64,22 @@ impl Display {
 
     fn set_activity(&self, message: String) {
         let mut state = self.state();
+        if let Some(opening) = state.opening.take() {
+            say(&line(&opening));
+        }
         if !ProgressDrawTarget::stderr().is_hidden() {
             state
                 .spinner
                 .get_or_insert_with(spinner)
                 .set_message(redact::hide(&message));
         } else if state.message != message {
-            say(&format!("{message}\n"));
+            say(&line(&message));
             state.message = message;
         }
     }
 
-    fn print(&self, line: &str) {
-        let line = format!("{line}\n");
+    fn print(&self, text: &str) {
+        let line = line(text);
         match &self.state().spinner {
             Some(spinner) => spinner.suspend(|| say(&line)),
             None => say(&line),

@@ -4,14 +4,14 @@ use std::{
     collections::BTreeMap,
     fmt::Write as _,
     io::{ErrorKind, Write as _},
+    time::Duration,
 };
 
 use anyhow::Result;
-use comfy_table::{Table, presets};
 use console::{Style, style};
 
 use crate::{
-    engine::{ObjectReport, Outcome, Report},
+    engine::{Engine, ObjectId, ObjectReport, Outcome, Report},
     text,
 };
 
@@ -33,26 +33,10 @@ enum Format {
     Json,
 }
 
-const UNHEALTHY: &str = "unhealthy";
-
-/// What a report is about.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Subject {
-    /// What was done to each object.
-    Run,
-    /// How each object was found.
-    State,
-}
-
-impl Subject {
-    fn word_for(self, object: &ObjectReport) -> String {
-        match (self, object.outcome, &object.problem) {
-            (Self::State, Outcome::Unchanged, None) => "healthy".into(),
-            (Self::State, Outcome::Unchanged, Some(_)) => UNHEALTHY.into(),
-            (_, outcome, _) => outcome.to_string(),
-        }
-    }
-}
+/// Where the name of an object starts, after its outcome.
+const NAME_COLUMN: usize = 13;
+/// A shorter time is not worth showing.
+const NOTABLE: Duration = Duration::from_secs(1);
 
 impl Output {
     pub fn is_text(self) -> bool {
@@ -80,115 +64,147 @@ impl Output {
     }
 }
 
-/// A table for each step, then what ails each object, the cluster's warnings, and a count of outcomes.
-pub fn tables(report: &Report, subject: Subject) -> String {
-    let mut out = steps(report, subject);
-    let problems = report
-        .objects()
-        .filter_map(|object| Some(format!("{:#}: {}", object.id, object.ailment()?)));
-    section(&mut out, "Problems", problems);
-    let warnings = report.warnings.iter().map(|warning| {
-        format!(
-            "{}: {}: {}",
-            warning.object,
-            warning.reason,
-            text::one_line(&warning.message, 500)
-        )
-    });
-    section(&mut out, "Warning events", warnings);
-    let awaiting = report.awaiting_prune.iter().map(|id| format!("{id:#}"));
-    section(
-        &mut out,
-        "Not pruned until every step is healthy (or with --force-prune)",
-        awaiting,
-    );
-    section(
-        &mut out,
-        "Notes",
-        report
-            .notes
-            .iter()
-            .cloned()
-            .chain(report.describe_postponed_prune()),
-    );
-    out + &summary(report, subject)
+/// What a report is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// What was done to each object.
+    Run,
+    /// What would be done.
+    Plan,
+    /// How each object was found.
+    State,
 }
 
-pub fn summary(report: &Report, subject: Subject) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    for object in report.objects() {
-        *counts
-            .entry((object.outcome, subject.word_for(object)))
-            .or_default() += 1;
-    }
-    let counts: Vec<_> = counts
-        .iter()
-        .map(|((_, word), count)| format!("{count} {word}"))
-        .collect();
-    if counts.is_empty() {
-        String::new()
-    } else {
-        format!("{}\n", counts.join(", "))
-    }
+/// Words a report for a person. Each object has one entry, and a run's unchanged ones have none.
+pub struct Wording {
+    subject: Subject,
+    /// The application's, which is left out of names.
+    namespace: String,
+    /// Such as `shop in prod on east`.
+    place: String,
 }
 
-fn section(out: &mut String, title: &str, lines: impl Iterator<Item = String>) {
-    let lines: String = lines.map(|line| format!("  {line}\n")).collect();
-    if !lines.is_empty() {
-        let _ = writeln!(out, "{}\n{lines}", style(title).bold());
-    }
-}
-
-/// The columns line up from step to step.
-fn steps(report: &Report, subject: Subject) -> String {
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(match subject {
-            Subject::Run => &["OBJECT", "NAMESPACE", "OUTCOME", "TIME"][..],
-            Subject::State => &["OBJECT", "NAMESPACE", "STATE"],
-        });
-    table.add_rows(report.objects().map(|object| row(object, subject)));
-    let text = table.trim_fmt();
-    let mut lines = text.lines();
-    let header = style(lines.next().unwrap_or_default()).dim();
-    let mut out = String::new();
-    for step in report.steps.iter().filter(|step| !step.objects.is_empty()) {
-        let _ = writeln!(
-            out,
-            "{}\n {header}",
-            style(format!("Step {}", step.name)).bold()
-        );
-        for (object, line) in step.objects.iter().zip(&mut lines) {
-            let _ = writeln!(out, " {}", colour(object).apply_to(line));
+impl Wording {
+    pub fn new(engine: &Engine, subject: Subject) -> Self {
+        Self {
+            subject,
+            namespace: engine.owner().namespace.clone(),
+            place: place_of(engine),
         }
-        out.push('\n');
     }
-    out
+
+    pub fn all(&self, report: &Report) -> String {
+        self.details(report, |_| true) + &self.summary(report)
+    }
+
+    /// The objects that are `wanted`, step by step, then the cluster's warnings and the notes.
+    pub fn details(&self, report: &Report, wanted: impl Fn(&ObjectReport) -> bool) -> String {
+        let mut out = String::new();
+        for step in &report.steps {
+            let shown = step
+                .objects
+                .iter()
+                .filter(|object| wanted(object) && self.shows(object));
+            let entries = shown.map(|object| self.entry(object));
+            section(&mut out, &format!("Step {}", step.name), entries);
+        }
+        let warnings = report.warnings.iter().map(|warning| {
+            let message = text::one_line(&warning.message, 500);
+            item(&format!(
+                "{}: {}: {message}",
+                warning.object, warning.reason
+            ))
+        });
+        section(&mut out, "Warning events", warnings);
+        let awaiting = report.awaiting_prune.iter().map(|id| item(&self.name(id)));
+        let title = "Not pruned until every step is healthy (or with --force-prune)";
+        section(&mut out, title, awaiting);
+        let notes = report.notes.iter().cloned();
+        let notes = notes.chain(report.describe_postponed_prune());
+        section(&mut out, "Notes", notes.map(|note| item(&note)));
+        out
+    }
+
+    /// The application, its cluster, and a count of outcomes.
+    pub fn summary(&self, report: &Report) -> String {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for object in report.objects() {
+            *counts
+                .entry((object.outcome, self.word_for(object)))
+                .or_default() += 1;
+        }
+        let counts: Vec<_> = counts
+            .iter()
+            .map(|((_, word), count)| format!("{count} {word}"))
+            .collect();
+        let counts = if counts.is_empty() && report.problem.is_some() {
+            return String::new();
+        } else if counts.is_empty() {
+            "no objects".into()
+        } else if self.subject == Subject::Plan && report.has_changes() {
+            format!("would be {}", counts.join(", "))
+        } else {
+            counts.join(", ")
+        };
+        text::wrap("", &format!("{}: {counts}", self.place), 2)
+    }
+
+    fn shows(&self, object: &ObjectReport) -> bool {
+        let is_news = object.outcome != Outcome::Unchanged || object.problem.is_some();
+        is_news || self.subject == Subject::State
+    }
+
+    fn word_for(&self, object: &ObjectReport) -> String {
+        match (self.subject, object.outcome, &object.problem) {
+            (Subject::State, Outcome::Unchanged, None) => "healthy".into(),
+            (Subject::State, Outcome::Unchanged, Some(_)) => "unhealthy".into(),
+            (_, outcome, _) => outcome.to_string(),
+        }
+    }
+
+    /// A name that the server refused may hold anything.
+    fn name(&self, id: &ObjectId) -> String {
+        let is_at_home = id.namespace.as_ref() == Some(&self.namespace);
+        let name = if is_at_home {
+            id.to_string()
+        } else {
+            format!("{id:#}")
+        };
+        // The whole of this kind's name would leave no room for its long names.
+        text::one_line(&name, 300).replacen("CustomResourceDefinition/", "CRD/", 1)
+    }
+
+    fn entry(&self, object: &ObjectReport) -> String {
+        let mut name = self.name(&object.id);
+        if object.elapsed >= NOTABLE {
+            name += &format!(" ({:.1}s)", object.elapsed.as_secs_f64());
+        }
+        let lead = format!("  {:<11}", self.word_for(object));
+        let mut entry = text::wrap(&lead, &name, NAME_COLUMN);
+        if let Some(why) = object.ailment().or(object.note.as_deref()) {
+            let indent = NAME_COLUMN + 2;
+            entry += &text::wrap(&" ".repeat(indent), &text::one_line(why, 2000), indent);
+        }
+        format!("{}\n", colour(object).apply_to(entry.trim_end()))
+    }
 }
 
-fn row(object: &ObjectReport, subject: Subject) -> Vec<String> {
-    let word = subject.word_for(object);
-    let says_why = matches!(
-        object.outcome,
-        Outcome::Failed | Outcome::Left | Outcome::Missing | Outcome::Held
-    );
-    let is_unhealthy = object.problem.is_some() && !says_why && word != UNHEALTHY;
-    let note = if is_unhealthy {
-        UNHEALTHY
-    } else {
-        object.note.as_deref().unwrap_or_default()
-    };
-    let mut cells = vec![
-        object.id.to_string(),
-        object.id.namespace.clone().unwrap_or("-".into()),
-        word,
-    ];
-    cells
-        .extend((subject == Subject::Run).then(|| format!("{:.2}s", object.elapsed.as_secs_f64())));
-    cells.push(note.to_owned());
-    // A name that the server refused may hold anything.
-    cells.iter().map(|cell| text::one_line(cell, 300)).collect()
+/// Such as `shop in prod on east`: the application, its namespace and its cluster.
+pub fn place_of(engine: &Engine) -> String {
+    format!("{} on {}", engine.owner(), engine.cluster().name)
+}
+
+/// One line of a section.
+pub fn item(text: &str) -> String {
+    text::wrap("  ", text, 4)
+}
+
+/// Adds nothing if there are no `items`.
+pub fn section(out: &mut String, title: &str, items: impl IntoIterator<Item = String>) {
+    let items: String = items.into_iter().collect();
+    if !items.is_empty() {
+        let _ = writeln!(out, "{}\n{items}", style(title).bold());
+    }
 }
 
 fn colour(object: &ObjectReport) -> Style {

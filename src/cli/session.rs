@@ -45,6 +45,8 @@ impl Connection {
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub charm_dir: &'a Path,
+    /// The `.charm` that was unpacked to `charm_dir`, if one was.
+    pub archive: Option<&'a Path>,
     pub application: &'a Application,
     pub connection: &'a Connection,
 }
@@ -79,6 +81,8 @@ impl Target<'_> {
             );
             engine = Engine::new(cluster, owner, Host::Juju(JujuRelease::Unknown));
         }
+        let Cluster { name, address, .. } = engine.cluster();
+        display.open_with(format!("Cluster {name}, at {address}"));
         let display = display.clone();
         Ok(engine.on_progress(move |progress| display.show(&progress)))
     }
@@ -136,7 +140,8 @@ pub async fn confirm(question: String) -> Result<bool> {
         std::io::stdin().is_terminal(),
         "there is no terminal to ask on; pass --yes"
     );
-    messages::say(&format!("{question} [y/N] "));
+    let question = messages::line(&format!("{question} [y/N]"));
+    messages::say(&format!("{} ", question.trim_end()));
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next())
         .await?
         .transpose()?;

@@ -5,18 +5,22 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{
-    report::{self, Output, Subject},
+    report::{Output, Subject, Wording},
     session::{self, Access, Target},
 };
-use crate::engine::{Report, Standing};
+use crate::{
+    engine::{Report, Standing},
+    text,
+};
 
 pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
-        let mut report = target.engine(Access::Read, display).await?.inspect().await;
+        let engine = target.engine(Access::Read, display).await?;
+        let mut report = engine.inspect().await;
         display.finish();
         output.print(&mut report, |report: &Report| {
             report.application.iter().map(heading).collect::<String>()
-                + &report::tables(report, Subject::State)
+                + &Wording::new(&engine, Subject::State).all(report)
         })?;
         Ok(session::conclude(&report))
     })
@@ -59,9 +63,14 @@ fn heading(standing: &Standing) -> String {
         None => lines.push(("Charm", "never applied whole".into())),
     }
     lines.push(("Removal policy", standing.removal_policy.to_string()));
-    lines
-        .iter()
-        .map(|(label, value)| format!("{:<16}{value}\n", format!("{label}:")))
-        .collect::<String>()
-        + "\n"
+    let mut heading = String::new();
+    for (label, value) in lines {
+        heading += &text::wrap(&format!("{:<16}", format!("{label}:")), &value, 16);
+    }
+    let mut label = "Options:";
+    for (name, value) in &standing.options {
+        heading += &text::wrap(&format!("{label:<16}"), &format!("{name}={value}"), 18);
+        label = "";
+    }
+    heading + "\n"
 }

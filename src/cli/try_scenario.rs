@@ -88,6 +88,7 @@ impl<'a> Trial<'a> {
     fn new(target: Target<'a>, arguments: &Arguments) -> Result<Self> {
         let Target {
             charm_dir,
+            archive,
             application,
             ..
         } = target;
@@ -113,7 +114,7 @@ impl<'a> Trial<'a> {
             scenario.settings.model.clone_from(namespace);
         }
         Ok(Self {
-            charm_dir,
+            charm_dir: archive.unwrap_or(charm_dir),
             name,
             text,
             settings: scenario.settings,

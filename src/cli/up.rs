@@ -1,16 +1,24 @@
 //! `kubecharm up`.
 
-use std::{process::ExitCode, time::Duration};
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 use super::{
-    report::{self, Output, Subject},
+    diff,
+    messages::say,
+    report::{Output, Subject, Wording, place_of},
     session::{self, Access, Target},
 };
 use crate::{
     charm::Charm,
-    engine::{Options, Wait},
+    engine::{Engine, Mandate, Options, Wait},
+    render::Inputs,
+    text::counted,
 };
 
 #[derive(clap::Args)]
@@ -24,6 +32,12 @@ pub struct Arguments {
     /// Prune first, without waiting for what replaces the old objects to be healthy
     #[arg(long)]
     force_prune: bool,
+    /// Show what would be created, changed and pruned, and ask first
+    #[arg(long)]
+    ask: bool,
+    /// Go ahead although none of the installed objects would stay
+    #[arg(long)]
+    replace: bool,
     /// Go ahead although Juju manages the application
     #[arg(long)]
     even_under_juju: bool,
@@ -45,6 +59,15 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         let inputs = target
             .application
             .complete_inputs(&charm, &engine.owner().namespace)?;
+        let is_wanted = if arguments.ask {
+            ask(&engine, &charm, &inputs).await?
+        } else {
+            arguments.replace || may_displace(&engine, &charm, &inputs).await?
+        };
+        if !is_wanted {
+            say("Nothing was changed.\n");
+            return Ok(ExitCode::FAILURE);
+        }
         let wait = Wait::EachStep(arguments.timeout);
         let options = Options {
             wait,
@@ -55,9 +78,63 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
         };
         let mut report = engine.install(&charm, &inputs, options).await;
         display.finish();
+        let wording = Wording::new(&engine, Subject::Run);
         arguments
             .output
-            .print(&mut report, |report| report::tables(report, Subject::Run))?;
+            .print(&mut report, |report| wording.all(report))?;
         Ok(session::conclude(&report))
     })
+}
+
+async fn ask(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Result<bool> {
+    ensure!(
+        io::stdin().is_terminal(),
+        "--ask needs a terminal to ask on"
+    );
+    let mut plan = diff::preview(engine, charm, inputs).await;
+    if plan.problem.is_none() && !plan.has_changes() && plan.notes.is_empty() {
+        return Ok(true);
+    }
+    plan.redact();
+    say(&Wording::new(engine, Subject::Plan).all(&plan));
+    if let Some(problem) = plan.problem {
+        return Err(problem.into());
+    }
+    session::confirm("Go ahead?".into()).await
+}
+
+/// Leaving none of the installed objects is refused to another charm. The same charm is asked
+/// about it, if there is someone to ask.
+pub async fn may_displace(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Result<bool> {
+    // Whatever fails here fails the run too, which reports it properly.
+    let Ok(Some(installed)) = engine.installed().await else {
+        return Ok(true);
+    };
+    let other_charm = installed.charm().filter(|name| *name != charm.spec.name);
+    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    if other_charm.is_none() && !can_ask {
+        return Ok(true);
+    }
+    let Ok(renderer) = engine.renderer(charm, inputs, Mandate::Pretend).await else {
+        return Ok(true);
+    };
+    match engine.would_displace(&renderer, &installed).await {
+        Ok(true) => {}
+        // A second look might get further, and would then prune.
+        Err(problem) if other_charm.is_some() => return Err(problem.into()),
+        _ => return Ok(true),
+    }
+    let objects = counted(installed.count(), "object");
+    let place = place_of(engine);
+    if let Some(other) = other_charm {
+        bail!(
+            "{place} is the charm {other}, and {} would prune all it has: {objects}. \
+             Choose another --app, or run `up --replace`",
+            charm.spec.name
+        );
+    }
+    session::confirm(format!(
+        "This prunes all that {place} has: {objects}. Go ahead?"
+    ))
+    .await
 }

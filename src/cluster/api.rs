@@ -87,6 +87,7 @@ pub struct ApplyReply {
     pub live: Live,
     /// Whether the apply created the object.
     pub created: bool,
+    pub warnings: Vec<String>,
 }
 
 /// A list's objects, or one page of them.
@@ -255,6 +256,7 @@ impl Api {
         Ok(ApplyReply {
             live: reply.json()?,
             created: reply.status == StatusCode::CREATED,
+            warnings: reply.warnings,
         })
     }
 

@@ -44,6 +44,9 @@ pub use watch::Change;
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    /// What a person knows it by: the kubeconfig's context, or else its address.
+    pub name: Arc<str>,
+    pub address: Arc<str>,
     discovery: Arc<Mutex<Option<Arc<Discovery>>>>,
     /// Requests that gave up since the server last answered properly.
     strikes: Arc<AtomicU32>,

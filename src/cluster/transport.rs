@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header};
+use http::{HeaderMap, Method, Response, StatusCode, header};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -47,6 +47,8 @@ impl Request {
 
 pub struct Reply {
     pub status: StatusCode,
+    /// What the server warns of, such as a deprecated version.
+    pub warnings: Vec<String>,
     body: Bytes,
 }
 
@@ -100,6 +102,7 @@ impl Cluster {
             let (head, body) = self.open(request).await?.into_parts();
             Ok(Reply {
                 status: head.status,
+                warnings: warnings_in(&head.headers),
                 body: body.collect_bytes().await?,
             })
         };
@@ -159,4 +162,15 @@ impl Cluster {
         let own = Instant::now() + scaled(limit);
         self.deadline.map_or(own, |deadline| deadline.min(own))
     }
+}
+
+/// Each is written `299 - "text"`.
+fn warnings_in(headers: &HeaderMap) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for value in headers.get_all(header::WARNING) {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        let quoted = value.trim_start_matches("299 - ");
+        warnings.push(serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned()));
+    }
+    warnings
 }

@@ -1,5 +1,7 @@
 //! The state of an application, from its inventory and without its templates.
 
+use serde::Serialize;
+
 use super::{
     inventory::{Inventory, Store, learn_secrets, others},
     model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
@@ -12,7 +14,7 @@ use super::{
     report::{ObjectReport, Report, Standing},
 };
 use crate::cluster::{
-    Class,
+    Class, Cluster, concurrently,
     kinds::{CRD, STATEFUL_SET},
 };
 
@@ -33,6 +35,42 @@ pub async fn is_run_by_juju(app: &Application) -> Result<bool> {
     }
 }
 
+/// One of the applications on a cluster.
+#[derive(Serialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// How many objects its inventory lists, unless that cannot be read.
+    pub objects: Option<usize>,
+}
+
+/// Every application that has an inventory in `namespace`, or in any.
+pub async fn applications(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Listed>> {
+    let found = others::all(cluster, namespace).await?;
+    let listed = found.into_iter().map(async |(owner, inventory)| {
+        let objects = inventory.as_ref().map(|inventory| inventory.objects.len());
+        let mut standing = standing(&owner, &inventory.unwrap_or_default());
+        if standing.under_juju {
+            standing.torn_down |= others::is_abandoned(cluster, &owner).await?;
+        }
+        Ok(Listed { standing, objects })
+    });
+    concurrently(listed).await.into_iter().collect()
+}
+
+fn standing(owner: &Owner, inventory: &Inventory) -> Standing {
+    Standing {
+        name: owner.app.clone(),
+        namespace: owner.namespace.clone(),
+        under_juju: inventory.under_juju,
+        paused: inventory.paused,
+        torn_down: inventory.torn_down,
+        removal_policy: inventory.policy,
+        release: inventory.release.clone(),
+        options: inventory.options.clone(),
+    }
+}
+
 async fn describe(app: &Application, report: &mut Report) -> Result<()> {
     let mut store = Store::load_or_rebuild(app).await?;
     if store.inventory.under_juju && !app.host.is_juju() {
@@ -46,13 +84,8 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
         )));
     }
     report.application = Some(Standing {
-        name: app.owner.app.clone(),
-        namespace: app.owner.namespace.clone(),
         under_juju: app.host.is_juju(),
-        paused: inventory.paused,
-        torn_down: inventory.torn_down,
-        removal_policy: inventory.policy,
-        release: inventory.release.clone(),
+        ..standing(&app.owner, inventory)
     });
 
     let mut targets: Vec<_> = inventory

@@ -45,12 +45,13 @@ use indexmap::IndexMap;
 
 pub use follow::Glance;
 pub use generated::{Mandate, Values, placeholders};
+pub use inspect::{Listed, applications};
 pub use inventory::children::Child;
 pub use model::{
     Cause, Containers, Converged, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent,
     Problem, Progress, RemovalPolicy, Turn, digest, marks,
 };
-pub use preview::difference;
+pub use preview::{difference, displacement::Installed};
 pub use reconcile::Reconciled;
 pub use report::{ObjectReport, Report, Standing};
 pub use run::{Options, Wait};
@@ -197,6 +198,16 @@ impl Engine {
         let mut report = Report::default();
         let ending = preview::preview(&self.app, renderer, &mut report).await;
         report.conclude(ending)
+    }
+
+    /// What is installed under the application's name, if anything is.
+    pub async fn installed(&self) -> Result<Option<Installed>> {
+        Installed::read(&self.app).await
+    }
+
+    /// Whether the templates give none of what is installed, so that a reconcile would prune it all.
+    pub async fn would_displace(&self, renderer: &Renderer<'_>, old: &Installed) -> Result<bool> {
+        preview::displacement::would_displace(&self.app, renderer, old).await
     }
 
     /// Deletes what the policy lets go. Running it again resumes.

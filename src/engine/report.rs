@@ -1,7 +1,7 @@
 //! What a run did: one outcome per object, grouped by step.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -44,6 +44,9 @@ pub struct Standing {
     pub torn_down: bool,
     pub removal_policy: RemovalPolicy,
     pub release: Option<Release>,
+    /// Those that the command line last gave.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
 }
 
 /// One of the cluster's warning events.

@@ -80,8 +80,15 @@ pub fn check(
         // Likewise a broken rule.
         charm.spec.validate.clear();
         match Renderer::as_far_as_possible(&charm, &inputs) {
-            Ok((renderer, _)) => {
+            Ok((renderer, failure)) => {
                 let unsound = reading::check(&renderer, &constrained, &mut findings);
+                // A failure under `computed` is found again below, one of a patch is not.
+                if let Some(failure) = failure.map(|error| format!("{error:#}"))
+                    && failure.starts_with("templates/")
+                    && !findings.explains(&failure)
+                {
+                    findings.in_file(Severity::Error, "render", "charm.yaml", "", failure);
+                }
                 let rendered = templates::check(&renderer, gaps, unsound, &mut findings);
                 objects::check(
                     &renderer,

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::kinds::RBAC,
     engine::{ObjectId, Owner, marks::READY_WHEN},
-    render::{Analysis, Manifest, Renderer},
+    render::{Analysis, Manifest, Renderer, helm},
     yaml,
 };
 
@@ -142,8 +142,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
             ));
         }
         if owner.is_jujus(&object.id) {
-            let message =
-                "Juju makes an object of this name, and may revert or delete yours; rename it";
+            let message = "Juju makes an object of this name, and may revert or delete yours; rename it, or deploy under another application name";
             flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
         }
         if owner.is_fatal_under_juju_3(&object.id) {
@@ -151,6 +150,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
                            the unit; rename it, or the charm blocks there";
             flaws.push(Flaw::warning("juju-name", "metadata.name", message.into()));
         }
+        flaws.extend(helms_hook(object));
         flaws.extend(bad_condition(object));
         flaws.extend(jujus_label(object, owner));
         flaws.extend(missing_probes(object));
@@ -171,6 +171,40 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
             findings.in_file(severity, rule, &object.output.file.name, "", message);
         }
     }
+    if rendered.is_complete {
+        check_overrides(renderer, rendered, findings);
+    }
+}
+
+fn check_overrides(renderer: &Renderer, rendered: &Rendered, findings: &mut Findings) {
+    let namespace = &renderer.namespace;
+    let active = rendered.outputs.iter().filter(|output| output.is_active);
+    let files: Vec<_> = active.clone().map(|output| &*output.file).collect();
+    let objects: Vec<_> = active
+        .flat_map(|output| &output.manifests)
+        .map(|manifest| manifest.identity(namespace))
+        .collect();
+    // A file that cannot be parsed has been reported.
+    let unmatched = renderer.overrides.unmatched(&objects, &files, namespace);
+    for complaint in unmatched.unwrap_or_default() {
+        findings.in_file(Severity::Error, "unmatched", "config.yaml", "", complaint);
+    }
+}
+
+fn helms_hook(object: &Object) -> Option<Flaw> {
+    let events = helm::hook_events(object.body).join(", ");
+    let path = "metadata.annotations";
+    if helm::is_for_another_time(object.body) {
+        let message = format!("it is Helm's hook for {events}, and is never applied; delete it");
+        return Some(Flaw::error("helm-hook", path, message));
+    }
+    if events.is_empty() || !matches!(object.id.kind.as_str(), "Job" | "Pod") {
+        return None;
+    }
+    let message = format!(
+        "it is Helm's hook for {events}, but runs with the rest of its step; `init --from` makes steps of hooks"
+    );
+    Some(Flaw::warning("helm-hook", path, message))
 }
 
 fn bad_condition(object: &Object) -> Option<Flaw> {

@@ -234,7 +234,7 @@ impl<'a> Checker<'a> {
 
     fn render(&self, name: &str, is_active: bool) -> Result<Output> {
         let file = Arc::new(self.renderer.file(&self.scope, name)?);
-        let manifests = self.renderer.parse(&file)?;
+        let manifests = self.renderer.parse_all(&file)?;
         Ok(Output {
             file,
             manifests,

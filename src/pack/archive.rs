@@ -3,14 +3,15 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{BufWriter, Write},
+    io::{self, BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
-use zip::{CompressionMethod, DateTime, ZipWriter, write::SimpleFileOptions};
+use tempfile::TempDir;
+use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 use super::executable;
 use crate::{
@@ -53,6 +54,29 @@ pub fn pack_for_this_machine(charm: &Charm, dispatch: &Path, out: &Path) -> Resu
     })
 }
 
+/// The files of a `.charm`, but for its executable, in a temporary folder.
+pub fn unpack(archive: &Path) -> Result<TempDir> {
+    let unpack = || {
+        let mut zip = ZipArchive::new(File::open(archive)?).context("it is no .charm")?;
+        ensure!(
+            zip.index_for_name("charm.yaml").is_some(),
+            "it has no charm.yaml, so kubecharm did not pack it"
+        );
+        let folder = TempDir::new()?;
+        for index in 0..zip.len() {
+            let mut entry = zip.by_index(index)?;
+            let name = entry.enclosed_name().context("a path leads out of it")?;
+            if entry.is_file() && name != Path::new("dispatch") {
+                let path = folder.path().join(name);
+                fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+                io::copy(&mut entry, &mut File::create(path)?)?;
+            }
+        }
+        Ok(folder)
+    };
+    unpack().with_context(|| format!("cannot read {}", archive.display()))
+}
+
 fn all_but_dispatch(charm: &Charm, architecture: &str) -> Result<Files> {
     let mut files = own_files(charm)?;
     for (name, content) in files_for_juju(charm, architecture)? {
@@ -62,7 +86,7 @@ fn all_but_dispatch(charm: &Charm, architecture: &str) -> Result<Files> {
 }
 
 pub(super) fn own_files(charm: &Charm) -> Result<Files> {
-    let extras = ["LICENSE", "icon.svg"]
+    let extras = ["LICENSE", "README.md", "icon.svg"]
         .into_iter()
         .filter(|name| charm.dir.join(name).is_file());
     let templates = charm

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+use super::Identity;
 use crate::yaml;
 
 /// The annotation of an object that is never deleted.
@@ -68,8 +69,13 @@ impl Manifest {
             .filter(|namespace| !namespace.is_empty())
     }
 
+    pub fn identity<'a>(&'a self, default_namespace: &'a str) -> Identity<'a> {
+        let namespace = self.namespace().unwrap_or(default_namespace);
+        (self.kind(), self.name(), Some(namespace))
+    }
+
     /// What tells objects apart when no cluster can say which kinds have a namespace.
-    pub(super) fn key(&self, default_namespace: &str) -> [String; 4] {
+    pub fn key(&self, default_namespace: &str) -> [String; 4] {
         [
             self.group(),
             self.kind(),
@@ -138,6 +144,11 @@ impl Manifest {
         }
         Ok(())
     }
+}
+
+/// The objects in text that is no template's output.
+pub fn manifests_in(text: &str) -> Result<Vec<Manifest>, yaml::Error> {
+    parse(text, yaml::Quotes::AreText)
 }
 
 /// The objects in rendered text.

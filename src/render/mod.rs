@@ -13,6 +13,7 @@ mod facts;
 mod file;
 mod fragment;
 mod given;
+pub mod helm;
 mod inputs;
 mod jinja;
 mod labelling;
@@ -45,8 +46,10 @@ pub use jinja::{
 };
 pub use labelling::Labelling;
 pub use layer::Layer;
-pub use manifest::{CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, too_many_objects};
-pub use overrides::Decoration;
+pub use manifest::{
+    CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, manifests_in, too_many_objects,
+};
+pub use overrides::{Decoration, Identity, images_in, repository_of};
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};
 pub use search::Search;

@@ -10,7 +10,7 @@ use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, facts,
+    Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, facts, helm,
     jinja::{convert, environment, rewrite},
     manifest,
     overrides::{self, Overrides},
@@ -28,7 +28,7 @@ pub struct Renderer<'a> {
     pub config: Arc<Config>,
     pub overrides: Arc<Overrides>,
     /// Where objects and lookups go that name none.
-    pub(super) namespace: String,
+    pub namespace: String,
     stand_ins: Map<String, Json>,
     pinned: Map<String, Json>,
     pub facts: Arc<dyn Facts>,
@@ -70,7 +70,7 @@ impl<'a> Renderer<'a> {
             let enforced = rules.enforce(inputs.config.get(name));
             enforced.map_err(|error| anyhow!("option `{name}` {error}"))?;
         }
-        let overrides = Overrides::new(&charm.spec.overrides, &inputs.config)?;
+        let overrides = Overrides::new(&charm.spec.overrides, &inputs.config, &inputs.decoration)?;
         let built_in = built_in_scope(charm, &inputs);
         let mut scope = built_in.clone();
         let context = charm.spec.context.iter();
@@ -79,7 +79,7 @@ impl<'a> Renderer<'a> {
             charm,
             steps: &charm.spec.steps,
             config: Arc::new(inputs.config.clone()),
-            overrides: Arc::new(overrides.decorating(&inputs.decoration)),
+            overrides: Arc::new(overrides),
             namespace: inputs.namespace.clone(),
             stand_ins: inputs.stand_ins.clone(),
             pinned: Map::new(),
@@ -105,12 +105,55 @@ impl<'a> Renderer<'a> {
             match renderer.evaluate(&renderer.scope, expression) {
                 Ok(value) => renderer.scope.define([(name.as_str(), value)]),
                 Err(error) if failure.is_none() => {
-                    failure = Some(error.context(format!("charm.yaml: computed.{name}")))
+                    let place = match renderer.option_that_breaks(expression) {
+                        Some(option) => format!("option `{option}`"),
+                        None => format!("charm.yaml: computed.{name}"),
+                    };
+                    failure = Some(error.context(place));
                 }
                 Err(_) => {}
             }
         }
-        Ok((renderer, failure))
+        let patched = renderer.add_own_patches();
+        Ok((renderer, failure.or(patched.err())))
+    }
+
+    /// The option with whose default a failed expression would have a value.
+    fn option_that_breaks(&self, expression: &Expression) -> Option<String> {
+        let defaults = self.charm.options.defaults();
+        for mention in Analysis::of_expression(&expression.0).mentions {
+            let Some(option) = mention.key.filter(|_| mention.name == "config") else {
+                continue;
+            };
+            let mut config = Config::clone(&self.config);
+            config.shift_remove(&option);
+            config.extend(
+                defaults
+                    .get(&option)
+                    .map(|value| (option.clone(), value.clone())),
+            );
+            let mut scope = self.scope.clone();
+            scope.define_json([("config", config.into())]);
+            if self.evaluate(&scope, expression).is_ok() {
+                return Some(option);
+            }
+        }
+        None
+    }
+
+    /// The author's patches go before the operator's, which so have the last word.
+    fn add_own_patches(&mut self) -> Result<()> {
+        let charm = self.charm;
+        for name in charm
+            .templates
+            .matching_any(&charm.spec.patches)
+            .iter()
+            .rev()
+        {
+            let text = self.file(&self.scope, name)?.text;
+            Arc::make_mut(&mut self.overrides).put_first(&text, &format!("templates/{name}"))?;
+        }
+        Ok(())
     }
 
     /// A renderer of a controller's `steps` for one parent, whose objects go to `namespace` by default.
@@ -316,17 +359,31 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// The objects in a rendered file. From here on, the values of its Secrets are known as such.
+    /// The objects to apply from a rendered file. From here on, the values of its Secrets are known as such.
     pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
+        let mut manifests = self.parse_all(file)?;
+        for hook in manifests.extract_if(.., |each| helm::is_for_another_time(&each.object)) {
+            tracing::warn!(
+                "{}/{} is left out, as it is Helm's hook for {}",
+                hook.kind(),
+                hook.name(),
+                helm::hook_events(&hook.object).join(", ")
+            );
+        }
+        Ok(manifests)
+    }
+
+    /// The same, and those of Helm's hooks that are never applied.
+    pub fn parse_all(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let quotes = if self.charm.spec.autoescape {
             yaml::Quotes::AreMisplaced
         } else {
             yaml::Quotes::AreText
         };
-        let mut manifests =
+        let manifests =
             manifest::parse(&file.text, quotes).map_err(|error| self.blame(file, &error))?;
-        for manifest in &mut manifests {
-            self.overrides.apply(manifest, &self.namespace)?;
+        let manifests = self.overrides.apply(manifests, &self.namespace)?;
+        for manifest in &manifests {
             redact::allow_name(manifest.name());
             redact::learn_secret(&manifest.object);
         }
@@ -363,10 +420,8 @@ impl<'a> Renderer<'a> {
                 images.insert(self.facts.image(resource)?.registrypath);
             }
         }
-        for mut manifest in self.all()? {
-            for image in overrides::images_mut(&mut manifest.object) {
-                images.insert(image.clone());
-            }
+        for manifest in self.all()? {
+            images.extend(overrides::images_in(&manifest.object));
         }
         Ok(images)
     }

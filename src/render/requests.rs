@@ -35,10 +35,7 @@ fn of_files(files: &[Arc<RenderedFile>], overrides: &Overrides, namespace: &str)
         let parsed = manifest::parse(&file.text, yaml::Quotes::AreText);
         manifests.extend(parsed.with_context(|| format!("templates/{} is not valid", file.name))?);
     }
-    for manifest in &mut manifests {
-        overrides.apply(manifest, namespace)?;
-    }
-    total_requests(&manifests)
+    total_requests(&overrides.apply(manifests, namespace)?)
 }
 
 /// The cores and bytes that the objects' pods request. DaemonSets are totalled apart, for one node.

@@ -275,13 +275,10 @@ pub(super) fn all_objects(renderer: &Renderer, scope: &Scope) -> Result<Vec<Mani
             return Err(too_many_objects());
         }
     }
-    let names = all.iter().map(|object| {
-        (
-            object.kind(),
-            object.name(),
-            object.namespace().or(Some(namespace)),
-        )
-    });
-    renderer.overrides.check_matched(names)?;
+    let objects: Vec<_> = all.iter().map(|each| each.identity(namespace)).collect();
+    let files: Vec<_> = scope.files.iter().map(|file| &**file).collect();
+    renderer
+        .overrides
+        .check_matched(&objects, &files, namespace)?;
     Ok(all)
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::Result;
@@ -21,6 +22,8 @@ pub struct Manifests {
     pub templates: BTreeMap<String, String>,
     /// Those that hold objects. The others are included by these.
     pub roots: Vec<String>,
+    /// Whether any of those is more than plain text.
+    pub has_jinja: bool,
 }
 
 /// The files in `folder` and below it that are not hidden, each with its path from there.
@@ -47,8 +50,6 @@ impl Manifests {
         is_supplied: impl Fn(&str) -> bool,
         remarks: &mut Vec<String>,
     ) -> Result<Self> {
-        let has_object =
-            Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#)?;
         let mut texts = BTreeMap::new();
         let mut found = Self::default();
         for (path, file) in files {
@@ -71,15 +72,6 @@ impl Manifests {
             }
         }
         let read = |name: &str| texts.get(name).map(|(_, text)| text.clone());
-        let is_manifest = |name: &str, text: &str| {
-            JINJA_EXTENSIONS
-                .iter()
-                .chain(&OTHER_EXTENSIONS)
-                .any(|extension| name.ends_with(extension))
-                && has_object.is_match(text)
-                && !text.contains("kustomize.config.k8s.io/")
-                && !(name.ends_with(".json") && text.trim_start().starts_with('['))
-        };
         let manifests = texts
             .iter()
             .filter(|(name, (_, text))| is_manifest(name, text));
@@ -114,6 +106,8 @@ impl Manifests {
                         "{path}: its braces are kept as text; if they are Jinja, take out `raw`"
                     ));
                     text = verbatim(&text);
+                } else {
+                    found.has_jinja |= has_delimiters(&text) || is_surely_jinja(name);
                 }
                 found.roots.push(name.clone());
             } else if !is_included(name) {
@@ -126,15 +120,31 @@ impl Manifests {
     }
 }
 
-fn has_delimiters(text: &str) -> bool {
+pub fn is_manifest(name: &str, text: &str) -> bool {
+    static HAS_OBJECT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#).ok()
+    });
+    let mut extensions = JINJA_EXTENSIONS.iter().chain(&OTHER_EXTENSIONS);
+    let is_json_list = name.ends_with(".json") && text.trim_start().starts_with('[');
+    extensions.any(|extension| name.ends_with(extension))
+        && HAS_OBJECT
+            .as_ref()
+            .is_some_and(|pattern| pattern.is_match(text))
+        && !text.contains("kustomize.config.k8s.io/")
+        && !is_json_list
+}
+
+pub fn has_delimiters(text: &str) -> bool {
     DELIMITERS.iter().any(|delimiter| text.contains(delimiter))
 }
 
 /// A template that gives `text`, on the same lines.
 fn verbatim(text: &str) -> String {
-    let text = text
-        .strip_suffix('\n')
-        .unwrap_or(text)
-        .replace("endraw", "end{% endraw %}{% raw %}raw");
-    format!("{{% raw %}}{text}{{% endraw %}}\n")
+    raw(text.strip_suffix('\n').unwrap_or(text)) + "\n"
+}
+
+/// Jinja that prints `text`.
+pub fn raw(text: &str) -> String {
+    let text = text.replace("endraw", "end{% endraw %}{% raw %}raw");
+    format!("{{% raw %}}{text}{{% endraw %}}")
 }

@@ -1,21 +1,26 @@
-//! New charms: a small one, or one made from manifests or a Python charm.
+//! New charms: a small one, or one made from a release, from templates or from a Python charm.
 //!
-//! A [`Draft`] is made in memory, from the starter or by `import`, and then written out.
+//! A [`Draft`] is made in memory, from the starter, by `release` or by `templated`, and then written out.
 //!
 //! Nothing that exists is overwritten, and whatever could not be carried over is listed.
 
-mod import;
 mod manifests;
 mod python;
+pub mod release;
 mod sidecar;
+mod templated;
 
 use std::{collections::BTreeMap, fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-pub use import::{Source, Variable};
+pub use templated::{Source, Variable};
 
-use crate::{charm, yaml};
+use self::release::Origin;
+use crate::{
+    charm::{self, Upstream},
+    yaml,
+};
 
 const STARTER: [(&str, &str); 5] = [
     ("charm.yaml", include_str!("starter/charm.yaml")),
@@ -40,18 +45,25 @@ pub struct Draft {
     pub variables: Vec<Variable>,
     /// What was not carried over, or not as it was.
     pub remarks: Vec<String>,
+    /// What the author should know of a release.
+    pub advice: Vec<String>,
 }
 
 impl Draft {
-    /// The charm `name`, made from the folder `from` if there is one.
-    pub fn new(name: &str, from: Option<&Path>) -> Result<Self> {
+    /// The charm `name`, made from `from` if there is one. `upstream` says how to read a release.
+    pub fn new(name: &str, from: Option<&Origin>, upstream: &Upstream) -> Result<Self> {
         ensure!(
             charm::is_juju_name(name),
             "`{name}` cannot name a charm: use lower-case words joined by hyphens, none of them digits alone"
         );
-        let mut draft = match from {
-            Some(folder) => import::draft(name, folder)?,
-            None => Self::starter(name),
+        let templated = match from {
+            Some(Origin::Folder(folder)) => templated::draft(name, folder)?,
+            _ => None,
+        };
+        let mut draft = match (templated, from) {
+            (Some(draft), _) => draft,
+            (None, Some(origin)) => release::draft(name, origin, upstream)?,
+            (None, None) => Self::starter(name),
         };
         draft.files.insert(
             "charm.schema.json".into(),
@@ -82,14 +94,19 @@ impl Draft {
                 path.display()
             );
         }
-        for (name, text) in &self.files {
-            let path = dir.join(name);
-            let write = || {
-                fs::create_dir_all(path.parent().unwrap_or(dir))?;
-                fs::File::create_new(&path)?.write_all(text.as_bytes())
-            };
-            write().with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(())
+        write_files(&self.files, dir)
     }
+}
+
+/// None of the files may exist.
+fn write_files(files: &BTreeMap<String, String>, dir: &Path) -> Result<()> {
+    for (name, text) in files {
+        let path = dir.join(name);
+        let write = || {
+            fs::create_dir_all(path.parent().unwrap_or(dir))?;
+            fs::File::create_new(&path)?.write_all(text.as_bytes())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
 }

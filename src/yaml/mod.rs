@@ -80,6 +80,13 @@ fn describe(
     anyhow!("{line}{path}{}", explain(&error.inner().to_string()))
 }
 
+/// The text of the scalar under these keys, if YAML 1.2 takes it for a string, as it does `010`.
+pub fn as_written(text: &str, keys: &[&str]) -> Option<String> {
+    let document: serde_yaml::Value = serde_yaml::from_str(text).ok()?;
+    let scalar = keys.iter().try_fold(&document, |map, key| map.get(key))?;
+    scalar.as_str().map(str::to_owned)
+}
+
 /// Reads a file with [`from_str`], naming it in errors.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let name = path.strip_prefix(".").unwrap_or(path).display();

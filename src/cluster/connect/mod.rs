@@ -88,8 +88,18 @@ impl Cluster {
     }
 
     fn new(access: &Access) -> Result<Self> {
+        let address = access.url().to_string();
+        let address = address.trim_end_matches('/');
+        let has_context = !access.context.is_empty();
         Ok(Self {
             client: access.client()?,
+            name: if has_context {
+                &access.context
+            } else {
+                address
+            }
+            .into(),
+            address: address.into(),
             discovery: Default::default(),
             strikes: Default::default(),
             deadline: None,

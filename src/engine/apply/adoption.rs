@@ -2,11 +2,14 @@
 //!
 //! Forcing takes only the fields that we send. The rest would stay the old manager's for ever.
 
+use std::{collections::HashSet, sync::Mutex};
+
 use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     cluster::{FieldsEntry, Metadata, kinds::SECRET, version_of},
     engine::model::{Owner, Target, body, fields, marks},
+    render::helm,
 };
 
 /// Whose fields an application inherits on one object.
@@ -16,6 +19,8 @@ pub struct Takeover<'a> {
     pub previous: Vec<String>,
     /// Whether we are the heir of kubecharm applications that have left.
     pub succeeds_applications: bool,
+    /// What has been said already, as many objects give the same advice.
+    pub said: Mutex<HashSet<String>>,
 }
 
 impl Takeover<'_> {
@@ -30,15 +35,50 @@ impl Takeover<'_> {
         entry.manager == marks::REPAIR_MANAGER || self.previous.contains(&entry.manager)
     }
 
-    /// The patch that makes us the heir of previous managers, and of every kubecharm application
-    /// that is not among the live `others`. `None` if there is nothing to inherit.
-    pub fn patch(
+    /// Says what adopting an object leaves to be done.
+    pub fn advise(&self, target: &Target, live: &Metadata) {
+        if let Some(release) = live.annotations.get(helm::RELEASE_NAME)
+            && let Some(namespace) = live.annotations.get(helm::RELEASE_NAMESPACE)
+            && self.is_news(release)
+        {
+            tracing::warn!(
+                "{} is of the Helm release {release}, and `helm uninstall` would delete it. Have Helm \
+                 forget the release: kubectl -n {namespace} delete secret -l owner=helm,name={release}",
+                target.id
+            );
+        }
+        for entry in &live.managed_fields {
+            let is_stranger = !self.is_previous(entry) && !entry.manager.starts_with("kube-");
+            let is_kubecharms = entry.manager.starts_with(marks::PLAIN_MANAGER);
+            if is_stranger
+                && !is_kubecharms
+                && entry.subresource.is_empty()
+                && self.is_news(&format!("manager {}", entry.manager))
+            {
+                tracing::warn!(
+                    "{}: `{}` keeps the fields that the template lacks; if this charm replaces it, \
+                     list it under `previous-managers`",
+                    target.id,
+                    entry.manager
+                );
+            }
+        }
+    }
+
+    fn is_news(&self, subject: &str) -> bool {
+        let said = self.said.lock();
+        said.is_ok_and(|mut said| said.insert(subject.to_owned()))
+    }
+
+    /// The `managedFields` that make us the heir of previous managers, and of every kubecharm
+    /// application that is not among the live `others`. `None` if there is nothing to inherit.
+    pub fn inheritance(
         &self,
         target: &Target,
         body: &Value,
         live: &Metadata,
         others: &[Owner],
-    ) -> Option<Value> {
+    ) -> Option<Vec<FieldsEntry>> {
         let is_predecessor = |entry: &FieldsEntry| {
             let has_left = self.succeeds_applications
                 && self.owner.is_other_manager(&entry.manager)
@@ -75,7 +115,7 @@ impl Takeover<'_> {
         }
         heir.fields_v1 = to_raw_value(&set).ok();
         entries.push(heir);
-        Some(fields::replacement(live, &entries))
+        Some(entries)
     }
 }
 

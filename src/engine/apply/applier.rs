@@ -69,6 +69,7 @@ impl<'a> Applier<'a> {
                 owner: &app.owner,
                 previous,
                 succeeds_applications: !app.host.is_parent(),
+                said: Default::default(),
             },
             neighbours: Neighbours::new(app),
             autoscalers: Autoscalers::new(&app.cluster),
@@ -153,7 +154,14 @@ impl<'a> Applier<'a> {
         let version_before = live.metadata.resource_version.clone();
         let others = self.neighbours.of(&target.id, &live.metadata).await?;
 
-        if let Some(patch) = self.takeover.patch(target, body, &live.metadata, &others) {
+        if !was_ours {
+            self.takeover.advise(target, &live.metadata);
+        }
+        if let Some(entries) = self
+            .takeover
+            .inheritance(target, body, &live.metadata, &others)
+        {
+            let patch = fields::replacement(&live.metadata, &entries);
             tracing::debug!(
                 "{}: inheriting the fields of its previous managers",
                 target.id

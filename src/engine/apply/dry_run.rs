@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Applier,
     applier::body_of,
+    merge::Merged,
     refusal::refusal_of,
     repair::{Remedy, Repairer},
     send::{Answer, Sender},
@@ -74,7 +75,10 @@ impl DryRun {
             (Answer::Applied(reply), Some(live)) => {
                 match repairer.for_lingering_fields(live).await? {
                     Some(remedy) => return Self::through(remedy, target, before),
-                    None => reply.live.to_json(),
+                    None => match after_takeover(applier, &repairer, live).await {
+                        Some(result) => result.to_json(),
+                        None => reply.live.to_json(),
+                    },
                 }
             }
             (Answer::Refused(refusal), _) => {
@@ -134,6 +138,33 @@ impl DryRun {
             caveat: Some(format!("the server has not checked it: {why}")),
         }
     }
+}
+
+/// What the apply gives once we have inherited a predecessor's fields, if there are any. The server
+/// cannot try one write on top of another, so the merge is worked out here.
+async fn after_takeover(
+    applier: &Applier<'_>,
+    repairer: &Repairer<'_>,
+    live: &Live,
+) -> Option<Live> {
+    let Repairer {
+        api,
+        target,
+        body,
+        owner,
+        others,
+    } = *repairer;
+    if !owner.has_marked(&live.metadata) {
+        applier.takeover.advise(target, &live.metadata);
+    }
+    let mut inherited = live.clone();
+    inherited.metadata.managed_fields =
+        applier
+            .takeover
+            .inheritance(target, body, &live.metadata, others)?;
+    let merged = Merged::new(&inherited, body, &owner.manager).object;
+    let tried = api.try_replacing(&target.id.name, &merged, &owner.manager);
+    tried.await.ok()
 }
 
 /// Why a real run would get past the refusal, if it would. In a dry run, what an earlier object would

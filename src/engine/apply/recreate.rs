@@ -32,7 +32,7 @@ pub async fn make_way(
     let body = body_of(target)?;
     let refuse = |fix: &str| Err(Problem::blocked(format!("{why}; {fix}")));
 
-    let is_kept = target.declared.keep || body::has_flag(&live.metadata, marks::KEEP);
+    let is_kept = target.declared.keep || body::is_kept(&live.metadata);
     if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
     }

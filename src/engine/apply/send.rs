@@ -57,6 +57,9 @@ impl Sender<'_> {
             self.log_forcing(conflict);
             answer = self.apply(body, self.options().forced()).await;
         }
+        for warning in answer.iter().flat_map(|reply| &reply.warnings) {
+            tracing::warn!("{}: {warning}", self.target.id);
+        }
         Ok(match answer {
             Ok(reply) => Answer::Applied(Box::new(reply)),
             Err(refusal) => Answer::Refused(refusal),

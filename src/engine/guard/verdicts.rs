@@ -12,7 +12,7 @@ use crate::{
     },
     engine::{
         inventory::Inventory,
-        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, fields, marks},
+        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, fields},
         observe::{definitions, reads},
     },
 };
@@ -120,7 +120,7 @@ impl<'a> Guard<'a> {
         if entry.declared.create_only {
             return keep("its step is create-only");
         }
-        if entry.declared.keep || body::has_flag(metadata, marks::KEEP) {
+        if entry.declared.keep || body::is_kept(metadata) {
             return keep("it is marked to be kept");
         }
         if self.policy == RemovalPolicy::KeepAll {

@@ -12,6 +12,7 @@ pub mod children;
 mod copy;
 mod format;
 mod learn_secrets;
+pub mod options;
 pub mod others;
 mod rebuild;
 mod secret;
@@ -42,6 +43,9 @@ pub struct Inventory {
     /// What was last applied whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+    /// The options that the command line last gave, masked and cut short.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
     /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.

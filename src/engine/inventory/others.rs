@@ -53,6 +53,20 @@ async fn inventory_of(cluster: &Cluster, owner: &Owner) -> Result<Option<Invento
         .and_then(|secret| secret::decode(secret).ok()?))
 }
 
+/// Every application in `namespace`, or in any, with its inventory if that can be read.
+pub async fn all(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<Vec<(Owner, Option<Inventory>)>> {
+    let secrets = cluster.api_of(SECRET, namespace).view(View::Whole);
+    let mut all = Vec::new();
+    for secret in secrets.list(&Query::labels(INVENTORY_STATE)).await? {
+        let inventory = secret::decode(&secret).unwrap_or_default();
+        all.extend(owner_of(&secret).map(|owner| (owner, inventory)));
+    }
+    Ok(all)
+}
+
 /// The live applications whose inventory has a label.
 pub async fn labelled(cluster: &Cluster, label: &Label) -> Result<Vec<Owner>> {
     let selector = format!("{},{INVENTORY_STATE}={LIVE}", label.selector());

@@ -9,7 +9,7 @@ use crate::{
         Metadata,
         kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
     },
-    render,
+    render::{self, helm},
 };
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.
@@ -33,6 +33,24 @@ pub fn has_flag(metadata: &Metadata, annotation: &str) -> bool {
 pub fn declares_flag(body: &Value, annotation: &str) -> bool {
     let value = body["metadata"]["annotations"][annotation].as_str();
     value.and_then(render::flag) == Some(true)
+}
+
+/// Whether a live object asks never to be deleted, in our words or else in Helm's.
+pub fn is_kept(metadata: &Metadata) -> bool {
+    if metadata.annotations.contains_key(marks::KEEP) {
+        return has_flag(metadata, marks::KEEP);
+    }
+    let policy = metadata.annotations.get(helm::RESOURCE_POLICY);
+    helm::keeps(policy.map(String::as_str))
+}
+
+/// The same of a template's object.
+pub fn declares_keep(body: &Value) -> bool {
+    let annotations = &body["metadata"]["annotations"];
+    match annotations[marks::KEEP].as_str().and_then(render::flag) {
+        Some(keeps) => keeps,
+        None => helm::keeps(annotations[helm::RESOURCE_POLICY].as_str()),
+    }
 }
 
 /// Drops the marks that prove an object's content, which are no part of that content.

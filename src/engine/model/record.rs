@@ -85,7 +85,7 @@ impl Declared {
             version: kind.version.clone(),
             plural: kind.plural.clone(),
             step: "recovered".into(),
-            keep: body::has_flag(object, marks::KEEP),
+            keep: body::is_kept(object),
             holds_data: id.is_of_data_kind(),
             ..Self::default()
         }

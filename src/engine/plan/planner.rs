@@ -161,7 +161,10 @@ impl<'a> Planner<'a> {
             let names = targets.iter().map(|Target { id, .. }| {
                 (id.kind.as_str(), id.name.as_str(), id.namespace.as_deref())
             });
-            self.renderer.overrides.check_matched(names)?;
+            let names: Vec<_> = names.collect();
+            let files: Vec<_> = self.files.iter().map(|source| &*source.file).collect();
+            let overrides = &self.renderer.overrides;
+            overrides.check_matched(&names, &files, &self.owner.namespace)?;
         }
         Ok(())
     }
@@ -245,7 +248,7 @@ fn declared_by(source: &Source, id: &ObjectId, manifest: &Manifest, plural: Stri
         ready_when: body["metadata"]["annotations"][marks::READY_WHEN]
             .as_str()
             .map(str::to_owned),
-        keep: step.keep || create_only || body::declares_flag(body, marks::KEEP),
+        keep: step.keep || create_only || body::declares_keep(body),
         holds_data: body::holds_data(id, body),
         unswept: body["metadata"]["labels"][marks::JUJU_OPT_OUT].is_string(),
         expires: id.is(JOB) && body["spec"]["ttlSecondsAfterFinished"].is_number(),

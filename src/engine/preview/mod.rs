@@ -6,10 +6,11 @@
 //! Nothing is written, and no diff shows a confidential value, old or new.
 
 pub mod difference;
+pub mod displacement;
 
 use super::{
     apply::{Applier, dry_run::DryRun},
-    inventory::{Inventory, Store, learn_secrets},
+    inventory::{Inventory, Store, learn_secrets, options},
     model::{Application, Outcome, Problem, RemovalPolicy, Result, Target},
     observe::reads,
     plan::{Planner, Sources},
@@ -50,6 +51,8 @@ pub async fn preview(
     preparation.find_due(&mut targets).await?;
     preparation.recover_inventory(&targets).await?;
     learn_secrets(app, &store.inventory).await?;
+
+    options::warn_of_defaults(&store.inventory.options, renderer);
 
     let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
     let previews = targets

@@ -9,8 +9,8 @@ use crate::{
     cluster::{concurrently, kinds::CRD},
     engine::{
         apply::{Applier, dry_run, due},
-        inventory::{Inventory, Store},
-        model::{Application, Entry, Owner, Problem, Result, Target},
+        inventory::{Inventory, Store, options},
+        model::{Application, Entry, Host, Owner, Problem, Result, Target},
         observe::reads::{self, Freshness},
         plan::{Planner, Sources},
     },
@@ -44,6 +44,12 @@ impl Preparation<'_> {
         self.check_agreement(ahead).await?;
         self.recover_inventory(ahead).await?;
 
+        if matches!(self.app.host, Host::Standalone) {
+            options::warn_of_defaults(&self.store.inventory.options, sources.renderer);
+            self.store.inventory.options = options::given(sources.renderer);
+        } else {
+            self.store.inventory.options.clear();
+        }
         let must_save = self.record_intent(ahead);
         count_sources(&mut self.store.inventory, &targets, sources.is_complete());
         if must_save {

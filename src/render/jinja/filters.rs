@@ -18,11 +18,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
     // As Ansible and some Python charms spell it.
     environment.add_filter("to_yaml", toyaml);
-    environment.add_filter("fromyaml", |Text(text): Text| {
-        yaml::value(text)
-            .map(from_json)
-            .map_err(|error| invalid(format!("not YAML: {error}")))
-    });
+    environment.add_filter("fromyaml", fromyaml);
     environment.add_filter("fromjson", fromjson);
     environment.add_filter("b64encode", |Text(text): Text| BASE64_STANDARD.encode(text));
     environment.add_filter("b64decode", b64decode);
@@ -57,6 +53,12 @@ fn toyaml(value: &Value) -> Result<Value, Error> {
     Ok(Value::from_safe_string(
         text.strip_suffix('\n').unwrap_or(&text).to_owned(),
     ))
+}
+
+fn fromyaml(Text(text): Text, fallback: Option<Value>) -> Result<Value, Error> {
+    yaml::value(text)
+        .map(from_json)
+        .or_else(|error| fallback.ok_or_else(|| invalid(format!("not YAML: {error}"))))
 }
 
 fn fromjson(Text(text): Text, fallback: Option<Value>) -> Result<Value, Error> {

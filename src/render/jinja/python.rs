@@ -58,9 +58,27 @@ pub fn register(environment: &mut Environment) {
         )
     });
     environment.add_function("joiner", minijinja_contrib::globals::joiner);
+    environment.add_function("dict", dict);
     // What `rewrite` turns `namespace()` and the operator `%` into.
     environment.add_function("_namespace", minijinja::functions::namespace);
     environment.add_function("_percent", percent);
+}
+
+/// Python's also takes a list of pairs.
+fn dict(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let mut entries = Vec::new();
+    for argument in arguments.into_values() {
+        for item in argument.try_iter()? {
+            if argument.kind() == ValueKind::Map {
+                entries.push((item.clone(), argument.get_item(&item)?));
+            } else if item.len() == Some(2) {
+                entries.push((item.get_item_by_index(0)?, item.get_item_by_index(1)?));
+            } else {
+                return Err(convert::invalid("dict() takes a map, or a list of pairs"));
+            }
+        }
+    }
+    Ok(Value::from_pairs(entries))
 }
 
 /// Python takes by position what these filters only take by name.

@@ -1,8 +1,8 @@
-//! A charm made from a folder of manifests, or from a Python charm's checkout.
+//! A charm made from a folder of Jinja templates, or from a Python charm's checkout.
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -39,12 +39,8 @@ pub enum Source {
     Optional,
 }
 
-pub fn draft(name: &str, from: &Path) -> Result<Draft> {
-    ensure!(from.is_dir(), "{} is not a folder", from.display());
-    ensure!(
-        !from.join("Chart.yaml").exists(),
-        "that is a Helm chart; start from the output of `helm template`"
-    );
+/// `None` if the folder has neither Jinja nor a charm.
+pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
     let mut draft = Draft::default();
     let python = PythonCharm::read(from, &mut draft.remarks)?;
     let is_charm = python.is_some();
@@ -68,11 +64,9 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
     };
     let (files, others): (Vec<_>, Vec<_>) = files_in(from).partition(|(path, _)| is_wanted(path));
     let manifests = Manifests::collect(files.into_iter(), is_supplied, &mut draft.remarks)?;
-    ensure!(
-        is_charm || !manifests.roots.is_empty(),
-        "{} holds no Kubernetes manifests",
-        from.display()
-    );
+    if !is_charm && !manifests.has_jinja {
+        return Ok(None);
+    }
     if !is_charm {
         draft.remarks.extend(
             others
@@ -119,7 +113,7 @@ pub fn draft(name: &str, from: &Path) -> Result<Draft> {
             .into_iter()
             .map(|(name, text)| (format!("templates/{name}"), text)),
     );
-    Ok(draft)
+    Ok(Some(draft))
 }
 
 fn may_be_manifest_of_charm(path: &str) -> bool {

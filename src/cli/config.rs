@@ -1,0 +1,112 @@
+//! The flags that give config options.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{
+    charm::{Charm, Config, Kind},
+    text, yaml,
+};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Set a config option; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    set: Vec<String>,
+    /// Set a config option to the text of a file; may be repeated
+    #[arg(long, value_name = "KEY=FILE", global = true)]
+    set_file: Vec<String>,
+    /// Read config options from a YAML file, or with `-` from standard input; may be repeated
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Vec<PathBuf>,
+    /// It can be read only once.
+    #[arg(skip)]
+    input: OnceLock<String>,
+}
+
+impl Flags {
+    pub fn is_given(&self) -> bool {
+        !(self.set.is_empty() && self.set_file.is_empty() && self.config.is_empty())
+    }
+
+    /// The options that the flags give, with their types. A later one wins, and `--set` over all.
+    pub fn options(&self, charm: &Charm, app: &str) -> Result<Config> {
+        let mut options = Config::new();
+        for path in &self.config {
+            let text = self.read(path)?;
+            add_file(&mut options, &text, charm, app).with_context(|| name_of(path))?;
+        }
+        for setting in &self.set_file {
+            let (name, path) = setting
+                .split_once('=')
+                .context("--set-file takes KEY=FILE")?;
+            let mut text = self.read(Path::new(path))?;
+            if charm.options.get(name)?.kind != Kind::String {
+                text = text.trim().to_owned();
+            }
+            options.insert(name.to_owned(), charm.options.typed(name, text.into())?);
+        }
+        for setting in &self.set {
+            let (name, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
+            options.insert(name.to_owned(), charm.options.typed(name, value.into())?);
+        }
+        Ok(options)
+    }
+
+    fn read(&self, path: &Path) -> Result<String> {
+        if path != Path::new("-") {
+            return text::read(path);
+        }
+        if let Some(text) = self.input.get() {
+            return Ok(text.clone());
+        }
+        let text = text::read_input()?;
+        Ok(self.input.get_or_init(|| text).clone())
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") {
+        return "standard input".into();
+    }
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}
+
+fn add_file(options: &mut Config, text: &str, charm: &Charm, app: &str) -> Result<()> {
+    let mut given: Config = yaml::from_str(text)?;
+    let mut path = Vec::new();
+    // `juju config --file` nests the options under the application's name.
+    if let Some(Value::Object(nested)) = given.get(app)
+        && (charm.options.get(app).is_err()
+            || nested.keys().all(|key| charm.options.get(key).is_ok()))
+    {
+        given = nested.clone();
+        path.push(app);
+    }
+    for (name, mut value) in given {
+        if value.is_null() {
+            options.shift_remove(&name);
+            continue;
+        }
+        match charm.options.get(&name)?.kind {
+            // As JSON, which suits both `fromjson` and `fromyaml`.
+            Kind::String if value.is_object() || value.is_array() => {
+                value = yaml::to_flow(&value).into();
+            }
+            // `010` is ten, as it is by `--set`.
+            Kind::Int => {
+                let written = yaml::as_written(text, &[&path[..], &[&name]].concat());
+                let number = written.and_then(|digits| digits.parse::<i64>().ok());
+                value = number.map_or(value, Value::from);
+            }
+            _ => {}
+        }
+        options.insert(name.clone(), charm.options.typed(&name, value)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Whether a reconcile would leave nothing of what is installed, which is seldom meant.
+
+use crate::{
+    engine::{
+        inventory::{Inventory, Store},
+        model::{Application, Problem, Result},
+        plan::{Planner, Sources},
+    },
+    render::Renderer,
+};
+
+/// What is installed under an application's name.
+pub struct Installed {
+    inventory: Inventory,
+}
+
+impl Installed {
+    /// `None` unless the application is live and has objects.
+    pub async fn read(app: &Application) -> Result<Option<Self>> {
+        let inventory = Store::load(app).await?.inventory;
+        let is_there = !inventory.torn_down && !inventory.objects.is_empty();
+        Ok(is_there.then_some(Self { inventory }))
+    }
+
+    /// The name of its charm, if that was ever applied whole.
+    pub fn charm(&self) -> Option<&str> {
+        Some(&self.inventory.release.as_ref()?.charm)
+    }
+
+    pub fn count(&self) -> usize {
+        self.inventory.objects.len()
+    }
+}
+
+/// Whether the templates give none of the installed objects. Nothing is written.
+pub async fn would_displace(
+    app: &Application,
+    renderer: &Renderer<'_>,
+    Installed { inventory }: &Installed,
+) -> Result<bool> {
+    let mut sources = Sources::new(app, renderer);
+    sources.render_from(0).await?;
+    let discovery = app.cluster.discovery().await?;
+    let planned = Planner::new(app, &sources, inventory.policy).targets(inventory, &discovery);
+    let targets = planned.map_err(Problem::in_charm)?;
+    let mut ids = targets.iter().map(|target| &target.id);
+    Ok(!ids.any(|id| inventory.objects.contains_key(id)))
+}

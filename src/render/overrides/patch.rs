@@ -1,0 +1,232 @@
+//! A part of an object, to be merged into it.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::{CONTAINER_LISTS, Identity};
+use crate::{render::Manifest, text, yaml};
+
+/// The kind of a patch without a name, which picks all of [`WORKLOADS`].
+const EVERY_WORKLOAD: &str = "Workload";
+const WORKLOADS: [&str; 8] = [
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "Pod",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
+
+/// Its `kind` and `metadata.name` pick the object.
+#[derive(Clone)]
+pub struct Patch {
+    fields: Value,
+    /// The option or the file that holds it.
+    pub origin: String,
+}
+
+impl Patch {
+    /// Takes a list, a single patch, or several documents.
+    pub fn all_in(text: &str, origin: &str) -> Result<Vec<Self>> {
+        let mut patches = Vec::new();
+        for document in yaml::documents(text)? {
+            let items = match document.value {
+                Value::Array(items) => items,
+                single => vec![single],
+            };
+            for fields in items {
+                let origin = origin.to_owned();
+                let patch = Self { fields, origin };
+                patch.check(patches.len() + 1)?;
+                patches.push(patch);
+            }
+        }
+        Ok(patches)
+    }
+
+    fn check(&self, number: usize) -> Result<()> {
+        let is_aimed = !self.kind().is_empty() && !self.name().is_empty();
+        ensure!(
+            is_aimed || self.is_for_every_workload(),
+            "patch {number} needs a kind and a metadata.name, or `kind: {EVERY_WORKLOAD}`"
+        );
+        ensure!(
+            self.fields["$patch"].is_null() || (self.deletes() && is_aimed),
+            "patch {number}: `$patch` can only be `delete`, for one named object"
+        );
+        Ok(())
+    }
+
+    fn kind(&self) -> &str {
+        self.fields["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.fields["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        let namespace = self.fields["metadata"]["namespace"].as_str();
+        namespace.filter(|namespace| !namespace.is_empty())
+    }
+
+    fn is_for_every_workload(&self) -> bool {
+        self.kind() == EVERY_WORKLOAD && self.name().is_empty()
+    }
+
+    pub fn deletes(&self) -> bool {
+        self.fields["$patch"] == "delete"
+    }
+
+    pub fn picks(&self, (kind, name, namespace): Identity) -> bool {
+        if let (Some(wanted), Some(namespace)) = (self.namespace(), namespace)
+            && wanted != namespace
+        {
+            return false;
+        }
+        if self.is_for_every_workload() {
+            return WORKLOADS.contains(&kind);
+        }
+        (self.kind(), self.name()) == (kind, name)
+    }
+
+    pub fn merge_into(&self, manifest: &mut Manifest) -> Result<()> {
+        let mut changes = self.fields.clone();
+        // A patch picks its object by these, and cannot move it.
+        take(&mut changes, "apiVersion");
+        take(&mut changes, "kind");
+        if let Some(metadata) = changes.get_mut("metadata") {
+            take(metadata, "namespace");
+        }
+        // Such a patch is written as for a Deployment, and these two keep their pod elsewhere.
+        if self.is_for_every_workload()
+            && matches!(manifest.kind(), "CronJob" | "Pod")
+            && let Some(mut spec) = take(&mut changes, "spec")
+        {
+            if manifest.kind() == "CronJob" {
+                changes["spec"]["jobTemplate"]["spec"] = spec;
+            } else if let Some(pod) = take(&mut spec, "template") {
+                merge(&mut manifest.object, pod, "")?;
+            }
+        }
+        merge(&mut manifest.object, changes, "")?;
+        manifest.check()
+    }
+
+    pub fn why_unmatched(&self, objects: &[Identity]) -> String {
+        if self.is_for_every_workload() {
+            return "the charm has no workload to patch".into();
+        }
+        let wanted = format!("{}/{}", self.kind(), self.name());
+        let known: Vec<_> = objects
+            .iter()
+            .map(|(kind, name, _)| format!("{kind}/{name}"))
+            .collect();
+        if let Some(namespace) = self.namespace()
+            && known.contains(&wanted)
+        {
+            return format!("{wanted} is not in the namespace {namespace}");
+        }
+        let hint = text::did_you_mean(&wanted, known.iter().map(String::as_str));
+        format!("the charm has no {wanted} to patch{hint}")
+    }
+}
+
+fn take(map: &mut Value, key: &str) -> Option<Value> {
+    map.as_object_mut()?.shift_remove(key)
+}
+
+/// Maps merge and null deletes. A list is replaced, unless its items have an identity or only add up.
+fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
+    let identity = match field {
+        "env" | "volumes" | "imagePullSecrets" => Some("name"),
+        "volumeMounts" => Some("mountPath"),
+        _ => CONTAINER_LISTS.contains(&field).then_some("name"),
+    };
+    match (base, patch, identity) {
+        (base, Value::Object(patch), _) => {
+            if !base.is_object() {
+                *base = Value::Object(Default::default());
+            }
+            for (key, value) in patch {
+                match value {
+                    Value::Null => {
+                        if let Some(fields) = base.as_object_mut() {
+                            fields.shift_remove(&key);
+                        }
+                    }
+                    // Every container of a list that is not there.
+                    value if base.get(&key).is_none() && value[0]["name"] == "*" => {}
+                    value => merge(&mut base[&key], value, &key)?,
+                }
+            }
+        }
+        (Value::Array(base), Value::Array(patch), Some(key)) => {
+            for item in patch {
+                let name = item[key]
+                    .as_str()
+                    .with_context(|| format!("each of `{field}` needs a {key}"))?
+                    .to_owned();
+                if name == "*" && CONTAINER_LISTS.contains(&field) {
+                    merge_into_each(base, item)?;
+                    continue;
+                }
+                match base.iter_mut().find(|known| known[key] == name) {
+                    Some(known) if CONTAINER_LISTS.contains(&field) => merge(known, item, "")?,
+                    // `value` and `valueFrom`, like a volume's sources, exclude each other.
+                    Some(known) => *known = item,
+                    None if CONTAINER_LISTS.contains(&field) && item["image"].is_null() => {
+                        let hint = text::did_you_mean(
+                            &name,
+                            base.iter().filter_map(|known| known[key].as_str()),
+                        );
+                        bail!("it has no container `{name}` to patch{hint}");
+                    }
+                    None => base.push(item),
+                }
+            }
+        }
+        (Value::Array(base), Value::Array(patch), None) if field == "tolerations" => {
+            base.retain(|known| !patch.contains(known));
+            base.extend(patch);
+        }
+        (base, patch, _) => *base = patch,
+    }
+    Ok(())
+}
+
+fn merge_into_each(containers: &mut [Value], mut patch: Value) -> Result<()> {
+    take(&mut patch, "name");
+    for container in containers {
+        merge(container, patch.clone(), "")?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patches_merge_by_the_meaning_of_each_list() {
+        let cases = "
+- [{a: 1, b: {c: 2}}, {a: null, b: {d: 3}, e: {f: null}}, {b: {c: 2, d: 3}, e: {}}]
+- [{args: [a]}, {args: [b]}, {args: [b]}]
+- [{tolerations: [{key: a}, {key: b}]}, {tolerations: [{key: b}, {key: c}]}, {tolerations: [{key: a}, {key: b}, {key: c}]}]
+- - {containers: [{name: a, image: x, env: [{name: K, value: v}]}]}
+  - {containers: [{name: a, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
+  - {containers: [{name: a, image: x, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
+- - {containers: [{name: a}, {name: b}]}
+  - {containers: [{name: '*', tty: true}], initContainers: [{name: '*', tty: true}]}
+  - {containers: [{name: a, tty: true}, {name: b, tty: true}]}
+";
+        for (mut base, patch, expected) in
+            yaml::from_str::<Vec<(Value, Value, Value)>>(cases).unwrap()
+        {
+            merge(&mut base, patch, "").unwrap();
+            assert_eq!(base, expected);
+        }
+    }
+}

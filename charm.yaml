@@ -39,7 +39,7 @@ relations:
       cmr_data: "{'app_name': app_name, 'juju_model_name': namespace}"
 
 autoescape: true
-overrides: [image-registry, patches]
+overrides: [images, image-registry, patches]
 # The Python charm applies its AuthorizationPolicy under the second name.
 previous-managers: [lightkube, "{{ app_name }}-{{ namespace }}"]
 

@@ -5,6 +5,13 @@ options:
     description: |
       The operator's container image. Empty means the default. A malformed
       reference blocks the charm and changes nothing.
+  images:
+    type: string
+    default: ""
+    description: |
+      A YAML map from a repository to the whole reference that replaces it.
+      The action list-images shows the images. An entry that matches nothing
+      blocks the charm.
   image-registry:
     type: string
     default: ""

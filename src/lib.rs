@@ -10,6 +10,7 @@ mod cluster;
 mod controller;
 mod engine;
 mod interfaces;
+mod json;
 mod juju;
 mod lint;
 mod notebook;

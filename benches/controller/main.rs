@@ -30,8 +30,11 @@ struct Arguments {
     #[arg(long, value_delimiter = ',', default_value = "100,1000", value_parser = clap::value_parser!(u16).range(1..))]
     sizes: Vec<u16>,
     /// Runs of each contender at each size
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = 5)]
     runs: usize,
+    /// How many of those the kopf operator takes part in
+    #[arg(long, default_value_t = 1)]
+    kopf_runs: usize,
     /// How long to count an idle controller's writes
     #[arg(long, default_value = "6s")]
     idle: humantime::Duration,
@@ -45,8 +48,12 @@ async fn main() -> Result<()> {
     for size in arguments.sizes {
         let (mut table, mut expected) = (Table::default(), None);
         // Contenders take turns within each run, so that a change in the machine's mood hits them alike.
-        for _ in 0..arguments.runs {
-            for controller in [None, Some(Controller::Kubecharm), Some(Controller::Kopf)] {
+        for run in 0..arguments.runs {
+            let mut contenders = vec![None, Some(Controller::Kubecharm)];
+            if run < arguments.kopf_runs {
+                contenders.push(Some(Controller::Kopf));
+            }
+            for controller in contenders {
                 let (name, stage) = (
                     controller.map_or("Floor", Controller::name),
                     Stage::new(size.into()).await?,

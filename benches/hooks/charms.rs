@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kubecharm::sandbox::{ApiRequest, HookRun, Model};
 use serde_json::Map;
 
@@ -25,26 +25,13 @@ pub async fn lifecycle(
 ) -> Result<Vec<ApiRequest>> {
     let app = work.name.as_str();
     let mut record = |task, hooks: &[HookRun]| {
-        if is_counted {
-            let tool_calls = hooks.iter().map(|hook| hook.tool_calls.len()).sum();
-            table.add(
-                task,
-                contender,
-                Sample::counted(
-                    hooks.iter().flat_map(|hook| &hook.requests),
-                    Some(tool_calls),
-                ),
-            );
-            return Ok(());
-        }
-        let usages = hooks
-            .iter()
-            .map(|hook| Usage::parse(&hook.stdout))
-            .collect::<Result<Vec<_>>>()?;
-        let mut usage = usages
-            .into_iter()
-            .reduce(Usage::and_then)
-            .context("no hook ran")?;
+        let mut usage = match Sample::of_hooks(hooks, is_counted)? {
+            Sample::Timed(usage) => usage,
+            counted => {
+                table.add(task, contender, counted);
+                return Ok(());
+            }
+        };
         if let (Task::Install, Some(applied)) = (task, usage.applied) {
             table.add(
                 Task::HealthWait,
@@ -84,7 +71,7 @@ pub async fn lifecycle(
 }
 
 /// The hooks that `operation` ran on a quiet machine. A figure for work that failed would be worthless.
-async fn hooks_of<T>(
+pub async fn hooks_of<T>(
     model: &Model,
     app: &str,
     operation: impl Future<Output = Result<T>>,

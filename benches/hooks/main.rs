@@ -1,21 +1,22 @@
 //! Times kubecharm against a Python charm, kubectl, Helm and the server's own floor. See `benches/run`.
 
 mod charms;
+mod crowd;
 mod floor;
 mod measure;
+mod python;
+mod sidecar;
 mod table;
 #[path = "../timing/mod.rs"]
 mod timing;
 mod tools;
+mod upgrade;
 mod work;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use kubecharm::sandbox::{ControlPlane, Credentials, JujuVersion, Model, Settings};
 
 use table::Table;
@@ -30,7 +31,7 @@ struct Arguments {
     /// The charm to deploy
     #[arg(default_value = ".")]
     charm: PathBuf,
-    /// Timed runs of each contender, after one that warms up and counts requests. 0 skips the charm
+    /// Timed runs of each contender, after one that warms up and counts requests
     #[arg(long, default_value_t = 5)]
     runs: usize,
     /// Numbers of small objects to apply as well
@@ -42,81 +43,140 @@ struct Arguments {
     /// Contenders to leave out: python, kubectl, helm
     #[arg(long, value_delimiter = ',')]
     without: Vec<String>,
+    /// Another build of kubecharm, such as an earlier release, to take the charm through its life too
+    #[arg(long, value_name = "EXECUTABLE")]
+    against: Option<PathBuf>,
+    /// Timed runs of the whole model
+    #[arg(long, default_value_t = 3)]
+    model_runs: usize,
+    /// The parts to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
     #[arg(long, hide = true)]
     bench: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// The charm, from its deploy to its removal
+    Life,
+    /// Many small objects
+    Sizes,
+    /// The charm's idle hook beside others' objects
+    Crowd,
+    /// A diff of the charm's CRDs
+    Diff,
+    /// A sidecar charm's idle hooks
+    Sidecar,
+    /// Ten sidecar charms
+    Model,
+}
+
+/// An idle hook is so short that it takes more runs to tell its time.
+const SHORT_RUNS: usize = 3;
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let control_plane = ControlPlane::start(Path::new(KUBECHARM), false).await?;
-    if arguments.runs > 0 {
-        let work = Work::load(&arguments.charm)?;
+    let Arguments { runs, without, .. } = &arguments;
+    let has = |part| arguments.only.is_empty() || arguments.only.contains(&part);
+    let work = Work::load(&arguments.charm)?;
+    if has(Part::Life) {
         println!("## {}\n\n{}\n", work.name, work.describe()?);
-        contest(&control_plane, &work, arguments.runs, &arguments.without)
+        let mut charms = vec![("kubecharm", work.kubecharm.clone())];
+        if let Some(executable) = &arguments.against {
+            charms.push(("Other build", work.repacked_with(executable)?));
+        }
+        charms.push(("Python", work.python.clone()));
+        contest(&work, &charms, *runs, without).await?.print();
+    }
+    for size in arguments.sizes.iter().filter(|_| has(Part::Sizes)) {
+        println!("## {size} ConfigMaps\n");
+        let work = Work::of_small_objects(*size)?;
+        let mut charms = vec![("kubecharm", work.kubecharm.clone())];
+        if let Some(executable) = &arguments.against {
+            charms.push(("Other build", work.repacked_with(executable)?));
+        }
+        contest(&work, &charms, arguments.size_runs, without)
             .await?
             .print();
     }
-    let without = [arguments.without, vec!["python".into()]].concat();
-    for size in arguments.sizes {
-        println!("## {size} ConfigMaps\n");
-        contest(
-            &control_plane,
-            &Work::of_small_objects(size)?,
-            arguments.size_runs,
-            &without,
-        )
-        .await?
-        .print();
+    if has(Part::Crowd) {
+        println!("## A crowded cluster\n");
+        crowd::contest(&work, runs * SHORT_RUNS).await?.print();
+    }
+    if has(Part::Diff) {
+        println!("## An upgrade\n");
+        upgrade::contest(&work, *runs).await?.print();
+    }
+    if has(Part::Sidecar) || has(Part::Model) {
+        let mut contest = sidecar::Contest::new(takes_part("python", without))?;
+        for (is_costly, title) in [(false, "free"), (true, "costly")] {
+            println!("## Sidecar charms, with {title} hook tools\n");
+            contest.is_costly = is_costly;
+            let mut table = Table::default();
+            if has(Part::Sidecar) {
+                contest.idle(runs * SHORT_RUNS, &mut table).await?;
+            }
+            if has(Part::Model) {
+                contest
+                    .whole_model(arguments.model_runs, &mut table)
+                    .await?;
+            }
+            table.print();
+        }
     }
     Ok(())
 }
 
+fn takes_part(contender: &str, without: &[String]) -> bool {
+    !without
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(contender))
+}
+
 /// Contenders take turns within each run, so that a change in the machine's mood hits them alike.
 async fn contest(
-    control_plane: &Arc<ControlPlane>,
     work: &Work,
+    charms: &[(&'static str, PathBuf)],
     runs: usize,
     without: &[String],
 ) -> Result<Table> {
-    let takes_part = |name: &str| {
-        !without
-            .iter()
-            .any(|left_out| left_out.eq_ignore_ascii_case(name))
-    };
-    let (mut table, mut requests) = (Table::default(), Vec::new());
+    let control_plane = ControlPlane::start(Path::new(KUBECHARM), false).await?;
+    let (mut table, mut requests) = (Table::default(), None);
     for run in 0..=runs {
         // The first run goes through a proxy that counts requests. It would slow the others down.
         let is_counted = run == 0;
-        let model = model(control_plane, is_counted).await?;
-        let install = charms::lifecycle(
-            "kubecharm",
+        let model = Model::new(control_plane.clone(), settings(is_counted)?).await?;
+        for (contender, charm) in charms.iter().filter(|(name, _)| takes_part(name, without)) {
+            let install =
+                charms::lifecycle(contender, &model, charm, work, &mut table, is_counted).await?;
+            requests.get_or_insert(install);
+        }
+        for tool in [Tool::Kubectl, Tool::Helm]
+            .into_iter()
+            .filter(|tool| takes_part(tool.name(), without))
+        {
+            tool.lifecycle(&model, work, &mut table, is_counted).await?;
+        }
+        floor::lifecycle(
             &model,
-            &work.kubecharm,
-            work,
+            requests.as_deref().unwrap_or_default(),
             &mut table,
             is_counted,
         )
         .await?;
-        if is_counted {
-            requests = install;
-        }
-        if takes_part("python") {
-            charms::lifecycle("Python", &model, &work.python, work, &mut table, is_counted).await?;
-        }
-        for tool in [Tool::Kubectl, Tool::Helm]
-            .into_iter()
-            .filter(|tool| takes_part(tool.name()))
-        {
-            tool.lifecycle(&model, work, &mut table, is_counted).await?;
-        }
-        floor::lifecycle(&model, &requests, &mut table, is_counted).await?;
     }
     Ok(table)
 }
 
-async fn model(control_plane: &Arc<ControlPlane>, proxy: bool) -> Result<Model> {
-    let settings = Settings {
+async fn model_of_its_own() -> Result<Model> {
+    let control_plane = ControlPlane::start(Path::new(KUBECHARM), false).await?;
+    Model::new(control_plane, settings(false)?).await
+}
+
+fn settings(proxy: bool) -> Result<Settings> {
+    Ok(Settings {
         model: NAMESPACE.into(),
         // Later versions label what charms write, which kubectl and Helm would be spared.
         juju_version: JujuVersion(3, 6, 9),
@@ -128,6 +188,5 @@ async fn model(control_plane: &Arc<ControlPlane>, proxy: bool) -> Result<Model> 
             .collect(),
         wrapper: measure::wrapper()?,
         ..Settings::default()
-    };
-    Model::new(control_plane.clone(), settings).await
+    })
 }

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
-use kubecharm::sandbox::ApiRequest;
+use kubecharm::sandbox::{ApiRequest, HookRun};
 
 use crate::{
     measure::Usage,
@@ -19,6 +20,9 @@ pub enum Task {
     Deploy,
     UpdateStatus,
     Removal,
+    WholeModel,
+    ModelInstalls,
+    Diff,
 }
 
 impl Task {
@@ -31,6 +35,9 @@ impl Task {
             Self::Deploy => "Whole deploy",
             Self::UpdateStatus => "update-status",
             Self::Removal => "Removal",
+            Self::WholeModel => "Ten related charms",
+            Self::ModelInstalls => "Of that, their installs",
+            Self::Diff => "Diff of new CRDs",
         }
     }
 }
@@ -46,6 +53,20 @@ pub enum Sample {
 }
 
 impl Sample {
+    /// Of all the hooks together.
+    pub fn of_hooks(hooks: &[HookRun], is_counted: bool) -> Result<Self> {
+        if is_counted {
+            let tool_calls = hooks.iter().map(|hook| hook.tool_calls.len()).sum();
+            let requests = hooks.iter().flat_map(|hook| &hook.requests);
+            return Ok(Self::counted(requests, Some(tool_calls)));
+        }
+        let usages = hooks.iter().map(|hook| Usage::parse(&hook.stdout));
+        let usages = usages.collect::<Result<Vec<_>>>()?.into_iter();
+        Ok(Self::Timed(
+            usages.reduce(Usage::and_then).context("no hook ran")?,
+        ))
+    }
+
     pub fn counted<'a>(
         requests: impl Iterator<Item = &'a ApiRequest> + Clone,
         tool_calls: Option<usize>,

@@ -122,7 +122,7 @@ fn write_chart(dir: &Path, manifests: &str, crds_apart: bool) -> Result<()> {
     )?)
 }
 
-async fn run(model: &Model, dir: &Path, command: &str, is_counted: bool) -> Result<Sample> {
+pub async fn run(model: &Model, dir: &Path, command: &str, is_counted: bool) -> Result<Sample> {
     let session = is_counted.then(|| model.proxy().open()).transpose()?;
     let endpoint = session
         .as_ref()
@@ -146,8 +146,10 @@ async fn run(model: &Model, dir: &Path, command: &str, is_counted: bool) -> Resu
         .env("HOME", dir)
         .output()
         .await?;
+    // That is how both tools say that there are differences.
+    let expected = i32::from(command.contains(" diff"));
     ensure!(
-        output.status.success(),
+        output.status.code() == Some(expected),
         "`{}`",
         String::from_utf8_lossy(&output.stderr).trim()
     );

@@ -2,17 +2,16 @@
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
-use zip::{ZipWriter, write::SimpleFileOptions};
 
-use crate::{KUBECHARM, NAMESPACE};
+use crate::{KUBECHARM, NAMESPACE, python};
 
 const OTHER_IMAGE: &str = "registry.example/changed:2";
 
@@ -43,20 +42,7 @@ impl Work {
     }
 
     pub fn load(charm: &Path) -> Result<Self> {
-        let kubecharm = |arguments: &[&str]| {
-            let output = Command::new(KUBECHARM)
-                .arg("-C")
-                .arg(charm)
-                .args(["-n", NAMESPACE])
-                .args(arguments)
-                .output()?;
-            ensure!(
-                output.status.success(),
-                "{}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            Ok(String::from_utf8(output.stdout)?)
-        };
+        let kubecharm = |arguments: &[&str]| output_of(charm, arguments);
         let read = |name| {
             serde_yaml::from_str::<Value>(&fs::read_to_string(charm.join(name)).unwrap_or_default())
         };
@@ -84,7 +70,7 @@ impl Work {
             change: option.map(|name| [(name, OTHER_IMAGE.into())].into_iter().collect()),
             dir,
         };
-        kubecharm(&["pack", "-o", &work.kubecharm.display().to_string()])?;
+        pack(charm, &work.kubecharm)?;
         work.pack_python_charm(charm, &spec, &config)?;
         Ok(work)
     }
@@ -136,39 +122,54 @@ impl Work {
             }
         }
         work["files"] = files.iter().map(|(name, _)| name.as_str()).collect();
-        let fixed = [
-            ("work.json", work.to_string()),
-            (
-                "metadata.yaml",
-                json!({"name": self.name, "summary": "s", "description": "d"}).to_string(),
-            ),
-            (
-                "manifest.yaml",
-                json!({"bases": [{"name": "ubuntu", "channel": "24.04"}]}).to_string(),
-            ),
-            (
-                "config.yaml",
-                json!({"options": config["options"].as_object().cloned().unwrap_or_default()})
-                    .to_string(),
-            ),
-            (
-                "dispatch",
-                include_str!("../python-charm/dispatch").to_owned(),
-            ),
-            (
-                "src/charm.py",
-                include_str!("../python-charm/charm.py").to_owned(),
-            ),
-        ];
-        let mut archive = ZipWriter::new(fs::File::create(&self.python)?);
-        for (name, text) in files
-            .into_iter()
-            .chain(fixed.map(|(name, text)| (name.to_owned(), text)))
-        {
-            archive.start_file(name, SimpleFileOptions::default().unix_permissions(0o755))?;
-            archive.write_all(text.as_bytes())?;
-        }
-        archive.finish()?;
-        Ok(())
+        files.push(("work.json".into(), work.to_string()));
+        let charm = python::Charm {
+            source: include_str!("../python-charm/charm.py"),
+            metadata: json!({"name": self.name, "summary": "s", "description": "d"}),
+            options: &config["options"],
+            files,
+        };
+        charm.pack(&self.python)
     }
+
+    /// The same `.charm` with another build as its `dispatch`.
+    pub fn repacked_with(&self, executable: &Path) -> Result<PathBuf> {
+        let out = self.dir.path().join("other.charm");
+        let [executable, path] = [executable, &out].map(Path::to_string_lossy);
+        let arguments = ["pack", "--dispatch", &executable, "-o", &path];
+        output_of(&self.kubecharm, &arguments)?;
+        Ok(out)
+    }
+
+    /// The CRDs among its objects.
+    pub fn definitions(&self) -> Result<Vec<Value>> {
+        let mut definitions = Vec::new();
+        for document in serde_yaml::Deserializer::from_str(&self.manifests[0]) {
+            let object = Value::deserialize(document)?;
+            if object["kind"] == "CustomResourceDefinition" {
+                definitions.push(object);
+            }
+        }
+        Ok(definitions)
+    }
+}
+
+/// Runs kubecharm on a charm, and returns what it prints.
+fn output_of(charm: &Path, arguments: &[&str]) -> Result<String> {
+    let output = Command::new(KUBECHARM)
+        .arg("-C")
+        .arg(charm)
+        .args(["-n", NAMESPACE])
+        .args(arguments)
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+pub fn pack(charm: &Path, out: &Path) -> Result<()> {
+    output_of(charm, &["pack", "-o", &out.to_string_lossy()]).map(drop)
 }

@@ -18,6 +18,8 @@ class ManifestCharm(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework) -> None:
         super().__init__(framework)
+        # Otherwise each debug line of the HTTP client costs a call of juju-log.
+        logging.getLogger().setLevel(logging.INFO)
         for event in (
             self.on.install,
             self.on.leader_elected,

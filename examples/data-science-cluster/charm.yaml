@@ -47,7 +47,7 @@ steps:
         message: >-
           'option `component-config` must give a map of options for any of '
           ~ catalogue | map(attribute='name') | join(', ')
-    templates: [rbac.yaml.j2, controller.yaml.j2]
+    templates: [controller.yaml.j2]
 
 controllers:
   - name: data-science-cluster
@@ -59,7 +59,10 @@ controllers:
       - name: prerequisites
         lookups:
           instances: {api-version: datasciencecluster.opendatahub.io/v1, kind: DataScienceCluster}
-          initializations: {api-version: dscinitialization.opendatahub.io/v1, kind: DSCInitialization}
+          initializations:
+            api-version: dscinitialization.opendatahub.io/v1
+            kind: DSCInitialization
+            stand-in: [{metadata: {name: default}}]
         computed:
           # Creation times are in whole seconds. In a tie, the one that is at work stays so.
           at_work: lookups.instances | selectattr('status') | selectattr('status.installedComponents') | list
@@ -102,9 +105,7 @@ controllers:
       - when: components.values() | selectattr('state', 'eq', 'failed') | list
         warning: true
         reason: DataScienceClusterReconcileError
-        message: >-
-          components | zip(components.values() | map(attribute='message'), components.values())
-          | selectattr('2.state', 'eq', 'failed') | map('batch', 2) | map('first') | map('join', ': ') | join('; ')
+        message: "'cluster/failures.yaml.j2' | documents | join('; ')"
       - when: components.values() | selectattr('state', 'eq', 'failed') | list
         reason: DataScienceClusterComponentFailures
         message: >-
@@ -131,11 +132,7 @@ controllers:
           generated: {api-version: v1, kind: Namespace, selector: "'opendatahub.io/generated-namespace=true'"}
           versions: {api-version: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion}
         computed:
-          # Ours is the one that owns the kind DataScienceCluster.
-          claims: >-
-            lookups.versions | map(attribute='spec.customresourcedefinitions.owned', default=[])
-            | map('selectattr', 'kind', 'eq', 'DataScienceCluster') | map('list') | list
-          own_versions: lookups.versions | zip(claims) | selectattr('1') | map('first') | list
+          own_versions: "'uninstall/versions.yaml.j2' | documents"
           cleared_at: (parent.metadata.annotations or {})['opendatahub.io/cleared-at'] | default('') | timestamp(now)
           # Both times are rounded down, so only more than 10 is sure to be 10 seconds.
           has_paused: now - cleared_at > 10

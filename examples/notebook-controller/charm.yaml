@@ -24,7 +24,7 @@ context:
 
 steps:
   - {name: definition, templates: [crd.yaml.j2]}
-  - {name: controller, templates: [rbac.yaml.j2, controller.yaml.j2]}
+  - {name: controller, templates: [controller.yaml.j2]}
 
 controllers:
   - name: notebook
@@ -97,11 +97,10 @@ controllers:
           checked_at: replies | map(attribute='at') | min if replies else 0
           kernels: probes.kernels.body if probes.kernels in replies else []
           terminals: probes.terminals.body if probes.terminals in replies else []
-          # A kernel that is not idle is active now, and so is anything whose time is unreadable.
-          reported: >-
-            checked_at if kernels | map(attribute='execution_state', default='') | reject('eq', 'idle') | list
-            else ((kernels + terminals) | map(attribute='last_activity', default='') | map('timestamp', checked_at)
-                  | max | default(0))
+          is_busy: kernels | map(attribute='execution_state', default='') | reject('eq', 'idle') | list
+          # Whatever has an unreadable time counts as active now.
+          times: (kernels + terminals) | map(attribute='last_activity', default='') | map('timestamp', checked_at) | list
+          reported: checked_at if is_busy else times | max | default(0)
           # The clock starts when the server does, so one that was resumed or slow to start has the whole idle time.
           recorded: annotations[activity_key] | default('') | timestamp(now)
           last_activity: "[recorded, [reported, checked_at] | min] | max"
@@ -142,12 +141,7 @@ controllers:
         reason: InvalidHeaders
         message: headers_key ~ ' is ignored; make it a JSON map of strings'
 
-    # What ails its pod, or keeps its StatefulSet from making one.
-    repeat-events: >-
-      (lookups.pod_warnings | selectattr('involvedObject.uid', 'eq', pod.metadata.uid) if pod
-       else lookups.set_warnings
-            | selectattr('involvedObject.uid', 'in', (children.StatefulSet or {}).values() | map(attribute='metadata.uid') | list))
-      | sort(attribute='metadata.creationTimestamp', reverse=true)
+    repeat-events: "'notebook/warnings.yaml.j2' | documents"
 
     metrics:
       - name: notebook_create_total

@@ -32,7 +32,7 @@ context:
 
 steps:
   - {name: definitions, templates: [crds.yaml.j2]}
-  - {name: controller, templates: [rbac.yaml.j2, controller.yaml.j2]}
+  - {name: controller, templates: [controller.yaml.j2]}
 
 controllers:
   - name: seldon-runtime
@@ -55,6 +55,10 @@ controllers:
             namespace: namespace
             name: parent.spec.seldonConfig
             pin: parent.spec.disableAutoUpdate
+            stand-in:
+              metadata: {name: default}
+              spec:
+                components: [{name: seldon-scheduler, podSpec: {containers: [{name: main, image: scheduler}]}}]
         computed:
           source: "lookups.source or {'metadata': {}, 'spec': {}}"
           overrides: parent.spec.overrides or []

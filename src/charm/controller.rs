@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Expression, Step, Templates, failures, first, is_juju_name, step::check_steps};
+use super::{
+    Expression, Lookup, Step, Templates, failures, first, is_juju_name, step::check_steps,
+};
 
 /// What `kubecharm operate` does for each object of one kind, its parent.
 #[derive(Deserialize, JsonSchema)]
@@ -57,11 +59,33 @@ pub struct Controller {
 }
 
 /// A kind of object.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Kind {
     pub api_version: String,
     pub kind: String,
+    /// The kind's name in roles, if it is not the regular English plural.
+    pub plural: Option<String>,
+}
+
+impl Kind {
+    pub fn group(&self) -> &str {
+        let parts = self.api_version.split_once('/');
+        parts.map_or("", |(group, _)| group)
+    }
+
+    /// Its name in roles, as far as that can be told without a cluster.
+    pub fn plural(&self) -> String {
+        let word = self.kind.to_lowercase();
+        let is_hissed = ["s", "x", "ch", "sh"].iter().any(|end| word.ends_with(end));
+        match (&self.plural, word.strip_suffix('y')) {
+            (Some(plural), _) => plural.clone(),
+            (_, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+            _ if word == "endpoints" => word,
+            _ if is_hissed => word + "es",
+            _ => word + "s",
+        }
+    }
 }
 
 /// Which objects are a controller's parents.
@@ -70,6 +94,8 @@ pub struct Kind {
 pub struct Watch {
     pub api_version: String,
     pub kind: String,
+    /// The kind's name in roles, if it is not the regular English plural.
+    pub plural: Option<String>,
     /// An expression for the only namespace to watch.
     pub namespace: Option<Expression>,
     /// A label selector.
@@ -77,6 +103,16 @@ pub struct Watch {
     pub selector: String,
     /// An expression over the config. Unless it is true, the controller does not run.
     pub when: Option<Expression>,
+}
+
+impl Watch {
+    pub fn target(&self) -> Kind {
+        Kind {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            plural: self.plural.clone(),
+        }
+    }
 }
 
 /// A deletion starts once those before it are done.
@@ -186,6 +222,16 @@ pub struct Finalizer {
 }
 
 impl Controller {
+    /// Its own, and those of its finalizer.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let last = self.finalizer.iter().flat_map(|finalizer| &finalizer.steps);
+        self.steps.iter().chain(last)
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = (&String, &Lookup)> {
+        self.all_steps().flat_map(|step| &step.lookups)
+    }
+
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {
         ensure!(
             is_juju_name(&self.name) && self.name.len() <= 40,

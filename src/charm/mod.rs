@@ -36,7 +36,7 @@ pub use action::Action;
 pub use argument::Argument;
 pub use audit::Audit;
 pub use config::{Config, Kind, Options};
-pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
+pub use controller::{Controller, Event, Kind as ObjectKind, Metric, MetricKind, Probe, Status};
 pub use declared_action::{DeclaredAction, Exec};
 pub use expressions::{Code, Site, Stage, Visible};
 pub use generated::{Generated, Initial};

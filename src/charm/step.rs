@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Exec, Expression, Templates, Workload, require};
+use super::{Exec, Expression, Templates, Workload, controller::Kind, require};
 
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
@@ -108,11 +108,13 @@ pub struct Lookup {
     pub api_version: String,
     /// Such as `Service`.
     pub kind: String,
+    /// For a controller, the kind's name in roles, if it is not the regular English plural.
+    pub plural: Option<String>,
     /// An expression for the namespace, by default the application's. `'*'` lists all.
     pub namespace: Option<Expression>,
     /// An expression for the name. The lookup gives that object, or none.
     pub name: Option<Expression>,
-    /// An expression for a label selector, as a string or a map.
+    /// An expression for a label selector, as a string or a map. One that comes out blank finds nothing.
     pub selector: Option<Expression>,
     /// A field selector, such as `type=Warning`, for a lookup without a name.
     #[serde(default)]
@@ -126,6 +128,14 @@ pub struct Lookup {
 }
 
 impl Lookup {
+    pub fn target(&self) -> Kind {
+        Kind {
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            plural: self.plural.clone(),
+        }
+    }
+
     /// The result when nothing is found.
     pub fn nothing(&self) -> Value {
         if self.name.is_some() {

@@ -10,8 +10,14 @@ use walkdir::WalkDir;
 use super::inside;
 use crate::text;
 
-/// The one template that every charm can include. A file of that name takes its place.
-const OPERATOR: &str = "kubecharm/operator.yaml.j2";
+/// The templates that every charm can include. A file of the same name takes the place of one.
+const BUILT_IN: [(&str, &str); 2] = [
+    (
+        "kubecharm/operator.yaml.j2",
+        include_str!("operator.yaml.j2"),
+    ),
+    ("kubecharm/rights.yaml.j2", include_str!("rights.yaml.j2")),
+];
 
 /// The names of a charm's templates. Only these can be read, so no path can leave the folder.
 #[derive(Clone)]
@@ -117,10 +123,8 @@ impl Templates {
         if self.names().any(|known| known == name) {
             return Ok(Some(text::read(&self.root.join(name))?));
         }
-        if name == OPERATOR {
-            return Ok(Some(include_str!("operator.yaml.j2").to_owned()));
-        }
-        Ok(None)
+        let built_in = BUILT_IN.iter().find(|(known, _)| *known == name);
+        Ok(built_in.map(|(_, text)| (*text).to_owned()))
     }
 }
 

@@ -45,7 +45,9 @@ fn describe(changes: &Changes) -> String {
         (&changes.changed, "changed"),
         (&changes.removed, "removed"),
     ];
-    if counts.iter().all(|(names, _)| names.is_empty()) && changes.misfits.is_empty() {
+    let counts = counts.map(|(names, word)| (names.len(), word));
+    let counts = [&counts[..], &[(changes.relabelled, "only relabelled")]].concat();
+    if counts.iter().all(|(count, _)| *count == 0) && changes.misfits.is_empty() {
         return "The charm has this release already.\n".into();
     }
     let sections = [
@@ -61,6 +63,9 @@ fn describe(changes: &Changes) -> String {
     for (title, lines) in sections {
         section(&mut text, title, lines.iter().map(|line| item(line)));
     }
-    let counts = counts.map(|(names, word)| format!("{} {word}", names.len()));
+    let counts: Vec<_> = counts
+        .iter()
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect();
     format!("{text}{}\n", counts.join(", "))
 }

@@ -1,6 +1,10 @@
 //! `kubecharm lint`.
 
-use std::{io::Write, path::Path, process::ExitCode};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use console::Style;
@@ -23,6 +27,9 @@ pub struct Arguments {
     /// One line for each finding, or one JSON array
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// Try the controllers on the parents in this file, as on those in parents/; may be repeated
+    #[arg(long, value_name = "FILE")]
+    parent: Vec<PathBuf>,
 }
 
 #[derive(Clone, clap::ValueEnum)]
@@ -32,7 +39,7 @@ pub enum Format {
 }
 
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
-    let findings = findings(charm_dir, application)?;
+    let findings = findings(charm_dir, application, &arguments.parent)?;
     let text = match arguments.output {
         Format::Json => format!("{:#}\n", serde_json::json!(findings)),
         Format::Text => {
@@ -55,8 +62,14 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     }
 }
 
-pub fn findings(charm_dir: &Path, application: &Application) -> Result<Vec<Finding>> {
-    let mut findings = lint::check(charm_dir, |charm| application.inputs(charm, "default"))?;
+pub fn findings(
+    charm_dir: &Path,
+    application: &Application,
+    parents: &[PathBuf],
+) -> Result<Vec<Finding>> {
+    let mut findings = lint::check(charm_dir, parents, |charm| {
+        application.inputs(charm, "default")
+    })?;
     for finding in &mut findings {
         finding.message = redact::hide(&finding.message);
     }

@@ -40,7 +40,7 @@ pub fn run(
         .with(log_level(Level::INFO))
         .with(lines)
         .init();
-    // Passes run on this thread. The other keeps the caches current and answers health checks meanwhile.
+    // Passes run on this thread. The other keeps the caches and the lease current, and answers health checks.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
@@ -53,9 +53,9 @@ pub fn run(
             .complete_inputs(&charm, cluster.default_namespace())?;
         controller::operate(
             cluster,
-            &charm,
-            &inputs,
-            &Settings {
+            charm,
+            inputs,
+            Settings {
                 listen,
                 probe_address,
             },

@@ -38,7 +38,7 @@ pub struct Arguments {
 
 pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.no_lint {
-        let findings = lint::findings(charm_dir, application)?;
+        let findings = lint::findings(charm_dir, application, &[])?;
         messages::say(&lint::lines(&findings, &console::Style::new().for_stderr()));
         let errors = lint::count(&findings, Severity::Error);
         ensure!(

@@ -133,18 +133,17 @@ impl Wording {
                 .entry((object.outcome, self.word_for(object)))
                 .or_default() += 1;
         }
-        let counts: Vec<_> = counts
-            .iter()
-            .map(|((_, word), count)| format!("{count} {word}"))
-            .collect();
-        let counts = if counts.is_empty() && report.problem.is_some() {
-            return String::new();
-        } else if counts.is_empty() {
-            "no objects".into()
-        } else if self.subject == Subject::Plan && report.has_changes() {
-            format!("would be {}", counts.join(", "))
-        } else {
-            counts.join(", ")
+        let mut parts = Vec::new();
+        for ((outcome, word), count) in counts {
+            parts.push(match self.verb_for(outcome) {
+                Some(_) => format!("{count} to {word}"),
+                None => format!("{count} {word}"),
+            });
+        }
+        let counts = match (parts.is_empty(), &report.problem) {
+            (true, Some(_)) => return String::new(),
+            (true, None) => "no objects".into(),
+            (false, _) => parts.join(", "),
         };
         text::wrap("", &format!("{}: {counts}", self.place), 2)
     }
@@ -158,7 +157,24 @@ impl Wording {
         match (self.subject, object.outcome, &object.problem) {
             (Subject::State, Outcome::Unchanged, None) => "healthy".into(),
             (Subject::State, Outcome::Unchanged, Some(_)) => "unhealthy".into(),
-            (_, outcome, _) => outcome.to_string(),
+            (_, outcome, _) => self
+                .verb_for(outcome)
+                .map_or(outcome.to_string(), Into::into),
+        }
+    }
+
+    /// A plan must not read as if it had been carried out.
+    fn verb_for(&self, outcome: Outcome) -> Option<&'static str> {
+        match outcome {
+            _ if self.subject != Subject::Plan => None,
+            Outcome::Created => Some("create"),
+            Outcome::Adopted => Some("adopt"),
+            Outcome::Updated => Some("update"),
+            Outcome::Recreated => Some("recreate"),
+            Outcome::Deleted => Some("delete"),
+            Outcome::Kept => Some("keep"),
+            Outcome::Released => Some("release"),
+            _ => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which kinds the server serves, from its aggregated discovery documents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use http::Method;
 use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
@@ -123,6 +123,11 @@ impl Discovery {
         all.filter(|resource| {
             resource.stored && self.preferred(&resource.group, &resource.kind) == Some(resource)
         })
+    }
+
+    pub fn has_the_kinds_of(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|each| each.groups.values().flatten());
+        ours.collect::<HashSet<_>>() == theirs.collect()
     }
 
     pub fn stale_groups(&self) -> &BTreeSet<String> {

@@ -100,7 +100,7 @@ impl FieldsEntry {
     pub fn fields(&self) -> Value {
         self.fields_v1
             .as_ref()
-            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .and_then(|raw| crate::json::decode(raw.get().as_bytes()).ok())
             .unwrap_or_default()
     }
 

@@ -59,7 +59,7 @@ impl Reply {
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // Only the position: serde's message could quote a Secret.
-        serde_json::from_slice(&self.body).map_err(|error| {
+        crate::json::decode(&self.body).map_err(|error| {
             Error::unavailable(format!("its reply is malformed at byte {}", error.column()))
         })
     }

@@ -124,6 +124,8 @@ impl Events {
             "DELETED" => Change::Deleted,
             _ => return None,
         };
-        serde_json::from_str(event.object.get()).ok().map(change)
+        crate::json::decode(event.object.get().as_bytes())
+            .ok()
+            .map(change)
     }
 }

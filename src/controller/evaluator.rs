@@ -4,9 +4,10 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
+use super::outcome;
 use crate::{
     charm::{Controller, Expression},
-    engine::Problem,
+    engine::{Problem, Report},
     render::{Renderer, Scope},
 };
 
@@ -18,7 +19,34 @@ pub struct Evaluator<'a> {
     pub scope: Scope,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    pub fn new(spec: &'a Controller, renderer: Renderer<'a>) -> Self {
+        Self {
+            spec,
+            scope: renderer.scope().clone(),
+            renderer,
+        }
+    }
+
+    /// Defines a name that tells how the pass has gone, unless the charm has given that name a value.
+    pub fn tell(&mut self, name: &str, value: Value) {
+        let charm = &self.renderer.charm.spec;
+        let mut steps = self.spec.steps.iter();
+        let is_taken = charm.context.contains_key(name)
+            || charm.computed.contains_key(name)
+            || steps.any(|step| step.computed.contains_key(name));
+        if !is_taken {
+            self.scope.define_json([(name, value)]);
+        }
+    }
+
+    /// Tells of each object, and of the most pressing problem.
+    pub fn tell_of(&mut self, report: &Report) {
+        let problem = outcome::problem(report, self.scope.refusal.as_ref());
+        self.tell("objects", outcome::objects(report));
+        self.tell("problem", problem);
+    }
+
     pub fn value(&self, expression: &Expression, key: &str) -> Result<Value, Problem> {
         self.renderer
             .value_in(&self.scope, expression)

@@ -61,11 +61,7 @@ pub fn collect(
             Some(refusal) => &refusal.reason,
             None => "ReconcileFailed",
         };
-        notices.insert(Notice {
-            is_warning: true,
-            reason: reason.to_owned(),
-            message: problem.message.clone(),
-        });
+        notices.insert(Notice::warning(reason, problem));
     }
     if let Some(expression) = &evaluator.spec.repeat_events {
         match evaluator.list(expression, "repeat-events") {
@@ -112,6 +108,14 @@ impl Notice {
                 text("/involvedObject/name"),
                 text("/message")
             ),
+        }
+    }
+
+    pub fn warning(reason: &str, problem: &Problem) -> Self {
+        Self {
+            is_warning: true,
+            reason: reason.to_owned(),
+            message: problem.message.clone(),
         }
     }
 

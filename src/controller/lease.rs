@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
     cluster::{self, Api, Class, Cluster, Live, View, kinds::LEASE, scaled},
-    engine::marks::PLAIN_MANAGER,
+    engine::marks::{PLAIN_MANAGER, lease_name},
 };
 
 /// A lease that has not changed for this long is free. We time that ourselves, as clocks differ.
@@ -30,7 +30,7 @@ impl Lease {
         let host = std::env::var("HOSTNAME").unwrap_or("kubecharm".into());
         Self {
             api: cluster.api_of(LEASE, Some(namespace)).view(View::Whole),
-            name: format!("kubecharm.{app}"),
+            name: lease_name(app),
             identity: format!("{host}-{:016x}", fastrand::u64(..)),
             seen: None,
         }

@@ -1,6 +1,9 @@
 //! What is remembered of a parent from pass to pass. Losing it costs only time.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use serde_json::{Map, Value};
 
@@ -17,6 +20,8 @@ pub struct Memory {
     uid: String,
     generation: Option<i64>,
     pub subscriber: Subscriber,
+    /// Whether a pass over it has taken so long that the next should run aside.
+    pub is_heavy: bool,
     pub retries: Retries,
     pub throttle: Throttle,
     /// The results of lookups with a `pin`, for this generation of the parent.
@@ -27,12 +32,12 @@ pub struct Memory {
 }
 
 #[derive(Default)]
-pub struct Memories(RefCell<HashMap<ParentKey, Memory>>);
+pub struct Memories(Mutex<HashMap<ParentKey, Memory>>);
 
 impl Memories {
     /// Starts remembering a parent, forgetting a namesake before it.
     pub fn meet(&self, key: &ParentKey, parent: &Metadata, queue: &Queue) {
-        let mut all = self.0.borrow_mut();
+        let mut all = self.all();
         if let Some(memory) = all.get_mut(key)
             && memory.uid == parent.uid
         {
@@ -48,6 +53,7 @@ impl Memories {
             uid: parent.uid.clone(),
             generation: parent.generation,
             subscriber: queue.subscriber(Work::Pass(key.clone())),
+            is_heavy: false,
             retries: Retries::default(),
             throttle: Throttle::default(),
             pinned: Map::new(),
@@ -60,18 +66,22 @@ impl Memories {
 
     /// `None` if the parent is gone.
     pub fn recall<T>(&self, key: &ParentKey, with: impl FnOnce(&mut Memory) -> T) -> Option<T> {
-        self.0.borrow_mut().get_mut(key).map(with)
+        self.all().get_mut(key).map(with)
     }
 
     pub fn parents(&self) -> Vec<ParentKey> {
-        self.0.borrow().keys().cloned().collect()
+        self.all().keys().cloned().collect()
     }
 
     pub fn forget(&self, key: &ParentKey) {
-        self.0.borrow_mut().remove(key);
+        self.all().remove(key);
     }
 
     pub fn clear(&self) {
-        self.0.borrow_mut().clear();
+        self.all().clear();
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<ParentKey, Memory>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

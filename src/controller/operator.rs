@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Settings, components,
+    Settings, components, heavy,
     memory::Memories,
     metrics::Metrics,
     pass::Pass,
@@ -24,7 +24,6 @@ use crate::{
 /// How often to look for kinds that were not served before.
 const REDISCOVERY: Duration = Duration::from_secs(30);
 
-/// It lives on one thread.
 pub struct Operator<'a> {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
@@ -142,20 +141,14 @@ impl<'a> Operator<'a> {
 
     /// No watch can tell of the objects of a kind that was not served, so every parent gets a pass.
     pub async fn keep_discovering(&self) {
-        let mut known = self
-            .cluster
-            .discovery()
-            .await
-            .ok()
-            .map(|discovery| discovery.stored_kinds().count());
+        let mut known = self.cluster.discovery().await.unwrap_or_default();
         loop {
             sleep(scaled(REDISCOVERY)).await;
             let Ok(discovery) = self.cluster.rediscover().await else {
                 continue;
             };
-            let kinds = Some(discovery.stored_kinds().count());
-            if kinds != known {
-                known = kinds;
+            if !discovery.has_the_kinds_of(&known) {
+                known = discovery;
                 for key in self.memories.parents() {
                     self.queue.add(Work::Pass(key));
                 }
@@ -163,14 +156,39 @@ impl<'a> Operator<'a> {
         }
     }
 
-    pub async fn work(&self, work: &Work) {
+    pub async fn work(&'static self, work: &Work) {
         match work {
-            Work::Pass(parent) => redact::apart(self.pass(parent)).await,
+            Work::Pass(parent) if self.is_heavy(parent) => {
+                self.queue.add(Work::HeavyPass(parent.clone()));
+            }
+            Work::Pass(parent) => {
+                if self.metered_pass(parent).await > heavy::WORK {
+                    self.memories
+                        .recall(parent, |memory| memory.is_heavy = true);
+                }
+            }
+            Work::HeavyPass(parent) => {
+                let parent = parent.clone();
+                let used = heavy::aside(async move || self.metered_pass(&parent).await).await;
+                // With this rest, all heavy parents together get one processor at most.
+                sleep(used.unwrap_or_default()).await;
+            }
             Work::Probe(parent, name) => probes::run(self, parent, name).await,
             Work::Component(parent, component) => {
                 redact::apart(components::run(self, parent, component)).await
             }
         }
+    }
+
+    fn is_heavy(&self, key: &ParentKey) -> bool {
+        let parents = &self.controllers[key.controller].parents;
+        parents.bytes_of(key.namespace.as_deref(), &key.name) > heavy::BYTES
+            || self.memories.recall(key, |memory| memory.is_heavy) == Some(true)
+    }
+
+    /// Returns the processor time that it used.
+    async fn metered_pass(&self, key: &ParentKey) -> Duration {
+        heavy::metered(redact::apart(self.pass(key))).await.1
     }
 
     async fn pass(&self, key: &ParentKey) {

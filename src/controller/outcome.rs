@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    engine::{Child, Outcome, Report},
+    engine::{Child, Outcome, Problem, Report},
     render::Refusal,
 };
 
@@ -42,17 +42,23 @@ pub fn problem(report: &Report, refusal: Option<&Refusal>) -> Value {
     let Some(problem) = &report.problem else {
         return Value::Null;
     };
-    let is_about_health = report.objects().any(|object| {
-        object.problem.as_ref().is_some_and(|own| {
-            problem.message.starts_with(&own.message) && object.outcome != Outcome::Failed
-        })
-    });
     let has_failed = report.has(Outcome::Failed);
     let reason = match refusal {
         Some(refusal) => refusal.reason.as_str(),
-        None if has_failed || (problem.needs_a_person() && !is_about_health) => "ReconcileFailed",
+        None if has_failed || (problem.needs_a_person() && !is_about_health(report, problem)) => {
+            "ReconcileFailed"
+        }
         None if problem.needs_a_person() => "Unhealthy",
         None => "Progressing",
     };
     json!({"reason": reason, "message": problem.message, "lookup": problem.lookup})
+}
+
+/// Whether the problem is that of an object which was applied, such as a pod that crashes.
+pub fn is_about_health(report: &Report, problem: &Problem) -> bool {
+    report.objects().any(|object| {
+        object.problem.as_ref().is_some_and(|own| {
+            problem.message.starts_with(&own.message) && object.outcome != Outcome::Failed
+        })
+    })
 }

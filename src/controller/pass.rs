@@ -24,11 +24,13 @@ use crate::{
     engine::{
         Cause, Child, Engine, Host, Options, Outcome, Owner, Parent, Problem, Reconciled, Report,
     },
-    text,
+    json, text,
 };
 
 /// No request of a pass outlives this.
 const DEADLINE: Duration = Duration::from_secs(60);
+/// Each costs some hundred bytes in every copy that a pass makes.
+const MOST_VALUES: usize = 200_000;
 const LONGEST_REQUEUE: f64 = 86_400.0;
 
 pub struct Pass<'a> {
@@ -40,6 +42,8 @@ pub struct Pass<'a> {
     evaluator: Evaluator<'a>,
     /// Whether the pass has changed any object but the parent.
     has_written: bool,
+    /// The limit that the parent passes, if it passes one.
+    excess: Option<Problem>,
 }
 
 impl<'a> Pass<'a> {
@@ -89,8 +93,14 @@ impl<'a> Pass<'a> {
             Some(finalizer) if live.metadata.is_deleting() => &finalizer.steps,
             _ => &spec.steps,
         };
+        let mut shown = live.to_json();
+        let excess = excess_of(&shown);
+        if excess.is_some() {
+            // Enough for a finalizer, so that it can still be deleted.
+            json::cut(&mut shown, 2);
+        }
         let names = [
-            ("parent", live.to_json()),
+            ("parent", shown),
             ("now", Timestamp::now().as_second().into()),
             ("probes", probes),
         ];
@@ -103,11 +113,8 @@ impl<'a> Pass<'a> {
             spec,
             parent: ParentObject::new(live, resource, &engine),
             engine,
-            evaluator: Evaluator {
-                spec,
-                scope: renderer.scope().clone(),
-                renderer,
-            },
+            evaluator: Evaluator::new(spec, renderer),
+            excess,
             has_written: false,
         })
     }
@@ -116,6 +123,9 @@ impl<'a> Pass<'a> {
     pub async fn run(mut self) -> Result<(), Problem> {
         if self.parent.live.metadata.is_deleting() {
             return self.finalize().await;
+        }
+        if let Some(excess) = self.excess.take() {
+            return self.turn_away(&excess).await;
         }
         if let Some(finalizer) = &self.spec.finalizer
             && !self.parent.has_finalizer(&finalizer.name)
@@ -126,10 +136,9 @@ impl<'a> Pass<'a> {
 
         let mut report = self.reconcile_children().await?;
         let children = self.engine.children().await.unwrap_or_default();
-        self.evaluator.scope.define_json([
-            ("children", outcome::children(&children)),
-            ("annotated", json!({})),
-        ]);
+        self.evaluator
+            .tell("children", outcome::children(&children));
+        self.evaluator.tell("annotated", json!({}));
         self.describe(&mut report);
 
         if self.evaluator.scope.is_complete
@@ -150,10 +159,23 @@ impl<'a> Pass<'a> {
             .refusal
             .as_ref()
             .is_some_and(|refusal| !refusal.retry);
-        match report.problem {
-            Some(problem) if !is_watched => Err(problem),
+        match &report.problem {
+            // A tenant's pod that crashes is no error of the controller's.
+            Some(problem) if outcome::is_about_health(&report, problem) => {
+                Err(Problem::pending(problem))
+            }
+            Some(problem) if !is_watched => Err(problem.clone()),
             _ => Ok(()),
         }
+    }
+
+    /// Says why, and leaves its children as they are. Only a change of the parent can help.
+    async fn turn_away(&mut self, excess: &Problem) -> Result<(), Problem> {
+        self.recall(|memory| memory.probes.stop_all());
+        status::write_own(&mut self.parent, self.spec, Some(excess)).await?;
+        let notice = Notice::warning("ReconcileFailed", excess);
+        self.send_new(HashSet::from([notice])).await;
+        Ok(())
     }
 
     /// Fails with a problem that says nothing about the parent, and so has no place in its status.
@@ -199,13 +221,10 @@ impl<'a> Pass<'a> {
     /// Lets expressions see how the pass has gone. They may put any of it on the parent.
     fn describe(&mut self, report: &mut Report) {
         report.redact();
-        let problem = outcome::problem(report, self.evaluator.scope.refusal.as_ref());
+        self.evaluator.tell_of(report);
         let components = self.recall(|memory| memory.components.states());
-        self.evaluator.scope.define_json([
-            ("objects", outcome::objects(report)),
-            ("problem", problem),
-            ("components", components.unwrap_or(json!({}))),
-        ]);
+        self.evaluator
+            .tell("components", components.unwrap_or(json!({})));
     }
 
     /// Everything that a parent asks for besides its children. It needs every step's names.
@@ -299,9 +318,7 @@ impl<'a> Pass<'a> {
         }
         if !changes.is_empty() {
             self.parent.annotate(changes.clone()).await?;
-            self.evaluator
-                .scope
-                .define_json([("annotated", changes.into())]);
+            self.evaluator.tell("annotated", changes.into());
         }
         Ok(())
     }
@@ -389,4 +406,15 @@ impl<'a> Pass<'a> {
     fn recall<T>(&self, with: impl FnOnce(&mut Memory) -> T) -> Option<T> {
         self.operator.memories.recall(self.key, with)
     }
+}
+
+fn excess_of(parent: &Value) -> Option<Problem> {
+    let limit = if json::levels(parent) > json::SHOWN_LEVELS {
+        format!("{} levels of nesting", json::SHOWN_LEVELS)
+    } else if json::count(parent) > MOST_VALUES {
+        format!("{MOST_VALUES} values")
+    } else {
+        return None;
+    };
+    Some(Problem::blocked(format!("it passes the limit of {limit}")))
 }

@@ -10,12 +10,13 @@ use futures::{
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::time::Instant;
 
+use super::heavy;
 use crate::cluster::Subscriber;
 
-/// For each sort of work, so that slow probes or components never hold up passes.
-const MOST_AT_ONCE: usize = 24;
+/// For each sort of work, so that no slow sort holds up ordinary passes.
+const MOST_AT_ONCE: [usize; 4] = [24, heavy::MOST_AT_ONCE, 24, 24];
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ParentKey {
     pub controller: usize,
     pub namespace: Option<String>,
@@ -31,6 +32,7 @@ pub struct ComponentKey {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Work {
     Pass(ParentKey),
+    HeavyPass(ParentKey),
     Probe(ParentKey, String),
     Component(ParentKey, ComponentKey),
 }
@@ -39,8 +41,17 @@ impl Work {
     fn sort(&self) -> usize {
         match self {
             Self::Pass(_) => 0,
-            Self::Probe(..) => 1,
-            Self::Component(..) => 2,
+            Self::HeavyPass(_) => 1,
+            Self::Probe(..) => 2,
+            Self::Component(..) => 3,
+        }
+    }
+
+    /// What it may not run at the same time as.
+    fn subject(&self) -> Self {
+        match self {
+            Self::HeavyPass(parent) => Self::Pass(parent.clone()),
+            other => other.clone(),
         }
     }
 }
@@ -86,10 +97,11 @@ impl Inbox {
         let mut due = pin!(scheduler(&mut self.0));
         let mut running = FuturesUnordered::new();
         let mut busy = HashSet::new();
-        let mut counts = [0; 3];
+        let mut counts = [0; MOST_AT_ONCE.len()];
         loop {
-            let may_start =
-                |work: &Work| counts[work.sort()] < MOST_AT_ONCE && !busy.contains(work);
+            let may_start = |work: &Work| {
+                counts[work.sort()] < MOST_AT_ONCE[work.sort()] && !busy.contains(&work.subject())
+            };
             let mut startable = due.as_mut().hold_unless(may_start);
             let turn = tokio::select! {
                 biased;
@@ -102,11 +114,11 @@ impl Inbox {
             match turn {
                 Turn::Finished(work) => {
                     counts[work.sort()] -= 1;
-                    busy.remove(&work);
+                    busy.remove(&work.subject());
                 }
                 Turn::Due(work) => {
                     counts[work.sort()] += 1;
-                    busy.insert(work.clone());
+                    busy.insert(work.subject());
                     running.push(async move {
                         perform(&work).await;
                         work

@@ -4,7 +4,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{evaluator::Evaluator, parent::ParentObject};
-use crate::{charm::Status, engine::Problem, redact, render::without_nulls, text};
+use crate::{
+    charm::{Controller, Status},
+    engine::Problem,
+    redact,
+    render::without_nulls,
+    text,
+};
 
 /// The type of the condition that a parent gets when no template gives it any.
 const OWN_CONDITION: &str = "Reconciled";
@@ -17,39 +23,60 @@ pub async fn write(
     evaluator: &Evaluator<'_>,
     problem: Option<&Problem>,
 ) -> Result<(), Problem> {
-    if evaluator.spec.foreign_status {
-        return Ok(());
-    }
-    // The server drops nulls, so they would always look like a change.
-    let previous = without_nulls(parent.live["status"].clone());
-    let Some(spec) = &evaluator.spec.status else {
-        let mut status = with_own_condition(&previous, problem, false);
-        date_conditions(&mut status, &previous, &[TRANSITION.to_owned()], None);
-        if status != previous && parent.resource.has_status {
-            parent.replace_status(&status).await?;
-        }
-        return Ok(());
+    let spec = evaluator.spec;
+    let Some(declared) = &spec.status else {
+        return write_own(parent, spec, problem).await;
     };
-    let rendered = render(spec, evaluator);
-    let mut status = match &rendered {
-        Ok(status) => status.clone(),
+    match render(declared, evaluator) {
+        Ok(status) => replace(parent, spec, status).await,
         // A parent that breaks the template must still be told so.
         Err(failure) => {
-            let cause = problem
-                .filter(|problem| problem.needs_a_person())
-                .unwrap_or(failure);
-            with_own_condition(&previous, Some(cause), spec.history.is_some())
+            let cause = problem.filter(|problem| problem.needs_a_person());
+            write_own(parent, spec, cause.or(Some(&failure))).await?;
+            Err(failure)
         }
-    };
-    date_conditions(&mut status, &previous, &spec.timestamps, spec.history);
+    }
+}
+
+/// Gives the parent our own condition, and leaves the rest of its status.
+pub async fn write_own(
+    parent: &mut ParentObject<'_>,
+    spec: &Controller,
+    problem: Option<&Problem>,
+) -> Result<(), Problem> {
+    if spec.foreign_status || (spec.status.is_none() && !parent.resource.has_status) {
+        return Ok(());
+    }
+    let is_history = spec
+        .status
+        .as_ref()
+        .is_some_and(|own| own.history.is_some());
+    let status = with_own_condition(&previous_of(parent), problem, is_history);
+    replace(parent, spec, status).await
+}
+
+async fn replace(
+    parent: &mut ParentObject<'_>,
+    spec: &Controller,
+    mut status: Value,
+) -> Result<(), Problem> {
+    let previous = previous_of(parent);
+    match &spec.status {
+        Some(own) => date_conditions(&mut status, &previous, &own.timestamps, own.history),
+        None => date_conditions(&mut status, &previous, &[TRANSITION.to_owned()], None),
+    }
     if status != previous {
         parent.replace_status(&status).await?;
     }
-    rendered?;
     Ok(())
 }
 
-fn render(spec: &Status, evaluator: &Evaluator) -> Result<Value, Problem> {
+/// The server drops nulls, so they would always look like a change.
+fn previous_of(parent: &ParentObject) -> Value {
+    without_nulls(parent.live["status"].clone())
+}
+
+pub fn render(spec: &Status, evaluator: &Evaluator) -> Result<Value, Problem> {
     let status = without_nulls(evaluator.document(&spec.template)?);
     let refuse = |why| {
         Err(Problem::blocked(format!(

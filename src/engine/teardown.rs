@@ -11,12 +11,12 @@ use super::{
     inventory::{Inventory, Store},
     model::{
         ATTEMPTS, Application, Cause, Entry, Host, ObjectId, Outcome, Problem, RemovalPolicy,
-        Result, Tier,
+        Result, Tier, marks,
     },
     remove::{Manner, Removal},
-    report::Report,
+    report::{ObjectReport, Report},
 };
-use crate::cluster::{Backoff, Discovery, Live, scaled};
+use crate::cluster::{Backoff, Class, Discovery, Live, kinds::LEASE, scaled};
 
 /// How to tear an application down.
 pub struct Teardown<'a> {
@@ -101,7 +101,7 @@ async fn attempt(
     };
     let mut ending = removal.run(&mut store.inventory, &doomed, report).await;
     if ending.is_ok() && !app.host.is_parent() {
-        ending = remove_generated(&removal, &store.inventory, report).await;
+        ending = remove_unlisted(&removal, &store.inventory, report).await;
     }
     if store.inventory.objects.is_empty() {
         store.delete().await?;
@@ -136,7 +136,46 @@ pub async fn preview(
     {
         inventory.objects.remove(&object.id);
     }
-    remove_generated(&removal, &inventory, report).await
+    remove_unlisted(&removal, &inventory, report).await
+}
+
+/// What the application made for itself, and no template gives.
+async fn remove_unlisted(
+    removal: &Removal<'_>,
+    remaining: &Inventory,
+    report: &mut Report,
+) -> Result<()> {
+    remove_lease(removal, remaining, report).await?;
+    remove_generated(removal, remaining, report).await
+}
+
+/// The Lease of its controllers goes once no workload stays that could be one of them.
+async fn remove_lease(
+    removal: &Removal<'_>,
+    remaining: &Inventory,
+    report: &mut Report,
+) -> Result<()> {
+    if remaining.objects.keys().any(ObjectId::makes_pods) {
+        return Ok(());
+    }
+    let Application { cluster, owner, .. } = removal.app;
+    let name = marks::lease_name(&owner.app);
+    let api = cluster.api_of(LEASE, Some(&owner.namespace));
+    let lease = match api.get(&name).await {
+        Ok(Some(lease)) => lease.metadata,
+        Err(error) if error.class != Class::Forbidden => return Err(error.into()),
+        _ => return Ok(()),
+    };
+    let mut entries = lease.managed_fields.iter();
+    if !entries.any(|entry| entry.manager == marks::PLAIN_MANAGER) {
+        return Ok(());
+    }
+    if removal.manner != Manner::DryRun {
+        api.delete(&lease).await?;
+    }
+    let id = ObjectId::new(LEASE, Some(&owner.namespace), &name);
+    report.add("lease", [ObjectReport::new(&id, Outcome::Deleted)]);
+    Ok(())
 }
 
 /// They go last, and only if nothing stays that could need them.

@@ -1,4 +1,4 @@
-//! What server-side apply refuses in built-in kinds: unknown fields, wrong types and repeated list keys.
+//! What server-side apply refuses: unknown fields, wrong types and repeated list keys.
 
 use std::collections::HashSet;
 
@@ -93,8 +93,16 @@ impl Schemas {
                 "metadata",
             ),
         };
+        let mut flaws = self.check_against(schema.as_value(), value, path);
+        // It is never sent.
+        flaws.retain(|flaw| flaw.path.split(['.', '[']).next() != Some("status"));
+        flaws
+    }
+
+    /// `schema` may be a part of a CRD's. `path` is where the value lies in its object.
+    pub fn check_against(&self, schema: &Value, value: &Value, path: &str) -> Vec<Flaw> {
         let mut flaws = Vec::new();
-        self.walk(schema.as_value(), value, path, &mut flaws);
+        self.walk(schema, value, path, &mut flaws);
         flaws
     }
 
@@ -125,10 +133,9 @@ impl Schemas {
                         .as_object()
                         .map(|known| known.get(key).ok_or(known))
                     {
-                        // It is never sent.
-                        _ if path == "status" => {}
                         None => self.walk(&schema["additionalProperties"], field, &path, flaws),
                         Some(Ok(schema)) => self.walk(schema, field, &path, flaws),
+                        Some(Err(_)) if takes_any_field(schema) => {}
                         Some(Err(known)) => {
                             let hint = did_you_mean(key, known.keys().map(String::as_str));
                             flaws.push(Flaw::error(
@@ -174,6 +181,10 @@ impl Schemas {
             }
         }
     }
+}
+
+pub fn takes_any_field(schema: &Value) -> bool {
+    schema["x-kubernetes-preserve-unknown-fields"] == true
 }
 
 fn type_name(schema: &Value) -> &str {

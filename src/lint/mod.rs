@@ -2,13 +2,15 @@
 //!
 //! [`check`] audits the files, and checks what Juju will read (`metadata`, `actions`) and what has no
 //! effect (`needless`). `reading` then checks the syntax and names of all Jinja, taken or not.
-//! `templates` renders with made-up `inputs`, and `objects` checks what that gives.
+//! `templates` renders with made-up `inputs`, and `objects` checks what that gives. `controllers` are
+//! held to the charm's CRDs, and tried on sample `parents`.
 //!
 //! One mistake hides no other. What fails only for want of a real value is a note, not an error, and
 //! what an earlier release passed is at most a warning unless its result was wrong.
 
 mod actions;
 mod assumes;
+mod controllers;
 mod fields;
 mod finding;
 mod inputs;
@@ -19,13 +21,14 @@ mod names;
 mod needless;
 mod objects;
 mod parameters;
+mod parents;
 mod pod;
 mod quoting;
 mod reading;
 mod templates;
 mod webhooks;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -41,8 +44,10 @@ use crate::{
 };
 
 /// Checks the charm in `dir`, rendered with the inputs that `inputs_for` gives.
+/// `parents` are files of sample parents, besides the charm's own.
 pub fn check(
     dir: &Path,
+    parents: &[PathBuf],
     inputs_for: impl FnOnce(&Charm) -> Result<Inputs>,
 ) -> Result<Vec<Finding>> {
     let Audit {
@@ -96,6 +101,10 @@ pub fn check(
                     &Owner::new(&inputs.namespace, &inputs.app),
                     &mut findings,
                 );
+                let manifests = rendered.outputs.iter().flat_map(|output| &output.manifests);
+                let own: Vec<_> = manifests.map(|manifest| &manifest.object).collect();
+                controllers::check(&charm, &own, &mut findings);
+                parents::check(&renderer, &own, parents, &mut findings);
             }
             Err(error) => findings.in_file(
                 Severity::Error,

@@ -52,6 +52,9 @@ fn keys_for_controllers(step: &Step) -> Vec<String> {
         if lookup.pin.is_some() {
             keys.push(format!("lookups.{name}.pin"));
         }
+        if lookup.plural.is_some() {
+            keys.push(format!("lookups.{name}.plural"));
+        }
     }
     for (position, check) in step.checks.iter().enumerate() {
         if check.reason.is_some() {

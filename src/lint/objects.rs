@@ -55,7 +55,7 @@ impl Flaw {
 }
 
 impl<'a> Object<'a> {
-    fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
+    pub fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
         let group = manifest.group();
         let kind = manifest.kind();
         let is_global = matches!(
@@ -101,6 +101,20 @@ impl<'a> Object<'a> {
             path.into(),
             path.split('.').fold(self.body, |value, key| &value[key]),
         ))
+    }
+
+    pub fn report(&self, flaws: Vec<Flaw>, renderer: &Renderer, findings: &mut Findings) {
+        for flaw in flaws {
+            let place = self.locate(renderer, &flaw.path);
+            let message = format!("{place}: {}: {}", self.id, flaw.message);
+            findings.in_file(
+                flaw.severity,
+                flaw.rule,
+                &self.output.file.name,
+                "",
+                message,
+            );
+        }
     }
 
     /// The template and line of a field.
@@ -156,20 +170,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
         flaws.extend(missing_probes(object));
         flaws.extend(missing_role(object, &objects).filter(|_| rendered.is_complete));
         flaws.extend(webhooks::check(object, &objects, owner));
-        for Flaw {
-            severity,
-            rule,
-            path,
-            message,
-        } in flaws
-        {
-            let message = format!(
-                "{}: {}: {message}",
-                object.locate(renderer, &path),
-                object.id
-            );
-            findings.in_file(severity, rule, &object.output.file.name, "", message);
-        }
+        object.report(flaws, renderer, findings);
     }
     if rendered.is_complete {
         check_overrides(renderer, rendered, findings);

@@ -14,7 +14,7 @@ use minijinja::{
 };
 use serde_json::{Value as Json, json};
 
-use super::jinja::convert::invalid;
+use super::{jinja::convert::invalid, rights};
 use crate::{charm::Spec, redact, text};
 
 /// What a driver can find out about the unit.
@@ -79,8 +79,19 @@ pub(super) fn value(fields: &Json, facts: &Arc<dyn Facts>, spec: &Spec) -> Value
         .map(|(key, _)| key.clone())
         .collect();
     let mut keys = listed.clone();
-    keys.extend(["resources", "storage", "published", "address", "fqdn"].map(String::from));
-    let (fields, of) = (fields.clone(), facts.clone());
+    keys.extend(
+        [
+            "resources",
+            "storage",
+            "published",
+            "address",
+            "fqdn",
+            "rights",
+        ]
+        .map(String::from),
+    );
+    let (mut fields, of) = (fields.clone(), facts.clone());
+    fields["rights"] = rights::of(&spec.controllers);
     Value::from_object(LazyMap {
         keys,
         listed,

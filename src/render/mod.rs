@@ -23,6 +23,7 @@ mod overrides;
 pub mod ports;
 mod renderer;
 mod requests;
+mod rights;
 mod scope;
 mod search;
 pub mod steps;

@@ -14,7 +14,7 @@ pub struct Search<'a> {
     /// `None` means every namespace.
     pub namespace: Option<String>,
     pub name: Option<String>,
-    pub selector: String,
+    pub selector: Option<String>,
 }
 
 impl<'a> Search<'a> {
@@ -34,8 +34,15 @@ impl<'a> Search<'a> {
             lookup,
             namespace,
             name: evaluate(&lookup.name)?,
-            selector: evaluate(&lookup.selector)?.unwrap_or_default(),
+            selector: evaluate(&lookup.selector)?,
         })
+    }
+
+    /// Whether its name or its selector came out blank. To the server, that would mean every object.
+    pub fn is_aimless(&self) -> bool {
+        let has_no_term = |text: &str| text.split(',').all(|term| term.trim().is_empty());
+        matches!(self.name.as_deref(), Some("" | "." | ".."))
+            || self.selector.as_deref().is_some_and(has_no_term)
     }
 }
 

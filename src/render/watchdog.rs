@@ -4,7 +4,10 @@
 //! stopped. So a thread looks on, and ends the process with a message that names the culprit.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -16,6 +19,7 @@ const MOST_BYTES: usize = 256 << 20;
 const TICK: Duration = Duration::from_millis(20);
 
 static WORK: Mutex<Vec<Work>> = Mutex::new(Vec::new());
+static LIMITS_TIME: AtomicBool = AtomicBool::new(true);
 
 /// The work is watched until this is dropped.
 #[must_use]
@@ -47,6 +51,11 @@ pub fn start(give_up: impl Fn(&str) + Send + 'static) {
     });
 }
 
+/// From now on, only memory is bounded.
+pub fn lift_time_limit() {
+    LIMITS_TIME.store(false, Ordering::Relaxed);
+}
+
 pub(super) fn watch(name: impl Into<Arc<str>>) -> Watched {
     let name = name.into();
     let mut all = ongoing();
@@ -67,7 +76,8 @@ fn find_excess() -> Option<String> {
     for work in ongoing().iter_mut() {
         let now = Usage::now()?;
         let start = *work.usage.get_or_insert(now);
-        let limit = if now.processor_time.saturating_sub(start.processor_time) > MOST_TIME {
+        let time = now.processor_time.saturating_sub(start.processor_time);
+        let limit = if time > MOST_TIME && LIMITS_TIME.load(Ordering::Relaxed) {
             "10 s of work"
         } else if now.bytes.saturating_sub(start.bytes) > MOST_BYTES {
             "256 MiB of memory"

@@ -1,6 +1,6 @@
 //! The administrator's view of the cluster, as plain JSON.
 //!
-//! It shares no code with the agent, so a mistake there cannot hide itself from the tests.
+//! It shares no client code with the agent, so a mistake there cannot hide itself from the tests.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -14,6 +14,7 @@ use super::{
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
+use crate::json;
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -386,8 +387,9 @@ impl Cluster {
     }
 
     async fn ask(&self, request: Request<Vec<u8>>) -> Result<kube::Result<Value>> {
-        let answer = tokio::time::timeout(PATIENCE, self.client.request(request)).await;
-        answer.context("the API server did not answer")
+        let answer = tokio::time::timeout(PATIENCE, self.client.request_text(request)).await;
+        let text = answer.context("the API server did not answer")?;
+        Ok(text.and_then(|text| json::decode(text.as_bytes()).map_err(kube::Error::SerdeError)))
     }
 }
 

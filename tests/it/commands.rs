@@ -73,6 +73,7 @@ fn the_archive_is_what_juju_reads_and_holds_only_the_charm() {
         .collect();
     let expected = [
         "LICENSE",
+        "README.md",
         "actions.yaml",
         "charm.yaml",
         "config.yaml",

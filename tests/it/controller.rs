@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    fixtures::definition,
     harness::{Charm, Model, start_control_plane},
     operator::{Operator, eventually},
     output::Run,
@@ -352,6 +353,7 @@ fn a_childs_pod_gives_its_reason() {
             .unwrap()
             .contains("ImagePullBackOff")
     );
+    assert!(!sites.operator.get("/metrics").contains("result=\"error\""));
     sites.put("a", json!({"text": "t", "image": "web:1"}));
     sites.condition("a", "Up");
 }
@@ -469,4 +471,34 @@ fn a_controller_that_could_be_injected_into_is_refused() {
         .command()
         .arg("operate")
         .fails_with("`controllers` needs `autoescape: true`");
+}
+
+#[test]
+fn a_kind_that_comes_as_another_goes_is_noticed() {
+    let mut sites = Sites::start_with(|charm| charm.model_on(start_control_plane(false), ""));
+    let [old, new] = ["Old", "New"].map(|kind| definition("kinds.test", kind, &["v1"]));
+    let spec = SPEC.replace("$MODEL", sites.model.name());
+    let spec = spec.replace(
+        "theme: {api-version: v1, kind: ConfigMap",
+        "theme: {api-version: kinds.test/v1, kind: New",
+    );
+    sites.charm.write("charm.yaml", &spec);
+    sites.model.apply(&old, "site");
+    sites
+        .model
+        .play("[apply: {apiVersion: kinds.test/v1, kind: Old, metadata: {name: served}}]");
+    assert!(sites.operator.terminate().success());
+    sites.operator = Operator::start(&sites.model, sites.charm.path(), &[]);
+    sites.put("a", json!({"text": "t"}));
+    sites.condition("a", "Up");
+    sites
+        .model
+        .play("[delete: CustomResourceDefinition/olds.kinds.test]");
+    sites.model.apply(&new, "site");
+    sites.model.play(
+        "
+        - apply: {apiVersion: kinds.test/v1, kind: New, metadata: {name: theme}, data: {colour: red}}
+        - expect: {objects: {ConfigMap/a: {data: {colour: red}}}, within: 60s}
+        ",
+    );
 }

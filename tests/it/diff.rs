@@ -40,7 +40,7 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
     });
     assert_eq!(writes, [""; 0]);
     shell.run("up").succeeds();
-    assert_eq!(shell.run("diff").succeeds(), "");
+    shell.run("diff").succeeds_with_no_stdout();
 }
 
 #[test]

@@ -19,21 +19,17 @@ fn without_a_terminal_it_shows_its_plan_and_deletes_nothing() {
         assert_shows(
             &plan(),
             &[
-                "To delete:",
-                "/ours",
-                "/a",
-                "CustomResourceDefinition",
-                "To keep:",
-                "(it holds data)",
+                "delete Thing/ours",
+                "keep PersistentVolumeClaim/data it holds data",
+                "delete ConfigMap/a",
+                "delete CRD/things",
+                "on sandbox: 3 to delete, 1 to keep",
             ],
         );
     });
     assert_eq!(writes, [""; 0]);
     create(&mut model, &thing("theirs"));
-    assert_shows(
-        &plan(),
-        &["To keep:", "CustomResourceDefinition", "(it has instances)"],
-    );
+    assert_shows(&plan(), &["keep CRD/things", "it has instances"]);
 }
 
 #[test]
@@ -63,7 +59,7 @@ fn the_removal_policy_says_what_stays_and_no_template_is_needed() {
     model.play(
         "[expect: {absent: [ConfigMap/a, PersistentVolumeClaim/data, Secret/kubecharm.app]}]",
     );
-    assert_shows(&shell.run("down").succeeds(), &["has no objects"]);
+    assert_shows(&shell.run("down").succeeds(), &["on sandbox: no objects"]);
 }
 
 #[test]

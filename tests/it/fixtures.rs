@@ -145,3 +145,8 @@ pub fn definition(group: &str, kind: &str, versions: &[&str]) -> Value {
             "versions": versions.iter().map(version).collect::<Value>()},
     })
 }
+
+/// Maps within maps.
+pub fn nested(levels: usize) -> Value {
+    (0..levels).fold(json!("core"), |inner, _| Value::from_iter([("a", inner)]))
+}

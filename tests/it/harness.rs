@@ -24,7 +24,7 @@ use std::{
 };
 
 use kubecharm::sandbox::{self, ControlPlane, HookRun, Player, Scenario, Session};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use zip::{ZipWriter, write::SimpleFileOptions};
@@ -258,18 +258,23 @@ impl Model {
 
     /// Creates an object of the core group with a service account's own token.
     pub fn create_as(&self, account: &str, plural: &str, object: &Value) {
-        let namespace = format!("/api/v1/namespaces/{}", self.namespace());
-        let post = |client: kube::Client, path: String, body: &Value| {
-            let request = http::Request::post(path)
-                .header("content-type", "application/json")
-                .body(body.to_string().into_bytes());
-            block_on(client.request::<Value>(request.unwrap())).unwrap()
-        };
-        let token_path = format!("{namespace}/serviceaccounts/{account}/token");
-        let issued = post(self.cluster().client(), token_path, &json!({"spec": {}}));
-        let endpoint = self.control_plane().endpoint();
-        let client = block_on(async { endpoint.client(issued["status"]["token"].as_str()) });
-        post(client.unwrap(), format!("{namespace}/{plural}"), object);
+        let path = format!("/api/v1/namespaces/{}/{plural}", self.namespace());
+        let request = http::Request::post(path)
+            .header("content-type", "application/json")
+            .body(object.to_string().into_bytes());
+        let token = self.token(account);
+        block_on(async {
+            let client = self
+                .control_plane()
+                .endpoint()
+                .client(Some(&token))
+                .unwrap();
+            client.request::<Value>(request.unwrap()).await.unwrap();
+        });
+    }
+
+    pub fn token(&self, account: &str) -> String {
+        block_on(self.token_of(account)).unwrap()
     }
 
     /// What a charm folder renders in this model with the `KEY=VALUE` options, by each object's name in scenarios.

@@ -91,7 +91,7 @@ fn plain_manifests_keep_their_braces() {
         &output,
         &[
             "notes.json: not a manifest",
-            "base/0.yaml: its braces are kept",
+            "templates/upstream/main/: 4 objects",
         ],
     );
     assert_eq!(

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::{
     fixtures::*,
     harness::{Charm, Model},
+    output::Run,
     proofs::restore,
     shell::{Shell, assert_shows, outcomes},
 };
@@ -49,18 +50,13 @@ fn what_is_kept_is_detached_from_an_owner_that_goes() {
         &owned_by(&thing("spawned"), &owner).replace("\"uid\"", "\"controller\":true,\"uid\""),
     );
 
-    let down = shell.run("down --yes").output().unwrap();
-    let plan = String::from_utf8(down.stderr).unwrap();
-    assert!(down.status.success(), "{plan}");
+    let plan = shell.run("down").fails_with("pass --yes");
     assert_shows(
         &plan,
-        &[
-            "To delete:",
-            "Thing/spawned goes with it",
-            "To keep:",
-            "keys",
-        ],
+        &["delete ConfigMap/owner", "Thing/spawned goes with it"],
     );
+    assert_shows(&plan, &["keep Secret/keys"]);
+    shell.run("down --yes").succeeds();
     model.play(
         "
         - expect:

@@ -153,7 +153,7 @@ fn diff_takes_stand_ins_only_until_the_application_is_up() {
     shell.run("diff").fails_with("+  key: stand-in");
     shell.run("up").succeeds();
     assert_eq!(model.get("ConfigMap/result")["data"]["key"], "unset");
-    assert_eq!(shell.run("diff").succeeds(), "");
+    shell.run("diff").succeeds_with_no_stdout();
 }
 
 #[test]
@@ -226,4 +226,53 @@ fn an_empty_lookup_excuses_only_the_failures_that_use_it() {
         shell.writes_during(|| shell.run("up --set value=1kB").fails_with("not a quantity")),
         [""; 0]
     );
+}
+
+#[test]
+fn a_blank_selector_finds_nothing_and_a_name_is_found_in_any_namespace() {
+    let blanks = ["none", "\"''\"", "'{}'", "\"' , '\""].iter().enumerate();
+    let mut lookups: String = blanks
+        .map(|(at, blank)| {
+            format!("b{at}: {{api-version: v1, kind: ConfigMap, selector: {blank}}}, ")
+        })
+        .collect();
+    lookups += "far: {api-version: v1, kind: ConfigMap, namespace: \"'*'\", name: namespace}";
+    let reader = result(
+        "(lookups.b0 + lookups.b1 + lookups.b2 + lookups.b3) | length ~ lookups.far.metadata.namespace",
+    );
+    let charm = charm_of_steps(&[(&format!("lookups: {{{lookups}}}"), &[&reader])]);
+    let mut model = charm.model();
+    create(&mut model, NAMESPACE);
+    create(&mut model, &config_map("bystander"));
+    create(
+        &mut model,
+        &with_metadata(&config_map("$MODEL"), "namespace: $MODEL-extra"),
+    );
+    let shell = Shell::new(charm.path(), &model);
+    shell.run("up").succeeds();
+    assert_eq!(
+        model.get("ConfigMap/result")["data"]["key"],
+        format!("0{}-extra", model.name())
+    );
+    create(&mut model, &config_map("$MODEL"));
+    shell.run("up").fails_with("both have one of that name");
+}
+
+#[test]
+fn an_object_of_any_depth_stops_no_lookup_and_no_removal() {
+    let lookups = "lookups: {all: {api-version: $MODEL.test/v1, kind: Thing}}";
+    let reader = result("lookups.all | tojson | fromjson | length");
+    let charm = charm(&[]);
+    let mut model = charm.model();
+    let lookups = lookups.replace("$MODEL", model.name());
+    let charm = charm_of_steps(&[("", &[CRD]), (&lookups, &[&reader])]);
+    let shell = Shell::new(charm.path(), &model);
+    shell.run("up").succeeds();
+    create(&mut model, &thing("plain"));
+    let api_version = format!("{}.test/v1", model.name());
+    let deep = json!({"apiVersion": api_version, "kind": "Thing", "metadata": {"name": "deep"}, "spec": nested(130)});
+    model.apply(&deep, "tenant");
+    shell.run("up").succeeds();
+    assert_eq!(model.get("ConfigMap/result")["data"]["key"], "2");
+    assert_shows(&shell.run("down --yes").succeeds(), &["it has instances"]);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::definition,
-    harness::{Charm, Model, ROOT, block_on, start_control_plane},
+    harness::{Charm, Model, ROOT, start_control_plane},
     operator::{Operator, eventually},
     turns,
 };
@@ -174,19 +174,6 @@ pub fn plain_pod() -> Value {
 fn operate(model: &Model, charm: &Charm, more: &[String]) -> Operator {
     let pod = model.get(&format!("Deployment/{WORKLOAD}"))["spec"]["template"]["spec"].take();
     let account = pod["serviceAccountName"].as_str().unwrap();
-    let path = format!(
-        "/api/v1/namespaces/{}/serviceaccounts/{account}/token",
-        model.name()
-    );
-    let request = http::Request::post(path).header("content-type", "application/json");
-    let granted: Value = block_on(
-        model
-            .cluster()
-            .client()
-            .request(request.body(b"{}".to_vec()).unwrap()),
-    )
-    .unwrap();
-
     let settings = model.get(&format!("ConfigMap/{WORKLOAD}"));
     fs::write(
         model.dir().join("config.yaml"),
@@ -206,10 +193,5 @@ fn operate(model: &Model, charm: &Charm, more: &[String]) -> Operator {
         .map(|argument| argument.replace(mount, model.dir().to_str().unwrap()))
         .collect();
     let arguments: Vec<_> = deployed.iter().chain(more).map(String::as_str).collect();
-    Operator::start_as(
-        model,
-        charm.path(),
-        granted["status"]["token"].as_str().unwrap(),
-        &arguments,
-    )
+    Operator::start_as(model, charm.path(), &model.token(account), &arguments)
 }

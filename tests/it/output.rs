@@ -11,6 +11,8 @@ pub trait Run {
         self.exits_with(0)
     }
 
+    fn succeeds_with_no_stdout(&mut self);
+
     #[track_caller]
     fn fails_with(&mut self, message: &str) -> String {
         let output = self.exits_with(1);
@@ -23,6 +25,15 @@ pub trait Run {
 }
 
 impl Run for Command {
+    #[track_caller]
+    fn succeeds_with_no_stdout(&mut self) {
+        let output = self.output().unwrap();
+        assert!(
+            output.status.success() && output.stdout.is_empty(),
+            "{output:?}"
+        );
+    }
+
     #[track_caller]
     fn exits_with(&mut self, code: i32) -> String {
         let output = self.output().unwrap();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::{create, definition, workload},
-    harness::{Charm, Model, ROOT, block_on, start_control_plane},
+    harness::{Charm, Model, ROOT, start_control_plane},
     operator::{Operator, eventually},
 };
 
@@ -68,20 +68,8 @@ impl Seldon {
     }
 
     fn operate(home: &Model, charm: &Charm) -> Operator {
-        let path = format!(
-            "/api/v1/namespaces/{}/serviceaccounts/seldon-runtime-workload/token",
-            home.name()
-        );
-        let request = http::Request::post(path)
-            .header("content-type", "application/json")
-            .body(b"{}".to_vec());
-        let issued: Value = block_on(home.cluster().client().request(request.unwrap())).unwrap();
-        Operator::start_as(
-            home,
-            charm.path(),
-            issued["status"]["token"].as_str().unwrap(),
-            &[],
-        )
+        let token = home.token("seldon-runtime-workload");
+        Operator::start_as(home, charm.path(), &token, &[])
     }
 
     fn start_ready() -> Self {

@@ -91,3 +91,25 @@ fn down_deletes_only_after_a_yes() {
         assert_eq!(model.find("ConfigMap/a").is_none(), code == 0, "{keys:?}");
     }
 }
+
+#[test]
+fn up_asks_when_told_to_and_before_it_prunes_everything() {
+    let charm = charm(&[&config_map("a")]);
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    for (keys, code) in [("n\n", 1), ("y\n", 0)] {
+        let asked = answer(on_terminal(&shell, "up --ask"), "1 to create", keys);
+        assert_eq!(
+            (asked, model.find("ConfigMap/a").is_some()),
+            (Some(code), code == 0)
+        );
+    }
+    write_step(&charm, 0, &[]);
+    for (keys, code) in [("n\n", 1), ("y\n", 0)] {
+        let asked = answer(on_terminal(&shell, "up"), "This prunes all", keys);
+        assert_eq!(
+            (asked, model.find("ConfigMap/a").is_none()),
+            (Some(code), code == 0)
+        );
+    }
+}

@@ -13,38 +13,32 @@ use crate::{
 const REFUSED: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: Bad_Name}}";
 
 #[test]
-fn each_step_gets_a_table_and_a_second_run_writes_nothing() {
+fn each_object_is_printed_once_and_a_second_run_is_one_line_and_no_write() {
     let charm = charm_of_steps(&[("", &[&config_map("a")]), ("", &[]), ("", &[&deployment()])]);
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     let (output, name) = (shell.run("up").succeeds(), model.name());
-    let rows = [
-        format!("ConfigMap/a {name} created"),
-        format!("Deployment/web {name} created"),
+    let summary = format!("app in {name} on sandbox: 2 created");
+    let rows = "Step step0 created ConfigMap/a";
+    assert_shows(
+        &output,
+        &[rows, "Step step2 created Deployment/web", &summary],
+    );
+    let progress = [
+        "Cluster sandbox, at https://",
+        "Applying step0: 1 object",
+        "Applying step2",
     ];
-    assert_shows(
-        &output,
-        &[
-            "Step step0 OBJECT NAMESPACE OUTCOME TIME",
-            &rows[0],
-            "Step step2",
-            &rows[1],
-            "2 created",
-        ],
-    );
-    assert_shows(
-        &output,
-        &[
-            "Applying step0: 1 object",
-            &format!("created ConfigMap/{name}/a"),
-            "Applying step2",
-        ],
-    );
+    assert_shows(&output, &progress);
+    assert_eq!(output.matches("ConfigMap/").count(), 1, "{output}");
     assert!(!output.contains(['\x1b', '\r']), "{output:?}");
     assert_eq!(model.get("Deployment/web")["status"]["readyReplicas"], 1);
 
     assert_eq!(
-        shell.writes_during(|| assert_shows(&shell.run("up").succeeds(), &["2 unchanged"])),
+        shell.writes_during(|| assert_eq!(
+            shell.run("up").succeeds(),
+            format!("app in {name} on sandbox: 2 unchanged\n")
+        )),
         [""; 0]
     );
     write_step(&charm, 2, &[]);
@@ -106,8 +100,7 @@ fn a_failing_pod_gives_its_reason_and_the_warnings_about_it() {
         assert_shows(
             &output,
             &[
-                "unhealthy",
-                "Problems",
+                "updated Deployment/web",
                 reason,
                 "Warning events",
                 "Pod/web-1: Trouble: about web-1",
@@ -230,7 +223,9 @@ fn a_create_only_object_is_made_when_missing_and_never_updated_or_deleted() {
     let shell = Shell::new(charm.path(), &model);
     shell.run("up").succeeds();
     model.play("[patch: {object: ConfigMap/seed, merge: {data: {key: edited}}}]");
-    assert_eq!(shell.run("diff --set value=second").succeeds(), "");
+    shell
+        .run("diff --set value=second")
+        .succeeds_with_no_stdout();
     assert_eq!(
         outcomes(&shell.report("up --set value=second", 0)),
         ["unchanged ConfigMap/seed"]
@@ -302,7 +297,7 @@ fn an_application_of_jujus_may_be_inspected_but_is_changed_only_on_request() {
             &shell.run("status").succeeds(),
             &["managed by Juju", "1 healthy"],
         );
-        assert_eq!(shell.run("diff").succeeds(), "");
+        shell.run("diff").succeeds_with_no_stdout();
         shell
             .run("diff --set value=second")
             .fails_with("+  key: second");

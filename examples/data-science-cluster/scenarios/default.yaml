@@ -1,4 +1,4 @@
-# Deploys the controller, changes its settings and removes it.
+# Deploys the controller, has it serve a DataScienceCluster, changes its settings and removes it.
 steps:
   - deploy: {trust: true}
   - expect:
@@ -8,6 +8,21 @@ steps:
         - CustomResourceDefinition/dscinitializations.dscinitialization.opendatahub.io
       objects:
         Deployment/data-science-cluster-workload: {metadata: {generation: 1}}
+
+  - operate
+  - apply: {file: parents/default.yaml}
+  - expect: {objects: {DataScienceCluster.datasciencecluster.opendatahub.io/default: {status: {phase: Error}}}}
+  - apply:
+      apiVersion: dscinitialization.opendatahub.io/v1
+      kind: DSCInitialization
+      metadata: {name: default}
+      spec: {applicationsNamespace: $MODEL}
+  - expect:
+      objects: {DataScienceCluster.datasciencecluster.opendatahub.io/default: {status: {phase: Ready}}}
+      within: 30s
+  - delete: DataScienceCluster.datasciencecluster.opendatahub.io/default
+  - expect: {absent: [DataScienceCluster.datasciencecluster.opendatahub.io/default]}
+  - delete: DSCInitialization.dscinitialization.opendatahub.io/default
 
   - config: {allow-uninstall: true, component-config: "workbenches: {enable-culling: true}"}
   - expect:

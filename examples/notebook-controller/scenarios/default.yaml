@@ -1,4 +1,4 @@
-# Deploys the controller, changes its settings and removes it.
+# Deploys the controller, has it run a notebook, changes its settings and removes it.
 steps:
   - deploy: {trust: true}
   - expect:
@@ -6,6 +6,16 @@ steps:
       present: [CustomResourceDefinition/notebooks.kubeflow.org, ServiceAccount/notebook-controller-workload]
       objects:
         Deployment/notebook-controller-workload: {metadata: {generation: 1}}
+
+  - operate
+  - apply: {file: parents/lab.yaml}
+  - expect:
+      present: [StatefulSet/lab, Service/lab]
+      objects: {Notebook/lab: {status: {readyReplicas: 1}}}
+      within: 30s
+  - patch: {object: Notebook/lab, merge: {metadata: {annotations: {kubeflow-resource-stopped: now}}}}
+  - expect: {objects: {StatefulSet/lab: {spec: {replicas: 0}}}}
+  - delete: Notebook/lab
 
   - config: {enable-culling: true, cull-idle-time: 60}
   - expect:
@@ -19,4 +29,7 @@ steps:
 
   - remove
   - expect:
-      absent: [Deployment/notebook-controller-workload, ClusterRole/$MODEL-notebook-controller-workload]
+      absent:
+        - Deployment/notebook-controller-workload
+        - ClusterRole/$MODEL-notebook-controller-workload
+        - Lease/kubecharm.notebook-controller

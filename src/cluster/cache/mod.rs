@@ -7,6 +7,7 @@
 //! never goes back behind a write of our own.
 
 mod selector;
+mod stored;
 mod watch_cache;
 
 use std::{
@@ -72,7 +73,13 @@ pub struct Collection(Arc<WatchCache>);
 
 impl Collection {
     pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<Live> {
-        self.0.named(namespace, name, None).pop()
+        self.0.stored(namespace, name)?.live()
+    }
+
+    /// The size of an object, which costs no decoding. One that is gone has none.
+    pub fn bytes_of(&self, namespace: Option<&str>, name: &str) -> usize {
+        let stored = self.0.stored(namespace, name);
+        stored.map_or(0, |stored| stored.bytes())
     }
 
     /// Every object's namespace and name.
@@ -149,7 +156,7 @@ impl Cache {
             return Some(Err(error));
         }
         Some(Ok(match pick {
-            Pick::Named(name) => watch_cache.named(namespace, name, Some(subscriber)),
+            Pick::Named(name) => watch_cache.named(namespace, name, subscriber),
             _ => watch_cache.labelled(namespace, &selector, subscriber),
         }))
     }
@@ -184,6 +191,9 @@ impl Cluster {
         }
         let api = self.api(resource, namespace).view(View::Whole);
         match pick {
+            Pick::Named(name) if resource.namespaced && namespace.is_none() => {
+                api.list(&Query::named(name)).await
+            }
             Pick::Named(name) => api.get(name).await.map(Vec::from_iter),
             _ => api.list(&pick.query()).await,
         }

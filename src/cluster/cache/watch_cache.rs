@@ -9,17 +9,18 @@ use std::{
 
 use futures::StreamExt;
 use kube::{
-    api::{ApiResource, DynamicObject, GroupVersionKind},
+    api::{ApiResource, GroupVersionKind},
     runtime::watcher::{self, Event, watcher},
 };
 use tokio::sync::watch;
 
-use super::{Selector, Subscriber, Watched};
-use crate::cluster::{Backoff, Cluster, Error, FieldsEntry, Live, Result, scaled};
+use super::{
+    Selector, Subscriber, Watched,
+    stored::{Arrival, Stored},
+};
+use crate::cluster::{Backoff, Cluster, Error, Live, Result, scaled};
 
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Only a controller's own entry of `managedFields` is ever looked at.
-const KEPT_MANAGERS: &str = "kubecharm-controller/";
 
 /// An object's namespace, or nothing, and its name.
 type Key = (String, String);
@@ -35,7 +36,7 @@ pub struct WatchCache {
 
 #[derive(Default)]
 struct Contents {
-    objects: BTreeMap<Key, Stored>,
+    objects: BTreeMap<Key, Entry>,
     by_label: HashMap<String, BTreeSet<Key>>,
     /// By namespace, or nothing for all, and by topic: `/name`, `key=value`, or nothing for all.
     subscribers: HashMap<Key, Vec<Weak<dyn Fn() + Send + Sync>>>,
@@ -44,28 +45,11 @@ struct Contents {
     revision: u64,
 }
 
-/// As text, an object takes a tenth of the memory that it does as a tree.
-struct Stored {
-    revision: u64,
-    json: Box<[u8]>,
-    fields: Vec<FieldsEntry>,
+struct Entry {
+    /// Shared, so that a reader decodes it without holding up the others.
+    stored: Arc<Stored>,
     /// Its `key=value` for each key of the cache's selector.
     labels: Vec<String>,
-}
-
-impl Stored {
-    fn live(&self) -> Option<Live> {
-        let mut live: Live = serde_json::from_slice(&self.json).ok()?;
-        live.metadata.managed_fields.clone_from(&self.fields);
-        Some(live)
-    }
-}
-
-fn key_of(live: &Live) -> Key {
-    (
-        live.metadata.namespace.clone().unwrap_or_default(),
-        live.metadata.name.clone(),
-    )
 }
 
 impl WatchCache {
@@ -81,7 +65,7 @@ impl WatchCache {
             Some(namespace) => kube::Api::namespaced_with(cluster.client.clone(), namespace, &kind),
             None => kube::Api::all_with(cluster.client.clone(), &kind),
         };
-        // Small pages keep the first list's trees from setting the process's peak memory.
+        // Small pages keep the first list from setting the process's peak memory.
         let events = watcher(
             api,
             watcher::Config::default()
@@ -102,7 +86,7 @@ impl WatchCache {
     async fn keep_current(
         self: Arc<Self>,
         plural: String,
-        events: impl futures::Stream<Item = watcher::Result<Event<DynamicObject>>>,
+        events: impl futures::Stream<Item = watcher::Result<Event<Arrival>>>,
     ) {
         let new_backoff = || Backoff::from_millis(100, 3000);
         let mut backoff = new_backoff();
@@ -111,17 +95,19 @@ impl WatchCache {
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.extend(self.observe(&object, true)),
+                Ok(Event::InitApply(object)) => {
+                    listed.insert(self.observe(object, true));
+                }
                 Ok(Event::InitDone) => {
                     self.keep_only(&std::mem::take(&mut listed));
                     backoff = new_backoff();
                     self.readiness.send_replace(Some(Ok(())));
                 }
                 Ok(Event::Apply(object)) => {
-                    self.observe(&object, true);
+                    self.observe(object, true);
                 }
                 Ok(Event::Delete(object)) => {
-                    self.observe(&object, false);
+                    self.observe(object, false);
                 }
                 Err(error) => {
                     let error = Error::from(error);
@@ -154,44 +140,33 @@ impl WatchCache {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn stored(&self, live: &Live) -> Stored {
-        let metadata = &live.metadata;
+    fn entry(&self, stored: Arc<Stored>, labels: &BTreeMap<String, String>) -> Entry {
         let keys = self.selector.iter().flat_map(Selector::keys);
-        Stored {
-            revision: metadata.revision(),
-            json: serde_json::to_vec(live)
-                .unwrap_or_default()
-                .as_slice()
-                .into(),
-            fields: metadata
-                .managed_fields
-                .iter()
-                .filter(|entry| entry.manager.starts_with(KEPT_MANAGERS))
-                .cloned()
-                .collect(),
-            labels: keys
-                .filter_map(|key| Some(format!("{key}={}", metadata.labels.get(key)?)))
-                .collect(),
+        let labels = keys.filter_map(|key| Some(format!("{key}={}", labels.get(key)?)));
+        Entry {
+            stored,
+            labels: labels.collect(),
         }
     }
 
-    /// Returns the object's key, unless it cannot be read.
-    fn observe(&self, object: &DynamicObject, exists: bool) -> Option<Key> {
-        let live: Live = serde_json::from_slice(&serde_json::to_vec(object).ok()?).ok()?;
-        let key = key_of(&live);
-        let revision = live.metadata.revision();
-        let stored = exists.then(|| self.stored(&live));
+    fn observe(&self, Arrival { meta, stored }: Arrival, exists: bool) -> Key {
+        let key = (
+            meta.namespace.unwrap_or_default(),
+            meta.name.unwrap_or_default(),
+        );
+        let revision = stored.revision;
+        let entry = exists.then(|| self.entry(stored, &meta.labels.unwrap_or_default()));
         let mut contents = self.contents();
         contents.revision = contents.revision.max(revision);
         // What we remembered of our own write may be newer, and its event is still to come.
         if contents
             .objects
             .get(&key)
-            .is_none_or(|known| known.revision <= revision)
+            .is_none_or(|known| known.stored.revision <= revision)
         {
-            contents.replace(&key, stored, true);
+            contents.replace(&key, entry, true);
         }
-        Some(key)
+        key
     }
 
     pub fn remember(&self, live: &Live) {
@@ -200,10 +175,19 @@ impl WatchCache {
             .as_ref()
             .is_some_and(|selector| selector.matches(&live.metadata.labels))
             && (self.namespace.is_none() || self.namespace == live.metadata.namespace);
+        if !belongs {
+            return;
+        }
+        let metadata = &live.metadata;
+        let key = (
+            metadata.namespace.clone().unwrap_or_default(),
+            metadata.name.clone(),
+        );
+        let entry = self.entry(Arc::new(Stored::of(live)), &metadata.labels);
         let mut contents = self.contents();
         // Once the watch is past it, the watch knows better: the object may be gone again.
-        if belongs && live.metadata.revision() > contents.revision {
-            contents.replace(&key_of(live), Some(self.stored(live)), false);
+        if metadata.revision() > contents.revision {
+            contents.replace(&key, Some(entry), false);
         }
     }
 
@@ -237,23 +221,22 @@ impl WatchCache {
             .collect()
     }
 
-    pub fn named(
-        &self,
-        namespace: Option<&str>,
-        name: &str,
-        subscriber: Option<&Subscriber>,
-    ) -> Vec<Live> {
-        let namespace = namespace.unwrap_or_default().to_owned();
-        let mut contents = self.contents();
-        if let Some(subscriber) = subscriber {
-            contents.subscribe((namespace.clone(), format!("/{name}")), subscriber);
+    pub fn stored(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Stored>> {
+        let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
+        Some(self.contents().objects.get(&key)?.stored.clone())
+    }
+
+    /// Without a namespace, those of that name in any.
+    pub fn named(&self, namespace: Option<&str>, name: &str, subscriber: &Subscriber) -> Vec<Live> {
+        let topic = (namespace.unwrap_or_default().to_owned(), format!("/{name}"));
+        self.contents().subscribe(topic, subscriber);
+        let mut found = Vec::from_iter(self.stored(namespace, name));
+        if namespace.is_none() && found.is_empty() {
+            let contents = self.contents();
+            let namesakes = contents.objects.iter().filter(|((_, own), _)| own == name);
+            found.extend(namesakes.map(|(_, entry)| entry.stored.clone()));
         }
-        contents
-            .objects
-            .get(&(namespace, name.to_owned()))
-            .and_then(Stored::live)
-            .into_iter()
-            .collect()
+        found.iter().filter_map(|stored| stored.live()).collect()
     }
 
     pub fn labelled(
@@ -283,8 +266,13 @@ impl WatchCache {
         let nearby = candidates
             .into_iter()
             .filter(|(home, _)| namespace.is_none_or(|namespace| namespace == home));
-        nearby
-            .filter_map(|key| contents.objects.get(key)?.live())
+        let found: Vec<_> = nearby
+            .filter_map(|key| Some(contents.objects.get(key)?.stored.clone()))
+            .collect();
+        drop(contents);
+        found
+            .iter()
+            .filter_map(|stored| stored.live())
             .filter(|live| selector.matches(&live.metadata.labels))
             .collect()
     }
@@ -303,7 +291,7 @@ impl Contents {
         known.push(subscriber);
     }
 
-    fn replace(&mut self, key: &Key, new: Option<Stored>, is_news: bool) {
+    fn replace(&mut self, key: &Key, new: Option<Entry>, is_news: bool) {
         let mut topics = self
             .objects
             .remove(key)

@@ -7,7 +7,11 @@ use std::{collections::HashSet, sync::Mutex};
 use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
-    cluster::{FieldsEntry, Metadata, kinds::SECRET, version_of},
+    cluster::{
+        FieldsEntry, Metadata,
+        kinds::{NAMESPACE, SECRET},
+        version_of,
+    },
     engine::model::{Owner, Target, body, fields, marks},
     render::helm,
 };
@@ -46,6 +50,10 @@ impl Takeover<'_> {
                  forget the release: kubectl -n {namespace} delete secret -l owner=helm,name={release}",
                 target.id
             );
+        }
+        // Whoever made the application's own namespace is no predecessor.
+        if target.id.is(NAMESPACE) && target.id.name == self.owner.namespace {
+            return;
         }
         for entry in &live.managed_fields {
             let is_stranger = !self.is_previous(entry) && !entry.manager.starts_with("kube-");

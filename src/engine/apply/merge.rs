@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::Live;
+use crate::{cluster::Live, engine::model::Members};
 
 pub struct Merged {
     pub object: Value,
@@ -114,10 +114,12 @@ impl Merged {
         pointer: &str,
     ) -> Value {
         let mut merged = body.to_vec();
+        let members = Members::new(holders.members());
+        let positions = members.positions_in(body);
         for item in live {
-            let member = holders.member_for(item).unwrap_or_default();
+            let member = members.of(item).unwrap_or_default();
             let of_item = holders.of(member);
-            match position_in(body, member) {
+            match positions.get(member).copied() {
                 Some(at) => {
                     merged[at] = self.merge(item, &body[at], &of_item, &format!("{pointer}/{at}"))
                 }
@@ -210,44 +212,10 @@ impl<'a> Holders<'a> {
     fn is_atomic(&self) -> bool {
         !self.sets.is_empty() && !self.has_members()
     }
-
-    /// Such as `k:{"port":80}` or `v:"a"`.
-    fn member_for(&self, item: &Value) -> Option<&'a str> {
-        self.members()
-            .find(|member| likeness(item, member).is_some())
-    }
 }
 
 fn child_pointer(parent: &str, name: &str) -> String {
     format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1"))
-}
-
-fn position_in(items: &[Value], member: &str) -> Option<usize> {
-    let likenesses = items
-        .iter()
-        .enumerate()
-        .filter_map(|(at, item)| Some((likeness(item, member)?, at)));
-    likenesses.max().map(|(_, at)| at)
-}
-
-/// How many parts of a member's key the item has, unless one differs. Those that it lacks are defaults.
-fn likeness(item: &Value, member: &str) -> Option<usize> {
-    let (sort, key) = member.split_once(':')?;
-    let key: Value = serde_json::from_str(key).ok()?;
-    if sort == "v" {
-        return (key == *item).then_some(1);
-    }
-    let mut equal = 0;
-    for (name, part) in key.as_object()? {
-        match item.get(name) {
-            Some(value) if value == part => equal += 1,
-            Some(_) => return None,
-            // The one part of a built-in list's key that has a default.
-            None if name == "protocol" && part != "TCP" => return None,
-            None => {}
-        }
-    }
-    Some(equal)
 }
 
 /// `None` if nobody else holds any of it.
@@ -270,8 +238,9 @@ fn without_ours(value: &Value, holders: &Holders) -> Option<Value> {
             Some(rest.collect())
         }
         Value::Array(items) if holders.has_members() => {
+            let members = Members::new(holders.members());
             let is_only_ours = |item: &Value| {
-                let of_item = holders.of(holders.member_for(item).unwrap_or_default());
+                let of_item = holders.of(members.of(item).unwrap_or_default());
                 !of_item.sets.is_empty() && of_item.others().next().is_none()
             };
             Some(

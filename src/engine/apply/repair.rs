@@ -3,6 +3,8 @@
 //! An apply can remove only our own fields. So the object is replaced, in one write, by what the apply
 //! would make of it less what is in the way. Dry runs find out what that is.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::{
@@ -16,6 +18,7 @@ use crate::{
         version_of,
     },
     engine::model::{Owner, Problem, Result, Target, body, fields, marks},
+    json,
 };
 
 /// What is never removed: identity, what others report, and users' data.
@@ -61,17 +64,16 @@ impl Repairer<'_> {
             return Ok(None);
         }
         let merged = Merged::new(live, self.body, &self.owner.manager);
+        let dropped: HashSet<_> = (merged.dropped.iter())
+            .map(|(pointer, value)| (parent_of(pointer), value))
+            .collect();
         let is_alias = |extra: &&Extra| {
-            let value = merged
-                .object
-                .pointer(&extra.pointer)
-                .filter(|value| value.is_string());
-            let is_twin = |(pointer, dropped): &(String, Value)| {
-                parent_of(pointer) == parent_of(&extra.pointer) && Some(dropped) == value
+            let is_twin = |value: &Value| {
+                value.is_string() && dropped.contains(&(parent_of(&extra.pointer), value))
             };
             extra.managers.is_empty()
                 && self.may_remove(extra)
-                && merged.dropped.iter().any(is_twin)
+                && merged.object.pointer(&extra.pointer).is_some_and(is_twin)
         };
         let aliases: Vec<_> = merged.extras.iter().filter(is_alias).cloned().collect();
         if aliases.is_empty() {
@@ -107,6 +109,10 @@ impl Repairer<'_> {
         let Some(live) = self.whole_api().get(&self.target.id.name).await? else {
             return Err(Problem::raced("it was deleted meanwhile"));
         };
+        // A replacement would lose what could not be read.
+        if json::may_be_cut(&live.to_json()) {
+            return Err(refusal_of(self.target, refusal));
+        }
         if refusal.causes.is_empty()
             && let Some(patch) = self.relabelling(&live)
         {

@@ -61,6 +61,20 @@ impl Application {
         (self.listener)(progress);
     }
 
+    /// What a log calls it.
+    pub fn name(&self) -> String {
+        match &self.host {
+            Host::Parent(parent) => {
+                let Metadata {
+                    namespace, name, ..
+                } = &parent.metadata;
+                let id = ObjectId::new(parent.resource.group_kind(), namespace.as_deref(), name);
+                format!("{id:#}")
+            }
+            _ => self.owner.to_string(),
+        }
+    }
+
     /// Whether Juju made this object for the application.
     pub fn is_jujus(&self, id: &ObjectId) -> bool {
         self.host.is_juju() && self.owner.is_jujus(id)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ObjectId, body, digest};
+use super::{Members, ObjectId, body, digest};
 use crate::cluster::{
     FieldsEntry, Live, Metadata,
     kinds::{CONFIG_MAP, SECRET},
@@ -101,30 +101,15 @@ fn includes(set: &Value, value: &Value) -> bool {
         Value::Object(fields) => fields
             .iter()
             .all(|(name, value)| includes(&set[format!("f:{name}")], value)),
-        Value::Array(items) => items.iter().all(|item| {
-            members
-                .iter()
-                .any(|(member, set)| stands_for(member, set, item))
-        }),
+        Value::Array(items) => {
+            let members = Members::new(members.keys().map(String::as_str));
+            items.iter().all(|item| {
+                let mut fitting = members.fitting(item).into_iter();
+                fitting.any(|(member, _)| includes(&set[member], item))
+            })
+        }
         _ => true,
     }
-}
-
-/// Whether a member of a list's set, such as `k:{"port":80}` or `v:"a"`, holds all of `item`.
-fn stands_for(member: &str, set: &Value, item: &Value) -> bool {
-    if let Some(value) = member.strip_prefix("v:") {
-        return serde_json::from_str::<Value>(value).is_ok_and(|value| value == *item);
-    }
-    has_key(member, item) && includes(set, item)
-}
-
-fn has_key(member: &str, item: &Value) -> bool {
-    let Some(Ok(Value::Object(key))) = member.strip_prefix("k:").map(serde_json::from_str) else {
-        return false;
-    };
-    // A part of the key that the item leaves out was defaulted.
-    key.iter()
-        .all(|(name, part)| item[name].is_null() || item[name] == *part)
 }
 
 /// Whether there is nothing in it to hold.
@@ -158,16 +143,13 @@ fn fill_in(body: &mut Value, applied: &Value, set: &Value) {
             }
         }
         Value::Array(items) => {
+            let members = Members::new(members.keys().map(String::as_str));
+            let positions = members.positions_in(body::items(applied));
             for item in items {
-                let Some((member, set)) = members.iter().find(|(member, _)| has_key(member, item))
-                else {
-                    continue;
-                };
-                if let Some(applied) = body::items(applied)
-                    .iter()
-                    .find(|item| has_key(member, item))
+                if let Some(member) = members.of(item)
+                    && let Some(at) = positions.get(member)
                 {
-                    fill_in(item, applied, set);
+                    fill_in(item, &applied[at], &set[member]);
                 }
             }
         }

@@ -55,3 +55,8 @@ pub const JUJU_IDS: [&str; 2] = ["model.juju.is/id", "controller.juju.is/id"];
 /// What Juju's webhook sets, besides [`MANAGED_BY`].
 pub const JUJU_LABELS: [&str; 4] = [JUJU_CREATED_BY, JUJU_MODEL, JUJU_IDS[0], JUJU_IDS[1]];
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+/// The Lease by which an application's controllers choose their leader.
+pub fn lease_name(app: &str) -> String {
+    format!("kubecharm.{app}")
+}

@@ -9,6 +9,7 @@ use crate::{
         model::{Problem, Result},
         observe::definitions,
     },
+    json,
     render::{Renderer, Scope, Search},
 };
 
@@ -77,20 +78,30 @@ impl Lookups<'_> {
             // The items of a list come without these.
             object["apiVersion"] = lookup.api_version.as_str().into();
             object["kind"] = lookup.kind.as_str().into();
+            json::cut(&mut object, json::SHOWN_LEVELS);
             objects.push(object);
         }
         if search.name.is_some() {
+            // Taking the first would let anyone who has a namespace supply the result.
+            if let [one, other, ..] = objects.as_slice() {
+                let [one, other] = [one, other].map(|each| &each["metadata"]["namespace"]);
+                return Err(Problem::blocked(format!(
+                    "the namespaces {one} and {other} both have one of that name; name a namespace"
+                )));
+            }
             return Ok(objects.into_iter().next().unwrap_or_default());
         }
         Ok(objects.into())
     }
 
     async fn find(&self, resource: &Resource, search: &Search<'_>) -> Result<Vec<Live>> {
+        if search.is_aimless() {
+            return Ok(Vec::new());
+        }
         let pick = match search.name.as_deref() {
-            Some("" | "." | "..") => return Ok(Vec::new()),
             Some(name) => Pick::Named(name),
             None => Pick::Narrowed {
-                labels: &search.selector,
+                labels: search.selector.as_deref().unwrap_or_default(),
                 fields: &search.lookup.fields,
             },
         };

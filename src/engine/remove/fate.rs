@@ -8,7 +8,7 @@ use crate::{
     cluster::{Api, Live, kinds::CRD, scaled},
     engine::{
         guard::{Dependents, Guard, Verdict, sharing, sweep::Exposure},
-        model::{ATTEMPTS, Application, Entry, ObjectId, Outcome, Problem, Progress, Result},
+        model::{ATTEMPTS, Application, Entry, Host, ObjectId, Outcome, Problem, Progress, Result},
         observe::{
             definitions,
             reads::{self, Found, Unread},
@@ -201,6 +201,10 @@ impl Remover<'_> {
             } else {
                 api.delete(&live.metadata).await?
             };
+            // Other hosts have a report to show. A controller has only its log.
+            if matches!(self.app.host, Host::Parent(_) | Host::Component(_)) {
+                tracing::info!("{}: deleted {id:#}", self.app.name());
+            }
             return Ok(lingering.is_some());
         };
         // A run that was killed, or races with this one, may have only just deleted it.

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::syntax::{self, children, constant, kind, span};
+use super::syntax::{self, constant, kind, span};
+use crate::json;
 
 /// The names that Jinja defines inside loops, macros and blocks.
 const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
@@ -39,6 +40,8 @@ pub struct Mention {
     pub name: String,
     /// The `x` of `name.x` or `name['x']`.
     pub key: Option<String>,
+    /// The `y` and `z` of `name.x.y.z`, also through `(name.x or {}).y`.
+    pub further_keys: Vec<String>,
     pub role: Role,
     pub template: String,
     pub line: usize,
@@ -148,11 +151,19 @@ impl<'a> Walk<'a> {
         match kind(node) {
             "Var" => self.variable(node, None, around),
             "GetAttr" | "GetItem" if kind(&fields["expr"]) == "Var" => {
-                let key = fields["name"]
-                    .as_str()
-                    .or(constant(&fields["subscript_expr"]));
-                self.variable(&fields["expr"], key, around);
+                self.variable(&fields["expr"], key_of(node), around);
                 self.node(&fields["subscript_expr"], &unprinted());
+            }
+            "GetAttr" | "GetItem" => {
+                let first = self.found.mentions.len();
+                self.node(&fields["expr"], around);
+                if let Some(mention) = self.found.mentions.get_mut(first)
+                    && mention.key.is_some()
+                    && root_of(node) == Some(&mention.name)
+                {
+                    mention.further_keys.extend(key_of(node).map(String::from));
+                }
+                self.node(&fields["subscript_expr"], around);
             }
             "Call" => {
                 let callee = &fields["expr"];
@@ -267,7 +278,7 @@ impl<'a> Walk<'a> {
                 self.define(&fields["name"]);
                 self.define(&fields["names"]);
             }
-            _ => children(node).for_each(|child| self.node(child, around)),
+            _ => json::parts(node).for_each(|child| self.node(child, around)),
         }
     }
 
@@ -324,7 +335,7 @@ impl<'a> Walk<'a> {
             "Var" => self
                 .locals
                 .extend(target["inner"][0]["id"].as_str().map(String::from)),
-            _ => children(target).for_each(|child| self.define(child)),
+            _ => json::parts(target).for_each(|child| self.define(child)),
         }
     }
 
@@ -351,5 +362,23 @@ impl<'a> Walk<'a> {
             .partition_point(|&end| end < span(node).start)
             + 1;
         self.found.mentions.push(Mention { line, ..mention });
+    }
+}
+
+/// The `x` of `….x` or `…['x']`.
+fn key_of(node: &Value) -> Option<&str> {
+    let fields = &node["inner"][0];
+    let name = fields["name"].as_str();
+    name.or(constant(&fields["subscript_expr"]))
+}
+
+/// The variable at the start of a chain of literal keys.
+fn root_of(node: &Value) -> Option<&str> {
+    let fields = &node["inner"][0];
+    match kind(node) {
+        "Var" => fields["id"].as_str(),
+        "GetAttr" | "GetItem" => key_of(node).and(root_of(&fields["expr"])),
+        "BinOp" if fields["op"] == "ScOr" => root_of(&fields["left"]),
+        _ => None,
     }
 }

@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::{
     mutable,
-    syntax::{self, children, kind, span},
+    syntax::{self, kind, span},
 };
+use crate::json;
 
 /// An `if` without `else` gives the one undefined value that strict mode accepts.
 const SOFTENER: &str = "|default('' if false)";
@@ -67,7 +68,7 @@ fn mutates(node: &Value) -> bool {
     // The call of a `do` statement is no node of its own.
     kind(node) == "Do"
         || method.is_some_and(|name| mutable::METHODS.contains(&name))
-        || children(node).any(mutates)
+        || json::parts(node).any(mutates)
 }
 
 /// Whether a macro is called `namespace`.
@@ -75,10 +76,10 @@ fn defines_namespace(node: &Value) -> bool {
     let fields = &node["inner"][0];
     match kind(node) {
         "Macro" if fields["name"] == "namespace" => true,
-        "FromImport" => children(&fields["names"])
-            .flat_map(children)
+        "FromImport" => json::parts(&fields["names"])
+            .flat_map(json::parts)
             .any(|name| name["inner"][0]["id"] == "namespace"),
-        _ => children(node).any(defines_namespace),
+        _ => json::parts(node).any(defines_namespace),
     }
 }
 
@@ -105,7 +106,7 @@ impl Walk<'_> {
         if let Some(opening) = call {
             self.insert(span(node).start, opening);
         }
-        for child in children(node) {
+        for child in json::parts(node) {
             self.node(child);
         }
         if call.is_some() {

@@ -73,11 +73,3 @@ pub fn span(node: &Value) -> Range<usize> {
 pub fn constant(node: &Value) -> Option<&str> {
     node["inner"][0]["value"].as_str()
 }
-
-pub fn children(node: &Value) -> impl Iterator<Item = &Value> {
-    node.as_array().into_iter().flatten().chain(
-        node.as_object()
-            .into_iter()
-            .flat_map(|fields| fields.values()),
-    )
-}

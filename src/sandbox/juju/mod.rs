@@ -34,6 +34,7 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -60,6 +61,7 @@ use super::{
     shared::Shared,
 };
 
+type ToolCost = fn(&str) -> Duration;
 type Observer = Box<dyn Fn(&HookRun) + Send>;
 
 /// A Juju model: a namespace and the applications in it.
@@ -74,6 +76,7 @@ pub struct Model {
     pebble_rules: Shared<Rules>,
     history: Shared<Vec<HookRun>>,
     observer: Shared<Option<Observer>>,
+    tool_cost: Shared<Option<ToolCost>>,
     /// Paths of the cluster-scoped objects made through [`Model::apply`].
     created: Shared<BTreeSet<String>>,
     dir: TempDir,
@@ -126,6 +129,7 @@ impl Model {
             pebble_rules: Shared::default(),
             history: Shared::default(),
             observer: Shared::default(),
+            tool_cost: Shared::default(),
             created: Shared::default(),
             settings,
             cluster,
@@ -215,6 +219,11 @@ impl Model {
     /// Calls `observer` as each hook ends.
     pub fn on_hook(&self, observer: impl Fn(&HookRun) + Send + 'static) {
         self.observer.with(|slot| *slot = Some(Box::new(observer)));
+    }
+
+    /// Makes the agent take this long over each call of a hook tool, by the tool's name.
+    pub fn set_tool_cost(&self, cost: fn(&str) -> Duration) {
+        self.tool_cost.with(|slot| *slot = Some(cost));
     }
 
     pub fn hook_count(&self) -> usize {

@@ -15,8 +15,13 @@ impl Model {
         let objects = self.own_objects(app);
         try_join_all(objects.iter().map(|object| self.apply(object, "juju"))).await?;
         self.set_permissions(app, trusted).await?;
+        self.token_of(app).await
+    }
+
+    /// A token of one of the model's service accounts.
+    pub async fn token_of(&self, account: &str) -> Result<String> {
         let path = format!(
-            "/api/v1/namespaces/{}/serviceaccounts/{app}/token",
+            "/api/v1/namespaces/{}/serviceaccounts/{account}/token",
             self.namespace()
         );
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});

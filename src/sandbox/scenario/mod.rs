@@ -9,6 +9,7 @@ mod check;
 mod container;
 mod expectation;
 mod http;
+mod operator;
 mod player;
 mod step;
 mod transcript;

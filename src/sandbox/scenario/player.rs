@@ -13,6 +13,7 @@ use super::{
     Scenario,
     check::{Check, action_failure},
     expectation::Expectation,
+    operator::Operator,
     step::{Apply, NamedHook, Operation, Patch, Step, Switch},
     transcript,
 };
@@ -27,6 +28,8 @@ const MANAGER: &str = "kubectl";
 
 /// Remembers enough between calls that a scenario can be played in pieces.
 pub struct Player {
+    /// The controllers that run, by application. They end before the model does.
+    operators: BTreeMap<String, Operator>,
     model: Model,
     /// The charm to deploy unless a step names another. Paths in steps are relative to it.
     folder: PathBuf,
@@ -50,6 +53,7 @@ impl Player {
         model.on_hook(move |run| print(&transcript::hook(run)));
         let (overrides, sources, uids) = Default::default();
         Self {
+            operators: BTreeMap::new(),
             model,
             folder: folder.into(),
             app,
@@ -134,8 +138,9 @@ impl Player {
         let differences = check.differences().await?;
         ensure!(
             differences.is_empty(),
-            "not as expected\n  {}",
-            differences.join("\n  ")
+            "not as expected\n  {}{}",
+            differences.join("\n  "),
+            String::from_iter(self.operators.values().map(Operator::troubles))
         );
         if expected.http.is_some() && !self.model.control_plane().is_users() {
             (self.print)(&transcript::warning(
@@ -260,8 +265,14 @@ impl Player {
                     .await?;
             }
             Operation::UpdateStatus {} => model.update_status(app()?).await?,
-            Operation::Remove { force } => model.remove(app()?, *force).await?,
-            Operation::DestroyModel {} => model.destroy().await?,
+            Operation::Remove { force } => {
+                model.remove(app()?, *force).await?;
+                self.operators.remove(app()?);
+            }
+            Operation::DestroyModel {} => {
+                model.destroy().await?;
+                self.operators.clear();
+            }
             Operation::RestartController {} => model.restart_controller().await?,
             Operation::Model(quirks) => model.set_quirks(*quirks).await?,
             Operation::Resolve { retry } => model.resolve(app()?, retry.unwrap_or(true)).await?,
@@ -288,6 +299,9 @@ impl Player {
                     .run_action(app()?, unit_or_leader(unit)?, name, params)
                     .await?;
             }
+            Operation::Operate { deployment } => {
+                self.operate(app()?, deployment.as_deref()).await?
+            }
             Operation::Apply(apply) => self.apply(apply).await?,
             Operation::Patch(patch) => self.patch(patch).await?,
             Operation::Delete(object) => {
@@ -308,6 +322,27 @@ impl Player {
             Operation::Sleep(duration) => tokio::time::sleep(*duration).await,
             Operation::Expect(expected) => self.expect(step, expected).await?,
         }
+        Ok(())
+    }
+
+    /// Starts the application's controllers, or starts them again with their present settings.
+    async fn operate(&mut self, app: &str, deployment: Option<&str>) -> Result<()> {
+        if self.model.control_plane().is_users() {
+            (self.print)(&transcript::warning(
+                "skipped, as the Deployment's own pod runs here",
+            ));
+            return Ok(());
+        }
+        if let Some(running) = self.operators.remove(app) {
+            running.stop().await;
+        }
+        let charm = self
+            .sources
+            .get(app)
+            .with_context(|| format!("{app} is not deployed"))?;
+        let deployment = deployment.map_or(format!("{app}-workload"), str::to_owned);
+        let operator = Operator::start(&self.model, charm, &deployment).await?;
+        self.operators.insert(app.to_owned(), operator);
         Ok(())
     }
 

@@ -99,6 +99,9 @@ pub(super) enum Operation {
         params: Map<String, Value>,
     },
 
+    Operate {
+        deployment: Option<String>,
+    },
     Apply(Apply),
     Patch(Box<Patch>),
     Delete(ObjectRef),
@@ -219,7 +222,8 @@ impl Step {
         }
         !matches!(
             self.operation,
-            Apply(_)
+            Operate { .. }
+                | Apply(_)
                 | Patch(_)
                 | Delete(_)
                 | Node(_)

@@ -12,6 +12,8 @@ pub struct Changes {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub changed: Vec<String>,
+    /// How many more have changed, but only in their own labels. Charts put their version there.
+    pub relabelled: usize,
     pub images: Vec<String>,
     /// Of the versions that CRDs serve and store.
     pub versions: Vec<String>,
@@ -31,6 +33,7 @@ impl Changes {
             match old.get(name) {
                 None => changes.added.push(name.clone()),
                 Some(before) if before == object => {}
+                Some(before) if unlabelled(before) == unlabelled(object) => changes.relabelled += 1,
                 Some(before) => {
                     changes.changed.push(name.clone());
                     changes.versions.extend(change_of_versions(before, object));
@@ -42,6 +45,12 @@ impl Changes {
         changes.images = changes_of_images(images_of(&old), images_of(&new));
         changes
     }
+}
+
+fn unlabelled(object: &Value) -> Value {
+    let mut object = object.clone();
+    object["metadata"]["labels"] = Value::Null;
+    object
 }
 
 /// What follows each repository: its tags and digests.

@@ -122,16 +122,27 @@ fn scenario(layout: &Layout, app: Option<String>) -> String {
     if let Some(app) = app {
         deploy["app"] = app.into();
     }
+    let mut objects = layout.phases.iter().flat_map(|phase| &phase.objects);
+    let serves_an_api = objects
+        .any(|each| each.kind() == "APIService" && each.object["spec"]["service"].is_object());
+    let mut settled = json!({"status": "active", "present": workloads});
+    let mut heading = "# `kubecharm try` plays this on a throw-away cluster.\n".to_owned();
+    if serves_an_api {
+        settled["status"] = "waiting".into();
+        settled["message"] = "APIService/".into();
+        heading += "# No pod runs there, so the APIService never answers. For `try --cluster`, expect\n\
+                    # `active` with no message, and delete `timeout-scale`.\n\
+                    timeout-scale: 0.2\nsteps:\n";
+    }
     let mut steps = vec![
         deploy,
-        json!({"expect": {"status": "active", "present": workloads}}),
+        json!({"expect": settled}),
         json!("update-status"),
-        json!({"expect": {"status": "active", "wrote": []}}),
+        json!({"expect": {"status": settled["status"], "wrote": []}}),
         json!("remove"),
     ];
     if !workloads.is_empty() {
         steps.push(json!({"expect": {"absent": workloads}}));
     }
-    let steps = yaml::to_string(&steps.into());
-    format!("# `kubecharm try` plays this on a throw-away cluster.\n{steps}")
+    heading + &yaml::to_string(&steps.into())
 }

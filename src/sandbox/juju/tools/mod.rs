@@ -34,7 +34,7 @@ use self::{
     client::{Call, Reply},
 };
 use super::{
-    LogLine, Status, ToolCall,
+    LogLine, Status, ToolCall, ToolCost,
     secrets::Secret,
     state::{Bag, Event, State, Task},
 };
@@ -49,6 +49,7 @@ pub(super) struct HookContext {
     stored: Bag,
     ports: BTreeSet<String>,
     pub resources_dir: PathBuf,
+    pub tool_cost: Option<ToolCost>,
     /// By relation and by the bag's owner.
     relation_writes: BTreeMap<(usize, String), Bag>,
     /// By URI.
@@ -120,6 +121,9 @@ impl HookContext {
         stream.read_to_end(&mut request).await?;
         let call: Call = serde_json::from_slice(&request)?;
         let at = Instant::now();
+        if let Some(cost) = self.tool_cost {
+            tokio::time::sleep(cost(&call.tool)).await;
+        }
         let outcome = Arguments::parse(&call).and_then(|args| {
             args.format(&state.with(|state| self.perform(&call.tool, &args, state))?)
         });

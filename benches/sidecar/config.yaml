@@ -1,0 +1,2 @@
+options:
+  port: {type: int, default: 8080}

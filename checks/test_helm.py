@@ -13,9 +13,10 @@ OBJECTS = """
 apiVersion: v1
 kind: Secret
 metadata: {name: login, namespace: {{ .Release.Namespace }} }
+{{- $password := randAlphaNum 20 }}
 data:
-  password: {{ randAlphaNum 20 | b64enc }}
-  url: {{ printf "http://web.%s.svc" .Release.Namespace | b64enc }}
+  password: {{ $password | b64enc }}
+  url: {{ printf "http://me:%s@web.%s.svc" $password .Release.Namespace | b64enc }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -71,7 +72,7 @@ def test_a_chart_keeps_its_values_and_its_password_from_release_to_release(chart
     charm = tmp_path / "shop"
     before = by_identity(render(charm, "shop", "team"))
     assert [name for name in before if name.startswith("Job/")] == ["Job/first", "Job/second"]
-    assert before["Secret/login"]["stringData"] == {"url": "http://web.team.svc"}
+    assert before["Secret/login"]["stringData"]["url"].endswith("@web.team.svc")
     webhook = before["ValidatingWebhookConfiguration/shop"]
     assert webhook["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == "team/tls"
     assert webhook["webhooks"][0]["clientConfig"]["service"]["namespace"] == "team"

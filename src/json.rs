@@ -7,10 +7,16 @@ use serde_json::Value;
 const DECODED_LEVELS: usize = 120;
 /// What templates are given. A list of such objects is still a value that they may print.
 pub const SHOWN_LEVELS: usize = 90;
+/// serde_json takes a map that starts so for a signal of its own, and may fail on it.
+const MAGIC_KEY: &str = r#"{"$serde_json::private::"#;
 
 /// Maps and lists that lie too deep come out empty, so that one object cannot spoil a whole list.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&shallow(bytes)))
+    let mut text = String::from_utf8_lossy(bytes);
+    if text.contains(MAGIC_KEY) {
+        text = text.replace(MAGIC_KEY, &MAGIC_KEY.replace('$', "_")).into();
+    }
+    serde_json::from_str(&text).or_else(|_| serde_json::from_slice(&shallow(text.as_bytes())))
 }
 
 fn shallow(bytes: &[u8]) -> Vec<u8> {
@@ -82,5 +88,7 @@ mod tests {
             assert_eq!((levels(&list), count(&list)), (5, 7));
         }
         assert!(decode::<Value>(b"]]{").is_err());
+        let magic: Value = decode(br#"{"$serde_json::private::RawValue":1}"#).unwrap();
+        assert_eq!(count(&magic), 2);
     }
 }

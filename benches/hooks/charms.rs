@@ -1,4 +1,4 @@
-//! A packed charm's life under the stand-in Juju.
+//! A packed charm's life under the simulated Juju.
 
 use std::path::Path;
 

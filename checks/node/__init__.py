@@ -1,1 +1,1 @@
-"""A real one-node Kubernetes, sealed in namespaces of its own. See docs/real-node.md."""
+"""A real one-node Kubernetes, sealed in namespaces of its own. See docs/testing.md."""

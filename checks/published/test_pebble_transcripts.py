@@ -1,4 +1,4 @@
-"""The stand-in Pebble answers as the real one did in a recording."""
+"""The simulated Pebble answers as the real one did in a recording."""
 
 import email.parser
 import json

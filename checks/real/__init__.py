@@ -1,1 +1,1 @@
-"""Checks in which containers really run. See docs/real-node.md."""
+"""Checks in which containers really run. See docs/testing.md."""

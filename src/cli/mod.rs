@@ -140,10 +140,15 @@ fn execute(
         command,
     }: Arguments,
 ) -> Result<ExitCode> {
+    let writes_a_charm = matches!(command, Command::Init(_) | Command::Import(_));
+    ensure!(
+        !(writes_a_charm && application.config.is_given()),
+        "this command takes no options; a chart's values go in a file"
+    );
     let mut unpacked = None;
     if charm_dir.is_file() {
         ensure!(
-            !matches!(command, Command::Init(_) | Command::Import(_)),
+            !writes_a_charm,
             "{} is a file; this command writes to a folder",
             charm_dir.display()
         );

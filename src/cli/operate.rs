@@ -40,7 +40,7 @@ pub fn run(
         .with(log_level(Level::INFO))
         .with(lines)
         .init();
-    // Passes run on this thread. The other keeps the caches and the lease current, and answers health checks.
+    // The work queue runs on this thread. The other keeps the caches and the lease current, and answers health checks.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()

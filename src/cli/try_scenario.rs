@@ -194,7 +194,7 @@ async fn start(settings: &Settings) -> Result<Arc<ControlPlane>> {
     let executable = std::env::current_exe()?;
     let control_plane = ControlPlane::start(&executable, settings.webhook_admission).await?;
     print(&format!(
-        "Kubernetes {} is up after {:.1} s, with stand-ins for a node and for Juju {}.",
+        "Kubernetes {} is up after {:.1} s, with a simulated node and Juju {}.",
         kubernetes_version(&control_plane).await?,
         start.elapsed().as_secs_f64(),
         settings.juju_version
@@ -222,7 +222,7 @@ async fn attach(
         "the namespace {namespace} exists already on {cluster}; name a new one with -n"
     );
     print(&format!(
-        "The cluster is {cluster}, with Kubernetes {version}. Juju is a stand-in.\n\
+        "The cluster is {cluster}, with Kubernetes {version}. Juju is simulated.\n\
          The scenario creates the namespace {namespace}, and the charm may add objects to the whole cluster.\n\
          All of that is removed at the end, and no hook or step changes what is there now.\n\
          The charm's own pods and webhooks are not held back: they do whatever it lets them."

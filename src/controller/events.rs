@@ -61,7 +61,11 @@ pub fn collect(
             Some(refusal) => &refusal.reason,
             None => "ReconcileFailed",
         };
-        notices.insert(Notice::warning(reason, problem));
+        notices.insert(Notice {
+            is_warning: true,
+            reason: reason.to_owned(),
+            message: problem.message.clone(),
+        });
     }
     if let Some(expression) = &evaluator.spec.repeat_events {
         match evaluator.list(expression, "repeat-events") {
@@ -108,14 +112,6 @@ impl Notice {
                 text("/involvedObject/name"),
                 text("/message")
             ),
-        }
-    }
-
-    pub fn warning(reason: &str, problem: &Problem) -> Self {
-        Self {
-            is_warning: true,
-            reason: reason.to_owned(),
-            message: problem.message.clone(),
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Memory {
     uid: String,
     generation: Option<i64>,
     pub subscriber: Subscriber,
-    /// Whether a pass over it has taken so long that the next should run aside.
+    /// Whether its last pass was so much work that the next counts as heavy.
     pub is_heavy: bool,
     pub retries: Retries,
     pub throttle: Throttle,

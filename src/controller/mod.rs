@@ -3,8 +3,8 @@
 //! [`operate`] starts the `operator`, which watches the parents and, while it holds the `lease`, works
 //! through a `queue`. A `pass` over one parent applies its children, steers its `probes` and
 //! `components`, and writes its `status`, `metrics` and `events`. Probes and components are work of
-//! their own, so that a slow one holds up no pass; they leave their results in `memory`. A `heavy`
-//! parent's pass runs on another thread. A `sample` is a pass without a cluster.
+//! their own, so that a slow one holds up no pass; they leave their results in `memory`. Passes have
+//! `threads` of their own. A `sample` is a pass without a cluster.
 //!
 //! Only the holder of the lease writes. Every write is safe to cut short, and losing all memory costs
 //! only time. A parent comes from a tenant, so what it says is never trusted.
@@ -13,8 +13,8 @@ mod components;
 mod definition;
 mod evaluator;
 mod events;
-mod heavy;
 mod lease;
+mod limits;
 mod memory;
 mod metrics;
 mod operator;
@@ -27,6 +27,7 @@ mod queue;
 mod sample;
 mod server;
 mod status;
+mod threads;
 
 use std::{
     net::SocketAddr,
@@ -94,7 +95,7 @@ pub async fn operate(
             }
             tracing::info!("leading");
             operator.start_afresh();
-            // In a task of its own, so that no pass can keep it from being renewed.
+            // In a task of its own, so that no work on this thread can keep it from being renewed.
             let mut holding = JoinSet::new();
             let mut held = lease.clone().lock_owned().await;
             holding.spawn(async move { held.hold().await });

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Settings, components, heavy,
+    Settings, components,
     memory::Memories,
     metrics::Metrics,
     pass::Pass,
     probes,
     queue::{ParentKey, Queue, Work},
+    threads,
 };
 use crate::{
     charm::{Charm, Controller},
@@ -23,6 +24,9 @@ use crate::{
 
 /// How often to look for kinds that were not served before.
 const REDISCOVERY: Duration = Duration::from_secs(30);
+/// A parent is heavy if it is larger than this, or if its last pass used more of the processor.
+const HEAVY_BYTES: usize = 32 << 10;
+const HEAVY_WORK: Duration = Duration::from_millis(250);
 
 pub struct Operator<'a> {
     pub cluster: Cluster,
@@ -162,16 +166,12 @@ impl<'a> Operator<'a> {
                 self.queue.add(Work::HeavyPass(parent.clone()));
             }
             Work::Pass(parent) => {
-                if self.metered_pass(parent).await > heavy::WORK {
-                    self.memories
-                        .recall(parent, |memory| memory.is_heavy = true);
-                }
+                self.pass_aside(parent.clone()).await;
             }
             Work::HeavyPass(parent) => {
-                let parent = parent.clone();
-                let used = heavy::aside(async move || self.metered_pass(&parent).await).await;
-                // With this rest, all heavy parents together get one processor at most.
-                sleep(used.unwrap_or_default()).await;
+                let used = self.pass_aside(parent.clone()).await;
+                // With this rest, a namespace's heavy parents get half a processor at most.
+                sleep(used).await;
             }
             Work::Probe(parent, name) => probes::run(self, parent, name).await,
             Work::Component(parent, component) => {
@@ -182,13 +182,21 @@ impl<'a> Operator<'a> {
 
     fn is_heavy(&self, key: &ParentKey) -> bool {
         let parents = &self.controllers[key.controller].parents;
-        parents.bytes_of(key.namespace.as_deref(), &key.name) > heavy::BYTES
+        parents.bytes_of(key.namespace.as_deref(), &key.name) > HEAVY_BYTES
             || self.memories.recall(key, |memory| memory.is_heavy) == Some(true)
     }
 
     /// Returns the processor time that it used.
-    async fn metered_pass(&self, key: &ParentKey) -> Duration {
-        heavy::metered(redact::apart(self.pass(key))).await.1
+    async fn pass_aside(&'static self, key: ParentKey) -> Duration {
+        let pass = threads::aside(async move || {
+            let start = threads::processor_time();
+            redact::apart(self.pass(&key)).await;
+            let used = threads::processor_time().saturating_sub(start);
+            self.memories
+                .recall(&key, |memory| memory.is_heavy = used > HEAVY_WORK);
+            used
+        });
+        pass.await.unwrap_or_default()
     }
 
     async fn pass(&self, key: &ParentKey) {

@@ -10,6 +10,7 @@ use super::{
     components::{self, ComponentSpec},
     evaluator::Evaluator,
     events::{self, Notice},
+    limits,
     memory::Memory,
     operator::Operator,
     outcome,
@@ -24,13 +25,11 @@ use crate::{
     engine::{
         Cause, Child, Engine, Host, Options, Outcome, Owner, Parent, Problem, Reconciled, Report,
     },
-    json, text,
+    text,
 };
 
 /// No request of a pass outlives this.
 const DEADLINE: Duration = Duration::from_secs(60);
-/// Each costs some hundred bytes in every copy that a pass makes.
-const MOST_VALUES: usize = 200_000;
 const LONGEST_REQUEUE: f64 = 86_400.0;
 
 pub struct Pass<'a> {
@@ -94,10 +93,9 @@ impl<'a> Pass<'a> {
             _ => &spec.steps,
         };
         let mut shown = live.to_json();
-        let excess = excess_of(&shown);
+        let excess = limits::excess_of(&shown);
         if excess.is_some() {
-            // Enough for a finalizer, so that it can still be deleted.
-            json::cut(&mut shown, 2);
+            limits::shrink(&mut shown);
         }
         let names = [
             ("parent", shown),
@@ -125,7 +123,7 @@ impl<'a> Pass<'a> {
             return self.finalize().await;
         }
         if let Some(excess) = self.excess.take() {
-            return self.turn_away(&excess).await;
+            return self.turn_away(excess).await;
         }
         if let Some(finalizer) = &self.spec.finalizer
             && !self.parent.has_finalizer(&finalizer.name)
@@ -135,10 +133,7 @@ impl<'a> Pass<'a> {
         }
 
         let mut report = self.reconcile_children().await?;
-        let children = self.engine.children().await.unwrap_or_default();
-        self.evaluator
-            .tell("children", outcome::children(&children));
-        self.evaluator.tell("annotated", json!({}));
+        let children = self.tell_of_children().await;
         self.describe(&mut report);
 
         if self.evaluator.scope.is_complete
@@ -161,7 +156,9 @@ impl<'a> Pass<'a> {
             .is_some_and(|refusal| !refusal.retry);
         match &report.problem {
             // A tenant's pod that crashes is no error of the controller's.
-            Some(problem) if outcome::is_about_health(&report, problem) => {
+            Some(problem)
+                if outcome::is_about_health(&report, problem) && !report.has(Outcome::Left) =>
+            {
                 Err(Problem::pending(problem))
             }
             Some(problem) if !is_watched => Err(problem.clone()),
@@ -170,12 +167,19 @@ impl<'a> Pass<'a> {
     }
 
     /// Says why, and leaves its children as they are. Only a change of the parent can help.
-    async fn turn_away(&mut self, excess: &Problem) -> Result<(), Problem> {
+    async fn turn_away(&mut self, excess: Problem) -> Result<(), Problem> {
         self.recall(|memory| memory.probes.stop_all());
-        status::write_own(&mut self.parent, self.spec, Some(excess)).await?;
-        let notice = Notice::warning("ReconcileFailed", excess);
-        self.send_new(HashSet::from([notice])).await;
-        Ok(())
+        self.tell_of_children().await;
+        self.describe(&mut excess.clone().into());
+        self.present(Some(&excess)).await
+    }
+
+    async fn tell_of_children(&mut self) -> Vec<Child> {
+        let children = self.engine.children().await.unwrap_or_default();
+        self.evaluator
+            .tell("children", outcome::children(&children));
+        self.evaluator.tell("annotated", json!({}));
+        children
     }
 
     /// Fails with a problem that says nothing about the parent, and so has no place in its status.
@@ -406,15 +410,4 @@ impl<'a> Pass<'a> {
     fn recall<T>(&self, with: impl FnOnce(&mut Memory) -> T) -> Option<T> {
         self.operator.memories.recall(self.key, with)
     }
-}
-
-fn excess_of(parent: &Value) -> Option<Problem> {
-    let limit = if json::levels(parent) > json::SHOWN_LEVELS {
-        format!("{} levels of nesting", json::SHOWN_LEVELS)
-    } else if json::count(parent) > MOST_VALUES {
-        format!("{MOST_VALUES} values")
-    } else {
-        return None;
-    };
-    Some(Problem::blocked(format!("it passes the limit of {limit}")))
 }

@@ -1,6 +1,11 @@
 //! The work queue. The same work is never queued twice, and never runs twice at once.
 
-use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{
     StreamExt,
@@ -10,11 +15,13 @@ use futures::{
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::time::Instant;
 
-use super::heavy;
 use crate::cluster::Subscriber;
 
-/// For each sort of work, so that no slow sort holds up ordinary passes.
-const MOST_AT_ONCE: [usize; 4] = [24, heavy::MOST_AT_ONCE, 24, 24];
+/// A number for each sort of work, so that no slow sort holds up ordinary passes.
+type Counts = [usize; 4];
+const MOST_AT_ONCE: Counts = [24, 2, 24, 24];
+/// So that one tenant cannot take every turn.
+const MOST_IN_A_NAMESPACE: Counts = [12, 1, 12, 24];
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ParentKey {
@@ -45,6 +52,14 @@ impl Work {
             Self::Probe(..) => 2,
             Self::Component(..) => 3,
         }
+    }
+
+    fn namespace(&self) -> &Option<String> {
+        let (Self::Pass(parent)
+        | Self::HeavyPass(parent)
+        | Self::Probe(parent, _)
+        | Self::Component(parent, _)) = self;
+        &parent.namespace
     }
 
     /// What it may not run at the same time as.
@@ -96,13 +111,9 @@ impl Inbox {
         let perform = &perform;
         let mut due = pin!(scheduler(&mut self.0));
         let mut running = FuturesUnordered::new();
-        let mut busy = HashSet::new();
-        let mut counts = [0; MOST_AT_ONCE.len()];
+        let mut busy = Busy::default();
         loop {
-            let may_start = |work: &Work| {
-                counts[work.sort()] < MOST_AT_ONCE[work.sort()] && !busy.contains(&work.subject())
-            };
-            let mut startable = due.as_mut().hold_unless(may_start);
+            let mut startable = due.as_mut().hold_unless(|work| busy.has_room_for(work));
             let turn = tokio::select! {
                 biased;
                 Some(work) = running.next() => Turn::Finished(work),
@@ -112,13 +123,9 @@ impl Inbox {
                 },
             };
             match turn {
-                Turn::Finished(work) => {
-                    counts[work.sort()] -= 1;
-                    busy.remove(&work.subject());
-                }
+                Turn::Finished(work) => busy.finish(&work),
                 Turn::Due(work) => {
-                    counts[work.sort()] += 1;
-                    busy.insert(work.subject());
+                    busy.start(&work);
                     running.push(async move {
                         perform(&work).await;
                         work
@@ -132,4 +139,71 @@ impl Inbox {
 enum Turn {
     Due(Work),
     Finished(Work),
+}
+
+/// The work that is running.
+#[derive(Default)]
+struct Busy {
+    subjects: HashSet<Work>,
+    counts: Counts,
+    by_namespace: HashMap<Option<String>, Counts>,
+}
+
+impl Busy {
+    fn has_room_for(&self, work: &Work) -> bool {
+        let sort = work.sort();
+        let nearby = || {
+            self.by_namespace
+                .get(work.namespace())
+                .map_or(0, |counts| counts[sort])
+        };
+        self.counts[sort] < MOST_AT_ONCE[sort]
+            && nearby() < MOST_IN_A_NAMESPACE[sort]
+            && !self.subjects.contains(&work.subject())
+    }
+
+    fn start(&mut self, work: &Work) {
+        self.subjects.insert(work.subject());
+        self.counts[work.sort()] += 1;
+        self.by_namespace
+            .entry(work.namespace().clone())
+            .or_default()[work.sort()] += 1;
+    }
+
+    fn finish(&mut self, work: &Work) {
+        self.subjects.remove(&work.subject());
+        self.counts[work.sort()] -= 1;
+        self.by_namespace
+            .entry(work.namespace().clone())
+            .or_default()[work.sort()] -= 1;
+        self.by_namespace
+            .retain(|_, counts| *counts != Counts::default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_that_takes_all_it_can_leaves_room_for_another() {
+        let key = |namespace: &str, number: usize| ParentKey {
+            controller: 0,
+            namespace: Some(namespace.into()),
+            name: number.to_string(),
+        };
+        let mut busy = Busy::default();
+        for sort in [Work::HeavyPass, Work::Pass] {
+            for work in (0..100).map(|number| sort(key("greedy", number))) {
+                if busy.has_room_for(&work) {
+                    busy.start(&work);
+                }
+            }
+            assert!(busy.has_room_for(&sort(key("other", 0))));
+        }
+        assert_eq!(busy.counts, [12, 1, 0, 0]);
+        busy.finish(&Work::Pass(key("greedy", 1)));
+        assert!(busy.has_room_for(&Work::Pass(key("greedy", 1))));
+        assert!(!busy.has_room_for(&Work::Pass(key("greedy", 0))));
+    }
 }

@@ -151,6 +151,7 @@ impl<'a> Sample<'a> {
 fn as_stored(object: &Value) -> Result<Value> {
     let mut live: Live =
         serde_json::from_str(&object.to_string()).context("its metadata is malformed")?;
+    live.metadata.generation.get_or_insert(1);
     let created = &mut live.metadata.creation_timestamp;
     created.get_or_insert(Timestamp::UNIX_EPOCH);
     Ok(live.to_json())

@@ -39,7 +39,7 @@ pub async fn write(
 }
 
 /// Gives the parent our own condition, and leaves the rest of its status.
-pub async fn write_own(
+async fn write_own(
     parent: &mut ParentObject<'_>,
     spec: &Controller,
     problem: Option<&Problem>,

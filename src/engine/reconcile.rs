@@ -67,14 +67,18 @@ async fn attempt<'a>(
 ) -> Result<()> {
     containers::check_reachable(app, &sources.renderer.charm.spec)?;
     let config = &sources.renderer.config;
-    // Another thread reads while this one renders.
-    let loading = tokio::spawn(load(app.clone()));
+    // Another thread reads while this one renders. A parent's children would keep that thread too busy.
+    let loading = (!app.host.is_parent()).then(|| tokio::spawn(load(app.clone())));
     let rendered = match RemovalPolicy::check(config) {
         Ok(()) => sources.render_from(0).await,
         Err(problem) => Err(problem),
     };
+    let loaded = match loading {
+        Some(task) => task.await.map_err(Problem::pending)?,
+        None => load(app.clone()).await,
+    };
     // A change of policy takes effect even if the charm is about to block.
-    let opened = match loading.await.map_err(Problem::pending)? {
+    let opened = match loaded {
         Ok(store) => open(app, store, config).await,
         Err(problem) => Err(problem),
     };

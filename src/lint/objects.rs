@@ -146,6 +146,7 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
         }
         // Steps that are off may be alternatives to those that are on.
         if object.output.is_active
+            && !object.manifest.is_omitted()
             && !object.id.name.contains(PLACEHOLDER)
             && let Some(first) = seen.insert(&object.id, object)
         {

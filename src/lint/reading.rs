@@ -96,6 +96,10 @@ fn read_template(analysis: &Analysis, names: &Names, findings: &mut Findings) {
         let Some((severity, message)) = names.judge(mention) else {
             continue;
         };
+        // A built-in template tests for the names that a charm may set.
+        if severity == Severity::Warning && mention.template.starts_with("kubecharm/") {
+            continue;
+        }
         if severity == Severity::Error || warned.insert((&mention.template, message.clone())) {
             let file = format!("templates/{}", mention.template);
             findings.add(

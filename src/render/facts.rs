@@ -15,7 +15,7 @@ use minijinja::{
 use serde_json::{Value as Json, json};
 
 use super::{jinja::convert::invalid, rights};
-use crate::{charm::Spec, redact, text};
+use crate::{charm::Charm, redact, text};
 
 /// What a driver can find out about the unit.
 pub trait Facts: Send + Sync {
@@ -40,7 +40,8 @@ pub struct Image {
     pub password: String,
 }
 
-pub(super) fn value(fields: &Json, facts: &Arc<dyn Facts>, spec: &Spec) -> Value {
+pub(super) fn value(fields: &Json, facts: &Arc<dyn Facts>, charm: &Charm) -> Value {
+    let spec = &charm.spec;
     let mut images = Vec::new();
     let mut resources = Vec::new();
     for (name, resource) in spec.resources.iter().flatten() {
@@ -91,7 +92,7 @@ pub(super) fn value(fields: &Json, facts: &Arc<dyn Facts>, spec: &Spec) -> Value
         .map(String::from),
     );
     let (mut fields, of) = (fields.clone(), facts.clone());
-    fields["rights"] = rights::of(&spec.controllers);
+    fields["rights"] = rights::of(charm);
     Value::from_object(LazyMap {
         keys,
         listed,

@@ -13,6 +13,8 @@ pub const CREATE_ONLY: &str = "kubecharm/create-only";
 
 /// The annotation of an object that may be deleted and created again to change an immutable field.
 pub const RECREATE: &str = "kubecharm/recreate";
+/// The object is not applied, but patches and images may name it.
+pub const OMIT: &str = "kubecharm/omit";
 
 /// What the value of one of those annotations says, if that is clear.
 pub fn flag(value: &str) -> Option<bool> {
@@ -52,6 +54,11 @@ impl Manifest {
 
     pub fn version(&self) -> &str {
         self.api_version().rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_omitted(&self) -> bool {
+        let value = self.object["metadata"]["annotations"][OMIT].as_str();
+        value.and_then(flag) == Some(true)
     }
 
     pub fn kind(&self) -> &str {
@@ -131,7 +138,7 @@ impl Manifest {
                 bail!("{field}.{key} of {object} must be a string; quote it");
             }
         }
-        for annotation in [KEEP, CREATE_ONLY, RECREATE] {
+        for annotation in [KEEP, CREATE_ONLY, RECREATE, OMIT] {
             let value = metadata["annotations"][annotation]
                 .as_str()
                 .unwrap_or_default();

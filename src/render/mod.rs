@@ -48,7 +48,7 @@ pub use jinja::{
 pub use labelling::Labelling;
 pub use layer::Layer;
 pub use manifest::{
-    CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, RECREATE, flag, manifests_in, too_many_objects,
+    CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, OMIT, RECREATE, flag, manifests_in, too_many_objects,
 };
 pub use overrides::{Decoration, Identity, images_in, repository_of};
 pub use renderer::Renderer;

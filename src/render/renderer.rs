@@ -362,6 +362,7 @@ impl<'a> Renderer<'a> {
     /// The objects to apply from a rendered file. From here on, the values of its Secrets are known as such.
     pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let mut manifests = self.parse_all(file)?;
+        manifests.retain(|manifest| !manifest.is_omitted());
         for hook in manifests.extract_if(.., |each| helm::is_for_another_time(&each.object)) {
             tracing::warn!(
                 "{}/{} is left out, as it is Helm's hook for {}",
@@ -373,7 +374,7 @@ impl<'a> Renderer<'a> {
         Ok(manifests)
     }
 
-    /// The same, and those of Helm's hooks that are never applied.
+    /// The same, with those that are omitted, and those of Helm's hooks that are never applied.
     pub fn parse_all(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let quotes = if self.charm.spec.autoescape {
             yaml::Quotes::AreMisplaced
@@ -420,8 +421,17 @@ impl<'a> Renderer<'a> {
                 images.insert(self.facts.image(resource)?.registrypath);
             }
         }
-        for manifest in self.all()? {
-            images.extend(overrides::images_in(&manifest.object));
+        let scope = steps::all_steps(self)?;
+        steps::all_objects(self, &scope)?;
+        // What is omitted now may be applied later, so a mirror needs its images too.
+        for file in &scope.files {
+            let mut manifests = self.parse_all(file)?;
+            manifests.retain(|manifest| !helm::is_for_another_time(&manifest.object));
+            images.extend(
+                manifests
+                    .iter()
+                    .flat_map(|each| overrides::images_in(&each.object)),
+            );
         }
         Ok(images)
     }
@@ -470,10 +480,7 @@ fn built_in_scope(charm: &Charm, inputs: &Inputs) -> Scope {
         ("namespace", Value::from(&inputs.namespace)),
         ("config", Serde(&inputs.config).into()),
         ("defaults", Serde(charm.options.defaults()).into()),
-        (
-            "juju",
-            facts::value(&inputs.juju, &inputs.facts, &charm.spec),
-        ),
+        ("juju", facts::value(&inputs.juju, &inputs.facts, charm)),
         ("relations", Serde(relations).into()),
     ]);
     if let Some(generated) = &inputs.generated {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::Analysis;
-use crate::charm::{Controller, Expression, Lookup, ObjectKind};
+use crate::charm::{Charm, Controller, Expression, Lookup, ObjectKind, Templates};
 
 const READ: &[&str] = &["get", "list", "watch"];
-const WRITE: &[&str] = &["create", "update", "patch", "delete"];
+const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
 /// The kinds whose pods are read for their health.
 const WORKLOADS: [&str; 7] = [
     "DaemonSet",
@@ -19,7 +19,7 @@ const WORKLOADS: [&str; 7] = [
     "ReplicationController",
     "StatefulSet",
 ];
-/// Nothing is deleted that might own a claim, even through these.
+/// A claim, and the kinds through which an object usually owns one.
 const WAYS_TO_A_CLAIM: [(&str, &str); 5] = [
     ("", "persistentvolumeclaims"),
     ("", "pods"),
@@ -40,7 +40,8 @@ struct Rights {
 }
 
 /// The rules of a ClusterRole under `cluster`, and those of a Role under `namespace`.
-pub(super) fn of(controllers: &[Controller]) -> Value {
+pub(super) fn of(charm: &Charm) -> Value {
+    let controllers = &charm.spec.controllers;
     // A component may hold objects of any kind, roles among them, so no narrower role would do.
     if controllers.iter().any(|each| each.components.is_some()) {
         let everything = [
@@ -52,22 +53,24 @@ pub(super) fn of(controllers: &[Controller]) -> Value {
     let mut rights = Rights::default();
     for controller in controllers {
         rights.for_family(controller);
-        rights.for_lookups(controller);
+        rights.for_lookups(controller, &charm.templates);
     }
     json!({"cluster": rights.cluster.to_json(), "namespace": rights.home.to_json()})
 }
 
 impl Rights {
-    fn within(&mut self, namespace: Option<&Expression>) -> &mut Rules {
-        match namespace {
-            Some(expression) if expression.0.trim() == "namespace" => &mut self.home,
-            _ => &mut self.cluster,
+    fn within(&mut self, is_at_home: bool) -> &mut Rules {
+        if is_at_home {
+            &mut self.home
+        } else {
+            &mut self.cluster
         }
     }
 
     /// For the parents and their children.
     fn for_family(&mut self, controller: &Controller) {
-        let rules = self.within(controller.watch.namespace.as_ref());
+        let is_at_home = is_home(controller.watch.namespace.as_ref());
+        let rules = self.within(is_at_home);
         let parent = controller.watch.target();
         rules.allow_kind(&parent, READ);
         if controller.finalizer.is_some() || !controller.annotate.is_empty() {
@@ -78,13 +81,17 @@ impl Rights {
         }
         rules.allow("", "events", &["create"]);
         for child in &controller.children {
-            rules.allow_kind(child, READ);
-            rules.allow_kind(child, WRITE);
-            rules.allow_guarding_claims();
-            if WORKLOADS.contains(&child.kind.as_str()) {
+            self.for_deleting(child, is_at_home);
+            self.for_reading(child, is_at_home);
+            let rules = self.within(is_at_home);
+            rules.allow_kind(child, &["create", "update"]);
+            let is_workload = WORKLOADS.contains(&child.kind.as_str());
+            if is_workload {
                 rules.allow("", "pods", &["list", "watch"]);
                 rules.allow("apps", "replicasets", &["list", "watch"]);
                 rules.allow("", "events", &["list"]);
+            }
+            if is_workload || may_be_custom(child) {
                 rules.allow(
                     "autoscaling",
                     "horizontalpodautoscalers",
@@ -93,38 +100,52 @@ impl Rights {
             }
             if child.kind == "PersistentVolumeClaim" {
                 rules.allow("", "pods", &["watch"]);
+                self.cluster
+                    .allow("storage.k8s.io", "storageclasses", &["get"]);
             }
-        }
-        if controller
-            .children
-            .iter()
-            .any(|child| child.kind == "PersistentVolumeClaim")
-        {
-            self.cluster
-                .allow("storage.k8s.io", "storageclasses", &["get"]);
         }
     }
 
-    fn for_lookups(&mut self, controller: &Controller) {
-        for (_, lookup) in controller.lookups() {
-            let rules = self.within(lookup.namespace.as_ref());
-            rules.allow_kind(&lookup.target(), READ);
-        }
-        for label in controller.steps.iter().flat_map(|step| &step.label) {
-            for lookup in lookups_behind(&label.objects, controller) {
-                let rules = self.within(lookup.namespace.as_ref());
-                rules.allow_kind(&lookup.target(), &["patch"]);
+    fn for_lookups(&mut self, controller: &Controller, templates: &Templates) {
+        let is_at_home = |lookup: &Lookup| match &lookup.namespace {
+            Some(namespace) => is_home(Some(namespace)),
+            None => {
+                is_home(controller.watch.namespace.as_ref())
+                    && is_surely_namespaced(&lookup.target())
             }
+        };
+        for (_, lookup) in controller.lookups() {
+            self.for_reading(&lookup.target(), is_at_home(lookup));
         }
         for deletion in &controller.deletions {
-            for lookup in lookups_behind(&deletion.objects, controller) {
-                let rules = self.within(lookup.namespace.as_ref());
-                rules.allow_kind(&lookup.target(), &["patch", "delete"]);
-                rules.allow_guarding_claims();
+            for lookup in lookups_behind(&deletion.objects, controller, templates) {
+                self.for_deleting(&lookup.target(), is_at_home(lookup));
                 // These go only if they hold nothing, of whatever kind.
                 if ["Namespace", "CustomResourceDefinition"].contains(&lookup.kind.as_str()) {
-                    rules.allow("*", "*", &["list"]);
+                    self.cluster.allow("*", "*", &["list"]);
                 }
+            }
+        }
+    }
+
+    fn for_reading(&mut self, kind: &ObjectKind, is_at_home: bool) {
+        self.within(is_at_home).allow_kind(kind, READ);
+        // Only its CRD can say whether a kind that does not answer is gone.
+        if may_be_custom(kind) {
+            self.cluster.allow(CRDS.0, CRDS.1, &["get"]);
+        }
+    }
+
+    /// Nothing is deleted that might own a claim, a volume, a namespace or a CRD.
+    fn for_deleting(&mut self, kind: &ObjectKind, is_at_home: bool) {
+        let rules = self.within(is_at_home);
+        rules.allow_kind(kind, &["patch", "delete"]);
+        for (group, resource) in WAYS_TO_A_CLAIM {
+            rules.allow(group, resource, &["list"]);
+        }
+        if !is_at_home && !is_surely_namespaced(kind) {
+            for (group, resource) in [("", "namespaces"), ("", "persistentvolumes"), CRDS] {
+                rules.allow(group, resource, &["list"]);
             }
         }
     }
@@ -140,12 +161,6 @@ impl Rules {
         self.allow(kind.group(), &kind.plural(), verbs);
     }
 
-    fn allow_guarding_claims(&mut self) {
-        for (group, resource) in WAYS_TO_A_CLAIM {
-            self.allow(group, resource, &["list"]);
-        }
-    }
-
     fn to_json(&self) -> Value {
         let rules = self.0.iter().map(|((group, resource), verbs)| {
             json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
@@ -154,9 +169,37 @@ impl Rules {
     }
 }
 
-/// The lookups that an expression reads, even through `computed`.
-fn lookups_behind<'a>(expression: &Expression, controller: &'a Controller) -> Vec<&'a Lookup> {
-    let mut mentions = Analysis::of_expression(&expression.0).mentions;
+fn is_home(namespace: Option<&Expression>) -> bool {
+    namespace.is_some_and(|expression| expression.0.trim() == "namespace")
+}
+
+fn may_be_custom(kind: &ObjectKind) -> bool {
+    kind.group().contains('.') && kind.group() != "rbac.authorization.k8s.io"
+}
+
+fn is_surely_namespaced(kind: &ObjectKind) -> bool {
+    match kind.group() {
+        "" => !["Namespace", "Node", "PersistentVolume"].contains(&kind.kind.as_str()),
+        "rbac.authorization.k8s.io" => !kind.kind.starts_with("Cluster"),
+        group => !group.contains('.'),
+    }
+}
+
+/// The lookups that an expression reads, even through `computed` and `documents`.
+fn lookups_behind<'a>(
+    expression: &Expression,
+    controller: &'a Controller,
+    templates: &Templates,
+) -> Vec<&'a Lookup> {
+    let mentions_in = |Expression(source): &Expression| {
+        let mut mentions = Analysis::of_expression(source).mentions;
+        for name in templates.names().filter(|name| source.contains(name)) {
+            let read = |name: &str| templates.read(name).ok().flatten();
+            mentions.extend(Analysis::of_template(name, &read).mentions);
+        }
+        mentions
+    };
+    let mut mentions = mentions_in(expression);
     for (name, computed) in controller
         .steps
         .iter()
@@ -164,7 +207,7 @@ fn lookups_behind<'a>(expression: &Expression, controller: &'a Controller) -> Ve
         .rev()
     {
         if mentions.iter().any(|mention| mention.name == *name) {
-            mentions.extend(Analysis::of_expression(&computed.0).mentions);
+            mentions.extend(mentions_in(computed));
         }
     }
     mentions.retain(|mention| mention.name == "lookups");

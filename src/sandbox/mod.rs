@@ -1,4 +1,4 @@
-//! A throw-away Kubernetes control plane, with stand-ins for a node, for Juju and for Pebble.
+//! A throw-away Kubernetes control plane, with a simulated node, Juju and Pebble.
 //!
 //! A [`ControlPlane`] holds any number of [`Model`]s. A [`Player`] plays a [`Scenario`] on one: it
 //! packs the charm, the model runs its hooks as real processes behind a [`Proxy`], and each

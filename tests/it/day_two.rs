@@ -55,10 +55,10 @@ fn status_shows_the_options_given_and_up_says_when_one_falls_back() {
     let model = charm.model();
     let shell = Shell::new(charm.path(), &model);
     shell
-        .run("up --set size=3 --set api-token=hunter2")
+        .run("up --set size=3 --set api-token=hunter2 --set motto=db://me:hunter2@db")
         .succeeds();
     let status = shell.run("status").succeeds();
-    assert_shows(&status, &["Options: api-token=*** size=3"]);
+    assert_shows(&status, &["Options: api-token=*** motto=*** size=3"]);
     let output = shell.run("up --set api-token=hunter2").succeeds();
     assert_shows(
         &output,

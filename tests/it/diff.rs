@@ -31,7 +31,7 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
             &[
                 "its kind is not served yet",
                 "its namespace does not exist yet",
-                "5 created",
+                "5 to create",
             ],
         );
         shell

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Charm, Model};
 
-/// The releases whose source the stand-in follows.
+/// The releases whose source the simulation follows.
 pub const JUJUS: [&str; 2] = ["3.6.26", "4.0.15"];
 
 pub const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,

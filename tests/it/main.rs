@@ -68,5 +68,4 @@ mod terminal;
 mod training_operator;
 mod try_cluster;
 mod turns;
-mod tutorial;
 mod up;

@@ -141,11 +141,12 @@ fn rights_follow_what_the_controllers_declare() {
                   keys: {api-version: v1, kind: Secret, namespace: namespace}
                   gates: {api-version: a.test/v1, kind: Gateway}
                   mice: {api-version: a.test/v1, kind: Mouse, plural: mice}
-                computed: {old: lookups.mice}
-                label: [{objects: old, set: {a: 1}}]
+                computed: {old: \"'old.j2' | documents\"}
+            deletions: [{objects: old}]
         ";
     let charm = Charm::new(&[
         ("charm.yaml", spec),
+        ("templates/old.j2", "{{ lookups.mice | first }}"),
         (
             "templates/rights.j2",
             "{% include 'kubecharm/rights.yaml.j2' %}",
@@ -164,9 +165,20 @@ fn rights_follow_what_the_controllers_declare() {
             .collect()
     };
     let read = ["get", "list", "watch"];
+    let cluster = rules(&objects[0]);
+    let verbs = [
+        "policies",
+        "policies/status",
+        "gateways",
+        "mice",
+        "secrets",
+        "persistentvolumes",
+    ]
+    .map(|name| &cluster[name]);
+    let with_delete = ["delete", "get", "list", "patch", "watch"];
     assert_eq!(
-        rules(&objects[0]),
-        json!({"events": ["create"], "gateways": read, "mice": ["get", "list", "patch", "watch"], "policies": read})
+        json!(verbs),
+        json!([read, null, read, with_delete, null, ["list"]])
     );
     assert_eq!(
         (&objects[2]["kind"], rules(&objects[2])),

@@ -27,7 +27,7 @@ fn busy_steps(report: &Value) -> Vec<&str> {
 #[test]
 fn nothing_follows_the_migration_until_it_has_finished() {
     let charm = platform();
-    // The stand-in node only misbehaves in a model's own namespace.
+    // The simulated node only misbehaves in a model's own namespace.
     let mut model = charm.model_with("model: migrating-system");
     let shell = Shell::new(charm.path(), &model);
     model.play("[node: {image: migration, pods: ContainerCreating}]");

@@ -62,7 +62,7 @@ fn release(tag: &str) -> String {
     let objects = [
         RELEASE.replace("$TAG", tag),
         hook("check", "post-install,post-upgrade"),
-        hook("migrate", "pre-upgrade"),
+        hook("migrate", "pre-upgrade").replace("/tool", "/migrator"),
         hook("seed", "pre-install"),
         hook("uninstall", "pre-delete"),
     ];
@@ -189,7 +189,8 @@ fn import_keeps_the_authors_patches_and_says_what_changed() {
     assert_shows(
         &import(&charm, &renamed, 1),
         &[
-            "Added: Deployment/web2 Removed: Deployment/web",
+            "Added: Deployment/web2",
+            "Removed: Deployment/web",
             "Patches that no longer fit:",
             "has no Deployment/web to patch; did you mean `Deployment/web2`?",
         ],
@@ -210,7 +211,7 @@ fn an_operator_changes_any_image_and_every_workload() {
     let mut patch = with_secrets.clone();
     patch["kind"] = "Workload".into();
     let steps = json!([
-        {"config": {"images": "shop.example/helper: m.example/h:9"}},
+        {"config": {"images": "{shop.example/helper: 'm.example/h:9', shop.example/migrator: m.example/m}"}},
         {"expect": {"objects": {"Deployment/web": pod(["shop.example/web:1", "m.example/h:9"], Value::Null)}}},
         {"config": {"images": "shop.example/helpr: m.example/h:9"}},
         {"expect": {"status": "blocked", "wrote": [], "message": ["option `images`", "did you mean `shop.example/helper`"]}},
@@ -278,4 +279,17 @@ fn a_take_over_from_helm_shows_what_goes_and_what_to_do_about_the_release() {
         model.get("ConfigMap/a")["data"],
         json!({"a": "b", "theirs": "d"})
     );
+}
+
+#[test]
+fn what_two_imported_charms_have_in_common_does_not_let_one_replace_the_other() {
+    let (first, _) = init(&release("1"));
+    let model = first.model();
+    Shell::new(first.path(), &model).run("up").succeeds();
+    let (other, _) = init(&hook("other", "post-install"));
+    let spec = fs::read_to_string(other.path().join("charm.yaml")).unwrap();
+    other.write("charm.yaml", &spec.replace("name: shop", "name: other"));
+    Shell::new(other.path(), &model)
+        .run("up --app shop")
+        .fails_with("up --replace");
 }

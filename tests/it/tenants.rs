@@ -29,7 +29,7 @@ fn hostile_pod(sort: usize, random: &mut fastrand::Rng) -> (Value, &'static str)
             ""
         }
         _ => {
-            pod["x".repeat(random.usize(100_000..200_000))] = "\"{[".repeat(50_000).into();
+            pod["x".repeat(1000)] = "\"{[".repeat(random.usize(50_000..100_000)).into();
             "StatefulSet/hostile3"
         }
     };
@@ -188,8 +188,7 @@ fn a_blank_selector_deletes_nothing_and_each_deletion_is_logged() {
 #[test]
 fn a_pass_that_never_ends_holds_up_neither_other_parents_nor_the_lease() {
     let mut tasks = Tasks::start();
-    let padding = "x".repeat(40_000);
-    tasks.put("endless", &format!("{{size: 100000, padding: {padding}}}"));
+    tasks.put("endless", "{size: 100000}");
     let lease = |tasks: &Tasks| {
         tasks
             .model

@@ -155,10 +155,10 @@ impl Cache {
         if let Err(error) = watch_cache.ready().await {
             return Some(Err(error));
         }
-        Some(Ok(match pick {
+        Some(match pick {
             Pick::Named(name) => watch_cache.named(namespace, name, subscriber),
             _ => watch_cache.labelled(namespace, &selector, subscriber),
-        }))
+        })
     }
 
     fn has_room_for(&self, key: &Watched) -> bool {

@@ -18,9 +18,10 @@ use super::{
     Selector, Subscriber, Watched,
     stored::{Arrival, Stored},
 };
-use crate::cluster::{Backoff, Cluster, Error, Live, Result, scaled};
+use crate::cluster::{Backoff, Class, Cluster, Error, Live, Result, scaled};
 
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_BYTES_PER_READ: usize = 32 << 20;
 
 /// An object's namespace, or nothing, and its name.
 type Key = (String, String);
@@ -227,7 +228,12 @@ impl WatchCache {
     }
 
     /// Without a namespace, those of that name in any.
-    pub fn named(&self, namespace: Option<&str>, name: &str, subscriber: &Subscriber) -> Vec<Live> {
+    pub fn named(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        subscriber: &Subscriber,
+    ) -> Result<Vec<Live>> {
         let topic = (namespace.unwrap_or_default().to_owned(), format!("/{name}"));
         self.contents().subscribe(topic, subscriber);
         let mut found = Vec::from_iter(self.stored(namespace, name));
@@ -236,7 +242,7 @@ impl WatchCache {
             let namesakes = contents.objects.iter().filter(|((_, own), _)| own == name);
             found.extend(namesakes.map(|(_, entry)| entry.stored.clone()));
         }
-        found.iter().filter_map(|stored| stored.live()).collect()
+        decode_all(&found)
     }
 
     pub fn labelled(
@@ -244,7 +250,7 @@ impl WatchCache {
         namespace: Option<&str>,
         selector: &Selector,
         subscriber: &Subscriber,
-    ) -> Vec<Live> {
+    ) -> Result<Vec<Live>> {
         let label = selector.required_label();
         let mut contents = self.contents();
         contents.subscribe(
@@ -270,12 +276,21 @@ impl WatchCache {
             .filter_map(|key| Some(contents.objects.get(key)?.stored.clone()))
             .collect();
         drop(contents);
-        found
-            .iter()
-            .filter_map(|stored| stored.live())
-            .filter(|live| selector.matches(&live.metadata.labels))
-            .collect()
+        let mut found = decode_all(&found)?;
+        found.retain(|live| selector.matches(&live.metadata.labels));
+        Ok(found)
     }
+}
+
+/// A tenant can give any number of large objects the label that a read goes by.
+fn decode_all(found: &[Arc<Stored>]) -> Result<Vec<Live>> {
+    if found.iter().map(|stored| stored.bytes()).sum::<usize>() > MOST_BYTES_PER_READ {
+        return Err(Error::new(
+            Class::Invalid,
+            "the objects that match pass the limit of 32 MiB",
+        ));
+    }
+    Ok(found.iter().filter_map(|stored| stored.live()).collect())
 }
 
 impl Contents {

@@ -46,9 +46,8 @@ impl Takeover<'_> {
             && self.is_news(release)
         {
             tracing::warn!(
-                "{} is of the Helm release {release}, and `helm uninstall` would delete it. Have Helm \
-                 forget the release: kubectl -n {namespace} delete secret -l owner=helm,name={release}",
-                target.id
+                "`helm uninstall {release}` would delete objects that are now this application's. Have Helm \
+                 forget the release: kubectl -n {namespace} delete secret -l owner=helm,name={release}"
             );
         }
         // Whoever made the application's own namespace is no predecessor.

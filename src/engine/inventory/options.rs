@@ -7,7 +7,15 @@ use serde_json::Value;
 use crate::{redact, render::Renderer, text};
 
 /// An option with one of these in its name may hold a secret, whatever its type.
-const SECRET_WORDS: [&str; 5] = ["credential", "key", "pass", "secret", "token"];
+const SECRET_WORDS: [&str; 7] = [
+    "auth",
+    "credential",
+    "key",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+];
 const LONGEST_VALUE: usize = 50;
 
 /// Each option that is not at its default, with as much of its value as anyone may see.
@@ -25,7 +33,11 @@ pub fn given(renderer: &Renderer) -> BTreeMap<String, String> {
 fn shown(name: &str, value: &Value) -> String {
     let text = text::of_value(value);
     let name = name.to_lowercase();
-    let may_be_secret = SECRET_WORDS.iter().any(|word| name.contains(word));
+    let has_login = text.contains("://") && text.contains('@');
+    let may_be_secret = has_login
+        || SECRET_WORDS
+            .iter()
+            .any(|word| format!("{name} {}", text.to_lowercase()).contains(word));
     // In quotes, as a very short value is only recognised so.
     if value.is_object()
         || (value.is_string() && may_be_secret)

@@ -60,3 +60,6 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub fn lease_name(app: &str) -> String {
     format!("kubecharm.{app}")
 }
+
+/// `APP-history` is the ConfigMap by which an imported release knows whether it is the first.
+pub const HISTORY: &str = "history";

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+/// Only an item that leaves out what tells it apart fits more, and the server refuses that.
+const MOST_CANDIDATES: usize = 16;
+
 /// The members of one list, such as `k:{"port":80}` or `v:"a"`.
 #[derive(Default)]
 pub struct Members<'a> {
@@ -48,8 +51,12 @@ impl<'a> Members<'a> {
             .map(|(name, index)| index.get(&item[name]).map_or(&[][..], Vec::as_slice))
             .min_by_key(|positions| positions.len());
         let candidates: Vec<_> = match fewest {
-            Some(positions) => positions.iter().map(|at| &self.keys[*at]).collect(),
-            None => self.keys.iter().collect(),
+            Some(positions) => positions
+                .iter()
+                .take(MOST_CANDIDATES)
+                .map(|at| &self.keys[*at])
+                .collect(),
+            None => self.keys.iter().take(MOST_CANDIDATES).collect(),
         };
         let candidates = candidates.into_iter();
         candidates

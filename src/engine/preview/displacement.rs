@@ -1,9 +1,10 @@
 //! Whether a reconcile would leave nothing of what is installed, which is seldom meant.
 
 use crate::{
+    cluster::kinds::{CONFIG_MAP, NAMESPACE},
     engine::{
         inventory::{Inventory, Store},
-        model::{Application, Problem, Result},
+        model::{Application, ObjectId, Problem, Result, marks},
         plan::{Planner, Sources},
     },
     render::Renderer,
@@ -44,5 +45,12 @@ pub async fn would_displace(
     let planned = Planner::new(app, &sources, inventory.policy).targets(inventory, &discovery);
     let targets = planned.map_err(Problem::in_charm)?;
     let mut ids = targets.iter().map(|target| &target.id);
-    Ok(!ids.any(|id| inventory.objects.contains_key(id)))
+    // Two charms that have nothing to do with each other may both give these.
+    let history = format!("{}-{}", app.owner.app, marks::HISTORY);
+    let is_common = |id: &ObjectId| {
+        (id.is(NAMESPACE) && id.name == app.owner.namespace)
+            || (id.is(CONFIG_MAP) && id.name == history)
+    };
+    let has_own = inventory.objects.keys().any(|id| !is_common(id));
+    Ok(has_own && !ids.any(|id| inventory.objects.contains_key(id) && !is_common(id)))
 }

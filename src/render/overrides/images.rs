@@ -29,13 +29,31 @@ impl Word<'_> {
     }
 
     fn follows_image(&self) -> bool {
-        self.label.to_lowercase().ends_with("image")
+        let label = self.label.to_lowercase().replace(['-', '_'], "");
+        label.ends_with("image")
+            || label.ends_with("imagename")
+            || label.starts_with("relatedimage")
+    }
+
+    /// Such as `quay.io/team/app:v1`, but not the taint `example.com/gpu:NoSchedule`.
+    fn is_unmistakable(&self) -> bool {
+        let Ok(parts) = ImageRef::parse(self.text) else {
+            return false;
+        };
+        let is_release = |tag: &str| {
+            let number = tag.strip_prefix('v').or(tag.contains('.').then_some(tag));
+            number.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        let is_versioned = parts.digest.is_some() || parts.tag.is_some_and(is_release);
+        parts.registry.is_some() && (is_versioned || self.follows_image())
     }
 
     /// Whether it is an image, even if nobody says so.
     fn is_surely_an_image(&self) -> bool {
         let has_path = self.text.contains('/') && self.label.to_lowercase().contains("image");
-        self.is_run || (self.has_version() && (self.follows_image() || has_path))
+        self.is_run
+            || (self.has_version() && (self.follows_image() || has_path))
+            || self.is_unmistakable()
     }
 
     /// Whether it is an image, given that an operator has named its repository.
@@ -254,6 +272,8 @@ mod tests {
 - [{env: [{name: HELPER, value: "team/app:1"}]}, {env: [{name: HELPER, value: "new/a:2"}]}, []]
 - [{data: {a: "image: 'redis:7'\nhost: redis\n"}}, {data: {a: "image: 'new/r:2'\nhost: redis\n"}}, ["redis:7"]]
 - [{a: "x.io/team/app:1 team/app-two:1 team/app é"}, {a: "x.io/team/app:1 team/app-two:1 team/app é"}, []]
+- [{env: [{name: RELATED_IMAGE_DB, value: "redis:7"}]}, {env: [{name: RELATED_IMAGE_DB, value: "new/r:2"}]}, ["redis:7"]]
+- [{args: ["--reloader=q.io/r:v0.8", "--taint=k8s.io/gpu:NoSchedule"]}, {args: ["--reloader=q.io/r:v0.8", "--taint=k8s.io/gpu:NoSchedule"]}, ["q.io/r:v0.8"]]
 - [{imageServer: "redis:80", description: "image: redis:7"}, {imageServer: "redis:80", description: "image: redis:7"}, []]
 "#;
         let replacements = Replacements::parse("{redis: 'new/r:2', team/app: 'new/a:2'}").unwrap();

@@ -157,8 +157,13 @@ fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
                             fields.shift_remove(&key);
                         }
                     }
-                    // Every container of a list that is not there.
-                    value if base.get(&key).is_none() && value[0]["name"] == "*" => {}
+                    _ if key == "$patch" => {
+                        bail!("`$patch` is for an object or a list's item; `null` deletes a key")
+                    }
+                    // Every container of a list that is not there, or an item to delete from it.
+                    value
+                        if base.get(&key).is_none()
+                            && (value[0]["name"] == "*" || value[0]["$patch"] == "delete") => {}
                     value => merge(&mut base[&key], value, &key)?,
                 }
             }
@@ -169,6 +174,10 @@ fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
                     .as_str()
                     .with_context(|| format!("each of `{field}` needs a {key}"))?
                     .to_owned();
+                if item["$patch"] == "delete" {
+                    base.retain(|known| known[key] != name);
+                    continue;
+                }
                 if name == "*" && CONTAINER_LISTS.contains(&field) {
                     merge_into_each(base, item)?;
                     continue;
@@ -213,6 +222,7 @@ mod tests {
     fn patches_merge_by_the_meaning_of_each_list() {
         let cases = "
 - [{a: 1, b: {c: 2}}, {a: null, b: {d: 3}, e: {f: null}}, {b: {c: 2, d: 3}, e: {}}]
+- [{env: [{name: a}, {name: b}]}, {env: [{name: a, $patch: delete}]}, {env: [{name: b}]}]
 - [{args: [a]}, {args: [b]}, {args: [b]}]
 - [{tolerations: [{key: a}, {key: b}]}, {tolerations: [{key: b}, {key: c}]}, {tolerations: [{key: a}, {key: b}, {key: c}]}]
 - - {containers: [{name: a, image: x, env: [{name: K, value: v}]}]}

@@ -104,7 +104,7 @@ impl Launcher {
             "--kubeconfig=kubeconfig",
             "--secure-port=0",
             "--leader-elect=false",
-            // The stand-in node sends no heartbeats.
+            // The simulated node sends no heartbeats.
             "--controllers=*,-node-lifecycle-controller",
             "--root-ca-file=ca.crt",
             "--service-account-private-key-file=service-accounts.key",

@@ -1,4 +1,4 @@
-//! The servers and the stand-in node of a throw-away control plane.
+//! The servers and the simulated node of a throw-away control plane.
 
 use anyhow::{Context, Result, bail};
 use tokio::sync::Mutex;

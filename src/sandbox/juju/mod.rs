@@ -1,9 +1,9 @@
-//! Stands in for a Juju controller and its unit agents.
+//! Simulates a Juju controller and its unit agents.
 //!
 //! Operations change the [`state`] and queue hooks on units; [`agent`] then works through the
 //! queues, and [`hook`] runs each one as a real process, answering its [`tools`].
 //!
-//! It is as strict and as awkward as Juju: a kinder stand-in would hide faults.
+//! It is as strict and as awkward as Juju: a kinder simulation would hide faults.
 
 mod actions;
 mod agent;

@@ -126,7 +126,7 @@ impl Kubelet {
         let path = format!("{}/binding", path("pods", pod));
         // It fails if an earlier sighting has bound the pod.
         if let Err(error) = self.cluster.post(&path, &binding).await {
-            tracing::debug!("the stand-in node did not bind a pod: {error:#}");
+            tracing::debug!("the simulated node did not bind a pod: {error:#}");
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Stands in for the scheduler, a kubelet, a volume provisioner and a load balancer.
+//! Simulates the scheduler, a kubelet, a volume provisioner and a load balancer.
 //!
 //! Nothing runs: it only writes the status that they would. The `kubelet` follows a scenario's `rules`,
 //! and `pod_status` and `container` say what it reports at any moment.
@@ -157,7 +157,7 @@ async fn watch(cluster: Cluster, kubelet: Kubelet, resource: ApiResource) {
             _ => Ok(()),
         };
         if let Err(error) = outcome {
-            tracing::debug!("the stand-in node skipped a {kind}: {error:#}");
+            tracing::debug!("the simulated node skipped a {kind}: {error:#}");
         }
     });
     handled.await;

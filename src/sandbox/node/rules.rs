@@ -1,4 +1,4 @@
-//! What a scenario tells the stand-in node.
+//! What a scenario tells the simulated node.
 
 use std::time::Duration;
 

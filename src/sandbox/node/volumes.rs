@@ -1,4 +1,4 @@
-//! Stands in for a volume provisioner.
+//! Simulates a volume provisioner.
 
 use anyhow::Result;
 use serde_json::{Value, json};

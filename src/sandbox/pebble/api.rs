@@ -324,7 +324,7 @@ fn refusal(code: u16, result: Value) -> Reply {
 fn not_found() -> Reply {
     refusal(
         404,
-        json!({"message": "the stand-in does not have this endpoint"}),
+        json!({"message": "the simulation does not have this endpoint"}),
     )
 }
 

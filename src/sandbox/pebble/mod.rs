@@ -1,4 +1,4 @@
-//! Stands in for the Pebble of one container. It runs no command, and writes no file of the host.
+//! Simulates the Pebble of one container. It runs no command, and writes no file of the host.
 //!
 //! The `api` answers on a socket, from a `daemon` that holds the `plan`, `services`, `checks` and `files`.
 //! What a command does is scripted by a scenario's `rules`. Time is worked out when someone asks.

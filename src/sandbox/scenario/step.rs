@@ -204,7 +204,7 @@ impl Step {
     /// Why it cannot be played on a user's cluster, if it cannot.
     pub fn why_throw_away(&self) -> Option<&'static str> {
         match self.operation {
-            Operation::Node(_) => Some("it steers the stand-in node"),
+            Operation::Node(_) => Some("it steers the simulated node"),
             Operation::ApiServer(_) => Some("it stops or starts the API server"),
             Operation::Remove { force: true } => {
                 Some("a forced removal abandons what the charm made")

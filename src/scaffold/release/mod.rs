@@ -60,7 +60,12 @@ impl Release {
             random: Vec::new(),
             advice: Vec::new(),
         };
+        let mut again = None;
         if let Origin::Chart { chart, version } = origin {
+            ensure!(
+                upstream.namespace.is_none(),
+                "a chart is rendered for the application's namespace, so it takes no other"
+            );
             let helm = helm::Call {
                 chart,
                 version: version.as_deref(),
@@ -68,12 +73,12 @@ impl Release {
                 values: &upstream.values,
             };
             release.objects = helm.render()?;
-            release.random = random::between(&release.objects, &helm.render()?);
+            again = Some(helm.render()?);
             release.chart = Some(helm.describe()?);
         } else {
             release.objects = origin.manifests(&mut release.advice)?;
             let home = upstream.namespace.as_deref();
-            namespace::move_home(&mut release.objects, home, &mut release.advice);
+            namespace::move_home(&mut release.objects, home, &mut release.advice)?;
         }
         phases::leave_out_others(&mut release.objects, &mut release.advice);
         ensure!(
@@ -81,13 +86,18 @@ impl Release {
             "{origin} holds no Kubernetes manifests"
         );
         namespace::settle(&mut release.objects, &mut release.advice);
+        if let Some(mut again) = again {
+            phases::leave_out_others(&mut again, &mut Vec::new());
+            namespace::settle(&mut again, &mut Vec::new());
+            release.random = random::between(&release.objects, &again);
+        }
         let advice = random::advice(&release.objects, &release.random, release.chart.is_some());
         release.advice.extend(advice);
         Ok(release)
     }
 
     fn layout(&self) -> Result<Layout> {
-        let phases = phases::of(&self.objects)?;
+        let phases = phases::of(&self.objects, self.chart.is_some())?;
         let digest = random::digest_without(&self.objects, &self.random);
         let templates = template::all(&phases, &digest);
         Ok(Layout { phases, templates })

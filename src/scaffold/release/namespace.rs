@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
@@ -20,10 +21,20 @@ fn is_kubernetes_own(namespace: &str) -> bool {
 }
 
 /// Puts [`HOME`] in place of the namespace `from`, or else of the commonest one.
-pub fn move_home(objects: &mut [Manifest], from: Option<&str>, advice: &mut Vec<String>) {
+pub fn move_home(
+    objects: &mut [Manifest],
+    from: Option<&str>,
+    advice: &mut Vec<String>,
+) -> Result<()> {
     let Some(from) = from.map(str::to_owned).or(commonest(objects)) else {
-        return;
+        return Ok(());
     };
+    let quoted = format!(r#""namespace":"{from}""#);
+    let is_named = |each: &Manifest| each.object.to_string().contains(&quoted);
+    ensure!(
+        objects.iter().any(is_named),
+        "nothing in the release is in the namespace {from}"
+    );
     let residents = objects
         .iter()
         .filter(|each| each.namespace().is_none_or(|name| name == from));
@@ -56,6 +67,7 @@ pub fn move_home(objects: &mut [Manifest], from: Option<&str>, advice: &mut Vec<
     advice.push(format!(
         "What was in the namespace {from} is now in the application's."
     ));
+    Ok(())
 }
 
 fn commonest(objects: &[Manifest]) -> Option<String> {
@@ -150,7 +162,11 @@ impl Mover<'_> {
         let mut is_there = false;
         for (_, mut value) in free_text_of(object) {
             each_string(&mut value, "", &mut |_, text| {
-                is_there |= !self.words_in(text).is_empty() && !self.names.contains(text);
+                // In `shop.example/web` it is a host's first word.
+                let is_host = |at: &usize| {
+                    text[at + self.from.len()..].starts_with('.') && !text[..*at].ends_with('.')
+                };
+                is_there |= !self.words_in(text).iter().all(is_host) && !self.names.contains(text);
             });
         }
         is_there

@@ -6,10 +6,13 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{FOLDER, HOME, name_of};
-use crate::render::{Manifest, helm};
+use crate::{
+    engine::marks,
+    render::{Manifest, helm},
+};
 
 /// The step that finds out whether the application has been upgraded.
-pub const HISTORY: &str = "history";
+pub const HISTORY: &str = marks::HISTORY;
 
 /// The objects of one step, which has a folder of the same name.
 pub struct Phase {
@@ -64,7 +67,8 @@ pub fn leave_out_others(objects: &mut Vec<Manifest>, advice: &mut Vec<String>) {
     }
 }
 
-pub fn of(objects: &[Manifest]) -> Result<Vec<Phase>> {
+/// Any release of a chart may bring a hook that has to know whether it is the first.
+pub fn of(objects: &[Manifest], is_chart: bool) -> Result<Vec<Phase>> {
     let (mut definitions, mut before, mut main, mut after) = (vec![], vec![], vec![], vec![]);
     for manifest in without_doubles(objects)? {
         let events = helm::hook_events(&manifest.object);
@@ -88,11 +92,7 @@ pub fn of(objects: &[Manifest]) -> Result<Vec<Phase>> {
     phases.push(phase("main", main));
     phases.extend(in_turn("post-install", after));
     phases.retain(|phase| !phase.objects.is_empty());
-    if objects
-        .iter()
-        .filter_map(runs)
-        .any(|runs| runs != Runs::Always)
-    {
+    if is_chart || objects.iter().any(|each| runs(each).is_some()) {
         phases.insert(0, phase(HISTORY, Vec::new()));
     }
     Ok(phases)

@@ -14,9 +14,21 @@ pub struct Field {
 }
 
 impl Field {
-    /// Whether something else relies on the value, so that a new release must not change it.
-    fn must_last(&self) -> bool {
-        self.object.starts_with("Secret/") || self.pointer.ends_with("/caBundle")
+    /// A digest has to follow what it is a digest of. Anything else may be relied on, and must last.
+    fn is_digest(&self) -> bool {
+        let key = self.key();
+        self.pointer.contains("/annotations/") && (key.contains("checksum") || key.contains("hash"))
+    }
+
+    fn key(&self) -> &str {
+        self.pointer.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The name beside it, which tells a variable from one that has taken its place in the list.
+    fn name_in<'a>(&self, manifest: &'a Manifest) -> Option<&'a Value> {
+        let (around, _) = self.pointer.rsplit_once('/')?;
+        let name = manifest.object.pointer(around)?.get("name");
+        name.filter(|_| self.key() == "value")
     }
 }
 
@@ -59,13 +71,15 @@ fn compare(one: &Value, other: &Value, pointer: &str, differences: &mut Vec<Stri
 
 /// Gives each field that must last the value that it had in the `earlier` release.
 pub fn carry_over(objects: &mut [Manifest], fields: &[Field], earlier: &[Manifest]) {
-    for field in fields.iter().filter(|field| field.must_last()) {
+    for field in fields.iter().filter(|field| !field.is_digest()) {
         let before = earlier.iter().find(|each| name_of(each) == field.object);
         let now = objects
             .iter_mut()
             .find(|each| name_of(each) == field.object);
-        if let Some(before) = before.and_then(|each| each.object.pointer(&field.pointer))
-            && let Some(now) = now.and_then(|each| each.object.pointer_mut(&field.pointer))
+        if let (Some(before), Some(now)) = (before, now)
+            && field.name_in(before) == field.name_in(now)
+            && let Some(before) = before.object.pointer(&field.pointer)
+            && let Some(now) = now.object.pointer_mut(&field.pointer)
         {
             now.clone_from(before);
         }
@@ -91,16 +105,16 @@ pub fn digest_without(objects: &[Manifest], fields: &[Field]) -> String {
 
 /// Without `is_certain`, there was only one render to go by, and any of Helm's Secrets is suspect.
 pub fn advice(objects: &[Manifest], fields: &[Field], is_certain: bool) -> Vec<String> {
-    const REMEDY: &str = "Every deployment of this charm would share it. Declare one under `generated`, and patch it in.";
+    const REMEDY: &str = "Every deployment of this charm would share it, and it would replace a running release's. \
+        Declare one under `generated`, with `initial` to keep that, and patch it in.";
     let mut keys = BTreeMap::<_, Vec<_>>::new();
-    for field in fields {
-        let key = field.pointer.rsplit('/').next().unwrap_or_default();
-        let is_in_secret = field.object.starts_with("Secret/");
-        if is_in_secret && objects.iter().any(|each| name_of(each) == field.object) {
-            keys.entry(&field.object)
-                .or_default()
-                .push(format!("`{key}`"));
-        }
+    for field in fields.iter().filter(|field| !field.is_digest()) {
+        let object = objects.iter().find(|each| name_of(each) == field.object);
+        let name = object.and_then(|each| field.name_in(each)?.as_str());
+        let key = name.unwrap_or(field.key());
+        keys.entry(&field.object)
+            .or_default()
+            .push(format!("`{key}`"));
     }
     let mut advice = Vec::new();
     for (object, keys) in keys {

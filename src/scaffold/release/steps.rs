@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{FOLDER, phases::Phase};
-use crate::yaml;
+use crate::{json, yaml};
 
 /// The step as an item of a block list.
 pub fn lines_of(step: &Value, indent: usize) -> Vec<String> {
@@ -13,34 +13,29 @@ pub fn lines_of(step: &Value, indent: usize) -> Vec<String> {
     lines.collect()
 }
 
-/// The phase whose files a step applies, if it does.
-fn phase_of(step: &Value) -> Option<&str> {
-    let mut patterns = step["templates"]
-        .as_array()?
-        .iter()
-        .filter_map(Value::as_str);
-    patterns.find_map(|pattern| {
-        pattern
-            .strip_prefix(FOLDER)?
-            .strip_prefix('/')?
-            .strip_suffix("/*")
-    })
+/// The phases whose files a step applies.
+fn phases_of(step: &Value) -> Vec<&str> {
+    let patterns = json::parts(&step["templates"]).filter_map(Value::as_str);
+    let folders = patterns.filter_map(|pattern| pattern.strip_prefix(FOLDER)?.strip_prefix('/'));
+    folders
+        .filter_map(|folder| folder.strip_suffix("/*"))
+        .collect()
 }
 
 /// `text` with a step for each phase, and none for a phase that is gone. The others stay as they are.
 pub fn updated(text: &str, phases: &[Phase]) -> Result<String> {
     let mut text = text.to_owned();
     for (position, step) in steps_in(&text)?.iter().enumerate().rev() {
-        if phase_of(step).is_some_and(|name| phases.iter().all(|phase| phase.name != name)) {
+        let is_gone = |name: &&str| phases.iter().all(|phase| phase.name != *name);
+        if let Some(name) = phases_of(step).into_iter().find(is_gone) {
             let generated = Phase {
-                name: phase_of(step).unwrap_or_default().into(),
+                name: name.into(),
                 objects: Vec::new(),
             };
             ensure!(
                 *step == generated.step(),
-                "the new release has nothing for the step `{}`, which you have edited; take {FOLDER}/{}/* out of it",
-                generated.name,
-                generated.name
+                "the new release has nothing for {FOLDER}/{name}/*; take that out of the step {}, which you have edited",
+                step["name"]
             );
             text = edit(&text, position, None)?;
         }
@@ -50,8 +45,8 @@ pub fn updated(text: &str, phases: &[Phase]) -> Result<String> {
         let steps = steps_in(&text)?;
         let known = steps
             .iter()
-            .position(|step| phase_of(step) == Some(&phase.name));
-        let first = steps.iter().position(|step| phase_of(step).is_some());
+            .position(|step| phases_of(step).contains(&&*phase.name));
+        let first = steps.iter().position(|step| !phases_of(step).is_empty());
         let position = known.or(next).or(first).unwrap_or(0);
         if known.is_none() {
             text = edit(&text, position, Some(phase.step()))?;
@@ -124,6 +119,9 @@ mod tests {
         );
         assert_eq!(updated(before, &phases).unwrap(), after);
         assert_eq!(updated(&after, &phases).unwrap(), after);
+
+        let merged = "steps: [{name: all, templates: [upstream/main/*, upstream/post-install/*]}]";
+        assert_eq!(updated(merged, &phases[1..]).unwrap(), merged);
 
         let refusal = updated(
             "{steps: [{name: main, templates: [upstream/main/*]}]}",

@@ -10,13 +10,15 @@ use super::{
 };
 use crate::{
     engine::marks,
-    render::{Manifest, helm},
+    render::{Manifest, OMIT, helm},
     scaffold::manifests::{has_delimiters, raw},
     yaml,
 };
 
 /// A hook's pod has it, so that the hook runs again in each release.
 const RELEASE: &str = "kubecharm/release";
+/// Stands for the expression that says whether a hook is omitted, until the template is written.
+const OMITS: &str = "zkcomitz";
 const HEADING: &str = "# `kubecharm import` replaces this file. To change the object, patch it.\n";
 
 /// The files of every phase, by path. `digest` is that of the release.
@@ -33,16 +35,13 @@ pub fn all(phases: &[Phase], digest: &str) -> BTreeMap<String, String> {
             files.insert(format!("{HISTORY}/{HISTORY}.yaml.j2"), text);
         }
         for manifest in &phase.objects {
-            let text = to_jinja(&yaml::to_string(&prepared(manifest, digest)));
-            let text = match phases::runs(manifest) {
-                Some(Runs::OnceUpgraded) => {
-                    format!("{{% if {is_upgraded} %}}\n{text}{{% endif %}}\n")
-                }
-                Some(Runs::UntilUpgraded) => {
-                    format!("{{% if not ({is_upgraded}) %}}\n{text}{{% endif %}}\n")
-                }
-                _ => text,
+            let (before, after) = match phases::runs(manifest) {
+                Some(Runs::OnceUpgraded) => ("true", "false"),
+                _ => ("false", "true"),
             };
+            let omits = format!("{{{{ \"{after}\" if {is_upgraded} else \"{before}\" }}}}");
+            let text =
+                to_jinja(&yaml::to_string(&prepared(manifest, digest))).replace(OMITS, &omits);
             let mut path = format!("{}/{}", phase.name, stem_of(manifest));
             while files.contains_key(&format!("{path}.yaml.j2")) {
                 path += "_";
@@ -75,6 +74,9 @@ fn prepared(manifest: &Manifest, digest: &str) -> Value {
         object["spec"]["template"]["metadata"]["annotations"][RELEASE] = digest.into();
     }
     let metadata = &mut object["metadata"];
+    if phases::runs(manifest).is_some_and(|runs| runs != Runs::Always) {
+        metadata["annotations"][OMIT] = OMITS.into();
+    }
     if let Some(annotations) = metadata
         .get_mut("annotations")
         .and_then(Value::as_object_mut)

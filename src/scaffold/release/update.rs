@@ -25,6 +25,11 @@ pub fn update(dir: &Path, origin: &Origin) -> Result<Changes> {
     }
     let old = objects_of(&charm)?;
     let mut release = Release::read(&charm.spec.name, origin, &upstream)?;
+    if upstream.release.is_some() && !origin.is_chart() {
+        let advice =
+            "It is no chart, so the charm's values are not used, and random values are not kept.";
+        release.advice.push(advice.into());
+    }
     random::carry_over(&mut release.objects, &release.random, &old);
     release.choose_app(&charm.spec.name);
     let layout = release.layout()?;
@@ -62,21 +67,12 @@ fn inputs_for(charm: &Charm) -> Inputs {
     }
 }
 
-/// The release's files as a first install renders them, and as an upgrade does.
+/// The release's files, as a first install renders them.
 fn files_of(renderer: &Renderer) -> Result<Vec<RenderedFile>> {
-    let mut files = Vec::new();
-    for (name, _) in renderer.charm.templates.under(FOLDER) {
-        for history in [None, Some(serde_json::json!({"data": {"first": ""}}))] {
-            let mut scope = renderer.scope().clone();
-            scope.define_json([("lookups", serde_json::json!({HISTORY: history}))]);
-            let file = renderer.file(&scope, name)?;
-            if file.text.contains("kind:") {
-                files.push(file);
-                break;
-            }
-        }
-    }
-    Ok(files)
+    let mut scope = renderer.scope().clone();
+    scope.define_json([("lookups", serde_json::json!({HISTORY: null}))]);
+    let names = renderer.charm.templates.under(FOLDER);
+    names.map(|(name, _)| renderer.file(&scope, name)).collect()
 }
 
 /// The release's objects, before any patch.

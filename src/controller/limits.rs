@@ -1,0 +1,30 @@
+//! How large a parent may be.
+
+use serde_json::Value;
+
+use crate::{engine::Problem, json};
+
+/// Each costs some hundred bytes in every copy that a pass makes.
+const MOST_VALUES: usize = 200_000;
+
+pub fn excess_of(parent: &Value) -> Option<Problem> {
+    let limit = if json::levels(parent) > json::SHOWN_LEVELS {
+        format!("{} levels of nesting", json::SHOWN_LEVELS)
+    } else if json::count(parent) > MOST_VALUES {
+        format!("{MOST_VALUES} values")
+    } else {
+        return None;
+    };
+    Some(Problem::blocked(format!("it passes the limit of {limit}")))
+}
+
+/// Leaves as much as the limits allow, for the parent's status and its finalizer.
+pub fn shrink(parent: &mut Value) {
+    const DOWN_TO_LABELS: usize = 3;
+    let mut levels = json::levels(parent).min(json::SHOWN_LEVELS);
+    json::cut(parent, levels);
+    while levels > DOWN_TO_LABELS && json::count(parent) > MOST_VALUES {
+        levels -= 1;
+        json::cut(parent, levels);
+    }
+}

@@ -16,6 +16,8 @@ use crate::{charm::Config, engine::Problem, interfaces::Bag, yaml};
 
 /// Linux refuses an argument of 128 KiB.
 pub const MOST_BYTES_PER_CALL: usize = 100_000;
+/// Each is a process, and an endpoint may have hundreds of relations.
+const CALLS_AT_ONCE: usize = 8;
 
 type Result<T> = std::result::Result<T, ToolError>;
 
@@ -100,18 +102,27 @@ pub fn both<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + 
     })
 }
 
-/// Makes a call for each item, all at once.
+/// Makes a call for each item, a few at once.
 pub fn each<I: Sync, T: Send>(items: &[I], call: impl Fn(&I) -> T + Sync) -> Vec<T> {
-    thread::scope(|scope| {
-        let calls: Vec<_> = items
-            .iter()
-            .map(|item| scope.spawn(|| call(item)))
-            .collect();
-        let ended = calls.into_iter().map(|call| call.join());
-        ended
-            .map(|result| result.unwrap_or_else(|panic| panic::resume_unwind(panic)))
-            .collect()
-    })
+    if let [only] = items {
+        return vec![call(only)];
+    }
+    let mut results = Vec::new();
+    for batch in items.chunks(CALLS_AT_ONCE) {
+        thread::scope(|scope| {
+            let calls: Vec<_> = batch
+                .iter()
+                .map(|item| scope.spawn(|| call(item)))
+                .collect();
+            for call in calls {
+                results.push(
+                    call.join()
+                        .unwrap_or_else(|panic| panic::resume_unwind(panic)),
+                );
+            }
+        });
+    }
+    results
 }
 
 fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Result<T> {

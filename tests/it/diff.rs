@@ -36,7 +36,7 @@ fn a_first_install_shows_even_what_the_server_cannot_try_yet() {
         );
         shell
             .run(&format!("diff -n {}-new", model.name()))
-            .fails_with("5 created");
+            .fails_with("5 to create");
     });
     assert_eq!(writes, [""; 0]);
     shell.run("up").succeeds();

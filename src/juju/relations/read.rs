@@ -1,6 +1,6 @@
 //! The other side's data, as templates see it.
 
-use std::cell::LazyCell;
+use std::{cell::LazyCell, collections::HashMap};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -64,13 +64,14 @@ pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<R
             "the relation `{name}` is being set up"
         )));
     }
+    let mut fetched = fetch_all(&relations.read_by(charm, true))?;
     for (name, endpoint) in &charm.spec.relations {
         if !interfaces::is_read(endpoint) {
             continue;
         }
         let mut remotes = Vec::new();
         for id in relations.ids.get(name).into_iter().flatten() {
-            let Some(bags) = unless_gone(fetch(id))? else {
+            let Some(bags) = fetched.remove(id) else {
                 continue;
             };
             let app = bags.app.clone();
@@ -96,6 +97,17 @@ pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<R
         lack: Problem::worst(&problems),
         has_gaps: !unclear.is_empty(),
     })
+}
+
+/// By id, without the relations that have vanished.
+fn fetch_all(ids: &[String]) -> Result<HashMap<String, Bags>, ToolError> {
+    let mut by_id = HashMap::new();
+    for fetched in tools::each(ids, |id| fetch(id)) {
+        if let Some(bags) = unless_gone(fetched)? {
+            by_id.insert(bags.id.clone(), bags);
+        }
+    }
+    Ok(by_id)
 }
 
 fn fetch(id: &str) -> Result<Bags, ToolError> {

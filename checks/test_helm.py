@@ -65,7 +65,9 @@ def chart(tmp_path):
 def test_a_chart_keeps_its_values_and_its_password_from_release_to_release(chart, tmp_path):
     values = tmp_path / "mine.yaml"
     values.write_text("colour: blue")
-    said = " ".join(kubecharm("-C", tmp_path, "init", "shop", "--from", chart, "-f", values).split())
+    said = " ".join(
+        kubecharm("-C", tmp_path, "init", "shop", "--from", chart, "-f", values).split()
+    )
     assert "Left out: Job/wipe" in said
     assert "Secret/login: Helm made up a random value for `password`" in said
 
@@ -79,7 +81,9 @@ def test_a_chart_keeps_its_values_and_its_password_from_release_to_release(chart
 
     assert "has this release already" in kubecharm("-C", charm, "import", chart)
     output_of("helm", "package", chart, "--version", "2.0.0", "-d", tmp_path)
-    assert "1 changed" in kubecharm("-C", charm, "import", tmp_path / "shop-2.0.0.tgz")
+    said = kubecharm("-C", charm, "import", tmp_path / "shop-2.0.0.tgz")
+    # The hooks change with every release, so that they run again.
+    assert "Changed:\n  ConfigMap/shop-settings\n  Job/first\n  Job/second\n\n" in said
     after = by_identity(render(charm, "shop", "team"))
     assert after["ConfigMap/shop-settings"]["data"] == {"colour": "blue", "version": "2.0.0"}
     assert after["Secret/login"] == before["Secret/login"]

@@ -37,7 +37,8 @@ pub fn scan(text: &str) -> Result<(), Error> {
         if open > MAX_OPEN_BRACKETS {
             return Err(Error {
                 line,
-                message: too_deep(),
+                // This scan cannot tell what is inside a string.
+                message: format!("{}, or a text has over 5,000 unclosed brackets", too_deep()),
             });
         }
         if separators > MAX_SEPARATORS_PER_DOCUMENT {

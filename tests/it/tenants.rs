@@ -11,7 +11,7 @@ use crate::{
     shell::Shell,
 };
 
-/// A pod spec that is deep, wide or long, and the start of the condition that its Notebook gets.
+/// A pod spec that is deep, wide or long, and part of the condition that its Notebook gets.
 fn hostile_pod(sort: usize, random: &mut fastrand::Rng) -> (Value, &'static str) {
     let mut pod = plain_pod();
     let condition = match sort {
@@ -28,9 +28,13 @@ fn hostile_pod(sort: usize, random: &mut fastrand::Rng) -> (Value, &'static str)
             pod["containers"][0]["env"] = (0..random.usize(2000..3000)).map(variable).collect();
             ""
         }
-        _ => {
-            pod["x".repeat(1000)] = "\"{[".repeat(random.usize(50_000..100_000)).into();
+        3 => {
+            pod["x".repeat(1000)] = "\"{}".repeat(random.usize(50_000..100_000)).into();
             "StatefulSet/hostile3"
+        }
+        _ => {
+            pod["extra"] = "\"{[".repeat(random.usize(50_000..100_000)).into();
+            "or a text has over 5,000 unclosed brackets"
         }
     };
     (pod, condition)
@@ -42,7 +46,7 @@ fn deep_wide_long_and_restless_parents_keep_nobody_from_being_served() {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut site = Site::new("{}", &[]);
     let mut conditions = Vec::new();
-    for sort in 0..4 {
+    for sort in 0..5 {
         let (pod, condition) = hostile_pod(sort, &mut random);
         site.create(&format!("hostile{sort}"), pod);
         conditions.push(condition);
@@ -58,16 +62,16 @@ fn deep_wide_long_and_restless_parents_keep_nobody_from_being_served() {
         // The next one meets them all in its first list.
         site.restart();
     }
-    for (sort, start) in conditions.into_iter().enumerate() {
+    for (sort, part) in conditions.into_iter().enumerate() {
         let name = format!("hostile{sort}");
-        let status = match start {
+        let status = match part {
             "" => site.condition(&name, "Running", None),
             _ => site.condition(&name, "Reconciled", Some("ReconcileFailed")),
         };
         let message = status["conditions"][0]["message"]
             .as_str()
             .unwrap_or_default();
-        assert!(message.starts_with(start), "{message}");
+        assert!(message.contains(part), "{message}");
     }
     let newest = json!({"containers": [{"image": "jupyter:1.19"}]});
     site.expect(

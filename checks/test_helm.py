@@ -37,7 +37,8 @@ webhooks:
     clientConfig: {service: {name: web, namespace: {{ .Release.Namespace }} }}
 """
 HOOKS = """
-{{ range $name, $marks := dict "second" "pre-install 5" "first" "pre-install -5" "wipe" "pre-delete 0" }}
+{{ $hooks := dict "second" "pre-install 5" "first" "pre-install -5" "wipe" "pre-delete 0" }}
+{{ range $name, $marks := $hooks }}
 ---
 apiVersion: batch/v1
 kind: Job

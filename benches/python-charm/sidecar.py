@@ -82,7 +82,7 @@ class SidecarCharm(ops.CharmBase):
 
     def _render(self, name: str, context: dict[str, object]) -> str:
         template = jinja2.Template(Path("templates", name).read_text(encoding="utf-8"))
-        return template.render(config=self.config, **context)
+        return str(template.render(config=self.config, **context))
 
     def _layer(self) -> str:
         targets = {}

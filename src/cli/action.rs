@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     report::Output,
-    session::{self, Access, Target},
+    session::{self, Access, Target, Writing},
     up,
 };
 use crate::{
@@ -28,9 +28,8 @@ pub struct Arguments {
     /// Its parameters
     #[arg(value_name = "KEY=VALUE")]
     parameters: Vec<String>,
-    /// Go ahead although Juju manages the application
-    #[arg(long)]
-    even_under_juju: bool,
+    #[command(flatten)]
+    writing: Writing,
     #[command(flatten)]
     output: Output,
 }
@@ -48,9 +47,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     let access = match (declared, Action::named(name)) {
         (Some(action), _) if !action.runs_something() => Access::Read,
         (None, Some(Action::Diff | Action::ListImages | Action::ListResources)) => Access::Read,
-        _ => Access::Write {
-            even_under_juju: arguments.even_under_juju,
-        },
+        _ => Access::Write(arguments.writing),
     };
     session::run(async |display| {
         let engine = target.engine(access, display).await?;

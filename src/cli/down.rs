@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::{
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{self, Access, Target},
+    session::{self, Access, Target, Writing},
 };
 use crate::engine::{Engine, ObjectId, ObjectReport, Outcome, RemovalPolicy, Report, Teardown};
 
@@ -25,9 +25,8 @@ pub struct Arguments {
     /// How long to wait, in all, for objects to go
     #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
     timeout: Duration,
-    /// Go ahead although Juju manages the application
-    #[arg(long)]
-    even_under_juju: bool,
+    #[command(flatten)]
+    writing: Writing,
     #[command(flatten)]
     output: Output,
 }
@@ -39,12 +38,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     );
     session::run(async |display| {
         let engine = target
-            .engine(
-                Access::Write {
-                    even_under_juju: arguments.even_under_juju,
-                },
-                display,
-            )
+            .engine(Access::Write(arguments.writing), display)
             .await?;
         let mut shown = HashSet::new();
         let report = match &arguments.hand_over {

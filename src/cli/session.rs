@@ -51,13 +51,17 @@ pub struct Target<'a> {
     pub connection: &'a Connection,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Access {
     Read,
-    /// `even_under_juju` lets it go ahead when Juju runs the application.
-    Write {
-        even_under_juju: bool,
-    },
+    Write(Writing),
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Writing {
+    /// Go ahead although Juju manages the application
+    #[arg(long)]
+    even_under_juju: bool,
 }
 
 impl Target<'_> {
@@ -72,13 +76,12 @@ impl Target<'_> {
         let owner = Owner::new(namespace, &app);
         let mut engine = Engine::new(cluster.clone(), owner.clone(), Host::Standalone);
         if engine.is_run_by_juju().await? {
-            ensure!(
-                access
-                    != Access::Write {
-                        even_under_juju: false
-                    },
-                "Juju manages the application {owner}; use `juju`, or pass --even-under-juju"
-            );
+            if let Access::Write(writing) = access {
+                ensure!(
+                    writing.even_under_juju,
+                    "Juju manages the application {owner}; use `juju`, or pass --even-under-juju"
+                );
+            }
             engine = Engine::new(cluster, owner, Host::Juju(JujuRelease::Unknown));
         }
         let Cluster { name, address, .. } = engine.cluster();

@@ -12,7 +12,7 @@ use super::{
     diff,
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{self, Access, Target},
+    session::{self, Access, Target, Writing},
 };
 use crate::{
     charm::Charm,
@@ -38,9 +38,8 @@ pub struct Arguments {
     /// Go ahead although none of the installed objects would stay
     #[arg(long)]
     replace: bool,
-    /// Go ahead although Juju manages the application
-    #[arg(long)]
-    even_under_juju: bool,
+    #[command(flatten)]
+    writing: Writing,
     #[command(flatten)]
     output: Output,
 }
@@ -49,12 +48,7 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target
-            .engine(
-                Access::Write {
-                    even_under_juju: arguments.even_under_juju,
-                },
-                display,
-            )
+            .engine(Access::Write(arguments.writing), display)
             .await?;
         let inputs = target
             .application

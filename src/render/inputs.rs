@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use minijinja::value::Serde;
 use serde_json::{Map, Value, json};
 
-use super::{Decoration, Facts, Given};
-use crate::charm::{Config, Stage};
+use super::{Decoration, Facts, Given, Scope, facts};
+use crate::{
+    charm::{Charm, Config, Stage},
+    redact,
+};
 
 #[derive(Clone)]
 pub struct Inputs {
@@ -40,6 +44,42 @@ impl Inputs {
             stand_ins: Default::default(),
             decoration: Decoration::default(),
         }
+    }
+
+    pub(super) fn learn_secret_options(&self, charm: &Charm) {
+        redact::allow_name(&self.app);
+        redact::allow_name(&self.namespace);
+        for name in charm.options.secrets() {
+            if let Some(content) = self.config.get(name) {
+                redact::learn_values(content);
+            }
+        }
+    }
+
+    pub(super) fn built_in_scope(&self, charm: &Charm) -> Scope {
+        let mut relations = Map::new();
+        for name in charm.spec.relations.keys() {
+            let remotes = self.relations.get(name).cloned().unwrap_or(json!([]));
+            relations.insert(name.clone(), remotes);
+        }
+        for (group, names) in charm.spec.alternatives() {
+            let lists = names.iter().filter_map(|name| relations[*name].as_array());
+            let remotes = lists.flatten().cloned().collect();
+            relations.insert(group.to_owned(), remotes);
+        }
+        let mut scope = Scope::default();
+        scope.define([
+            ("app_name", self.app.as_str().into()),
+            ("namespace", self.namespace.as_str().into()),
+            ("config", Serde(&self.config).into()),
+            ("defaults", Serde(charm.options.defaults()).into()),
+            ("juju", facts::value(&self.juju, &self.facts, charm)),
+            ("relations", Serde(relations).into()),
+        ]);
+        if let Some(generated) = &self.generated {
+            scope.define([("generated", Serde(generated).into())]);
+        }
+        scope
     }
 }
 

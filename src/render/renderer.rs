@@ -10,7 +10,7 @@ use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, facts, helm,
+    Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
     jinja::{convert, environment, rewrite},
     manifest,
     overrides::{self, Overrides},
@@ -61,7 +61,7 @@ impl<'a> Renderer<'a> {
         charm: &'a Charm,
         inputs: &Inputs,
     ) -> Result<(Self, Option<anyhow::Error>)> {
-        learn_secret_options(charm, inputs);
+        inputs.learn_secret_options(charm);
         let mut inputs = inputs.clone();
         for (name, rules) in &charm.spec.validate {
             if let Some(value) = inputs.config.get_mut(name) {
@@ -71,7 +71,7 @@ impl<'a> Renderer<'a> {
             enforced.map_err(|error| anyhow!("option `{name}` {error}"))?;
         }
         let overrides = Overrides::new(&charm.spec.overrides, &inputs.config, &inputs.decoration)?;
-        let built_in = built_in_scope(charm, &inputs);
+        let built_in = inputs.built_in_scope(charm);
         let mut scope = built_in.clone();
         let context = charm.spec.context.iter();
         scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
@@ -451,42 +451,6 @@ impl<'a> Renderer<'a> {
         let question = Expression(format!("{name:?} is {what}"));
         self.is_true(&self.scope, &question).unwrap_or_default()
     }
-}
-
-fn learn_secret_options(charm: &Charm, inputs: &Inputs) {
-    redact::allow_name(&inputs.app);
-    redact::allow_name(&inputs.namespace);
-    for name in charm.options.secrets() {
-        if let Some(content) = inputs.config.get(name) {
-            redact::learn_values(content);
-        }
-    }
-}
-
-fn built_in_scope(charm: &Charm, inputs: &Inputs) -> Scope {
-    let mut relations = Map::new();
-    for name in charm.spec.relations.keys() {
-        let remotes = inputs.relations.get(name).cloned().unwrap_or(json!([]));
-        relations.insert(name.clone(), remotes);
-    }
-    for (group, names) in charm.spec.alternatives() {
-        let lists = names.iter().filter_map(|name| relations[*name].as_array());
-        let remotes = lists.flatten().cloned().collect();
-        relations.insert(group.to_owned(), remotes);
-    }
-    let mut scope = Scope::default();
-    scope.define([
-        ("app_name", Value::from(&inputs.app)),
-        ("namespace", Value::from(&inputs.namespace)),
-        ("config", Serde(&inputs.config).into()),
-        ("defaults", Serde(charm.options.defaults()).into()),
-        ("juju", facts::value(&inputs.juju, &inputs.facts, charm)),
-        ("relations", Serde(relations).into()),
-    ]);
-    if let Some(generated) = &inputs.generated {
-        scope.define([("generated", Serde(generated).into())]);
-    }
-    scope
 }
 
 fn describe(error: minijinja::Error) -> anyhow::Error {

@@ -6,6 +6,7 @@ use kubecharm::sandbox::Model;
 use serde_json::{Map, Value, json};
 
 use crate::{
+    NAMESPACE,
     charms::hooks_of,
     model_of_its_own,
     table::{Sample, Table, Task},
@@ -18,13 +19,15 @@ pub async fn contest(work: &Work, runs: usize) -> Result<Table> {
     let models = [
         ("kubecharm", model_of_its_own().await?),
         ("Beside 10,000 objects", model_of_its_own().await?),
+        ("The same, pods elsewhere", model_of_its_own().await?),
     ];
     for (_, model) in &models {
         model
             .deploy(&work.kubecharm, None, &Map::new(), true, 1)
             .await?;
     }
-    fill(&models[1].1).await?;
+    fill(&models[1].1, NAMESPACE).await?;
+    fill(&models[2].1, "kube-public").await?;
     let mut table = Table::default();
     let hooks = [(work.name.as_str(), 0, "config-changed")];
     for _ in 0..runs {
@@ -36,19 +39,19 @@ pub async fn contest(work: &Work, runs: usize) -> Result<Table> {
     Ok(table)
 }
 
-/// With kinds that charms have too, and in the model's own namespace.
-async fn fill(model: &Model) -> Result<()> {
+/// With kinds that charms have too, and in the model's own namespace. The pods may be in another.
+async fn fill(model: &Model, pods_namespace: &str) -> Result<()> {
     let applies = stream::iter(0..OTHERS).map(async |number| {
         model
             .cluster()
-            .apply(&other(number), "others")
+            .apply(&other(number, pods_namespace), "others")
             .await
             .map(drop)
     });
     applies.buffer_unordered(16).try_collect().await
 }
 
-fn other(number: usize) -> Value {
+fn other(number: usize, pods_namespace: &str) -> Value {
     let mut object = match number % 10 {
         0 => json!({"kind": "Pod", "spec": {"containers": [{"name": "main", "image": "other"}]}}),
         1 | 2 => json!({"kind": "ClusterRole", "apiVersion": "rbac.authorization.k8s.io/v1"}),
@@ -60,5 +63,8 @@ fn other(number: usize) -> Value {
         object["apiVersion"] = "v1".into();
     }
     object["metadata"] = json!({"name": format!("other-{number}"), "labels": {"app": "other"}});
+    if object["kind"] == "Pod" {
+        object["metadata"]["namespace"] = pods_namespace.into();
+    }
     object
 }

@@ -24,6 +24,17 @@ pub struct Publisher<'a> {
     is_waiting: bool,
     /// An input could not be read, so a value may be wrong without failing. What is published then stays.
     only_adds: bool,
+    /// They are written together at the end, as each costs a hook tool or two.
+    updates: Vec<Update<'a>>,
+}
+
+struct Update<'a> {
+    endpoint: &'a Endpoint,
+    id: &'a str,
+    /// This unit or its application.
+    owner: &'a str,
+    draft: Draft,
+    of_formats: Bag,
 }
 
 /// One relation to publish on.
@@ -54,6 +65,7 @@ impl<'a> Publisher<'a> {
             after_steps: None,
             is_waiting: false,
             only_adds: !snapshot.is_complete || renderer.lacks_generated(),
+            updates: Vec::new(),
         }
     }
 
@@ -66,7 +78,7 @@ impl<'a> Publisher<'a> {
             outcome = outcome.and(self.publish_application(&targets));
             outcome = outcome.and(self.publish_unit(&targets));
         }
-        outcome
+        outcome.and(self.write_all())
     }
 
     /// Publishes the application's data again, where it uses what the steps defined in `scope`.
@@ -80,10 +92,11 @@ impl<'a> Publisher<'a> {
             let arguments = endpoint.with.values().map(|argument| &argument.0);
             let mut expressions = endpoint.publish.values().chain(arguments);
             if expressions.any(|expression| needs_steps(self.renderer, expression)) {
-                outcome = outcome.and(self.publish_application(&self.targets(name)));
+                let targets = self.targets(name);
+                outcome = outcome.and(self.publish_application(&targets));
             }
         }
-        outcome
+        outcome.and(self.write_all())
     }
 
     fn targets(&self, name: &'a str) -> Vec<Target<'a>> {
@@ -103,7 +116,7 @@ impl<'a> Publisher<'a> {
         targets
     }
 
-    fn publish_application(&self, targets: &[Target]) -> Result<(), Problem> {
+    fn publish_application(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
         let Some(Target { name, endpoint, .. }) =
             targets.first().filter(|_| self.snapshot.is_leader())
         else {
@@ -120,10 +133,10 @@ impl<'a> Publisher<'a> {
         }
         let mut outcome = Ok(());
         for target in targets {
-            let draft = self.draft_application(target);
-            outcome = outcome.and(
-                draft.and_then(|draft| self.write(target, &self.context.app, &draft, &of_formats)),
-            );
+            match self.draft_application(target) {
+                Ok(draft) => self.add(target, &self.context.app, draft, &of_formats),
+                Err(problem) => outcome = outcome.and(Err(problem)),
+            }
         }
         outcome
     }
@@ -151,7 +164,7 @@ impl<'a> Publisher<'a> {
         Ok(draft)
     }
 
-    fn publish_unit(&self, targets: &[Target]) -> Result<(), Problem> {
+    fn publish_unit(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
         let Some(Target { name, endpoint, .. }) = targets.first() else {
             return Ok(());
         };
@@ -187,7 +200,7 @@ impl<'a> Publisher<'a> {
                 draft.values.extend(values.unwrap_or_default());
             }
             self.evaluate(target, &endpoint.publish_unit, false, &mut draft)?;
-            self.write(target, &self.context.unit, &draft, &of_formats)?;
+            self.add(target, &self.context.unit, draft, &of_formats);
         }
         Ok(())
     }
@@ -250,17 +263,28 @@ impl<'a> Publisher<'a> {
     }
 
     /// A bag that neither the charm nor a format has anything for is left alone.
-    fn write(
-        &self,
-        target: &Target,
-        owner: &str,
-        draft: &Draft,
-        of_formats: &Bag,
-    ) -> Result<(), Problem> {
-        if !draft.has_author && of_formats.is_empty() {
-            return Ok(());
+    fn add(&mut self, target: &Target<'a>, owner: &'a str, draft: Draft, of_formats: &Bag) {
+        if draft.has_author || !of_formats.is_empty() {
+            self.updates.push(Update {
+                endpoint: target.endpoint,
+                id: target.id,
+                owner,
+                draft,
+                of_formats: of_formats.clone(),
+            });
         }
-        let Some(current) = unless_gone(tools::relation_get(target.id, owner))? else {
+    }
+
+    fn write_all(&self) -> Result<(), Problem> {
+        let outcomes = tools::each(&self.updates, |update| self.write(update));
+        outcomes.into_iter().collect()
+    }
+
+    fn write(&self, update: &Update) -> Result<(), Problem> {
+        let Update {
+            id, owner, draft, ..
+        } = update;
+        let Some(current) = unless_gone(tools::relation_get(id, owner))? else {
             return Ok(());
         };
         let mut changes = Bag::new();
@@ -274,7 +298,7 @@ impl<'a> Publisher<'a> {
         }
         if draft.has_author {
             changes.extend(interfaces::encode(
-                target.endpoint,
+                update.endpoint,
                 &draft.values,
                 draft.is_partial,
             ));
@@ -282,10 +306,10 @@ impl<'a> Publisher<'a> {
         if self.only_adds {
             changes.retain(|key, _| !current.contains_key(key));
         }
-        changes.extend(of_formats.clone());
+        changes.extend(update.of_formats.clone());
         changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
         if !changes.is_empty() {
-            unless_gone(tools::relation_set(target.id, owner, &changes))?;
+            unless_gone(tools::relation_set(id, owner, &changes))?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Code, Faults, Interface, Role, Spec, Templates};
+use super::{Code, Endpoint, Faults, Interface, Role, Spec, Templates};
 
 pub(super) fn complete(spec: &mut Spec, dir: &Path, templates: &Templates) -> Faults {
     let mut faults = Faults::new();
@@ -77,21 +77,28 @@ fn mentioned(spec: &Spec, templates: &Templates) -> Vec<String> {
             texts.push(expression.0.clone());
         }
     }
-    texts.retain(|text| text.contains("relations"));
+    texts.retain(|text| text.contains("relation"));
     let files = templates
         .names()
         .filter_map(|name| templates.read(name).ok()?);
-    texts.extend(files.filter(|text| text.contains("relations")));
+    texts.extend(files.filter(|text| text.contains("relation")));
     if texts.is_empty() {
         return Vec::new();
     }
-    let Ok(pattern) = Regex::new(r#"(?-u)\brelations(?:\.(?:get\( *['"])?|\[ *['"])([\w-]+)"#)
-    else {
+    let pattern = r#"(?-u)\brelation(?:\b|s(?:\.(?:get\( *['"])?|\[ *['"])([\w-]+))"#;
+    let Ok(pattern) = Regex::new(pattern) else {
         return Vec::new();
     };
     let is_named = |name: &&str| {
         let mut found = texts.iter().flat_map(|text| pattern.captures_iter(text));
-        found.any(|found| &found[1] == *name)
+        found.any(|found| match found.get(1) {
+            Some(named) => named.as_str() == *name,
+            // A bare `relation` may be that of any endpoint that has expressions.
+            None => spec
+                .relations
+                .get(*name)
+                .is_some_and(Endpoint::has_expressions),
+        })
     };
     unread
         .into_iter()

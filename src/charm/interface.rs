@@ -151,6 +151,17 @@ impl Interface {
         needed.map(|(name, _)| name)
     }
 
+    /// Whether it has no use for the other side's data.
+    pub(super) fn only_publishes(&self) -> bool {
+        let is_blind = |(key, source): &(&str, &String)| {
+            ["publish", "publish-unit", "shares"].contains(key) && !source.contains("relation")
+        };
+        self.gives.is_empty()
+            && self.secrets.is_empty()
+            && !self.requests_certificate
+            && self.templates().iter().all(is_blind)
+    }
+
     /// Each with its key.
     pub fn templates(&self) -> Vec<(&str, &String)> {
         let single = [

@@ -122,10 +122,18 @@ impl Endpoint {
         self.is_required() || self.one_of.is_some()
     }
 
-    /// Whether all that it does is to publish a fixed format.
+    /// Whether all that it does is to publish in a format that needs nothing of the other side.
     pub fn only_publishes(&self) -> bool {
-        let is_fixed = self.scrape.is_some() || self.dashboards.is_some() || self.links.is_some();
-        is_fixed && !self.is_needed()
+        let is_one_way = match &self.interface {
+            Some(interface) => interface.only_publishes(),
+            None => self.scrape.is_some() || self.dashboards.is_some() || self.links.is_some(),
+        };
+        is_one_way && self.serialized.is_none() && !self.is_needed()
+    }
+
+    /// Whether it has expressions that see `relation`.
+    pub(super) fn has_expressions(&self) -> bool {
+        !(self.with.is_empty() && self.publish.is_empty() && self.publish_unit.is_empty())
     }
 
     /// The keys that the other side must have sent.

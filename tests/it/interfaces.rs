@@ -238,6 +238,25 @@ fn an_endpoint_is_read_if_a_template_names_it() {
 }
 
 #[test]
+fn an_interface_that_only_publishes_reads_no_more_than_its_arguments_need() {
+    for (name, is_read, published) in [("'fixed'", false, "fixed"), ("relation.app", true, "other")]
+    {
+        let endpoint =
+            json!({"use": "k8s-service-info-provider", "with": {"port": "80", "name": name}});
+        let rest = format!("provides: {{api: k8s-service}}, relations: {{api: {endpoint}}}");
+        let mut model = deployed(&charm(&rest, "none"));
+        model.play(&format!(
+            "
+            - integrate: {{endpoint: api, remote: other, app-data: {{}}}}
+            - expect: {{relation: {{endpoint: api, app-data: {{name: {published}}}}}}}"
+        ));
+        let hooks = model.play("[update-status]");
+        let mut calls = hooks[0].tool_calls.iter();
+        assert_eq!(calls.any(|call| call.tool == "relation-list"), is_read);
+    }
+}
+
+#[test]
 fn mistakes_in_use_and_with_are_named() {
     for (entry, message) in [
         ("{use: postgres}", "did you mean `postgresql`"),

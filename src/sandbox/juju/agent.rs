@@ -118,7 +118,8 @@ impl Model {
         self.settle_stirred().await
     }
 
-    pub(super) fn charm_dir(&self, app: &str, unit: u32) -> PathBuf {
+    /// Where a unit's charm is unpacked.
+    pub fn charm_dir(&self, app: &str, unit: u32) -> PathBuf {
         self.dir().join(format!("unit-{app}-{unit}/charm"))
     }
 

@@ -1,4 +1,5 @@
-//! What the server alone takes: creating the same children, with bodies ready beforehand.
+//! What the server alone takes: creating the same children, and then writing each notebook's status once.
+//! The bodies are ready beforehand.
 
 use std::time::Instant;
 
@@ -14,29 +15,48 @@ use crate::{
 };
 
 pub async fn converge(stage: &Stage) -> Result<Sample> {
-    let requests = stage
-        .notebooks
-        .iter()
-        .flat_map(children)
-        .map(|(path, body)| {
-            Request::post(path)
-                .header("content-type", "application/json")
-                .body(body.to_string().into_bytes())
-        });
-    let (requests, client) = (
-        requests.collect::<Result<Vec<_>, _>>()?,
-        stage.control_plane.cluster().client(),
-    );
+    let (mut creations, mut statuses) = (Vec::new(), Vec::new());
+    for notebook in &stage.notebooks {
+        for (path, body) in children(notebook) {
+            let request = Request::post(path).header("content-type", "application/json");
+            creations.push(request.body(body.to_string().into_bytes())?);
+        }
+        statuses.push(status(notebook)?);
+    }
+    let observer = &stage.observer;
     quiet().await?;
     let start = Instant::now();
+    send(stage, creations).await?;
+    observer
+        .convergence(start, |seen| &seen.ready_stateful_sets)
+        .await?;
+    send(stage, statuses).await?;
+    observer
+        .convergence(start, |seen| &seen.ready_notebooks)
+        .await
+}
+
+async fn send(stage: &Stage, requests: Vec<Request<Vec<u8>>>) -> Result<()> {
+    let client = stage.control_plane.cluster().client();
     let replies = stream::iter(requests)
         .map(|request| client.request_text(request))
         .buffer_unordered(16);
     replies.try_collect::<Vec<_>>().await?;
-    stage
-        .observer
-        .convergence(start, |seen| &seen.ready_stateful_sets)
-        .await
+    Ok(())
+}
+
+fn status(notebook: &Notebook) -> Result<Request<Vec<u8>>> {
+    let Notebook {
+        name, namespace, ..
+    } = notebook;
+    let path = format!("/apis/kubeflow.org/v1/namespaces/{namespace}/notebooks/{name}/status");
+    let patch = json!({"status": {
+        "readyReplicas": 1,
+        "containerState": {"running": {}},
+        "conditions": [{"type": "Running", "status": "True"}],
+    }});
+    let request = Request::patch(path).header("content-type", "application/merge-patch+json");
+    Ok(request.body(patch.to_string().into_bytes())?)
 }
 
 fn children(notebook: &Notebook) -> [(String, Value); 2] {

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use crate::timing::{median, time};
 
 pub const LEGEND: &str = "\
-Times count from the start of the process, and are medians over the runs. The floor writes no status, so it is \
-ready when its StatefulSets are. CPU is up to when all is ready. Repair is from deleting a Service until it is back. \
+Times count from the start of the process, and are medians over the runs. The floor writes each status once, \
+after every child is ready. CPU is up to when all is ready. Repair is from deleting a Service until it is back. \
 Writes are the most of any run, with those of Leases in brackets; idle ones are counted once the restart is over.";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

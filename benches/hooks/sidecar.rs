@@ -1,7 +1,8 @@
 //! A sidecar charm with CRDs and five relations, alone and in a model of ten.
 
 use std::{
-    fs,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -96,8 +97,9 @@ impl Contest {
             for (contender, charm) in &self.charms {
                 let mut player = self.player(is_counted).await?;
                 player.play(&scenario(charm, 2)).await?;
-                players.push((contender, player));
+                players.push((*contender, player));
             }
+            players.push(("Floor", self.floor(is_counted).await?));
             for _ in 0..if is_counted { 1 } else { runs } {
                 for (task, hook) in [
                     (Task::Idle, "config-changed"),
@@ -130,14 +132,33 @@ impl Contest {
                 let installs = Sample::of_hooks(&Vec::from_iter(installs.cloned()), false)?;
                 table.add(Task::ModelInstalls, contender, installs);
                 if run == 0 {
+                    let calls: usize = hooks.iter().map(|hook| hook.tool_calls.len()).sum();
                     table.notes.push(format!(
-                        "{contender} ran {} hooks in the model.",
+                        "{contender} ran {} hooks in the model, which called {calls} hook tools.",
                         hooks.len()
                     ));
                 }
             }
         }
         Ok(())
+    }
+
+    /// A unit whose `dispatch` starts the hook tools of kubecharm's idle hook all at once, and does no more.
+    async fn floor(&self, is_counted: bool) -> Result<Player> {
+        let mut player = self.player(is_counted).await?;
+        player.play(&scenario(&self.charms[0].1, 2)).await?;
+        let model = player.model();
+        let idle = model.run_hooks(&[("app0", 0, "update-status")]).await?;
+        let mut script = "#!/bin/sh\n".to_owned();
+        for call in idle.iter().flat_map(|hook| &hook.tool_calls) {
+            script += &format!("{} '{}' >/dev/null &\n", call.tool, call.args.join("' '"));
+        }
+        let dispatch = model.charm_dir("app0", 0).join("dispatch");
+        // Other units link to the same file.
+        fs::remove_file(&dispatch)?;
+        fs::write(&dispatch, script + "wait\n")?;
+        fs::set_permissions(dispatch, Permissions::from_mode(0o755))?;
+        Ok(player)
     }
 
     /// On a control plane of its own.

@@ -15,6 +15,7 @@ use clap::Parser;
 use kubecharm::sandbox::{ApiRequest, Proxy};
 use tokio::time::sleep;
 
+use floor::Floor;
 use process::{Controller, Process};
 use stage::Stage;
 use table::{Sample, Table, Writes};
@@ -42,6 +43,11 @@ struct Arguments {
     bench: bool,
 }
 
+enum Contender {
+    Floor(Floor),
+    Controller(Controller),
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
@@ -49,18 +55,22 @@ async fn main() -> Result<()> {
         let (mut table, mut expected) = (Table::default(), None);
         // Contenders take turns within each run, so that a change in the machine's mood hits them alike.
         for run in 0..arguments.runs {
-            let mut contenders = vec![None, Some(Controller::Kubecharm)];
+            let mut contenders = vec![
+                Contender::Floor(Floor::Bare),
+                Contender::Floor(Floor::OfAController),
+                Contender::Controller(Controller::Kubecharm),
+            ];
             if run < arguments.kopf_runs {
-                contenders.push(Some(Controller::Kopf));
+                contenders.push(Contender::Controller(Controller::Kopf));
             }
-            for controller in contenders {
-                let (name, stage) = (
-                    controller.map_or("Floor", Controller::name),
-                    Stage::new(size.into()).await?,
-                );
-                let sample = match controller {
-                    Some(controller) => lifecycle(controller, &stage, *arguments.idle).await?,
-                    None => floor::converge(&stage).await?,
+            for contender in contenders {
+                let stage = Stage::new(size.into()).await?;
+                let (name, sample) = match contender {
+                    Contender::Floor(floor) => (floor.name(), floor.converge(&stage).await?),
+                    Contender::Controller(controller) => (
+                        controller.name(),
+                        lifecycle(controller, &stage, *arguments.idle).await?,
+                    ),
                 };
                 let children = stage.first_children().await?;
                 let expected = expected.get_or_insert_with(|| children.clone());

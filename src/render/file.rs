@@ -46,7 +46,7 @@ impl RenderedFile {
         Ok(Self {
             name: name.to_owned(),
             text,
-            context: scope.context.clone(),
+            context: scope.context(),
             line_starts: OnceLock::new(),
             origins: OnceLock::new(),
         })
@@ -135,7 +135,7 @@ fn run_template(
     };
     let bytes = Vec::with_capacity(template.source().len() + 1);
     let mut output = BoundedOutput { bytes, room };
-    if let Err(error) = template.render_captured_to(scope.context.clone(), &mut output) {
+    if let Err(error) = template.render_captured_to(scope.context(), &mut output) {
         if error.kind() == ErrorKind::WriteFailure {
             bail!("templates/{name}: the rendered text passes the limit of 64 MiB");
         }

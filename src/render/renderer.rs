@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{
     Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
-    jinja::{convert, environment, rewrite},
+    jinja::{compiler::Compiler, convert, environment},
     manifest,
     overrides::{self, Overrides},
     steps, watchdog,
@@ -34,7 +34,7 @@ pub struct Renderer<'a> {
     pub facts: Arc<dyn Facts>,
     /// Whether steps give only their containers, and no objects.
     pub(super) skips_objects: bool,
-    environment: Arc<Environment<'static>>,
+    compiler: Arc<Compiler>,
     /// For files that are neither YAML nor JSON.
     plain_environment: Arc<OnceLock<Environment<'static>>>,
     /// The names before the first step.
@@ -85,7 +85,10 @@ impl<'a> Renderer<'a> {
             pinned: Map::new(),
             facts: inputs.facts.clone(),
             skips_objects: false,
-            environment: Arc::new(environment::new(charm, charm.spec.autoescape)),
+            compiler: Arc::new(Compiler::with(environment::new(
+                charm,
+                charm.spec.autoescape,
+            ))),
             plain_environment: Arc::default(),
             scope,
             built_in,
@@ -256,17 +259,7 @@ impl<'a> Renderer<'a> {
         expression: &Expression,
     ) -> Result<Value, minijinja::Error> {
         let _watched = watchdog::watch("charm.yaml: an expression");
-        let source = rewrite::expression(&expression.0)?;
-        let may_be_mutable = source.contains("_mutable") || source.contains("copy");
-        let value = self
-            .environment
-            .compile_expression_owned(source)?
-            .eval(scope.context.clone())?;
-        // Every template shares the result, and in a controller so does every parent.
-        if may_be_mutable && value.as_object().is_some() {
-            return Ok(Serde(convert::to_json(&value)?).into());
-        }
-        Ok(value)
+        self.compiler.evaluate(&expression.0, scope.context())
     }
 
     /// The version for `juju status`, if the charm has one to show.
@@ -288,8 +281,9 @@ impl<'a> Renderer<'a> {
         let mut managers = Vec::new();
         for source in &self.charm.spec.previous_managers {
             let manager = self
-                .environment
-                .render_str(source, self.scope.context.clone());
+                .compiler
+                .environment()
+                .render_str(source, self.scope.context());
             managers.push(
                 manager
                     .map_err(describe)
@@ -325,7 +319,12 @@ impl<'a> Renderer<'a> {
 
     /// Renders one template.
     pub fn file(&self, scope: &Scope, name: &str) -> Result<RenderedFile> {
-        RenderedFile::new(&self.environment, &self.charm.templates, scope, name)
+        RenderedFile::new(
+            self.compiler.environment(),
+            &self.charm.templates,
+            scope,
+            name,
+        )
     }
 
     /// Renders a template to be pushed into a container. It ends in a line break only if its source does.
@@ -336,7 +335,7 @@ impl<'a> Renderer<'a> {
         is_structured: bool,
     ) -> Result<String> {
         let environment = if is_structured {
-            &self.environment
+            self.compiler.environment()
         } else {
             self.plain_environment
                 .get_or_init(|| environment::new(self.charm, false))
@@ -393,7 +392,7 @@ impl<'a> Renderer<'a> {
 
     /// The template and line that produced a line of output. It renders again, so it is for errors.
     pub fn locate(&self, file: &RenderedFile, line: usize) -> String {
-        let source = file.source_of(&self.environment, line);
+        let source = file.source_of(self.compiler.environment(), line);
         source.unwrap_or_else(|| format!("templates/{}:{line}", file.name))
     }
 
@@ -438,7 +437,7 @@ impl<'a> Renderer<'a> {
 
     /// The functions that every template has.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.environment.globals().map(|(name, _)| name)
+        self.compiler.environment().globals().map(|(name, _)| name)
     }
 
     /// Whether there is a filter, or else a test, of this name.

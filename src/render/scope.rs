@@ -10,8 +10,7 @@ use super::{Container, Labelling, RenderedFile, jinja::convert};
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Scope {
-    names: IndexMap<String, Value>,
-    pub(super) context: Value,
+    names: Arc<IndexMap<Value, Value>>,
     pub(super) lookups: IndexMap<String, Value>,
     pub(super) files: Vec<Arc<RenderedFile>>,
     /// Those of every step so far. One whose step is off is idle.
@@ -31,12 +30,13 @@ pub struct Refusal {
 
 impl Scope {
     pub(super) fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
-        self.names.extend(
-            values
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value)),
-        );
-        self.context = Value::from_pairs(self.names.clone());
+        let values = values.into_iter().map(|(name, value)| (name.into(), value));
+        Arc::make_mut(&mut self.names).extend(values);
+    }
+
+    /// The names as Jinja takes them. What is defined later does not show in it.
+    pub(super) fn context(&self) -> Value {
+        Value::from_dyn_object(self.names.clone())
     }
 
     pub fn define_json<'n>(
@@ -60,7 +60,7 @@ impl Scope {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.names.contains_key(name)
+        self.names.contains_key(&Value::from(name))
     }
 
     /// What a lookup found.

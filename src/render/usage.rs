@@ -96,7 +96,7 @@ impl<'a> Usage<'a> {
             ("topology", self.renderer.topology.clone()),
         ]);
         scope.define_json(more);
-        fragment::render(source, scope.context)
+        fragment::render(source, scope.context())
     }
 
     /// What a template gives for each relation that is ready.

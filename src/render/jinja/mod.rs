@@ -9,6 +9,7 @@
 
 pub mod analysis;
 mod clock;
+pub mod compiler;
 pub mod condition;
 pub mod convert;
 mod documents;

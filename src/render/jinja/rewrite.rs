@@ -3,7 +3,7 @@
 //! minijinja's strict modes refuse `missing == 'x'`, and its lenient ones print `missing ~ '-x'` as
 //! `-x`. We take the strict mode, and soften just the operands that may be undefined.
 
-use std::{cell::RefCell, collections::HashMap, ops::Range};
+use std::ops::Range;
 
 use minijinja::Error;
 use serde_json::Value;
@@ -25,19 +25,7 @@ pub fn template(source: String, name: &str) -> Result<String, Error> {
 }
 
 pub fn expression(source: &str) -> Result<String, Error> {
-    thread_local! {
-        /// A controller evaluates the same few expressions, all from `charm.yaml`, in every pass.
-        static REWRITTEN: RefCell<HashMap<String, String>> = RefCell::default();
-    }
-    REWRITTEN.with_borrow_mut(|rewritten| {
-        if !rewritten.contains_key(source) {
-            rewritten.insert(
-                source.to_owned(),
-                rewrite(source, &syntax::of_expression(source)?),
-            );
-        }
-        Ok(rewritten[source].clone())
-    })
+    Ok(rewrite(source, &syntax::of_expression(source)?))
 }
 
 fn rewrite(source: &str, tree: &Value) -> String {

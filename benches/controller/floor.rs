@@ -18,7 +18,7 @@ pub enum Floor {
     /// Creates every child, and writes each notebook's status once they are all ready.
     Bare,
     /// Makes a controller's writes: it applies a notebook's children, and gives it a first status too.
-    OfAController,
+    WritesOnly,
 }
 
 /// Requests that are sent one after another.
@@ -28,7 +28,7 @@ impl Floor {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bare => "Floor",
-            Self::OfAController => "Floor, a controller's writes",
+            Self::WritesOnly => "Writes only",
         }
     }
 
@@ -42,7 +42,7 @@ impl Floor {
         for notebook in &stage.notebooks {
             match self {
                 Self::Bare => first.extend(creations(notebook)?),
-                Self::OfAController => first.push(first_pass(notebook)?),
+                Self::WritesOnly => first.push(first_pass(notebook)?),
             }
             last.push(vec![status(notebook, &running)?]);
         }

@@ -57,7 +57,7 @@ async fn main() -> Result<()> {
         for run in 0..arguments.runs {
             let mut contenders = vec![
                 Contender::Floor(Floor::Bare),
-                Contender::Floor(Floor::OfAController),
+                Contender::Floor(Floor::WritesOnly),
                 Contender::Controller(Controller::Kubecharm),
             ];
             if run < arguments.kopf_runs {

@@ -8,7 +8,7 @@ use crate::timing::{median, time};
 
 pub const LEGEND: &str = "\
 Times count from the start of the process, and are medians over the runs. The floor creates the children and then \
-writes each status once. A controller's writes are applies, and a first status too. CPU is up to when all is ready. \
+writes each status once. Writes only does so by apply, with a first status too. CPU is up to when all is ready. \
 Repair is from deleting a Service until it is back. Writes are the most of any run, \
 with those of Leases in brackets; idle ones are counted once the restart is over.";
 

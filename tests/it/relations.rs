@@ -37,13 +37,17 @@ fn charm(endpoint: &str) -> Charm {
 }
 
 /// The unit of each `relation-set`, and whether it was for the application.
+/// They are sorted, as a hook starts its writes together.
 fn sets(hooks: &[HookRun]) -> Vec<(&str, bool)> {
     let calls = hooks
         .iter()
         .flat_map(|hook| hook.tool_calls.iter().map(move |call| (hook, call)));
     let sets = calls.filter(|(_, call)| call.tool == "relation-set");
-    sets.map(|(hook, call)| (hook.unit.as_str(), call.args.contains(&"--app".into())))
-        .collect()
+    let mut sets: Vec<_> = sets
+        .map(|(hook, call)| (hook.unit.as_str(), call.args.contains(&"--app".into())))
+        .collect();
+    sets.sort();
+    sets
 }
 
 #[test]
@@ -60,7 +64,7 @@ fn only_the_leader_writes_application_data_and_only_when_it_changes() {
     );
     assert_eq!(
         sets(&hooks),
-        [("app/0", true), ("app/0", false), ("app/1", false)]
+        [("app/0", false), ("app/0", true), ("app/1", false)]
     );
     assert_eq!(sets(&model.play("[update-status, refresh, elect: 1]")), []);
     let hooks = model

@@ -41,6 +41,8 @@ pub struct Renderer<'a> {
     scope: Scope,
     /// The same without the charm's own, which may shadow them.
     pub(super) built_in: Scope,
+    /// Whether a `computed` value may remember what a template does with it.
+    keeps_state: bool,
     relations: Arc<Map<String, Json>>,
     /// Where the unit is, as the observability charms expect it.
     pub topology: Json,
@@ -72,9 +74,8 @@ impl<'a> Renderer<'a> {
         }
         let overrides = Overrides::new(&charm.spec.overrides, &inputs.config, &inputs.decoration)?;
         let built_in = inputs.built_in_scope(charm);
-        let mut scope = built_in.clone();
-        let context = charm.spec.context.iter();
-        scope.define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
+        let mut computed = charm.spec.computed.values();
+        let keeps_state = computed.any(|each| Analysis::of_expression(&each.0).keeps_state());
         let mut renderer = Self {
             charm,
             steps: &charm.spec.steps,
@@ -90,8 +91,9 @@ impl<'a> Renderer<'a> {
                 charm.spec.autoescape,
             ))),
             plain_environment: Arc::default(),
-            scope,
+            scope: Scope::default(),
             built_in,
+            keeps_state,
             relations: Arc::new(inputs.relations.clone()),
             topology: json!({
                 "model": inputs.juju["model"],
@@ -101,14 +103,26 @@ impl<'a> Renderer<'a> {
                 "charm_name": charm.spec.name,
             }),
         };
+        let failure = renderer.define_own_names();
+        let patched = renderer.add_own_patches();
+        Ok((renderer, failure.or(patched.err())))
+    }
+
+    /// Defines `context` and `computed` afresh, and returns the first failure.
+    fn define_own_names(&mut self) -> Option<anyhow::Error> {
+        let charm = self.charm;
+        self.scope = self.built_in.clone();
+        let context = charm.spec.context.iter();
+        self.scope
+            .define(context.map(|(name, value)| (name.as_str(), Serde(value).into())));
         let mut failure = None;
         // Together, as they are all kept.
         let _watched = watchdog::watch("charm.yaml: computed");
         for (name, expression) in &charm.spec.computed {
-            match renderer.evaluate(&renderer.scope, expression) {
-                Ok(value) => renderer.scope.define([(name.as_str(), value)]),
+            match self.evaluate(&self.scope, expression) {
+                Ok(value) => self.scope.define([(name.as_str(), value)]),
                 Err(error) if failure.is_none() => {
-                    let place = match renderer.option_that_breaks(expression) {
+                    let place = match self.option_that_breaks(expression) {
                         Some(option) => format!("option `{option}`"),
                         None => format!("charm.yaml: computed.{name}"),
                     };
@@ -117,8 +131,7 @@ impl<'a> Renderer<'a> {
                 Err(_) => {}
             }
         }
-        let patched = renderer.add_own_patches();
-        Ok((renderer, failure.or(patched.err())))
+        failure
     }
 
     /// The option with whose default a failed expression would have a value.
@@ -175,6 +188,10 @@ impl<'a> Renderer<'a> {
             overrides: Arc::default(),
             ..self.clone()
         };
+        if self.keeps_state {
+            // No parent may see what another left behind. Any failure was reported the first time.
+            renderer.define_own_names();
+        }
         renderer
             .scope
             .define_json(names.into_iter().chain([("lookups", json!({}))]));

@@ -72,6 +72,67 @@ fn render_gives_a_samples_children_and_status_with_its_crds_defaults() {
 }
 
 #[test]
+fn no_parent_sees_what_another_left_in_a_computed_value() {
+    let parents = "
+        {apiVersion: example.com/v1, kind: Site, metadata: {name: a, namespace: one}}
+        ---
+        {apiVersion: example.com/v1, kind: Site, metadata: {name: b, namespace: two}}
+    ";
+    let cases = [
+        (
+            "{notes: namespace(last='nobody')}",
+            "{{ notes.last }}{% set notes.last = parent.metadata.name %} {{ notes.last }}",
+            ["nobody a", "nobody b"],
+        ),
+        (
+            "{all: \"[namespace(last='nobody')]\"}",
+            "{% set notes = all[0] %}{{ notes.last }}{% set notes.last = 'somebody' %}",
+            ["nobody", "nobody"],
+        ),
+        (
+            "{make: joiner, dash: make('-')}",
+            "{{ dash() }}x{{ dash() }}y",
+            ["x-y", "x-y"],
+        ),
+    ];
+    for (computed, text, expected) in cases {
+        let spec = format!(
+            "
+            name: sites
+            summary: s
+            description: d
+            autoescape: true
+            computed: {computed}
+            steps: []
+            controllers:
+              - name: site
+                watch: {{api-version: example.com/v1, kind: Site}}
+                children: [{{api-version: v1, kind: ConfigMap}}]
+                steps: [{{name: page, templates: [page.j2]}}]
+            "
+        );
+        let page = format!(
+            "
+            {{% set text %}}{{% autoescape false %}}{text}{{% endautoescape %}}{{% endset %}}
+            apiVersion: v1
+            kind: ConfigMap
+            metadata: {{name: page}}
+            data: {{text: {{{{ text }}}} }}
+            "
+        );
+        let charm = Charm::new(&[
+            ("charm.yaml", &spec),
+            ("templates/page.j2", &page),
+            ("parents.yaml", parents),
+        ]);
+        let objects = render(&charm, "--parent parents.yaml");
+        let pages = objects.iter().filter(|each| each["kind"] == "ConfigMap");
+        let texts: Vec<_> = pages.map(|page| &page["data"]["text"]).collect();
+        assert_eq!(texts, expected, "{computed}");
+    }
+}
+
+#[test]
 fn lint_checks_samples_children_and_statuses_and_the_fields_that_templates_read() {
     let charm = notebooks();
     assert_eq!(

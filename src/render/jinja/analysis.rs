@@ -87,6 +87,15 @@ impl Analysis {
         walk.tree(syntax::of_expression(source), &Mention::default());
         walk.found
     }
+
+    /// Whether it may make a `namespace()` or a `joiner()`, which change as templates use them.
+    pub fn keeps_state(&self) -> bool {
+        self.mentions.iter().any(|mention| {
+            // Unless it is called, `namespace` is the one in Kubernetes.
+            let makes_namespace = mention.name == "namespace" && mention.role == Role::Function;
+            makes_namespace || mention.name == "joiner"
+        })
+    }
 }
 
 struct Walk<'a> {

@@ -15,6 +15,7 @@ type Known<'e> = Mutex<HashMap<String, Arc<Compiled<'e>>>>;
 
 struct Compiled<'e> {
     expression: Expression<'e, 'static>,
+    /// Whether it may give a list or a map that `.append()` and the like can change.
     may_be_mutable: bool,
 }
 
@@ -60,6 +61,7 @@ fn compile<'e>(
     }
     let rewritten = rewrite::expression(source)?;
     let compiled = Arc::new(Compiled {
+        // Only `.copy()` makes those, and the `_mutable` that `rewrite` puts in.
         may_be_mutable: rewritten.contains("_mutable") || rewritten.contains("copy"),
         expression: environment.compile_expression_owned(rewritten)?,
     });

@@ -86,10 +86,12 @@ pub async fn read_all(
 ) -> Result<Vec<Found>> {
     let discovery = app.cluster.discovery().await?;
     let batches = batches(reads);
-    let requests = batches.iter().map(|batch| {
+    // With a closure here, the compiler cannot prove that this future is `Send`.
+    let mut requests = Vec::new();
+    for batch in &batches {
         let batch: Vec<_> = batch.iter().map(|at| &reads[*at]).collect();
-        fetch(app, &discovery, batch, freshness)
-    });
+        requests.push(fetch(app, &discovery, batch, freshness));
+    }
     let answers = concurrently_up_to(CONNECTIONS, requests).await;
 
     let mut found: Vec<Found> = vec![Ok(None); reads.len()];

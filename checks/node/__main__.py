@@ -5,7 +5,7 @@
     ctl run COMMAND...           run a command inside, with kubectl, ctr and KUBECONFIG at hand
     ctl import ARCHIVE [NAME]    import an OCI archive, under NAME too
     ctl image NAME [FOLDER] [-- ENTRYPOINT...]    import an image of busybox and that folder's files
-    ctl down                     stop it; all that it wrote was in memory
+    ctl down                     stop it, and delete all that it wrote
 
 Give every image a full name, and a tag other than `latest`, or the kubelet tries to pull it.
 Logs are in its /var/log. NODE_STATE, NODE_TOOLS and KUBEBUILDER_ASSETS move its three folders.
@@ -13,17 +13,15 @@ Logs are in its /var/log. NODE_STATE, NODE_TOOLS and KUBEBUILDER_ASSETS move its
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 from . import control, images, packages
-from .process import NodeError, run
+from .process import NodeError
 from .state import State
 
 
 def main(arguments: list[str]) -> None:
-    default = Path(tempfile.gettempdir(), f"kubecharm-node-{os.getuid()}")
-    state = State(Path(os.environ.get("NODE_STATE", default)).absolute())
+    state = State.by_hand()
     match arguments:
         case ["install"]:
             packages.install()
@@ -33,25 +31,21 @@ def main(arguments: list[str]) -> None:
         case ["run", *command] if command:
             os.execvp("nsenter", [*control.inside(state), *command])
         case ["import", archive]:
-            load(state, Path(archive).read_bytes())
+            control.load(state, Path(archive).read_bytes())
         case ["import", archive, name]:
-            load(state, Path(archive).read_bytes(), f"--index-name={name}")
+            control.load(state, Path(archive).read_bytes(), f"--index-name={name}")
         case ["image", name]:
-            load(state, images.archive(name, []))
+            control.load(state, images.archive(name, []))
         case ["image", name, "--", *entrypoint]:
-            load(state, images.archive(name, entrypoint))
+            control.load(state, images.archive(name, entrypoint))
         case ["image", name, folder]:
-            load(state, images.archive(name, [], files_in(Path(folder))))
+            control.load(state, images.archive(name, [], files_in(Path(folder))))
         case ["image", name, folder, "--", *entrypoint]:
-            load(state, images.archive(name, entrypoint, files_in(Path(folder))))
+            control.load(state, images.archive(name, entrypoint, files_in(Path(folder))))
         case ["down"]:
             control.down(state)
         case _:
             sys.exit(__doc__)
-
-
-def load(state: State, archive: bytes, *options: str) -> None:
-    print(run(*control.inside(state), *images.IMPORT, *options, "-", stdin=archive), end="")
 
 
 def files_in(folder: Path) -> dict[str, bytes]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import cgroups, keeper, packages, servers, users
+from . import cgroups, images, keeper, packages, servers, users
 from .layout import ENVIRONMENT
-from .process import NodeError, until
+from .process import NodeError, run, until
 from .state import State
 
 NAMESPACES = ["--user", "--mount", "--net", "--pid", "--uts", "--ipc"]
@@ -25,6 +25,7 @@ def up(state: State, visible: list[Path], tied: bool = False) -> subprocess.Pope
     packages.install()
     state.root.mkdir(parents=True, exist_ok=True)
     keeper.clean_up(state)
+    state.containerd.mkdir()
 
     arguments = [state.folder, "tied" if tied else "free", *map(os.path.abspath, visible)]
     with state.log.open("w") as log:
@@ -77,3 +78,8 @@ def inside(state: State) -> list[str]:
     variables = [f"{name}={value}" for name, value in (ENVIRONMENT | passed).items()]
     enter = ["nsenter", f"--target={pid}", *NAMESPACES, "--preserve-credentials"]
     return [*enter, "env", "-i", *variables]
+
+
+def load(state: State, archive: bytes, *options: str) -> None:
+    """Imports an OCI archive."""
+    run(*inside(state), *images.IMPORT, *options, "-", stdin=archive)

@@ -18,23 +18,28 @@ ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def archive(name: str, entrypoint: Sequence[str], files: Mapping[str, bytes] = {}) -> bytes:
-    """An OCI archive of busybox and `files`, which are all executable.
+    """An OCI archive of busybox and `files`, which are all executable."""
+    return archive_of(name, [file_system(files)], entrypoint, "/usr/bin:/bin")
+
+
+def archive_of(name: str, layers: Sequence[bytes], entrypoint: Sequence[str], path: str) -> bytes:
+    """An OCI archive of these tar files, with `path` as its PATH.
 
     The name must be as the kubelet asks for it: docker.io/library/redis:7, not redis:7.
     """
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode="w") as tar:
-        layer = add_blob(tar, "layer.v1.tar", file_system(files))
+        blobs = [add_blob(tar, "layer.v1.tar", layer) for layer in layers]
         config = {
             "os": "linux",
             "architecture": ARCHITECTURES[os.uname().machine],
-            "config": {"Env": ["PATH=/usr/bin:/bin"], "Entrypoint": entrypoint},
-            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+            "config": {"Env": [f"PATH={path}"], "Entrypoint": entrypoint},
+            "rootfs": {"type": "layers", "diff_ids": [blob["digest"] for blob in blobs]},
         }
         manifest = {
             "schemaVersion": 2,
             "config": add_blob(tar, "config.v1+json", encode(config)),
-            "layers": [layer],
+            "layers": blobs,
         }
         entry = add_blob(tar, "manifest.v1+json", encode(manifest))
         entry["annotations"] = {"io.containerd.image.name": name}

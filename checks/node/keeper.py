@@ -5,6 +5,7 @@ its parent, and the kernel ends everything in the node when the first process go
 """
 
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -32,7 +33,7 @@ def keep(state: State, visible: list[Path], tied: bool) -> None:
 
     def first_process() -> None:
         kernel.die_with_parent()
-        sealing.seal(state.root, visible)
+        sealing.seal(state, visible)
         servers.serve(has_cgroups=bool(groups))
 
     def enter_namespaces() -> None:
@@ -78,6 +79,7 @@ def kill(state: State) -> bool:
 
 def clean_up(state: State) -> None:
     cgroups.remove(state)
+    shutil.rmtree(state.containerd, ignore_errors=True)
     state.pid.unlink(missing_ok=True)
 
 

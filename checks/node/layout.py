@@ -19,12 +19,15 @@ PODS = "10.244.0.0/24"
 
 SETTINGS = Path("/run/node")
 KUBECONFIG = SETTINGS / "kubeconfig"
+# For commands that are added to a running node.
+COMMANDS = SETTINGS / "bin"
 
-OWN_PATH = f"{KUBERNETES}:{DEBIAN}/usr/bin:{DEBIAN}/usr/sbin:{CONDA}/bin"
+OWN_PATH = f"{COMMANDS}:{KUBERNETES}:{DEBIAN}/usr/bin:{DEBIAN}/usr/sbin:{CONDA}/bin"
 ENVIRONMENT = {
     "PATH": f"{OWN_PATH}:/usr/bin:/usr/sbin:/bin:/sbin",
     "LD_LIBRARY_PATH": f"{DEBIAN}/usr/lib/{os.uname().machine}-linux-gnu",
     "KUBECONFIG": str(KUBECONFIG),
     "CONTAINERD_NAMESPACE": "k8s.io",
     "HOME": "/tmp",
+    "USER": "root",
 }

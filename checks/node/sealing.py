@@ -8,6 +8,7 @@ from pathlib import Path
 from . import cgroups, kernel, layout
 from .kernel import MS_BIND, MS_PRIVATE, MS_RDONLY, MS_REC, MS_SHARED, mount
 from .process import run
+from .state import State
 
 PRIVATE_FOLDERS = ["/run", "/var/lib", "/var/log", "/tmp", "/dev/shm"]
 SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib64"]
@@ -17,11 +18,14 @@ MACHINE_WIDE = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq"]
 ONLY_DATA = kernel.MS_NOSUID | kernel.MS_NODEV | kernel.MS_NOEXEC
 
 
-def seal(root: Path, visible: list[Path]) -> None:
+def seal(state: State, visible: list[Path]) -> None:
     """Moves to a root in memory that shows only /usr, the tools and `visible`, all read-only."""
+    root = state.root
     mount(None, "/", flags=MS_REC | MS_PRIVATE)
     mount("tmpfs", root, "tmpfs", data="mode=755")
     mount_files(root, visible)
+    # On tmpfs a container cannot rename a folder, which is how Pebble makes one.
+    bind(root, Path("/var/lib/containerd"), source=state.containerd, writable=True)
     mount_devices(root)
     mount_proc(root)
     mount_sys(root)

@@ -37,6 +37,8 @@ CONTROLLER_MANAGER = [
     AS_ADMIN,
     *ALONE,
     f"--root-ca-file={settings.CERTIFICATE}",
+    # For the tokens in Secrets, which `juju add-k8s` waits for.
+    f"--service-account-private-key-file={settings.ACCOUNT_KEY}",
     "--kube-api-qps=200",
     f"--flex-volume-plugin-dir={settings.VOLUME_PLUGINS}",
 ]

@@ -1,5 +1,7 @@
 """The folder through which commands find a node that is up."""
 
+import os
+import tempfile
 from pathlib import Path
 
 
@@ -10,6 +12,13 @@ class State:
         self.log = folder / "log"
         self.pid = folder / "pid"
         self.cgroups = folder / "cgroups"
+        self.containerd = folder / "containerd"
+
+    @classmethod
+    def by_hand(cls) -> "State":
+        """That of the node which `ctl` starts."""
+        default = Path(tempfile.gettempdir(), f"kubecharm-node-{os.getuid()}")
+        return cls(Path(os.environ.get("NODE_STATE", default)).absolute())
 
     def record_first_process(self, pid: int) -> None:
         self.pid.write_text(f"{pid} {start_time(pid)}")

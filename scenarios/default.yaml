@@ -23,8 +23,8 @@ steps:
 
   - remove
   - expect:
-      absent: [Deployment/training-operator, ClusterRole/kubeflow-training-edit]
-  # Juju 4 may skip the hook that finds a CRD to be empty, and then it stays.
-  - juju: 3
-    expect:
-      absent: [CustomResourceDefinition/tfjobs.kubeflow.org, Secret/kubecharm.training-operator]
+      absent:
+        - Deployment/training-operator
+        - ClusterRole/kubeflow-training-edit
+        - CustomResourceDefinition/tfjobs.kubeflow.org
+        - Secret/kubecharm.training-operator

@@ -46,6 +46,8 @@ def bootstrap(state: State, executables: Path) -> None:
     for archive in agent_images.archives(executables, version):
         control.load(state, archive)
     add_volumes(inside)
+    # A scenario of the root charm places its pod by this label.
+    run(*inside, "kubectl", "label", "nodes", "--all", "pool=system")
 
     run(*inside, "juju", "add-k8s", "sealed", "--client", "--storage", STORAGE_CLASS)
     flags = [f"--{flag}={each}" for each in MODEL_SETTINGS for flag in ("config", "model-default")]
@@ -62,7 +64,7 @@ def add_volumes(inside: list[str]) -> None:
     run(*inside, "chown", "-R", "170:170", own)
 
     objects = [storage_class()]
-    objects += [volume(folder, "20Gi" if folder == own else "2Gi") for folder in folders]
+    objects += [volume(folder, "20Gi" if folder == own else "10Gi") for folder in folders]
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     run(*inside, "kubectl", "create", "-f-", stdin=listed.encode())
 

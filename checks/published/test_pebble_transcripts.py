@@ -1,15 +1,13 @@
 """The simulated Pebble answers as the real one did in a recording."""
 
-import email.parser
 import json
 import re
-import socket
 import time
-from http.client import HTTPConnection
 
 import pytest
 import yaml
 
+from pebble_api import send
 from sandbox import cluster_after
 from support import SAMPLES, read_json
 
@@ -39,44 +37,6 @@ def containers(tmp_path_factory):
     steps = [*({"pebble": fate} for fate in FATES), "deploy"]
     with cluster_after(steps, charm, charm) as cluster:
         yield cluster.kubeconfig.parent / "app-0"
-
-
-def send(path, request):
-    connection = HTTPConnection("localhost")
-    connection.sock = socket.socket(socket.AF_UNIX)
-    connection.sock.connect(str(path))
-    headers = request.get("headers", {})
-    body = None
-    if "json" in request:
-        body, headers = json.dumps(request["json"]), {"Content-Type": "application/json"}
-    if "parts" in request:
-        boundary = request.get("boundary", "b" * 32)
-        body = "".join(encode(part, boundary) for part in request["parts"]) + f"--{boundary}--\r\n"
-        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-    connection.request(request["method"], request["path"], body, headers)
-    reply = connection.getresponse()
-    content = reply.read()
-    connection.close()
-    answer = {"status": reply.status, "content_type": reply.headers.get_content_type()}
-    if answer["content_type"] == "application/json":
-        return answer | {"json": json.loads(content)}
-    head = f"Content-Type: {reply.headers['Content-Type']}\r\n\r\n".encode()
-    parts = email.parser.BytesParser().parsebytes(head + content).get_payload()
-    return answer | {"parts": [decode(part) for part in parts]}
-
-
-def encode(part, boundary):
-    filename = f'; filename="{part["filename"]}"' if "filename" in part else ""
-    disposition = f'Content-Disposition: form-data; name="{part["name"]}"{filename}'
-    content = part["text"] if "text" in part else json.dumps(part["json"])
-    return f"--{boundary}\r\n{disposition}\r\n\r\n{content}\r\n"
-
-
-def decode(part):
-    name = part.get_param("name", header="Content-Disposition")
-    if name == "files":
-        return {"name": name, "filename": part.get_filename(), "text": part.get_payload()}
-    return {"name": name, "json": json.loads(part.get_payload())}
 
 
 def as_recorded(found, recorded):

@@ -124,10 +124,24 @@ impl Options {
 
     /// The config of a charm that nobody has configured.
     pub fn defaults(&self) -> Config {
-        self.options
-            .iter()
-            .filter_map(|(name, option)| Some((name.clone(), option.default.clone()?)))
-            .collect()
+        let mut defaults = Config::new();
+        for (name, option) in &self.options {
+            defaults.extend(option.default.clone().map(|value| (name.clone(), value)));
+        }
+        self.restore_floats(&mut defaults);
+        defaults
+    }
+
+    /// Makes each `float` option a float. Juju prints 1.0 as `1`, and people write it so.
+    pub fn restore_floats(&self, config: &mut Config) {
+        for (name, option) in &self.options {
+            if option.kind == Kind::Float
+                && let Some(value) = config.get_mut(name)
+                && let Some(number) = value.as_f64()
+            {
+                *value = number.into();
+            }
+        }
     }
 
     /// Gives `value` the option's type, reading text as `juju config` does.

@@ -47,7 +47,7 @@ use metadata::{Container, Storage};
 pub use parameters::complete_parameters;
 pub use relation::Endpoint;
 pub use schema::schema;
-pub use spec::{Expression, Override, Spec, Upstream, is_juju_name};
+pub use spec::{Expression, OWN_PEERS, Override, Spec, Upstream, is_juju_name};
 pub use step::{Label, Lookup, Step};
 pub use templates::Templates;
 pub use workload::{File, Port, RunOn, Workload};

@@ -18,6 +18,10 @@ use super::{
 };
 use crate::text::did_you_mean;
 
+/// The peer endpoint that `pack` adds to every charm. Juju 4 waits for a unit's last hooks only while it
+/// is in a relation, and refuses a refresh that drops a peer endpoint, so no revision goes without.
+pub const OWN_PEERS: &str = "kubecharm-peers";
+
 /// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -195,6 +199,13 @@ impl Spec {
                 format!("name `{}` {rule}", self.name),
             ),
         )];
+        checks.push((
+            "peers".into(),
+            require(
+                self.endpoints().all(|name| name != OWN_PEERS),
+                format!("kubecharm adds the endpoint `{OWN_PEERS}` itself; choose another name"),
+            ),
+        ));
         for (name, rules) in &self.validate {
             let key = format!("validate.{name}");
             let outcome = options
@@ -360,6 +371,11 @@ impl Spec {
         let required = self.relations.iter().filter(|(_, each)| each.is_required());
         let required = required.map(|(name, _)| vec![name.as_str()]);
         required.chain(self.alternatives().into_values()).collect()
+    }
+
+    /// Whether the endpoint is under `peers`.
+    pub fn is_peer(&self, endpoint: &str) -> bool {
+        self.peers.iter().any(|peers| peers.contains_key(endpoint))
     }
 
     /// The name of every endpoint.

@@ -78,7 +78,7 @@ enum Command {
     Lint(lint::Arguments),
     /// Write a .charm for `juju deploy`, with this executable as its dispatch
     Pack(pack::Arguments),
-    /// Run the packed charm through a scenario on a throw-away control plane, or on your cluster
+    /// Run the packed charm through a scenario on a throw-away control plane, your cluster or your Juju
     Try(try_scenario::Arguments),
     /// Print the objects that the templates give; needs no cluster
     Render(render::Arguments),

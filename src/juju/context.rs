@@ -5,7 +5,13 @@ use std::{env, path::PathBuf};
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
-use crate::{charm::Config, cluster, engine::JujuRelease, interfaces::Topology, render::Inputs};
+use crate::{
+    charm::{Config, OWN_PEERS},
+    cluster,
+    engine::JujuRelease,
+    interfaces::Topology,
+    render::Inputs,
+};
 
 const POD_EVENTS: [&str; 5] = [
     "-pebble-ready",
@@ -91,14 +97,13 @@ pub enum Event {
     UpgradeCharm,
     Start,
     LeaderElected,
-    /// Another unit may have taken over. Only Juju 3 sends it.
-    LeaderSettingsChanged,
+    /// Another unit has said that it leads.
+    LeaderChanged,
     SecretChanged,
     /// Nobody reads this revision of a secret of ours any more.
-    SecretRemove {
-        uri: String,
-        revision: String,
-    },
+    SecretRemove(Revision),
+    /// An earlier charm gave it a lifetime. Juju repeats the hook until the revision is removed.
+    SecretExpired(Revision),
     /// A container or a volume is there, or a check has news. It may be a stale repeat.
     Pod,
     UpdateStatus,
@@ -109,6 +114,13 @@ pub enum Event {
     Action(String),
     /// Nothing to do. That includes `stop`, which also fires when the pod is only replaced.
     Other,
+}
+
+/// One revision of a secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    pub uri: String,
+    pub number: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,15 +155,30 @@ impl Event {
             "start" => Self::Start,
             "leader-elected" => Self::LeaderElected,
             "secret-changed" => Self::SecretChanged,
-            "secret-remove" => Self::SecretRemove {
-                uri: optional("JUJU_SECRET_ID"),
-                revision: optional("JUJU_SECRET_REVISION"),
-            },
+            "secret-remove" => Self::SecretRemove(Revision::from_env()),
+            "secret-expired" => Self::SecretExpired(Revision::from_env()),
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,
-            "leader-settings-changed" => Self::LeaderSettingsChanged,
             hook if POD_EVENTS.iter().any(|ending| hook.ends_with(ending)) => Self::Pod,
-            hook => RelationEvent::from_env(hook).map_or(Self::Other, Self::Relation),
+            hook => match RelationEvent::from_env(hook) {
+                Some(event) if event.endpoint == OWN_PEERS => Self::of_own_peers(event.change),
+                Some(event) => Self::Relation(event),
+                None => Self::Other,
+            },
+        }
+    }
+
+    /// What a hook of the peer relation that every charm has stands for.
+    fn of_own_peers(change: RelationChange) -> Self {
+        let is_4 = release_of(&optional("JUJU_VERSION")) == JujuRelease::Four;
+        match change {
+            // Juju 4 waits for a dying unit only while it is in a relation. An agent that has restarted
+            // leaves this one before `remove`, so this is the last hook that is sure to run to its end.
+            RelationChange::Broken if is_4 => Self::Remove,
+            RelationChange::Changed if optional("JUJU_REMOTE_UNIT").is_empty() => {
+                Self::LeaderChanged
+            }
+            _ => Self::Other,
         }
     }
 
@@ -177,6 +204,15 @@ impl Event {
     /// Whether Juju may still be granting or renewing the application's access.
     pub fn trust_may_lag(&self) -> bool {
         matches!(self, Self::ConfigChanged | Self::UpgradeCharm | Self::Start)
+    }
+}
+
+impl Revision {
+    fn from_env() -> Self {
+        Self {
+            uri: optional("JUJU_SECRET_ID"),
+            number: optional("JUJU_SECRET_REVISION"),
+        }
     }
 }
 

@@ -66,7 +66,7 @@ impl Facts for UnitFacts {
     fn file(&self, resource: &str) -> Result<PathBuf> {
         match tools::resource_get(resource) {
             Ok(path) => Ok(path),
-            Err(ToolError::Gone(_)) => bail!(
+            Err(ToolError::Absent(_)) => bail!(
                 "the resource `{resource}` is missing; run `juju attach-resource {} {resource}=...`",
                 self.app
             ),
@@ -85,8 +85,8 @@ impl Facts for UnitFacts {
 
     fn address(&self) -> Result<String> {
         match tools::bind_address("juju-info") {
-            Ok(address) if !address.is_empty() => Ok(address),
-            _ => Err(self.not_yet("the unit has no address yet".into())),
+            Ok(address) => Ok(address),
+            Err(_) => Err(self.not_yet("the unit has no address yet".into())),
         }
     }
 
@@ -105,7 +105,10 @@ impl Facts for UnitFacts {
 
     fn published(&self, endpoint: &str) -> Result<Value> {
         match relations::published(&self.charm, endpoint, &self.app) {
-            Ok(data) => Ok(json!(data)),
+            Ok(Some(data)) => Ok(json!(data)),
+            Ok(None) => bail!(
+                "Juju lets only the leader read `juju.published.{endpoint}`; use it as the `initial` of a generated value"
+            ),
             Err(error) => {
                 Err(self.not_yet(format!("the relation `{endpoint}` cannot be read: {error}")))
             }

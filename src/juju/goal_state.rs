@@ -51,6 +51,17 @@ impl GoalState {
             .count()
     }
 
+    /// Whether `app`, which is related on `endpoint`, stands for an offer of another model. Juju 3 lists
+    /// such a one by its URL, and one that uses an offer of ours not at all.
+    pub fn is_consumed_offer(&self, endpoint: &str, app: &str) -> bool {
+        let is_listed = self.members(endpoint).any(|(name, _)| name == app);
+        let is_url = |name: &str| name.contains('/') && app_of(name).is_none();
+        let has_offers = self.members(endpoint).any(|(name, _)| is_url(name));
+        let token = app.strip_prefix("remote-").unwrap_or_default();
+        let uses_our_offer = token.len() == 32 && token.bytes().all(|c| c.is_ascii_hexdigit());
+        has_offers && !is_listed && !uses_our_offer
+    }
+
     fn members(&self, endpoint: &str) -> impl Iterator<Item = (&String, &Goal)> {
         let members = self
             .relations

@@ -1,7 +1,7 @@
 //! One hook, from top to bottom.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -41,6 +41,8 @@ pub struct Hook {
     pub charm: Result<Arc<Charm>, Problem>,
     log: Log,
     engine: OnceCell<Engine>,
+    /// Whether this unit leads, once the stages have asked.
+    is_leader: Arc<OnceLock<bool>>,
 }
 
 /// How far the charm can be rendered.
@@ -69,6 +71,7 @@ impl Hook {
             context,
             log,
             engine: OnceCell::new(),
+            is_leader: Arc::default(),
         }
     }
 
@@ -85,6 +88,7 @@ impl Hook {
         let Some(snapshot) = Snapshot::take(&self.context, self.charm.as_ref().ok()) else {
             return Ok(Report::default());
         };
+        self.is_leader.get_or_init(|| snapshot.is_leader());
 
         // 2. Bind the templates to that, and to the generated values.
         let rendering = self.render(&snapshot).await;
@@ -115,6 +119,9 @@ impl Hook {
             .filter_map(Result::err)
             .collect();
         self.conclude(&snapshot, &mut report, &failures)?;
+        Notes::change(&self.context.charm_dir, |notes| {
+            notes.grants = snapshot.grants.made()
+        });
         Ok(report)
     }
 
@@ -142,17 +149,29 @@ impl Hook {
 
     /// Every unit publishes its own data, and the leader the application's.
     fn publish_early(&self, snapshot: &Snapshot, rendering: &Rendering) -> Result<(), Problem> {
-        if snapshot.is_leader()
-            && let Ok(charm) = &self.charm
-        {
-            relations::unshare(&self.context, charm)?;
+        let mut outcome = Ok(());
+        if snapshot.is_leader() {
+            if self.context.event == Event::LeaderElected && self.has_leaders_work() {
+                outcome = relations::announce_leader(&self.context);
+            }
+            if let Ok(charm) = &self.charm
+                && snapshot.knows_relations
+            {
+                outcome = outcome.and(relations::unshare(
+                    &self.context,
+                    charm,
+                    &snapshot.relations,
+                ));
+            }
         }
+        let outcome = outcome.map_err(Problem::from);
         let (renderer, is_waiting) = match rendering {
             Rendering::Ready(renderer) => (renderer, false),
             Rendering::Partial(renderer, _) => (renderer, true),
-            Rendering::Impossible(_) => return Ok(()),
+            Rendering::Impossible(_) => return outcome,
         };
-        Publisher::new(&self.context, snapshot, renderer).before_steps(is_waiting)
+        let publisher = Publisher::new(&self.context, snapshot, renderer);
+        publisher.before_steps(is_waiting).and(outcome)
     }
 
     async fn open_ports(
@@ -370,6 +389,7 @@ impl Hook {
             Host::Juju(self.context.release),
         );
         let log = self.log.clone();
+        let is_leader = self.is_leader.clone();
         let shown = Mutex::new(None);
         Ok(engine.on_progress(move |progress| {
             if let Some(status) = Status::during(&progress)
@@ -377,8 +397,7 @@ impl Hook {
                 && shown.as_ref() != Some(&status)
             {
                 log.flush();
-                // The closing status matters, and a failure to set that is reported.
-                let _ = status.set_on_unit();
+                status.show(is_leader.get() == Some(&true));
                 *shown = Some(status);
             }
         }))

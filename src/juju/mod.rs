@@ -1,7 +1,8 @@
 //! The charm's `dispatch`: from a Juju event to a run of the engine, and from its report to a status.
 //!
 //! [`dispatch`] parses the environment once into a `Context`. `hook` then goes through its stages,
-//! or hands over to `actions`. Only `tools` starts a hook tool.
+//! or hands over to `actions`. Only `tools` starts a hook tool, and only `tool_error` says what its
+//! failure means.
 //!
 //! A failed hook blocks every later one, removal included. So expected trouble is a status, and only
 //! a hook that could not even set that fails. Text leaves through `status`, `log` and an action's
@@ -23,6 +24,7 @@ mod secrets;
 mod snapshot;
 mod status;
 mod steps;
+mod tool_error;
 mod tools;
 
 use std::{panic, process::ExitCode};
@@ -31,7 +33,7 @@ use anyhow::Result;
 
 use crate::render::watchdog;
 pub use context::is_dispatch;
-use context::{Context, Event};
+use context::{Context, Event, Revision};
 use hook::Hook;
 use log::Log;
 use status::Status;
@@ -53,7 +55,9 @@ pub fn dispatch() -> ExitCode {
     });
     let handled = match panic::catch_unwind(|| handle(event.clone(), log.clone())) {
         Ok(handled) => handled,
-        Err(_) => Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit(),
+        Err(_) => {
+            Status::blocked("kubecharm crashed; see `juju debug-log`").set_on_unit_and_application()
+        }
     };
     if let Err(error) = &handled {
         tracing::error!("{error:#}");
@@ -77,14 +81,18 @@ fn handle(event: Event, log: Log) -> Result<()> {
         match &hook.context.event {
             Event::Other => Ok(()),
             Event::Pod if !hook.has_use_for_its_pod() => Ok(()),
-            Event::LeaderSettingsChanged if !hook.has_leaders_work() => Ok(()),
-            Event::Action(name) => actions::run(&hook, name).await,
-            Event::SecretRemove { uri, revision } => {
-                // A revision that stays does no harm.
-                if let Err(error) = tools::secret_remove_revision(uri, revision) {
-                    tracing::warn!("{error}");
-                }
+            Event::LeaderChanged if !hook.has_leaders_work() || tools::is_leader() == Ok(true) => {
                 Ok(())
+            }
+            Event::Action(name) => actions::run(&hook, name).await,
+            Event::SecretRemove(revision) => {
+                remove_revision(revision);
+                Ok(())
+            }
+            Event::SecretExpired(revision) => {
+                remove_revision(revision);
+                // If that secret is still shared, a new one takes its place.
+                hook.on_change().await
             }
             Event::Remove => hook.on_remove().await,
             _ => hook.on_change().await,
@@ -93,4 +101,11 @@ fn handle(event: Event, log: Log) -> Result<()> {
     // A name lookup that hangs must not hold the hook up.
     runtime.shutdown_background();
     handled
+}
+
+/// A revision that stays does no harm.
+fn remove_revision(Revision { uri, number }: &Revision) {
+    if let Err(error) = tools::secret_remove_revision(uri, number) {
+        tracing::warn!("{error}");
+    }
 }

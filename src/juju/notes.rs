@@ -25,6 +25,8 @@ pub struct Notes {
     pub are_ports_due: bool,
     /// A charm that is not trusted has no inventory in which to note this.
     pub is_paused: bool,
+    /// The relations on which the last hook granted a secret, which Juju may have refused afterwards.
+    pub grants: Vec<String>,
 }
 
 impl Notes {

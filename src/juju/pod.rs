@@ -175,8 +175,7 @@ impl Pod {
         let patience = self.patience.filter(|_| turn == Turn::Await);
         let show = |problem: &Problem| {
             let message = format!("Waiting for Container/{}: {problem}", container.name);
-            // The closing status matters, and a failure to set that is reported.
-            let _ = Status::maintenance(&message).set_on_unit();
+            Status::maintenance(&message).show(self.is_leader);
         };
         tender.await_health(patience, show).await
     }

@@ -28,7 +28,7 @@ pub fn resolve(charm: &Charm, app: &str, config: &mut Config) -> Result<(), Prob
                 redact::learn_values(&content);
                 config.insert(name.to_owned(), content);
             }
-            Err(ToolError::Gone(_)) => {
+            Err(error) if error.may_lack_a_grant() => {
                 outcome = Err(Problem::blocked(format!(
                     "option `{name}` names a secret that is missing or not granted; run `juju grant-secret {uri} {app}`"
                 )));

@@ -6,7 +6,7 @@ use super::{
     context::{Context, Event},
     facts::UnitFacts,
     notes::Notes,
-    relations::{self, Relations},
+    relations::{self, Grants, Relations},
     secrets,
     tools::{self, ToolError},
 };
@@ -28,6 +28,9 @@ pub struct Snapshot {
     pub config: Result<Config, Problem>,
     /// Those that may be published on.
     pub relations: Relations,
+    /// Whether they could be listed.
+    pub knows_relations: bool,
+    pub grants: Grants,
     /// The value of `relations` in templates.
     remotes: Data,
     /// What the charm needs before its steps can be rendered, and does not have.
@@ -144,7 +147,8 @@ impl Snapshot {
         inputs
     }
 
-    fn new(role: Role, config: Result<Config, ToolError>, notes: Notes) -> Self {
+    fn new(role: Role, config: Result<Config, ToolError>, mut notes: Notes) -> Self {
+        let last_grants = std::mem::take(&mut notes.grants);
         Self {
             role,
             notes,
@@ -152,6 +156,8 @@ impl Snapshot {
             is_complete: false,
             config: config.map_err(Problem::from),
             relations: Relations::default(),
+            knows_relations: false,
+            grants: Grants::after(last_grants),
             remotes: Data::new(),
             lack: None,
         }
@@ -173,16 +179,17 @@ impl Snapshot {
     }
 
     fn read_relations(&mut self, context: &Context, charm: &Charm) -> Result<(), ToolError> {
-        let relations = Relations::find(context, charm)?;
+        let mut relations = Relations::find(context, charm)?;
         if self.notes.is_starting {
             self.notes.has_fellows |= relations.has_fellows;
             self.notes.unjoined = relations.read_by(charm, self.notes.has_fellows);
         }
-        let remotes = relations::read(&relations, charm, context)?;
+        let remotes = relations::read(&mut relations, charm, context);
         self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.relations = relations;
+        self.knows_relations = true;
         self.is_complete = context.event != Event::Install && !remotes.has_gaps;
         Ok(())
     }

@@ -72,6 +72,17 @@ impl Status {
         })
     }
 
+    /// Sets a passing status. The leader's is the application's too, or a script that waits for the
+    /// application would go on during a rollout.
+    pub fn show(&self, is_leader: bool) {
+        // The closing status matters, and a failure to set that is reported.
+        let _ = if is_leader {
+            self.set_on_unit_and_application()
+        } else {
+            self.set_on_unit()
+        };
+    }
+
     pub fn set_on_unit(&self) -> Result<()> {
         Ok(tools::status_set(self.level, &self.message)?)
     }

@@ -11,8 +11,11 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-pub use super::goal_state::GoalState;
-use crate::{charm::Config, engine::Problem, interfaces::Bag, yaml};
+pub use super::{
+    goal_state::GoalState,
+    tool_error::{ToolError, unless_gone},
+};
+use crate::{charm::Config, interfaces::Bag, yaml};
 
 /// Linux refuses an argument of 128 KiB.
 pub const MOST_BYTES_PER_CALL: usize = 100_000;
@@ -21,38 +24,9 @@ const CALLS_AT_ONCE: usize = 8;
 
 type Result<T> = std::result::Result<T, ToolError>;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ToolError {
-    /// The relation or secret that it was asked about is not there, or not ours to read.
-    #[error("{0}")]
-    Gone(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl ToolError {
-    fn from_stderr(tool: &str, stderr: &str) -> Self {
-        let message = format!("{tool}: {}", stderr.trim());
-        // Versions of Juju word it differently.
-        let wordings = ["not found", "permission denied", "is not allowed to read"];
-        if wordings.iter().any(|words| stderr.contains(words)) {
-            Self::Gone(message)
-        } else {
-            Self::Failed(message)
-        }
-    }
-}
-
-/// A hook tool fails when the controller is out of reach, which passes.
-impl From<ToolError> for Problem {
-    fn from(error: ToolError) -> Self {
-        Self::pending(error)
-    }
-}
-
 /// Runs a tool and returns what it printed.
 fn run(tool: &str, arguments: &[&str], input: Option<&str>) -> Result<Vec<u8>> {
-    let cannot_run = |error| ToolError::Failed(format!("cannot run {tool}: {error}"));
+    let cannot_run = |error| ToolError::CannotTell(format!("cannot run {tool}: {error}"));
     let mut child = Command::new(tool)
         // A message may quote an operator's text, and no argument can hold a NUL.
         .args(
@@ -129,7 +103,7 @@ fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Resul
     let output = run(tool, &[&["--format=json"], arguments].concat(), None)?;
     // serde's own message could quote a secret.
     let value = serde_json::from_slice::<Option<T>>(&output)
-        .map_err(|_| ToolError::Failed(format!("{tool} printed unexpected output")))?;
+        .map_err(|_| ToolError::CannotTell(format!("{tool} printed unexpected output")))?;
     Ok(value.unwrap_or_default())
 }
 
@@ -159,29 +133,56 @@ pub fn juju_log(level: &str, message: &str) -> Result<()> {
 
 pub fn goal_state() -> Result<GoalState> {
     let goal: Option<GoalState> = query("goal-state", &[])?;
-    goal.ok_or_else(|| ToolError::Failed("goal-state printed nothing".into()))
+    goal.ok_or_else(|| ToolError::CannotTell("goal-state printed nothing".into()))
 }
 
-/// The content of a secret's newest revision.
+/// The content of a secret's newest revision. `--peek` would pin the revision that it first reads.
 pub fn secret_get(uri: &str) -> Result<Config> {
     query("secret-get", &["--refresh", "--", uri])
 }
 
-/// The same for a secret of ours, by its label.
-pub fn secret_labelled(label: &str) -> Result<Bag> {
-    query("secret-get", &["--refresh", "--label", label])
+/// The same for a secret of ours, by its label. `None` if there is none.
+pub fn secret_labelled(label: &str) -> Result<Option<Bag>> {
+    match query("secret-get", &["--refresh", "--label", label]) {
+        Ok(content) => Ok(Some(content)),
+        Err(_) if secret_with_label(label)?.is_none() => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
-/// The newest content, which does not make this unit one of the secret's readers.
-pub fn secret_peek(uri: &str) -> Result<Bag> {
-    query("secret-get", &["--peek", "--", uri])
+/// A secret that this unit may change.
+pub struct OwnSecret {
+    pub id: String,
+    pub label: String,
 }
 
-/// The id of a secret of ours.
-pub fn secret_id(label: &str) -> Result<String> {
-    let by_id: Config = query("secret-info-get", &["--label", label])?;
-    let id = by_id.keys().next().cloned();
-    id.ok_or_else(|| ToolError::Failed("secret-info-get printed nothing".into()))
+/// The ids of all such secrets.
+pub fn secret_ids() -> Result<Vec<String>> {
+    query("secret-ids", &[])
+}
+
+/// `None` if we own no secret with this label.
+pub fn secret_with_label(label: &str) -> Result<Option<OwnSecret>> {
+    secret_info(&["--label", label])
+}
+
+/// `None` if we own no secret with this URI or id.
+pub fn secret_with_uri(uri: &str) -> Result<Option<OwnSecret>> {
+    secret_info(&["--", uri])
+}
+
+fn secret_info(arguments: &[&str]) -> Result<Option<OwnSecret>> {
+    let by_id: Config = match query("secret-info-get", arguments) {
+        Err(ToolError::Absent(_)) => return Ok(None),
+        answer => answer?,
+    };
+    let Some((id, info)) = by_id.into_iter().next() else {
+        return Err(ToolError::CannotTell(
+            "secret-info-get printed nothing".into(),
+        ));
+    };
+    let label = info["label"].as_str().unwrap_or_default().to_owned();
+    Ok(Some(OwnSecret { id, label }))
 }
 
 pub enum SecretOwner {
@@ -207,7 +208,7 @@ pub fn secret_set(uri: &str, content: &Bag) -> Result<()> {
 /// These tools read no standard input, and other users can see a process's arguments.
 fn run_with_file(tool: &str, arguments: &[&str], content: &Bag) -> Result<Vec<u8>> {
     let cannot_write =
-        |error| ToolError::Failed(format!("cannot write a file for {tool}: {error}"));
+        |error| ToolError::CannotTell(format!("cannot write a file for {tool}: {error}"));
     let mut file = tempfile::NamedTempFile::new().map_err(cannot_write)?;
     let text = yaml::to_flow(&json!(content));
     file.write_all(text.as_bytes()).map_err(cannot_write)?;
@@ -226,7 +227,7 @@ pub fn secret_remove(uri: &str) -> Result<()> {
 pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
     // To Juju, the revision 0 is the whole secret.
     if !revision.parse::<u32>().is_ok_and(|number| number > 0) {
-        return Err(ToolError::Failed(format!(
+        return Err(ToolError::CannotTell(format!(
             "{revision:?} is no revision of a secret"
         )));
     }
@@ -271,12 +272,15 @@ fn app_flag(owner: &str) -> &'static [&'static str] {
     if owner.contains('/') { &[] } else { &["--app"] }
 }
 
-/// This unit's address for an endpoint.
+/// This unit's address for an endpoint. A new unit may have none yet.
 pub fn bind_address(endpoint: &str) -> Result<String> {
     let network: serde_json::Value = query("network-get", &[endpoint])?;
     // Its ingress address is the Service's, which may lead to any unit.
     let address = network["bind-addresses"][0]["addresses"][0]["value"].as_str();
-    Ok(address.unwrap_or_default().to_owned())
+    match address {
+        Some(address) if !address.is_empty() => Ok(address.to_owned()),
+        _ => Err(ToolError::CannotTell("the unit has no address yet".into())),
+    }
 }
 
 /// The path of a resource's file. Each call asks the controller.

@@ -15,7 +15,7 @@ use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter, write::SimpleFileO
 
 use super::executable;
 use crate::{
-    charm::{Charm, inside, own_file, read},
+    charm::{Charm, OWN_PEERS, inside, own_file, read},
     yaml,
 };
 
@@ -118,6 +118,8 @@ pub(super) fn own_files(charm: &Charm) -> Result<Files> {
 fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str, Value)>> {
     let mut metadata: Map<String, Value> = serde_json::from_value(json!(charm.spec))?;
     metadata.retain(|_, value| !value.is_null());
+    metadata.entry("peers").or_insert(json!({}))[OWN_PEERS] =
+        json!({"interface": "kubecharm_peers"});
     let (system, channel) = charm.spec.base.split_once('@').unwrap_or_default();
     let base = json!({"name": system, "channel": channel, "architectures": [architecture]});
     let actions: Map<String, Value> = read(&charm.dir, "actions.yaml")?;

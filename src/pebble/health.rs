@@ -51,7 +51,7 @@ pub async fn judge(
     }
     for check in pebble.checks().await? {
         if plan::is_check_enabled(plan, &check.name) {
-            problems.extend(judge_check(pebble, &check, memory).await);
+            problems.extend(judge_check(pebble, plan, &check, memory).await);
         }
     }
     Ok(Problem::worst(&problems))
@@ -93,7 +93,12 @@ async fn describe_exit(pebble: &Client, service: &Service) -> Result<Problem> {
     Ok(Problem::blocked(message))
 }
 
-async fn judge_check(pebble: &Client, check: &Check, memory: &mut Memory) -> Option<Problem> {
+async fn judge_check(
+    pebble: &Client,
+    plan: &Layer,
+    check: &Check,
+    memory: &mut Memory,
+) -> Option<Problem> {
     let name = &check.name;
     let counts = (check.successes, check.failures);
     let is_counted = check.successes.is_some();
@@ -107,7 +112,18 @@ async fn judge_check(pebble: &Client, check: &Check, memory: &mut Memory) -> Opt
         return Some(Problem::blocked(format!("check {name} fails{why}")));
     }
     let has_passed = check.status == "up" && check.successes != Some(0) && check.failures == 0;
-    (!has_passed).then(|| Problem::pending(format!("check {name} has yet to pass")))
+    if !has_passed {
+        return Some(Problem::pending(format!("check {name} has yet to pass")));
+    }
+    if is_counted {
+        return None;
+    }
+    // Pebble before 1.23 counts no successes, so only time tells that a check has run and not failed.
+    let age = Timestamp::now()
+        .duration_since(memory.changed?)
+        .unsigned_abs();
+    let left = scaled(plan::longest_round(plan, name)).checked_sub(age)?;
+    Some(Problem::pending(format!("check {name} has yet to run")).changing_in(left))
 }
 
 /// Pebble has it only from the first failure after the check went down.

@@ -1,6 +1,6 @@
 //! The layer that makes a plan what is declared, although nothing can be taken out of a plan.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Map, Value, json};
 
@@ -117,4 +117,17 @@ mod tests {
         );
         assert_eq!(json!(layer_for(&declared, &image, &plan)), json!(expected));
     }
+}
+
+/// How long a check may take to give its next result: its period and its timeout.
+pub fn longest_round(plan: &Layer, check: &str) -> Duration {
+    let setting = |key: &str, default| {
+        let text = plan
+            .checks
+            .get(check)
+            .and_then(|check| check.get(key)?.as_str());
+        let given = text.and_then(|text| humantime::parse_duration(text).ok());
+        given.unwrap_or(Duration::from_secs(default))
+    };
+    setting("period", 10) + setting("timeout", 3)
 }

@@ -308,6 +308,7 @@ impl<'a> Tender<'a> {
                 run.since = service.current_since;
             }
         }
+        self.memory.changed = Some(Timestamp::now());
         if !self.plan.checks.is_empty() {
             for check in self.pebble.checks().await? {
                 self.memory

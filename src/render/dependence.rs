@@ -125,3 +125,28 @@ pub(super) fn may_change(renderer: &Renderer, expression: &Expression) -> bool {
     }
     uses_any(expression, &changing)
 }
+
+/// Whether the expression may use an endpoint of which `is_read` does not hold, even through `computed`.
+pub fn may_read_relations(
+    renderer: &Renderer,
+    expression: &Expression,
+    is_read: &dyn Fn(&str) -> bool,
+) -> bool {
+    // The filter `documents` renders a template, which may use anything.
+    let mut affected = HashSet::from(["documents"]);
+    let is_affected = |expression, affected: &HashSet<&str>| {
+        mentions(expression)
+            .iter()
+            .any(|Mention { name, key, .. }| {
+                let is_unread = name == "relations" && !key.as_deref().is_some_and(is_read);
+                is_unread || affected.contains(name.as_str())
+            })
+    };
+    let of_steps = renderer.steps.iter().flat_map(|step| &step.computed);
+    for (name, computed) in renderer.charm.spec.computed.iter().chain(of_steps) {
+        if is_affected(computed, &affected) {
+            affected.insert(name);
+        }
+    }
+    is_affected(expression, &affected)
+}

@@ -33,7 +33,7 @@ mod usage;
 pub mod watchdog;
 
 pub use container::{Container, PushedFile};
-pub use dependence::{missing_computed, needs_steps, when_uses_computed};
+pub use dependence::{may_read_relations, missing_computed, needs_steps, when_uses_computed};
 pub use facts::{Facts, Image};
 pub use file::RenderedFile;
 pub use fragment::render_fragment;

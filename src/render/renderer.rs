@@ -65,6 +65,7 @@ impl<'a> Renderer<'a> {
     ) -> Result<(Self, Option<anyhow::Error>)> {
         inputs.learn_secret_options(charm);
         let mut inputs = inputs.clone();
+        charm.options.restore_floats(&mut inputs.config);
         for (name, rules) in &charm.spec.validate {
             if let Some(value) = inputs.config.get_mut(name) {
                 rules.tidy(value);

@@ -5,6 +5,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::future::join_all;
 use http::{Method, Request, header};
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ use super::{
 };
 use crate::json;
 
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,15 @@ struct Resource {
     namespaced: bool,
 }
 
+/// The metadata of an object of any kind.
+pub(super) struct Found {
+    pub group: String,
+    pub kind: String,
+    pub plural: String,
+    pub path: String,
+    pub object: Value,
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
@@ -46,7 +57,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(super) fn new(client: kube::Client) -> Self {
+    pub(crate) fn new(client: kube::Client) -> Self {
         Self {
             client,
             namespace: "default".into(),
@@ -98,6 +109,61 @@ impl Cluster {
             self.collection(&resource, None)
         ))
         .await
+    }
+
+    /// The objects with this label, of every kind that can be listed and in every namespace.
+    pub(super) async fn everywhere(&self, label: &str) -> Result<Vec<Found>> {
+        let served = self.discover().await?;
+        let lists = served.iter().map(async |resource| {
+            let whole_cluster = Resource {
+                namespaced: false,
+                ..resource.clone()
+            };
+            let path = format!(
+                "{}?labelSelector={label}",
+                self.collection(&whole_cluster, None)
+            );
+            self.found_at(resource, &path).await.unwrap_or_default()
+        });
+        Ok(join_all(lists).await.into_iter().flatten().collect())
+    }
+
+    /// The Secret of this name, and those whose names add a dot and more to it.
+    pub(super) async fn own_secrets(&self, name: &str) -> Result<Vec<Found>> {
+        let secrets = self
+            .resource("Secret", Some(""))
+            .await?
+            .context("Secret is not served")?;
+        let mut found = self
+            .found_at(&secrets, &self.collection(&secrets, None))
+            .await?;
+        found.retain(|each| {
+            let own = each.object["metadata"]["name"].as_str().unwrap_or_default();
+            own == name || own.starts_with(&format!("{name}."))
+        });
+        Ok(found)
+    }
+
+    async fn found_at(&self, resource: &Resource, path: &str) -> Result<Vec<Found>> {
+        let request = Request::get(path)
+            .header(header::ACCEPT, METADATA)
+            .body(Vec::new())?;
+        let list = self.answer(request).await?.unwrap_or_default();
+        let found = json::parts(&list["items"]).map(|object| {
+            let metadata = &object["metadata"];
+            let collection = self.collection(resource, metadata["namespace"].as_str());
+            Found {
+                group: resource.group.clone(),
+                kind: resource.kind.clone(),
+                plural: resource.plural.clone(),
+                path: format!(
+                    "{collection}/{}",
+                    metadata["name"].as_str().unwrap_or_default()
+                ),
+                object: object.clone(),
+            }
+        });
+        Ok(found.collect())
     }
 
     /// A forced server-side apply. Waits for the kind to be served, if its CRD is new.

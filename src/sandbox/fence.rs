@@ -107,6 +107,19 @@ impl Fence {
         });
     }
 
+    /// Notes an object that something made which does not pass here.
+    pub fn note_as_made(&self, target: Target, path: &str, uid: String) {
+        self.state.with(|state| {
+            state.made.retain(|made| made.target != target);
+            state.made.push(Made {
+                target,
+                path: path.into(),
+                uid: Some(uid),
+                in_flight_since: None,
+            });
+        });
+    }
+
     /// Fails if a write has been refused. A hook makes a status of that, but it must stop the scenario.
     pub fn check(&self) -> Result<()> {
         match self.state.with(|state| state.first_refusal.clone()) {
@@ -145,7 +158,7 @@ impl Fence {
     }
 
     fn refuse(&self, why: String) -> Result<()> {
-        let refusal = format!("{why}, and `try --cluster` changes only what it has made itself");
+        let refusal = format!("{why}, and `try` changes only what it has made itself");
         self.state.with(|state| {
             state.first_refusal.get_or_insert(refusal.clone());
         });

@@ -6,7 +6,8 @@
 //!
 //! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. A throw-away
 //! control plane stays on loopback, and ends with the process that started it. On a user's own cluster
-//! a `fence` guards what was there before, and the `departure` removes what was not.
+//! a `fence` guards what was there before, and the `departure` removes what was not. `real_juju` has the
+//! model for a scenario on the user's own controller.
 //!
 //! Programs may be written against what is public here, so it grows only by new items: a new variant
 //! of an enum, or a new field of a struct whose fields are all public, would break them.
@@ -22,6 +23,7 @@ mod object_ref;
 mod pebble;
 mod poll;
 mod proxy;
+mod real_juju;
 mod reaper;
 mod scenario;
 mod settings;
@@ -35,6 +37,7 @@ pub use juju::{Change, Exit, HookRun, LogLine, Model, Remote, Status, ToolCall, 
 pub use node::PodBehaviour;
 pub use object_ref::ObjectRef;
 pub use proxy::{ApiRequest, Effect, Fault, Proxy, Session};
+pub(crate) use real_juju::{Controller, RealModel};
 pub use scenario::{Player, Scenario};
 pub use settings::{Credentials, JujuVersion, Settings};
 

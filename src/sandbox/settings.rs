@@ -78,6 +78,11 @@ impl JujuVersion {
         self <= Self(4, 0, 1)
     }
 
+    /// Whether its Pebble says how often a check has passed.
+    pub(super) fn counts_successes(self) -> bool {
+        self >= Self(3, 6, 13) && self != Self(4, 0, 0)
+    }
+
     pub(super) fn overwrites_managed_by(self) -> bool {
         (Self(3, 6, 11)..=Self(3, 6, 12)).contains(&self)
     }

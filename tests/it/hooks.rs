@@ -170,10 +170,9 @@ fn the_unit_shows_its_work_and_logs_at_each_level_without_a_process_per_line() {
     let hooks = model.play("[deploy: {trust: true}]");
     let install = &hooks[0];
     let shown: Vec<_> = install.statuses.iter().map(ToString::to_string).collect();
-    assert_eq!(
-        shown,
-        ["maintenance: Applying all: 1 object", "active", "active"]
-    );
+    // Each is set on the unit and on the application.
+    let applying = "maintenance: Applying all: 1 object";
+    assert_eq!(shown, [applying, applying, "active", "active"]);
     let log = install.debug_log();
     assert!(
         log.contains(&format!("INFO created ConfigMap/{}/a", model.name())),
@@ -230,7 +229,8 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
     let deploy =
         model.play("[deploy: {trust: true}, expect: {status: active, version: 1.9.3-9e9ea13}]");
     let writes: Vec<_> = deploy.iter().map(|hook| hook.writes().count()).collect();
-    assert_eq!(writes, [16 + 2, 0, 0, 0]);
+    // Each object, the inventory twice, and the webhook configuration's owner.
+    assert_eq!(writes, [16 + 2 + 1, 0, 0, 0]);
 
     let idle = &model.play("[hook: config-changed]")[0];
     assert_eq!(idle.writes().count(), 0);

@@ -138,7 +138,7 @@ fn two_charms_share_a_secret_by_an_interface_of_their_own() {
         "
         - integrate: {endpoint: out, with: 'taker:in'}
         - integrate: {endpoint: out, remote: other}
-        - expect: {relation: {endpoint: out, remote: other, app-data: {for: other, id: 'out:2'}}}
+        - expect: {relation: {endpoint: out, remote: other, app-data: {for: other, id: 'out:4'}}}
         - config: {value: second}
         - expect:
             objects: {ConfigMap/shown: {data: {value: second for taker}}}

@@ -45,8 +45,22 @@ fn with_data() -> Charm {
 const DATA: &str =
     "[Namespace/$MODEL-extra, PersistentVolumeClaim/data, CronJob/kept, Thing.$MODEL.test/users]";
 
+/// Juju 4 makes no relation for a peer endpoint that a refresh adds, so nothing holds it off.
+fn refreshed_to(charm: &Charm) -> Model {
+    let metadata = "{name: app, summary: s, description: d}";
+    charm.write_archive(
+        "old.charm",
+        &[("metadata.yaml", metadata), ("dispatch", "#!/bin/sh")],
+    );
+    let mut model = charm.model_with(JUJU_4);
+    model.play(
+        "[deploy: {charm: old.charm, trust: true}, refresh: {charm: .}, expect: {status: active}]",
+    );
+    model
+}
+
 fn in_use(remove_hook: &str) -> Model {
-    let mut model = deployed_with(&with_data(), JUJU_4);
+    let mut model = refreshed_to(&with_data());
     create(&mut model, &thing("users"));
     model.play(&format!(
         "[model: {{remove-hook: {remove_hook}}}, update-status, expect: {{wrote: [], present: {MISSED}}}]"
@@ -72,6 +86,65 @@ fn ordinary_objects_go_and_data_stays_when_remove_is_skipped_or_cut_short() {
             "[expect: {{absent: [Thing.$MODEL.test/ours], present: [{DEFINITION}, Thing.$MODEL.test/users]}}]"
         ));
     }
+}
+
+#[test]
+fn removal_and_scaling_to_zero_end_as_under_juju_3_also_after_the_agent_has_restarted() {
+    let (workload, ours) = ("Deployment/web", "Secret/kubecharm.app");
+    let policies = [
+        (
+            "keep-data",
+            format!("absent: [{workload}, {DEFINITION}, {ours}]"),
+        ),
+        (
+            "keep-all",
+            format!("present: [{workload}, {DEFINITION}, {ours}]"),
+        ),
+        (
+            "delete-all",
+            format!("absent: [{workload}, {DEFINITION}, {ours}]"),
+        ),
+    ];
+    for (policy, outcome) in policies {
+        for ending in [
+            "remove",
+            "replace-pod, remove",
+            "scale: 2, refresh, scale: 0",
+        ] {
+            charm(&[CRD, &deployment()]).model_with(JUJU_4).play(&format!(
+                "[deploy: {{trust: true, config: {{removal-policy: {policy}}}}}, {ending}, expect: {{{outcome}}}]"
+            ));
+        }
+    }
+}
+
+#[test]
+fn the_peers_that_hold_juju_off_are_not_the_authors_concern() {
+    let charm = charm(&[&deployment()]);
+    charm.model_with(JUJU_4).play(
+        "
+        - deploy: {trust: true, units: 2}
+        - expect: {unit: 0, hooks: [install, leader-elected, config-changed, start]}
+        - replace-pod: {unit: 1}
+        - scale: 1
+        - expect: {status: active, present: [Deployment/web]}
+        ",
+    );
+    // A revision without manifests keeps the endpoint, or Juju would refuse it.
+    let mut model = deployed_with(&charm, JUJU_4);
+    charm.write(
+        "charm.yaml",
+        "{name: app, summary: s, description: d, steps: []}",
+    );
+    model.play("[refresh, expect: {status: active, absent: [Deployment/web]}]");
+    charm.write(
+        "charm.yaml",
+        "{name: app, summary: s, description: d, steps: [], peers: {kubecharm-peers: any}}",
+    );
+    charm
+        .command()
+        .arg("render")
+        .fails_with("adds the endpoint `kubecharm-peers` itself");
 }
 
 #[test]
@@ -103,7 +176,7 @@ fn nothing_is_tied_to_jujus_objects_once_it_is_kept_or_shared() {
 #[test]
 fn what_is_kept_by_hand_or_holds_anothers_keys_outlives_a_skipped_remove() {
     let objects = [CRON_JOB, &config_map("kept"), &config_map("mixed")];
-    let mut model = deployed_with(&charm(&objects), JUJU_4);
+    let mut model = refreshed_to(&charm(&objects));
     let keep = "merge: {metadata: {annotations: {kubecharm/keep: 'true'}}}";
     model.play(&format!(
         "
@@ -122,8 +195,8 @@ fn what_is_kept_by_hand_or_holds_anothers_keys_outlives_a_skipped_remove() {
 }
 
 #[test]
-fn scaling_to_zero_leaves_the_workload_until_down_is_run() {
-    let mut model = deployed_with(&charm(&[&deployment()]), JUJU_4);
+fn without_peers_scaling_to_zero_leaves_the_workload_until_down_is_run() {
+    let mut model = refreshed_to(&charm(&[&deployment()]));
     model.play("[scale: 0, expect: {hooks: [], present: [Deployment/web]}]");
     Shell::new(model.dir(), &model).report("down --app app --yes --even-under-juju", 0);
     model.play("[expect: {absent: [Deployment/web]}, scale: 1, expect: {status: active}]");

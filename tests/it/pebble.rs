@@ -27,6 +27,10 @@ struct Container {
 impl Container {
     /// The option `layer` is the layer, and `main` and `quiet` are files, of which only the first restarts.
     fn new(images_layer: Value) -> Self {
+        Self::under("3.6.26", images_layer)
+    }
+
+    fn under(juju: &str, images_layer: Value) -> Self {
         let root = TempDir::new().unwrap();
         let at = root.path().display();
         let spec = format!(
@@ -48,7 +52,7 @@ impl Container {
                 "{{ config.layer | default('') | safe }}",
             ),
         ]);
-        let mut settings = "timeout-scale: 0.25".to_owned();
+        let mut settings = format!("juju-version: {juju}, timeout-scale: 0.25");
         let real = env::var_os("PEBBLE_BINARY").map(|binary| {
             settings += &format!(", env: {{KUBECHARM_CONTAINERS_DIR: {at}}}");
             start_real(binary.into(), root.path().join("server"), &images_layer)
@@ -273,4 +277,20 @@ fn a_service_that_runs_once_is_not_run_again_until_it_changes() {
     assert_eq!(container.service("migrate"), before);
     container.configure(json!({"main": "a"}), "active", &[]);
     assert_ne!(container.service("migrate"), before);
+}
+
+#[test]
+fn a_check_that_never_passes_is_not_healthy_where_pebble_counts_no_successes() {
+    let mut container = Container::under("3.6.12", json!({}));
+    container
+        .model
+        .play("[pebble: {command: 'false', exits: {code: 1}}]");
+    let checked = |command: &str| {
+        // A real Pebble does not run at the scenario's pace, so the timeout makes up for that.
+        let check =
+            json!({"period": "2s", "timeout": "2s", "threshold": 1, "exec": {"command": command}});
+        json!({"layer": {"services": {"web": service("sleep 600")}, "checks": {"up": check}}})
+    };
+    container.configure(checked("false"), "blocked", &["check up fails"]);
+    container.configure(checked("true"), "active", &[]);
 }

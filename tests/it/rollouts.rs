@@ -352,3 +352,25 @@ fn the_remove_hook_leaves_nothing_behind_for_a_pod_that_outlasts_it() {
     deployed_with(&charm, "timeout-scale: 0.03, juju-version: 3.6.9")
         .play("[node: {stop-after: 30s}, remove, expect: {log: its pods have not stopped, absent: [Service/web]}]");
 }
+
+#[test]
+fn the_application_is_not_active_during_a_rollout_and_its_status_says_what_the_new_pod_lacks() {
+    let mut model = deployed_with(&charm(&[&deployment()]), "timeout-scale: 0.05");
+    let lack = "container main has yet to pass its readiness probe";
+    let hooks = model.play(&format!(
+        "[node: {{image: second, pods: NeverReady}}, config: {{value: second}},
+          expect: {{app-status: waiting, app-message: [old pods are still running, {lack}]}}]"
+    ));
+    let calls = hooks[0]
+        .tool_calls
+        .iter()
+        .filter(|call| call.tool == "status-set");
+    let (of_application, of_unit): (Vec<_>, Vec<_>) =
+        calls.partition(|call| call.args[0] == "--application");
+    let of_application: Vec<_> = of_application.iter().map(|call| &call.args[1..]).collect();
+    assert_eq!(
+        of_application,
+        Vec::from_iter(of_unit.iter().map(|call| &call.args[..]))
+    );
+    assert_eq!(of_application[0][0], "maintenance");
+}

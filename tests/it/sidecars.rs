@@ -209,7 +209,6 @@ fn what_runs_on_the_leader_stops_when_another_takes_over() {
             - deploy: {units: 2}
             - expect: {unit: 1, status: waiting, message: leadership, container: {plan: {services: {web: null}}}}
             - elect: 1
-            - {juju: 4, update-status: {}}
             - expect: {unit: 1, status: active, container: {services: {web: active}}}
             - expect: {unit: 0, status: waiting, container: {services: {web: inactive}}}
             ",

@@ -75,6 +75,25 @@ fn delete_all_leaves_nothing_unless_an_old_juju_is_forced() {
 }
 
 #[test]
+fn a_webhook_does_not_outlive_its_backend_however_the_application_ends() {
+    let configuration = "ValidatingWebhookConfiguration/$MODEL";
+    for version in JUJUS {
+        for (policy, outcome) in [("keep-data", "absent"), ("keep-all", "present")] {
+            let charm = charm(&[&deployment(), SERVICE, &webhook("", "configmaps")]);
+            charm.model_with(&format!("juju-version: {version}")).play(&format!(
+                "
+                - deploy: {{trust: true, config: {{removal-policy: {policy}}}}}
+                - update-status
+                - expect: {{wrote: [], objects: {{{configuration}: {{metadata: {{labels: {{app.juju.is/created-by: null}}}}}}}}}}
+                - remove: {{force: true}}
+                - expect: {{{outcome}: [{WORKLOAD}, {configuration}], within: 60s}}
+                "
+            ));
+        }
+    }
+}
+
+#[test]
 fn a_policy_set_while_blocked_governs_jujus_sweep() {
     let cases: [(_, _, &[&str]); 4] = [
         ("delete-all", "keep-data", &[DEFINITION, INSTANCE]),

@@ -32,4 +32,4 @@ steps:
       absent:
         - Deployment/notebook-controller-workload
         - ClusterRole/$MODEL-notebook-controller-workload
-  - {juju: 3, expect: {absent: [Lease/kubecharm.notebook-controller]}}
+        - Lease/kubecharm.notebook-controller

@@ -20,10 +20,10 @@ steps:
       ports: [8443, 9000]
       container: {started: [server], files: {/etc/noticeboard/config.yaml: {content: {port: 9000}}}}
 
-  - pebble: {command: noticeboard, exits: {code: 2, output: the volume is full}}
-  - restart-container
-  - expect: {status: blocked, message: [service server, the volume is full]}
-  - pebble: {command: noticeboard}
+  - {juju: simulated, pebble: {command: noticeboard, exits: {code: 2, output: the volume is full}}}
+  - {juju: simulated, restart-container: server}
+  - {juju: simulated, expect: {status: blocked, message: [service server, the volume is full]}}
+  - {juju: simulated, pebble: {command: noticeboard}}
   - restart-container
   - expect: {status: active}
 

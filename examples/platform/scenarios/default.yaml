@@ -1,25 +1,28 @@
 # The platform from deployment to removal: `kubecharm try` plays this.
 model: argo
 steps:
-  - deploy: {trust: true}
-  - expect:
+  - {juju: simulated, deploy: {trust: true}}
+  - juju: simulated
+    expect:
       status: active
-      absent: [Secret/$MODEL-system/registry]
       objects:
-        Job/$MODEL-system/migration: {status: {succeeded: 1}}
         ConfigMap/$MODEL-system/cluster:
           data: {address: 127.65.0.1, reserved-cpu: 250m, reserved-memory: 400Mi}
 
-  # An administrator's name replaces the load balancer's address.
+  # An administrator's name replaces the load balancer's address, which a real cluster may never give.
+  - {juju: real, apply: {apiVersion: v1, kind: Namespace, metadata: {name: $MODEL-system}}}
   - apply:
       apiVersion: v1
       kind: ConfigMap
       metadata: {name: cluster-dns-name, namespace: $MODEL-system}
       data: {cluster-external-dns-name: ci.example.com}
+  - {juju: real, deploy: {trust: true}}
   - hook: config-changed
   - expect:
       status: active
+      absent: [Secret/$MODEL-system/registry]
       objects:
+        Job/$MODEL-system/migration: {status: {succeeded: 1}}
         Deployment/$MODEL-user/console:
           spec: {template: {spec: {containers: [{env: [{value: "https://ci.example.com"}]}]}}}
 
@@ -34,7 +37,5 @@ steps:
 
   - remove
   - expect:
-      absent: [Deployment/$MODEL-system/database, Job/$MODEL-system/migration]
+      absent: [Deployment/$MODEL-system/database, Job/$MODEL-system/migration, Namespace/$MODEL-user]
       present: [PersistentVolumeClaim/$MODEL-system/database]
-  # Juju 4 may skip the hook that finds a Namespace to be empty, and then it stays.
-  - {juju: 3, expect: {absent: [Namespace/$MODEL-user]}}

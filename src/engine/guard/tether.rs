@@ -1,6 +1,7 @@
 //! Making an object go with its application, although no hook may run to delete it.
 //!
-//! Juju 4 does not wait for `remove`, and its own clean-up misses most kinds and every other namespace.
+//! Juju 4 may not wait for `remove`, and its own clean-up misses most kinds and every other namespace.
+//! Under any Juju it misses webhook configurations, which refuse requests once their backend has gone.
 //! An owner reference to one of Juju's own objects leaves the rest to the garbage collector. That asks
 //! no guard, so nothing is tied that may hold or own data, is shared, or is to be kept.
 
@@ -14,7 +15,7 @@ use crate::{
         kinds::{self, CLUSTER_ROLE, SERVICE_ACCOUNT},
     },
     engine::model::{
-        Application, Declared, ObjectId, Result, fields,
+        Application, Declared, ObjectId, Result, Tier, fields,
         marks::{JUJU_OPT_OUT, LABELS_MANAGER},
     },
 };
@@ -46,7 +47,8 @@ impl Tether {
         if exposure == Exposure::Shielded || is_shared {
             return Self::Loose;
         }
-        if exposure != Exposure::Sweepable || !app.host.may_skip_removal() {
+        let may_be_left = app.host.may_skip_removal() || id.tier() == Tier::Webhooks;
+        if exposure != Exposure::Sweepable || !may_be_left {
             return Self::AsItIs;
         }
         // An operator may give any custom resource a volume, at any time.

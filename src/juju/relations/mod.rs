@@ -4,7 +4,8 @@
 //! [`Publisher`] writes ours. The formats are in `interfaces`.
 //!
 //! A relation may vanish at any moment of a hook, which is no error. Only what changed is written,
-//! and a value that cannot be worked out yet leaves what is published as it is.
+//! and a value that cannot be worked out yet leaves what is published as it is. One relation's trouble
+//! holds up only the values that rest on it.
 
 mod publish;
 mod read;
@@ -15,14 +16,14 @@ use indexmap::IndexMap;
 
 pub use publish::Publisher;
 pub use read::read;
-pub use shared::unshare;
+pub use shared::{Grants, unshare};
 
 use super::{
     context::{Context, Event, RelationChange},
-    tools::{self, GoalState, ToolError},
+    tools::{self, GoalState, ToolError, unless_gone},
 };
 use crate::{
-    charm::Charm,
+    charm::{Charm, OWN_PEERS},
     interfaces::{self, Bag, Data, GENERATED},
 };
 
@@ -30,6 +31,8 @@ use crate::{
 pub struct Relations {
     /// The ids of the relations on each endpoint that has any.
     ids: IndexMap<String, Vec<String>>,
+    /// The ids of those that could not be read or understood.
+    unread: Vec<String>,
     /// An endpoint with a relation that this new unit has not been told of yet.
     unseen: Option<String>,
     /// Whether the application has other units. Only `install` finds that out.
@@ -70,16 +73,18 @@ impl Relations {
     pub fn read_by(&self, charm: &Charm, with_peers: bool) -> Vec<String> {
         let mut read = Vec::new();
         for (name, ids) in &self.ids {
-            let is_peer = charm
-                .spec
-                .peers
-                .iter()
-                .any(|peers| peers.contains_key(name));
+            let is_peer = charm.spec.is_peer(name);
             if (with_peers || !is_peer) && interfaces::is_read(&charm.spec.relations[name]) {
                 read.extend(ids.iter().cloned());
             }
         }
         read
+    }
+
+    /// Whether templates lack a relation of this endpoint, as it could not be read.
+    fn has_unread(&self, endpoint: &str) -> bool {
+        let mut ids = self.ids.get(endpoint).into_iter().flatten();
+        ids.any(|id| self.unread.contains(id))
     }
 }
 
@@ -103,22 +108,37 @@ pub fn has_unit_data(context: &Context, charm: &Charm) -> bool {
 }
 
 /// What the application's bag holds on the first relation of an endpoint where it holds anything.
-pub fn published(charm: &Charm, endpoint: &str, app: &str) -> Result<Data, ToolError> {
+/// `None` if this unit may not read it.
+pub fn published(charm: &Charm, endpoint: &str, app: &str) -> Result<Option<Data>, ToolError> {
     for id in tools::relation_ids(endpoint)? {
-        let bag = unless_gone(tools::relation_get(&id, app))?.unwrap_or_default();
+        let bag = match unless_gone(tools::relation_get(&id, app))? {
+            Some(bag) => bag,
+            // Juju refuses a follower in the words that it has for a relation that has ended.
+            None if !charm.spec.is_peer(endpoint) && !tools::is_leader()? => return Ok(None),
+            None => continue,
+        };
         let data = match charm.spec.relations.get(endpoint) {
             Some(declared) => interfaces::decode(declared, &bag, &bag)
-                .map_err(|error| ToolError::Failed(format!("{error:#}")))?,
+                .map_err(|error| ToolError::CannotTell(format!("{error:#}")))?,
             None => bag
                 .into_iter()
                 .map(|(key, text)| (key, text.into()))
                 .collect(),
         };
         if !data.is_empty() {
-            return Ok(data);
+            return Ok(Some(data));
         }
     }
-    Ok(Data::new())
+    Ok(Some(Data::new()))
+}
+
+/// Gives the other units a hook, as Juju does not tell a unit that it has ceased to lead.
+pub fn announce_leader(context: &Context) -> Result<(), ToolError> {
+    let news = Bag::from([("leader".into(), context.unit.clone())]);
+    for id in tools::relation_ids(OWN_PEERS)? {
+        unless_gone(tools::relation_set(&id, &context.app, &news))?;
+    }
+    Ok(())
 }
 
 /// Gives the other units a hook when the `version` of the generated values changes, if they are peers.
@@ -144,13 +164,4 @@ fn unseen_endpoint(charm: &Charm, goal: &GoalState) -> Option<String> {
     let (name, _) = endpoints
         .find(|(name, endpoint)| interfaces::is_read(endpoint) && goal.has_relation_on(name))?;
     Some(name.clone())
-}
-
-/// `None` if the relation vanished while the hook ran.
-fn unless_gone<T>(result: Result<T, ToolError>) -> Result<Option<T>, ToolError> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(ToolError::Gone(_)) => Ok(None),
-        Err(error) => Err(error),
-    }
 }

@@ -4,13 +4,17 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{request::Request, shared, unless_gone};
+use super::{request::Request, shared::Sharing};
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
     interfaces::{self, Bag, Data, JUJUS_KEYS},
-    juju::{context::Context, snapshot::Snapshot, tools},
-    render::{Renderer, Scope, Usage, needs_steps},
+    juju::{
+        context::Context,
+        snapshot::Snapshot,
+        tools::{self, unless_gone},
+    },
+    render::{Renderer, Scope, Usage, may_read_relations, needs_steps},
 };
 
 /// Brings our bags up to date, writing only what changed.
@@ -22,8 +26,6 @@ pub struct Publisher<'a> {
     after_steps: Option<&'a Scope>,
     /// Whether the charm lacks something, so that an expression may fail without being wrong.
     is_waiting: bool,
-    /// An input could not be read, so a value may be wrong without failing. What is published then stays.
-    only_adds: bool,
     /// They are written together at the end, as each costs a hook tool or two.
     updates: Vec<Update<'a>>,
 }
@@ -35,6 +37,7 @@ struct Update<'a> {
     owner: &'a str,
     draft: Draft,
     of_formats: Bag,
+    only_adds: bool,
 }
 
 /// One relation to publish on.
@@ -44,6 +47,8 @@ struct Target<'a> {
     id: &'a str,
     /// As templates see it.
     relation: Value,
+    /// An input could not be read, so a value may be wrong without failing. What is published then stays.
+    only_adds: bool,
 }
 
 /// What one bag should hold.
@@ -64,7 +69,6 @@ impl<'a> Publisher<'a> {
             renderer,
             after_steps: None,
             is_waiting: false,
-            only_adds: !snapshot.is_complete || renderer.lacks_generated(),
             updates: Vec::new(),
         }
     }
@@ -100,6 +104,7 @@ impl<'a> Publisher<'a> {
     }
 
     fn targets(&self, name: &'a str) -> Vec<Target<'a>> {
+        let rests_on_unread = self.rests_on_unread_input(name);
         let mut targets = Vec::new();
         for id in &self.snapshot.relations.ids[name] {
             let mut relations = self.renderer.relations_on(name).iter();
@@ -111,9 +116,32 @@ impl<'a> Publisher<'a> {
                 endpoint,
                 id,
                 relation: relation.unwrap_or_else(unread),
+                only_adds: rests_on_unread || self.snapshot.relations.unread.contains(id),
             });
         }
         targets
+    }
+
+    /// Whether what the endpoint publishes may use a generated value or a relation that could not be read.
+    fn rests_on_unread_input(&self, name: &str) -> bool {
+        if self.renderer.lacks_generated() {
+            return true;
+        }
+        if self.snapshot.is_complete {
+            return false;
+        }
+        let spec = &self.renderer.charm.spec;
+        let is_read = |other: &str| {
+            spec.relations.contains_key(other) && !self.snapshot.relations.has_unread(other)
+        };
+        let endpoint = &spec.relations[name];
+        let arguments = endpoint.with.values().map(|argument| &argument.0);
+        let own = endpoint
+            .publish
+            .values()
+            .chain(endpoint.publish_unit.values());
+        let mut expressions = own.chain(arguments);
+        expressions.any(|expression| may_read_relations(self.renderer, expression, &is_read))
     }
 
     fn publish_application(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
@@ -148,20 +176,46 @@ impl<'a> Publisher<'a> {
                 let values = self.render(usage, source, target, &Value::Null, &mut draft)?;
                 draft.values.extend(values.unwrap_or_default());
             }
-            for (key, source) in usage.interface.shares.iter().filter(|_| !self.only_adds) {
-                let content = self.render(usage, source, target, &Value::Null, &mut draft)?;
-                if let Some(content) = content.filter(|content| !content.is_empty()) {
-                    let content = interfaces::plain_bag(&content);
-                    let uri = unless_gone(shared::share(self.context, target.id, key, &content))?;
-                    draft.is_partial |= uri.is_none();
-                    draft
-                        .values
-                        .extend(uri.map(|uri| (key.clone(), uri.into())));
-                }
+            if !self.share_secrets(usage, target, &mut draft)? {
+                // The rest of the interface's data would point the other side to a secret that is not there.
+                draft.values.clear();
+                draft.is_partial = true;
             }
         }
         self.evaluate(target, &target.endpoint.publish, true, &mut draft)?;
         Ok(draft)
+    }
+
+    /// Adds the URI of each of the interface's secrets to `draft`. False if one cannot be shared now.
+    fn share_secrets(
+        &self,
+        usage: Usage,
+        target: &Target,
+        draft: &mut Draft,
+    ) -> Result<bool, Problem> {
+        let sharing = Sharing {
+            context: self.context,
+            charm: self.renderer.charm,
+            grants: &self.snapshot.grants,
+            endpoint: target.name,
+            id: target.id,
+        };
+        for (key, source) in &usage.interface.shares {
+            let Some(content) = self.render(usage, source, target, &Value::Null, draft)? else {
+                return Ok(false);
+            };
+            if content.is_empty() {
+                continue;
+            }
+            if target.only_adds {
+                return Ok(false);
+            }
+            match sharing.share(key, &interfaces::plain_bag(&content))? {
+                Some(uri) => draft.values.insert(key.clone(), uri.into()),
+                None => return Ok(false),
+            };
+        }
+        Ok(true)
     }
 
     fn publish_unit(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
@@ -170,19 +224,25 @@ impl<'a> Publisher<'a> {
         };
         let topology = self.context.topology();
         let mut of_formats = Bag::new();
+        let mut lacks_address = false;
         for data in
             interfaces::used_by(endpoint).filter_map(|format| format.publish_unit(&topology))
         {
-            // A new unit may have no address yet, and gets a `config-changed` once it has.
-            let address = unless_gone(tools::bind_address(name))?;
-            of_formats.insert(data.address_key.into(), address.unwrap_or_default());
+            // A unit gets a `config-changed` when its address changes, so what is published can stay.
+            match tools::bind_address(name) {
+                Ok(address) => drop(of_formats.insert(data.address_key.into(), address)),
+                Err(error) => {
+                    tracing::debug!("relations.{name} keeps its address: {error}");
+                    lacks_address = true;
+                }
+            }
             of_formats.extend(data.bag);
         }
         let usage = Usage::of(self.renderer, name);
         let mut request = Value::Null;
         if let Some(usage) = usage.filter(|usage| usage.interface.requests_certificate) {
             // Without the other side's answer, nothing says whether a renewal is due or done.
-            if usage.relations().len() < targets.len() {
+            if self.snapshot.relations.has_unread(name) {
                 return Ok(());
             }
             request = match Request::renew(self.context, usage) {
@@ -191,18 +251,29 @@ impl<'a> Publisher<'a> {
                 Err(problem) => return Err(problem.about(format!("relations.{name}"))),
             };
         }
+        let mut outcome = Ok(());
         for target in targets {
-            let mut draft = Draft::default();
-            if let Some(usage) = usage
-                && let Some(source) = &usage.interface.publish_unit
-            {
-                let values = self.render(usage, source, target, &request, &mut draft)?;
-                draft.values.extend(values.unwrap_or_default());
+            match self.draft_unit(target, &request) {
+                Ok(mut draft) => {
+                    draft.is_partial |= lacks_address;
+                    self.add(target, &self.context.unit, draft, &of_formats);
+                }
+                Err(problem) => outcome = outcome.and(Err(problem)),
             }
-            self.evaluate(target, &endpoint.publish_unit, false, &mut draft)?;
-            self.add(target, &self.context.unit, draft, &of_formats);
         }
-        Ok(())
+        outcome
+    }
+
+    fn draft_unit(&self, target: &Target, request: &Value) -> Result<Draft, Problem> {
+        let mut draft = Draft::default();
+        if let Some(usage) = Usage::of(self.renderer, target.name)
+            && let Some(source) = &usage.interface.publish_unit
+        {
+            let values = self.render(usage, source, target, request, &mut draft)?;
+            draft.values.extend(values.unwrap_or_default());
+        }
+        self.evaluate(target, &target.endpoint.publish_unit, false, &mut draft)?;
+        Ok(draft)
     }
 
     /// One of the interface's templates. `None` while it cannot be rendered, which `draft` is told.
@@ -271,6 +342,7 @@ impl<'a> Publisher<'a> {
                 owner,
                 draft,
                 of_formats: of_formats.clone(),
+                only_adds: target.only_adds,
             });
         }
     }
@@ -303,7 +375,7 @@ impl<'a> Publisher<'a> {
                 draft.is_partial,
             ));
         }
-        if self.only_adds {
+        if update.only_adds {
             changes.retain(|key, _| !current.contains_key(key));
         }
         changes.extend(update.of_formats.clone());

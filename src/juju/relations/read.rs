@@ -5,14 +5,14 @@ use std::{cell::LazyCell, collections::HashMap};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{Relations, request::Request, unless_gone};
+use super::{Relations, request::Request};
 use crate::{
     charm::{Charm, Endpoint},
     engine::Problem,
     interfaces::{self, Bags, Data, Remote},
     juju::{
         context::Context,
-        tools::{self, ToolError},
+        tools::{self, ToolError, unless_gone},
     },
     redact,
 };
@@ -54,32 +54,38 @@ impl Remotes {
     }
 }
 
-pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<Remotes, ToolError> {
+/// Also takes out of `relations` those that have ended, and notes those that could not be read.
+pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remotes {
     let mut by_endpoint = IndexMap::new();
     let mut problems = Vec::new();
     // The endpoints of which it is not known what they have.
-    let mut unclear: Vec<_> = relations.unseen.iter().map(String::as_str).collect();
+    let mut unclear: Vec<_> = relations.unseen.iter().cloned().collect();
     if let Some(name) = &relations.unseen {
         problems.push(Problem::pending(format!(
             "the relation `{name}` is being set up"
         )));
     }
-    let mut fetched = fetch_all(&relations.read_by(charm, true))?;
+    let mut fetched = fetch_all(relations, charm);
     for (name, endpoint) in &charm.spec.relations {
         if !interfaces::is_read(endpoint) {
             continue;
         }
         let mut remotes = Vec::new();
         for id in relations.ids.get(name).into_iter().flatten() {
-            let Some(bags) = fetched.remove(id) else {
-                continue;
+            let understood = match fetched.remove(id) {
+                Some(Ok(bags)) => {
+                    let about = format!("relation `{name}` with {}", bags.app);
+                    understand(context, name, endpoint, bags).map_err(|why| why.about(about))
+                }
+                Some(Err(error)) => Err(Problem::from(error).about(format!("relation `{name}`"))),
+                None => continue,
             };
-            let app = bags.app.clone();
-            match understand(context, name, endpoint, bags) {
+            match understood {
                 Ok(remote) => remotes.push(remote),
                 Err(problem) => {
-                    unclear.push(name);
-                    problems.push(problem.about(format!("relation `{name}` with {app}")));
+                    relations.unread.push(id.clone());
+                    unclear.push(name.clone());
+                    problems.push(problem);
                 }
             }
         }
@@ -88,26 +94,26 @@ pub fn read(relations: &Relations, charm: &Charm, context: &Context) -> Result<R
         by_endpoint.insert(name.clone(), remotes);
     }
     for names in charm.spec.needed_endpoints() {
-        if !names.iter().any(|name| unclear.contains(name)) {
+        if !unclear.iter().any(|name| names.contains(&name.as_str())) {
             problems.extend(unmet(&names, charm, &by_endpoint, &context.app));
         }
     }
-    Ok(Remotes {
+    Remotes {
         by_endpoint,
         lack: Problem::worst(&problems),
         has_gaps: !unclear.is_empty(),
-    })
+    }
 }
 
-/// By id, without the relations that have vanished.
-fn fetch_all(ids: &[String]) -> Result<HashMap<String, Bags>, ToolError> {
-    let mut by_id = HashMap::new();
-    for fetched in tools::each(ids, |id| fetch(id)) {
-        if let Some(bags) = unless_gone(fetched)? {
-            by_id.insert(bags.id.clone(), bags);
-        }
+/// The bags of each relation that templates see, by its id. One that has ended leaves `relations`.
+fn fetch_all(relations: &mut Relations, charm: &Charm) -> HashMap<String, Result<Bags, ToolError>> {
+    let ids = relations.read_by(charm, true);
+    let fetched = tools::each(&ids, |id| fetch(id));
+    let by_id: HashMap<_, _> = ids.into_iter().zip(fetched).collect();
+    for ids in relations.ids.values_mut() {
+        ids.retain(|id| !matches!(by_id.get(id), Some(Err(ToolError::Gone(_)))));
     }
-    Ok(by_id)
+    by_id
 }
 
 fn fetch(id: &str) -> Result<Bags, ToolError> {
@@ -142,10 +148,13 @@ fn understand(
             if !uri.starts_with("secret:") {
                 return Err(Problem::blocked(format!("`{key}` does not name a secret")));
             }
-            let Some(content) = unless_gone(tools::secret_get(uri))? else {
-                return Err(Problem::pending(format!(
-                    "the secret under `{key}` is missing or not granted"
-                )));
+            let content = match tools::secret_get(uri) {
+                Err(error) if error.may_lack_a_grant() => {
+                    return Err(Problem::pending(format!(
+                        "the secret under `{key}` is missing or not granted"
+                    )));
+                }
+                content => content?,
             };
             // What `gives` calls plain, such as a user's name, stays readable.
             for (key, value) in &content {

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::unless_gone;
 use crate::{
     engine::Problem,
     interfaces::plain_bag,
@@ -33,7 +32,7 @@ pub struct Request {
 
 impl Request {
     pub fn load(context: &Context, endpoint: &str) -> Result<Option<Self>, ToolError> {
-        let Some(content) = unless_gone(tools::secret_labelled(&label(context, endpoint)))? else {
+        let Some(content) = tools::secret_labelled(&label(context, endpoint))? else {
             return Ok(None);
         };
         let request: Self = serde_json::from_value(json!(content)).unwrap_or_default();
@@ -56,9 +55,7 @@ impl Request {
                 ));
             }
         };
-        let stored = Self::load(context, usage.name)?;
-        let is_stored = stored.is_some();
-        let mut request = stored.unwrap_or_default();
+        let mut request = Self::load(context, usage.name)?.unwrap_or_default();
         let is_answered = first["data"]["csr"] == request.csr;
         if request.names == names.join(",") && !(is_answered && is_due(&first["data"]["crt"])) {
             return Ok(request);
@@ -75,10 +72,9 @@ impl Request {
         request.names = names.join(",");
         let content = plain_bag(json!(request).as_object().unwrap_or(&Default::default()));
         let label = label(context, usage.name);
-        if is_stored {
-            tools::secret_set(&format!("secret:{}", tools::secret_id(&label)?), &content)?;
-        } else {
-            tools::secret_add(SecretOwner::Unit, &label, &content)?;
+        match tools::secret_with_label(&label)? {
+            Some(stored) => tools::secret_set(&format!("secret:{}", stored.id), &content)?,
+            None => drop(tools::secret_add(SecretOwner::Unit, &label, &content)?),
         }
         Ok(request)
     }

@@ -15,7 +15,7 @@ use zip::{ZipArchive, result::ZipError};
 use super::secrets::Secret;
 use crate::{sandbox::pebble::Image, yaml};
 
-pub(super) struct Archive {
+pub(in crate::sandbox) struct Archive {
     path: PathBuf,
     metadata: Value,
     /// Such as `ubuntu@24.04`. There is at least one.
@@ -54,6 +54,10 @@ impl Archive {
             options,
             actions: read("actions.yaml")?,
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn name(&self) -> &str {
@@ -162,7 +166,7 @@ impl Archive {
 
     /// `set` with `changes` checked and made; null resets an option. Settings that do not suit
     /// this charm, left by an earlier one, are dropped.
-    pub fn configure(
+    pub(super) fn configure(
         &self,
         set: &Map<String, Value>,
         changes: &Map<String, Value>,
@@ -179,6 +183,11 @@ impl Archive {
             };
         }
         Ok(config)
+    }
+
+    /// Fails for an unknown option, or a value of the wrong type.
+    pub fn check_config(&self, changes: &Map<String, Value>) -> Result<()> {
+        self.configure(&Map::new(), changes, &[]).map(drop)
     }
 
     fn typed(&self, name: &str, value: &Value, secrets: &[Secret]) -> Result<Value> {

@@ -17,7 +17,7 @@ use x509_parser::{
 
 use super::state::{Bag, State};
 
-pub(super) struct Authority {
+pub(in crate::sandbox) struct Authority {
     issuer: Issuer<'static, KeyPair>,
     pem: String,
     lifetime: Duration,
@@ -38,7 +38,8 @@ impl Authority {
         })
     }
 
-    fn answer<'a>(&mut self, bags: impl Iterator<Item = &'a Bag>) -> Result<Bag> {
+    /// The application's bag that answers the requests in `bags`.
+    pub fn answer<'a>(&mut self, bags: impl Iterator<Item = &'a Bag>) -> Result<Bag> {
         let mut entries = Vec::new();
         for text in bags.filter_map(|bag| bag.get("certificate_signing_requests")) {
             for entry in serde_json::from_str::<Vec<Value>>(text)? {

@@ -35,10 +35,6 @@ impl Model {
         Ok(())
     }
 
-    pub(in crate::sandbox) fn clear_pebble_fault(&self) {
-        self.pebble_rules.with(|rules| rules.clear_fault());
-    }
-
     /// Its plan is lost, as are its files outside storage. `name` may be left out if there is only one.
     pub async fn restart_container(&self, app: &str, unit: u32, name: Option<&str>) -> Result<()> {
         self.state.with(|state| {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 use tokio::{net::UnixListener, process::Command};
 
-use super::{Exit, HookRun, Model, Status, record, state::Event, tools::HookContext};
+use super::{Exit, HookRun, LogLine, Model, Status, record, state::Event, tools::HookContext};
 use crate::sandbox::{Session, reaper::Process};
 
 impl Model {
@@ -50,7 +50,7 @@ impl Model {
         self.pebble_rules
             .with(|rules| rules.victim = Some(process.group()));
         let limit = self.settings.hook_timeout;
-        let exit = tokio::select! {
+        let mut exit = tokio::select! {
             status = process.wait() => exit(status?),
             error = context.serve(&socket, &self.state) => return Err(error.into()),
             () = tokio::time::sleep(limit) => {
@@ -64,6 +64,15 @@ impl Model {
         }
         self.pebble_rules.with(|rules| rules.victim = None);
 
+        if exit == Exit::Code(0)
+            && let Err(refusal) = self.state.with(|state| context.check_secrets(state))
+        {
+            exit = Exit::Code(1);
+            context.log.push(LogLine {
+                level: "ERROR".into(),
+                message: format!("cannot apply changes: {refusal}"),
+            });
+        }
         if exit == Exit::Code(0) && self.state.with(|state| context.commit(state))? {
             self.update_service(app).await?;
         }
@@ -98,6 +107,9 @@ impl Model {
             results: context.results,
             failure: context.failure,
         };
+        if !run.is_worth_telling() {
+            return Ok(run);
+        }
         self.observer.with(|observer| {
             if let Some(observe) = observer {
                 observe(&run);

@@ -25,6 +25,7 @@ mod resources;
 mod secrets;
 mod state;
 mod sweep;
+mod tool_fault;
 mod tools;
 mod twins;
 
@@ -43,10 +44,14 @@ use tempfile::TempDir;
 
 use self::state::State;
 pub(super) use self::{
+    archive::Archive,
+    authority::Authority,
     controller::Quirks,
+    operations::Deployment,
     refresh::Refresh,
     relations::Integration,
     state::Bag,
+    tool_fault::ToolFault,
     tools::{TOOLS, call_tool},
 };
 pub use self::{
@@ -136,6 +141,8 @@ impl Model {
             dir,
             control_plane,
         };
+        let is_old = !model.settings.juju_version.counts_successes();
+        model.pebble_rules.with(|rules| rules.is_old = is_old);
         model.label_namespace().await?;
         Ok(model)
     }
@@ -224,6 +231,23 @@ impl Model {
     /// Makes the agent take this long over each call of a hook tool, by the tool's name.
     pub fn set_tool_cost(&self, cost: fn(&str) -> Duration) {
         self.tool_cost.with(|slot| *slot = Some(cost));
+    }
+
+    pub(super) fn spoil_tool(&self, fault: ToolFault) -> Result<()> {
+        ensure!(
+            TOOLS.contains(&&*fault.tool),
+            "there is no hook tool {:?}",
+            fault.tool
+        );
+        self.state.with(|state| state.tool_faults.push(fault));
+        Ok(())
+    }
+
+    /// Those of the proxy, of Pebble and of the hook tools.
+    pub(super) fn clear_faults(&self) {
+        self.proxy.clear_faults();
+        self.pebble_rules.with(Rules::clear_fault);
+        self.state.with(|state| state.tool_faults.clear());
     }
 
     pub fn hook_count(&self) -> usize {

@@ -13,6 +13,16 @@ use super::{
     state::{Application, Event, Relation, State, Task, Unit},
 };
 
+/// What `juju deploy` is given beside the charm.
+pub(in crate::sandbox) struct Deployment<'a> {
+    /// By default the charm's name.
+    pub app: Option<&'a str>,
+    pub config: Map<String, Value>,
+    pub resources: Map<String, Value>,
+    pub trust: bool,
+    pub units: u32,
+}
+
 impl Model {
     /// Deploys a `.charm`, by default under its own name, and returns the application's name.
     pub async fn deploy(
@@ -101,6 +111,7 @@ impl Model {
     }
 
     pub async fn update_status(&self, app: &str) -> Result<()> {
+        self.state.with(State::announce_expired_revisions);
         self.broadcast(app, "update-status").await
     }
 
@@ -128,23 +139,12 @@ impl Model {
         self.settle(app).await
     }
 
+    /// The unit that ceases to lead is told nothing.
     pub async fn elect(&self, app: &str, unit: u32) -> Result<()> {
-        let is_4 = self.settings.juju_version.is_4();
         self.state.with(|state| {
             let application = state.app(app)?;
             ensure!(!application.unit(unit)?.dying, "unit {app}/{unit} is dying");
-            let deposed = application.leader.filter(|leader| *leader != unit);
             application.elect(unit);
-            // Juju 4 tells a unit nothing. Other charms have no use for it, and their scenarios list no such hook.
-            if let Some(deposed) = deposed
-                && !is_4
-                && !application.charm.containers().is_empty()
-            {
-                application
-                    .unit(deposed)?
-                    .queue
-                    .push_back(Task::hook("leader-settings-changed"));
-            }
             anyhow::Ok(())
         })?;
         self.settle(app).await

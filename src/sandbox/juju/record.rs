@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::{Map, Value};
 
-use crate::sandbox::{ApiRequest, Cluster, ObjectRef};
+use crate::{
+    charm::OWN_PEERS,
+    sandbox::{ApiRequest, Cluster, ObjectRef},
+};
 
 #[derive(Clone, Debug)]
 pub struct HookRun {
@@ -39,6 +42,28 @@ pub struct HookRun {
 }
 
 impl HookRun {
+    /// One that begins now, and has done nothing yet.
+    pub(in crate::sandbox) fn of(unit: &str, hook: &str) -> Self {
+        Self {
+            unit: unit.into(),
+            hook: hook.into(),
+            is_action: false,
+            started: Instant::now(),
+            duration: Duration::ZERO,
+            exit: Exit::Code(0),
+            stdout: String::new(),
+            stderr: String::new(),
+            log: Vec::new(),
+            tool_calls: Vec::new(),
+            statuses: Vec::new(),
+            status: Status::default(),
+            requests: Vec::new(),
+            changes: Vec::new(),
+            results: Map::new(),
+            failure: None,
+        }
+    }
+
     pub fn writes(&self) -> impl Iterator<Item = &ApiRequest> {
         self.requests.iter().filter(|request| request.is_write())
     }
@@ -46,6 +71,17 @@ impl HookRun {
     /// Whether it put its unit in error.
     pub fn failed(&self) -> bool {
         !self.is_action && matches!(self.exit, Exit::Code(1..))
+    }
+
+    /// Whether it is a hook of the peer relation that `pack` adds, of which an author need not know.
+    pub(in crate::sandbox) fn is_of_own_peers(&self) -> bool {
+        let endpoint = self.hook.rsplit_once("-relation-").map(|(name, _)| name);
+        endpoint == Some(OWN_PEERS)
+    }
+
+    /// Most hooks of that relation do nothing, and are left out of transcripts and of the history.
+    pub(in crate::sandbox) fn is_worth_telling(&self) -> bool {
+        !self.is_of_own_peers() || self.exit != Exit::Code(0) || !self.statuses.is_empty()
     }
 
     /// Everything that `juju debug-log` would show, one `LEVEL message` after another.
@@ -89,7 +125,7 @@ pub struct Status {
 }
 
 impl Status {
-    pub(super) fn hook_failed(hook: &str) -> Self {
+    pub(in crate::sandbox) fn hook_failed(hook: &str) -> Self {
         Self {
             name: "error".into(),
             message: format!("hook failed: {hook:?}"),

@@ -31,7 +31,7 @@ pub struct Remote {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(in crate::sandbox) struct Integration {
-    endpoint: String,
+    pub endpoint: String,
     remote: Option<String>,
     /// The other side's name for its own endpoint.
     remote_endpoint: Option<String>,
@@ -44,6 +44,67 @@ pub(in crate::sandbox) struct Integration {
     /// The lifetime of the certificates with which it answers requests.
     #[serde(default, with = "humantime_serde")]
     signs: Option<Duration>,
+}
+
+/// What a scripted application publishes and does.
+pub(in crate::sandbox) struct Script {
+    pub name: String,
+    /// It names each of `secrets` as `secret:NAME`.
+    pub app_data: Bag,
+    pub units: Vec<Bag>,
+    pub secrets: BTreeMap<String, Bag>,
+    /// The lifetime of the certificates with which it answers requests, if it does.
+    pub signs: Option<Duration>,
+}
+
+impl Integration {
+    /// The other side, if that is a deployed charm.
+    pub fn deployed(&self) -> Result<Option<&str>> {
+        ensure!(
+            self.with.is_none() || !self.has_data(),
+            "a deployed charm publishes its own data"
+        );
+        Ok(self.with.as_deref())
+    }
+
+    /// Whether it asks for what only the simulated Juju can give a scripted application.
+    pub fn needs_simulation(&self) -> bool {
+        self.offer.is_some()
+            || self.remote_endpoint.is_some()
+            || self.units.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// `interface` is the one that the charm uses on the endpoint.
+    pub fn script(&self, interface: Option<Interface>) -> Script {
+        let interface = interface.filter(|_| !self.has_data());
+        let wants_authority = interface
+            .as_ref()
+            .is_some_and(|each| each.requests_certificate);
+        let example = interface.map(|each| each.example).unwrap_or_default();
+        let mut script = Script {
+            name: self.remote.clone().unwrap_or("remote".into()),
+            app_data: self.app_data.clone().unwrap_or(example.app_data),
+            units: self
+                .units
+                .clone()
+                .or(example.units)
+                .unwrap_or(vec![Bag::new()]),
+            secrets: BTreeMap::new(),
+            signs: self
+                .signs
+                .or(wants_authority.then_some(CERTIFICATE_LIFETIME)),
+        };
+        for (key, content) in example.secrets {
+            let name = format!("{}-{key}", self.endpoint);
+            script.app_data.insert(key, format!("secret:{name}"));
+            script.secrets.insert(name, content);
+        }
+        script
+    }
+
+    fn has_data(&self) -> bool {
+        self.app_data.is_some() || self.units.is_some()
+    }
 }
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -80,46 +141,29 @@ impl Model {
         remote: &Integration,
     ) -> Result<()> {
         let endpoint = &remote.endpoint;
-        let is_scripted = remote.app_data.is_some() || remote.units.is_some();
-        if let Some(other) = &remote.with {
-            ensure!(!is_scripted, "a deployed charm publishes its own data");
+        if let Some(other) = remote.deployed()? {
             return self.integrate_deployed(app, endpoint, other).await;
         }
-        let interface = self.interface_on(app, endpoint).filter(|_| !is_scripted);
-        let wants_authority = interface
-            .as_ref()
-            .is_some_and(|each| each.requests_certificate);
-        let lifetime = remote
-            .signs
-            .or(wants_authority.then_some(CERTIFICATE_LIFETIME));
-        let example = interface.map(|each| each.example).unwrap_or_default();
+        let script = remote.script(self.interface_on(app, endpoint));
         self.state.with(|state| {
-            let name = remote.remote.as_deref().unwrap_or("remote");
-            state.check_room(app, endpoint, name)?;
-            let mut app_data = remote.app_data.clone().unwrap_or(example.app_data);
-            for (key, content) in &example.secrets {
-                let secret = format!("{endpoint}-{key}");
-                state.set_secret(app, &secret, content, true)?;
-                app_data.insert(key.clone(), format!("secret:{secret}"));
+            state.check_room(app, endpoint, &script.name)?;
+            for (name, content) in &script.secrets {
+                state.set_secret(app, name, content, true)?;
             }
 
             let id = state.relations.len();
             let mut relation = Relation {
                 app: app.into(),
                 endpoint: endpoint.clone(),
-                remote_app: name.into(),
+                remote_app: script.name.clone(),
                 remote_endpoint: remote.remote_endpoint.clone(),
                 offer: remote.offer,
-                authority: lifetime.map(Authority::new).transpose()?,
+                authority: script.signs.map(Authority::new).transpose()?,
                 ..Relation::default()
             };
             let mut tasks = vec![Task::Run(relation.event(id, "created", None))];
-            let units = remote
-                .units
-                .clone()
-                .or(example.units)
-                .unwrap_or_else(|| vec![Bag::new()]);
-            tasks.extend(relation.publish(id, &state.with_uris(&app_data), Some(&units)));
+            let app_data = state.with_uris(&script.app_data);
+            tasks.extend(relation.publish(id, &app_data, Some(&script.units)));
             state.relations.push(relation);
             state
                 .app(app)
@@ -140,21 +184,27 @@ impl Model {
         self.settle(app).await
     }
 
+    /// With `force` it vanishes at once, and a unit that is in error never hears of that.
     pub async fn remove_relation(
         &self,
         app: &str,
         endpoint: &str,
         remote: Option<&str>,
+        force: bool,
     ) -> Result<()> {
         self.state.with(|state| {
             let id = state.find_relation(app, endpoint, remote)?;
             let relation = &mut state.relations[id];
             ensure!(!relation.is_peer(), "cannot remove a peer relation");
             relation.dying = true;
+            relation.has_vanished = force;
             let tasks = relation.leaving(id, None, true);
-            state
-                .app(app)
-                .map(|application| application.broadcast(&tasks))
+            for unit in state.app(app)?.live_units() {
+                if !(force && unit.failed) {
+                    unit.queue.extend(tasks.iter().cloned());
+                }
+            }
+            Ok(())
         })?;
         self.settle(app).await
     }

@@ -1,7 +1,8 @@
 //! How units, applications and models go.
 //!
 //! Juju 3.6 ends an application's relations first, and then retires its units in turn. It waits for
-//! every hook. Juju 4.0 deletes a dying unit as soon as it is in no relation.
+//! every hook. Juju 4.0 deletes a dying unit as soon as it is in no relation. A unit stays in a peer
+//! relation to its end, unless its agent has restarted since it joined.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -106,6 +107,7 @@ impl State {
                 // It is put out of its relations without a word.
                 unit.failed = false;
                 unit.queue.clear();
+                unit.scope.clear();
             } else {
                 self.queue_leaving(app, number)?;
             }
@@ -123,9 +125,11 @@ impl State {
 
     /// Marks one unit as dying, and queues its last hooks.
     pub(super) fn retire(&mut self, app: &str, number: u32) -> Result<()> {
-        // A peer relation that the unit has not left holds Juju 4 off.
-        let has_peers = self.live_relations(app).any(|(_, each)| each.is_peer());
-        let fate = if self.version.awaits_removal() || has_peers {
+        let peers = self.live_relations(app).filter(|(_, each)| each.is_peer());
+        let peers: Vec<_> = peers.map(|(id, _)| id).collect();
+        let unit = self.app(app)?.unit(number)?;
+        let is_held = !unit.has_restarted && peers.iter().any(|id| unit.scope.contains_key(id));
+        let fate = if self.version.awaits_removal() || is_held {
             RemoveHook::Runs
         } else {
             self.quirks.remove_hook.unwrap_or_default()

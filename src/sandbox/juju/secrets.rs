@@ -1,6 +1,6 @@
 //! Juju's secrets: a user's, a scripted application's, and a charm's own.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::{Result, ensure};
 
@@ -24,15 +24,24 @@ pub(super) struct Secret {
     pub granted_to: BTreeSet<String>,
     /// The relations whose other side may read it, for as long as they last.
     pub granted_on: BTreeSet<usize>,
+    /// When its first revision expires.
+    pub expires_at: Option<Instant>,
     pub is_gone: bool,
 }
 
 impl Secret {
-    /// Both forms of a URI end in the id.
-    pub fn has_uri(&self, uri: &str) -> bool {
-        let id = |uri: &str| uri.rsplit([':', '/']).next().map(str::to_owned);
-        !self.is_gone && id(&self.uri) == id(uri)
+    pub fn id(&self) -> &str {
+        id_in(&self.uri)
     }
+
+    pub fn has_uri(&self, uri: &str) -> bool {
+        !self.is_gone && self.id() == id_in(uri)
+    }
+}
+
+/// Both forms of a URI end in the id.
+fn id_in(uri: &str) -> &str {
+    uri.rsplit([':', '/']).next().unwrap_or_default()
 }
 
 impl Model {
@@ -124,31 +133,51 @@ impl State {
 
     /// Tells each owner of the revisions that no unit reads any more.
     pub(super) fn announce_unread_revisions(&mut self) {
-        for secret in self.secrets.iter_mut().filter(|secret| !secret.is_gone) {
-            let Some(owner) = &secret.owner else { continue };
+        for position in 0..self.secrets.len() {
+            let secret = self.secrets[position].clone();
             let units = self.apps.values().flat_map(|app| app.units.values());
             let read: BTreeSet<_> = units
                 .filter_map(|unit| unit.secret_revisions.get(&secret.uri).copied())
                 .collect();
-            let (app, number) = owner.split_once('/').unwrap_or((owner, ""));
-            let Some(application) = self.apps.get_mut(app) else {
-                continue;
-            };
-            let number = number.parse().ok().or(application.leader);
-            let unit = number.and_then(|number| application.units.get_mut(&number));
-            let Some(unit) = unit.filter(|unit| !unit.dying) else {
-                continue;
-            };
             for revision in 0..secret.revisions.len() - 1 {
-                if !read.contains(&revision) && secret.unread.insert(revision) {
-                    unit.queue.push_back(Task::Run(Event {
-                        secret: Some(secret.uri.clone()),
-                        variables: vec![("JUJU_SECRET_REVISION", (revision + 1).to_string())],
-                        ..Event::named("secret-remove")
-                    }));
-                    self.stirred.insert(app.to_owned());
+                let is_news = !read.contains(&revision) && !secret.unread.contains(&revision);
+                if is_news && self.tell_owner(&secret, "secret-remove", revision) {
+                    self.secrets[position].unread.insert(revision);
                 }
             }
         }
+    }
+
+    /// Juju tells the owner of an expired revision again and again, until that is removed.
+    pub(super) fn announce_expired_revisions(&mut self) {
+        for secret in self.secrets.clone() {
+            let has_expired = secret.expires_at.is_some_and(|at| at <= Instant::now());
+            if has_expired && !secret.removed.contains(&0) {
+                self.tell_owner(&secret, "secret-expired", 0);
+            }
+        }
+    }
+
+    /// Queues a hook about the revision at this position. False if no unit can be told.
+    fn tell_owner(&mut self, secret: &Secret, hook: &str, revision: usize) -> bool {
+        let Some(owner) = secret.owner.as_ref().filter(|_| !secret.is_gone) else {
+            return false;
+        };
+        let (app, number) = owner.split_once('/').unwrap_or((owner, ""));
+        let Some(application) = self.apps.get_mut(app) else {
+            return false;
+        };
+        let number = number.parse().ok().or(application.leader);
+        let unit = number.and_then(|number| application.units.get_mut(&number));
+        let Some(unit) = unit.filter(|unit| !unit.dying) else {
+            return false;
+        };
+        unit.queue.push_back(Task::Run(Event {
+            secret: Some(secret.uri.clone()),
+            variables: vec![("JUJU_SECRET_REVISION", (revision + 1).to_string())],
+            ..Event::named(hook)
+        }));
+        self.stirred.insert(app.to_owned());
+        true
     }
 }

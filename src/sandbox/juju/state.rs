@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Quirks, Status, archive::Archive, authority::Authority, relations::Offer, resources::Resources,
-    secrets::Secret,
+    secrets::Secret, tool_fault::ToolFault,
 };
 use crate::sandbox::{JujuVersion, pebble::Pebble};
 
@@ -25,6 +25,7 @@ pub(super) struct State {
     pub secrets: Vec<Secret>,
     /// The applications that were given hooks by what another did, and have yet to run them.
     pub stirred: BTreeSet<String>,
+    pub tool_faults: Vec<ToolFault>,
 }
 
 pub(super) struct Application {
@@ -112,6 +113,8 @@ pub(super) struct Relation {
     /// By the name of the application or unit that writes them.
     pub bags: BTreeMap<String, Bag>,
     pub dying: bool,
+    /// It was removed by force. The controller has forgotten it, although an agent may not have.
+    pub has_vanished: bool,
 }
 
 impl State {
@@ -123,6 +126,7 @@ impl State {
             relations: Vec::new(),
             secrets: Vec::new(),
             stirred: BTreeSet::new(),
+            tool_faults: Vec::new(),
         }
     }
 

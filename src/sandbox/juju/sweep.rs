@@ -177,9 +177,11 @@ impl Model {
             each.collect::<Vec<_>>().join(", ")
         );
 
+        // Kubernetes shows a webhook configuration to no webhook, so Juju never labels one.
         let resources: Vec<_> = SWEPT
             .iter()
             .map(|(_, plural)| *plural)
+            .filter(|plural| !plural.ends_with("webhookconfigurations"))
             .chain(["pods"])
             .collect();
         // It acts for every account that has the application's name as a label, a workload's too.
@@ -201,7 +203,7 @@ impl Model {
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace()}},
                 "resourceRules": [{
                     "apiGroups": ["", "apps", "networking.k8s.io", "rbac.authorization.k8s.io",
-                                  "admissionregistration.k8s.io", "apiextensions.k8s.io"],
+                                  "apiextensions.k8s.io"],
                     "apiVersions": ["*"],
                     "operations": ["CREATE", "UPDATE"],
                     "resources": resources,

@@ -38,9 +38,11 @@ impl Daemon {
                 "name": name,
                 "startup": definition["startup"].as_str().unwrap_or("enabled"),
                 "status": status,
-                "successes": check.successes,
                 "threshold": definition["threshold"],
             });
+            if !self.rules.with(|rules| rules.is_old) {
+                entry["successes"] = check.successes.into();
+            }
             if definition["level"].is_string() {
                 entry["level"] = definition["level"].clone();
             }

@@ -14,12 +14,14 @@ mod files;
 mod plan;
 mod rules;
 mod services;
+mod view;
 
 use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
+pub(super) use view::ContainerView;
 
 use anyhow::{Context, Result};
 use tokio::{net::UnixListener, sync::Notify, task::JoinSet};

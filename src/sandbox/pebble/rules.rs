@@ -59,6 +59,8 @@ pub(in crate::sandbox) enum Fault {
 /// Those of a whole model. For each matter, the last that applies holds.
 #[derive(Default)]
 pub(in crate::sandbox) struct Rules {
+    /// Whether Pebble is older than 1.23, and so counts no successes of a check.
+    pub is_old: bool,
     given: Vec<PebbleSettings>,
     /// The step whose fault has yet to strike.
     armed: Option<PebbleSettings>,

@@ -8,56 +8,73 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::expectation::Expectation;
-use crate::sandbox::{Exit, HookRun, Model, ObjectRef, Status, difference::differences, juju::Bag};
+use super::{
+    expectation::Expectation,
+    juju::{Juju, RelationRef},
+};
+use crate::sandbox::{Exit, HookRun, ObjectRef, Status, difference::differences, juju::Bag};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
+/// Real pods take their grace period, and a real controller shows a status a moment late.
+const REAL_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) struct Check<'a> {
+pub(super) struct Check<'a, J> {
     pub expected: &'a Expectation,
-    pub model: &'a Model,
+    pub model: &'a J,
     pub app: &'a str,
-    /// Those of the last Juju operation.
+    /// Where the last Juju operation began in the history, and its hooks.
+    pub first_hook: usize,
     pub hooks: &'a [HookRun],
     /// The UID that each object had when the scenario last saw it.
     pub uids: &'a mut BTreeMap<ObjectRef, Value>,
 }
 
-impl Check<'_> {
+impl<J: Juju> Check<'_, J> {
     /// One line for each thing that is not as expected.
     pub async fn differences(mut self) -> Result<Vec<String>> {
-        let mut lines = self.juju()?;
-        lines.extend(self.last_operation());
-        lines.extend(self.action()?);
-        lines.extend(self.faults()?);
-        let wait = self.expected.within.unwrap_or(DEFAULT_WAIT);
-        let start = Instant::now();
+        let mut settled = self.last_operation();
+        settled.extend(self.action()?);
+        settled.extend(self.faults()?);
+        let is_real = self.model.simulation().is_none();
+        let (wait, pause) = if is_real {
+            (REAL_WAIT, 1000)
+        } else {
+            (DEFAULT_WAIT, 50)
+        };
+        let deadline = Instant::now() + self.expected.within.unwrap_or(wait);
         loop {
-            let cluster = self.cluster().await?;
-            if cluster.is_empty() || !lines.is_empty() || start.elapsed() >= wait {
-                lines.extend(cluster);
+            let of_juju = self.juju().await?;
+            // The simulated Juju does nothing between steps.
+            let may_pass = settled.is_empty() && (is_real || of_juju.is_empty());
+            let lines = [of_juju, settled.clone(), self.cluster().await?].concat();
+            if lines.is_empty() || !may_pass || Instant::now() >= deadline {
                 return Ok(lines);
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
 
-    fn juju(&self) -> Result<Vec<String>> {
+    async fn juju(&self) -> Result<Vec<String>> {
         let Self {
             expected,
             model,
             app,
             ..
         } = *self;
-        let unit = || model.unit_or_main(app, expected.unit);
+        let unit = async || model.unit_or_main(app, expected.unit).await;
         let mut lines = Vec::new();
         if expected.status.is_some() || !expected.message.is_empty() {
-            let whose = format!("{app}/{}", unit()?);
-            let found = model.unit_status(app, unit()?)?;
-            lines.extend(status(&whose, &expected.status, &expected.message, &found));
+            let unit = unit().await?;
+            let found = model.unit_status(app, unit).await?;
+            lines.extend(status(
+                &format!("{app}/{unit}"),
+                &expected.status,
+                &expected.message,
+                &found,
+            ));
         }
         if expected.app_status.is_some() || !expected.app_message.is_empty() {
-            let found = model.app_status(app)?;
+            let found = model.app_status(app).await?;
             lines.extend(status(
                 app,
                 &expected.app_status,
@@ -66,40 +83,37 @@ impl Check<'_> {
             ));
         }
         if let Some(version) = &expected.version {
-            lines.extend(under(
-                "version",
-                &json!(version),
-                &json!(model.workload_version(app)?),
-            ));
+            let found = model.workload_version(app).await?;
+            lines.extend(under("version", &json!(version), &json!(found)));
         }
         if let Some(container) = &expected.container {
-            let since = self.hooks.first().map(|run| run.started);
-            let daemon = model.daemon(app, unit()?, container.name.as_deref())?;
-            lines.extend(daemon.with(|daemon| container.differences(daemon, since)));
+            let (name, paths) = (container.name.as_deref(), container.paths());
+            let found = model.container((app, unit().await?), name, &paths, self.first_hook);
+            lines.extend(container.differences(found.await?));
         }
         if let Some(ports) = &expected.ports {
             let spell = |port: &Value| port.as_str().map_or(format!("{port}/tcp"), str::to_owned);
             let ports: BTreeSet<_> = ports.iter().map(spell).collect();
-            lines.extend(under(
-                "ports",
-                &json!(ports),
-                &json!(model.opened_ports(app, unit()?)?),
-            ));
+            let found = model.opened_ports(app, unit().await?).await?;
+            lines.extend(under("ports", &json!(ports), &json!(found)));
         }
         if let Some(relation) = &expected.relation {
-            let bags = model.relation_data(app, &relation.endpoint, relation.remote.as_deref())?;
+            let which = RelationRef {
+                app,
+                endpoint: &relation.endpoint,
+                remote: relation.remote.as_deref(),
+            };
+            let bags = model.bags(which).await?;
             lines.extend(bag("app-data", &relation.app_data, bags.get(app)));
             if let Some(expected) = &relation.secrets {
-                let found = self.model.shared_secrets(
-                    app,
-                    &relation.endpoint,
-                    relation.remote.as_deref(),
-                )?;
-                let found = differences(expected, &found);
-                lines.extend(found.iter().map(|line| format!("secrets{line}")));
+                lines.extend(under(
+                    "secrets",
+                    expected,
+                    &model.shared_secrets(which).await?,
+                ));
             }
             if !relation.unit_data.is_empty() {
-                let found = bags.get(&format!("{app}/{}", unit()?));
+                let found = bags.get(&format!("{app}/{}", unit().await?));
                 lines.extend(bag("unit-data", &relation.unit_data, found));
             }
         }
@@ -116,7 +130,8 @@ impl Check<'_> {
         };
         let mut lines = Vec::new();
 
-        let ran: Vec<_> = runs().map(|run| run.hook.clone()).collect();
+        let ran = runs().filter(|run| !run.is_of_own_peers());
+        let ran: Vec<_> = ran.map(|run| run.hook.clone()).collect();
         if let Some(hooks) = expected.hooks.as_ref().filter(|hooks| **hooks != ran) {
             lines.push(format!(
                 "hooks: expected [{}], found [{}]",
@@ -170,7 +185,7 @@ impl Check<'_> {
         if expected.results.is_none() && expected.failed.is_none() {
             return Ok(Vec::new());
         }
-        let run = self.hooks.last().filter(|run| run.is_action);
+        let run = self.hooks.iter().find(|run| run.is_action);
         let run = run.context("the last operation was not an action")?;
         let results = expected.results.clone().unwrap_or_default();
         let mut lines = under("results", &results.into(), &json!(run.results));
@@ -192,7 +207,10 @@ impl Check<'_> {
         let Some(expected) = self.expected.struck else {
             return Ok(Vec::new());
         };
-        let faults = self.model.proxy().faults_in_force();
+        let proxy = self.model.simulation().map(|model| model.proxy());
+        let faults = proxy
+            .map(|proxy| proxy.faults_in_force())
+            .unwrap_or_default();
         ensure!(
             !faults.is_empty(),
             "`struck` is about faults, and none is in force"
@@ -252,9 +270,9 @@ impl Check<'_> {
             seen.push((object.clone(), found["metadata"]["uid"].clone()));
         }
         if let Some(http) = &expected.http
-            && self.model.control_plane().is_users()
+            && self.model.runs_containers()
         {
-            lines.extend(http.differences(self.model).await?);
+            lines.extend(http.differences(cluster, self.model.namespace()).await?);
         }
         if lines.is_empty() {
             self.uids.extend(seen);

@@ -1,13 +1,13 @@
 //! What an `expect` step can ask of a container.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expectation::one_or_many;
-use crate::sandbox::{difference::differences, pebble::Daemon};
+use crate::sandbox::{difference::differences, pebble::ContainerView};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -44,11 +44,16 @@ impl ContainerState {
         self.plan.is_none() && self.started.is_none() && !has_maps
     }
 
-    /// `since` is when the last Juju operation began, if it ran a hook.
-    pub fn differences(&self, daemon: &Daemon, since: Option<Instant>) -> Vec<String> {
-        if !daemon.is_up {
+    /// Those of the files that it asks about.
+    pub fn paths(&self) -> Vec<&str> {
+        self.files.keys().map(String::as_str).collect()
+    }
+
+    /// `found` is `None` for a container that is not up.
+    pub fn differences(&self, found: Option<ContainerView>) -> Vec<String> {
+        let Some(found) = found else {
             return vec!["container: it is not up".into()];
-        }
+        };
         let mut lines = Vec::new();
         let mut compare = |label: &str, expected: &Value, found: &Value| {
             lines.extend(
@@ -58,32 +63,28 @@ impl ContainerState {
             );
         };
         if let Some(plan) = &self.plan {
-            compare("plan", plan, &daemon.plan);
+            compare("plan", plan, &found.plan);
         }
         compare(
             "services",
             &json!(self.services),
-            &by_name(daemon.services(), "current"),
+            &by_name(found.services, "current"),
         );
         compare(
             "checks",
             &json!(self.checks),
-            &by_name(daemon.checks(), "status"),
+            &by_name(found.checks, "status"),
         );
         if let Some(expected) = &self.started {
-            let found = since
-                .map(|since| daemon.starts_since(since))
-                .unwrap_or_default();
-            compare("started", &json!(expected), &json!(found));
+            compare("started", &json!(expected), &json!(found.started));
         }
         for (path, expected) in &self.files {
-            match (expected, daemon.files.get(path)) {
+            match (expected, found.files.get(path)) {
                 (None, None) => {}
                 (None, Some(_)) => lines.push(format!("{path}: expected absent, found")),
                 (Some(_), None) => lines.push(format!("{path}: expected present, not found")),
                 (Some(expected), Some(file)) => {
-                    let found =
-                        expected.differences(&String::from_utf8_lossy(&file.content), &file.info);
+                    let found = expected.differences(&file.text, &file.info);
                     lines.extend(found.iter().map(|line| format!("{path} {line}")));
                 }
             }

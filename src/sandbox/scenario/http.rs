@@ -9,7 +9,7 @@ use kube::client::Body;
 use serde::Deserialize;
 
 use super::expectation::one_or_many;
-use crate::{sandbox::Model, text};
+use crate::{sandbox::Cluster, text};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_BODY: usize = 16 << 20;
@@ -38,11 +38,11 @@ enum Port {
 
 impl HttpAnswer {
     /// One line for each thing that is not as expected.
-    pub async fn differences(&self, model: &Model) -> Result<Vec<String>> {
+    pub async fn differences(&self, cluster: &Cluster, model: &str) -> Result<Vec<String>> {
         let name = &self.service;
-        let namespace = self.namespace.as_deref().unwrap_or(model.namespace());
+        let namespace = self.namespace.as_deref().unwrap_or(model);
         let service = format!("/api/v1/namespaces/{namespace}/services/{name}");
-        let Some(found) = model.cluster().read(&service).await? else {
+        let Some(found) = cluster.read(&service).await? else {
             return Ok(vec![format!("http: there is no Service/{name}")]);
         };
         let port = match &self.port {
@@ -55,7 +55,7 @@ impl HttpAnswer {
         let request = Request::get(format!("{service}:{port}/proxy/{path}"))
             .body(Body::empty())
             .with_context(|| format!("{label} is no valid address"))?;
-        let (status, body) = match tokio::time::timeout(TIMEOUT, get(model, request)).await {
+        let (status, body) = match tokio::time::timeout(TIMEOUT, get(cluster, request)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => return Ok(vec![format!("{label}: {error:#}")]),
             Err(_) => return Ok(vec![format!("{label}: no answer within {TIMEOUT:?}")]),
@@ -75,8 +75,8 @@ impl HttpAnswer {
     }
 }
 
-async fn get(model: &Model, request: Request<Body>) -> Result<(u16, String)> {
-    let (head, body) = model.cluster().client().send(request).await?.into_parts();
+async fn get(cluster: &Cluster, request: Request<Body>) -> Result<(u16, String)> {
+    let (head, body) = cluster.client().send(request).await?.into_parts();
     let body = Limited::new(body, LONGEST_BODY).collect().await;
     let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
     Ok((head.status.as_u16(), String::from_utf8_lossy(&body).into()))

@@ -13,24 +13,27 @@ use super::{
     Scenario,
     check::{Check, action_failure},
     expectation::Expectation,
+    juju::Juju,
     operator::Operator,
-    step::{Apply, NamedHook, Operation, Patch, Step, Switch},
+    step::{Apply, Operation, Patch, Step},
     transcript,
 };
 use crate::{
-    charm::Charm,
-    pack::pack_for_this_machine,
-    sandbox::{HookRun, Model, ObjectRef, PatchKind, fence::Fence, juju::Refresh},
+    sandbox::{
+        HookRun, Model, ObjectRef, PatchKind,
+        fence::Fence,
+        juju::{Deployment, Refresh},
+    },
     yaml,
 };
 
 const MANAGER: &str = "kubectl";
 
 /// Remembers enough between calls that a scenario can be played in pieces.
-pub struct Player {
+pub struct Player<J = Model> {
     /// The controllers that run, by application. They end before the model does.
     operators: BTreeMap<String, Operator>,
-    model: Model,
+    model: J,
     /// The charm to deploy unless a step names another. Paths in steps are relative to it.
     folder: PathBuf,
     /// The application of steps that name none.
@@ -47,10 +50,11 @@ pub struct Player {
     print: fn(&str),
 }
 
-impl Player {
+#[expect(private_bounds, reason = "only the sandbox has kinds of Juju")]
+impl<J: Juju> Player<J> {
     /// `print` receives the transcript, some lines at a time.
-    pub fn new(model: Model, folder: &Path, app: Option<String>, print: fn(&str)) -> Self {
-        model.on_hook(move |run| print(&transcript::hook(run)));
+    pub fn new(model: J, folder: &Path, app: Option<String>, print: fn(&str)) -> Self {
+        model.transcribe(print);
         let (overrides, sources, uids) = Default::default();
         Self {
             operators: BTreeMap::new(),
@@ -74,7 +78,7 @@ impl Player {
         Self { resources, ..self }
     }
 
-    pub fn model(&self) -> &Model {
+    pub fn model(&self) -> &J {
         &self.model
     }
 
@@ -83,8 +87,11 @@ impl Player {
     pub async fn play(&mut self, text: &str) -> Result<Vec<HookRun>> {
         let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
         let first_hook = self.model.hook_count();
-        let major = self.model.juju_version().0;
-        let is_played = |step: &&Step| step.juju.is_none_or(|only| only == major);
+        let (major, is_real) = (
+            self.model.major_version(),
+            self.model.simulation().is_none(),
+        );
+        let is_played = |step: &&Step| step.juju.is_none_or(|only| only.admits(major, is_real));
         for (index, step) in steps.iter().enumerate().filter(|(_, step)| is_played(step)) {
             let following: Vec<_> = steps[index + 1..]
                 .iter()
@@ -111,7 +118,10 @@ impl Player {
 
     /// Warns of each fault in force that has never struck, and so has tested nothing.
     pub fn report_idle_faults(&self) {
-        for armed in self.model.proxy().faults_in_force() {
+        let Some(model) = self.model.simulation() else {
+            return;
+        };
+        for armed in model.proxy().faults_in_force() {
             if !armed.has_struck {
                 (self.print)(&transcript::warning(&format!(
                     "the fault {} never struck",
@@ -132,6 +142,7 @@ impl Player {
             expected,
             model: &self.model,
             app,
+            first_hook: self.first_hook,
             hooks,
             uids: &mut self.uids,
         };
@@ -142,7 +153,7 @@ impl Player {
             differences.join("\n  "),
             String::from_iter(self.operators.values().map(Operator::troubles))
         );
-        if expected.http.is_some() && !self.model.control_plane().is_users() {
+        if expected.http.is_some() && !self.model.runs_containers() {
             (self.print)(&transcript::warning(
                 "`http` is not checked, as no container runs here; `try --cluster` checks it",
             ));
@@ -200,7 +211,6 @@ impl Player {
         let named = step.app.clone().or(self.app.clone());
         let app = || named.as_deref().context("nothing is deployed yet");
         let model = &self.model;
-        let unit_or_leader = |unit: &Option<u32>| model.unit_or_main(app()?, *unit);
         match &step.operation {
             Operation::Deploy {
                 charm,
@@ -211,16 +221,18 @@ impl Player {
             } => {
                 let source = self.resolve(charm.as_deref());
                 let archive = self.pack(&source).await?;
-                let mut config = config.clone();
-                let mut resources = self.with_paths(resources);
+                let mut deployment = Deployment {
+                    app: named.as_deref(),
+                    config: config.clone(),
+                    resources: self.with_paths(resources),
+                    trust: *trust,
+                    units: units.unwrap_or(1),
+                };
                 if charm.is_none() {
-                    config.extend(self.overrides.clone());
-                    resources.extend(self.resources.clone());
+                    deployment.config.extend(self.overrides.clone());
+                    deployment.resources.extend(self.resources.clone());
                 }
-                let app = model
-                    .add_application(&archive, named.as_deref(), &config, *trust, &resources)
-                    .await?;
-                model.scale(&app, units.unwrap_or(1)).await?;
+                let app = model.deploy(&archive, &deployment).await?;
                 self.sources.insert(app.clone(), source);
                 self.app.get_or_insert(app);
             }
@@ -242,62 +254,20 @@ impl Player {
                     resources: self.with_paths(resources),
                 };
                 model
-                    .refresh_with(app()?, &self.pack(&source).await?, &refresh)
+                    .refresh(app()?, &self.pack(&source).await?, &refresh)
                     .await?;
                 self.sources.insert(app()?.into(), source);
             }
             Operation::AttachResource(given) => {
                 model.attach(app()?, &self.with_paths(given)).await?
             }
-            Operation::RestartContainer { name, unit } => {
-                model
-                    .restart_container(app()?, unit_or_leader(unit)?, name.as_deref())
-                    .await?;
-            }
-            Operation::Pebble(settings) => model.set_pebble(settings.clone()).await?,
-            Operation::Config(changes) => model.configure(app()?, changes).await?,
-            Operation::Trust(trusted) => model.trust(app()?, *trusted).await?,
-            Operation::Scale(units) => model.scale(app()?, *units).await?,
-            Operation::Elect(unit) => model.elect(app()?, *unit).await?,
-            Operation::ReplacePod { unit, crash } => {
-                model
-                    .replace_pod(app()?, unit_or_leader(unit)?, *crash)
-                    .await?;
-            }
-            Operation::UpdateStatus {} => model.update_status(app()?).await?,
-            Operation::Remove { force } => {
-                model.remove(app()?, *force).await?;
+            Operation::Remove { .. } => {
+                model.perform(named.as_deref(), &step.operation).await?;
                 self.operators.remove(app()?);
             }
             Operation::DestroyModel {} => {
-                model.destroy().await?;
+                model.perform(named.as_deref(), &step.operation).await?;
                 self.operators.clear();
-            }
-            Operation::RestartController {} => model.restart_controller().await?,
-            Operation::Model(quirks) => model.set_quirks(*quirks).await?,
-            Operation::Resolve { retry } => model.resolve(app()?, retry.unwrap_or(true)).await?,
-            Operation::Hook(hook) => self.race(app()?, std::slice::from_ref(hook)).await?,
-            Operation::Race(hooks) => self.race(app()?, hooks).await?,
-            Operation::Integrate(remote) => model.integrate_with(app()?, remote).await?,
-            Operation::RemoteData(remote) => model.set_remote_data(app()?, remote).await?,
-            Operation::RemoveRelation { endpoint, remote } => {
-                model
-                    .remove_relation(app()?, endpoint, remote.as_deref())
-                    .await?;
-            }
-            Operation::Secret {
-                name,
-                content,
-                grant,
-            } => {
-                model
-                    .set_secret(app()?, name, content, grant.unwrap_or(true))
-                    .await?;
-            }
-            Operation::Action { name, unit, params } => {
-                model
-                    .run_action(app()?, unit_or_leader(unit)?, name, params)
-                    .await?;
             }
             Operation::Operate { deployment } => {
                 self.operate(app()?, deployment.as_deref()).await?
@@ -310,29 +280,29 @@ impl Player {
                     "{object} does not exist"
                 );
             }
-            Operation::Node(settings) => model.set_node(settings.clone()).await?,
-            Operation::Fault(fault) => model.proxy().inject(fault.clone()),
             Operation::ClearFaults {} => {
                 self.report_idle_faults();
-                model.proxy().clear_faults();
-                model.clear_pebble_fault();
+                model.perform(named.as_deref(), &step.operation).await?;
             }
-            Operation::ApiServer(Switch::Stop) => model.control_plane().stop_api_server().await?,
-            Operation::ApiServer(Switch::Start) => model.control_plane().start_api_server().await?,
             Operation::Sleep(duration) => tokio::time::sleep(*duration).await,
             Operation::Expect(expected) => self.expect(step, expected).await?,
+            other => model.perform(named.as_deref(), other).await?,
         }
         Ok(())
     }
 
     /// Starts the application's controllers, or starts them again with their present settings.
     async fn operate(&mut self, app: &str, deployment: Option<&str>) -> Result<()> {
-        if self.model.control_plane().is_users() {
+        let Some(model) = self
+            .model
+            .simulation()
+            .filter(|_| !self.model.runs_containers())
+        else {
             (self.print)(&transcript::warning(
                 "skipped, as the Deployment's own pod runs here",
             ));
             return Ok(());
-        }
+        };
         if let Some(running) = self.operators.remove(app) {
             running.stop().await;
         }
@@ -341,7 +311,7 @@ impl Player {
             .get(app)
             .with_context(|| format!("{app} is not deployed"))?;
         let deployment = deployment.map_or(format!("{app}-workload"), str::to_owned);
-        let operator = Operator::start(&self.model, charm, &deployment).await?;
+        let operator = Operator::start(model, charm, &deployment).await?;
         self.operators.insert(app.to_owned(), operator);
         Ok(())
     }
@@ -367,27 +337,7 @@ impl Player {
         if source.is_file() {
             return Ok(source.into());
         }
-        let archive = self
-            .model
-            .dir()
-            .join(format!("{:x}.charm", fastrand::u64(..)));
-        let source = source.to_owned();
-        let dispatch = self.model.control_plane().executable().to_owned();
-        tokio::task::spawn_blocking(move || {
-            pack_for_this_machine(&Charm::load(&source)?, &dispatch, &archive)?;
-            Ok(archive)
-        })
-        .await?
-    }
-
-    async fn race(&self, app: &str, hooks: &[NamedHook]) -> Result<()> {
-        let mut resolved = Vec::new();
-        for hook in hooks {
-            let app = hook.app.as_deref().unwrap_or(app);
-            let unit = self.model.unit_or_main(app, hook.unit)?;
-            resolved.push((app, unit, hook.name.as_str()));
-        }
-        self.model.run_hooks(&resolved).await.map(drop)
+        self.model.pack(source).await
     }
 
     async fn apply(&mut self, apply: &Apply) -> Result<()> {

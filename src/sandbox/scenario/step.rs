@@ -10,7 +10,7 @@ use super::expectation::Expectation;
 use crate::{
     sandbox::{
         Fault, ObjectRef, Remote,
-        juju::{Bag, Integration, Quirks},
+        juju::{Bag, Integration, Quirks, ToolFault},
         node::NodeSettings,
         pebble::PebbleSettings,
     },
@@ -20,11 +20,30 @@ use crate::{
 pub(super) struct Step {
     /// By default the first application that was deployed.
     pub app: Option<String>,
-    /// The only major version of Juju under which it is played.
-    pub juju: Option<u32>,
+    /// The only Juju under which it is played.
+    pub juju: Option<Only>,
     pub operation: Operation,
     /// As it was written, on one line.
     pub title: String,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case", expecting = "3, 4, `simulated` or `real`")]
+pub(super) enum Only {
+    Simulated,
+    Real,
+    #[serde(untagged)]
+    Major(u32),
+}
+
+impl Only {
+    pub fn admits(self, major: u32, is_real: bool) -> bool {
+        match self {
+            Self::Simulated => !is_real,
+            Self::Real => is_real,
+            Self::Major(only) => only == major,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -85,6 +104,8 @@ pub(super) enum Operation {
     RemoveRelation {
         endpoint: String,
         remote: Option<String>,
+        #[serde(default)]
+        force: bool,
     },
     Secret {
         name: String,
@@ -107,6 +128,7 @@ pub(super) enum Operation {
     Delete(ObjectRef),
     Node(NodeSettings),
     Fault(Fault),
+    ToolFault(ToolFault),
     ClearFaults {},
     ApiServer(Switch),
     Sleep(#[serde(with = "humantime_serde")] Duration),
@@ -214,6 +236,29 @@ impl Step {
         }
     }
 
+    /// Why it cannot be played on a real Juju, if it cannot.
+    pub fn why_simulated(&self) -> Option<&'static str> {
+        use Operation::*;
+        Some(match &self.operation {
+            Fault(_) | ToolFault(_) | ClearFaults {} => "it is about injected faults",
+            Expect(expected) if expected.struck.is_some() => "it is about injected faults",
+            Node(_) => "it steers the simulated node",
+            Pebble(_) => "it steers the simulated Pebble",
+            Model(_) => "it steers the simulated Juju",
+            ApiServer(_) => "it stops or starts the API server",
+            RestartController {} => "it would restart your controller",
+            Elect(_) => "Juju chooses its leaders itself",
+            Race(_) => "Juju chooses when its hooks run",
+            Hook(hook) if hook.name.contains("-relation-") => {
+                "only Juju can start a relation's hook"
+            }
+            Integrate(remote) if remote.needs_simulation() => {
+                "a scripted application there has no `offer` or `remote-endpoint`, and needs a unit"
+            }
+            _ => return None,
+        })
+    }
+
     /// Whether it is an operation of Juju's, which later expectations about hooks refer to.
     pub fn involves_juju(&self) -> bool {
         use Operation::*;
@@ -229,6 +274,7 @@ impl Step {
                 | Node(_)
                 | Model(_)
                 | Fault(_)
+                | ToolFault(_)
                 | ClearFaults {}
                 | ApiServer(_)
                 | Sleep(_)

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::step::Step;
 use crate::{
-    sandbox::{Exit, HookRun, Verb},
+    sandbox::{Change, Exit, HookRun, Verb},
     yaml,
 };
 
@@ -52,9 +52,18 @@ pub(super) fn hook(run: &HookRun) -> String {
     text
 }
 
-fn details(run: &HookRun) -> Vec<String> {
+/// Those of several hooks together.
+pub(super) fn changes(changes: &[Change]) -> String {
+    format!("      {}", lines_of(changes).join("\n      "))
+}
+
+pub(super) fn waiting(what: &str) -> String {
+    format!("  {}", style(format!("waiting for {what}")).dim())
+}
+
+fn lines_of(changes: &[Change]) -> Vec<String> {
     let mut lines = Vec::new();
-    for change in run.changes.iter().take(LISTED) {
+    for change in changes.iter().take(LISTED) {
         let verb = match change.verb {
             Verb::Created => style("created  ").green(),
             Verb::Changed => style("changed  ").yellow(),
@@ -64,9 +73,14 @@ fn details(run: &HookRun) -> Vec<String> {
         };
         lines.push(format!("{verb} {}", change.object));
     }
-    if run.changes.len() > LISTED {
-        lines.push(format!("and {} more", run.changes.len() - LISTED));
+    if changes.len() > LISTED {
+        lines.push(format!("and {} more", changes.len() - LISTED));
     }
+    lines
+}
+
+fn details(run: &HookRun) -> Vec<String> {
+    let mut lines = lines_of(&run.changes);
     let faults = run
         .requests
         .iter()

@@ -97,7 +97,10 @@ async fn examine_one(cluster: &Cluster, target: &Target, pods: &[Live]) -> Optio
     };
     match (own, of_pod) {
         (Some(own), Some(of_pod)) => Some(combined(id, own, of_pod)),
-        (Some(own), None) => Some(workload::with_second_look(own, live, pods).into()),
+        (Some(own), None) => {
+            let own = workload::with_what_a_pod_lacks(own, live, pods);
+            Some(workload::with_second_look(own, live, pods).into())
+        }
         (None, of_pod) => of_pod,
     }
 }

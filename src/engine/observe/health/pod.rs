@@ -32,6 +32,26 @@ pub fn symptom(pod: &Live, now: Timestamp) -> Option<Symptom> {
         .or_else(|| unschedulable(pod, now))
 }
 
+/// What a pod that has no symptom still needs in order to be ready.
+pub fn what_it_lacks(pod: &Live) -> Option<String> {
+    let is_starting = matches!(pod["status"]["phase"].as_str(), Some("Pending" | "Running"));
+    if !is_starting || true_condition(pod, "Ready").is_some() {
+        return None;
+    }
+    for status in items(&pod["status"]["containerStatuses"]) {
+        let name = status["name"].as_str().unwrap_or_default();
+        if let Some(reason) = status["state"]["waiting"]["reason"].as_str() {
+            return Some(format!("container {name} has not started: {reason}"));
+        }
+        if status["ready"] == false && status["state"]["running"].is_object() {
+            return Some(format!(
+                "container {name} has yet to pass its readiness probe"
+            ));
+        }
+    }
+    None
+}
+
 /// Whether a node has taken the pod and has yet to start on its containers. Only events say why.
 pub fn is_being_set_up(pod: &Live) -> bool {
     pod["status"]["phase"] == "Pending"

@@ -111,6 +111,17 @@ pub async fn worst_pod(
         .max_by_key(Symptom::rank)
 }
 
+/// Adds what the workload's newest pod lacks, if it is not ready although nothing is wrong with it.
+pub fn with_what_a_pod_lacks(mut problem: Problem, workload: &Live, pods: &[Live]) -> Problem {
+    let newest = pods_of(workload, pods)
+        .filter_map(|pod| Some((&pod.metadata, pod::what_it_lacks(pod)?)))
+        .max_by_key(|(pod, _)| (pod.creation_timestamp, &pod.name));
+    if let Some((pod, lack)) = newest {
+        problem.message += &format!("; pod {}: {lack}", pod.name);
+    }
+    problem
+}
+
 /// Asks for another look soon if the object is, or has, a pod whose events may come to say more.
 pub fn with_second_look(problem: Problem, workload: &Live, pods: &[Live]) -> Problem {
     if pods_of(workload, pods)

@@ -9,7 +9,7 @@ use super::client::Call;
 use crate::{sandbox::juju::Bag, yaml};
 
 /// Each tool with its options. Those that end in `=` take a value.
-const SYNTAX: [(&str, &[&str]); 31] = [
+const SYNTAX: [(&str, &[&str]); 32] = [
     ("action-fail", &[]),
     ("action-get", &[]),
     ("action-log", &[]),
@@ -31,9 +31,10 @@ const SYNTAX: [(&str, &[&str]); 31] = [
     ("relation-list", &["relation=", "app"]),
     ("relation-set", &["relation=", "app", "file="]),
     ("resource-get", &[]),
-    ("secret-add", &["owner=", "label=", "file="]),
+    ("secret-add", &["owner=", "label=", "expire=", "file="]),
     ("secret-get", &["refresh", "peek", "label="]),
     ("secret-grant", &["relation="]),
+    ("secret-ids", &[]),
     ("secret-info-get", &["label="]),
     ("secret-remove", &["revision="]),
     ("secret-set", &["file="]),

@@ -95,7 +95,7 @@ impl HookContext {
 
     /// Returns whether the unit's ports have changed.
     pub fn commit(&self, state: &mut State) -> Result<bool> {
-        self.commit_secrets(state)?;
+        self.commit_secrets(state);
         let unit = state.app(&self.app)?.unit(self.unit)?;
         unit.stored.clone_from(&self.stored);
         let has_new_ports = std::mem::replace(&mut unit.ports, self.ports.clone()) != self.ports;
@@ -125,7 +125,12 @@ impl HookContext {
             tokio::time::sleep(cost(&call.tool)).await;
         }
         let outcome = Arguments::parse(&call).and_then(|args| {
-            args.format(&state.with(|state| self.perform(&call.tool, &args, state))?)
+            args.format(&state.with(|state| {
+                for fault in &mut state.tool_faults {
+                    fault.strike(&call.tool, &call.args)?;
+                }
+                self.perform(&call.tool, &args, state)
+            })?)
         });
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
         self.calls.push(ToolCall {
@@ -167,6 +172,7 @@ impl HookContext {
             "secret-add" => self.secret_add(args, state),
             "secret-get" => self.secret_get(args, state),
             "secret-grant" => silent(self.secret_grant(args, state)),
+            "secret-ids" => self.secret_ids(state),
             "secret-info-get" => self.secret_info_get(args, state),
             "secret-remove" => silent(self.secret_remove(args, state)),
             "secret-set" => silent(self.secret_set(args, state)),

@@ -61,7 +61,7 @@ impl HookContext {
         }
         let ours = owner == self.unit_name() || (owner == self.app && is_leader);
         ensure!(
-            ours || owners_app == relation.remote_app,
+            (ours || owners_app == relation.remote_app) && !relation.has_vanished,
             "permission denied"
         );
 

@@ -1,5 +1,7 @@
 //! The `secret-*` tools. What they change takes effect only if the hook succeeds.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -10,6 +12,7 @@ use super::{
     pick,
 };
 use crate::sandbox::juju::{
+    relations::Offer,
     secrets::Secret,
     state::{Bag, State},
 };
@@ -33,15 +36,16 @@ impl HookContext {
             bail!("{:?} is not allowed to read this secret", self.unit_name());
         }
         let mut revision = secret.revisions.len() - 1;
+        // Even a peek makes the unit a reader of the revision that it first sees.
+        let unit = state.app(&self.app)?.unit(self.unit)?;
+        let pinned = unit
+            .secret_revisions
+            .entry(secret.uri.clone())
+            .or_insert(revision);
+        if refresh {
+            *pinned = revision;
+        }
         if !peek {
-            let unit = state.app(&self.app)?.unit(self.unit)?;
-            let pinned = unit
-                .secret_revisions
-                .entry(secret.uri.clone())
-                .or_insert(revision);
-            if refresh {
-                *pinned = revision;
-            }
             revision = *pinned;
         }
         let content = secret
@@ -53,10 +57,21 @@ impl HookContext {
         Ok(pick(json!(content), args.words.get(1)))
     }
 
+    pub(super) fn secret_ids(&self, state: &mut State) -> Result<Value> {
+        let is_leader = self.is_leader(state)?;
+        let secrets = self
+            .secrets(state)
+            .filter(|each| self.may_manage(each, is_leader));
+        Ok(secrets.map(Secret::id).collect())
+    }
+
+    /// Another's secret is as good as none to it.
     pub(super) fn secret_info_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
-        let secret = self.own_secret(args, state)?;
-        let id = secret.uri.rsplit('/').next().unwrap_or_default();
-        Ok(json!({id: {"revision": secret.revisions.len(), "label": secret.name}}))
+        let Ok(secret) = self.own_secret(args, state) else {
+            let wanted = args.value("label").or(args.words.first().copied());
+            bail!("secret {:?} not found", wanted.unwrap_or_default());
+        };
+        Ok(json!({secret.id(): {"revision": secret.revisions.len(), "label": secret.name}}))
     }
 
     pub(super) fn secret_add(&mut self, args: &Arguments, state: &mut State) -> Result<Value> {
@@ -68,7 +83,12 @@ impl HookContext {
         let id: String = std::iter::repeat_with(fastrand::lowercase)
             .take(20)
             .collect();
+        let lifetime = args
+            .value("expire")
+            .map(humantime::parse_duration)
+            .transpose()?;
         let secret = Secret {
+            expires_at: lifetime.map(|lifetime| Instant::now() + lifetime),
             name: args.value("label").unwrap_or_default().into(),
             uri: format!("secret://00000000-0000-4000-8000-000000000000/{id}"),
             owner: Some(owner),
@@ -108,12 +128,13 @@ impl HookContext {
             0 => secret.is_gone = true,
             revision => drop(secret.removed.insert(revision - 1)),
         }
+        secret.is_gone |= secret.removed.len() == secret.revisions.len();
         self.secret_writes.insert(secret.uri.clone(), secret);
         Ok(())
     }
 
-    /// A label that is taken fails only now.
-    pub(super) fn commit_secrets(&self, state: &mut State) -> Result<()> {
+    /// Fails if the controller refuses what the hook did with secrets. No tool said so while it ran.
+    pub fn check_secrets(&self, state: &State) -> Result<()> {
         for secret in self.secret_writes.values() {
             let is_namesake = |known: &Secret| {
                 !known.is_gone
@@ -125,21 +146,38 @@ impl HookContext {
                 "secret with label {:?} already exists",
                 secret.name
             );
-            state.store_secret(secret.clone());
+            let stored = state.secrets.iter().find(|known| known.uri == secret.uri);
+            for id in &secret.granted_on {
+                if !stored.is_some_and(|stored| stored.granted_on.contains(id)) {
+                    check_grant(*id, state)?;
+                }
+            }
         }
-        state.announce_unread_revisions();
         Ok(())
     }
 
-    /// The one that the URI or else `--label` names, with this hook's changes.
-    fn secret(&self, args: &Arguments, state: &State) -> Result<Secret> {
+    pub(super) fn commit_secrets(&self, state: &mut State) {
+        for secret in self.secret_writes.values() {
+            state.store_secret(secret.clone());
+        }
+        state.announce_unread_revisions();
+    }
+
+    /// All that exist, with this hook's changes.
+    fn secrets<'s>(&'s self, state: &'s State) -> impl Iterator<Item = &'s Secret> {
         let unchanged = state
             .secrets
             .iter()
             .filter(|each| !self.secret_writes.contains_key(&each.uri));
-        let mut secrets = self.secret_writes.values().chain(unchanged);
+        let all = self.secret_writes.values().chain(unchanged);
+        all.filter(|each| !each.is_gone)
+    }
+
+    /// The one that the URI or else `--label` names.
+    fn secret(&self, args: &Arguments, state: &State) -> Result<Secret> {
+        let mut secrets = self.secrets(state);
         if let (None, Some(label)) = (args.words.first(), args.value("label")) {
-            let found = secrets.find(|each| !each.is_gone && self.owns(each) && each.name == label);
+            let found = secrets.find(|each| self.owns(each) && each.name == label);
             return found
                 .cloned()
                 .with_context(|| format!("consumer label {label:?} not found"));
@@ -153,10 +191,15 @@ impl HookContext {
 
     fn own_secret(&self, args: &Arguments, state: &mut State) -> Result<Secret> {
         let secret = self.secret(args, state)?;
-        let may_manage = secret.owner == Some(self.unit_name())
-            || (self.owns(&secret) && self.is_leader(state)?);
-        ensure!(may_manage, "permission denied");
+        ensure!(
+            self.may_manage(&secret, self.is_leader(state)?),
+            "permission denied"
+        );
         Ok(secret)
+    }
+
+    fn may_manage(&self, secret: &Secret, is_leader: bool) -> bool {
+        secret.owner == Some(self.unit_name()) || (self.owns(secret) && is_leader)
     }
 
     fn owns(&self, secret: &Secret) -> bool {
@@ -164,6 +207,27 @@ impl HookContext {
             .map(Some)
             .contains(&secret.owner)
     }
+}
+
+fn check_grant(id: usize, state: &State) -> Result<()> {
+    let relation = &state.relations[id];
+    if state.version.is_4() {
+        ensure!(
+            !relation.is_peer(),
+            "granting access to a secret over a peer relation is not supported"
+        );
+        ensure!(!relation.has_vanished, "relation not found");
+        return Ok(());
+    }
+    ensure!(
+        !relation.dying,
+        "cannot grant access to secret in scope of a relation which is not alive"
+    );
+    ensure!(
+        relation.offer != Some(Offer::Theirs),
+        "sharing consumer secrets across a cross model relation not supported"
+    );
+    Ok(())
 }
 
 fn content(args: &Arguments) -> Result<Bag> {

@@ -15,6 +15,12 @@ impl HookContext {
         let application = state.app(&self.app)?;
         let mut config = application.charm.effective_config(&application.config);
         config.retain(|_, value| args.flag("all") || !value.is_null());
+        // Go prints the float 1.0 as `1`.
+        for value in config.values_mut().filter(|value| value.is_f64()) {
+            if let Ok(whole) = value.to_string().trim_end_matches(".0").parse::<i64>() {
+                *value = whole.into();
+            }
+        }
         Ok(pick(config.into(), args.words.first()))
     }
 
@@ -166,6 +172,10 @@ impl HookContext {
         let known =
             binding == "juju-info" || state.app(&self.app)?.charm.endpoint(binding).is_some();
         ensure!(known, "no network config found for binding {binding:?}");
+        // It asks about the hook's own relation, whatever the binding.
+        if let Some(id) = self.event.relation {
+            ensure!(!state.relations[id].has_vanished, "relation {id} not found");
+        }
         let address = Self::address(self.unit);
         if args.flag("bind-address") || args.flag("ingress-address") {
             return Ok(address.into());

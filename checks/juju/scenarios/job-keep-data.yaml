@@ -1,0 +1,26 @@
+# An agent that has restarted leaves its peers before `remove`, and the result is the same.
+model: kubeflow
+steps:
+  - deploy:
+      trust: true
+      config:
+        removal-policy: keep-data
+        # The operator's own probe would take 20 seconds.
+        patches: |
+          kind: Deployment
+          metadata: {name: training-operator}
+          spec: {template: {spec: {containers: [{name: training-operator, readinessProbe: {initialDelaySeconds: 1, periodSeconds: 1}}]}}}
+  - expect: {status: active}
+  - apply: {file: checks/juju/scenarios/jobs/pytorch.yaml}
+  - replace-pod
+  - remove
+  - expect:
+      present:
+        - PyTorchJob/train
+        - CustomResourceDefinition/pytorchjobs.kubeflow.org
+        - Secret/kubecharm.training-operator
+      absent:
+        - Deployment/training-operator
+        - Secret/training-operator-webhook-cert
+        - ValidatingWebhookConfiguration/validator.training-operator.kubeflow.org
+        - CustomResourceDefinition/tfjobs.kubeflow.org

@@ -1,0 +1,55 @@
+//! What an expectation can see of a container, whether its Pebble is simulated or real.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Daemon;
+
+/// Services, checks and the `info` of a file are as Pebble's API gives them.
+#[derive(Deserialize)]
+pub(in crate::sandbox) struct ContainerView {
+    pub plan: Value,
+    pub services: Vec<Value>,
+    pub checks: Vec<Value>,
+    /// Those that were asked for and exist, by path.
+    pub files: BTreeMap<String, FileView>,
+    /// The services that the last operation started, in alphabetical order.
+    #[serde(default)]
+    pub started: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(in crate::sandbox) struct FileView {
+    pub text: String,
+    pub info: Value,
+}
+
+impl Daemon {
+    /// `None` unless it is up. `since` is when the last operation began, if it ran a hook.
+    pub fn view(&self, paths: &[&str], since: Option<Instant>) -> Option<ContainerView> {
+        let mut files = BTreeMap::new();
+        for path in paths {
+            if let Some(file) = self.files.get(path) {
+                let text = String::from_utf8_lossy(&file.content).into();
+                files.insert(
+                    (*path).to_owned(),
+                    FileView {
+                        text,
+                        info: file.info.clone(),
+                    },
+                );
+            }
+        }
+        self.is_up.then(|| ContainerView {
+            plan: self.plan.clone(),
+            services: self.services(),
+            checks: self.checks(),
+            files,
+            started: since
+                .map(|since| self.starts_since(since))
+                .unwrap_or_default(),
+        })
+    }
+}

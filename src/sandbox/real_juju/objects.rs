@@ -1,0 +1,144 @@
+//! What the hooks wrote to the cluster.
+//!
+//! They do not go through our proxy, so the applications' objects are compared before and after each
+//! step. A write that changes nothing is therefore not seen.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::RealModel;
+use crate::{
+    engine::Owner,
+    json,
+    sandbox::{Change, HookRun, ObjectRef, Verb, proxy::Target},
+    text,
+};
+
+pub(super) type Objects = BTreeMap<ObjectRef, Seen>;
+
+pub(super) struct Seen {
+    uid: Value,
+    /// The entries of `managedFields` that are kubecharm's. Each has the time of its last change.
+    writes: Vec<Value>,
+}
+
+impl RealModel {
+    /// Also notes each object that is younger than the model, so that it goes at the end.
+    pub(super) async fn look_at_objects(&self) -> Result<Objects> {
+        let (apps, born) = self
+            .state
+            .with(|state| (Vec::from_iter(state.charms.keys().cloned()), state.born));
+        let mut objects = Objects::new();
+        for app in apps {
+            let label = Owner::new(&self.name, &app).label;
+            let mut found = self.cluster.everywhere(&label).await?;
+            found.extend(
+                self.cluster
+                    .own_secrets(&format!("kubecharm.{app}"))
+                    .await?,
+            );
+            for each in found {
+                let metadata = &each.object["metadata"];
+                let is_ours =
+                    |entry: &&Value| text::of_value(&entry["manager"]).starts_with("kubecharm");
+                let writes: Vec<_> = json::parts(&metadata["managedFields"])
+                    .filter(is_ours)
+                    .cloned()
+                    .collect();
+                // Kubernetes copies a Service's labels to its endpoints.
+                if writes.is_empty() {
+                    continue;
+                }
+                let namespace = metadata["namespace"]
+                    .as_str()
+                    .filter(|name| *name != self.name);
+                let is_inside = metadata["namespace"] == self.name;
+                if !is_inside && born.is_some() && creation_time(&each.object) >= born {
+                    self.note_as_made(&each.group, &each.plural, &each.object, &each.path);
+                }
+                let object = ObjectRef {
+                    kind: each.kind,
+                    group: Some(each.group),
+                    namespace: namespace.map(str::to_owned),
+                    name: text::of_value(&metadata["name"]),
+                };
+                objects.insert(
+                    object,
+                    Seen {
+                        uid: metadata["uid"].clone(),
+                        writes,
+                    },
+                );
+            }
+        }
+        Ok(objects)
+    }
+
+    pub(super) async fn changes_since(&self, mut before: Objects) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for (object, now) in self.look_at_objects().await? {
+            let verb = match before.remove(&object) {
+                None => Verb::Created,
+                Some(then) if then.uid != now.uid => Verb::Recreated,
+                Some(then) if then.writes != now.writes => Verb::Changed,
+                Some(_) => continue,
+            };
+            changes.push(Change { verb, object });
+        }
+        for object in before.into_keys() {
+            // One that was released has only lost its label.
+            let is_there = self.cluster.get(&object).await?.is_some();
+            let verb = if is_there {
+                Verb::Changed
+            } else {
+                Verb::Deleted
+            };
+            changes.push(Change { verb, object });
+        }
+        Ok(changes)
+    }
+
+    pub(super) fn note_as_made(&self, group: &str, plural: &str, object: &Value, path: &str) {
+        let metadata = &object["metadata"];
+        let target = Target {
+            group: group.into(),
+            plural: plural.into(),
+            namespace: metadata["namespace"].as_str().map(str::to_owned),
+            name: text::of_value(&metadata["name"]),
+        };
+        if let Some(fence) = self.cluster.fence() {
+            fence.note_as_made(target, path, text::of_value(&metadata["uid"]));
+        }
+    }
+}
+
+pub(super) fn creation_time(object: &Value) -> Option<Timestamp> {
+    object["metadata"]["creationTimestamp"]
+        .as_str()?
+        .parse()
+        .ok()
+}
+
+/// Pebble keeps no record of a file that was pushed, so the charm's own log has to do.
+pub(super) fn containers_written(hooks: &[HookRun]) -> Vec<Change> {
+    let mut changes = Vec::<Change>::new();
+    let log: String = hooks.iter().map(HookRun::debug_log).collect();
+    for rest in log.split("updated Container/").skip(1) {
+        let object = ObjectRef {
+            kind: "Container".into(),
+            group: None,
+            namespace: None,
+            name: rest.split([':', '\n']).next().unwrap_or_default().into(),
+        };
+        if changes.iter().all(|change| change.object != object) {
+            changes.push(Change {
+                verb: Verb::Changed,
+                object,
+            });
+        }
+    }
+    changes
+}

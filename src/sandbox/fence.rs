@@ -108,13 +108,13 @@ impl Fence {
     }
 
     /// Notes an object that something made which does not pass here.
-    pub fn note_as_made(&self, target: Target, path: &str, uid: String) {
+    pub fn note_as_made(&self, target: Target, path: &str, uid: Option<String>) {
         self.state.with(|state| {
             state.made.retain(|made| made.target != target);
             state.made.push(Made {
                 target,
                 path: path.into(),
-                uid: Some(uid),
+                uid,
                 in_flight_since: None,
             });
         });

@@ -79,12 +79,19 @@ fn a_webhook_does_not_outlive_its_backend_however_the_application_ends() {
     let configuration = "ValidatingWebhookConfiguration/$MODEL";
     for version in JUJUS {
         for (policy, outcome) in [("keep-data", "absent"), ("keep-all", "present")] {
+            // A forced end can leave Juju's own role, so `destroy-model` must find it by the labels too.
+            let labels = match policy {
+                "keep-all" => "{app.juju.is/created-by: null}",
+                _ => {
+                    "{app.juju.is/created-by: app, app.kubernetes.io/managed-by: juju, model.juju.is/name: $MODEL}"
+                }
+            };
             let charm = charm(&[&deployment(), SERVICE, &webhook("", "configmaps")]);
             charm.model_with(&format!("juju-version: {version}")).play(&format!(
                 "
                 - deploy: {{trust: true, config: {{removal-policy: {policy}}}}}
                 - update-status
-                - expect: {{wrote: [], objects: {{{configuration}: {{metadata: {{labels: {{app.juju.is/created-by: null}}}}}}}}}}
+                - expect: {{wrote: [], objects: {{{configuration}: {{metadata: {{labels: {labels}}}}}}}}}
                 - remove: {{force: true}}
                 - expect: {{{outcome}: [{WORKLOAD}, {configuration}], within: 60s}}
                 "

@@ -86,7 +86,7 @@ fn what_cannot_be_played_is_named_before_anything_starts() {
     let refusal = user.command("--yes").exits_with(1);
     assert_shows(
         &refusal,
-        &["step 3 (fault)", "step 4 (pebble)", "juju: simulated"],
+        &["juju: simulated", "step 3 (fault)", "step 4 (pebble)"],
     );
     assert!(!refusal.contains("step 2"));
 

@@ -11,7 +11,7 @@ use crate::{
     cluster::{
         Api, Live, Metadata, Query, View, concurrently,
         kinds::{
-            ADMISSION, CONFIG_MAP, CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, RBAC, SECRET, SERVICE,
+            CONFIG_MAP, CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, RBAC, SECRET, SERVICE,
             SERVICE_ACCOUNT, STATEFUL_SET,
         },
     },
@@ -131,7 +131,6 @@ pub fn takes(app: &Application, id: &ObjectId, live: &Metadata) -> bool {
     let is_swept_kind = match id.group_kind() {
         STATEFUL_SET | DEPLOYMENT | DAEMON_SET | SERVICE | CONFIG_MAP | SECRET => true,
         SERVICE_ACCOUNT | CRD | (RBAC, _) | ("networking.k8s.io", "Ingress") => true,
-        (ADMISSION, kind) => kind.ends_with("WebhookConfiguration"),
         _ => false,
     };
     let is_in_reach = id
@@ -143,6 +142,29 @@ pub fn takes(app: &Application, id: &ObjectId, live: &Metadata) -> bool {
     let is_labelled = live.label(JUJU_CREATED_BY) == Some(&app.owner.app)
         && (is_of_older_model || live.label(MANAGED_BY) == Some("juju"));
     is_swept_kind && is_in_reach && is_labelled
+}
+
+/// The labels that Juju's webhook would add to an object. Those of the model are on its namespace.
+pub async fn labels_for(app: &Application, live: &Metadata) -> Result<Value> {
+    let mut labels = json!({JUJU_CREATED_BY: app.owner.app});
+    let namespace = app
+        .cluster
+        .api_of(NAMESPACE, None)
+        .get(&app.owner.namespace)
+        .await?;
+    let of_model = namespace
+        .map(|namespace| namespace.metadata.labels)
+        .unwrap_or_default();
+    if JUJU_IDS.iter().any(|id| of_model.contains_key(*id)) {
+        for key in JUJU_IDS.into_iter().chain([JUJU_MODEL, MANAGED_BY]) {
+            if let Some(value) = of_model.get(key)
+                && !live.labels.contains_key(key)
+            {
+                labels[key] = value.as_str().into();
+            }
+        }
+    }
+    Ok(labels)
 }
 
 fn jujus_labels_on(live: &Metadata) -> Vec<&'static str> {

@@ -2,6 +2,8 @@
 //!
 //! Juju 4 may not wait for `remove`, and its own clean-up misses most kinds and every other namespace.
 //! Under any Juju it misses webhook configurations, which refuse requests once their backend has gone.
+//! We give those its labels ourselves, as a forced end can leave even Juju's own role behind.
+//!
 //! An owner reference to one of Juju's own objects leaves the rest to the garbage collector. That asks
 //! no guard, so nothing is tied that may hold or own data, is shared, or is to be kept.
 
@@ -16,7 +18,7 @@ use crate::{
     },
     engine::model::{
         Application, Declared, ObjectId, Result, Tier, fields,
-        marks::{JUJU_OPT_OUT, LABELS_MANAGER},
+        marks::{JUJU_CREATED_BY, JUJU_OPT_OUT, LABELS_MANAGER},
     },
 };
 
@@ -24,6 +26,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tether {
     Tied,
+    /// It also gets the labels that Juju's webhook is never asked to give it.
+    TiedAndLabelled,
     Loose,
     AsItIs,
 }
@@ -61,6 +65,9 @@ impl Tether {
         {
             return Self::Loose;
         }
+        if id.is_webhook_configuration() {
+            return Self::TiedAndLabelled;
+        }
         if sweep::takes(app, id, live) {
             return Self::AsItIs;
         }
@@ -70,6 +77,9 @@ impl Tether {
     pub fn is_met_by(self, live: &Metadata) -> bool {
         match self {
             Self::Tied => !ties_on(live).is_empty(),
+            Self::TiedAndLabelled => {
+                Self::Tied.is_met_by(live) && live.labels.contains_key(JUJU_CREATED_BY)
+            }
             Self::Loose => ties_on(live).is_empty(),
             Self::AsItIs => true,
         }
@@ -77,16 +87,24 @@ impl Tether {
 
     /// Changes the object's owner references to match, and returns it as it then is.
     pub async fn enforce(self, anchors: &Anchors<'_>, api: &Api, live: Live) -> Result<Live> {
+        let mut changes = json!({});
         match self {
-            Self::AsItIs => Ok(live),
-            Self::Loose => untie(api, live).await,
-            Self::Tied => match anchors.for_object(&live.metadata).await? {
-                Some(anchor) if !is_tied_to(&live.metadata, anchor) => {
-                    set_references(api, &live, json!([anchor])).await
-                }
-                _ => Ok(live),
-            },
+            Self::AsItIs => return Ok(live),
+            Self::Loose => return untie(api, live).await,
+            Self::TiedAndLabelled if !live.metadata.labels.contains_key(JUJU_CREATED_BY) => {
+                changes["labels"] = sweep::labels_for(anchors.app, &live.metadata).await?;
+            }
+            Self::Tied | Self::TiedAndLabelled => {}
         }
+        if let Some(anchor) = anchors.for_object(&live.metadata).await?
+            && !is_tied_to(&live.metadata, anchor)
+        {
+            changes["ownerReferences"] = json!([anchor]);
+        }
+        if changes == json!({}) {
+            return Ok(live);
+        }
+        change_metadata(api, &live, changes).await
     }
 }
 
@@ -98,7 +116,7 @@ pub async fn untie(api: &Api, live: Live) -> Result<Live> {
     }
     let mut others = live.metadata.owner_references.clone();
     others.retain(|reference| ties.iter().all(|tie| tie.uid != reference.uid));
-    set_references(api, &live, json!(others)).await
+    change_metadata(api, &live, json!({"ownerReferences": others})).await
 }
 
 fn is_tied_to(live: &Metadata, anchor: &Value) -> bool {
@@ -117,11 +135,9 @@ fn ties_on(live: &Metadata) -> Vec<&OwnerReference> {
     ties
 }
 
-async fn set_references(api: &Api, live: &Live, references: Value) -> Result<Live> {
-    let patch = json!({"metadata": {
-        "resourceVersion": live.metadata.resource_version,
-        "ownerReferences": references,
-    }});
+async fn change_metadata(api: &Api, live: &Live, mut changes: Value) -> Result<Live> {
+    changes["resourceVersion"] = json!(live.metadata.resource_version);
+    let patch = json!({"metadata": changes});
     Ok(api
         .merge(&live.metadata.name, &patch, LABELS_MANAGER)
         .await?)

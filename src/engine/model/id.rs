@@ -104,6 +104,11 @@ impl ObjectId {
         }
     }
 
+    /// Whether it is a mutating or a validating one.
+    pub fn is_webhook_configuration(&self) -> bool {
+        self.group == ADMISSION && self.kind.ends_with("WebhookConfiguration")
+    }
+
     pub fn makes_pods(&self) -> bool {
         matches!(
             self.group_kind(),

@@ -130,12 +130,15 @@ impl RealModel {
     /// Destroys the model with its storage, and then what the scenario has left outside it.
     pub async fn destroy(&self) -> Result<()> {
         // After Ctrl-C, the last step's objects have not been noted yet.
-        let noted = self.look_at_objects().await;
+        let noted = self
+            .look_at_objects()
+            .await
+            .and(self.note_jujus_roles().await);
         self.destroy_model(&["--force"]).await?;
         if let Some(fence) = self.cluster.fence() {
             departure::depart(fence).await;
         }
-        noted.map(drop)
+        noted
     }
 
     /// The commands that finish what [`RealModel::destroy`] has not.

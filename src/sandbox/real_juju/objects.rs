@@ -17,6 +17,8 @@ use crate::{
     text,
 };
 
+const RBAC: &str = "rbac.authorization.k8s.io";
+
 pub(super) type Objects = BTreeMap<ObjectRef, Seen>;
 
 pub(super) struct Seen {
@@ -101,6 +103,32 @@ impl RealModel {
         Ok(changes)
     }
 
+    /// Notes the roles and bindings that Juju has made for the model. It can leave those behind.
+    pub(super) async fn note_jujus_roles(&self) -> Result<()> {
+        let born = self.state.with(|state| state.born);
+        let bindings = self
+            .cluster
+            .list("ClusterRoleBinding", "app.kubernetes.io/managed-by=juju");
+        for binding in bindings.await? {
+            let name = text::of_value(&binding["metadata"]["name"]);
+            let is_models = binding["subjects"][0]["namespace"] == self.name
+                && binding["roleRef"]["name"] == name;
+            for plural in ["clusterroles", "clusterrolebindings"]
+                .into_iter()
+                .filter(|_| is_models)
+            {
+                let path = format!("/apis/{RBAC}/v1/{plural}/{name}");
+                if let Some(object) = self.cluster.read(&path).await?
+                    && born.is_some()
+                    && creation_time(&object) >= born
+                {
+                    self.note_as_made(RBAC, plural, &object, &path);
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn note_as_made(&self, group: &str, plural: &str, object: &Value, path: &str) {
         let metadata = &object["metadata"];
         let target = Target {
@@ -110,7 +138,9 @@ impl RealModel {
             name: text::of_value(&metadata["name"]),
         };
         if let Some(fence) = self.cluster.fence() {
-            fence.note_as_made(target, path, text::of_value(&metadata["uid"]));
+            // Kubernetes may create an aggregated role again, just after it has been deleted.
+            let uid = (plural != "clusterroles").then(|| text::of_value(&metadata["uid"]));
+            fence.note_as_made(target, path, uid);
         }
     }
 }

@@ -111,6 +111,9 @@ def outcome(socket, request):
     if change := answer.get("json", {}).get("change"):
         ended = send(socket, get(f"changes/{change}/wait"))["json"]["result"]
         answer = {"status": ended["status"], "err": ended.get("err")}
+    elif answer.get("json", {}).get("result") == {"changed": None}:
+        # Later versions give an empty list.
+        answer["json"]["result"]["changed"] = []
     plan, services, checks = (
         send(socket, get(path))["json"]["result"]
         for path in ("plan?format=yaml", "services", "checks")

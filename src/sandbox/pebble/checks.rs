@@ -66,7 +66,8 @@ impl Daemon {
         })
     }
 
-    /// Starts each check that is enabled, and restarts one that changed as it ran, even if it is now disabled.
+    /// Starts each check that is enabled, and restarts one that changed as it ran. One that is disabled
+    /// as it runs goes on as it was.
     pub(super) fn follow_plan_with_checks(&mut self) {
         let plan = self.plan.clone();
         for (name, definition) in plan::entries(&plan, "checks") {
@@ -77,11 +78,16 @@ impl Daemon {
                 failures: 0,
                 change: String::new(),
             });
+            let is_disabled = |definition: &Value| definition["startup"] == "disabled";
+            if check.next_at.is_some() && is_disabled(definition) && !is_disabled(&check.definition)
+            {
+                continue;
+            }
             let has_changed =
                 std::mem::replace(&mut check.definition, definition.clone()) != *definition;
             let starts = match check.next_at {
                 Some(_) => has_changed,
-                None => definition["startup"] != "disabled",
+                None => !is_disabled(definition),
             };
             if starts {
                 self.start_check(name);
@@ -98,8 +104,11 @@ impl Daemon {
         let mut changed = Vec::new();
         for name in names {
             let Some(check) = self.checks.get_mut(&name) else {
-                bail!("cannot find check {name:?} in plan");
+                bail!("cannot {action} checks: cannot find checks in plan: {name}");
             };
+            if (action == "start") != check.next_at.is_some() {
+                check.definition = self.plan["checks"][&name].clone();
+            }
             match (action, check.next_at) {
                 ("start", None) => self.start_check(&name),
                 ("stop", Some(_)) => check.next_at = None,

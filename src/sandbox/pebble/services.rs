@@ -61,6 +61,7 @@ impl Daemon {
             }
             listed.push(entry);
         }
+        listed.sort_by_key(|entry| entry["name"].to_string());
         listed
     }
 
@@ -121,6 +122,8 @@ impl Daemon {
                 to_start.push(name.clone());
             }
         }
+        // They start from the last, and Pebble goes by the alphabet.
+        to_start.sort_by(|a, b| b.cmp(a));
         (to_stop, to_start)
     }
 

@@ -20,17 +20,12 @@ requires:
 
 relations:
   metrics-endpoint:
-    scrape:
-      targets: workload ~ "." ~ namespace ~ ".svc:" ~ ports.metrics
-      alert-rules: alerts
-  grafana-dashboard:
-    dashboards: dashboards
-  dashboard-links:
-    links:
-      - text: Kubeflow Training Operator Documentation
-        link: https://www.kubeflow.org/docs/components/training/
-        location: documentation
-        desc: Documentation for Kubeflow Training Operator
+    use: prometheus
+    with:
+      targets: [workload ~ "." ~ namespace ~ ".svc:" ~ ports.metrics]
+      alert-rules: "'alerts'"
+  grafana-dashboard: {use: grafana-dashboard, with: {dashboards: "'dashboards'"}}
+  dashboard-links: {use: dashboard-links, with: {links: links}}
   # The mesh is asked for no policies: mesh.yaml.j2 has the only one.
   service-mesh:
     publish: {policies: "[]"}
@@ -48,6 +43,11 @@ validate:
   removal-policy: {choices: [keep-data, delete-all, keep-all]}
 
 context:
+  links:
+    - text: Kubeflow Training Operator Documentation
+      link: https://www.kubeflow.org/docs/components/training/
+      location: documentation
+      desc: Documentation for Kubeflow Training Operator
   ports: {metrics: 8080, health: 8081, webhook: 9443}
   # `specs` is the field that lists a job's replicas, `scale` gives it the scale
   # subresource, and `webhook` says that the operator serves a validator for it.

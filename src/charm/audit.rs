@@ -6,7 +6,10 @@ use anyhow::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Charm, Options, Spec, Templates, endpoints, locate, read_text};
+use super::{
+    Charm, Options, Spec, Templates, endpoints,
+    files::{locate, read_text},
+};
 use crate::yaml;
 
 /// A reason why a charm does not load.

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
-use super::{Faults, failures};
+use super::faults::{Faults, failures};
 use crate::text::did_you_mean;
 
 /// The value of each option that has one.
@@ -29,7 +29,7 @@ fn null_as_empty<'de, D: serde::Deserializer<'de>>(
 #[serde(deny_unknown_fields)]
 pub struct Declaration {
     #[serde(rename = "type", default)]
-    pub kind: Kind,
+    pub kind: OptionType,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,7 +38,7 @@ pub struct Declaration {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum OptionType {
     #[default]
     String,
     Int,
@@ -47,7 +47,7 @@ pub enum Kind {
     Secret,
 }
 
-impl Kind {
+impl OptionType {
     pub(super) fn check(self, value: &Value) -> Result<()> {
         let (fits, expected) = match self {
             Self::String => (value.is_string(), "a string; quote it"),
@@ -118,7 +118,7 @@ impl Options {
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         self.options
             .iter()
-            .filter(|(_, option)| option.kind == Kind::Secret)
+            .filter(|(_, option)| option.kind == OptionType::Secret)
             .map(|(name, _)| name.as_str())
     }
 
@@ -135,7 +135,7 @@ impl Options {
     /// Makes each `float` option a float. Juju prints 1.0 as `1`, and people write it so.
     pub fn restore_floats(&self, config: &mut Config) {
         for (name, option) in &self.options {
-            if option.kind == Kind::Float
+            if option.kind == OptionType::Float
                 && let Some(value) = config.get_mut(name)
                 && let Some(number) = value.as_f64()
             {

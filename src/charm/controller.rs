@@ -6,9 +6,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Expression, Lookup, Step, Templates, failures, first, is_juju_name, step::check_steps,
-};
+use super::{Expression, Lookup, Step, Templates, is_juju_name, kind::ObjectKind};
 
 /// What `kubecharm operate` does for each object of one kind, its parent.
 #[derive(Deserialize, JsonSchema)]
@@ -20,7 +18,7 @@ pub struct Controller {
     pub watch: Watch,
     /// Every kind that the steps may give, now or in an earlier version. These are watched and pruned.
     #[serde(default)]
-    pub children: Vec<Kind>,
+    pub children: Vec<ObjectKind>,
     /// What to apply for each parent, in order.
     #[serde(default)]
     pub steps: Vec<Step>,
@@ -58,36 +56,6 @@ pub struct Controller {
     pub requeue_after: Option<Expression>,
 }
 
-/// A kind of object.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Kind {
-    pub api_version: String,
-    pub kind: String,
-    /// The kind's name in roles, if it is not the regular English plural.
-    pub plural: Option<String>,
-}
-
-impl Kind {
-    pub fn group(&self) -> &str {
-        let parts = self.api_version.split_once('/');
-        parts.map_or("", |(group, _)| group)
-    }
-
-    /// Its name in roles, as far as that can be told without a cluster.
-    pub fn plural(&self) -> String {
-        let word = self.kind.to_lowercase();
-        let is_hissed = ["s", "x", "ch", "sh"].iter().any(|end| word.ends_with(end));
-        match (&self.plural, word.strip_suffix('y')) {
-            (Some(plural), _) => plural.clone(),
-            (_, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if word == "endpoints" => word,
-            _ if is_hissed => word + "es",
-            _ => word + "s",
-        }
-    }
-}
-
 /// Which objects are a controller's parents.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -106,8 +74,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn target(&self) -> Kind {
-        Kind {
+    pub fn target(&self) -> ObjectKind {
+        ObjectKind {
             api_version: self.api_version.clone(),
             kind: self.kind.clone(),
             plural: self.plural.clone(),
@@ -237,18 +205,6 @@ impl Controller {
             is_juju_name(&self.name) && self.name.len() <= 40,
             "a name is at most 40 lower-case letters, digits and hyphens"
         );
-        first(failures(check_steps(&self.steps, templates)))?;
-        if let Some(finalizer) = &self.finalizer {
-            first(failures(check_steps(&finalizer.steps, templates))).context("finalizer")?;
-            let applies = finalizer
-                .steps
-                .iter()
-                .any(|step| !step.templates.is_empty());
-            ensure!(
-                !applies,
-                "a finalizer's steps have no templates: nothing is applied for a parent that is being deleted"
-            );
-        }
         ensure!(
             self.components.is_none() || self.finalizer.is_some(),
             "`components` needs a `finalizer` to remove them"

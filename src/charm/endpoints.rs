@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Code, Endpoint, Faults, Interface, Role, Spec, Templates};
+use super::{Code, Endpoint, Interface, Role, Spec, Templates, faults::Faults};
 
 pub(super) fn complete(spec: &mut Spec, dir: &Path, templates: &Templates) -> Faults {
     let mut faults = Faults::new();

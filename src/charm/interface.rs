@@ -19,6 +19,8 @@ macro_rules! shipped {
 /// Each by its name, with its text.
 pub const SHIPPED: &[(&str, &str)] = shipped![
     "certificate-transfer",
+    "dashboard-links",
+    "grafana-dashboard",
     "ingress",
     "istio-ingress-route",
     "istio-pilot-ingress",

@@ -64,3 +64,17 @@ impl Storage {
         self.rest.get("location")?.as_str()
     }
 }
+
+/// Whether Juju accepts `name` for a charm or an application.
+pub fn is_juju_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.split('-').all(|part| {
+            part.bytes()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+                && part.bytes().any(|c| c.is_ascii_lowercase())
+        })
+}
+
+/// The peer endpoint that `pack` adds to every charm. Juju 4 waits for a unit's last hooks only while it
+/// is in a relation, and refuses a refresh that drops a peer endpoint, so no revision goes without.
+pub const OWN_PEERS: &str = "kubecharm-peers";

@@ -8,51 +8,61 @@
 mod action;
 mod argument;
 mod audit;
+mod check;
 mod config;
 mod controller;
 mod declared_action;
 mod endpoints;
-mod expressions;
+mod expression;
+mod faults;
+mod files;
 mod generated;
 mod image;
 mod interface;
+mod kind;
 mod metadata;
 mod parameters;
 mod relation;
 mod rules;
 mod schema;
+mod sites;
 mod spec;
 mod step;
+mod step_keys;
 mod templates;
 mod workload;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
-use serde_json::json;
-
 pub use action::Action;
+use anyhow::{Context, Result};
 pub use argument::Argument;
 pub use audit::Audit;
-pub use config::{Config, Kind, Options};
-pub use controller::{Controller, Event, Kind as ObjectKind, Metric, MetricKind, Probe, Status};
-pub use declared_action::{DeclaredAction, Exec};
-pub use expressions::{Code, Site, Stage, Visible};
+pub use config::{Config, OptionType, Options};
+pub use controller::{Controller, Event, Metric, MetricKind, Probe, Status};
+pub use declared_action::DeclaredAction;
+pub use expression::Expression;
+use faults::first;
+use files::locate;
+pub use files::{inside, read};
 pub use generated::{Generated, Initial};
 pub use image::ImageRef;
 pub use interface::{Encoding, Interface, Role, SHIPPED, own_file, shipped_text};
-pub use metadata::Resource;
+pub use kind::ObjectKind;
 use metadata::{Container, Storage};
+pub use metadata::{OWN_PEERS, Resource, is_juju_name};
 pub use parameters::complete_parameters;
 pub use relation::Endpoint;
 pub use schema::schema;
-pub use spec::{Expression, OWN_PEERS, Override, Spec, Upstream, is_juju_name};
-pub use step::{Label, Lookup, Step};
+use serde_json::json;
+pub use sites::{Code, Stage, Visible};
+pub use spec::{Override, Spec, Upstream};
+pub use step::{Exec, Label, Lookup, Step};
+pub use step_keys::Place;
 pub use templates::Templates;
 pub use workload::{File, Port, RunOn, Workload};
 
-use crate::{text, yaml};
+use crate::yaml;
 
 /// The folder of an image's charm that holds the folders which `bundle` names.
 pub const BUNDLED: &str = "bundled";
@@ -124,67 +134,4 @@ impl Charm {
             .map(str::to_owned)
             .context("charm.yaml has no name")
     }
-}
-
-/// Each mistake in a file, with the key that it is at.
-type Faults = Vec<(String, anyhow::Error)>;
-
-fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -> Faults {
-    checks
-        .into_iter()
-        .filter_map(|(key, outcome)| Some((key, outcome.err()?)))
-        .collect()
-}
-
-fn first(faults: Faults) -> Result<()> {
-    match faults.into_iter().next() {
-        Some((_, error)) => Err(error),
-        None => Ok(()),
-    }
-}
-
-/// Like `ensure!`, but it does not return.
-fn require(holds: bool, otherwise: String) -> Result<()> {
-    if holds {
-        Ok(())
-    } else {
-        Err(anyhow::Error::msg(otherwise))
-    }
-}
-
-fn locate(dir: &Path) -> Result<PathBuf> {
-    ensure!(
-        dir.join("charm.yaml").exists(),
-        "{} has no charm.yaml; run this in a charm's folder, or name one with -C",
-        dir.display()
-    );
-    Ok(dir.canonicalize()?)
-}
-
-/// Reads one of the charm's YAML files. A missing one counts as empty.
-pub fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
-    yaml::from_str(&read_text(dir, name)?).context(name)
-}
-
-fn read_text(dir: &Path, name: &str) -> Result<String> {
-    if dir.join(name).exists() {
-        text::read(&inside(dir, name)?)
-    } else {
-        Ok(String::new())
-    }
-}
-
-/// The real path of a file of the charm, which no symbolic link may take out of `dir`.
-pub fn inside(dir: &Path, relative: impl AsRef<Path>) -> Result<PathBuf> {
-    let relative = relative.as_ref();
-    let real = dir
-        .join(relative)
-        .canonicalize()
-        .with_context(|| format!("cannot read {}", relative.display()))?;
-    ensure!(
-        real.starts_with(dir),
-        "{} leads outside the charm folder",
-        relative.display()
-    );
-    Ok(real)
 }

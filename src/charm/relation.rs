@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Argument, Interface, Templates, spec::Expression};
+use super::{Argument, Interface, expression::Expression};
 
 /// What the charm reads and publishes on one endpoint.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,13 +36,6 @@ pub struct Endpoint {
     #[schemars(with = "BTreeMap<String, Expression>")]
     pub publish_unit: IndexMap<String, Expression>,
 
-    /// For `prometheus_scrape`: what Prometheus should scrape and alert on.
-    pub scrape: Option<Scrape>,
-    /// For `grafana_dashboard`: a folder of dashboards under `templates/`, which are not rendered.
-    pub dashboards: Option<String>,
-    /// For `kubeflow_dashboard_links`: the links to show.
-    pub links: Option<Vec<Link>>,
-
     /// What `use` names, once the charm is loaded.
     #[serde(skip)]
     pub interface: Option<Interface>,
@@ -64,54 +57,6 @@ impl Default for Required {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Scrape {
-    /// An expression for a `host:port`, or for a list of them.
-    pub targets: Expression,
-    /// The path of the metrics.
-    #[serde(default = "metrics_path")]
-    pub path: String,
-    /// A folder of Prometheus rule files under `templates/`, which are not rendered.
-    pub alert_rules: Option<String>,
-}
-
-fn metrics_path() -> String {
-    "/metrics".into()
-}
-
-/// A link in the Kubeflow dashboard.
-#[derive(Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Link {
-    text: String,
-    link: String,
-    location: Location,
-    #[serde(default = "link_icon")]
-    icon: String,
-    #[serde(default = "link_type")]
-    r#type: String,
-    #[serde(default)]
-    desc: String,
-}
-
-#[derive(Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Location {
-    Menu,
-    External,
-    Quick,
-    Documentation,
-}
-
-fn link_icon() -> String {
-    "icons:link".into()
-}
-
-fn link_type() -> String {
-    "item".into()
-}
-
 impl Endpoint {
     pub fn is_required(&self) -> bool {
         !matches!(self.required, Required::Flag(false)) && self.one_of.is_none()
@@ -124,11 +69,28 @@ impl Endpoint {
 
     /// Whether all that it does is to publish in a format that needs nothing of the other side.
     pub fn only_publishes(&self) -> bool {
-        let is_one_way = match &self.interface {
-            Some(interface) => interface.only_publishes(),
-            None => self.scrape.is_some() || self.dashboards.is_some() || self.links.is_some(),
-        };
+        let is_one_way = self
+            .interface
+            .as_ref()
+            .is_some_and(Interface::only_publishes);
         is_one_way && self.serialized.is_none() && !self.is_needed()
+    }
+
+    /// Whether the charm or its interface has values for the application's bag.
+    pub fn has_app_data(&self) -> bool {
+        let has_some = |each: &Interface| each.publish.is_some() || !each.shares.is_empty();
+        !self.publish.is_empty() || self.interface.as_ref().is_some_and(has_some)
+    }
+
+    /// Whether the charm or its interface has values for each unit's bag.
+    pub fn has_unit_data(&self) -> bool {
+        let has_some = |each: &Interface| each.publish_unit.is_some();
+        !self.publish_unit.is_empty() || self.interface.as_ref().is_some_and(has_some)
+    }
+
+    /// Whether templates see the other side's data.
+    pub fn is_read(&self) -> bool {
+        self.is_mentioned || !self.only_publishes()
     }
 
     /// Whether it has expressions that see `relation`.
@@ -146,18 +108,7 @@ impl Endpoint {
         needed.chain(own)
     }
 
-    pub(super) fn check(&self, templates: &Templates) -> Result<()> {
-        for folder in self
-            .scrape
-            .iter()
-            .filter_map(|scrape| scrape.alert_rules.as_ref())
-            .chain(&self.dashboards)
-        {
-            ensure!(
-                templates.under(folder).next().is_some(),
-                "templates/{folder} is not a folder with files"
-            );
-        }
+    pub(super) fn check(&self) -> Result<()> {
         ensure!(
             !(matches!(self.required, Required::Flag(true)) && self.one_of.is_some()),
             "give `required: true` or `one-of`, not both"

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     ImageRef,
-    config::{Declaration, Kind},
+    config::{Declaration, OptionType},
 };
 use crate::text;
 
@@ -54,11 +54,11 @@ impl Rules {
         }
         let is_textual = self.format.is_some() || self.pattern.is_some();
         ensure!(
-            !is_textual || option.kind == Kind::String,
+            !is_textual || option.kind == OptionType::String,
             "only a string option can have a format or a pattern"
         );
         ensure!(
-            self.range.is_none() || matches!(option.kind, Kind::Int | Kind::Float),
+            self.range.is_none() || matches!(option.kind, OptionType::Int | OptionType::Float),
             "only a number can have a range"
         );
         self.regex().map(drop)

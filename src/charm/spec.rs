@@ -1,26 +1,16 @@
 //! The contents of `charm.yaml`.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Container, Controller, DeclaredAction, Endpoint, Faults, Generated, Options, Port, Resource,
-    Site, Step, Storage, Templates, Workload, config::Kind, expressions, failures, require,
-    rules::Rules, step::check_steps,
+    Container, Controller, DeclaredAction, Endpoint, Generated, Place, Port, Resource, Step,
+    Storage, Workload, expression::Expression, rules::Rules,
 };
-use crate::text::did_you_mean;
-
-/// The peer endpoint that `pack` adds to every charm. Juju 4 waits for a unit's last hooks only while it
-/// is in a relation, and refuses a refresh that drops a peer endpoint, so no revision goes without.
-pub const OWN_PEERS: &str = "kubecharm-peers";
 
 /// A charm's description of itself. Serialising it gives Juju's `metadata.yaml`, but for nulls.
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -160,164 +150,29 @@ impl Override {
     }
 }
 
-/// A Jinja expression, without `{{ }}`.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "Value")]
-pub struct Expression(pub String);
-
-impl TryFrom<Value> for Expression {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match value {
-            Value::String(source) if !source.starts_with("{{") => Ok(Self(source)),
-            Value::Bool(_) | Value::Number(_) => Ok(Self(value.to_string())),
-            _ => Err(
-                "expected a Jinja expression without {{ }}; quote one that starts with a bracket",
-            ),
-        }
-    }
-}
-
-/// Whether Juju accepts `name` for a charm or an application.
-pub fn is_juju_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.split('-').all(|part| {
-            part.bytes()
-                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
-                && part.bytes().any(|c| c.is_ascii_lowercase())
-        })
-}
-
 impl Spec {
-    pub(super) fn faults(&self, options: &Options, templates: &Templates) -> Faults {
-        let rule = "must be lower-case words joined by hyphens, start with a letter, and have no word of digits alone";
-        let mut checks = vec![(
-            "name".into(),
-            require(
-                is_juju_name(&self.name),
-                format!("name `{}` {rule}", self.name),
-            ),
-        )];
-        checks.push((
-            "peers".into(),
-            require(
-                self.endpoints().all(|name| name != OWN_PEERS),
-                format!("kubecharm adds the endpoint `{OWN_PEERS}` itself; choose another name"),
-            ),
-        ));
-        for (name, rules) in &self.validate {
-            let key = format!("validate.{name}");
-            let outcome = options
-                .get(name)
-                .context("validate")
-                .and_then(|option| rules.check(option).context(key.clone()));
-            checks.push((key, outcome));
-        }
-        for name in self.overrides.iter().map(|offered| offered.option()) {
-            let is_declared = options
-                .get(name)
-                .is_ok_and(|option| option.kind == Kind::String);
-            let message = format!("`overrides` needs a string option `{name}` in config.yaml");
-            checks.push(("overrides".into(), require(is_declared, message)));
-        }
-        let patches = templates.matching(&self.patches);
-        checks.push(("patches".into(), patches.map(drop).context("patches")));
-        for (name, endpoint) in &self.relations {
-            let key = format!("relations.{name}");
-            let hint = did_you_mean(name, self.endpoints());
-            let message = format!("{key} is not under provides, requires or peers{hint}");
-            checks.push((
-                key.clone(),
-                require(self.endpoints().any(|known| known == name), message),
-            ));
-            if let Some(group) = &endpoint.one_of {
-                let message = format!("{key}: `one-of` needs a name that no endpoint has");
-                checks.push((
-                    key.clone(),
-                    require(self.endpoints().all(|known| known != group), message),
-                ));
-            }
-            checks.push((key.clone(), endpoint.check(templates).context(key)));
-        }
+    /// Every list of steps: its key, and what kind of list it is.
+    pub fn step_lists(&self) -> Vec<(String, Place, &[Step])> {
+        let mut lists = vec![("steps".into(), Place::Charm, &self.steps[..])];
         for (name, action) in &self.actions {
-            let key = format!("actions.{name}");
-            checks.push((key.clone(), action.check(templates).context(key)));
+            lists.push((
+                format!("actions.{name}.steps"),
+                Place::Action,
+                &action.steps,
+            ));
         }
-        for (name, generated) in &self.generated {
-            let key = format!("generated.{name}");
-            checks.push((key.clone(), generated.check(name).context(key)));
-        }
-        checks.extend(self.check_workloads(templates));
-        let message = "`controllers` needs `autoescape: true`, as parents come from tenants";
-        checks.push((
-            "controllers".into(),
-            require(
-                self.autoescape || self.controllers.is_empty(),
-                message.into(),
-            ),
-        ));
         for (position, controller) in self.controllers.iter().enumerate() {
             let key = format!("controllers[{position}]");
-            let name = &controller.name;
-            let is_unique = self.controllers[..position]
-                .iter()
-                .all(|other| other.name != *name);
-            checks.push((
-                key.clone(),
-                require(is_unique, format!("two controllers are named `{name}`")),
-            ));
-            checks.push((
-                key,
-                controller
-                    .check(templates)
-                    .with_context(|| format!("controller `{name}`")),
-            ));
-        }
-        failures(
-            checks
-                .into_iter()
-                .chain(check_steps(&self.steps, templates)),
-        )
-    }
-
-    fn check_workloads(&self, templates: &Templates) -> Vec<(String, Result<()>)> {
-        let mut checks = Vec::new();
-        let mut seen = HashSet::new();
-        for (position, step) in self.steps.iter().enumerate() {
-            let message = format!(
-                "step `{}`: only an action's step takes `job` or `exec`",
-                step.name
-            );
-            checks.push((
-                format!("steps[{position}]"),
-                require(!step.runs_something(), message),
-            ));
-            for (name, workload) in &step.containers {
-                let key = format!("steps[{position}].containers.{name}");
-                let outcome = require(seen.insert(name), "an earlier step has it too".into())
-                    .and_then(|()| workload.check(name, self, templates));
-                let about = format!("step `{}`: the container `{name}`", step.name);
-                checks.push((key, outcome.context(about)));
+            lists.push((format!("{key}.steps"), Place::Controller, &controller.steps));
+            if let Some(finalizer) = &controller.finalizer {
+                lists.push((
+                    format!("{key}.finalizer.steps"),
+                    Place::Finalizer,
+                    &finalizer.steps,
+                ));
             }
         }
-        for (position, controller) in self.controllers.iter().enumerate() {
-            let finalizing = controller.finalizer.iter().flat_map(|each| &each.steps);
-            let mut steps = controller.steps.iter().chain(finalizing);
-            checks.push((
-                format!("controllers[{position}]"),
-                require(
-                    steps.all(|step| {
-                        step.containers.is_empty()
-                            && step.label.is_empty()
-                            && !step.runs_something()
-                    }),
-                    "a controller's steps cannot have `containers`, `label`, `job` or `exec`"
-                        .into(),
-                ),
-            ));
-        }
-        checks
+        lists
     }
 
     /// The containers that the steps run, in order.
@@ -345,11 +200,6 @@ impl Spec {
 
     pub fn has_storage(&self) -> bool {
         self.storage.iter().flatten().next().is_some()
-    }
-
-    /// Every expression, and every list of templates, with the names that it may use.
-    pub fn expressions(&self) -> Vec<Site<'_>> {
-        expressions::of(self)
     }
 
     /// The endpoints of each `one-of`, by its name.

@@ -1,17 +1,13 @@
 //! The entries of `steps` in `charm.yaml`.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Exec, Expression, Templates, Workload, controller::Kind, require};
+use super::{Argument, Expression, Workload, kind::ObjectKind};
 
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
@@ -128,8 +124,8 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    pub fn target(&self) -> Kind {
-        Kind {
+    pub fn target(&self) -> ObjectKind {
+        ObjectKind {
             api_version: self.api_version.clone(),
             kind: self.kind.clone(),
             plural: self.plural.clone(),
@@ -146,43 +142,19 @@ impl Lookup {
     }
 }
 
-/// The outcome of each check, with the key that it is about.
-pub(super) fn check_steps(steps: &[Step], templates: &Templates) -> Vec<(String, Result<()>)> {
-    let mut names = HashSet::new();
-    let mut checks = Vec::new();
-    for (position, step) in steps.iter().enumerate() {
-        let mut check =
-            |key: &str, outcome| checks.push((format!("steps[{position}].{key}"), outcome));
-        check(
-            "name",
-            require(
-                names.insert(&step.name),
-                format!("two steps are named `{}`", step.name),
-            ),
-        );
-        for pattern in step.templates.chunks(1) {
-            check(
-                "templates",
-                templates
-                    .matching(pattern)
-                    .map(drop)
-                    .with_context(|| format!("step `{}`", step.name)),
-            );
-        }
-        for (name, lookup) in &step.lookups {
-            let message = format!(
-                "step `{}`: lookup `{name}` takes a name or a selector, not both",
-                step.name
-            );
-            check(
-                &format!("lookups.{name}"),
-                require(
-                    lookup.name.is_none()
-                        || (lookup.selector.is_none() && lookup.fields.is_empty()),
-                    message,
-                ),
-            );
-        }
-    }
-    checks
+/// A command to run in a container. No shell reads it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Exec {
+    /// A list of expressions, each of which gives one argument.
+    pub command: Argument,
+    /// An expression. The default is the unit's own pod.
+    pub pod: Option<Expression>,
+    /// An expression. The default is the application's.
+    pub namespace: Option<Expression>,
+    /// An expression for the container's name.
+    pub container: Expression,
+    /// Whether the action goes on after an exit code other than 0.
+    #[serde(default)]
+    pub may_fail: bool,
 }

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Expression, Spec, Templates};
-use crate::text::did_you_mean;
+use super::{Expression, Templates};
 
 /// What one of the pod's containers is to hold and to run.
 #[derive(Deserialize, JsonSchema)]
@@ -80,25 +79,6 @@ pub enum Port {
     },
 }
 
-impl Workload {
-    pub(super) fn check(&self, name: &str, spec: &Spec, templates: &Templates) -> Result<()> {
-        let declared = || spec.containers.iter().flatten().map(|(name, _)| &**name);
-        ensure!(
-            declared().any(|known| known == name),
-            "it is not under the top-level `containers`{}",
-            did_you_mean(name, declared())
-        );
-        if let Some(layer) = &self.layer {
-            templates.one(layer)?;
-        }
-        for (path, file) in &self.files {
-            file.check(path, spec, templates)
-                .with_context(|| format!("the file {path}"))?;
-        }
-        Ok(())
-    }
-}
-
 impl File {
     /// As Pebble writes it, such as `644`.
     pub fn permissions(&self) -> String {
@@ -119,7 +99,13 @@ impl File {
         }
     }
 
-    fn check(&self, path: &str, spec: &Spec, templates: &Templates) -> Result<()> {
+    /// `is_file` says whether a resource of that name is declared as a file.
+    pub(super) fn check(
+        &self,
+        path: &str,
+        is_file: impl Fn(&str) -> bool,
+        templates: &Templates,
+    ) -> Result<()> {
         let is_plain = |part: &str| !matches!(part, "" | "." | "..");
         let parts = path
             .strip_prefix('/')
@@ -148,7 +134,7 @@ impl File {
         }
         if let Some(name) = &self.resource {
             ensure!(
-                spec.resource(name).is_some_and(|known| !known.is_image()),
+                is_file(name),
                 "`{name}` is not one of `resources` with `type: file`"
             );
         }

@@ -7,12 +7,18 @@ use serde_json::{Map, Value, json};
 
 use super::{
     report::Output,
-    session::{self, Access, Target, Writing},
+    session::{
+        Access, Target, Writing, {self},
+    },
     up,
 };
 use crate::{
-    actions::{self, Results},
-    charm::{self, Action, Charm, Config, complete_parameters},
+    actions::{
+        Results, {self},
+    },
+    charm::{
+        Action, Charm, Config, complete_parameters, {self},
+    },
     engine::{Cause, Engine, Mandate, Options, Report, Wait, placeholders},
     render::{Inputs, Renderer},
     text::did_you_mean,

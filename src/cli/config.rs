@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::{
-    charm::{Charm, Config, Kind},
+    charm::{Charm, Config, OptionType},
     text, yaml,
 };
 
@@ -46,7 +46,7 @@ impl Flags {
                 .split_once('=')
                 .context("--set-file takes KEY=FILE")?;
             let mut text = self.read(Path::new(path))?;
-            if charm.options.get(name)?.kind != Kind::String {
+            if charm.options.get(name)?.kind != OptionType::String {
                 text = text.trim().to_owned();
             }
             options.insert(name.to_owned(), charm.options.typed(name, text.into())?);
@@ -95,11 +95,11 @@ fn add_file(options: &mut Config, text: &str, charm: &Charm, app: &str) -> Resul
         }
         match charm.options.get(&name)?.kind {
             // As JSON, which suits both `fromjson` and `fromyaml`.
-            Kind::String if value.is_object() || value.is_array() => {
+            OptionType::String if value.is_object() || value.is_array() => {
                 value = yaml::to_flow(&value).into();
             }
             // `010` is ten, as it is by `--set`.
-            Kind::Int => {
+            OptionType::Int => {
                 let written = yaml::as_written(text, &[&path[..], &[&name]].concat());
                 let number = written.and_then(|digits| digits.parse::<i64>().ok());
                 value = number.map_or(value, Value::from);

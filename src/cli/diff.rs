@@ -8,7 +8,9 @@ use console::Style;
 use super::{
     messages,
     report::{Output, Subject, Wording},
-    session::{self, Access, Target},
+    session::{
+        Access, Target, {self},
+    },
 };
 use crate::{
     charm::Charm,

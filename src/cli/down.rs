@@ -7,7 +7,9 @@ use anyhow::{Result, ensure};
 use super::{
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{self, Access, Target, Writing},
+    session::{
+        Access, Target, Writing, {self},
+    },
 };
 use crate::engine::{Engine, ObjectId, ObjectReport, Outcome, RemovalPolicy, Report, Teardown};
 

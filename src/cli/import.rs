@@ -9,7 +9,9 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::report::{item, section};
-use crate::scaffold::release::{self, Changes, Origin};
+use crate::scaffold::release::{
+    Changes, Origin, {self},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -11,7 +11,9 @@ use console::Style;
 
 use super::Application;
 use crate::{
-    lint::{self, Finding, Severity},
+    lint::{
+        Finding, Severity, {self},
+    },
     redact,
     text::counted,
 };

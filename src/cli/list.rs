@@ -8,9 +8,13 @@ use comfy_table::{ContentArrangement, Table, presets};
 use super::{
     messages,
     report::Output,
-    session::{self, Target},
+    session::{
+        Target, {self},
+    },
 };
-use crate::engine::{self, Cause, Listed};
+use crate::engine::{
+    Cause, Listed, {self},
+};
 
 pub fn run(target: Target, output: Output) -> Result<ExitCode> {
     session::run(async |_| {

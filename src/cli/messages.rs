@@ -1,6 +1,8 @@
 //! Messages on stderr. Each passes through [`say`], which hides confidential values.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{
+    IsTerminal, Write, {self},
+};
 
 use console::style;
 use tracing::Level;

@@ -32,12 +32,12 @@ mod up;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
+use application::Application;
 use clap::{CommandFactory, Parser, Subcommand};
+use session::{Connection, Target};
 use tempfile::TempDir;
 
 use crate::render::watchdog;
-use application::Application;
-use session::{Connection, Target};
 
 const EXAMPLES: &str = "\
 Examples:

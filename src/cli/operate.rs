@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    controller::{self, Settings},
+    controller::{
+        Settings, {self},
+    },
 };
 
 #[derive(clap::Args)]

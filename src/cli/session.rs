@@ -11,7 +11,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Application, messages, progress::Display};
 use crate::{
-    cluster::{self, Cluster},
+    cluster::{
+        Cluster, {self},
+    },
     engine::{Cause, Engine, Host, JujuRelease, Owner, Report},
 };
 

@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use super::{
     report::{Output, Subject, Wording},
-    session::{self, Access, Target},
+    session::{
+        Access, Target, {self},
+    },
 };
 use crate::{
     engine::{Report, Standing},

@@ -1,7 +1,9 @@
 //! `kubecharm up`.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     process::ExitCode,
     time::Duration,
 };
@@ -12,7 +14,9 @@ use super::{
     diff,
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{self, Access, Target, Writing},
+    session::{
+        Access, Target, Writing, {self},
+    },
 };
 use crate::{
     charm::Charm,

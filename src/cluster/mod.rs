@@ -22,10 +22,6 @@ mod watch;
 
 use std::sync::{Arc, atomic::AtomicU32};
 
-use http::Method;
-use serde_json::{Value, json};
-use tokio::{sync::Mutex, time::Instant};
-
 pub use api::{Api, ApplyOptions, ApplyReply, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
 pub use clock::server_time;
@@ -33,10 +29,13 @@ pub use concurrency::{concurrently, concurrently_up_to};
 pub use connect::{Access, pods_namespace};
 pub use discovery::{Discovery, Resource};
 pub use error::{Class, Error, Result, manager_named_by};
+use http::Method;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 pub use kinds::{GroupKind, group_of, version_of};
 pub use live::{FieldsEntry, Live, Metadata};
 pub use patience::{Backoff, scaled};
+use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
 use transport::Request;
 pub use watch::Change;
 

@@ -28,16 +28,9 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Defines a name that tells how the pass has gone, unless the charm has given that name a value.
+    /// Defines a name that tells how the pass has gone.
     pub fn tell(&mut self, name: &str, value: Value) {
-        let charm = &self.renderer.charm.spec;
-        let mut steps = self.spec.steps.iter();
-        let is_taken = charm.context.contains_key(name)
-            || charm.computed.contains_key(name)
-            || steps.any(|step| step.computed.contains_key(name));
-        if !is_taken {
-            self.scope.define_json([(name, value)]);
-        }
+        self.scope.define_json([(name, value)]);
     }
 
     /// Tells of each object, and of the most pressing problem.

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    cluster::{self, Api, Class, Cluster, Live, View, kinds::LEASE, scaled},
+    cluster::{
+        Api, Class, Cluster, Live, View,
+        kinds::LEASE,
+        scaled, {self},
+    },
     engine::marks::{PLAIN_MANAGER, lease_name},
 };
 

@@ -39,13 +39,12 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use tokio::{sync::Mutex, task::JoinSet};
-
 pub use definition::Definition;
 use lease::Lease;
 use operator::Operator;
 use queue::Queue;
 pub use sample::Sample;
+use tokio::{sync::Mutex, task::JoinSet};
 
 use crate::{
     charm::Charm,

@@ -7,9 +7,13 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{
-    components::{self, ComponentSpec},
+    components::{
+        ComponentSpec, {self},
+    },
     evaluator::Evaluator,
-    events::{self, Notice},
+    events::{
+        Notice, {self},
+    },
     limits,
     memory::Memory,
     operator::Operator,

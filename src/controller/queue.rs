@@ -9,7 +9,9 @@ use std::{
 
 use futures::{
     StreamExt,
-    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    channel::mpsc::{
+        UnboundedReceiver, UnboundedSender, {self},
+    },
     stream::FuturesUnordered,
 };
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};

@@ -7,8 +7,12 @@ use super::{
     model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
     observe::{
         definitions,
-        health::{self, Ailments},
-        reads::{self, Freshness},
+        health::{
+            Ailments, {self},
+        },
+        reads::{
+            Freshness, {self},
+        },
         warnings,
     },
     report::{ObjectReport, Report, Standing},

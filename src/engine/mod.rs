@@ -41,10 +41,9 @@ mod teardown;
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
 pub use follow::Glance;
 pub use generated::{Mandate, Values, placeholders};
+use indexmap::IndexMap;
 pub use inspect::{Listed, applications};
 pub use inventory::children::Child;
 pub use model::{

@@ -1,7 +1,9 @@
 //! Making the cluster equal the render: open the inventory, render, and run the steps.
 
 use super::{
-    guard::sweep::{self, Inherited},
+    guard::sweep::{
+        Inherited, {self},
+    },
     inventory::Store,
     model::{ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result},
     observe::warnings,

@@ -7,7 +7,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     generated::vault::Vault,
-    guard::sweep::{self, Inherited},
+    guard::sweep::{
+        Inherited, {self},
+    },
     inventory::{Inventory, Store},
     model::{
         ATTEMPTS, Application, Cause, Entry, Host, ObjectId, Outcome, Problem, RemovalPolicy,

@@ -1,13 +1,20 @@
 //! What an interface under `use` publishes on one relation.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    Data, Topology,
-    prometheus::{self, Language},
+    Data,
+    alert_rules::{
+        Language, {self},
+    },
+    dashboards,
+    topology::Topology,
 };
-use crate::render::{Scope, Usage};
+use crate::{
+    charm::Charm,
+    render::{Scope, Usage},
+};
 
 /// Renders `source`, one of the templates for our side. `request` is this unit's certificate request.
 pub fn outgoing(
@@ -18,20 +25,67 @@ pub fn outgoing(
     request: &Value,
 ) -> Result<Data> {
     let arguments = usage.arguments(source, scope, relation)?;
+    let charm = usage.renderer.charm;
+    let topology = Topology::of(usage.renderer);
     let mut rules = json!({});
-    if let Some(folder) = arguments.get("alert-rules").and_then(Value::as_str) {
-        let topology = Topology::of(usage.renderer);
+    if let Some(folder) = folder(charm, &arguments, "alert-rules")? {
         let language = match usage.interface.interface.as_str() {
             "loki_push_api" => Language::LogQl,
             _ => Language::PromQl,
         };
-        rules["groups"] =
-            prometheus::alert_groups(usage.renderer.charm, folder, &topology, language)?.into();
+        rules["groups"] = alert_rules::groups(charm, folder, &topology, language)?.into();
+    }
+    let mut packed = Value::Null;
+    if let Some(folder) = folder(charm, &arguments, "dashboards")? {
+        packed = dashboards::pack(charm, folder, &topology)?;
     }
     let names = vec![
         ("args", arguments.into()),
         ("alert_rules", rules),
+        ("dashboards", packed),
         ("request", request.clone()),
     ];
     usage.render(source, relation, names)
+}
+
+/// A file under `templates/` that could not be published.
+pub struct BadFile {
+    /// The name under which `lint` lists it.
+    pub rule: &'static str,
+    pub name: String,
+    pub error: anyhow::Error,
+}
+
+/// The faulty files in the folders that an interface's `arguments` name.
+pub fn bad_files(charm: &Charm, arguments: &Data) -> Vec<BadFile> {
+    type Check = fn(&Charm, &str) -> Result<()>;
+    let checks: [(&str, &str, Check); 2] = [
+        ("alert-rules", "bad-alert-rules", alert_rules::check),
+        ("dashboards", "bad-dashboard", dashboards::check),
+    ];
+    let mut bad = Vec::new();
+    for (argument, rule, check) in checks {
+        let Ok(Some(folder)) = folder(charm, arguments, argument) else {
+            continue;
+        };
+        for (name, _) in charm.templates.under(folder) {
+            if let Err(error) = check(charm, name) {
+                let name = name.to_owned();
+                bad.push(BadFile { rule, name, error });
+            }
+        }
+    }
+    bad
+}
+
+/// The folder under `templates/` that the argument `name` gives, if it gives one.
+fn folder<'a>(charm: &Charm, arguments: &'a Data, name: &str) -> Result<Option<&'a str>> {
+    let Some(folder) = arguments.get(name).and_then(Value::as_str) else {
+        return Ok(None);
+    };
+    ensure!(
+        charm.templates.under(folder).next().is_some(),
+        "templates/{folder} is not a folder with files"
+    );
+    Ok(Some(folder))
 }

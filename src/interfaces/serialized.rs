@@ -1,54 +1,44 @@
 //! The format of the library serialized-data-interface, which many interfaces use.
 
-use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use super::{Bag, Data, Format, Topology, pyyaml};
-use crate::{charm::Endpoint, render::Renderer, yaml};
+use anyhow::{Result, bail, ensure};
+use serde_json::{Map, Value, json};
+
+use super::pyyaml;
+use crate::yaml;
 
 const VERSIONS: &str = "_supported_versions";
 const DATA: &str = "data";
 
-pub struct Serialized;
+/// The key and the text that say which versions we speak.
+pub fn versions(ours: &[String]) -> (String, String) {
+    (VERSIONS.into(), yaml::to_string(&json!(ours)))
+}
 
-impl Format for Serialized {
-    fn name(&self) -> Option<&'static str> {
-        None
-    }
+/// The key and the text that hold all of our values.
+pub fn data(values: &Map<String, Value>) -> (String, String) {
+    (DATA.into(), yaml::to_string(&json!(values)))
+}
 
-    fn is_used_by(&self, endpoint: &Endpoint) -> bool {
-        endpoint.serialized.is_some()
-    }
-
-    fn publish(&self, endpoint: &Endpoint, _: &Renderer, _: &Topology) -> Result<Bag> {
-        Ok(Bag::from([(
-            VERSIONS.into(),
-            yaml::to_string(&json!(endpoint.serialized)),
-        )]))
-    }
-
-    fn encode(&self, values: &Data, is_partial: bool) -> Option<Bag> {
-        // The other side checks the whole against a schema, so a part is worse than nothing.
-        if is_partial {
-            return Some(Bag::new());
-        }
-        Some(Bag::from([(DATA.into(), yaml::to_string(&json!(values)))]))
-    }
-
-    fn decode(&self, endpoint: &Endpoint, bag: &Bag, of_app: &Bag) -> Result<Option<Data>> {
-        let Some(theirs) = of_app.get(VERSIONS) else {
-            return Ok(Some(Data::new()));
-        };
-        check_versions(endpoint.serialized.as_deref().unwrap_or_default(), theirs)?;
-        let Some(text) = bag.get(DATA) else {
-            return Ok(Some(Data::new()));
-        };
-        // Not the parser's message, which could quote a password.
-        let Ok(data) = pyyaml::load(text) else {
-            bail!("its data is not a YAML map");
-        };
-        Ok(Some(data))
-    }
+/// The values in `bag`. There are none until the other application has said its versions, in `of_app`.
+pub fn decode(
+    ours: &[String],
+    bag: &BTreeMap<String, String>,
+    of_app: &BTreeMap<String, String>,
+) -> Result<Map<String, Value>> {
+    let Some(theirs) = of_app.get(VERSIONS) else {
+        return Ok(Map::new());
+    };
+    check_versions(ours, theirs)?;
+    let Some(text) = bag.get(DATA) else {
+        return Ok(Map::new());
+    };
+    // Not the parser's message, which could quote a password.
+    let Ok(data) = pyyaml::load(text) else {
+        bail!("its data is not a YAML map");
+    };
+    Ok(data)
 }
 
 fn check_versions(ours: &[String], theirs: &str) -> Result<()> {

@@ -9,7 +9,6 @@ use crate::{
     charm::{Config, OWN_PEERS},
     cluster,
     engine::JujuRelease,
-    interfaces::Topology,
     render::Inputs,
 };
 
@@ -64,15 +63,6 @@ impl Context {
                 "no_proxy": optional("JUJU_CHARM_NO_PROXY"),
             }),
         })
-    }
-
-    pub fn topology(&self) -> Topology<'_> {
-        Topology {
-            model: &self.model,
-            model_uuid: &self.model_uuid,
-            application: &self.app,
-            unit: &self.unit,
-        }
     }
 
     /// What templates see, but for relations.

@@ -11,8 +11,11 @@ use serde_json::{Value, json};
 
 use super::{
     context::Context,
+    notes::Notes,
     relations,
-    tools::{self, ToolError},
+    tools::{
+        ToolError, {self},
+    },
 };
 use crate::{
     charm::Charm,
@@ -84,9 +87,17 @@ impl Facts for UnitFacts {
     }
 
     fn address(&self) -> Result<String> {
+        let dir = &self.charm.dir;
         match tools::bind_address("juju-info") {
-            Ok(address) => Ok(address),
-            Err(_) => Err(self.not_yet("the unit has no address yet".into())),
+            Ok(address) => {
+                Notes::change(dir, |notes| notes.address = Some(address.clone()));
+                Ok(address)
+            }
+            // The last answer holds: a pod keeps its address, and a new pod starts with no notes.
+            Err(_) => match Notes::read(dir).address {
+                Some(address) => Ok(address),
+                None => Err(self.not_yet("the unit has no address yet".into())),
+            },
         }
     }
 

@@ -11,10 +11,14 @@ use tokio::{sync::OnceCell, time::Instant};
 use super::{
     context::{Context, Event},
     generate,
-    log::{self, Log},
+    log::{
+        Log, {self},
+    },
     notes::Notes,
     pod_labels, ports,
-    relations::{self, Publisher},
+    relations::{
+        Publisher, {self},
+    },
     snapshot::Snapshot,
     status::Status,
     steps::Steps,
@@ -26,7 +30,9 @@ use crate::{
     engine::{
         Cause, Engine, Host, Options, Owner, Problem, Reconciled, RemovalPolicy, Report, Teardown,
     },
-    render::{self, Renderer, Scope},
+    render::{
+        Renderer, Scope, {self},
+    },
 };
 
 /// How long a hook waits for health, or for objects to go.
@@ -170,7 +176,11 @@ impl Hook {
             Rendering::Partial(renderer, _) => (renderer, true),
             Rendering::Impossible(_) => return outcome,
         };
-        let publisher = Publisher::new(&self.context, snapshot, renderer);
+        let publisher = Publisher {
+            context: &self.context,
+            snapshot,
+            renderer,
+        };
         publisher.before_steps(is_waiting).and(outcome)
     }
 
@@ -231,8 +241,12 @@ impl Hook {
     ) -> Result<(), Problem> {
         match rendering {
             Rendering::Ready(renderer) if scope.is_complete => {
-                Publisher::new(&self.context, snapshot, renderer)
-                    .after_steps(scope, report.problem.is_some())
+                let publisher = Publisher {
+                    context: &self.context,
+                    snapshot,
+                    renderer,
+                };
+                publisher.after_steps(scope, report.problem.is_some())
             }
             _ => Ok(()),
         }

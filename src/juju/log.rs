@@ -12,7 +12,9 @@ use std::{
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
-use super::tools::{self, MOST_BYTES_PER_CALL};
+use super::tools::{
+    MOST_BYTES_PER_CALL, {self},
+};
 use crate::{
     engine::{Outcome, Report},
     redact,

@@ -30,13 +30,13 @@ mod tools;
 use std::{panic, process::ExitCode};
 
 use anyhow::Result;
-
-use crate::render::watchdog;
 pub use context::is_dispatch;
 use context::{Context, Event, Revision};
 use hook::Hook;
 use log::Log;
 use status::Status;
+
+use crate::render::watchdog;
 
 /// Handles the event that Juju started this process for.
 pub fn dispatch() -> ExitCode {

@@ -25,6 +25,8 @@ pub struct Notes {
     pub are_ports_due: bool,
     /// A charm that is not trusted has no inventory in which to note this.
     pub is_paused: bool,
+    /// What Juju last gave as the pod's address. It cannot say while a relation is being forced out.
+    pub address: Option<String>,
     /// The relations on which the last hook granted a secret, which Juju may have refused afterwards.
     pub grants: Vec<String>,
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::tools::{self, ToolError};
+use super::tools::{
+    ToolError, {self},
+};
 use crate::{
     charm::{Charm, Config},
     engine::Problem,

@@ -6,12 +6,16 @@ use super::{
     context::{Context, Event},
     facts::UnitFacts,
     notes::Notes,
-    relations::{self, Grants, Relations},
+    relations::{
+        Grants, Relations, {self},
+    },
     secrets,
-    tools::{self, ToolError},
+    tools::{
+        ToolError, {self},
+    },
 };
 use crate::{
-    charm::{Charm, Config, RunOn},
+    charm::{Charm, Config, Endpoint, RunOn},
     engine::Problem,
     interfaces::Data,
     render::Inputs,
@@ -85,7 +89,7 @@ impl Snapshot {
                     let spec = &charm.spec;
                     spec.workloads().any(|(_, each)| each.run_on == RunOn::All)
                         || !spec.ports.is_empty()
-                        || relations::has_unit_data(context, charm)
+                        || spec.relations.values().any(Endpoint::has_unit_data)
                 }
                 Role::Unknown(_) => false,
             };

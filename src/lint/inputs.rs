@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Findings, Severity};
 use crate::{
-    charm::{Charm, Kind},
+    charm::{Charm, OptionType},
     engine::placeholders,
     interfaces,
     render::{Facts, Image, Inputs, Mention},
@@ -63,7 +63,7 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         let value = inputs.config.get(name);
         let is_blank =
             value.is_none_or(|value| value.as_str().is_some_and(|text| text.trim().is_empty()));
-        if option.kind == Kind::Secret && !value.is_some_and(Value::is_object) {
+        if option.kind == OptionType::Secret && !value.is_some_and(Value::is_object) {
             gap(
                 "config",
                 name,
@@ -73,9 +73,9 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         } else if let Some(rules) = rules.filter(|rules| rules.required && is_blank) {
             let stand_in = match option.kind {
                 // Equal numbers could look like a repeated port.
-                Kind::Int | Kind::Float => json!(position + 1),
-                Kind::Boolean => json!(true),
-                Kind::String | Kind::Secret => json!(PLACEHOLDER),
+                OptionType::Int | OptionType::Float => json!(position + 1),
+                OptionType::Boolean => json!(true),
+                OptionType::String | OptionType::Secret => json!(PLACEHOLDER),
             };
             inputs.config.insert(
                 name.into(),

@@ -31,7 +31,6 @@ mod webhooks;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-
 use finding::Findings;
 pub use finding::{Finding, Severity};
 pub use inputs::PLACEHOLDER;
@@ -39,7 +38,6 @@ pub use inputs::PLACEHOLDER;
 use crate::{
     charm::{Audit, Charm},
     engine::Owner,
-    interfaces::used_by,
     render::{Inputs, Renderer},
 };
 
@@ -74,7 +72,6 @@ pub fn check(
         metadata::check(&charm.spec, &mut findings);
         metadata::check_secret_defaults(&charm.options, &mut findings);
         needless::check(&charm.spec, &mut findings);
-        check_published_files(&charm, &mut findings);
         // A bad name is reported already, and must not hide the other findings.
         if !crate::charm::is_juju_name(&charm.spec.name) {
             charm.spec.name = PLACEHOLDER.into();
@@ -116,20 +113,4 @@ pub fn check(
         }
     }
     Ok(findings.into_sorted())
-}
-
-/// Such files are otherwise only read once the charm is related.
-fn check_published_files(charm: &Charm, findings: &mut Findings) {
-    for endpoint in charm.spec.relations.values() {
-        for bad in used_by(endpoint).flat_map(|interface| interface.check(endpoint, charm)) {
-            let file = format!("templates/{}", bad.name);
-            findings.in_file(
-                Severity::Error,
-                bad.rule,
-                &file,
-                "",
-                format!("{:#}", bad.error),
-            );
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use super::Severity;
 use crate::{
     charm::Visible,
-    render::{Mention, Renderer, Role, built_in_names},
+    render::{Mention, Renderer, Role},
     text::did_you_mean,
 };
 
@@ -17,7 +17,7 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(renderer: &'a Renderer<'a>, visible: Visible<'a>) -> Self {
         let mut known: Vec<_> = renderer.functions().collect();
-        known.extend(built_in_names(visible.stage));
+        known.extend(visible.stage.built_in_names());
         known.extend(visible.defined);
         Self {
             renderer,
@@ -58,9 +58,7 @@ impl<'a> Names<'a> {
             ));
         }
         let charm = self.renderer.charm;
-        let is_shadowed =
-            charm.spec.context.contains_key(name) || charm.spec.computed.contains_key(name);
-        let key = key.filter(|_| !is_shadowed)?;
+        let key = key?;
         match name {
             "config" | "defaults" => charm.options.get(key).err().map(|error| error.to_string()),
             "relations"

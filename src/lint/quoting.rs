@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Findings, Severity};
 use crate::{
-    charm::{Charm, Kind},
+    charm::{Charm, OptionType},
     render::{Analysis, Mention, Role},
 };
 
@@ -54,13 +54,12 @@ impl<'a> Quoting<'a> {
 
     fn option_in(&self, mention: &Mention) -> Option<String> {
         mention.printed_at?;
-        let is_free_text = |name: &&String| {
-            self.charm
-                .options
-                .get(name)
-                .is_ok_and(|option| matches!(option.kind, Kind::String | Kind::Secret))
-                && !self.constrained.contains(*name)
-        };
+        let is_free_text =
+            |name: &&String| {
+                self.charm.options.get(name).is_ok_and(|option| {
+                    matches!(option.kind, OptionType::String | OptionType::Secret)
+                }) && !self.constrained.contains(*name)
+            };
         let direct = mention
             .key
             .as_ref()

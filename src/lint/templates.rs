@@ -166,6 +166,9 @@ impl<'a> Checker<'a> {
         {
             return;
         }
+        if interfaces::check_files(usage, &self.scope, self.findings) {
+            return;
+        }
         let Err(error) = interfaces::try_out(usage, &self.scope) else {
             return;
         };

@@ -2,8 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, BufWriter, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        BufWriter, Write, {self},
+    },
     os::unix::fs::PermissionsExt,
     path::Path,
 };

@@ -13,7 +13,9 @@ use super::{
     files, health,
     memory::{Memory, Run, digest_of, digest_of_content},
     plan, preview,
-    services::{self, Failures},
+    services::{
+        Failures, {self},
+    },
 };
 use crate::{
     cluster::{Backoff, scaled},

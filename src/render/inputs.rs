@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Decoration, Facts, Given, Scope, facts};
 use crate::{
-    charm::{Charm, Config, Stage},
+    charm::{Charm, Config},
     redact,
 };
 
@@ -81,29 +81,4 @@ impl Inputs {
         }
         scope
     }
-}
-
-/// The names that kubecharm defines, each with the stage from which on it exists.
-const BUILT_IN_NAMES: [(&str, Stage); 16] = [
-    ("app_name", Stage::BeforeSteps),
-    ("namespace", Stage::BeforeSteps),
-    ("config", Stage::BeforeSteps),
-    ("defaults", Stage::BeforeSteps),
-    ("juju", Stage::BeforeSteps),
-    ("relations", Stage::BeforeSteps),
-    ("lookups", Stage::Steps),
-    ("total_requests", Stage::Steps),
-    ("parent", Stage::ParentSteps),
-    ("now", Stage::ParentSteps),
-    ("probes", Stage::ParentSteps),
-    ("children", Stage::ParentOutcome),
-    ("objects", Stage::ParentOutcome),
-    ("problem", Stage::ParentOutcome),
-    ("components", Stage::ParentOutcome),
-    ("annotated", Stage::ParentOutcome),
-];
-
-pub fn built_in_names(stage: Stage) -> Vec<&'static str> {
-    let existing = BUILT_IN_NAMES.iter().filter(|(_, since)| *since <= stage);
-    existing.map(|(name, _)| *name).collect()
 }

@@ -38,7 +38,7 @@ pub use facts::{Facts, Image};
 pub use file::RenderedFile;
 pub use fragment::render_fragment;
 pub use given::Given;
-pub use inputs::{Inputs, built_in_names};
+pub use inputs::Inputs;
 pub use jinja::{
     analysis::{Analysis, Mention, Role},
     condition::holds,

@@ -13,7 +13,9 @@ use super::{
     Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
     jinja::{compiler::Compiler, convert, environment},
     manifest,
-    overrides::{self, Overrides},
+    overrides::{
+        Overrides, {self},
+    },
     steps, watchdog,
 };
 use crate::{

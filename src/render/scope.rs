@@ -50,12 +50,10 @@ impl Scope {
         );
     }
 
-    /// With the one `relation` that something is published on, unless the charm has taken that name.
+    /// With the one `relation` that something is published on.
     pub fn for_relation(&self, relation: &serde_json::Value) -> Self {
         let mut scope = self.clone();
-        if !self.has("relation") {
-            scope.define([("relation", Serde(relation).into())]);
-        }
+        scope.define([("relation", Serde(relation).into())]);
         scope
     }
 

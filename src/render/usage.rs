@@ -75,8 +75,9 @@ impl<'a> Usage<'a> {
     /// The arguments that the template `source` may read.
     pub fn arguments_of(&self, source: &str) -> Vec<&'a String> {
         let mut names: Vec<_> = self.interface.arguments.keys().collect();
-        // An interface's `alert_rules` come from its argument of nearly that name.
-        if !source.contains("args") && !source.contains("alert_rules") {
+        // The last two are made from the folders that arguments name.
+        let readers = ["args", "alert_rules", "dashboards"];
+        if !readers.iter().any(|name| source.contains(name)) {
             names.clear();
         }
         names

@@ -6,10 +6,14 @@
 
 use std::{
     collections::HashSet,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{self, ExitCode, ExitStatus, Stdio},
+    process::{
+        ExitCode, ExitStatus, Stdio, {self},
+    },
     sync::Arc,
     thread,
     time::Duration,

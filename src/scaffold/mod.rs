@@ -13,12 +13,13 @@ mod templated;
 use std::{collections::BTreeMap, fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
-
 pub use templated::{Source, Variable};
 
 use self::release::Origin;
 use crate::{
-    charm::{self, Upstream},
+    charm::{
+        Upstream, {self},
+    },
     yaml,
 };
 

@@ -19,6 +19,14 @@ const LIBRARIES: [(&str, &str); 6] = [
     ("k8s-service-provider", ""),
 ];
 
+/// The folders under a Python charm's `src/` that libraries publish: each with its shipped interface,
+/// and the argument that names it there.
+pub const PUBLISHED_FOLDERS: [(&str, &str, &str); 3] = [
+    ("prometheus_alert_rules", "prometheus", "alert-rules"),
+    ("loki_alert_rules", "loki", "alert-rules"),
+    ("grafana_dashboards", "grafana-dashboard", "dashboards"),
+];
+
 /// A step that gives each container a layer, whose command is left to fill in.
 pub fn workload_step(python: &PythonCharm, draft: &mut Draft) -> Option<Value> {
     let mut containers = json!({});
@@ -39,18 +47,31 @@ pub fn workload_step(python: &PythonCharm, draft: &mut Draft) -> Option<Value> {
 }
 
 /// The endpoint's entry under `relations`, if a shipped interface fits. Each argument that it needs is
-/// a placeholder, which is added to `context`.
-pub fn entry_for(python: &PythonCharm, endpoint: &str, context: &mut Value) -> Option<Value> {
+/// a placeholder, which is added to `context`, unless it is a folder that `has_files`.
+pub fn entry_for(
+    python: &PythonCharm,
+    endpoint: &str,
+    has_files: impl Fn(&str) -> bool,
+    context: &mut Value,
+) -> Option<Value> {
     let (name, interface) = shipped_for(python, endpoint)?;
     let mut entry = json!({"use": name});
-    for (argument, _) in interface
-        .arguments
-        .iter()
-        .filter(|(_, each)| each.default.is_none())
-    {
-        let variable = format!("{endpoint}_{argument}").replace('-', "_");
-        entry["with"][argument] = variable.as_str().into();
-        context[variable] = PLACEHOLDER.into();
+    for (argument, parameter) in &interface.arguments {
+        let mut folders = PUBLISHED_FOLDERS.iter();
+        match folders.find(|(_, of, named)| *of == name && named == argument) {
+            Some((folder, ..)) if has_files(folder) => {
+                entry["with"][argument] = format!("'{folder}'").into();
+            }
+            _ if parameter.default.is_some() => {}
+            // A folder cannot be made up, and neither can a list of links.
+            Some(_) => return None,
+            None if argument == "links" => entry["with"][argument] = json!([]),
+            None => {
+                let variable = format!("{endpoint}_{argument}").replace('-', "_");
+                entry["with"][argument] = variable.as_str().into();
+                context[variable] = PLACEHOLDER.into();
+            }
+        }
     }
     Some(entry)
 }

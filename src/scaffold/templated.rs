@@ -13,9 +13,8 @@ use super::{
 };
 use crate::{
     charm::{Action, Stage},
-    interfaces,
     lint::PLACEHOLDER,
-    render::{Analysis, Role, built_in_names},
+    render::{Analysis, Role},
     text, yaml,
 };
 
@@ -118,9 +117,9 @@ pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
 
 fn may_be_manifest_of_charm(path: &str) -> bool {
     let is_code = path.ends_with(".py") || path.ends_with(".pyc");
-    let is_published = interfaces::imported_folders()
+    let is_published = sidecar::PUBLISHED_FOLDERS
         .iter()
-        .any(|folder| path.starts_with(&format!("src/{folder}/")));
+        .any(|(folder, ..)| path.starts_with(&format!("src/{folder}/")));
     CHARM_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !is_code && !is_published
 }
 
@@ -151,7 +150,10 @@ fn variables(
         let is_optional =
             mention.is_tested || mention.guards.iter().any(|(name, _)| *name == mention.name);
         let source = match expression_for(&mention.name, python) {
-            _ if built_in_names(Stage::BeforeSteps).contains(&mention.name.as_str()) => {
+            _ if Stage::BeforeSteps
+                .built_in_names()
+                .contains(&mention.name.as_str()) =>
+            {
                 Source::BuiltIn
             }
             Some(expression) => Source::Computed(expression),
@@ -232,43 +234,28 @@ fn carry_over(
         files.insert("actions.yaml".into(), yaml::to_string(&ours.into()));
     }
 
-    for folder in interfaces::imported_folders() {
+    for (folder, ..) in sidecar::PUBLISHED_FOLDERS {
         for (name, path) in files_in(&from.join("src").join(folder)) {
             files.insert(format!("templates/{folder}/{name}"), text::read(&path)?);
         }
     }
-    let has_files = |folder| {
+    let has_files = |folder: &str| {
         files
             .keys()
             .any(|name| name.starts_with(&format!("templates/{folder}/")))
     };
-    for (name, interface) in python.endpoints() {
+    for (name, _) in python.endpoints() {
         let mut context = spec["context"].clone();
-        if let Some(mut entry) = sidecar::entry_for(python, name, &mut context) {
+        let mut advice = "it publishes nothing until it is under `relations`".to_owned();
+        if let Some(entry) = sidecar::entry_for(python, name, has_files, &mut context) {
             if !context.is_null() {
                 spec["context"] = context;
             }
-            let import = interfaces::named(interface).and_then(|known| known.import());
-            if let Some(import) = import.filter(|import| has_files(import.folder)) {
-                entry["with"]["alert-rules"] = format!("'{}'", import.folder).into();
-            }
             let used = text::of_value(&entry["use"]);
-            remarks.push(format!(
-                "the code of endpoint `{name}`: it uses `{used}`; `kubecharm interfaces {used}` shows what `with` takes"
-            ));
+            advice =
+                format!("it uses `{used}`; `kubecharm interfaces {used}` shows what `with` takes");
             spec["relations"][name] = entry;
-            continue;
         }
-        let advice = match interfaces::named(interface).and_then(|known| known.import()) {
-            Some(import) if has_files(import.folder) => match import.entry {
-                Ok(entry) => {
-                    spec["relations"][name] = entry;
-                    continue;
-                }
-                Err(advice) => advice,
-            },
-            _ => "it publishes nothing until it is under `relations`".into(),
-        };
         remarks.push(format!("the code of endpoint `{name}`: {advice}"));
     }
     if !python.code.is_empty() {

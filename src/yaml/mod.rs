@@ -17,12 +17,11 @@ mod write;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
 pub use locate::line_at;
 pub use parse::{Document, Error, Quotes, stream};
 pub use salvage::salvage;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 pub use write::{to_flow, to_string};
 
 use crate::text;

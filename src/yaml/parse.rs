@@ -2,11 +2,15 @@
 
 use std::{cell::Cell, fmt};
 
-use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor, {self},
+};
 use serde_json::{Map, Number, Value};
 
 use super::{
-    limits::{self, Budget},
+    limits::{
+        Budget, {self},
+    },
     scalar,
 };
 use crate::text::count_lines;

@@ -1,11 +1,14 @@
 //! The architecture page against the source.
 
-use std::{fs, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use regex::Regex;
-use walkdir::WalkDir;
 
-use crate::harness::ROOT;
+use crate::{harness::ROOT, imports};
 
 fn page() -> String {
     fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap()
@@ -31,99 +34,77 @@ fn listed_under(heading: &str) -> Vec<String> {
     names
 }
 
-/// Fails unless `order` names all that is in `folder`, and each uses only those before it.
+/// Fails unless `order` names all that is in `folder` of `src/`, and each uses only those before it.
 fn assert_layered(folder: &str, order: &[String]) {
-    let folder = Path::new(ROOT).join(folder);
-    let comment = Regex::new("//.*").unwrap();
-    let mut found = Vec::new();
-    for entry in fs::read_dir(&folder).unwrap() {
-        let path = entry.unwrap().path();
-        let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        if ["lib", "main", "mod"].contains(&name.as_str()) {
+    let layer_of = |file: &Path| {
+        let first = file.strip_prefix(folder).ok()?.iter().next()?.to_str()?;
+        let name = first.trim_end_matches(".rs");
+        let position = order.iter().position(|listed| listed == name);
+        let is_root = ["lib", "main", "mod"].contains(&name);
+        assert!(
+            position.is_some() || is_root,
+            "the architecture page does not list {}",
+            file.display()
+        );
+        position
+    };
+    let mut found = BTreeSet::new();
+    for (file, used) in imports::graph() {
+        let Some(layer) = layer_of(&file) else {
             continue;
-        }
-        let Some(position) = order.iter().position(|listed| *listed == name) else {
-            panic!("the architecture page does not list {}", path.display());
         };
-        for file in WalkDir::new(&path).into_iter().map(Result::unwrap) {
-            if file
-                .path()
-                .extension()
-                .is_none_or(|extension| extension != "rs")
-            {
-                continue;
-            }
-            let source = fs::read_to_string(file.path()).unwrap();
-            let paths = paths_in(&comment.replace_all(&source, ""));
-            for later in &order[position + 1..] {
-                let is_used = paths
-                    .iter()
-                    .any(|path| leads_to(path, file.path(), &folder.join(later)));
-                assert!(
-                    !is_used,
-                    "{} uses {later}, which comes after it",
-                    file.path().display()
-                );
-            }
+        found.insert(layer);
+        for other in used {
+            assert!(
+                layer_of(&other) <= Some(layer),
+                "{} uses {}, which comes after it",
+                file.display(),
+                other.display()
+            );
         }
-        found.push(name);
     }
-    assert_eq!(found.len(), order.len(), "{order:?} against {found:?}");
+    assert_eq!(found.len(), order.len(), "the page lists what is not there");
 }
 
-/// Every path that starts with `crate` or `super`, with the braces of a `use` spelt out.
-fn paths_in(source: &str) -> Vec<Vec<String>> {
-    let token = Regex::new(r"\w+|::|\S").unwrap();
-    let mut paths = Vec::new();
-    let mut path: Vec<String> = Vec::new();
-    let mut open_braces = Vec::new();
-    let mut previous = "";
-    for token in token.find_iter(source).map(|found| found.as_str()) {
-        let is_word = token.starts_with(char::is_alphabetic);
-        let goes_on = !path.is_empty() && (previous == "::" || !open_braces.is_empty());
-        match token {
-            "::" => {}
-            "{" if goes_on => open_braces.push(path.len()),
-            "crate" | "super" if !goes_on => path = vec![token.to_owned()],
-            _ if is_word && goes_on => path.push(token.to_owned()),
-            _ => {
-                paths.push(path.clone());
-                path.truncate(open_braces.last().copied().unwrap_or(0));
-                if token == "}" {
-                    open_braces.pop();
-                }
-            }
+#[test]
+fn no_files_use_each_other_in_a_circle() {
+    let graph = imports::graph();
+    let mut circles = String::new();
+    for circle in imports::circles(&graph) {
+        for file in &circle {
+            let used: Vec<_> = graph[*file]
+                .iter()
+                .filter(|other| circle.contains(other))
+                .collect();
+            circles += &format!("\n{} uses {used:?}", file.display());
         }
-        previous = token;
+        circles += "\n";
     }
-    paths.retain(|path| !path.is_empty());
-    paths
+    assert!(circles.is_empty(), "{circles}");
 }
 
-/// Whether `path`, as written in `file`, names something in the module at `module`.
-fn leads_to(path: &[String], file: &Path, module: &Path) -> bool {
-    let mut place = file.with_extension("");
-    if place.ends_with("mod") {
-        place.pop();
-    }
-    for part in path {
-        match part.as_str() {
-            "crate" => place = Path::new(ROOT).join("src"),
-            "super" => drop(place.pop()),
-            name => place.push(name),
-        }
-    }
-    place.starts_with(module)
+#[test]
+fn a_circle_through_a_re_export_is_noticed() {
+    let mut graph = imports::graph();
+    let [hook, report] = ["juju/hook.rs", "engine/report.rs"].map(PathBuf::from);
+    // It names `engine::Report`.
+    assert!(graph[&hook].contains(&report));
+    graph.get_mut(&report).unwrap().insert(hook.clone());
+    assert!(
+        imports::circles(&graph)
+            .iter()
+            .any(|circle| circle.contains(&hook))
+    );
 }
 
 #[test]
 fn a_module_uses_only_those_listed_before_it() {
-    assert_layered("src", &listed_under("## Modules"));
+    assert_layered("", &listed_under("## Modules"));
 }
 
 #[test]
 fn a_stage_of_the_engine_uses_only_those_listed_before_it() {
-    assert_layered("src/engine", &listed_under("## The engine"));
+    assert_layered("engine", &listed_under("## The engine"));
 }
 
 #[test]
@@ -131,7 +112,7 @@ fn a_stage_of_the_engine_uses_only_those_listed_before_it() {
 fn another_order_is_noticed() {
     let mut order = listed_under("## The engine");
     order.swap(0, 1);
-    assert_layered("src/engine", &order);
+    assert_layered("engine", &order);
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn peers_share_a_secret_without_a_grant() {
 #[test]
 fn an_address_stays_published_while_juju_cannot_say_it() {
     let rest = "provides: {metrics: prometheus_scrape}, requires: {db: any},
-      relations: {db: {}, metrics: {scrape: {targets: \"'*:80'\"}}}";
+      relations: {db: {}, metrics: {use: prometheus, with: {ports: [80]}}}";
     deployed(&charm(rest, "none")).play(
         "
         - integrate: metrics

@@ -175,7 +175,7 @@ fn a_python_charm_gives_its_templates_metadata_config_and_actions() {
     );
     assert_eq!(
         spec["relations"],
-        json!({"boards": {"dashboards": "grafana_dashboards"}})
+        json!({"boards": {"use": "grafana-dashboard", "with": {"dashboards": "'grafana_dashboards'"}}})
     );
     assert_eq!(
         read(&charm, "actions.yaml"),
@@ -276,10 +276,10 @@ fn the_committed_schema_is_current_and_has_the_keys_of_every_charm() {
             path.display()
         );
     }
-    let misspelt = json!({"nmae": "a", "steps": [{"wiat": true}], "relations": {"a": {"scrape": {"paht": "/"}}}});
+    let misspelt = json!({"nmae": "a", "steps": [{"wiat": true}], "relations": {"a": {"pubilsh": {}}}});
     assert_eq!(
         unknown_keys(&schema, &schema, &misspelt),
-        ["nmae", "wiat", "paht"]
+        ["nmae", "wiat", "pubilsh"]
     );
 }
 

@@ -227,7 +227,7 @@ fn loki_and_the_mesh_reach_every_pod_and_leave_with_their_relations() {
 #[test]
 fn an_endpoint_is_read_if_a_template_names_it() {
     let charm = charm(
-        "provides: {metrics: prometheus_scrape}, requires: {bare: any}, relations: {metrics: {scrape: {targets: \"'*:80'\"}}}",
+        "provides: {metrics: prometheus_scrape}, requires: {bare: any}, relations: {metrics: {use: prometheus, with: {ports: [80]}}}",
         "(relations.metrics + relations['bare']) | map(attribute='app') | join(' ')",
     );
     let mut model = deployed(&charm);

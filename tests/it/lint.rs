@@ -475,8 +475,8 @@ fn alert_rules_and_dashboards_must_parse() {
     let spec = "\
 provides: {metrics: prometheus_scrape, boards: grafana_dashboard}
 relations:
-  metrics: {scrape: {targets: app_name, alert-rules: rules}}
-  boards: {dashboards: boards}
+  metrics: {use: prometheus, with: {alert-rules: \"'rules'\"}}
+  boards: {use: grafana-dashboard, with: {dashboards: \"'boards'\"}}
 steps: []
 ";
     let files = [
@@ -556,7 +556,7 @@ fn a_controllers_templates_and_expressions_are_read() {
 }
 
 #[test]
-fn a_name_that_kubecharm_defines_too_is_reported() {
+fn a_name_that_kubecharm_defines_too_is_refused() {
     let spec = "\
 autoescape: true
 context: {now: 1, fine: 2}
@@ -570,9 +570,9 @@ controllers:
     assert_finds(
         &charm(spec, &[]),
         &[
-            ("charm.yaml:5 warning shadowed-name", "`now`"),
-            ("charm.yaml:6 warning shadowed-name", "`config`"),
-            ("charm.yaml:11 warning shadowed-name", "`objects`"),
+            ("charm.yaml:5 error invalid-file", "`now`"),
+            ("charm.yaml:6 error invalid-file", "`config`"),
+            ("charm.yaml:11 error invalid-file", "`objects`"),
         ],
     );
 }

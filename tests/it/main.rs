@@ -28,6 +28,7 @@ mod histories;
 mod hook_tools;
 mod hooks;
 mod image;
+mod imports;
 mod init;
 mod interfaces;
 mod inventory;

@@ -73,8 +73,12 @@ fn only_the_leader_writes_application_data_and_only_when_it_changes() {
 }
 
 #[test]
-fn the_standard_interfaces_are_written_once_and_cost_one_call_while_unused() {
-    let charm = charm("{scrape: {targets: \"'*:80'\", alert-rules: alerts}, dashboards: boards}");
+fn the_standard_interfaces_are_written_once_and_each_costs_one_call_while_unused() {
+    let spec = r#"{name: app, summary: s, description: d, steps: [],
+      provides: {metrics: prometheus_scrape, boards: grafana_dashboard},
+      relations: {metrics: {use: prometheus, with: {ports: [80], alert-rules: "'alerts'"}},
+                  boards: {use: grafana-dashboard, with: {dashboards: "'boards'"}}}}"#;
+    let charm = Charm::new(&[("charm.yaml", spec)]);
     charm.write(
         "templates/alerts/deep/one.rule",
         "{alert: Down, expr: 'up{%%juju_topology%%,a=\"b\"} == 0'}",
@@ -86,16 +90,17 @@ fn the_standard_interfaces_are_written_once_and_cost_one_call_while_unused() {
     let of_relations: Vec<_> = tools
         .filter(|tool| tool.starts_with("relation-") || *tool == "goal-state")
         .collect();
-    assert_eq!(of_relations, ["relation-ids"]);
+    assert_eq!(of_relations, ["relation-ids"; 2]);
     model.play(
         r#"
-        - integrate: db
+        - integrate: metrics
+        - integrate: boards
+        - expect: {relation: {endpoint: boards, app-data: {dashboards: {templates: {"file:a.json": {charm: app}}}}}}
         - expect:
             relation:
-              endpoint: db
+              endpoint: metrics
               app-data:
                 alert_rules: {groups: [{rules: [{expr: 'up{a="b"} == 0', labels: {juju_application: app}}]}]}
-                dashboards: {templates: {"file:a.json": {charm: app}}}
         "#,
     );
     assert_eq!(sets(&model.play("[update-status, refresh]")), []);

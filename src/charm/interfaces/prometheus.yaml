@@ -5,6 +5,7 @@ arguments:
   ports: {about: The ports to scrape on every unit, default: []}
   targets: {about: "Further targets, each as HOST:PORT", default: []}
   path: {about: The path of the metrics, default: /metrics}
+  scheme: {about: "http, or https for an endpoint with TLS", default: null}
   job: {about: The job's name, default: null}
   interval: {about: "Such as 30s", default: null}
   alert-rules: {about: A folder of Prometheus rules under templates/, default: null}
@@ -14,6 +15,7 @@ publish: |
     - metrics_path: {{ args.path }}
       static_configs:
         - targets: [{% for port in args.ports %}{{ "*:" ~ port }}, {% endfor %}{% for target in args.targets %}{{ target }}, {% endfor %}]
+      {% if args.scheme %}scheme: {{ args.scheme }}{% endif %}
       {% if args.job %}job_name: {{ args.job }}{% endif %}
       {% if args.interval %}scrape_interval: {{ args.interval }}{% endif %}
   alert_rules: {{ alert_rules }}

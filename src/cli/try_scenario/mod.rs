@@ -8,7 +8,9 @@ mod simulated;
 mod trial;
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     pin::pin,
     process::ExitCode,

@@ -9,7 +9,9 @@ use crate::{
     charm::Charm,
     cli::{
         messages,
-        session::{self, INTERRUPTED, Target, interruption},
+        session::{
+            INTERRUPTED, Target, interruption, {self},
+        },
     },
     render::Renderer,
     sandbox::{Cluster, Controller, ObjectRef, Player, RealModel},

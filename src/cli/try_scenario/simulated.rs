@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Arguments, declined, print, report_leftovers, trial::Trial};
 use crate::{
-    cli::session::{self, Connection, INTERRUPTED, Target, interruption},
+    cli::session::{
+        Connection, INTERRUPTED, Target, interruption, {self},
+    },
     sandbox::{ControlPlane, Model, Player, Settings},
 };
 

@@ -10,7 +10,9 @@ use std::{
 use futures::StreamExt;
 use kube::{
     api::{ApiResource, GroupVersionKind},
-    runtime::watcher::{self, Event, watcher},
+    runtime::watcher::{
+        Event, watcher, {self},
+    },
 };
 use tokio::sync::watch;
 

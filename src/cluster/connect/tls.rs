@@ -8,7 +8,6 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilde
 use kube::{Config, client::ConfigExt, config::AuthInfo};
 use secrecy::ExposeSecret;
 use tokio_rustls::rustls::{
-    self,
     CertificateError::{ExpiredContext, NotValidYetContext},
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -20,6 +19,7 @@ use tokio_rustls::rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
+    {self},
 };
 
 pub fn settings(config: &Config) -> Result<ClientConfig> {

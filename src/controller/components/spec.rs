@@ -1,9 +1,9 @@
 //! What the template `components` asks for.
 
-use std::sync::Arc;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::{Result, bail, ensure};

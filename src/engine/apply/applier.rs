@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    adapt::{self, Adapted},
+    adapt::{
+        Adapted, {self},
+    },
     adoption::Takeover,
-    autoscaler::{self, Autoscalers},
+    autoscaler::{
+        Autoscalers, {self},
+    },
     confine::confine,
     recreate,
     refusal::refusal_of,
@@ -17,12 +21,15 @@ use super::{
 };
 use crate::{
     cluster::{
-        self, Api, ApplyReply, Backoff, Live, View,
+        Api, ApplyReply, Backoff, Live, View,
         kinds::{AUTOSCALER, CRD},
+        {self},
     },
     engine::{
         guard::{
-            sharing::{self, Neighbours},
+            sharing::{
+                Neighbours, {self},
+            },
             sweep::Exposure,
             tether::{Anchors, Tether},
         },

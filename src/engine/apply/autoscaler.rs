@@ -8,7 +8,9 @@ use tokio::sync::Mutex;
 use crate::{
     cluster::{
         Api, ApplyOptions, Cluster, Live, Pick,
-        kinds::{self, AUTOSCALER},
+        kinds::{
+            AUTOSCALER, {self},
+        },
     },
     engine::model::{ObjectId, Result, fields, marks},
 };

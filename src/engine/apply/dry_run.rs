@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     cluster::{
-        self, Class, Live, View,
+        Class, Live, View,
         kinds::{CRD, NAMESPACE},
+        {self},
     },
     engine::{
         guard::sharing,

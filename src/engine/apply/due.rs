@@ -49,11 +49,11 @@ pub async fn is_due(
     }
     let now = Fingerprint::of(&target.id, &live.metadata, manager);
     // The inventory may be a backup's, or that of a run which lost a race.
-    let is_proven = match applier.app.owner.proven_digest(&live.metadata) {
-        Some(digest) => digest == target.digest,
-        // 0.1.0 left no proof, but a count of the object's changes is as good.
-        None => now.generation.is_some() || now.resource_version.is_some(),
-    };
+    let is_proven = applier
+        .app
+        .owner
+        .proven_digest(&live.metadata)
+        .is_some_and(|digest| digest == target.digest);
     if !is_proven && !applier.app.host.is_parent() {
         return Ok(true);
     }

@@ -13,7 +13,9 @@ use crate::{
         model::{
             Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, marks,
         },
-        observe::tracker::{self, Tracked},
+        observe::tracker::{
+            Tracked, {self},
+        },
     },
 };
 

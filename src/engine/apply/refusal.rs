@@ -1,7 +1,9 @@
 //! Wording the server's refusal of a body.
 
 use crate::{
-    cluster::{self, Class},
+    cluster::{
+        Class, {self},
+    },
     engine::model::{Problem, Target},
 };
 

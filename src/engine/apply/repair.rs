@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     cluster::{
-        self, Api, Class, Live, View,
+        Api, Class, Live, View,
         kinds::{CRON_JOB, SERVICE},
-        version_of,
+        version_of, {self},
     },
     engine::model::{Owner, Problem, Result, Target, body, fields, marks},
     json,

@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::Applier;
 use crate::{
-    cluster::{self, Api, ApplyOptions, ApplyReply, Backoff, Class, View},
+    cluster::{
+        Api, ApplyOptions, ApplyReply, Backoff, Class, View, {self},
+    },
     engine::{
         guard::sharing,
         model::{Problem, Result, Target, fields},

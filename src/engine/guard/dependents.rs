@@ -8,15 +8,18 @@ use tokio::sync::OnceCell;
 use super::{Guard, Verdict};
 use crate::{
     cluster::{
-        self, Api, Class, Discovery, Live, OwnerReference, Query, View, concurrently, group_of,
+        Api, Class, Discovery, Live, OwnerReference, Query, View, concurrently, group_of,
         kinds::CRD,
+        {self},
     },
     engine::{
         inventory::Inventory,
         model::{Application, Entry, ObjectId, RemovalPolicy, Result, marks},
         observe::{
             definitions,
-            reads::{self, Freshness, Read, Unread},
+            reads::{
+                Freshness, Read, Unread, {self},
+            },
         },
     },
 };

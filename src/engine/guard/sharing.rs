@@ -9,7 +9,11 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    cluster::{self, Api, ApplyOptions, Live, Metadata, kinds::NAMESPACE},
+    cluster::{
+        Api, ApplyOptions, Live, Metadata,
+        kinds::NAMESPACE,
+        {self},
+    },
     engine::{
         inventory::others,
         model::{Application, ObjectId, Owner, Problem, Result, fields},

@@ -6,7 +6,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::tether::{self, Anchors, Tether};
+use super::tether::{
+    Anchors, Tether, {self},
+};
 use crate::{
     cluster::{
         Api, Live, Metadata, Query, View, concurrently,
@@ -26,7 +28,9 @@ use crate::{
         },
         observe::{
             definitions,
-            reads::{self, Found, Freshness, Read, Unread},
+            reads::{
+                Found, Freshness, Read, Unread, {self},
+            },
         },
     },
 };

@@ -10,11 +10,15 @@
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::sweep::{self, Exposure};
+use super::sweep::{
+    Exposure, {self},
+};
 use crate::{
     cluster::{
         Api, Live, Metadata, OwnerReference,
-        kinds::{self, CLUSTER_ROLE, SERVICE_ACCOUNT},
+        kinds::{
+            CLUSTER_ROLE, SERVICE_ACCOUNT, {self},
+        },
     },
     engine::model::{
         Application, Declared, ObjectId, Result, Tier, fields,

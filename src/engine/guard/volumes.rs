@@ -7,7 +7,9 @@ use tokio::sync::Mutex;
 use crate::{
     cluster::{
         Class, Discovery, Metadata, Query, Resource, concurrently, group_of,
-        kinds::{self, CLAIM, CRD, CRON_JOB, NAMESPACE, POD, REPLICA_SET, VOLUME},
+        kinds::{
+            CLAIM, CRD, CRON_JOB, NAMESPACE, POD, REPLICA_SET, VOLUME, {self},
+        },
     },
     engine::{
         model::{Application, ObjectId, Problem, Result},

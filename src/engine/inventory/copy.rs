@@ -9,7 +9,9 @@ use crate::{
     cluster::{Metadata, View},
     engine::{
         model::{Application, Applied, Entry, Fingerprint, ObjectId, Owner, Result},
-        observe::reads::{self, Freshness, Read, Unread},
+        observe::reads::{
+            Freshness, Read, Unread, {self},
+        },
     },
 };
 

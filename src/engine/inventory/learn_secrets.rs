@@ -7,7 +7,9 @@ use crate::{
     cluster::{View, kinds::SECRET},
     engine::{
         model::{Application, Result},
-        observe::reads::{self, Freshness, Read, Unread},
+        observe::reads::{
+            Freshness, Read, Unread, {self},
+        },
     },
     redact,
 };

@@ -21,10 +21,9 @@ mod store;
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 pub use learn_secrets::learn_secrets;
 pub use secret::{create_namespace, create_with_namespace};
+use serde::{Deserialize, Serialize};
 pub use store::Store;
 
 use crate::engine::model::{Applied, Entry, ObjectId, Release, RemovalPolicy, Target};

@@ -6,7 +6,9 @@ use super::{Inventory, secret};
 use crate::{
     cluster::{
         Class, Cluster, Live, Pick, Query, View,
-        kinds::{self, SECRET, SERVICE_ACCOUNT},
+        kinds::{
+            SECRET, SERVICE_ACCOUNT, {self},
+        },
     },
     engine::model::{
         Application, Host, Label, ObjectId, Owner, Result,

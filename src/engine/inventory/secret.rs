@@ -6,12 +6,15 @@ use serde_json::{Value, json};
 
 use super::{
     Inventory, copy,
-    format::{self, Unreadable},
+    format::{
+        Unreadable, {self},
+    },
 };
 use crate::{
     cluster::{
-        self, Api, Class, Live, Metadata, View,
+        Api, Class, Live, Metadata, View,
         kinds::{NAMESPACE, SECRET},
+        {self},
     },
     engine::model::{Application, Cause, Host, Problem, Result, fields, marks},
 };

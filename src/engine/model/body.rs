@@ -9,7 +9,9 @@ use crate::{
         Metadata,
         kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
     },
-    render::{self, helm},
+    render::{
+        helm, {self},
+    },
 };
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.

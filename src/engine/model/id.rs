@@ -8,9 +8,9 @@ use crate::{
     cluster::{
         Live, Resource, View,
         kinds::{
-            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
+            ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
             GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SECRET,
-            SERVICE, STATEFUL_SET, VOLUME,
+            SERVICE, STATEFUL_SET, VOLUME, {self},
         },
     },
     redact,

@@ -6,7 +6,9 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{self, Class},
+    cluster::{
+        Class, {self},
+    },
     redact,
 };
 

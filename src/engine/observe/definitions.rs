@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::health::{self, Ailments};
+use super::health::{
+    Ailments, {self},
+};
 use crate::{
     cluster::{Backoff, Class, Cluster, Discovery, Page, Resource, View, kinds::CRD, scaled},
     engine::model::{Problem, Result, Target, body::items},

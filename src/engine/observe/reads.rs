@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     cluster::{
-        self, Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to, kinds::CRD,
+        Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to,
+        kinds::CRD,
+        {self},
     },
     engine::model::{Application, Cause, ObjectId, Problem, Result, Target},
 };

@@ -9,7 +9,9 @@ use futures::{
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    cluster::{self, Api, Change, Live, Query},
+    cluster::{
+        Api, Change, Live, Query, {self},
+    },
     engine::model::{ObjectId, Problem, Result},
 };
 

@@ -18,7 +18,9 @@ use crate::{
             Target, body, digest, marks,
         },
     },
-    render::{self, MAX_OBJECTS, Manifest, Renderer, too_many_objects},
+    render::{
+        MAX_OBJECTS, Manifest, Renderer, too_many_objects, {self},
+    },
 };
 
 /// Turns a charm's rendered text into targets.

@@ -7,7 +7,9 @@ use crate::{
     charm::{Charm, Config},
     cluster::{
         Discovery, Metadata,
-        kinds::{self, CLAIM, CLUSTER_ROLE, CRD, DEPLOYMENT, NAMESPACE, SECRET, SERVICE},
+        kinds::{
+            CLAIM, CLUSTER_ROLE, CRD, DEPLOYMENT, NAMESPACE, SECRET, SERVICE, {self},
+        },
     },
     engine::{
         inventory::Inventory,

@@ -16,8 +16,7 @@ use super::{
     plan::{Planner, Sources},
     remove::{Manner, Removal},
     report::{ObjectReport, Report},
-    run::labels,
-    run::{Options, prepare::Preparation},
+    run::{Options, labels, prepare::Preparation},
 };
 use crate::{
     cluster::{Live, View, concurrently},

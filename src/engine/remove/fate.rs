@@ -11,8 +11,12 @@ use crate::{
         model::{ATTEMPTS, Application, Entry, Host, ObjectId, Outcome, Problem, Progress, Result},
         observe::{
             definitions,
-            reads::{self, Found, Unread},
-            tracker::{self, Tracked},
+            reads::{
+                Found, Unread, {self},
+            },
+            tracker::{
+                Tracked, {self},
+            },
         },
         report::ObjectReport,
     },

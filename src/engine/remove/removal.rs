@@ -27,7 +27,9 @@ use crate::{
         inventory::Inventory,
         model::{Application, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, Tier},
         observe::{
-            reads::{self, Freshness, Read},
+            reads::{
+                Freshness, Read, {self},
+            },
             tracker,
         },
         report::{ObjectReport, Report},

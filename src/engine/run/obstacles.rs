@@ -7,7 +7,9 @@ use crate::{
     },
     engine::{
         model::{Application, ObjectId, Outcome, Result, body::items},
-        observe::reads::{self, Freshness, Read},
+        observe::reads::{
+            Freshness, Read, {self},
+        },
         report::ObjectReport,
     },
 };

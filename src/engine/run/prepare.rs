@@ -11,7 +11,9 @@ use crate::{
         apply::{Applier, dry_run, due},
         inventory::{Inventory, Store, options},
         model::{Application, Entry, Host, Owner, Problem, Result, Target},
-        observe::reads::{self, Freshness},
+        observe::reads::{
+            Freshness, {self},
+        },
         plan::{Planner, Sources},
     },
 };

@@ -27,7 +27,9 @@ use crate::{
         },
         observe::{
             health,
-            reads::{self, Freshness},
+            reads::{
+                Freshness, {self},
+            },
         },
         plan::Sources,
         remove::{Manner, Removal},

@@ -18,8 +18,12 @@ use crate::{
         },
         observe::{
             definitions,
-            health::{self, Ailments},
-            reads::{self, Freshness},
+            health::{
+                Ailments, {self},
+            },
+            reads::{
+                Freshness, {self},
+            },
         },
         report::ObjectReport,
     },

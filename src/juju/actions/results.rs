@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use crate::{
     actions::Results,
-    juju::tools::{self, MOST_BYTES_PER_CALL},
+    juju::tools::{
+        MOST_BYTES_PER_CALL, {self},
+    },
     redact, text,
 };
 

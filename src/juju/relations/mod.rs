@@ -7,24 +7,28 @@
 //! and a value that cannot be worked out yet leaves what is published as it is. One relation's trouble
 //! holds up only the values that rest on it.
 
+mod draft;
 mod publish;
 mod read;
 mod request;
 mod shared;
 
 use indexmap::IndexMap;
-
 pub use publish::Publisher;
 pub use read::read;
 pub use shared::{Grants, unshare};
 
 use super::{
     context::{Context, Event, RelationChange},
-    tools::{self, GoalState, ToolError, unless_gone},
+    tools::{
+        GoalState, ToolError, unless_gone, {self},
+    },
 };
 use crate::{
-    charm::{Charm, OWN_PEERS},
-    interfaces::{self, Bag, Data, GENERATED},
+    charm::{Charm, Endpoint, OWN_PEERS},
+    interfaces::{
+        Bag, Data, GENERATED, {self},
+    },
 };
 
 #[derive(Default)]
@@ -74,7 +78,7 @@ impl Relations {
         let mut read = Vec::new();
         for (name, ids) in &self.ids {
             let is_peer = charm.spec.is_peer(name);
-            if (with_peers || !is_peer) && interfaces::is_read(&charm.spec.relations[name]) {
+            if (with_peers || !is_peer) && charm.spec.relations[name].is_read() {
                 read.extend(ids.iter().cloned());
             }
         }
@@ -90,21 +94,7 @@ impl Relations {
 
 /// Whether templates see the data of any endpoint.
 pub fn reads_any(charm: &Charm) -> bool {
-    charm.spec.relations.values().any(interfaces::is_read)
-}
-
-/// Whether an endpoint has data for each unit to publish. It calls no tool.
-pub fn has_unit_data(context: &Context, charm: &Charm) -> bool {
-    let topology = context.topology();
-    charm.spec.relations.values().any(|endpoint| {
-        !endpoint.publish_unit.is_empty()
-            || endpoint
-                .interface
-                .iter()
-                .any(|each| each.publish_unit.is_some())
-            || interfaces::used_by(endpoint)
-                .any(|interface| interface.publish_unit(&topology).is_some())
-    })
+    charm.spec.relations.values().any(Endpoint::is_read)
 }
 
 /// What the application's bag holds on the first relation of an endpoint where it holds anything.
@@ -161,7 +151,7 @@ pub fn announce_generated(charm: &Charm, app: &str, version: &str) -> Result<(),
 /// `install` is told of no relation. One that is on its way would change what is applied a moment later.
 fn unseen_endpoint(charm: &Charm, goal: &GoalState) -> Option<String> {
     let mut endpoints = charm.spec.relations.iter();
-    let (name, _) = endpoints
-        .find(|(name, endpoint)| interfaces::is_read(endpoint) && goal.has_relation_on(name))?;
+    let (name, _) =
+        endpoints.find(|(name, endpoint)| endpoint.is_read() && goal.has_relation_on(name))?;
     Some(name.clone())
 }

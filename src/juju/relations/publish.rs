@@ -1,125 +1,181 @@
-//! Our side's data.
+//! Brings our bags up to date: it drafts each, and then writes what differs.
 
-use anyhow::Result;
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{request::Request, shared::Sharing};
+use super::{
+    draft::{Draft, Drafter, Progress},
+    request::Request,
+    shared::Sharing,
+};
 use crate::{
-    charm::{Endpoint, Expression},
+    charm::Endpoint,
     engine::Problem,
-    interfaces::{self, Bag, Data, JUJUS_KEYS},
+    interfaces::{
+        Bag, JUJUS_KEYS, {self},
+    },
     juju::{
         context::Context,
         snapshot::Snapshot,
-        tools::{self, unless_gone},
+        tools::{
+            unless_gone, {self},
+        },
     },
     render::{Renderer, Scope, Usage, may_read_relations, needs_steps},
 };
 
-/// Brings our bags up to date, writing only what changed.
+/// Publishes this unit's data on every relation, and on the leader the application's too.
 pub struct Publisher<'a> {
-    context: &'a Context,
-    snapshot: &'a Snapshot,
-    renderer: &'a Renderer<'a>,
-    /// The names that the steps defined, once they have run.
-    after_steps: Option<&'a Scope>,
-    /// Whether the charm lacks something, so that an expression may fail without being wrong.
-    is_waiting: bool,
-    /// They are written together at the end, as each costs a hook tool or two.
-    updates: Vec<Update<'a>>,
-}
-
-struct Update<'a> {
-    endpoint: &'a Endpoint,
-    id: &'a str,
-    /// This unit or its application.
-    owner: &'a str,
-    draft: Draft,
-    of_formats: Bag,
-    only_adds: bool,
-}
-
-/// One relation to publish on.
-struct Target<'a> {
-    name: &'a str,
-    endpoint: &'a Endpoint,
-    id: &'a str,
-    /// As templates see it.
-    relation: Value,
-    /// An input could not be read, so a value may be wrong without failing. What is published then stays.
-    only_adds: bool,
+    pub context: &'a Context,
+    pub snapshot: &'a Snapshot,
+    pub renderer: &'a Renderer<'a>,
 }
 
 /// What one bag should hold.
-#[derive(Default)]
-struct Draft {
-    values: Data,
-    /// Whether the charm or its interface has anything to say, even if that is nothing for now.
-    has_author: bool,
-    /// Whether a value could not be worked out yet, so that what is published must stay.
-    is_partial: bool,
+struct Update<'a> {
+    id: &'a str,
+    /// This unit or its application.
+    owner: &'a str,
+    wanted: Bag,
+    mode: Mode,
+}
+
+/// How far `wanted` can be trusted, and so what it may do to the keys that are published.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// It is complete. Any other key goes.
+    Replace,
+    /// A value is not known yet. Any other key stays.
+    Merge,
+    /// An input could not be read, so a value may be wrong. Every published key stays as it is.
+    Add,
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(context: &'a Context, snapshot: &'a Snapshot, renderer: &'a Renderer<'a>) -> Self {
-        Self {
-            context,
-            snapshot,
-            renderer,
+    /// Publishes all that needs no step. `is_waiting` if the charm lacks something that it needs.
+    pub fn before_steps(&self, is_waiting: bool) -> Result<(), Problem> {
+        let progress = Progress {
             after_steps: None,
-            is_waiting: false,
-            updates: Vec::new(),
-        }
-    }
-
-    /// Publishes all that needs no step. One relation's failure does not keep the others from their data.
-    pub fn before_steps(mut self, is_waiting: bool) -> Result<(), Problem> {
-        self.is_waiting = is_waiting;
-        let mut outcome = Ok(());
+            is_waiting,
+        };
+        let mut updates = Vec::new();
         for name in self.snapshot.relations.ids.keys() {
-            let targets = self.targets(name);
-            outcome = outcome.and(self.publish_application(&targets));
-            outcome = outcome.and(self.publish_unit(&targets));
+            updates.extend(self.of_application(name, progress));
+            updates.extend(self.of_unit(name, progress));
         }
-        outcome.and(self.write_all())
+        write_all(updates)
     }
 
     /// Publishes the application's data again, where it uses what the steps defined in `scope`.
     /// `is_waiting` if they did not all finish, so that a lookup may have been read too early.
-    pub fn after_steps(mut self, scope: &'a Scope, is_waiting: bool) -> Result<(), Problem> {
-        self.is_waiting = is_waiting;
-        self.after_steps = Some(scope);
-        let mut outcome = Ok(());
+    pub fn after_steps(&self, scope: &'a Scope, is_waiting: bool) -> Result<(), Problem> {
+        let progress = Progress {
+            after_steps: Some(scope),
+            is_waiting,
+        };
+        let mut updates = Vec::new();
         for name in self.snapshot.relations.ids.keys() {
-            let endpoint = &self.renderer.charm.spec.relations[name];
+            let endpoint = self.endpoint(name);
             let arguments = endpoint.with.values().map(|argument| &argument.0);
             let mut expressions = endpoint.publish.values().chain(arguments);
             if expressions.any(|expression| needs_steps(self.renderer, expression)) {
-                let targets = self.targets(name);
-                outcome = outcome.and(self.publish_application(&targets));
+                updates.extend(self.of_application(name, progress));
             }
         }
-        outcome.and(self.write_all())
+        write_all(updates)
     }
 
-    fn targets(&self, name: &'a str) -> Vec<Target<'a>> {
-        let rests_on_unread = self.rests_on_unread_input(name);
-        let mut targets = Vec::new();
-        for id in &self.snapshot.relations.ids[name] {
-            let mut relations = self.renderer.relations_on(name).iter();
-            let unread = || json!({"id": id, "app": "", "data": {}, "units": {}, "ready": false});
-            let relation = relations.find(|relation| relation["id"] == *id).cloned();
-            let endpoint = &self.renderer.charm.spec.relations[name];
-            targets.push(Target {
-                name,
-                endpoint,
-                id,
-                relation: relation.unwrap_or_else(unread),
-                only_adds: rests_on_unread || self.snapshot.relations.unread.contains(id),
-            });
+    fn of_application(
+        &self,
+        name: &'a str,
+        progress: Progress,
+    ) -> Vec<Result<Update<'a>, Problem>> {
+        let endpoint = self.endpoint(name);
+        let versions = interfaces::versions(endpoint);
+        if !self.snapshot.is_leader() || (versions.is_empty() && !endpoint.has_app_data()) {
+            return Vec::new();
         }
-        targets
+        self.on_each_relation(name, progress, |drafter, id, is_doubtful| {
+            let sharing = Sharing {
+                context: self.context,
+                charm: self.renderer.charm,
+                grants: &self.snapshot.grants,
+                endpoint: name,
+                id,
+            };
+            let draft = drafter.application((!is_doubtful).then_some(&sharing))?;
+            let mut wanted = versions.clone();
+            if endpoint.has_app_data() {
+                wanted.extend(interfaces::encode(
+                    endpoint,
+                    &draft.values,
+                    draft.is_partial,
+                ));
+            }
+            let mode = Mode::of(&draft, is_doubtful);
+            Ok(Update {
+                id,
+                owner: &self.context.app,
+                wanted,
+                mode,
+            })
+        })
+    }
+
+    fn of_unit(&self, name: &'a str, progress: Progress) -> Vec<Result<Update<'a>, Problem>> {
+        let endpoint = self.endpoint(name);
+        let mut request = Value::Null;
+        if let Some(usage) = Usage::of(self.renderer, name)
+            && usage.interface.requests_certificate
+        {
+            // Without the other side's answer, nothing says whether a renewal is due or done.
+            if self.snapshot.relations.has_unread(name) {
+                return Vec::new();
+            }
+            request = match Request::renew(self.context, usage) {
+                Ok(request) => json!(request),
+                Err(_) if progress.is_waiting => return Vec::new(),
+                Err(problem) => return vec![Err(problem.about(format!("relations.{name}")))],
+            };
+        }
+        if !endpoint.has_unit_data() {
+            return Vec::new();
+        }
+        self.on_each_relation(name, progress, |drafter, id, is_doubtful| {
+            let draft = drafter.unit(&request)?;
+            let wanted = interfaces::encode(endpoint, &draft.values, draft.is_partial);
+            let mode = Mode::of(&draft, is_doubtful);
+            Ok(Update {
+                id,
+                owner: &self.context.unit,
+                wanted,
+                mode,
+            })
+        })
+    }
+
+    /// Calls `draft` with each relation's id, and with whether its values may rest on an unread input.
+    fn on_each_relation<T>(
+        &self,
+        name: &'a str,
+        progress: Progress,
+        draft: impl Fn(Drafter, &'a str, bool) -> T,
+    ) -> Vec<T> {
+        let rests_on_unread = self.rests_on_unread_input(name);
+        let mut drafts = Vec::new();
+        for id in &self.snapshot.relations.ids[name] {
+            let unread = json!({"id": id, "app": "", "data": {}, "units": {}, "ready": false});
+            let mut relations = self.renderer.relations_on(name).iter();
+            let drafter = Drafter {
+                renderer: self.renderer,
+                progress,
+                name,
+                endpoint: self.endpoint(name),
+                relation: relations.find(|each| each["id"] == *id).unwrap_or(&unread),
+            };
+            let is_doubtful = rests_on_unread || self.snapshot.relations.unread.contains(id);
+            drafts.push(draft(drafter, id, is_doubtful));
+        }
+        drafts
     }
 
     /// Whether what the endpoint publishes may use a generated value or a relation that could not be read.
@@ -144,257 +200,57 @@ impl<'a> Publisher<'a> {
         expressions.any(|expression| may_read_relations(self.renderer, expression, &is_read))
     }
 
-    fn publish_application(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
-        let Some(Target { name, endpoint, .. }) =
-            targets.first().filter(|_| self.snapshot.is_leader())
-        else {
-            return Ok(());
-        };
-        let topology = self.context.topology();
-        let mut of_formats = Bag::new();
-        for format in interfaces::used_by(endpoint) {
-            match format.publish(endpoint, self.renderer, &topology) {
-                Ok(bag) => of_formats.extend(bag),
-                Err(_) if self.is_waiting => return Ok(()),
-                Err(error) => return Err(blame(name, error)),
-            }
-        }
-        let mut outcome = Ok(());
-        for target in targets {
-            match self.draft_application(target) {
-                Ok(draft) => self.add(target, &self.context.app, draft, &of_formats),
-                Err(problem) => outcome = outcome.and(Err(problem)),
-            }
-        }
-        outcome
+    fn endpoint(&self, name: &str) -> &'a Endpoint {
+        &self.renderer.charm.spec.relations[name]
     }
+}
 
-    fn draft_application(&self, target: &Target) -> Result<Draft, Problem> {
-        let mut draft = Draft::default();
-        if let Some(usage) = Usage::of(self.renderer, target.name) {
-            if let Some(source) = &usage.interface.publish {
-                let values = self.render(usage, source, target, &Value::Null, &mut draft)?;
-                draft.values.extend(values.unwrap_or_default());
-            }
-            if !self.share_secrets(usage, target, &mut draft)? {
-                // The rest of the interface's data would point the other side to a secret that is not there.
-                draft.values.clear();
-                draft.is_partial = true;
-            }
-        }
-        self.evaluate(target, &target.endpoint.publish, true, &mut draft)?;
-        Ok(draft)
-    }
-
-    /// Adds the URI of each of the interface's secrets to `draft`. False if one cannot be shared now.
-    fn share_secrets(
-        &self,
-        usage: Usage,
-        target: &Target,
-        draft: &mut Draft,
-    ) -> Result<bool, Problem> {
-        let sharing = Sharing {
-            context: self.context,
-            charm: self.renderer.charm,
-            grants: &self.snapshot.grants,
-            endpoint: target.name,
-            id: target.id,
-        };
-        for (key, source) in &usage.interface.shares {
-            let Some(content) = self.render(usage, source, target, &Value::Null, draft)? else {
-                return Ok(false);
-            };
-            if content.is_empty() {
-                continue;
-            }
-            if target.only_adds {
-                return Ok(false);
-            }
-            match sharing.share(key, &interfaces::plain_bag(&content))? {
-                Some(uri) => draft.values.insert(key.clone(), uri.into()),
-                None => return Ok(false),
-            };
-        }
-        Ok(true)
-    }
-
-    fn publish_unit(&mut self, targets: &[Target<'a>]) -> Result<(), Problem> {
-        let Some(Target { name, endpoint, .. }) = targets.first() else {
-            return Ok(());
-        };
-        let topology = self.context.topology();
-        let mut of_formats = Bag::new();
-        let mut lacks_address = false;
-        for data in
-            interfaces::used_by(endpoint).filter_map(|format| format.publish_unit(&topology))
-        {
-            // A unit gets a `config-changed` when its address changes, so what is published can stay.
-            match tools::bind_address(name) {
-                Ok(address) => drop(of_formats.insert(data.address_key.into(), address)),
-                Err(error) => {
-                    tracing::debug!("relations.{name} keeps its address: {error}");
-                    lacks_address = true;
-                }
-            }
-            of_formats.extend(data.bag);
-        }
-        let usage = Usage::of(self.renderer, name);
-        let mut request = Value::Null;
-        if let Some(usage) = usage.filter(|usage| usage.interface.requests_certificate) {
-            // Without the other side's answer, nothing says whether a renewal is due or done.
-            if self.snapshot.relations.has_unread(name) {
-                return Ok(());
-            }
-            request = match Request::renew(self.context, usage) {
-                Ok(request) => json!(request),
-                Err(_) if self.is_waiting => return Ok(()),
-                Err(problem) => return Err(problem.about(format!("relations.{name}"))),
-            };
-        }
-        let mut outcome = Ok(());
-        for target in targets {
-            match self.draft_unit(target, &request) {
-                Ok(mut draft) => {
-                    draft.is_partial |= lacks_address;
-                    self.add(target, &self.context.unit, draft, &of_formats);
-                }
-                Err(problem) => outcome = outcome.and(Err(problem)),
-            }
-        }
-        outcome
-    }
-
-    fn draft_unit(&self, target: &Target, request: &Value) -> Result<Draft, Problem> {
-        let mut draft = Draft::default();
-        if let Some(usage) = Usage::of(self.renderer, target.name)
-            && let Some(source) = &usage.interface.publish_unit
-        {
-            let values = self.render(usage, source, target, request, &mut draft)?;
-            draft.values.extend(values.unwrap_or_default());
-        }
-        self.evaluate(target, &target.endpoint.publish_unit, false, &mut draft)?;
-        Ok(draft)
-    }
-
-    /// One of the interface's templates. `None` while it cannot be rendered, which `draft` is told.
-    fn render(
-        &self,
-        usage: Usage,
-        source: &str,
-        target: &Target,
-        request: &Value,
-        draft: &mut Draft,
-    ) -> Result<Option<Data>, Problem> {
-        draft.has_author = true;
-        let given = usage.arguments_of(source).into_iter();
-        let mut given = given.filter_map(|name| target.endpoint.with.get(name));
-        let uses_steps = given.any(|argument| needs_steps(self.renderer, &argument.0));
-        // A lookup may have been read too early, and half of an interface's data is worse than none.
-        let scope = self
-            .scope(uses_steps)
-            .filter(|_| !(uses_steps && self.is_waiting));
-        let rendered = scope
-            .map(|scope| interfaces::outgoing(usage, source, scope, &target.relation, request));
-        match rendered {
-            Some(Ok(values)) => return Ok(Some(values)),
-            Some(Err(error)) if !self.is_waiting => return Err(blame(target.name, error)),
-            _ => draft.is_partial = true,
-        }
-        Ok(None)
-    }
-
-    /// Adds the charm's own values to `draft`.
-    fn evaluate(
-        &self,
-        target: &Target,
-        expressions: &IndexMap<String, Expression>,
-        sees_steps: bool,
-        draft: &mut Draft,
-    ) -> Result<(), Problem> {
-        for (key, expression) in expressions {
-            draft.has_author = true;
-            let uses_steps = sees_steps && needs_steps(self.renderer, expression);
-            let Some(scope) = self.scope(uses_steps) else {
-                draft.is_partial = true;
-                continue;
-            };
-            match self
-                .renderer
-                .value_in(&scope.for_relation(&target.relation), expression)
-            {
-                Ok(Value::Null) => draft.is_partial |= uses_steps && self.is_waiting,
-                Ok(value) => {
-                    draft.values.insert(key.clone(), value);
-                }
-                Err(_) if self.is_waiting => draft.is_partial = true,
-                Err(error) => return Err(blame(target.name, error.context(format!("`{key}`")))),
-            }
-        }
-        Ok(())
-    }
-
-    /// A bag that neither the charm nor a format has anything for is left alone.
-    fn add(&mut self, target: &Target<'a>, owner: &'a str, draft: Draft, of_formats: &Bag) {
-        if draft.has_author || !of_formats.is_empty() {
-            self.updates.push(Update {
-                endpoint: target.endpoint,
-                id: target.id,
-                owner,
-                draft,
-                of_formats: of_formats.clone(),
-                only_adds: target.only_adds,
-            });
-        }
-    }
-
-    fn write_all(&self) -> Result<(), Problem> {
-        let outcomes = tools::each(&self.updates, |update| self.write(update));
-        outcomes.into_iter().collect()
-    }
-
-    fn write(&self, update: &Update) -> Result<(), Problem> {
-        let Update {
-            id, owner, draft, ..
-        } = update;
-        let Some(current) = unless_gone(tools::relation_get(id, owner))? else {
-            return Ok(());
-        };
-        let mut changes = Bag::new();
-        if !draft.is_partial {
-            for key in current
-                .keys()
-                .filter(|key| !JUJUS_KEYS.contains(&key.as_str()))
-            {
-                changes.insert(key.clone(), String::new());
-            }
-        }
-        if draft.has_author {
-            changes.extend(interfaces::encode(
-                update.endpoint,
-                &draft.values,
-                draft.is_partial,
-            ));
-        }
-        if update.only_adds {
-            changes.retain(|key, _| !current.contains_key(key));
-        }
-        changes.extend(update.of_formats.clone());
-        changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
-        if !changes.is_empty() {
-            unless_gone(tools::relation_set(id, owner, &changes))?;
-        }
-        Ok(())
-    }
-
-    fn scope(&self, uses_steps: bool) -> Option<&Scope> {
-        if uses_steps {
-            self.after_steps
-        } else {
-            Some(self.renderer.scope())
+impl Mode {
+    fn of(draft: &Draft, is_doubtful: bool) -> Self {
+        match (is_doubtful, draft.is_partial) {
+            (true, _) => Self::Add,
+            (false, true) => Self::Merge,
+            (false, false) => Self::Replace,
         }
     }
 }
 
-fn blame(endpoint: &str, error: anyhow::Error) -> Problem {
-    Problem::in_charm(error.context(format!("charm.yaml: relations.{endpoint}")))
+impl Update<'_> {
+    /// The keys to set, given those that are published. An empty value removes its key.
+    fn changes(&self, current: &Bag) -> Bag {
+        let mut changes = Bag::new();
+        if self.mode == Mode::Replace {
+            let own = current
+                .keys()
+                .filter(|key| !JUJUS_KEYS.contains(&key.as_str()));
+            changes.extend(own.map(|key| (key.clone(), String::new())));
+        }
+        changes.extend(self.wanted.clone());
+        changes.retain(|key, value| match current.get(key) {
+            Some(published) => published != value && self.mode != Mode::Add,
+            None => !value.is_empty(),
+        });
+        changes
+    }
+
+    fn write(&self) -> Result<(), Problem> {
+        let Some(current) = unless_gone(tools::relation_get(self.id, self.owner))? else {
+            return Ok(());
+        };
+        let changes = self.changes(&current);
+        if !changes.is_empty() {
+            unless_gone(tools::relation_set(self.id, self.owner, &changes))?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes the bags side by side, as each costs a hook tool or two. One relation's failure does not keep
+/// the others from their data, and the first is returned.
+fn write_all(updates: Vec<Result<Update, Problem>>) -> Result<(), Problem> {
+    let outcomes = tools::each(&updates, |update| match update {
+        Ok(update) => update.write(),
+        Err(problem) => Err(problem.clone()),
+    });
+    outcomes.into_iter().collect()
 }

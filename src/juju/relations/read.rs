@@ -9,10 +9,12 @@ use super::{Relations, request::Request};
 use crate::{
     charm::{Charm, Endpoint},
     engine::Problem,
-    interfaces::{self, Bags, Data, Remote},
+    interfaces::{Bags, Data, Remote},
     juju::{
         context::Context,
-        tools::{self, ToolError, unless_gone},
+        tools::{
+            ToolError, unless_gone, {self},
+        },
     },
     redact,
 };
@@ -67,7 +69,7 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
     }
     let mut fetched = fetch_all(relations, charm);
     for (name, endpoint) in &charm.spec.relations {
-        if !interfaces::is_read(endpoint) {
+        if !endpoint.is_read() {
             continue;
         }
         let mut remotes = Vec::new();

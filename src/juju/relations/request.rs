@@ -12,7 +12,9 @@ use crate::{
     interfaces::plain_bag,
     juju::{
         context::Context,
-        tools::{self, SecretOwner, ToolError},
+        tools::{
+            SecretOwner, ToolError, {self},
+        },
     },
     redact,
     render::Usage,

@@ -14,7 +14,9 @@ use crate::{
     interfaces::{Bag, plain_bag},
     juju::{
         context::{Context, Event},
-        tools::{self, SecretOwner, ToolError, unless_gone},
+        tools::{
+            SecretOwner, ToolError, unless_gone, {self},
+        },
     },
     redact,
 };

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::syntax::{self, constant, kind, span};
+use super::syntax::{
+    constant, kind, span, {self},
+};
 use crate::json;
 
 /// The names that Jinja defines inside loops, macros and blocks.

@@ -1,8 +1,13 @@
 //! Template values to JSON and text, within bounds: a value that shares its parts can be vast.
 
-use std::fmt::{self, Write};
+use std::fmt::{
+    Write, {self},
+};
 
-use minijinja::{Error, ErrorKind, Value, value::ArgType, value::ValueKind};
+use minijinja::{
+    Error, ErrorKind, Value,
+    value::{ArgType, ValueKind},
+};
 
 const MAX_VALUE_BYTES: usize = 32 << 20;
 const BYTES_PER_NODE: usize = 64;

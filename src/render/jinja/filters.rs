@@ -9,8 +9,7 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::convert::{Text, invalid, to_json};
-use crate::render::overrides;
-use crate::{charm::ImageRef, redact, text, x509, yaml};
+use crate::{charm::ImageRef, redact, render::overrides, text, x509, yaml};
 
 const MOST_PATTERNS: usize = 64;
 

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use super::{
     mutable,
-    syntax::{self, kind, span},
+    syntax::{
+        kind, span, {self},
+    },
 };
 use crate::json;
 

@@ -2,7 +2,9 @@
 
 use std::{
     env,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };

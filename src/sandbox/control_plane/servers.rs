@@ -1,7 +1,9 @@
 //! How each of the three servers is started.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     net::{Ipv4Addr, TcpListener},
     path::Path,

@@ -1,8 +1,12 @@
 //! A packed charm, read as Juju reads it.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, BufReader},
+    fs::{
+        File, Permissions, {self},
+    },
+    io::{
+        BufReader, {self},
+    },
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };

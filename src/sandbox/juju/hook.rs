@@ -1,7 +1,9 @@
 //! Runs `dispatch` once, and records what it does.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::ErrorKind,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,

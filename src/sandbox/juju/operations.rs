@@ -9,7 +9,9 @@ use super::{
     Model, Status,
     archive::Archive,
     containers,
-    resources::{self, Resources},
+    resources::{
+        Resources, {self},
+    },
     state::{Application, Event, Relation, State, Task, Unit},
 };
 

@@ -9,8 +9,12 @@ use serde_json::{Value, json};
 use super::{
     NAME,
     object::{containers, metadata, path, path_beside},
-    pod_status::{self, Pod},
-    references::{self, Missing},
+    pod_status::{
+        Pod, {self},
+    },
+    references::{
+        Missing, {self},
+    },
     report,
     rules::{NodeSettings, PodBehaviour, Rule, Rules},
     volumes,

@@ -22,7 +22,9 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject},
-    runtime::watcher::{self, Event},
+    runtime::watcher::{
+        Event, {self},
+    },
 };
 use serde_json::{Value, json};
 use tokio::task::JoinSet;

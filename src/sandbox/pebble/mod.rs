@@ -21,10 +21,10 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-pub(super) use view::ContainerView;
 
 use anyhow::{Context, Result};
 use tokio::{net::UnixListener, sync::Notify, task::JoinSet};
+pub(super) use view::ContainerView;
 
 pub(super) use self::{
     daemon::{Daemon, Image},

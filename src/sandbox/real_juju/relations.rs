@@ -16,7 +16,9 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    pack::{self, THIS_ARCHITECTURE},
+    pack::{
+        THIS_ARCHITECTURE, {self},
+    },
     sandbox::{
         Remote,
         juju::{Archive, Authority, Bag, Integration},

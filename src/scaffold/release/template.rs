@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::{
     HOME,
-    phases::{self, HISTORY, Phase, Runs},
+    phases::{
+        HISTORY, Phase, Runs, {self},
+    },
 };
 use crate::{
     engine::marks,

@@ -32,7 +32,7 @@ relations:
   s3-credentials: {use: s3, one-of: store, with: {bucket: config.bucket}}
   logging: {use: loki}
   metrics-endpoint: {use: prometheus, with: {ports: [9090], alert-rules: "'alerts'"}}
-  grafana-dashboard: {dashboards: dashboards}
+  grafana-dashboard: {use: grafana-dashboard, with: {dashboards: "'dashboards'"}}
 
 steps:
   - {name: api, templates: [crds.yaml]}

@@ -24,7 +24,7 @@ relations:
   gateway-metadata: {use: gateway-metadata}
   logging: {use: loki}
   metrics-endpoint: {use: prometheus, with: {ports: [8080], alert-rules: "'alerts'"}}
-  grafana-dashboard: {dashboards: dashboards}
+  grafana-dashboard: {use: grafana-dashboard, with: {dashboards: "'dashboards'"}}
   service-mesh:
     use: service-mesh
     with: {policies: [{from: "relations['metrics-endpoint']", to: "'unit'"}]}

@@ -41,9 +41,8 @@ relations:
     use: istio-ingress-route
     with: {routes: [{name: "'http-route'", prefix: path, rewrite: "'/'", port: config.port}]}
   dashboard-links:
-    publish:
-      dashboard_links: >-
-        [{"text": "Notebooks", "link": path, "location": "menu", "icon": "book", "type": "item", "desc": ""}]
+    use: dashboard-links
+    with: {links: [{text: "'Notebooks'", link: path, location: "'menu'", icon: "'book'"}]}
   logging: {use: loki}
   service-mesh: {use: service-mesh}
 

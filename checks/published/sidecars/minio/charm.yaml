@@ -39,7 +39,7 @@ relations:
       job: "'minio_metrics'"
       interval: "'30s'"
       alert-rules: "'alerts'"
-  grafana-dashboard: {dashboards: dashboards}
+  grafana-dashboard: {use: grafana-dashboard, with: {dashboards: "'dashboards'"}}
   velero-backup-config:
     use: velero-backup
     with:

@@ -13,7 +13,9 @@ use super::{
 use crate::{
     cluster::{
         Class, Cluster, Live, Pick, View, concurrently,
-        kinds::{self, CLAIM, JOB, POD, STORAGE_CLASS},
+        kinds::{
+            CLAIM, JOB, POD, STORAGE_CLASS, {self},
+        },
     },
     engine::model::{ObjectId, Problem, Result, Target},
 };

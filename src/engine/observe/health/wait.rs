@@ -19,7 +19,11 @@ use super::{
     symptom::Outlook,
 };
 use crate::{
-    cluster::{self, Change, Cluster, Live, Query, View, kinds::POD, scaled, server_time},
+    cluster::{
+        Change, Cluster, Live, Query, View,
+        kinds::POD,
+        scaled, server_time, {self},
+    },
     engine::{
         model::{Application, ObjectId, Progress, Result, Target},
         observe::{

@@ -15,7 +15,9 @@ use super::{
 use crate::{
     cluster::{
         Cluster, Live, Pick, Query, View,
-        kinds::{self, DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET},
+        kinds::{
+            DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET, {self},
+        },
         server_time,
     },
     engine::model::{ObjectId, Problem, Result},

@@ -2,7 +2,9 @@
 
 use std::{
     env, fs,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     net::Shutdown,
     os::unix::net::UnixStream,
     process::ExitCode,

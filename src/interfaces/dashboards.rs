@@ -1,74 +1,24 @@
-//! The provider's side of `grafana_dashboard`.
+//! A folder of dashboards, as Grafana's charm takes it.
 
 use std::io::Write;
 
 use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lzma_rust2::{XzOptions, XzWriter};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use shake::{
     Shake256,
     digest::{ExtendableOutput, XofReader},
 };
 
-use super::{BadFile, Bag, Format, Import, Topology, python_json};
-use crate::{
-    charm::{Charm, Endpoint},
-    render::Renderer,
-    text,
-};
+use super::{python_json::python_json, topology::Topology};
+use crate::{charm::Charm, text};
 
-pub struct Dashboards;
-
-impl Format for Dashboards {
-    fn name(&self) -> Option<&'static str> {
-        Some("grafana_dashboard")
+/// Fails if the file `name` under `templates/` has a dashboard's extension, and is no JSON object.
+pub fn check(charm: &Charm, name: &str) -> Result<()> {
+    if dashboard_stem(name).is_none() {
+        return Ok(());
     }
-
-    fn is_used_by(&self, endpoint: &Endpoint) -> bool {
-        endpoint.dashboards.is_some()
-    }
-
-    fn publish(
-        &self,
-        endpoint: &Endpoint,
-        renderer: &Renderer,
-        topology: &Topology,
-    ) -> Result<Bag> {
-        let folder = endpoint.dashboards.as_deref().unwrap_or_default();
-        Ok(Bag::from([(
-            "dashboards".into(),
-            dashboards(renderer.charm, folder, topology)?,
-        )]))
-    }
-
-    fn check(&self, endpoint: &Endpoint, charm: &Charm) -> Vec<BadFile> {
-        let folder = endpoint.dashboards.as_deref().unwrap_or_default();
-        let mut bad = Vec::new();
-        for (name, _) in charm.templates.under(folder) {
-            if dashboard_stem(name).is_some()
-                && let Err(error) = check_dashboard(charm, name)
-            {
-                bad.push(BadFile {
-                    rule: "bad-dashboard",
-                    name: name.to_owned(),
-                    error,
-                });
-            }
-        }
-        bad
-    }
-
-    fn import(&self) -> Option<Import> {
-        let folder = "grafana_dashboards";
-        Some(Import {
-            folder,
-            entry: Ok(json!({"dashboards": folder})),
-        })
-    }
-}
-
-fn check_dashboard(charm: &Charm, name: &str) -> Result<()> {
     let text = charm.templates.read(name)?.unwrap_or_default();
     if let Err(error) = serde_json::from_str::<Map<_, _>>(&text) {
         bail!(
@@ -87,8 +37,8 @@ fn dashboard_stem(path: &str) -> Option<&str> {
         .find_map(|extension| path.strip_suffix(extension))
 }
 
-/// The value of the key `dashboards`.
-fn dashboards(charm: &Charm, folder: &str, topology: &Topology) -> Result<String> {
+/// Every dashboard in `folder`, compressed.
+pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
     let mut templates = Map::new();
     for (name, path) in charm.templates.under(folder) {
         let Some(stem) = dashboard_stem(path) else {
@@ -114,7 +64,7 @@ fn dashboards(charm: &Charm, folder: &str, topology: &Topology) -> Result<String
         &id[17..20],
         &id[20..]
     );
-    Ok(python_json(&json!({"templates": templates, "uuid": uuid})))
+    Ok(json!({"templates": templates, "uuid": uuid}))
 }
 
 fn compress(dashboard: &str) -> Result<String> {

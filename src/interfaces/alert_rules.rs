@@ -1,99 +1,12 @@
-//! The provider's side of `prometheus_scrape`.
+//! A folder of alert rules, as Prometheus's and Loki's charms take it.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{BadFile, Bag, Format, Import, Topology, UnitData, python_json};
-use crate::{
-    charm::{Charm, Endpoint},
-    render::Renderer,
-    yaml,
-};
+use super::topology::Topology;
+use crate::{charm::Charm, yaml};
 
 const TOPOLOGY_STUB: &str = "%%juju_topology%%";
-
-pub struct Scrape;
-
-impl Format for Scrape {
-    fn name(&self) -> Option<&'static str> {
-        Some("prometheus_scrape")
-    }
-
-    fn is_used_by(&self, endpoint: &Endpoint) -> bool {
-        endpoint.scrape.is_some()
-    }
-
-    fn publish(
-        &self,
-        endpoint: &Endpoint,
-        renderer: &Renderer,
-        topology: &Topology,
-    ) -> Result<Bag> {
-        let Some(scrape) = &endpoint.scrape else {
-            return Ok(Bag::new());
-        };
-        let targets = renderer.value_in(renderer.scope(), &scrape.targets);
-        let targets = match targets.context("scrape.targets")? {
-            Value::Array(targets) => targets,
-            target => vec![target],
-        };
-        ensure!(
-            targets.iter().all(Value::is_string),
-            "scrape.targets must give a string or a list of strings"
-        );
-        let mut metadata = json!(topology);
-        metadata["charm_name"] = renderer.charm.spec.name.as_str().into();
-        let jobs = json!([{"metrics_path": scrape.path, "static_configs": [{"targets": targets}]}]);
-        let rules = match &scrape.alert_rules {
-            Some(folder) => {
-                json!({"groups": alert_groups(renderer.charm, folder, topology, Language::PromQl)?})
-            }
-            None => json!({}),
-        };
-        Ok(Bag::from([
-            ("scrape_metadata".into(), python_json(&metadata)),
-            ("scrape_jobs".into(), python_json(&jobs)),
-            ("alert_rules".into(), python_json(&rules)),
-        ]))
-    }
-
-    fn publish_unit(&self, topology: &Topology) -> Option<UnitData> {
-        Some(UnitData {
-            address_key: "prometheus_scrape_unit_address",
-            bag: Bag::from([("prometheus_scrape_unit_name".into(), topology.unit.into())]),
-        })
-    }
-
-    fn check(&self, endpoint: &Endpoint, charm: &Charm) -> Vec<BadFile> {
-        let mut bad = Vec::new();
-        if let Some(scrape) = &endpoint.scrape
-            && let Some(folder) = &scrape.alert_rules
-        {
-            for (name, _) in charm.templates.under(folder) {
-                if let Some(stem) = rule_stem(name)
-                    && let Err(error) = rule_groups(charm, name, stem)
-                {
-                    bad.push(BadFile {
-                        rule: "bad-alert-rules",
-                        name: name.to_owned(),
-                        error,
-                    });
-                }
-            }
-        }
-        bad
-    }
-
-    fn import(&self) -> Option<Import> {
-        let folder = "prometheus_alert_rules";
-        let advice =
-            format!("give it `scrape: {{targets: ..., alert-rules: {folder}}}` under `relations`");
-        Some(Import {
-            folder,
-            entry: Err(advice),
-        })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -101,16 +14,13 @@ pub enum Language {
     LogQl,
 }
 
-pub fn alert_groups(
+/// The groups of every rule file in `folder`, named and labelled for this application.
+pub fn groups(
     charm: &Charm,
     folder: &str,
     topology: &Topology,
     language: Language,
 ) -> Result<Vec<Value>> {
-    ensure!(
-        charm.templates.under(folder).next().is_some(),
-        "templates/{folder} is not a folder with files"
-    );
     let mut all = Vec::new();
     for (name, path) in charm.templates.under(folder) {
         let Some(path) = rule_stem(path) else {
@@ -129,6 +39,14 @@ pub fn alert_groups(
         }
     }
     Ok(all)
+}
+
+/// Fails if the file `name` under `templates/` has a rule file's extension, and holds no rules.
+pub fn check(charm: &Charm, name: &str) -> Result<()> {
+    match rule_stem(name) {
+        Some(stem) => rule_groups(charm, name, stem).map(drop),
+        None => Ok(()),
+    }
 }
 
 fn group_name(topology: &Topology, subfolder: &str, own_name: &str) -> String {

@@ -1,6 +1,6 @@
 //! The one list of the places in `charm.yaml` that hold Jinja.
 
-use super::{Controller, Expression, Port, Spec, Step, Workload};
+use super::{Controller, Endpoint, Expression, Port, Spec, Step, Workload};
 
 /// A place in `charm.yaml` that is evaluated or rendered.
 pub struct Site<'a> {
@@ -43,7 +43,80 @@ pub enum Stage {
     ParentOutcome,
 }
 
-pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
+/// The names that kubecharm defines, each with the stage from which on it exists.
+const BUILT_IN_NAMES: [(&str, Stage); 16] = [
+    ("app_name", Stage::BeforeSteps),
+    ("namespace", Stage::BeforeSteps),
+    ("config", Stage::BeforeSteps),
+    ("defaults", Stage::BeforeSteps),
+    ("juju", Stage::BeforeSteps),
+    ("relations", Stage::BeforeSteps),
+    ("lookups", Stage::Steps),
+    ("total_requests", Stage::Steps),
+    ("parent", Stage::ParentSteps),
+    ("now", Stage::ParentSteps),
+    ("probes", Stage::ParentSteps),
+    ("children", Stage::ParentOutcome),
+    ("objects", Stage::ParentOutcome),
+    ("problem", Stage::ParentOutcome),
+    ("components", Stage::ParentOutcome),
+    ("annotated", Stage::ParentOutcome),
+];
+
+impl Stage {
+    /// The names that kubecharm has defined by this stage.
+    pub fn built_in_names(self) -> Vec<&'static str> {
+        let existing = BUILT_IN_NAMES.iter().filter(|(_, since)| *since <= self);
+        existing.map(|(name, _)| *name).collect()
+    }
+}
+
+impl Spec {
+    /// Every expression, and every list of templates, with the names that it may use.
+    pub fn expressions(&self) -> Vec<Site<'_>> {
+        sites_of(self)
+    }
+
+    /// The charm's own names that would hide one of kubecharm's, or be hidden by it. Each comes with its key.
+    pub(super) fn taken_names(&self) -> Vec<(String, &str)> {
+        let conditional = [
+            ("generated", !self.generated.is_empty()),
+            (
+                "relation",
+                self.relations.values().any(Endpoint::has_expressions),
+            ),
+            ("params", !self.actions.is_empty()),
+            ("ran", !self.actions.is_empty()),
+        ];
+        let is_taken = |name, stage| {
+            // The charm's own steps and a controller never see each other's names.
+            let is_in_controller = stage != Stage::Steps && !self.controllers.is_empty();
+            let last = if is_in_controller {
+                Stage::ParentOutcome
+            } else {
+                Stage::Steps
+            };
+            last.built_in_names().contains(&name) || conditional.contains(&(name, true))
+        };
+        let mut taken = Vec::new();
+        for name in self.context.keys().map(String::as_str) {
+            if is_taken(name, Stage::BeforeSteps) {
+                taken.push((format!("context.{name}"), name));
+            }
+        }
+        for site in self.expressions() {
+            if let Some(name) = site
+                .defines
+                .filter(|name| is_taken(name, site.visible.stage))
+            {
+                taken.push((site.key, name));
+            }
+        }
+        taken
+    }
+}
+
+fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
     let mut walk = Walk {
         sites: Vec::new(),
         visible: Visible {
@@ -76,12 +149,6 @@ pub(super) fn of(spec: &Spec) -> Vec<Site<'_>> {
             );
         }
         walk.visible.defined.pop();
-        if let Some(scrape) = &endpoint.scrape {
-            walk.add(
-                &format!("relations.{name}.scrape.targets"),
-                [&scrape.targets],
-            );
-        }
     }
     let before_steps = walk.visible.clone();
     // These are evaluated before the values exist, or where nothing reads them.

@@ -13,7 +13,6 @@ mod interfaces;
 mod json;
 mod juju;
 mod lint;
-mod notebook;
 mod pack;
 mod pebble;
 mod redact;
@@ -21,7 +20,9 @@ mod render;
 #[doc(hidden)]
 pub mod sandbox;
 mod scaffold;
+mod state_file;
 mod text;
+mod time;
 mod x509;
 mod yaml;
 

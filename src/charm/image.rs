@@ -1,6 +1,6 @@
 //! Container image references.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
 /// The parts of `registry:5000/team/app:1.2@sha256:…`.
@@ -101,6 +101,34 @@ fn is_digest(text: &str) -> bool {
             ("sha256", 64) | ("sha384", 96) | ("sha512", 128)
         ) && hex.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'))
     })
+}
+
+/// The same image in `registry`, which is a host with an optional port and path. Empty means unchanged.
+pub fn rehome(image: &str, registry: &str) -> Result<String> {
+    let registry = registry.trim().trim_end_matches('/');
+    let parts =
+        ImageRef::parse(image).map_err(|error| anyhow!("not an image reference: {error}"))?;
+    if registry.is_empty() {
+        return Ok(image.to_owned());
+    }
+    let path = parts
+        .registry
+        .map_or(image, |host| &image[host.len() + 1..]);
+    let is_official =
+        matches!(parts.registry, None | Some("docker.io")) && !parts.repository.contains('/');
+    let moved = match image.strip_prefix(registry) {
+        Some(rest) if rest.starts_with('/') => image.to_owned(),
+        _ => format!(
+            "{registry}/{}{path}",
+            if is_official { "library/" } else { "" }
+        ),
+    };
+    let is_valid = ImageRef::parse(&moved).is_ok_and(|parts| parts.registry.is_some());
+    ensure!(
+        is_valid,
+        "a registry is a host such as mirror.example:5000, with an optional path and no scheme"
+    );
+    Ok(moved)
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ use faults::first;
 use files::locate;
 pub use files::{inside, read};
 pub use generated::{Generated, Initial};
-pub use image::ImageRef;
+pub use image::{ImageRef, rehome};
 pub use interface::{Encoding, Interface, Role, SHIPPED, own_file, shipped_text};
 pub use kind::ObjectKind;
 use metadata::{Container, Storage};

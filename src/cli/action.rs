@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{
     report::Output,
     session::{
-        Access, Target, Writing, {self},
+        Access, Destination, Writing, {self},
     },
     up,
 };
@@ -19,7 +19,7 @@ use crate::{
     charm::{
         Action, Charm, Config, complete_parameters, {self},
     },
-    engine::{Cause, Engine, Mandate, Options, Report, Wait, placeholders},
+    engine::{Cause, Engine, GenerateMode, Options, Report, Wait, placeholders},
     render::{Inputs, Renderer},
     text::did_you_mean,
     yaml,
@@ -40,7 +40,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     let name = arguments.action.as_str();
     let listed: Map<String, Value> = charm::read(&charm.dir, "actions.yaml")?;
@@ -141,7 +141,9 @@ async fn built_in(
         }
         Action::Diff => {
             inputs.config = actions::trial_config(charm, inputs.config, parameters)?;
-            let renderer = engine.renderer(charm, &inputs, Mandate::Pretend).await?;
+            let renderer = engine
+                .renderer(charm, &inputs, GenerateMode::Pretend)
+                .await?;
             let report = engine.preview(&renderer).await;
             return Ok((actions::differences(&report), report));
         }
@@ -165,11 +167,13 @@ async fn built_in(
         Action::Rotate => {
             let name = actions::value_to_rotate(charm, parameters)?;
             ensure!(
-                !engine.glance().await?.is_paused,
+                !engine.summary().await?.is_paused,
                 "the application is paused; run the action `resume`"
             );
             let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs)?;
-            engine.generate(&renderer, Mandate::Rotate(name)).await?;
+            engine
+                .generate(&renderer, GenerateMode::Rotate(name))
+                .await?;
         }
         Action::Pause | Action::Resume => engine.set_paused(action == Action::Pause).await?,
     }

@@ -13,7 +13,7 @@ use crate::{
     charm::{Charm, Config, is_juju_name},
     engine::placeholders,
     interfaces,
-    render::{Given, Inputs},
+    render::{Inputs, OfflineFacts},
     text::did_you_mean,
     yaml,
 };
@@ -127,7 +127,7 @@ impl Application {
             self.namespace.as_deref().unwrap_or(default_namespace),
             config,
         );
-        let mut given = Given::new(&charm.spec, &inputs.app, &inputs.namespace);
+        let mut given = OfflineFacts::new(&charm.spec, &inputs.app, &inputs.namespace);
         given.resources.extend(self.resources(charm)?);
         Ok(Inputs {
             facts: Arc::new(given),

@@ -9,12 +9,12 @@ use super::{
     messages,
     report::{Output, Subject, Wording},
     session::{
-        Access, Target, {self},
+        Access, Destination, {self},
     },
 };
 use crate::{
     charm::Charm,
-    engine::{Engine, Mandate, Outcome, Report},
+    engine::{Engine, GenerateMode, Outcome, Report},
     render::Inputs,
 };
 
@@ -30,7 +30,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn run(target: Target, &Arguments { summary, output }: &Arguments) -> Result<ExitCode> {
+pub fn run(target: Destination, &Arguments { summary, output }: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
@@ -60,7 +60,7 @@ pub fn run(target: Target, &Arguments { summary, output }: &Arguments) -> Result
 }
 
 pub async fn preview(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Report {
-    match engine.renderer(charm, inputs, Mandate::Pretend).await {
+    match engine.renderer(charm, inputs, GenerateMode::Pretend).await {
         Ok(renderer) => engine.preview(&renderer).await,
         Err(problem) => problem.into(),
     }

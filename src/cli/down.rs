@@ -8,7 +8,7 @@ use super::{
     messages::say,
     report::{Output, Subject, Wording, place_of},
     session::{
-        Access, Target, Writing, {self},
+        Access, Destination, Writing, {self},
     },
 };
 use crate::engine::{Engine, ObjectId, ObjectReport, Outcome, RemovalPolicy, Report, Teardown};
@@ -33,7 +33,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     ensure!(
         !target.application.config.is_given(),
         "`down` reads no config; to choose what it keeps, pass --removal-policy"

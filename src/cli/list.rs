@@ -9,14 +9,14 @@ use super::{
     messages,
     report::Output,
     session::{
-        Target, {self},
+        Destination, {self},
     },
 };
 use crate::engine::{
     Cause, Listed, {self},
 };
 
-pub fn run(target: Target, output: Output) -> Result<ExitCode> {
+pub fn run(target: Destination, output: Output) -> Result<ExitCode> {
     session::run(async |_| {
         let cluster = target.connection.open().await?;
         let namespace = target.application.namespace.as_deref();

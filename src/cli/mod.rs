@@ -34,7 +34,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Result, ensure};
 use application::Application;
 use clap::{CommandFactory, Parser, Subcommand};
-use session::{Connection, Target};
+use session::{Connection, Destination};
 use tempfile::TempDir;
 
 use crate::render::watchdog;
@@ -156,7 +156,7 @@ fn execute(
     }
     let archive = unpacked.is_some().then_some(&*charm_dir);
     let charm_dir = unpacked.as_ref().map_or(&*charm_dir, TempDir::path);
-    let target = Target {
+    let target = Destination {
         charm_dir,
         archive,
         application: &application,

@@ -8,7 +8,7 @@ use tracing_subscriber::prelude::*;
 
 use super::{
     messages::{LogWriter, log_level},
-    session::{Target, interruption},
+    session::{Destination, interruption},
 };
 use crate::{
     charm::Charm,
@@ -28,7 +28,7 @@ pub struct Arguments {
 }
 
 pub fn run(
-    target: Target,
+    target: Destination,
     &Arguments {
         listen,
         probe_address,

@@ -45,7 +45,7 @@ impl Connection {
 
 /// The global arguments.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct Destination<'a> {
     pub charm_dir: &'a Path,
     /// The `.charm` that was unpacked to `charm_dir`, if one was.
     pub archive: Option<&'a Path>,
@@ -66,7 +66,7 @@ pub struct Writing {
     even_under_juju: bool,
 }
 
-impl Target<'_> {
+impl Destination<'_> {
     pub async fn engine(&self, access: Access, display: &Display) -> Result<Engine> {
         let app = self.application.name_in(self.charm_dir)?;
         let cluster = self.connection.open().await?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     report::{Output, Subject, Wording},
     session::{
-        Access, Target, {self},
+        Access, Destination, {self},
     },
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     text,
 };
 
-pub fn run(target: Target, output: Output) -> Result<ExitCode> {
+pub fn run(target: Destination, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
         let mut report = engine.inspect().await;

@@ -15,12 +15,12 @@ use super::{
     messages::say,
     report::{Output, Subject, Wording, place_of},
     session::{
-        Access, Target, Writing, {self},
+        Access, Destination, Writing, {self},
     },
 };
 use crate::{
     charm::Charm,
-    engine::{Engine, Mandate, Options, Wait},
+    engine::{Engine, GenerateMode, Options, Wait},
     render::Inputs,
     text::counted,
 };
@@ -48,7 +48,7 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target
@@ -113,7 +113,7 @@ pub async fn may_displace(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Re
     if other_charm.is_none() && !can_ask {
         return Ok(true);
     }
-    let Ok(renderer) = engine.renderer(charm, inputs, Mandate::Pretend).await else {
+    let Ok(renderer) = engine.renderer(charm, inputs, GenerateMode::Pretend).await else {
         return Ok(true);
     };
     match engine.would_displace(&renderer, &installed).await {

@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Class, Cluster, Live, Metadata, Request, Resource, Result};
+use super::{Class, Live, Metadata, Request, Resource, Result, transport::Connection};
 
 const JSON: &str = "application/json";
 const METADATA: &str =
@@ -122,13 +122,17 @@ impl Page {
 /// One kind in one namespace, or in all. Replies hold only metadata unless [`Api::view`] asks for more.
 #[derive(Clone)]
 pub struct Api {
-    pub(super) cluster: Cluster,
+    pub(super) connection: Connection,
     collection: String,
     view: View,
 }
 
 impl Api {
-    pub(super) fn new(cluster: Cluster, resource: &Resource, namespace: Option<&str>) -> Self {
+    pub(super) fn new(
+        connection: Connection,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> Self {
         let Resource {
             group,
             version,
@@ -147,7 +151,7 @@ impl Api {
             _ => format!("{root}/{plural}"),
         };
         Self {
-            cluster,
+            connection,
             collection,
             view: View::Metadata,
         }
@@ -229,7 +233,7 @@ impl Api {
         } else {
             METADATA_LIST
         };
-        self.cluster
+        self.connection
             .send(&self.request(Method::GET, None, &parameters).accept(accept))
             .await?
             .json()
@@ -252,7 +256,7 @@ impl Api {
         let request = self
             .request(Method::PATCH, Some(name), &parameters)
             .body("application/apply-patch+yaml", body);
-        let reply = self.cluster.send(&request).await?;
+        let reply = self.connection.send(&request).await?;
         Ok(ApplyReply {
             live: reply.json()?,
             created: reply.status == StatusCode::CREATED,
@@ -263,7 +267,7 @@ impl Api {
     /// A JSON merge patch. A `resourceVersion` in it makes it conditional.
     pub async fn merge(&self, name: &str, patch: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::PATCH, Some(name), &[("fieldManager", manager)]);
-        self.cluster
+        self.connection
             .send(&request.body("application/merge-patch+json", patch))
             .await?
             .json()
@@ -271,14 +275,17 @@ impl Api {
 
     pub async fn create(&self, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::POST, None, &[("fieldManager", manager)]);
-        self.cluster.send(&request.body(JSON, body)).await?.json()
+        self.connection
+            .send(&request.body(JSON, body))
+            .await?
+            .json()
     }
 
     /// Posts to a subresource, such as a service account's `token`.
     pub async fn post_to(&self, name: &str, subresource: &str, body: &Value) -> Result<Value> {
         let path = format!("{}/{}/{subresource}", self.collection, escape(name));
         let request = Request::new(Method::POST, path).body(JSON, body);
-        self.cluster.send(&request).await?.json()
+        self.connection.send(&request).await?.json()
     }
 
     /// The end of what a pod's container has printed.
@@ -290,7 +297,7 @@ impl Api {
             format!("{}/{name}/log?{query}", self.collection),
         );
         // One try: a node that does not answer says nothing of the API server.
-        Ok(self.cluster.attempt(&request).await?.text())
+        Ok(self.connection.attempt(&request).await?.text())
     }
 
     /// A dry run of [`Api::create`].
@@ -304,20 +311,29 @@ impl Api {
                 ("fieldValidation", "Strict"),
             ],
         );
-        self.cluster.send(&request.body(JSON, body)).await?.json()
+        self.connection
+            .send(&request.body(JSON, body))
+            .await?
+            .json()
     }
 
     /// Replaces the object, if its `resourceVersion` is still that of `body`.
     pub async fn replace(&self, name: &str, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::PUT, Some(name), &[("fieldManager", manager)]);
-        self.cluster.send(&request.body(JSON, body)).await?.json()
+        self.connection
+            .send(&request.body(JSON, body))
+            .await?
+            .json()
     }
 
     /// A dry run of [`Api::replace`].
     pub async fn try_replacing(&self, name: &str, body: &Value, manager: &str) -> Result<Live> {
         let parameters = [("fieldManager", manager), ("dryRun", "All")];
         let request = self.request(Method::PUT, Some(name), &parameters);
-        self.cluster.send(&request.body(JSON, body)).await?.json()
+        self.connection
+            .send(&request.body(JSON, body))
+            .await?
+            .json()
     }
 
     /// Replaces the whole status and nothing else, if the object is still exactly as `seen`.
@@ -338,7 +354,7 @@ impl Api {
             Method::PATCH,
             format!("{}/{}/status?{query}", self.collection, escape(&seen.name)),
         );
-        self.cluster
+        self.connection
             .send(&request.body("application/json-patch+json", &patch))
             .await?
             .json()
@@ -369,7 +385,7 @@ impl Api {
     }
 
     async fn send_if_present(&self, request: &Request) -> Result<Option<Live>> {
-        match self.cluster.send(request).await {
+        match self.connection.send(request).await {
             Ok(reply) => reply.json(),
             Err(error) if matches!(error.class, Class::NotFound | Class::NoNamespace) => Ok(None),
             Err(error) => Err(error),

@@ -6,35 +6,9 @@ use http::Method;
 use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde::Deserialize;
 
-use super::{Class, Cluster, Error, GroupKind, Request, Result, group_of, version_of};
-
-/// One version of one kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Resource {
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    pub plural: String,
-    pub namespaced: bool,
-    /// Whether it can be listed and deleted, unlike reviews and metrics.
-    pub stored: bool,
-    /// Whether it has the subresource `status`.
-    pub has_status: bool,
-}
-
-impl Resource {
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() {
-            self.version.clone()
-        } else {
-            format!("{}/{}", self.group, self.version)
-        }
-    }
-
-    pub fn group_kind(&self) -> GroupKind<'_> {
-        (&self.group, &self.kind)
-    }
-}
+use super::{
+    Class, Error, Request, Result, group_of, kinds::Resource, transport::Connection, version_of,
+};
 
 #[derive(Default)]
 pub struct Discovery {
@@ -46,16 +20,16 @@ pub struct Discovery {
 
 impl Discovery {
     /// The core group never changes, so it is taken from an `earlier` reading if there is one.
-    pub(super) async fn read(cluster: &Cluster, earlier: Option<&Self>) -> Result<Self> {
+    pub(super) async fn read(connection: &Connection, earlier: Option<&Self>) -> Result<Self> {
         let mut discovery = Self::default();
         if let Some(earlier) = earlier {
             let core = earlier.group("").cloned().collect();
             discovery.groups.insert(String::new(), core);
-            discovery.add(groups_under(cluster, "/apis").await?);
+            discovery.add(groups_under(connection, "/apis").await?);
         } else {
             let (core, named) = tokio::try_join!(
-                groups_under(cluster, "/api"),
-                groups_under(cluster, "/apis")
+                groups_under(connection, "/api"),
+                groups_under(connection, "/apis")
             )?;
             discovery.add(core);
             discovery.add(named);
@@ -135,9 +109,9 @@ impl Discovery {
     }
 }
 
-async fn groups_under(cluster: &Cluster, path: &str) -> Result<Vec<Group>> {
+async fn groups_under(connection: &Connection, path: &str) -> Result<Vec<Group>> {
     let request = Request::new(Method::GET, path.into()).accept(ACCEPT_AGGREGATED_DISCOVERY_V2);
-    let document: Document = cluster.send(&request).await?.json()?;
+    let document: Document = connection.send(&request).await?.json()?;
     let too_old = "this cluster is too old: Kubernetes 1.27 or later is needed";
     document
         .items

@@ -24,7 +24,7 @@ impl Cluster {
         container: &str,
         command: &[String],
     ) -> Result<Ended> {
-        let pods = kube::Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let pods = kube::Api::<Pod>::namespaced(self.connection.client.clone(), namespace);
         let options = AttachParams::default().container(container).stderr(true);
         let mut process = pods.exec(pod, command, &options).await?;
         let status = process.take_status();

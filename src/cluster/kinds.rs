@@ -1,7 +1,5 @@
 //! The kinds that kubecharm treats specially.
 
-use super::Resource;
-
 /// An API group and a kind in it. The core group is empty.
 pub type GroupKind<'a> = (&'a str, &'a str);
 
@@ -84,4 +82,32 @@ pub fn version_of(api_version: &str) -> &str {
     api_version
         .split_once('/')
         .map_or(api_version, |(_, version)| version)
+}
+
+/// One version of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Resource {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+    /// Whether it can be listed and deleted, unlike reviews and metrics.
+    pub stored: bool,
+    /// Whether it has the subresource `status`.
+    pub has_status: bool,
+}
+
+impl Resource {
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
+    }
+
+    pub fn group_kind(&self) -> GroupKind<'_> {
+        (&self.group, &self.kind)
+    }
 }

@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, ops::Index};
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
-
-use super::OwnerReference;
 
 /// A live object of any kind. After a metadata-only read, only `metadata` says anything.
 #[derive(Clone, Deserialize, Serialize)]

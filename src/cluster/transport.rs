@@ -1,6 +1,12 @@
 //! One request, with a deadline, retried while the server is unavailable.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode, header};
@@ -8,7 +14,8 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Backoff, Class, Cluster, Error, Result, clock, scaled};
+use super::{Class, Error, Result, clock};
+use crate::time::{Backoff, scaled};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// An admission webhook may take 30 seconds, and the server's own error says more than ours.
@@ -65,7 +72,17 @@ impl Reply {
     }
 }
 
-impl Cluster {
+/// The way to an API server. Clones share it.
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub client: kube::Client,
+    /// Requests that gave up since the server last answered properly.
+    pub strikes: Arc<AtomicU32>,
+    /// No request outlives this.
+    pub deadline: Option<Instant>,
+}
+
+impl Connection {
     /// Every request that we make is safe to repeat, even if the first attempt took effect.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
         // Once one request has waited out an outage, the rest of the run should not do so again.

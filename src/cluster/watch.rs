@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Api, Backoff, Live, Query, Result};
+use super::{Api, Live, Query, Result};
+use crate::time::Backoff;
 
 /// A watch is renewed this often, because a dead connection looks just like a quiet one.
 const LIFETIME: Duration = Duration::from_secs(30);
@@ -90,9 +91,9 @@ impl Events {
             ("labelSelector", &query.labels),
             ("fieldSelector", &query.fields),
         ];
-        let expiry = api.cluster.within(LIFETIME);
+        let expiry = api.connection.within(LIFETIME);
         let request = api.request(Method::GET, None, &parameters);
-        let response = timeout_at(expiry, api.cluster.open(&request))
+        let response = timeout_at(expiry, api.connection.open(&request))
             .await
             .ok()?
             .ok()?;

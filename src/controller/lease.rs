@@ -10,9 +10,10 @@ use crate::{
     cluster::{
         Api, Class, Cluster, Live, View,
         kinds::LEASE,
-        scaled, {self},
+        {self},
     },
     engine::marks::{PLAIN_MANAGER, lease_name},
+    time::scaled,
 };
 
 /// A lease that has not changed for this long is free. We time that ourselves, as clocks differ.

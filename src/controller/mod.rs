@@ -28,9 +28,9 @@ mod sample;
 mod server;
 mod status;
 mod threads;
+mod work;
 
 use std::{
-    net::SocketAddr,
     pin::pin,
     sync::{
         Arc,
@@ -42,6 +42,7 @@ use anyhow::{Result, ensure};
 pub use definition::Definition;
 use lease::Lease;
 use operator::Operator;
+pub use operator::Settings;
 use queue::Queue;
 pub use sample::Sample;
 use tokio::{sync::Mutex, task::JoinSet};
@@ -51,13 +52,6 @@ use crate::{
     cluster::Cluster,
     render::{Inputs, watchdog},
 };
-
-pub struct Settings {
-    /// Where to serve metrics and health.
-    pub listen: SocketAddr,
-    /// Where to send every probe, when Services cannot be reached by their names.
-    pub probe_address: Option<SocketAddr>,
-}
 
 /// Runs the charm's controllers until `stop`.
 pub async fn operate(

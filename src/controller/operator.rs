@@ -1,32 +1,25 @@
 //! What all of a controller's work shares.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{
-    Settings, components,
     memory::Memories,
     metrics::Metrics,
-    pass::Pass,
-    probes,
     queue::{ParentKey, Queue, Work},
-    threads,
 };
 use crate::{
     charm::{Charm, Controller},
-    cluster::{Backoff, Cache, Cluster, Collection, Resource, scaled},
-    engine::{Problem, RemovalPolicy},
-    redact,
+    cluster::{Cache, Cluster, Collection, Resource},
+    engine::RemovalPolicy,
     render::{Inputs, Renderer},
+    time::{Backoff, scaled},
 };
 
 /// How often to look for kinds that were not served before.
 const REDISCOVERY: Duration = Duration::from_secs(30);
-/// A parent is heavy if it is larger than this, or if its last pass used more of the processor.
-const HEAVY_BYTES: usize = 32 << 10;
-const HEAVY_WORK: Duration = Duration::from_millis(250);
 
 pub struct Operator<'a> {
     pub cluster: Cluster,
@@ -46,7 +39,7 @@ pub struct Operator<'a> {
 pub struct Watched<'a> {
     pub spec: &'a Controller,
     pub resource: Resource,
-    parents: Collection,
+    pub(super) parents: Collection,
 }
 
 impl<'a> Operator<'a> {
@@ -60,7 +53,7 @@ impl<'a> Operator<'a> {
         RemovalPolicy::check(&inputs.config)?;
         Ok(Self {
             cluster: cluster.clone(),
-            cache: Cache::new(cluster, &inputs.namespace),
+            cache: cluster.new_cache(&inputs.namespace),
             renderer: Renderer::new(charm, inputs)?,
             namespace: &inputs.namespace,
             policy: RemovalPolicy::from_config(&inputs.config).unwrap_or_default(),
@@ -159,88 +152,6 @@ impl<'a> Operator<'a> {
             }
         }
     }
-
-    pub async fn work(&'static self, work: &Work) {
-        match work {
-            Work::Pass(parent) if self.is_heavy(parent) => {
-                self.queue.add(Work::HeavyPass(parent.clone()));
-            }
-            Work::Pass(parent) => {
-                self.pass_aside(parent.clone()).await;
-            }
-            Work::HeavyPass(parent) => {
-                let used = self.pass_aside(parent.clone()).await;
-                // With this rest, a namespace's heavy parents get half a processor at most.
-                sleep(used).await;
-            }
-            Work::Probe(parent, name) => probes::run(self, parent, name).await,
-            Work::Component(parent, component) => {
-                redact::apart(components::run(self, parent, component)).await
-            }
-        }
-    }
-
-    fn is_heavy(&self, key: &ParentKey) -> bool {
-        let parents = &self.controllers[key.controller].parents;
-        parents.bytes_of(key.namespace.as_deref(), &key.name) > HEAVY_BYTES
-            || self.memories.recall(key, |memory| memory.is_heavy) == Some(true)
-    }
-
-    /// Returns the processor time that it used.
-    async fn pass_aside(&'static self, key: ParentKey) -> Duration {
-        let pass = threads::aside(async move || {
-            let start = threads::processor_time();
-            redact::apart(self.pass(&key)).await;
-            let used = threads::processor_time().saturating_sub(start);
-            self.memories
-                .recall(&key, |memory| memory.is_heavy = used > HEAVY_WORK);
-            used
-        });
-        pass.await.unwrap_or_default()
-    }
-
-    async fn pass(&self, key: &ParentKey) {
-        let start = Instant::now();
-        let watched = &self.controllers[key.controller];
-        let Some(parent) = watched.parents.get(key.namespace.as_deref(), &key.name) else {
-            self.memories.forget(key);
-            self.metrics.forget(key);
-            return;
-        };
-        self.memories.meet(key, &parent.metadata, &self.queue);
-        if let Some(Some(pause)) = self.memories.recall(key, |memory| memory.throttle.pause()) {
-            self.queue.add_after(Work::Pass(key.clone()), pause);
-            return;
-        }
-        let problem = match Pass::new(self, key, parent).await {
-            Ok(pass) => pass.run().await.err(),
-            Err(problem) => Some(problem),
-        };
-
-        self.metrics
-            .count_pass(&watched.spec.name, problem.as_ref(), start.elapsed());
-        if let Some(problem) = &problem {
-            log_problem(&watched.resource, key, problem);
-        }
-        let has_raced = problem.as_ref().is_some_and(Problem::is_race);
-        let fixed_pause = if has_raced { None } else { watched.spec.retry };
-        let retry = self.memories.recall(key, |memory| {
-            memory.retries.next(problem.is_some(), fixed_pause)
-        });
-        if let Some(Some(pause)) = retry {
-            self.queue.add_after(Work::Pass(key.clone()), pause);
-        }
-    }
-}
-
-fn log_problem(resource: &Resource, key: &ParentKey, problem: &Problem) {
-    let namespace = key.namespace.as_deref().unwrap_or_default();
-    let line = format!("{} {namespace}/{}: {problem}", resource.kind, key.name);
-    if problem.needs_a_person() || problem.is_the_servers() {
-        tracing::warn!("{line}");
-    } else {
-        tracing::debug!("{line}");
-    }
 }
 
 /// Tries until it succeeds, saying once for each reason why it has not.
@@ -258,4 +169,11 @@ async fn persist<T>(controller: &str, attempt: impl AsyncFn() -> Result<T>) -> T
         }
         backoff.sleep().await;
     }
+}
+
+pub struct Settings {
+    /// Where to serve metrics and health.
+    pub listen: SocketAddr,
+    /// Where to send every probe, when Services cannot be reached by their names.
+    pub probe_address: Option<SocketAddr>,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cluster::Backoff;
+use crate::time::Backoff;
 
 /// The pauses between tries at something that has a problem.
 #[derive(Default)]

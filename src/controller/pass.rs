@@ -25,11 +25,12 @@ use super::{
 };
 use crate::{
     charm::Controller,
-    cluster::{Live, scaled},
+    cluster::Live,
     engine::{
         Cause, Child, Engine, Host, Options, Outcome, Owner, Parent, Problem, Reconciled, Report,
     },
     text,
+    time::scaled,
 };
 
 /// No request of a pass outlives this.
@@ -245,7 +246,7 @@ impl<'a> Pass<'a> {
                 .await?;
         }
         for (name, probe) in &self.spec.probes {
-            let target = probes::Target::of(name, probe, &self.evaluator, children)?;
+            let target = probes::ProbeTarget::of(name, probe, &self.evaluator, children)?;
             if self.recall(|memory| memory.probes.aim(name, target)) == Some(true) {
                 self.operator
                     .queue

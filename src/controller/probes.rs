@@ -6,15 +6,10 @@ use anyhow::{Result, anyhow, ensure};
 use http::{Request, header, uri::PathAndQuery};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
-use serde_json::{Value, json};
-use tokio::{net::TcpStream, time::timeout};
+use serde_json::Value;
+use tokio::net::TcpStream;
 
-use super::{
-    evaluator::Evaluator,
-    operator::Operator,
-    queue::{ParentKey, Work},
-};
+use super::evaluator::Evaluator;
 use crate::{
     charm::Probe,
     cluster::kinds::SERVICE,
@@ -31,14 +26,19 @@ const MOST_VALUES: usize = 10_000;
 pub struct Probes(BTreeMap<String, Probing>);
 
 #[derive(Clone)]
-struct Probing {
-    target: Target,
+pub(super) struct Probing {
+    pub(super) target: ProbeTarget,
     /// Tells a result of this probe from one of an earlier probe to the same target.
-    serial: u64,
+    pub(super) serial: u64,
     result: Option<Value>,
 }
 
 impl Probes {
+    /// The probe of this name, while it is to run.
+    pub(super) fn wanted(&self, name: &str) -> Option<Probing> {
+        self.0.get(name).cloned()
+    }
+
     /// The value of `probes` in templates: the last result of each probe that has one.
     pub fn results(&self) -> Value {
         self.0
@@ -48,7 +48,7 @@ impl Probes {
     }
 
     /// Changes a probe's target, or with none stops it. Returns whether it has to be started.
-    pub fn aim(&mut self, name: &str, target: Option<Target>) -> bool {
+    pub fn aim(&mut self, name: &str, target: Option<ProbeTarget>) -> bool {
         let Some(target) = target else {
             self.0.remove(name);
             return false;
@@ -72,7 +72,7 @@ impl Probes {
     }
 
     /// Returns whether that probe is still running.
-    fn record(&mut self, name: &str, serial: u64, result: Value) -> bool {
+    pub(super) fn record(&mut self, name: &str, serial: u64, result: Value) -> bool {
         match self.0.get_mut(name) {
             Some(probing) if probing.serial == serial => {
                 probing.result = Some(result);
@@ -84,15 +84,15 @@ impl Probes {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Target {
+pub struct ProbeTarget {
     host: String,
     port: u16,
     path: PathAndQuery,
-    every: Duration,
-    timeout: Duration,
+    pub(super) every: Duration,
+    pub(super) timeout: Duration,
 }
 
-impl Target {
+impl ProbeTarget {
     /// `None` if the probe is off, or its Service is not among `children`.
     pub fn of(
         name: &str,
@@ -142,38 +142,8 @@ fn host_of(service: &str, children: &[Child]) -> Option<String> {
     None
 }
 
-/// Makes one request, tells the parent's next pass, and queues the next request.
-pub async fn run(operator: &Operator<'_>, key: &ParentKey, name: &str) {
-    let wanted = operator
-        .memories
-        .recall(key, |memory| memory.probes.0.get(name).cloned());
-    let Some(Some(Probing { target, serial, .. })) = wanted else {
-        return;
-    };
-    let at = Timestamp::now().as_second();
-    let reply = timeout(
-        target.timeout,
-        fetch(&target, operator.settings.probe_address),
-    )
-    .await;
-    let result = match reply.unwrap_or_else(|_| Err(anyhow!("no answer in time"))) {
-        Ok(body) => json!({"ok": true, "at": at, "body": body, "error": null}),
-        Err(error) => json!({"ok": false, "at": at, "body": null, "error": format!("{error:#}")}),
-    };
-    if operator
-        .memories
-        .recall(key, |memory| memory.probes.record(name, serial, result))
-        == Some(true)
-    {
-        operator.queue.add(Work::Pass(key.clone()));
-        operator
-            .queue
-            .add_after(Work::Probe(key.clone(), name.to_owned()), target.every);
-    }
-}
-
 /// The body of a successful reply, as JSON if it is that, and else as text.
-async fn fetch(target: &Target, instead: Option<SocketAddr>) -> Result<Value> {
+pub(super) async fn fetch(target: &ProbeTarget, instead: Option<SocketAddr>) -> Result<Value> {
     let stream = match instead {
         Some(address) => TcpStream::connect(address).await?,
         None => TcpStream::connect((target.host.as_str(), target.port)).await?,

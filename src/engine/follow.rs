@@ -12,7 +12,7 @@ use crate::render::Renderer;
 
 /// What the inventory says, for a unit that will not write it.
 #[derive(Default)]
-pub struct Glance {
+pub struct InventorySummary {
     pub exists: bool,
     pub is_paused: bool,
     pub has_objects: bool,
@@ -20,9 +20,9 @@ pub struct Glance {
     first_unapplied: Option<usize>,
 }
 
-pub async fn glance(app: &Application) -> Result<Glance> {
+pub async fn summary(app: &Application) -> Result<InventorySummary> {
     let store = Store::load(app).await?;
-    Ok(Glance {
+    Ok(InventorySummary {
         exists: !store.is_lost() || store.is_damaged(),
         is_paused: store.inventory.paused,
         has_objects: !store.inventory.objects.is_empty() || store.is_damaged(),
@@ -39,7 +39,7 @@ fn first_unapplied(inventory: &Inventory) -> Option<usize> {
     unapplied.map(|entry| entry.declared.position).min()
 }
 
-impl Glance {
+impl InventorySummary {
     /// Whether the leader has applied all that comes before the containers of the step at `position`.
     pub fn is_ready_for(&self, renderer: &Renderer, position: usize) -> bool {
         let Some(first) = self.first_unapplied else {
@@ -50,15 +50,15 @@ impl Glance {
     }
 }
 
-/// Without a `glance`, containers get only what they have had before.
+/// Without a `summary`, containers get only what they have had before.
 pub async fn follow(
     app: &Application,
     renderer: &Renderer<'_>,
-    glance: Option<&Glance>,
+    summary: Option<&InventorySummary>,
 ) -> Reconciled {
     let mut sources = Sources::new(app, renderer);
     let mut report = Report::default();
-    let ending = run_steps(app, &mut sources, glance, &mut report).await;
+    let ending = run_steps(app, &mut sources, summary, &mut report).await;
     Reconciled {
         report: report.conclude(ending),
         scope: sources.reached,
@@ -68,7 +68,7 @@ pub async fn follow(
 async fn run_steps(
     app: &Application,
     sources: &mut Sources<'_>,
-    glance: Option<&Glance>,
+    summary: Option<&InventorySummary>,
     report: &mut Report,
 ) -> Result<()> {
     sources.render_from(0).await?;
@@ -78,7 +78,7 @@ async fn run_steps(
         if let Some(why) = sources.why_unrendered(position) {
             return Err(why.clone());
         }
-        let is_ready = glance.is_some_and(|glance| glance.is_ready_for(renderer, position));
+        let is_ready = summary.is_some_and(|summary| summary.is_ready_for(renderer, position));
         let is_open = gate == Gate::Open && is_ready;
         let objects = containers::converge(app, &sources.reached, step, is_open).await;
         gate = gate.after(step, &objects);

@@ -6,11 +6,12 @@
 use serde_json::{Value, value::to_raw_value};
 
 use super::{
-    guard::{sharing, tether},
+    guard::sharing,
     inventory::Store,
+    juju_cleanup,
     model::{
-        ATTEMPTS, Application, Entry, ObjectId, Outcome, Owner, Problem, Result, body, fields,
-        marks,
+        Application, Entry, ObjectId, Outcome, Owner, Problem, Result, body, fields, marks,
+        retry_races,
     },
     observe::{definitions, reads},
     report::{ObjectReport, Report},
@@ -56,13 +57,7 @@ async fn hand_over_one(
         }
         return Err(Problem::pending("the cluster does not serve its kind now"));
     };
-    let mut retries = ATTEMPTS - 1;
-    loop {
-        match attempt(&api, &app.owner, manager, id, entry).await {
-            Err(problem) if problem.is_race() && retries > 0 => retries -= 1,
-            outcome => return outcome,
-        }
-    }
+    retry_races(async || attempt(&api, &app.owner, manager, id, entry).await).await
 }
 
 async fn attempt(
@@ -76,7 +71,7 @@ async fn attempt(
         Some(live) if entry.describes(&live.metadata, owner) => live,
         _ => return Ok(None),
     };
-    let live = tether::untie(api, live).await?;
+    let live = juju_cleanup::untie(api, live).await?;
     let is_known = fields::applied_by(&live.metadata, manager).is_some();
     let entries = with_heir(&live.metadata, &owner.manager, manager);
     let mut patch = fields::replacement(&live.metadata, &entries);

@@ -28,6 +28,7 @@ mod guard;
 mod hand_over;
 mod inspect;
 mod inventory;
+mod juju_cleanup;
 mod maintenance;
 mod model;
 mod observe;
@@ -41,14 +42,14 @@ mod teardown;
 
 use std::sync::Arc;
 
-pub use follow::Glance;
-pub use generated::{Mandate, Values, placeholders};
+pub use follow::InventorySummary;
+pub use generated::{GenerateMode, Values, placeholders};
 use indexmap::IndexMap;
 pub use inspect::{Listed, applications};
 pub use inventory::children::Child;
 pub use model::{
     Cause, Containers, Converged, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent,
-    Problem, Progress, RemovalPolicy, Turn, digest, marks,
+    Problem, Progress, RemovalPolicy, Turn, digest, marks, retry_races,
 };
 pub use preview::{difference, displacement::Installed};
 pub use reconcile::Reconciled;
@@ -112,9 +113,9 @@ impl Engine {
         if let Err(problem) = run::containers::check_reachable(&self.app, &charm.spec) {
             return problem.into();
         }
-        match self.renderer(charm, inputs, Mandate::Make).await {
+        match self.renderer(charm, inputs, GenerateMode::Make).await {
             Ok(renderer) => self.reconcile(&renderer, options).await.report,
-            Err(problem) => self.stand_still(problem, &inputs.config).await,
+            Err(problem) => self.record_policy(problem, &inputs.config).await,
         }
     }
 
@@ -123,20 +124,24 @@ impl Engine {
         &self,
         charm: &'a Charm,
         inputs: &Inputs,
-        mandate: Mandate<'_>,
+        mode: GenerateMode<'_>,
     ) -> Result<Renderer<'a>> {
         let mut inputs = inputs.clone();
         if !charm.spec.generated.is_empty() {
             let (first, _) =
                 Renderer::as_far_as_possible(charm, &inputs).map_err(Problem::in_charm)?;
-            inputs.generated = Some(self.generate(&first, mandate).await?.by_name);
+            inputs.generated = Some(self.generate(&first, mode).await?.by_name);
         }
         Renderer::new(charm, &inputs).map_err(Problem::in_charm)
     }
 
     /// The charm's generated values, which are stored before they are returned.
-    pub async fn generate(&self, renderer: &Renderer<'_>, mandate: Mandate<'_>) -> Result<Values> {
-        generated::values(&self.app, renderer, mandate).await
+    pub async fn generate(
+        &self,
+        renderer: &Renderer<'_>,
+        mode: GenerateMode<'_>,
+    ) -> Result<Values> {
+        generated::values(&self.app, renderer, mode).await
     }
 
     /// Runs one of the charm's own actions, which makes no generated value. Returns its results.
@@ -153,20 +158,24 @@ impl Engine {
         let mut inputs = inputs.clone();
         if !charm.spec.generated.is_empty() {
             let (first, _) = renderer_for(&inputs)?;
-            inputs.generated = Some(self.generate(&first, Mandate::Read).await?.by_name);
+            inputs.generated = Some(self.generate(&first, GenerateMode::Read).await?.by_name);
         }
         let (renderer, _) = renderer_for(&inputs)?;
         act::act(&self.app, &renderer, action, parameters).await
     }
 
     /// Reads the inventory, and nothing else.
-    pub async fn glance(&self) -> Result<Glance> {
-        follow::glance(&self.app).await
+    pub async fn summary(&self) -> Result<InventorySummary> {
+        follow::summary(&self.app).await
     }
 
-    /// Runs the steps' containers, and writes nothing to the cluster. Without a `glance`, it only repairs them.
-    pub async fn follow(&self, renderer: &Renderer<'_>, glance: Option<&Glance>) -> Reconciled {
-        follow::follow(&self.app, renderer, glance).await
+    /// Runs the steps' containers, and writes nothing to the cluster. Without a `summary`, it only repairs them.
+    pub async fn follow(
+        &self,
+        renderer: &Renderer<'_>,
+        summary: Option<&InventorySummary>,
+    ) -> Reconciled {
+        follow::follow(&self.app, renderer, summary).await
     }
 
     /// The steps' containers as they are declared now. Nothing is written.
@@ -178,8 +187,8 @@ impl Engine {
     }
 
     /// In place of a reconcile that `problem` rules out. A change of the removal policy still takes effect.
-    pub async fn stand_still(&self, problem: Problem, config: &Config) -> Report {
-        reconcile::stand_still(&self.app, problem, config).await
+    pub async fn record_policy(&self, problem: Problem, config: &Config) -> Report {
+        reconcile::record_policy(&self.app, problem, config).await
     }
 
     /// Keeps Juju's own clean-up from the CRDs that an earlier charm of the application left.

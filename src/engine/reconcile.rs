@@ -1,10 +1,9 @@
 //! Making the cluster equal the render: open the inventory, render, and run the steps.
 
 use super::{
-    guard::sweep::{
-        Inherited, {self},
-    },
     inventory::Store,
+    juju_cleanup,
+    juju_cleanup::Inherited,
     model::{ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result},
     observe::warnings,
     plan::Sources,
@@ -34,7 +33,7 @@ impl From<Report> for Reconciled {
 
 pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Options) -> Reconciled {
     // A parent that changed needs a new renderer, which only its controller can make.
-    let mut retries = if app.host.is_parent() {
+    let mut retries = if app.host.is_in_a_pass() {
         0
     } else {
         ATTEMPTS - 1
@@ -70,7 +69,7 @@ async fn attempt<'a>(
     containers::check_reachable(app, &sources.renderer.charm.spec)?;
     let config = &sources.renderer.config;
     // Another thread reads while this one renders. A parent's children would keep that thread too busy.
-    let loading = (!app.host.is_parent()).then(|| tokio::spawn(load(app.clone())));
+    let loading = (!app.host.is_in_a_pass()).then(|| tokio::spawn(load(app.clone())));
     let rendered = match RemovalPolicy::check(config) {
         Ok(()) => sources.render_from(0).await,
         Err(problem) => Err(problem),
@@ -99,7 +98,7 @@ async fn attempt<'a>(
         .await
 }
 
-pub async fn stand_still(app: &Application, problem: Problem, config: &Config) -> Report {
+pub async fn record_policy(app: &Application, problem: Problem, config: &Config) -> Report {
     let opened = match Store::load(app).await {
         Ok(store) => open(app, store, config).await,
         Err(refusal) => Err(refusal),
@@ -115,7 +114,7 @@ pub async fn stand_still(app: &Application, problem: Problem, config: &Config) -
 
 pub async fn shield_inherited(app: &Application, config: &Config) -> Result<()> {
     let policy = RemovalPolicy::from_config(config).unwrap_or_default();
-    sweep::shield_inherited(app, policy, Inherited::All).await
+    juju_cleanup::shield_inherited(app, policy, Inherited::All).await
 }
 
 pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {
@@ -139,7 +138,7 @@ async fn load(app: Application) -> Result<Store> {
 async fn open(app: &Application, mut store: Store, config: &Config) -> Result<Store> {
     store.allow_names();
     let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(config), store.inventory.policy);
-    sweep::change_policy(app, &mut store.inventory, policy).await?;
+    juju_cleanup::change_policy(app, &mut store.inventory, policy).await?;
     if !store.is_lost() {
         store.save().await?;
     }

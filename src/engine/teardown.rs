@@ -7,18 +7,20 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     generated::vault::Vault,
-    guard::sweep::{
-        Inherited, {self},
-    },
     inventory::{Inventory, Store},
+    juju_cleanup,
+    juju_cleanup::Inherited,
     model::{
         ATTEMPTS, Application, Cause, Entry, Host, ObjectId, Outcome, Problem, RemovalPolicy,
         Result, Tier, marks,
     },
-    remove::{Manner, Removal},
+    remove::{Removal, RemovalMode},
     report::{ObjectReport, Report},
 };
-use crate::cluster::{Backoff, Class, Discovery, Live, kinds::LEASE, scaled};
+use crate::{
+    cluster::{Class, Discovery, Live, kinds::LEASE},
+    time::{Backoff, scaled},
+};
 
 /// How to tear an application down.
 pub struct Teardown<'a> {
@@ -87,8 +89,8 @@ async fn attempt(
 
     // Juju's own clean-up follows whether or not we finish, so what must survive it is shielded first.
     let policy = RemovalPolicy::resolve(options.policy, store.inventory.policy);
-    let relabelled = sweep::change_policy(app, &mut store.inventory, policy).await;
-    let shielded = sweep::shield_inherited(app, policy, Inherited::InUse).await;
+    let relabelled = juju_cleanup::change_policy(app, &mut store.inventory, policy).await;
+    let shielded = juju_cleanup::shield_inherited(app, policy, Inherited::InUse).await;
     if let Err(problem) = relabelled.and(shielded) {
         tracing::warn!("cannot relabel for the policy {policy}: {problem}");
     }
@@ -98,11 +100,11 @@ async fn attempt(
         app,
         policy,
         deadline,
-        manner: Manner::Teardown,
+        mode: RemovalMode::Teardown,
         may_proceed: options.may_proceed,
     };
     let mut ending = removal.run(&mut store.inventory, &doomed, report).await;
-    if ending.is_ok() && !app.host.is_parent() {
+    if ending.is_ok() && app.host.has_stored_inventory() {
         ending = remove_unlisted(&removal, &store.inventory, report).await;
     }
     if store.inventory.objects.is_empty() {
@@ -130,7 +132,7 @@ pub async fn preview(
     let mut inventory = Store::load_or_rebuild(app).await?.inventory;
     let policy = RemovalPolicy::resolve(policy, inventory.policy);
     let doomed = inventory.ids();
-    let removal = Removal::new(app, policy, Manner::DryRun);
+    let removal = Removal::new(app, policy, RemovalMode::DryRun);
     removal.run(&mut inventory, &doomed, report).await?;
     for object in report
         .objects()
@@ -172,7 +174,7 @@ async fn remove_lease(
     if !entries.any(|entry| entry.manager == marks::PLAIN_MANAGER) {
         return Ok(());
     }
-    if removal.manner != Manner::DryRun {
+    if removal.mode != RemovalMode::DryRun {
         api.delete(&lease).await?;
     }
     let id = ObjectId::new(LEASE, Some(&owner.namespace), &name);
@@ -187,16 +189,16 @@ async fn remove_generated(
     report: &mut Report,
 ) -> Result<()> {
     let vault = Vault::load(removal.app).await?;
-    let Some(fate) = vault.fate(remaining, removal.policy).await? else {
+    let Some(result) = vault.removal_result(remaining, removal.policy).await? else {
         return Ok(());
     };
-    if fate.outcome == Outcome::Deleted && removal.manner != Manner::DryRun {
+    if result.outcome == Outcome::Deleted && removal.mode != RemovalMode::DryRun {
         if !(removal.may_proceed)() {
             return Err(Problem::pending("removal was called off"));
         }
         vault.delete().await?;
     }
-    report.add("generated", [fate]);
+    report.add("generated", [result]);
     Ok(())
 }
 
@@ -215,7 +217,7 @@ pub async fn delete_foreign(
         inventory.objects.insert(id, entry);
     }
     let doomed = inventory.ids();
-    Removal::new(app, policy, Manner::Prune)
+    Removal::new(app, policy, RemovalMode::Prune)
         .run(&mut inventory, &doomed, report)
         .await
 }

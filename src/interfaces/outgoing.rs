@@ -13,23 +13,23 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    render::{Scope, Usage},
+    render::{InterfaceUse, Scope},
 };
 
 /// Renders `source`, one of the templates for our side. `request` is this unit's certificate request.
 pub fn outgoing(
-    usage: Usage,
+    used: InterfaceUse,
     source: &str,
     scope: &Scope,
     relation: &Value,
     request: &Value,
 ) -> Result<Data> {
-    let arguments = usage.arguments(source, scope, relation)?;
-    let charm = usage.renderer.charm;
-    let topology = Topology::of(usage.renderer);
+    let arguments = used.arguments(source, scope, relation)?;
+    let charm = used.renderer.charm;
+    let topology = Topology::of(used.renderer);
     let mut rules = json!({});
     if let Some(folder) = folder(charm, &arguments, "alert-rules")? {
-        let language = match usage.interface.interface.as_str() {
+        let language = match used.interface.interface.as_str() {
             "loki_push_api" => Language::LogQl,
             _ => Language::PromQl,
         };
@@ -45,7 +45,7 @@ pub fn outgoing(
         ("dashboards", packed),
         ("request", request.clone()),
     ];
-    usage.render(source, relation, names)
+    used.render(source, relation, names)
 }
 
 /// A file under `templates/` that could not be published.

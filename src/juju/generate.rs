@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::{hook::Hook, relations, snapshot::Snapshot, steps::LeaderWait};
+use super::{hook::Hook, leader_wait::LeaderWait, relations, snapshot::Snapshot};
 use crate::{
     charm::Charm,
-    engine::{Cause, Mandate, Problem},
+    engine::{Cause, GenerateMode, Problem},
     render::{Inputs, Renderer},
 };
 
@@ -22,12 +22,12 @@ pub async fn values(
     let (renderer, _) = Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)?;
     let engine = hook.engine().await?;
     if snapshot.is_leader() {
-        let mandate = if snapshot.is_complete {
-            Mandate::Make
+        let mode = if snapshot.is_complete {
+            GenerateMode::Make
         } else {
-            Mandate::MakeUnseeded
+            GenerateMode::MakeUnseeded
         };
-        let generate = async || engine.generate(&renderer, mandate).await;
+        let generate = async || engine.generate(&renderer, mode).await;
         let values = hook
             .once_trusted(generate, |made| made.as_mut().err())
             .await?;
@@ -41,7 +41,7 @@ pub async fn values(
     }
     let mut wait = LeaderWait::new(&hook.context.event);
     loop {
-        match engine.generate(&renderer, Mandate::Read).await {
+        match engine.generate(&renderer, GenerateMode::Read).await {
             Err(problem) if problem.cause == Cause::Pending && wait.goes_on().await => {}
             read => return Ok(Some(read?.by_name)),
         }

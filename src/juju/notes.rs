@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::notebook::Notebook;
+use crate::state_file::StateFile;
 
 const NAME: &str = "unit";
 
@@ -33,7 +33,7 @@ pub struct Notes {
 
 impl Notes {
     pub fn read(charm_dir: &Path) -> Self {
-        Notebook::open(charm_dir, NAME).1
+        StateFile::open(charm_dir, NAME).1
     }
 
     pub fn change(charm_dir: &Path, change: impl FnOnce(&mut Self)) {
@@ -43,8 +43,8 @@ impl Notes {
     }
 
     pub fn write(&self, charm_dir: &Path) {
-        let (mut notebook, _) = Notebook::open::<Self>(charm_dir, NAME);
-        if let Err(error) = notebook.save(self) {
+        let (mut state_file, _) = StateFile::open::<Self>(charm_dir, NAME);
+        if let Err(error) = state_file.save(self) {
             tracing::warn!("{error:#}");
         }
     }

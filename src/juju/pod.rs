@@ -12,7 +12,7 @@ use super::{context::Context, status::Status, tools};
 use crate::{
     charm::{RunOn, Spec},
     engine::{Containers, Converged, ObjectId, ObjectReport, Outcome, Problem, Report, Turn},
-    pebble::Tender,
+    pebble::ContainerSync,
     render::Container,
 };
 
@@ -54,7 +54,9 @@ impl Pod {
             .workloads()
             .filter(|(_, each)| each.run_on == RunOn::Leader)
         {
-            let converged = self.tend(&Container::idle(name, ""), Turn::Start).await;
+            let converged = self
+                .sync_container(&Container::idle(name, ""), Turn::Start)
+                .await;
             let id = ObjectId::of_container(name);
             let object = ObjectReport {
                 note: converged.note,
@@ -70,16 +72,16 @@ impl Pod {
     /// Whether a container is healthy, and what a hook would change in it. Nothing is written to it.
     pub async fn examine(&self, container: &Container) -> Result<ObjectReport, Problem> {
         let id = ObjectId::of_container(&container.name);
-        let Some(mut tender) = self.connect(container).await? else {
+        let Some(mut sync) = self.connect(container).await? else {
             return Ok(ObjectReport::new(&id, Outcome::Missing).with_problem(not_up()));
         };
-        let diff = tender.diff().await?;
+        let diff = sync.diff().await?;
         let outcome = if diff.is_some() {
             Outcome::Updated
         } else {
             Outcome::Unchanged
         };
-        let problem = tender.await_health(None, |_| {}).await?;
+        let problem = sync.await_health(None, |_| {}).await?;
         Ok(ObjectReport {
             diff,
             problem: problem.map(|problem| problem.about(&id)),
@@ -91,7 +93,7 @@ impl Pod {
     pub async fn call_for_restart(&self, name: &str) -> Result<Vec<String>, Problem> {
         let container = Container::idle(name, "");
         match self.connect(&container).await? {
-            Some(mut tender) => tender.call_for_restart(),
+            Some(mut sync) => sync.call_for_restart(),
             None => Ok(Vec::new()),
         }
     }
@@ -100,23 +102,26 @@ impl Pod {
         self.is_leader || container.run_on == RunOn::All
     }
 
-    async fn connect<'c>(&self, container: &'c Container) -> Result<Option<Tender<'c>>, Problem> {
+    async fn connect<'c>(
+        &self,
+        container: &'c Container,
+    ) -> Result<Option<ContainerSync<'c>>, Problem> {
         let socket = self
             .containers_dir
             .join(&container.name)
             .join("pebble.socket");
-        Tender::connect(container, socket, &self.charm_dir).await
+        ContainerSync::connect(container, socket, &self.charm_dir).await
     }
 
-    async fn tend(&self, container: &Container, turn: Turn) -> Converged {
+    async fn sync_container(&self, container: &Container, turn: Turn) -> Converged {
         let without_change = |outcome, problem| Converged {
             outcome,
             note: None,
             problem,
         };
         let is_idle = container.layer.is_empty() && container.files.is_empty();
-        let mut tender = match self.connect(container).await {
-            Ok(Some(tender)) => tender,
+        let mut sync = match self.connect(container).await {
+            Ok(Some(sync)) => sync,
             Ok(None) if is_idle => return without_change(Outcome::Unchanged, None),
             // Its `pebble-ready` follows, so there is no waiting for it.
             Ok(None) => return without_change(Outcome::Held, Some(not_up())),
@@ -124,31 +129,31 @@ impl Pod {
         };
         // A new pod has no earlier content to keep running, and what holds it up may need it.
         let replaces_one = || {
-            tender.is_new()
+            sync.is_new()
                 && tools::state_get(&state_key(container)).is_ok_and(|state| !state.is_empty())
         };
-        if turn == Turn::Repair && !tender.has_had_this_content() && !replaces_one() {
+        if turn == Turn::Repair && !sync.has_had_this_content() && !replaces_one() {
             return Converged {
                 note: Some("something before it is not ready".into()),
                 ..without_change(Outcome::Held, None)
             };
         }
-        let ending = self.converge_and_wait(&mut tender, container, turn).await;
+        let ending = self.converge_and_wait(&mut sync, container, turn).await;
         let outcome = match &ending {
             Err(_) => Outcome::Failed,
-            Ok(_) if tender.deeds.is_empty() => Outcome::Unchanged,
+            Ok(_) if sync.deeds.is_empty() => Outcome::Unchanged,
             Ok(_) => Outcome::Updated,
         };
         Converged {
             outcome,
-            note: (!tender.deeds.is_empty()).then(|| tender.deeds.join("; ")),
+            note: (!sync.deeds.is_empty()).then(|| sync.deeds.join("; ")),
             problem: ending.unwrap_or_else(Some),
         }
     }
 
     async fn converge_and_wait(
         &self,
-        tender: &mut Tender<'_>,
+        sync: &mut ContainerSync<'_>,
         container: &Container,
         turn: Turn,
     ) -> Result<Option<Problem>, Problem> {
@@ -157,13 +162,13 @@ impl Pod {
             .volumes
             .get(&container.name)
             .map_or(&[][..], Vec::as_slice);
-        let is_new = tender.is_new();
+        let is_new = sync.is_new();
         if is_new && !volumes.is_empty() {
-            tender.inherit(serde_json::from_str(&tools::state_get(&key)?).unwrap_or_default());
+            sync.inherit(serde_json::from_str(&tools::state_get(&key)?).unwrap_or_default());
         }
-        let converged = tender.converge().await;
-        if is_new || (!volumes.is_empty() && !tender.deeds.is_empty()) {
-            let mut lasting = tender.pushed_paths();
+        let converged = sync.converge().await;
+        if is_new || (!volumes.is_empty() && !sync.deeds.is_empty()) {
+            let mut lasting = sync.pushed_paths();
             lasting.retain(|path| {
                 volumes
                     .iter()
@@ -177,7 +182,7 @@ impl Pod {
             let message = format!("Waiting for Container/{}: {problem}", container.name);
             Status::maintenance(&message).show(self.is_leader);
         };
-        tender.await_health(patience, show).await
+        sync.await_health(patience, show).await
     }
 }
 
@@ -185,7 +190,7 @@ impl Containers for Pod {
     fn converge<'a>(&'a self, container: &'a Container, turn: Turn) -> BoxFuture<'a, Converged> {
         Box::pin(async move {
             if self.runs(container) {
-                return self.tend(container, turn).await;
+                return self.sync_container(container, turn).await;
             }
             Converged {
                 outcome: Outcome::Unchanged,

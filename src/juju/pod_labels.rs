@@ -11,7 +11,7 @@ use crate::{
         kinds::{CONFIG_MAP, SERVICE, STATEFUL_SET},
     },
     engine::{Cause, Owner, Problem, marks::LABELS_MANAGER},
-    render::{Renderer, Usage},
+    render::{InterfaceUse, Renderer},
 };
 
 type Labels = Map<String, Value>;
@@ -25,14 +25,14 @@ const BEARERS: [(GroupKind, &[&str]); 2] = [
 /// `None` if the charm has no say in them, or the other side has yet to name them.
 pub fn wanted(renderer: &Renderer) -> Result<Option<Labels>, Problem> {
     let mut wanted = None;
-    for usage in Usage::all(renderer).filter(|_| renderer.charm.spec.has_workloads()) {
-        let Some(source) = &usage.interface.pod_labels else {
+    for used in InterfaceUse::all(renderer).filter(|_| renderer.charm.spec.has_workloads()) {
+        let Some(source) = &used.interface.pod_labels else {
             continue;
         };
-        if usage.relations().iter().any(|each| each["ready"] != true) {
+        if used.relations().iter().any(|each| each["ready"] != true) {
             return Ok(None);
         }
-        let outputs = usage.for_each_ready(source, renderer.scope());
+        let outputs = used.for_each_ready(source, renderer.scope());
         let labels: Labels = outputs
             .map_err(Problem::in_charm)?
             .into_iter()
@@ -46,7 +46,7 @@ pub fn wanted(renderer: &Renderer) -> Result<Option<Labels>, Problem> {
         {
             return Err(Problem::blocked(format!(
                 "relation `{}` asks for a label that is Juju's own, or is no text",
-                usage.name
+                used.name
             )));
         }
         wanted.get_or_insert_with(Labels::new).extend(labels);

@@ -6,11 +6,16 @@
 
 use serde_json::{Value, json};
 
-use super::tools;
+use super::{context::Event, hook::Hook, notes::Notes, snapshot::Snapshot, tools};
 use crate::{
+    charm,
     cluster::{Cluster, Live, Metadata, View, kinds::SERVICE},
-    engine::{Owner, Problem, marks::PORTS_MANAGER},
-    render::ports::{Port, Ports},
+    engine::{Owner, Problem, marks::PORTS_MANAGER, retry_races},
+    render,
+    render::{
+        Renderer,
+        ports::{Port, Ports},
+    },
     text,
 };
 
@@ -21,8 +26,49 @@ const PLACEHOLDER: u16 = 65535;
 /// Juju drops its own placeholder while any unit has a port open, and keeps this one.
 const OUR_PLACEHOLDER: &str = "kubecharm-placeholder";
 
-/// Opens and closes this unit's ports. Returns whether any changed.
-pub fn open(wanted: &Ports) -> Result<bool, Problem> {
+/// Opens and closes this unit's ports. On the leader it also updates the Service, where Juju would not.
+pub async fn converge(
+    hook: &Hook,
+    snapshot: &Snapshot,
+    renderer: &Renderer<'_>,
+) -> Result<(), Problem> {
+    let context = &hook.context;
+    let declared = &renderer.charm.spec.ports;
+    // Ports outlast a refresh to a charm that has none.
+    let were_due = snapshot.notes.are_ports_due;
+    if declared.is_empty() && !were_due {
+        return Ok(());
+    }
+    let set_due = |is_due| Notes::change(&context.charm_dir, |notes| notes.are_ports_due = is_due);
+
+    let wanted = render::ports::wanted(renderer).map_err(Problem::in_charm)?;
+    let has_changed = open(&wanted)?;
+    let may_have_leftovers = were_due || (has_changed && context.event != Event::Install);
+    if !snapshot.is_leader() {
+        // It may come to lead before the Service has been seen to.
+        set_due(may_have_leftovers && !declared.is_empty());
+        return Ok(());
+    }
+
+    let is_mapped = |port: &charm::Port| matches!(port, charm::Port::Mapped { .. });
+    if !may_have_leftovers && !declared.iter().any(is_mapped) {
+        return Ok(());
+    }
+    set_due(may_have_leftovers);
+    let mut predecessors = Vec::new();
+    if !declared.is_empty() {
+        predecessors = renderer.previous_managers().map_err(Problem::in_charm)?;
+        // Python's client names no manager, and so goes by its own name.
+        predecessors.extend(["python-httpx".into(), context.app.clone()]);
+    }
+    let engine = hook.engine().await?;
+    update_service(engine.cluster(), engine.owner(), &wanted, &predecessors).await?;
+    set_due(false);
+    Ok(())
+}
+
+/// Returns whether any port was opened or closed.
+fn open(wanted: &Ports) -> Result<bool, Problem> {
     let opened: Vec<_> = tools::opened_ports()?
         .iter()
         .filter_map(|text| Port::parse(text))
@@ -46,7 +92,7 @@ pub fn open(wanted: &Ports) -> Result<bool, Problem> {
 }
 
 /// It needs no trust. `predecessors` are the field managers of earlier charms.
-pub async fn tend_service(
+async fn update_service(
     cluster: &Cluster,
     owner: &Owner,
     wanted: &Ports,
@@ -55,8 +101,7 @@ pub async fn tend_service(
     let api = cluster
         .api_of(SERVICE, Some(&owner.namespace))
         .view(View::Whole);
-    let mut retries = 3;
-    loop {
+    let update = async || {
         let Some(service) = api.get(&owner.app).await? else {
             return Ok(());
         };
@@ -68,19 +113,12 @@ pub async fn tend_service(
             "metadata": {"resourceVersion": service.metadata.resource_version},
             "spec": {"ports": ports},
         });
-        match api
-            .merge(&owner.app, &patch, PORTS_MANAGER)
-            .await
-            .map_err(Problem::from)
-        {
-            Err(problem) if problem.is_race() && retries > 0 => retries -= 1,
-            Err(problem) => return Err(problem.about(format!("Service/{}", owner.app))),
-            Ok(_) => {
-                tracing::info!("updated the ports of Service/{}", owner.app);
-                return Ok(());
-            }
-        }
-    }
+        api.merge(&owner.app, &patch, PORTS_MANAGER).await?;
+        tracing::info!("updated the ports of Service/{}", owner.app);
+        Ok(())
+    };
+    let updated = retry_races(update).await;
+    updated.map_err(|problem| problem.about(format!("Service/{}", owner.app)))
 }
 
 /// A port that is wanted is renamed in place, so that it never stops answering.

@@ -15,7 +15,7 @@ use super::{
     },
 };
 use crate::{
-    charm::{Charm, Config, Endpoint, RunOn},
+    charm::{Charm, Config, Endpoint, RunOn, Spec},
     engine::Problem,
     interfaces::Data,
     render::Inputs,
@@ -49,25 +49,9 @@ pub enum Role {
 
 impl Snapshot {
     /// Calls no tool whose answer this unit has no use for. `charm` is absent if it does not load.
-    ///
-    /// `None` for a unit that is leaving. It sees its relations end although they may live on, so it
-    /// must not act on anything.
-    pub fn take(context: &Context, charm: Option<&Arc<Charm>>) -> Option<Self> {
+    /// It changes nothing: the snapshot's `notes` are for the caller to write.
+    pub fn take(context: &Context, charm: Option<&Arc<Charm>>, notes: Notes) -> Self {
         let event = &context.event;
-        let mut notes = Notes::read(&context.charm_dir);
-        if *event == Event::Install {
-            notes = Notes::default();
-            notes.is_starting = charm.is_some_and(|charm| relations::reads_any(charm));
-        }
-        if *event == Event::UpgradeCharm {
-            notes.are_ports_due = true;
-            notes.has_shielded = false;
-        }
-        if !matches!(event, Event::Action(_)) && is_leaving(context, &mut notes) {
-            notes.write(&context.charm_dir);
-            return None;
-        }
-
         let (is_leader, config) = tools::both(tools::is_leader, tools::config_get);
         let role = match is_leader {
             Ok(true) => Role::Leader,
@@ -75,35 +59,17 @@ impl Snapshot {
             Err(error) => Role::Unknown(error.into()),
         };
         let mut snapshot = Self::new(role, config, notes);
-        if let Some(charm) = charm {
-            let has_work = match snapshot.role {
-                Role::Leader => true,
-                // It may come to lead, and then has to know which relations were there before it.
-                Role::Follower
-                    if snapshot.notes.is_starting
-                        && matches!(event, Event::Install | Event::Start) =>
-                {
-                    true
-                }
-                Role::Follower => {
-                    let spec = &charm.spec;
-                    spec.workloads().any(|(_, each)| each.run_on == RunOn::All)
-                        || !spec.ports.is_empty()
-                        || spec.relations.values().any(Endpoint::has_unit_data)
-                }
-                Role::Unknown(_) => false,
-            };
-            if has_work {
-                snapshot.read_sources(context, charm);
-            }
+        if let Some(charm) = charm
+            && snapshot.has_work(event, &charm.spec)
+        {
+            snapshot.read_sources(context, charm);
         }
         // A unit that never joins must not hold up pruning for good.
         if *event == Event::UpdateStatus {
             snapshot.notes.unjoined.clear();
         }
         snapshot.notes.is_starting &= !matches!(event, Event::Start | Event::UpdateStatus);
-        snapshot.notes.write(&context.charm_dir);
-        Some(snapshot)
+        snapshot
     }
 
     /// What templates would see if the options were `config`, on any unit.
@@ -167,6 +133,23 @@ impl Snapshot {
         }
     }
 
+    /// Whether this unit has a use for secrets and relations in this hook.
+    fn has_work(&self, event: &Event, spec: &Spec) -> bool {
+        match self.role {
+            Role::Leader => true,
+            Role::Unknown(_) => false,
+            Role::Follower => {
+                // It may come to lead, and then has to know which relations were there before it.
+                let is_new =
+                    self.notes.is_starting && matches!(event, Event::Install | Event::Start);
+                is_new
+                    || spec.workloads().any(|(_, each)| each.run_on == RunOn::All)
+                    || !spec.ports.is_empty()
+                    || spec.relations.values().any(Endpoint::has_unit_data)
+            }
+        }
+    }
+
     /// Reads the secrets and relations that the charm names.
     fn read_sources(&mut self, context: &Context, charm: &Arc<Charm>) {
         self.facts = Some(Arc::new(UnitFacts::new(context, charm)));
@@ -196,25 +179,5 @@ impl Snapshot {
         self.knows_relations = true;
         self.is_complete = context.event != Event::Install && !remotes.has_gaps;
         Ok(())
-    }
-}
-
-/// When the application is removed, Juju ends its relations before it marks its units as dying. Only
-/// `relation-departed` then says who is going, so that is noted for the hooks that follow.
-fn is_leaving(context: &Context, notes: &mut Notes) -> bool {
-    let Some(relation) = context.event.relation() else {
-        return notes.is_leaving;
-    };
-    notes.is_leaving |= relation.departing_unit == context.unit;
-    if notes.is_leaving || !context.event.ends_a_relation() {
-        return notes.is_leaving;
-    }
-    match tools::goal_state() {
-        Ok(goal) => {
-            notes.is_leaving = goal.is_dying(&context.unit);
-            notes.is_leaving
-        }
-        // The next hook does what this one leaves undone.
-        Err(_) => true,
     }
 }

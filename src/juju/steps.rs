@@ -2,19 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::Instant;
-
 use super::{
     context::Event,
     hook::{Hook, Rendering, WAIT},
+    leader_wait::LeaderWait,
     notes::Notes,
     pod::Pod,
     snapshot::{Role, Snapshot},
 };
 use crate::{
     charm::{Charm, Config, RunOn},
-    cluster::{Backoff, scaled},
-    engine::{Cause, Engine, Glance, JujuRelease, Options, Problem, Reconciled, Report, Wait},
+    engine::{
+        Cause, Engine, InventorySummary, JujuRelease, Options, Problem, Reconciled, Report, Wait,
+    },
     render::Renderer,
 };
 
@@ -40,15 +40,15 @@ impl Steps<'_> {
         if let Ok(charm) = &self.hook.charm
             && !charm.spec.needs_the_cluster()
         {
-            let glance = self.glance(&engine, charm).await?;
-            if !glance.has_objects {
-                return Ok(engine.follow(self.rendering.ready()?, Some(&glance)).await);
+            let summary = self.summary(&engine, charm).await?;
+            if !summary.has_objects {
+                return Ok(engine.follow(self.rendering.ready()?, Some(&summary)).await);
             }
         }
         self.shield_inherited(&engine, config).await;
         match self.rendering.ready() {
             Ok(renderer) => Ok(self.reconcile(&engine, renderer, options).await),
-            Err(problem) => Ok(engine.stand_still(problem, config).await.into()),
+            Err(problem) => Ok(engine.record_policy(problem, config).await.into()),
         }
     }
 
@@ -127,11 +127,12 @@ impl Steps<'_> {
         let engine = self.engine().await?;
         let mut wait = LeaderWait::new(&self.hook.context.event);
         loop {
-            match self.glance(&engine, charm).await {
-                Ok(glance) => {
-                    if glance.is_ready_for(&renderer, renderer.steps.len()) || !wait.goes_on().await
+            match self.summary(&engine, charm).await {
+                Ok(summary) => {
+                    if summary.is_ready_for(&renderer, renderer.steps.len())
+                        || !wait.goes_on().await
                     {
-                        return Ok(engine.follow(&renderer, Some(&glance)).await.report);
+                        return Ok(engine.follow(&renderer, Some(&summary)).await.report);
                     }
                 }
                 Err(problem) if problem.cause == Cause::Paused => return Err(problem),
@@ -145,18 +146,18 @@ impl Steps<'_> {
     }
 
     /// Fails if the application is paused. A charm that needs no trust does without the answer.
-    async fn glance(&self, engine: &Engine, charm: &Charm) -> Result<Glance, Problem> {
-        let glance = match engine.glance().await {
+    async fn summary(&self, engine: &Engine, charm: &Charm) -> Result<InventorySummary, Problem> {
+        let summary = match engine.summary().await {
             Err(problem) if !charm.spec.needs_the_cluster() => {
                 tracing::debug!("cannot tell whether an earlier revision left objects: {problem}");
-                Glance::default()
+                InventorySummary::default()
             }
-            glance => glance?,
+            summary => summary?,
         };
-        if glance.is_paused || self.snapshot.notes.is_paused {
+        if summary.is_paused || self.snapshot.notes.is_paused {
             return Err(Problem::paused());
         }
-        Ok(glance)
+        Ok(summary)
     }
 
     async fn engine(&self) -> Result<Engine, Problem> {
@@ -178,37 +179,5 @@ impl Steps<'_> {
 
     fn patience(&self) -> Option<Duration> {
         (self.hook.context.event != Event::UpdateStatus).then_some(WAIT)
-    }
-}
-
-/// A new follower's wait for what the leader is doing at the same time. No hook would tell it of that.
-pub struct LeaderWait {
-    until: Instant,
-    backoff: Backoff,
-}
-
-impl LeaderWait {
-    const LONGEST: Duration = Duration::from_secs(15);
-
-    pub fn new(event: &Event) -> Self {
-        let is_last_of_its_start = matches!(event, Event::Start | Event::Pod);
-        let patience = if is_last_of_its_start {
-            scaled(Self::LONGEST)
-        } else {
-            Duration::ZERO
-        };
-        Self {
-            until: Instant::now() + patience,
-            backoff: Backoff::from_millis(200, 1000),
-        }
-    }
-
-    /// Pauses, unless time is up.
-    pub async fn goes_on(&mut self) -> bool {
-        if Instant::now() >= self.until {
-            return false;
-        }
-        self.backoff.sleep().await;
-        true
     }
 }

@@ -16,7 +16,7 @@ use k8s_openapi::{
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
-use super::{PLACEHOLDER, objects::Flaw};
+use super::{PLACEHOLDER, object::Flaw};
 use crate::text::did_you_mean;
 
 /// An API version, a kind, and the way to its schema.

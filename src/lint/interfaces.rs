@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use super::{Findings, PLACEHOLDER, Severity};
 use crate::{
     interfaces::{Remote, bad_files, outgoing},
-    render::{Scope, Usage},
+    render::{InterfaceUse, Scope},
 };
 
 /// Reports the alert rules and dashboards that could not be published. Returns whether there are any.
-pub fn check_files(usage: Usage, scope: &Scope, findings: &mut Findings) -> bool {
-    let source = usage.interface.publish.as_deref().unwrap_or_default();
-    let arguments = usage.arguments(source, scope, &Value::Null);
-    let bad = bad_files(usage.renderer.charm, &arguments.unwrap_or_default());
+pub fn check_files(used: InterfaceUse, scope: &Scope, findings: &mut Findings) -> bool {
+    let source = used.interface.publish.as_deref().unwrap_or_default();
+    let arguments = used.arguments(source, scope, &Value::Null);
+    let bad = bad_files(used.renderer.charm, &arguments.unwrap_or_default());
     for file in &bad {
         let (path, why) = (
             format!("templates/{}", file.name),
@@ -25,12 +25,12 @@ pub fn check_files(usage: Usage, scope: &Scope, findings: &mut Findings) -> bool
 }
 
 /// Renders each template for our side, as if the other side had sent the interface's example.
-pub fn try_out(usage: Usage, scope: &Scope) -> Result<()> {
-    let relation = json!(Remote::example(usage.endpoint, usage.interface)?);
+pub fn try_out(used: InterfaceUse, scope: &Scope) -> Result<()> {
+    let relation = json!(Remote::example(used.endpoint, used.interface)?);
     let request = json!({"csr": PLACEHOLDER, "key": PLACEHOLDER});
-    for (key, source) in usage.interface.templates() {
+    for (key, source) in used.interface.templates() {
         if key != "read" {
-            outgoing(usage, source, scope, &relation, &request)
+            outgoing(used, source, scope, &relation, &request)
                 .with_context(|| format!("the interface's `{key}`"))?;
         }
     }

@@ -19,6 +19,7 @@ mod layers;
 mod metadata;
 mod names;
 mod needless;
+mod object;
 mod objects;
 mod parameters;
 mod parents;

@@ -2,129 +2,17 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use super::{
     Findings, PLACEHOLDER, Severity, fields,
-    templates::{Output, Rendered},
+    object::{Flaw, JUJUS_LABEL, Object},
+    templates::Rendered,
     webhooks,
 };
 use crate::{
     cluster::kinds::RBAC,
     engine::{ObjectId, Owner, marks::READY_WHEN},
-    render::{Analysis, Manifest, Renderer, helm},
-    yaml,
+    render::{Analysis, Renderer, helm},
 };
-
-/// Juju's Services select pods by this label, and its count of units does too.
-pub const JUJUS_LABEL: &str = "app.kubernetes.io/name";
-
-/// A rendered object, and where it came from.
-pub struct Object<'a> {
-    pub id: ObjectId,
-    pub body: &'a Value,
-    manifest: &'a Manifest,
-    output: &'a Output,
-}
-
-/// What is wrong with one field of an object.
-pub struct Flaw {
-    pub severity: Severity,
-    pub rule: &'static str,
-    /// Such as `spec.ports[1]`.
-    pub path: String,
-    pub message: String,
-}
-
-impl Flaw {
-    pub fn error(rule: &'static str, path: impl Into<String>, message: String) -> Self {
-        Self {
-            severity: Severity::Error,
-            rule,
-            path: path.into(),
-            message,
-        }
-    }
-
-    pub fn warning(rule: &'static str, path: impl Into<String>, message: String) -> Self {
-        Self {
-            severity: Severity::Warning,
-            ..Self::error(rule, path, message)
-        }
-    }
-}
-
-impl<'a> Object<'a> {
-    pub fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
-        let group = manifest.group();
-        let kind = manifest.kind();
-        let is_global = matches!(
-            (group, kind),
-            (RBAC, "ClusterRole" | "ClusterRoleBinding")
-                | ("", "Namespace" | "PersistentVolume")
-                | (
-                    "apiextensions.k8s.io"
-                        | "admissionregistration.k8s.io"
-                        | "apiregistration.k8s.io",
-                    _
-                )
-                | ("storage.k8s.io", "StorageClass")
-                | ("scheduling.k8s.io", "PriorityClass")
-        );
-        let namespace =
-            (!is_global).then(|| manifest.namespace().unwrap_or(&owner.namespace).to_owned());
-        let id = ObjectId {
-            group: group.into(),
-            kind: kind.into(),
-            namespace,
-            name: manifest.name().into(),
-        };
-        Self {
-            id,
-            body: &manifest.object,
-            manifest,
-            output,
-        }
-    }
-
-    /// The path of the labels of the pods that it makes, and those labels.
-    pub fn pod_labels(&self) -> Option<(String, &'a Value)> {
-        let path = match self.id.group_kind() {
-            ("", "Pod") => "metadata.labels",
-            ("batch", "CronJob") => "spec.jobTemplate.spec.template.metadata.labels",
-            ("apps" | "batch", _) | ("", "ReplicationController") => {
-                "spec.template.metadata.labels"
-            }
-            _ => return None,
-        };
-        Some((
-            path.into(),
-            path.split('.').fold(self.body, |value, key| &value[key]),
-        ))
-    }
-
-    pub fn report(&self, flaws: Vec<Flaw>, renderer: &Renderer, findings: &mut Findings) {
-        for flaw in flaws {
-            let place = self.locate(renderer, &flaw.path);
-            let message = format!("{place}: {}: {}", self.id, flaw.message);
-            findings.in_file(
-                flaw.severity,
-                flaw.rule,
-                &self.output.file.name,
-                "",
-                message,
-            );
-        }
-    }
-
-    /// The template and line of a field.
-    fn locate(&self, renderer: &Renderer, path: &str) -> String {
-        let file = &self.output.file;
-        let first = self.manifest.line;
-        let within = yaml::line_at(file.text_from(first), path).unwrap_or(1);
-        renderer.locate(file, first + within - 1)
-    }
-}
 
 pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: &mut Findings) {
     let objects: Vec<_> = (rendered.outputs.iter())

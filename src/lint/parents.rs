@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     Findings, Severity,
     fields::Schemas,
-    objects::{Flaw, Object},
+    object::{Flaw, Object},
     templates::Output,
 };
 use crate::{

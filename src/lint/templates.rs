@@ -9,7 +9,7 @@ use super::{Findings, Severity, inputs::Gap, interfaces, layers, reading::analys
 use crate::{
     charm::{Code, Expression, Step, Workload},
     render::{
-        Analysis, Container, Manifest, RenderedFile, Renderer, Scope, Usage, ports,
+        Analysis, Container, InterfaceUse, Manifest, RenderedFile, Renderer, Scope, ports,
         steps::StepRenderer, when_uses_computed,
     },
 };
@@ -81,7 +81,7 @@ pub fn check<'a>(
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
     }
-    for usage in Usage::all(renderer) {
+    for usage in InterfaceUse::all(renderer) {
         checker.interface(usage);
     }
     checker.rendered
@@ -157,7 +157,7 @@ impl<'a> Checker<'a> {
         self.report(key, &error, excuse);
     }
 
-    fn interface(&mut self, usage: Usage) {
+    fn interface(&mut self, usage: InterfaceUse) {
         let key = format!("relations.{}", usage.name);
         if self
             .unsound

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{Flaw, JUJUS_LABEL, Object};
+use super::object::{Flaw, JUJUS_LABEL, Object};
 use crate::engine::Owner;
 
 pub fn check(configuration: &Object, objects: &[Object], owner: &Owner) -> Vec<Flaw> {

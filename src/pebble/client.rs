@@ -16,9 +16,9 @@ use tokio::{net::UnixStream, time::timeout};
 
 use super::multipart;
 use crate::{
-    cluster::scaled,
     engine::Problem,
     render::{Layer, PushedFile},
+    time::scaled,
     yaml,
 };
 

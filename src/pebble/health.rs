@@ -8,13 +8,12 @@ use super::{
     client::{Check, Client, Result, Service},
     memory::Memory,
     plan,
-    services::Failures,
+    services::{Failures, LONGEST_LAST_WORDS, last_words},
 };
-use crate::{cluster::scaled, engine::Problem, redact, render::Layer, text};
+use crate::{engine::Problem, redact, render::Layer, text, time::scaled};
 
 /// How long a service must stay up once Pebble has restarted it.
 const SETTLING: Duration = Duration::from_secs(8);
-const LONGEST_LAST_WORDS: usize = 200;
 
 /// The most pressing problem, if there is one. `failures` are those of a start just now.
 pub async fn judge(
@@ -55,13 +54,6 @@ pub async fn judge(
         }
     }
     Ok(Problem::worst(&problems))
-}
-
-/// The last line of some output, which is where a program says why it ends.
-pub fn last_words(output: &str) -> Option<String> {
-    let output = redact::hide(output);
-    let line = output.trim().lines().next_back()?;
-    Some(text::one_line(line, LONGEST_LAST_WORDS))
 }
 
 /// A service that keeps crashing is active between its crashes.

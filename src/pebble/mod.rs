@@ -1,6 +1,6 @@
 //! One container of Juju's pod, through the Pebble that runs in it.
 //!
-//! [`Tender::converge`] reads the live state through the `client`, pushes `files`, sends the `plan`,
+//! [`ContainerSync::converge`] reads the live state through the `client`, pushes `files`, sends the `plan`,
 //! restarts `services`, and then judges their `health`.
 //!
 //! An idle run writes nothing. Pebble does not say what a running service was started with, so that is
@@ -15,6 +15,6 @@ mod multipart;
 mod plan;
 mod preview;
 mod services;
-mod tender;
+mod sync;
 
-pub use tender::Tender;
+pub use sync::ContainerSync;

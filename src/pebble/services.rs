@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{
     client::{Change, Client, Result, Service},
-    health::last_words,
     memory::{Memory, Run, digest_of},
     plan,
 };
-use crate::{engine::Problem, render::Layer};
+use crate::{engine::Problem, redact, render::Layer, text};
 
 /// Why each service that failed to start did so, by its name.
 pub type Failures = BTreeMap<String, String>;
@@ -122,3 +121,12 @@ pub fn failures_in(change: &Change, plan: &Layer) -> Failures {
     }
     failures
 }
+
+/// The last line of some output, which is where a program says why it ends.
+pub fn last_words(output: &str) -> Option<String> {
+    let output = redact::hide(output);
+    let line = output.trim().lines().next_back()?;
+    Some(text::one_line(line, LONGEST_LAST_WORDS))
+}
+
+pub(super) const LONGEST_LAST_WORDS: usize = 200;

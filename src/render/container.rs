@@ -1,37 +1,19 @@
 //! What one container of Juju's pod is to hold and to run.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Renderer, Scope, layer::Layer, usage};
+use super::{
+    Renderer, Scope, interface_use,
+    layer::Layer,
+    output::{Container, PushedFile},
+};
 use crate::{
     charm::{File, RunOn, Workload},
     text, yaml,
 };
-
-#[derive(Clone, Default)]
-pub struct Container {
-    pub name: String,
-    /// The name of its step.
-    pub step: String,
-    pub run_on: RunOn,
-    pub layer: Layer,
-    /// By path. Those that are empty are left out.
-    pub files: BTreeMap<String, PushedFile>,
-}
-
-#[derive(Clone)]
-pub struct PushedFile {
-    pub content: Vec<u8>,
-    /// Such as `644`.
-    pub permissions: String,
-    /// A name or a number, as is the group.
-    pub user: Option<String>,
-    pub group: Option<String>,
-    pub restarts: bool,
-}
 
 impl Container {
     /// One that runs nothing and holds nothing of ours.
@@ -58,7 +40,7 @@ impl Container {
             container.layer = Layer::from_document(renderer.document(scope, name)?)
                 .with_context(|| format!("templates/{name}"))?;
         }
-        usage::add_to_layer(renderer, scope, &mut container.layer)?;
+        interface_use::add_to_layer(renderer, scope, &mut container.layer)?;
         for (path, file) in &workload.files {
             for (path, content) in contents(renderer, scope, path, file)? {
                 if content.trim_ascii().is_empty() {
@@ -92,18 +74,6 @@ impl Container {
             "layer": self.layer,
             "files": files,
         })
-    }
-}
-
-impl PushedFile {
-    pub fn to_json(&self) -> Value {
-        let mut file = json!({"mode": self.permissions, "content": describe(&self.content)});
-        for (key, value) in [("user", &self.user), ("group", &self.group)] {
-            if let Some(value) = value {
-                file[key] = value.as_str().into();
-            }
-        }
-        file
     }
 }
 

@@ -5,7 +5,7 @@ use std::{io, sync::OnceLock};
 use anyhow::{Result, anyhow, bail};
 use minijinja::{Environment, ErrorKind, OutputSpanKind, Value};
 
-use super::{Scope, jinja::environment::describe, watchdog};
+use super::{jinja::environment::describe, watchdog};
 use crate::{charm::Templates, text::MAX_BYTES};
 
 /// A template's output, not yet parsed.
@@ -32,21 +32,22 @@ impl RenderedFile {
     pub(super) fn new(
         environment: &Environment,
         templates: &Templates,
-        scope: &Scope,
+        context: Value,
+        rendered_bytes: usize,
         name: &str,
     ) -> Result<Self> {
         let _watched = watchdog::watch(format!("templates/{name}"));
-        let room = MAX_BYTES.saturating_sub(scope.rendered_bytes());
+        let room = MAX_BYTES.saturating_sub(rendered_bytes);
         let mut text = match plain_text(environment, templates, name) {
             Some(text) if text.len() <= room => text,
-            _ => run_template(environment, scope, name, room)?,
+            _ => run_template(environment, context.clone(), name, room)?,
         };
         // Jinja drops the final newline, which a closing block scalar needs back.
         text.push('\n');
         Ok(Self {
             name: name.to_owned(),
             text,
-            context: scope.context(),
+            context,
             line_starts: OnceLock::new(),
             origins: OnceLock::new(),
         })
@@ -124,7 +125,7 @@ fn plain_text(environment: &Environment, templates: &Templates, name: &str) -> O
 
 fn run_template(
     environment: &Environment,
-    scope: &Scope,
+    context: Value,
     name: &str,
     room: usize,
 ) -> Result<String> {
@@ -135,7 +136,7 @@ fn run_template(
     };
     let bytes = Vec::with_capacity(template.source().len() + 1);
     let mut output = BoundedOutput { bytes, room };
-    if let Err(error) = template.render_captured_to(scope.context(), &mut output) {
+    if let Err(error) = template.render_captured_to(context, &mut output) {
         if error.kind() == ErrorKind::WriteFailure {
             bail!("templates/{name}: the rendered text passes the limit of 64 MiB");
         }

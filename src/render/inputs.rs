@@ -5,7 +5,7 @@ use std::sync::Arc;
 use minijinja::value::Serde;
 use serde_json::{Map, Value, json};
 
-use super::{Decoration, Facts, Given, Scope, facts};
+use super::{Decoration, Facts, OfflineFacts, Scope, facts};
 use crate::{
     charm::{Charm, Config},
     redact,
@@ -38,7 +38,7 @@ impl Inputs {
             namespace: namespace.into(),
             config,
             juju,
-            facts: Arc::new(Given::default()),
+            facts: Arc::new(OfflineFacts::default()),
             generated: None,
             relations: Default::default(),
             stand_ins: Default::default(),

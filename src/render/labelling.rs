@@ -3,23 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value};
 
-use super::{Renderer, Scope};
+use super::{Renderer, Scope, output::Labelling};
 use crate::{charm::Label, text};
-
-/// One object, and how its labels differ from what a step wants.
-pub struct Labelling {
-    /// The name of its step.
-    pub step: String,
-    pub api_version: String,
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-    pub uid: String,
-    /// Its labels, as they were looked up.
-    pub before: Value,
-    /// Those to set, or with null to remove.
-    pub changes: Map<String, Value>,
-}
 
 pub(super) fn of(
     renderer: &Renderer,

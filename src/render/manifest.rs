@@ -3,7 +3,6 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::Identity;
 use crate::yaml;
 
 /// The annotation of an object that is never deleted.
@@ -199,3 +198,9 @@ fn expand(mut document: Value, line: usize, into: &mut Vec<Manifest>) -> Result<
     into.push(manifest);
     Ok(())
 }
+
+/// An object's kind, name and namespace.
+pub type Identity<'a> = (&'a str, &'a str, Option<&'a str>);
+
+pub(super) const CONTAINER_LISTS: [&str; 3] =
+    ["initContainers", "containers", "ephemeralContainers"];

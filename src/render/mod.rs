@@ -12,13 +12,16 @@ mod dependence;
 mod facts;
 mod file;
 mod fragment;
-mod given;
 pub mod helm;
 mod inputs;
+mod interface_use;
 mod jinja;
 mod labelling;
 mod layer;
-mod manifest;
+pub(super) mod manifest;
+mod offline;
+mod offline_facts;
+mod output;
 mod overrides;
 pub mod ports;
 mod renderer;
@@ -29,29 +32,27 @@ mod search;
 pub mod steps;
 #[cfg(test)]
 mod tests;
-mod usage;
 pub mod watchdog;
 
-pub use container::{Container, PushedFile};
 pub use dependence::{may_read_relations, missing_computed, needs_steps, when_uses_computed};
 pub use facts::{Facts, Image};
 pub use file::RenderedFile;
 pub use fragment::render_fragment;
-pub use given::Given;
 pub use inputs::Inputs;
+pub use interface_use::InterfaceUse;
 pub use jinja::{
     analysis::{Analysis, Mention, Role},
     condition::holds,
     filters::without_nulls,
     quantity,
 };
-pub use labelling::Labelling;
 pub use layer::Layer;
 pub use manifest::{
     CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, OMIT, RECREATE, flag, manifests_in, too_many_objects,
 };
-pub use overrides::{Decoration, Identity, images_in, repository_of};
+pub use offline_facts::OfflineFacts;
+pub use output::{Container, Labelling, PushedFile};
+pub use overrides::{Decoration, images_in, repository_of};
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};
 pub use search::Search;
-pub use usage::Usage;

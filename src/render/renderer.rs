@@ -1,22 +1,17 @@
 //! A charm's templates, bound to validated inputs.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Analysis, Container, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
+    Analysis, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
     jinja::{compiler::Compiler, convert, environment},
     manifest,
-    overrides::{
-        Overrides, {self},
-    },
-    steps, watchdog,
+    overrides::Overrides,
+    watchdog,
 };
 use crate::{
     charm::{Charm, Config, Expression, Lookup, Step},
@@ -342,7 +337,8 @@ impl<'a> Renderer<'a> {
         RenderedFile::new(
             self.compiler.environment(),
             &self.charm.templates,
-            scope,
+            scope.context(),
+            scope.rendered_bytes(),
             name,
         )
     }
@@ -361,7 +357,14 @@ impl<'a> Renderer<'a> {
                 .get_or_init(|| environment::new(self.charm, false))
         };
         let templates = &self.charm.templates;
-        let mut text = RenderedFile::new(environment, templates, scope, name)?.text;
+        let mut text = RenderedFile::new(
+            environment,
+            templates,
+            scope.context(),
+            scope.rendered_bytes(),
+            name,
+        )?
+        .text;
         if !templates.read(name)?.unwrap_or_default().ends_with('\n') {
             text.pop();
         }
@@ -418,41 +421,6 @@ impl<'a> Renderer<'a> {
 
     fn blame(&self, file: &RenderedFile, error: &yaml::Error) -> anyhow::Error {
         anyhow!("{}: {}", self.locate(file, error.line), error.message)
-    }
-
-    /// Every object of every step, as the templates give it. Lookups give their stand-ins.
-    pub fn all(&self) -> Result<Vec<Manifest>> {
-        steps::all_objects(self, &steps::all_steps(self)?)
-    }
-
-    /// The same, and every container.
-    pub fn all_with_containers(&self) -> Result<(Vec<Manifest>, Vec<Arc<Container>>)> {
-        let scope = steps::all_steps(self)?;
-        Ok((steps::all_objects(self, &scope)?, scope.containers))
-    }
-
-    /// Every container image that the templates name, or that Juju's own pod runs, sorted.
-    pub fn images(&self) -> Result<BTreeSet<String>> {
-        let mut images = BTreeSet::new();
-        for (name, _) in self.charm.spec.workloads() {
-            let container = self.charm.spec.container(name);
-            if let Some(resource) = container.and_then(|each| each.resource.as_ref()) {
-                images.insert(self.facts.image(resource)?.registrypath);
-            }
-        }
-        let scope = steps::all_steps(self)?;
-        steps::all_objects(self, &scope)?;
-        // What is omitted now may be applied later, so a mirror needs its images too.
-        for file in &scope.files {
-            let mut manifests = self.parse_all(file)?;
-            manifests.retain(|manifest| !helm::is_for_another_time(&manifest.object));
-            images.extend(
-                manifests
-                    .iter()
-                    .flat_map(|each| overrides::images_in(&each.object)),
-            );
-        }
-        Ok(images)
     }
 
     /// The functions that every template has.

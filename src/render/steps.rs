@@ -1,16 +1,15 @@
 //! Rendering a step: its lookups, its expressions, then its templates.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use minijinja::{ErrorKind, Value, value::Serde};
 use serde_json::{Map, Value as Json};
 
 pub use super::dependence::Failure;
 use super::{
-    Container, MAX_OBJECTS, Manifest, Refusal, RenderedFile, Renderer, Scope,
-    dependence::may_change, jinja::environment::describe, labelling, requests, too_many_objects,
-    watchdog, when_uses_computed,
+    Container, Refusal, RenderedFile, Renderer, Scope, dependence::may_change,
+    jinja::environment::describe, labelling, requests, watchdog, when_uses_computed,
 };
 use crate::{
     charm::{Expression, Step},
@@ -229,56 +228,4 @@ impl StepRenderer<'_> {
     fn place(&self, key: &str) -> String {
         format!("charm.yaml: `{key}` of step `{}`", self.step.name)
     }
-}
-
-/// Renders every step with no cluster: lookups give their stand-ins.
-pub(super) fn all_steps(renderer: &Renderer) -> Result<Scope> {
-    let mut scope = renderer.scope().clone();
-    for step in renderer.steps {
-        let step_renderer = StepRenderer {
-            renderer,
-            step,
-            scope: &mut scope,
-        };
-        match step_renderer.render(renderer.stand_ins_of(step)) {
-            Ok(Rendered::Files(_)) => {}
-            Ok(Rendered::Waiting(why)) => bail!(
-                "{why}; without a cluster, its lookups need a `stand-in` in charm.yaml or from --stand-ins"
-            ),
-            Err(failure) => return Err(failure.error),
-        }
-    }
-    Ok(scope)
-}
-
-/// The objects in all that `scope` has rendered.
-pub(super) fn all_objects(renderer: &Renderer, scope: &Scope) -> Result<Vec<Manifest>> {
-    let namespace = renderer.namespace.as_str();
-    let mut all = Vec::new();
-    let mut places = HashMap::new();
-    for file in &scope.files {
-        for manifest in renderer.parse(file)? {
-            if let Some((first_file, first_line)) =
-                places.insert(manifest.key(namespace), (file, manifest.line))
-            {
-                bail!(
-                    "{}/{} is in both {} and {}",
-                    manifest.kind(),
-                    manifest.name(),
-                    renderer.locate(first_file, first_line),
-                    renderer.locate(file, manifest.line)
-                );
-            }
-            all.push(manifest);
-        }
-        if all.len() > MAX_OBJECTS {
-            return Err(too_many_objects());
-        }
-    }
-    let objects: Vec<_> = all.iter().map(|each| each.identity(namespace)).collect();
-    let files: Vec<_> = scope.files.iter().map(|file| &**file).collect();
-    renderer
-        .overrides
-        .check_matched(&objects, &files, namespace)?;
-    Ok(all)
 }

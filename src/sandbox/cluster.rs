@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     ApiRequest, ObjectRef,
+    exchange::{ask, unless_absent},
     fence::Fence,
     poll::{PATIENCE, until_ok},
     shared::Shared,
@@ -68,7 +69,7 @@ impl Cluster {
 
     pub(super) fn fenced(self) -> Self {
         Self {
-            fence: Some(Box::new(Fence::new(self.clone()))),
+            fence: Some(Box::new(Fence::new(self.client()))),
             ..self
         }
     }
@@ -438,7 +439,7 @@ impl Cluster {
             request.body().clone().into(),
         );
         fence.admit(&record).await?;
-        let answer = self.ask(request).await?;
+        let answer = ask(&self.client, request).await?;
         match &answer {
             Ok(object) => fence.note_answer(&record, 200, object),
             Err(kube::Error::Api(status)) => fence.note_answer(&record, status.code, &Value::Null),
@@ -449,21 +450,6 @@ impl Cluster {
 
     /// `None` stands for 404.
     async fn answer(&self, request: Request<Vec<u8>>) -> Result<Option<Value>> {
-        unless_absent(self.ask(request).await?)
-    }
-
-    async fn ask(&self, request: Request<Vec<u8>>) -> Result<kube::Result<Value>> {
-        let answer = tokio::time::timeout(PATIENCE, self.client.request_text(request)).await;
-        let text = answer.context("the API server did not answer")?;
-        Ok(text.and_then(|text| json::decode(text.as_bytes()).map_err(kube::Error::SerdeError)))
-    }
-}
-
-fn unless_absent(answer: kube::Result<Value>) -> Result<Option<Value>> {
-    match answer {
-        Ok(value) => Ok(Some(value)),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        Err(kube::Error::Api(status)) => bail!("{}", status.message),
-        Err(error) => Err(error).context("cannot reach the API server"),
+        unless_absent(ask(&self.client, request).await?)
     }
 }

@@ -8,12 +8,17 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::{ApiRequest, Cluster, proxy::Target, shared::Shared};
+use super::{
+    ApiRequest,
+    exchange::{ask, unless_absent},
+    proxy::RequestTarget,
+    shared::Shared,
+};
 
 #[derive(Clone)]
 pub(super) struct Fence {
     /// The same cluster, without the fence.
-    cluster: Cluster,
+    client: kube::Client,
     state: Shared<State>,
 }
 
@@ -27,7 +32,7 @@ struct State {
 
 #[derive(Clone)]
 pub(super) struct Made {
-    pub target: Target,
+    pub target: RequestTarget,
     pub path: String,
     /// `None` unless the server has said that it made the object.
     pub uid: Option<String>,
@@ -36,9 +41,9 @@ pub(super) struct Made {
 }
 
 impl Fence {
-    pub fn new(cluster: Cluster) -> Self {
+    pub fn new(client: kube::Client) -> Self {
         Self {
-            cluster,
+            client,
             state: Shared::default(),
         }
     }
@@ -58,7 +63,8 @@ impl Fence {
             return self.refuse(format!("{target} may include what was there before"));
         }
         let path = request.path_of(&target);
-        if let Some(object) = self.cluster.read(&path).await? {
+        let read = http::Request::get(&path).body(Vec::new())?;
+        if let Some(object) = unless_absent(ask(&self.client, read).await?)? {
             if self.has_made(&target, &object) {
                 return Ok(());
             }
@@ -108,7 +114,7 @@ impl Fence {
     }
 
     /// Notes an object that something made which does not pass here.
-    pub fn note_as_made(&self, target: Target, path: &str, uid: Option<String>) {
+    pub fn note_as_made(&self, target: RequestTarget, path: &str, uid: Option<String>) {
         self.state.with(|state| {
             state.made.retain(|made| made.target != target);
             state.made.push(Made {
@@ -137,13 +143,13 @@ impl Fence {
         self.state.with(|state| state.made.clone())
     }
 
-    pub fn forget(&self, target: &Target) {
+    pub fn forget(&self, target: &RequestTarget) {
         self.state
             .with(|state| state.made.retain(|made| made.target != *target));
     }
 
-    pub fn cluster(&self) -> &Cluster {
-        &self.cluster
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
     }
 
     fn is_own_namespace(&self, namespace: Option<&str>) -> bool {
@@ -152,7 +158,7 @@ impl Fence {
         self.state.with(|state| state.made.iter().any(is_it))
     }
 
-    fn has_made(&self, target: &Target, object: &Value) -> bool {
+    fn has_made(&self, target: &RequestTarget, object: &Value) -> bool {
         let is_it = |made: &Made| made.target == *target && made.is(object);
         self.state.with(|state| state.made.iter().any(is_it))
     }

@@ -6,16 +6,17 @@
 //!
 //! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. A throw-away
 //! control plane stays on loopback, and ends with the process that started it. On a user's own cluster
-//! a `fence` guards what was there before, and the `departure` removes what was not. `real_juju` has the
+//! a `fence` guards what was there before, and the `cluster_cleanup` removes what was not. `real_juju` has the
 //! model for a scenario on the user's own controller.
 //!
 //! Programs may be written against what is public here, so it grows only by new items: a new variant
 //! of an enum, or a new field of a struct whose fields are all public, would break them.
 
 mod cluster;
+mod cluster_cleanup;
 mod control_plane;
-mod departure;
 mod difference;
+mod exchange;
 mod fence;
 mod juju;
 mod node;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::parse::Error;
+use super::error::Error;
 
 /// How deep lists and maps may nest. The deepest published CRDs reach 35.
 pub const MAX_DEPTH: usize = 100;

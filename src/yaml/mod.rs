@@ -5,6 +5,7 @@
 //!
 //! A duplicate key is an error, and `limits` bound nesting and the expansion of aliases.
 
+mod error;
 mod limits;
 mod locate;
 mod parse;
@@ -17,8 +18,9 @@ mod write;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
+pub use error::Error;
 pub use locate::line_at;
-pub use parse::{Document, Error, Quotes, stream};
+pub use parse::{Document, Quotes, stream};
 pub use salvage::salvage;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

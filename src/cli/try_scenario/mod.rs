@@ -3,47 +3,22 @@
 //! The `trial` is read first, so that a mistake in it waits for no server. Then `simulated` or `real`
 //! gives it a model, and removes that whatever has happened.
 
+mod arguments;
+mod output;
 mod real;
 mod simulated;
 mod trial;
 
-use std::{
-    io::{
-        Write, {self},
-    },
-    path::PathBuf,
-    pin::pin,
-    process::ExitCode,
-};
+use std::{pin::pin, process::ExitCode};
 
 use anyhow::Result;
+pub use arguments::Arguments;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::trial::Trial;
-use super::{
-    messages,
-    session::{Target, interruption},
-};
+use super::session::{Destination, interruption};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// A scenario file [default: the charm's scenarios/default.yaml, else deploy, refresh, remove]
-    scenario: Option<PathBuf>,
-    /// Play it on the kubeconfig's cluster, where containers really run, in a new namespace
-    #[arg(long, group = "elsewhere")]
-    cluster: bool,
-    /// Play it in a new model of the controller that `juju` points at
-    #[arg(long, group = "elsewhere")]
-    juju: bool,
-    /// Do not ask before using the cluster or the controller
-    #[arg(short, long, requires = "elsewhere")]
-    yes: bool,
-    /// Leave everything running afterwards, until Ctrl-C
-    #[arg(long)]
-    keep: bool,
-}
-
-pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let trial = Trial::new(target, arguments.scenario.as_deref())?;
     let runtime = tokio::runtime::Runtime::new()?;
     let code = runtime.block_on(async {
@@ -59,23 +34,6 @@ pub fn run(target: Target, arguments: &Arguments) -> Result<ExitCode> {
     code
 }
 
-/// Says what a clean-up has left, as the commands that finish it. Returns whether that is nothing.
-fn report_leftovers(commands: &[String]) -> bool {
-    if !commands.is_empty() {
-        let list = commands.join("\n  ");
-        messages::error(
-            "error:",
-            &format!("not everything is gone. To finish:\n  {list}"),
-        );
-    }
-    commands.is_empty()
-}
-
-fn declined() -> ExitCode {
-    messages::say("Nothing was changed.\n");
-    ExitCode::FAILURE
-}
-
 /// A closed terminal must not leave a scenario's objects on a user's cluster.
 fn interruption_or_hang_up() -> Result<impl Future<Output = ()>> {
     let interruption = interruption()?;
@@ -83,9 +41,4 @@ fn interruption_or_hang_up() -> Result<impl Future<Output = ()>> {
     Ok(async move {
         tokio::select! { () = interruption => {}, _ = hang_up.recv() => {} }
     })
-}
-
-/// A closed pipe does not stop the scenario, whose exit code still counts.
-fn print(text: &str) {
-    let _ = writeln!(io::stdout(), "{text}");
 }

@@ -4,13 +4,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Arguments, declined, print, report_leftovers, trial::Trial};
+use super::{
+    Arguments,
+    output::{declined, print, report_leftovers},
+    trial::Trial,
+};
 use crate::{
     charm::Charm,
     cli::{
         messages,
         session::{
-            INTERRUPTED, Target, interruption, {self},
+            Destination, INTERRUPTED, interruption, {self},
         },
     },
     render::Renderer,
@@ -26,7 +30,7 @@ struct Place {
 
 /// `stop` ends the scenario early, or else the wait that `--keep` asks for.
 pub async fn run(
-    target: Target<'_>,
+    target: Destination<'_>,
     trial: &Trial<'_>,
     arguments: &Arguments,
     mut stop: impl Future<Output = ()> + Unpin,
@@ -72,7 +76,7 @@ pub async fn run(
 
 /// `None` if the user declines.
 async fn agree_on_place(
-    target: Target<'_>,
+    target: Destination<'_>,
     trial: &Trial<'_>,
     left_out: &[usize],
     yes: bool,
@@ -122,7 +126,11 @@ async fn agree_on_place(
 }
 
 /// A real hook cannot be stopped from taking over an object, and the end of the trial would delete it.
-async fn refuse_existing_objects(target: Target<'_>, cluster: &Cluster, model: &str) -> Result<()> {
+async fn refuse_existing_objects(
+    target: Destination<'_>,
+    cluster: &Cluster,
+    model: &str,
+) -> Result<()> {
     let charm = Charm::load(target.charm_dir)?;
     let rendered = target
         .application

@@ -4,17 +4,21 @@ use std::{process::ExitCode, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Arguments, declined, print, report_leftovers, trial::Trial};
+use super::{
+    Arguments,
+    output::{declined, print, report_leftovers},
+    trial::Trial,
+};
 use crate::{
     cli::session::{
-        Connection, INTERRUPTED, Target, interruption, {self},
+        Connection, Destination, INTERRUPTED, interruption, {self},
     },
     sandbox::{ControlPlane, Model, Player, Settings},
 };
 
 /// `stop` ends the scenario early, or else the wait that `--keep` asks for.
 pub async fn run(
-    target: Target<'_>,
+    target: Destination<'_>,
     trial: &Trial<'_>,
     arguments: &Arguments,
     mut stop: impl Future<Output = ()> + Unpin,
@@ -136,7 +140,7 @@ async fn depart(control_plane: &ControlPlane) -> Result<bool> {
     let stop = interruption()?;
     print("\nRemoving what the scenario made.");
     tokio::select! {
-        () = control_plane.depart() => {}
+        () = control_plane.clean_up() => {}
         () = stop => {}
     }
     let leftovers = control_plane.leftovers().into_iter();

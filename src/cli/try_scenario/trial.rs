@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use console::style;
 use serde_json::{Map, Value};
 
-use super::print;
+use super::output::print;
 use crate::{
     charm::Charm,
-    cli::{messages, session::Target},
+    cli::{messages, session::Destination},
     sandbox::{HookRun, Scenario},
     text,
 };
@@ -27,8 +27,8 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(target: Target<'a>, file: Option<&Path>) -> Result<Self> {
-        let Target {
+    pub fn new(target: Destination<'a>, file: Option<&Path>) -> Result<Self> {
+        let Destination {
             charm_dir,
             archive,
             application,

@@ -16,15 +16,13 @@ use std::{
 };
 
 use selector::Selector;
-use watch_cache::WatchCache;
+pub use watch_cache::Subscriber;
+use watch_cache::{WatchCache, Watched};
 
-use super::{Cluster, GroupKind, Live, Query, Resource, Result, View, version_of};
+use super::{GroupKind, Live, Query, Resource, Result, transport::Connection, version_of};
 
 /// Past this many caches, reads go to the server. Selectors could come from tenants.
 const MOST_WATCHES: usize = 128;
-
-/// Called when something that was read for it changes. It is then forgotten until it reads again.
-pub type Subscriber = Arc<dyn Fn() + Send + Sync>;
 
 /// Which objects of a kind to read.
 #[derive(Clone, Copy)]
@@ -40,7 +38,7 @@ pub enum Pick<'a> {
 }
 
 impl Pick<'_> {
-    fn query(self) -> Query {
+    pub(super) fn query(self) -> Query {
         match self {
             Self::Named(_) => Query::default(),
             Self::Labelled(labels) => Query::labels(labels),
@@ -53,19 +51,10 @@ impl Pick<'_> {
 }
 
 pub struct Cache {
-    cluster: Cluster,
+    connection: Connection,
     /// Reads in this namespace get a cache of just that namespace, which needs no cluster-wide rights.
     home: String,
     watches: Mutex<HashMap<Watched, Arc<WatchCache>>>,
-}
-
-/// What one cache holds.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Watched {
-    resource: Resource,
-    /// `None` for all.
-    namespace: Option<String>,
-    query: Query,
 }
 
 /// The parents of a controller.
@@ -93,9 +82,9 @@ impl Collection {
 }
 
 impl Cache {
-    pub fn new(cluster: &Cluster, home: &str) -> Arc<Self> {
+    pub(super) fn new(connection: &Connection, home: &str) -> Arc<Self> {
         Arc::new(Self {
-            cluster: cluster.clone(),
+            connection: connection.clone(),
             home: home.to_owned(),
             watches: Mutex::default(),
         })
@@ -125,12 +114,12 @@ impl Cache {
     fn watch_cache(&self, key: Watched) -> Arc<WatchCache> {
         self.watches()
             .entry(key)
-            .or_insert_with_key(|key| WatchCache::start(&self.cluster, key))
+            .or_insert_with_key(|key| WatchCache::start(&self.connection, key))
             .clone()
     }
 
     /// `None` if no cache can answer.
-    async fn read(
+    pub(super) async fn read(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
@@ -161,62 +150,21 @@ impl Cache {
         })
     }
 
-    fn has_room_for(&self, key: &Watched) -> bool {
-        let watches = self.watches();
-        watches.len() < MOST_WATCHES || watches.contains_key(key)
-    }
-}
-
-impl Cluster {
-    /// The same connection, on which [`Cluster::find`] uses `cache` and tells `subscriber` of changes.
-    pub fn through(&self, cache: &Arc<Cache>, subscriber: &Subscriber) -> Self {
-        Self {
-            reader: Some((cache.clone(), subscriber.clone())),
-            ..self.clone()
-        }
-    }
-
-    /// Whole objects, from the cache if there is one. No deletion may rest on this.
-    pub async fn find(
-        &self,
-        resource: &Resource,
-        namespace: Option<&str>,
-        pick: Pick<'_>,
-    ) -> Result<Vec<Live>> {
-        let namespace = namespace.filter(|_| resource.namespaced);
-        if let Some((cache, subscriber)) = &self.reader
-            && let Some(found) = cache.read(resource, namespace, pick, subscriber).await
-        {
-            return found;
-        }
-        let api = self.api(resource, namespace).view(View::Whole);
-        match pick {
-            Pick::Named(name) if resource.namespaced && namespace.is_none() => {
-                api.list(&Query::named(name)).await
-            }
-            Pick::Named(name) => api.get(name).await.map(Vec::from_iter),
-            _ => api.list(&pick.query()).await,
-        }
-    }
-
-    /// Puts a whole object that we have just written into the cache, ahead of its watch.
-    pub fn remember(&self, group_kind: GroupKind, live: &Live) {
-        let Some((cache, _)) = &self.reader else {
-            return;
-        };
+    /// Puts an object into each cache that may hold it.
+    pub(super) fn remember(&self, group_kind: GroupKind, live: &Live) {
         let version = version_of(live["apiVersion"].as_str().unwrap_or_default());
-        for (
-            Watched {
-                resource, query, ..
-            },
-            watch_cache,
-        ) in cache.watches().iter()
-        {
+        for (watched, watch_cache) in self.watches().iter() {
+            let resource = &watched.resource;
             let is_of_kind = resource.group_kind() == group_kind && resource.version == version;
             // Only the server can tell whether an object matches a field selector.
-            if is_of_kind && query.fields.is_empty() {
+            if is_of_kind && watched.query.fields.is_empty() {
                 watch_cache.remember(live);
             }
         }
+    }
+
+    fn has_room_for(&self, key: &Watched) -> bool {
+        let watches = self.watches();
+        watches.len() < MOST_WATCHES || watches.contains_key(key)
     }
 }

@@ -17,10 +17,13 @@ use kube::{
 use tokio::sync::watch;
 
 use super::{
-    Selector, Subscriber, Watched,
+    Selector,
     stored::{Arrival, Stored},
 };
-use crate::cluster::{Backoff, Class, Cluster, Error, Live, Result, scaled};
+use crate::{
+    cluster::{Class, Error, Live, Query, Resource, Result, transport::Connection},
+    time::{Backoff, scaled},
+};
 
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_BYTES_PER_READ: usize = 32 << 20;
@@ -56,7 +59,7 @@ struct Entry {
 }
 
 impl WatchCache {
-    pub fn start(cluster: &Cluster, watched: &Watched) -> Arc<Self> {
+    pub fn start(connection: &Connection, watched: &Watched) -> Arc<Self> {
         let Watched {
             resource,
             namespace,
@@ -65,8 +68,10 @@ impl WatchCache {
         let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
         let kind = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
         let api = match namespace.as_ref().filter(|_| resource.namespaced) {
-            Some(namespace) => kube::Api::namespaced_with(cluster.client.clone(), namespace, &kind),
-            None => kube::Api::all_with(cluster.client.clone(), &kind),
+            Some(namespace) => {
+                kube::Api::namespaced_with(connection.client.clone(), namespace, &kind)
+            }
+            None => kube::Api::all_with(connection.client.clone(), &kind),
         };
         // Small pages keep the first list from setting the process's peak memory.
         let events = watcher(
@@ -360,4 +365,16 @@ impl Contents {
             follower(namespace, name);
         }
     }
+}
+
+/// Called when something that was read for it changes. It is then forgotten until it reads again.
+pub type Subscriber = Arc<dyn Fn() + Send + Sync>;
+
+/// What one cache holds.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Watched {
+    pub(super) resource: Resource,
+    /// `None` for all.
+    pub(super) namespace: Option<String>,
+    pub(super) query: Query,
 }

@@ -25,7 +25,7 @@ use kube::{
 use tower::{BoxError, ServiceBuilder};
 
 use self::{proxy::Connector, renewal::Renewal};
-use super::Cluster;
+use super::{Cluster, transport::Connection};
 
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -84,7 +84,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.connection.client.default_namespace()
     }
 
     fn new(access: &Access) -> Result<Self> {
@@ -92,7 +92,11 @@ impl Cluster {
         let address = address.trim_end_matches('/');
         let has_context = !access.context.is_empty();
         Ok(Self {
-            client: access.client()?,
+            connection: Connection {
+                client: access.client()?,
+                strikes: Default::default(),
+                deadline: None,
+            },
             name: if has_context {
                 &access.context
             } else {
@@ -101,8 +105,6 @@ impl Cluster {
             .into(),
             address: address.into(),
             discovery: Default::default(),
-            strikes: Default::default(),
-            deadline: None,
             reader: None,
         })
     }

@@ -14,7 +14,7 @@ use crate::{
     charm::{Charm, Config, is_juju_name},
     controller::{evaluator::Evaluator, queue::ComponentKey},
     engine::{Label, Problem, RemovalPolicy},
-    render::{Decoration, Given, Inputs},
+    render::{Decoration, Inputs, OfflineFacts},
     yaml,
 };
 
@@ -86,7 +86,7 @@ impl ComponentSpec {
         };
         Ok(Inputs {
             decoration,
-            facts: Arc::new(Given::new(&charm.spec, &self.name, &self.namespace)),
+            facts: Arc::new(OfflineFacts::new(&charm.spec, &self.name, &self.namespace)),
             ..Inputs::new(&self.name, &self.namespace, config)
         })
     }

@@ -11,12 +11,13 @@ use tokio::time::Instant;
 
 use super::ComponentSpec;
 use crate::{
-    cluster::{Subscriber, scaled},
+    cluster::Subscriber,
     controller::{
         pacing::{Retries, Throttle},
         queue::{ComponentKey, ParentKey, Queue, Work},
     },
     engine::{Label, Problem},
+    time::scaled,
 };
 
 /// After a start, the status waits this long for every component's first result, so as not to flicker.

@@ -7,12 +7,13 @@ use tokio::time::Instant;
 
 use super::tracking::{Job, State, Tracked};
 use crate::{
-    cluster::{Pick, scaled},
+    cluster::Pick,
     controller::{
         operator::Operator,
         queue::{ComponentKey, ParentKey, Work},
     },
     engine::{Engine, Host, Options, Outcome, Owner, Problem, Report, Teardown},
+    time::scaled,
 };
 
 const DEADLINE: Duration = Duration::from_secs(300);

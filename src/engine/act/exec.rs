@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::last_words;
+use super::output::last_words;
 use crate::{
     charm::{Exec, Expression},
     engine::model::{Application, Problem, Result},

@@ -3,15 +3,16 @@
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::last_words;
+use super::output::last_words;
 use crate::{
     cluster::{
-        Api, Backoff, Live, Query, View,
+        Api, Live, Query, View,
         kinds::{JOB, POD},
     },
     engine::model::{Application, Problem, Result},
     render::{Renderer, Scope},
     text,
+    time::Backoff,
 };
 
 /// In seconds. It clears a Job away if we are killed.

@@ -5,6 +5,7 @@
 
 mod exec;
 mod job;
+mod output;
 
 use std::time::Duration;
 
@@ -19,12 +20,12 @@ use super::{
 };
 use crate::{
     charm::{DeclaredAction, Step},
-    cluster::{Backoff, scaled},
     render::{
         Renderer, Scope,
         steps::{Rendered, StepRenderer},
     },
     text,
+    time::{Backoff, scaled},
 };
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -105,14 +106,5 @@ async fn await_turn(
             Ok(Rendered::Waiting(_)) => backoff.sleep().await,
             Err(failure) => return Err(Problem::in_charm(failure.error)),
         }
-    }
-}
-
-/// `: ` and the last line of some output, which is where a program says why it ends.
-fn last_words(output: &str) -> String {
-    let output = crate::redact::hide(output);
-    match output.trim().lines().next_back() {
-        Some(line) => format!(": {}", text::one_line(line, 400)),
-        None => String::new(),
     }
 }

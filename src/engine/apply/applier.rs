@@ -21,24 +21,23 @@ use super::{
 };
 use crate::{
     cluster::{
-        Api, ApplyReply, Backoff, Live, View,
+        Api, ApplyReply, Live, View,
         kinds::{AUTOSCALER, CRD},
         {self},
     },
     engine::{
-        guard::{
-            sharing::{
-                Neighbours, {self},
-            },
-            sweep::Exposure,
-            tether::{Anchors, Tether},
+        guard::sharing::{
+            Neighbours, {self},
         },
+        juju_cleanup::JujuCleanup,
         model::{
-            Application, Outcome, Problem, RemovalPolicy, Result, Target, body, fields, marks,
+            Application, Outcome, Problem, RemovalPolicy, Result, Target, body, body_of, fields,
+            marks,
         },
         observe::tracker,
     },
     render::Renderer,
+    time::Backoff,
 };
 
 /// A repair takes several conditional writes, and the object's controller answers each with its own.
@@ -47,11 +46,10 @@ const RETRIES: usize = 8;
 /// What the applies of one run share.
 pub struct Applier<'a> {
     pub(super) app: &'a Application,
-    policy: RemovalPolicy,
     pub(super) takeover: Takeover<'a>,
     pub(super) neighbours: Neighbours<'a>,
     pub(super) autoscalers: Autoscalers<'a>,
-    anchors: Anchors<'a>,
+    cleanup: JujuCleanup<'a>,
     changed_definitions: Mutex<HashMap<String, Instant>>,
 }
 
@@ -64,23 +62,21 @@ pub struct Written {
 
 impl<'a> Applier<'a> {
     pub fn new(app: &'a Application, renderer: &Renderer, policy: RemovalPolicy) -> Result<Self> {
-        let previous = if app.host.is_parent() {
-            Vec::new()
-        } else {
-            renderer.previous_managers().map_err(Problem::in_charm)?
-        };
+        let mut previous = Vec::new();
+        if app.host.may_adopt() {
+            previous = renderer.previous_managers().map_err(Problem::in_charm)?;
+        }
         Ok(Self {
             app,
-            policy,
             takeover: Takeover {
                 owner: &app.owner,
                 previous,
-                succeeds_applications: !app.host.is_parent(),
+                succeeds_applications: app.host.may_adopt(),
                 said: Default::default(),
             },
             neighbours: Neighbours::new(app),
             autoscalers: Autoscalers::new(&app.cluster),
-            anchors: Anchors::new(app),
+            cleanup: JujuCleanup::new(app, policy),
             changed_definitions: Mutex::default(),
         })
     }
@@ -91,29 +87,39 @@ impl<'a> Applier<'a> {
         let api = self.api_for(target).await?;
         let mut live = target.live.clone();
         let mut backoff = Backoff::from_millis(5, 500);
-        for _ in 0..RETRIES {
-            match self.attempt(&api, target, body, live).await {
-                Err(problem) if problem.is_race() => backoff.sleep().await,
-                result => return result,
+        let mut obstacle = Problem::raced("what was in the way of applying it has come back");
+        for attempt in 0..=RETRIES {
+            if attempt > 0 {
+                backoff.sleep().await;
+                live = api.get(&target.id.name).await?;
             }
-            live = api.get(&target.id.name).await?;
+            match self.attempt(&api, target, body, live.take()).await {
+                Ok(Some(written)) => return Ok(written),
+                Ok(None) => tracing::debug!("{}: repaired; applying it again", target.id),
+                Err(problem) if problem.is_race() => obstacle = problem,
+                Err(problem) => return Err(problem),
+            }
         }
-        self.attempt(&api, target, body, live).await
+        Err(obstacle)
     }
 
+    /// `None` if it only repaired the object, which the next attempt can then apply.
     async fn attempt(
         &self,
         api: &Api,
         target: &Target,
         body: &Value,
         live: Option<Live>,
-    ) -> Result<Written> {
+    ) -> Result<Option<Written>> {
         let confined = confine(self.app, body, live.as_ref())?;
         let mut written = match live {
             Some(live) if target.declared.create_only => {
-                return self.protect(api, target, live).await;
+                return self.protect(api, target, live).await.map(Some);
             }
-            Some(live) => self.update(api, target, &confined, live).await?,
+            Some(live) => match self.update(api, target, &confined, live).await? {
+                Some(written) => written,
+                None => return Ok(None),
+            },
             None => self.create(api, target, &confined).await?,
         };
         if written.live.metadata.is_deleting() {
@@ -130,7 +136,7 @@ impl<'a> Applier<'a> {
         self.app
             .cluster
             .remember(target.id.group_kind(), &written.live);
-        Ok(written)
+        Ok(Some(written))
     }
 
     async fn create(&self, api: &Api, target: &Target, body: &Value) -> Result<Written> {
@@ -152,7 +158,7 @@ impl<'a> Applier<'a> {
         target: &Target,
         body: &Value,
         mut live: Live,
-    ) -> Result<Written> {
+    ) -> Result<Option<Written>> {
         if live.metadata.is_deleting() {
             return Err(tracker::still_deleting(&live));
         }
@@ -216,15 +222,20 @@ impl<'a> Applier<'a> {
         } else {
             Outcome::Updated
         };
-        Ok(Written {
+        Ok(Some(Written {
             live: reply.live,
             outcome,
             autoscaled,
-        })
+        }))
     }
 
-    /// Anything but recreating the object only clears the way, and so asks for another attempt.
-    async fn mend(&self, repairer: &Repairer<'_>, remedy: Remedy, live: &Live) -> Result<Written> {
+    /// Carries out a remedy. Only recreating the object applies it too; any other gives `None`.
+    async fn mend(
+        &self,
+        repairer: &Repairer<'_>,
+        remedy: Remedy,
+        live: &Live,
+    ) -> Result<Option<Written>> {
         let Repairer {
             api,
             target,
@@ -250,15 +261,13 @@ impl<'a> Applier<'a> {
                 .await?;
                 let confined = confine(self.app, body_of(target)?, None)?;
                 let created = self.create(api, target, &confined).await?;
-                return Ok(Written {
+                return Ok(Some(Written {
                     outcome: Outcome::Recreated,
                     ..created
-                });
+                }));
             }
         }
-        Err(Problem::raced(
-            "what was in the way of applying it has come back",
-        ))
+        Ok(None)
     }
 
     /// The inner result is the server's answer. On a disagreement we let go of our fields.
@@ -268,13 +277,7 @@ impl<'a> Applier<'a> {
         target: &Target,
         body: &mut Cow<'_, Value>,
     ) -> Result<cluster::Result<ApplyReply>> {
-        let sender = Sender {
-            applier: self,
-            api,
-            target,
-            is_dry_run: false,
-        };
-        match sender.send(body).await? {
+        match self.sender(api, target).await.send(body).await? {
             Answer::Applied(reply) => Ok(Ok(*reply)),
             Answer::Refused(refusal) => Ok(Err(refusal)),
             Answer::Disagreed(problem) => {
@@ -286,18 +289,26 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// When this run changed the CRD of the target's kind, if it did.
-    pub(super) async fn definition_changed_at(&self, target: &Target) -> Option<Instant> {
-        let name = target.declared.definition_name(&target.id);
-        self.changed_definitions.lock().await.get(&name).copied()
+    /// What sends the target for real.
+    pub(super) async fn sender<'s>(&'s self, api: &'s Api, target: &'s Target) -> Sender<'s> {
+        let definition = target.declared.definition_name(&target.id);
+        let changed = self.changed_definitions.lock().await;
+        Sender {
+            owner: &self.app.owner,
+            neighbours: &self.neighbours,
+            definition_changed_at: changed.get(&definition).copied(),
+            api,
+            target,
+            is_dry_run: false,
+        }
     }
 
     /// Sets and removes the marks that an apply cannot.
     async fn correct_marks(&self, api: &Api, target: &Target, live: Live) -> Result<Live> {
-        let exposure = self.exposure(target, &live);
-        let live = exposure.enforce(api, live, &self.app.owner.manager).await?;
-        let tether = self.tether(target, &live);
-        let live = tether.enforce(&self.anchors, api, live).await?;
+        let live = self
+            .cleanup
+            .correct(api, &target.id, &target.declared, live)
+            .await?;
         let keep = ["metadata", "annotations", marks::KEEP];
         let was_create_only = fields::holds(&live.metadata, marks::LABELS_MANAGER, &keep);
         if was_create_only && !target.declared.keep {
@@ -310,8 +321,10 @@ impl<'a> Applier<'a> {
     async fn protect(&self, api: &Api, target: &Target, mut live: Live) -> Result<Written> {
         if self.lacks_protection(target, &live) {
             live = set_keep(api, &live, "true".into()).await?;
-            let exposure = self.exposure(target, &live);
-            live = exposure.enforce(api, live, &self.app.owner.manager).await?;
+            live = self
+                .cleanup
+                .correct(api, &target.id, &target.declared, live)
+                .await?;
         }
         Ok(Written {
             live,
@@ -334,30 +347,8 @@ impl<'a> Applier<'a> {
 
     /// Whether Juju and the garbage collector would do with the object what they should.
     pub(super) fn has_right_marks(&self, target: &Target, live: &Live) -> bool {
-        let exposure = self.exposure(target, live);
-        exposure.is_met_by(&live.metadata, &self.app.owner.manager)
-            && self.tether(target, live).is_met_by(&live.metadata)
-    }
-
-    fn tether(&self, target: &Target, live: &Live) -> Tether {
-        let exposure = self.exposure(target, live);
-        Tether::of(
-            self.app,
-            &target.id,
-            &target.declared,
-            exposure,
-            &live.metadata,
-        )
-    }
-
-    fn exposure(&self, target: &Target, live: &Live) -> Exposure {
-        Exposure::of(
-            self.app,
-            &target.id,
-            &target.declared,
-            self.policy,
-            &live.metadata,
-        )
+        self.cleanup
+            .is_right(&target.id, &target.declared, &live.metadata)
     }
 
     pub(super) async fn adapt<'b>(
@@ -386,7 +377,7 @@ impl<'a> Applier<'a> {
         let discovery = self.app.cluster.discovery().await?;
         if let Some(resource) = discovery.exact(&id.group, &declared.version, &id.kind) {
             // A parent's status template sees its children whole.
-            let view = if self.app.host.is_parent() {
+            let view = if self.app.host.is_in_a_pass() {
                 View::Whole
             } else {
                 target.view()
@@ -408,14 +399,6 @@ impl<'a> Applier<'a> {
             "the cluster has no {kind} in {api_version}; correct templates/{file}"
         )))
     }
-}
-
-/// Every target that is due has had its file parsed.
-pub(super) fn body_of(target: &Target) -> Result<&Value> {
-    target
-        .body
-        .as_ref()
-        .ok_or_else(|| Problem::blocked("the inventory disagrees with its template"))
 }
 
 fn is_about_uid(refusal: &cluster::Error) -> bool {

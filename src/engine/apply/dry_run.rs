@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::{
     Applier,
-    applier::body_of,
     merge::Merged,
     refusal::refusal_of,
     repair::{Remedy, Repairer},
@@ -20,7 +19,7 @@ use crate::{
     },
     engine::{
         guard::sharing,
-        model::{Host, Problem, Result, Target, body, marks},
+        model::{Host, Problem, Result, Target, body, body_of, marks},
     },
 };
 
@@ -53,10 +52,8 @@ impl DryRun {
         let before = live.as_ref().map(Live::to_json);
         let mut adapted = applier.adapt(&api, target, body, live.as_ref()).await?;
         let sender = Sender {
-            applier,
-            api: &api,
-            target,
             is_dry_run: true,
+            ..applier.sender(&api, target).await
         };
         let answer = sender.send(&mut adapted.body).await?;
         let others = match &live {
@@ -221,10 +218,8 @@ pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<(
         .adapt(&api, target, body_of(target)?, Some(live))
         .await?;
     let sender = Sender {
-        applier,
-        api: &api,
-        target,
         is_dry_run: true,
+        ..applier.sender(&api, target).await
     };
     match sender.send(&mut adapted.body).await? {
         Answer::Disagreed(problem) => {

@@ -41,7 +41,7 @@ pub async fn is_due(
 
     let manager = &applier.app.owner.manager;
     // A child's record is made from the child itself, so only its fields can tell of drift.
-    if applier.app.host.is_parent()
+    if !applier.app.host.has_stored_inventory()
         && let Some(body) = &target.body
         && !fields::covers(&live.metadata, manager, body)
     {
@@ -54,7 +54,7 @@ pub async fn is_due(
         .owner
         .proven_digest(&live.metadata)
         .is_some_and(|digest| digest == target.digest);
-    if !is_proven && !applier.app.host.is_parent() {
+    if !is_proven && applier.app.host.has_stored_inventory() {
         return Ok(true);
     }
     if !applied.seen.matches(&now) {

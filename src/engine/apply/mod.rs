@@ -8,18 +8,18 @@
 //! A conflict is forced against anyone but another live application. An object that may hold data is
 //! never recreated. A parent's apply fails unless the object is its own or new (`confine`).
 
-mod adapt;
-mod adoption;
+pub(super) mod adapt;
+pub(super) mod adoption;
 mod applier;
-mod autoscaler;
-mod confine;
+pub(super) mod autoscaler;
+pub(super) mod confine;
 pub mod dry_run;
 pub mod due;
 mod merge;
-mod recreate;
-mod refusal;
-mod repair;
-mod send;
+pub(super) mod recreate;
+pub(super) mod refusal;
+pub(super) mod repair;
+pub(super) mod send;
 
 pub use adapt::lacks_its_ttl;
 pub use applier::{Applier, Written};

@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::applier::body_of;
 use crate::{
-    cluster::{Api, Class, Live, scaled},
+    cluster::{Api, Class, Live},
     engine::{
         guard::{Dependents, Guard, Volumes},
         inventory::Store,
         model::{
-            Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, marks,
+            Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, body_of,
+            marks,
         },
         observe::tracker::{
             Tracked, {self},
         },
     },
+    time::scaled,
 };
 
 const DELETION_TIMEOUT: Duration = Duration::from_secs(30);

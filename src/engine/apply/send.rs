@@ -5,15 +5,15 @@ use std::{borrow::Cow, time::Duration};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Applier;
 use crate::{
     cluster::{
-        Api, ApplyOptions, ApplyReply, Backoff, Class, View, {self},
+        Api, ApplyOptions, ApplyReply, Class, View, {self},
     },
     engine::{
-        guard::sharing,
-        model::{Problem, Result, Target, fields},
+        guard::{sharing, sharing::Neighbours},
+        model::{Owner, Problem, Result, Target, fields},
     },
+    time::Backoff,
 };
 
 /// For how long after a CRD's change the server may still check instances against the old schema.
@@ -27,7 +27,10 @@ pub enum Answer {
 }
 
 pub struct Sender<'a> {
-    pub applier: &'a Applier<'a>,
+    pub owner: &'a Owner,
+    pub neighbours: &'a Neighbours<'a>,
+    /// When this run changed the CRD of the target's kind, if it did.
+    pub definition_changed_at: Option<Instant>,
     pub api: &'a Api,
     pub target: &'a Target,
     pub is_dry_run: bool,
@@ -42,11 +45,7 @@ impl Sender<'_> {
             let whole = self.api.clone().view(View::Whole);
             let trial = self.options().forced().dry_run();
             if let Ok(reply) = whole.apply(&self.target.id.name, body, trial).await {
-                fields::fill_in_defaults(
-                    body.to_mut(),
-                    &reply.live,
-                    &self.applier.app.owner.manager,
-                );
+                fields::fill_in_defaults(body.to_mut(), &reply.live, &self.owner.manager);
                 answer = self.apply(body, self.options()).await;
             }
             if let Some(problem) = self.disagreement(&answer).await? {
@@ -69,7 +68,7 @@ impl Sender<'_> {
     }
 
     fn options(&self) -> ApplyOptions<'_> {
-        let options = ApplyOptions::by(&self.applier.app.owner.manager);
+        let options = ApplyOptions::by(&self.owner.manager);
         if self.is_dry_run {
             options.dry_run()
         } else {
@@ -96,7 +95,7 @@ impl Sender<'_> {
             if drop_nulls(body.to_mut(), "", &refused) {
                 continue;
             }
-            let changed = self.applier.definition_changed_at(self.target).await;
+            let changed = self.definition_changed_at;
             if changed.is_none_or(|at| Instant::now() > at + SCHEMA_LAG) {
                 return Err(refusal);
             }
@@ -110,14 +109,10 @@ impl Sender<'_> {
         };
         let mut managers = conflict.causes.iter().map(cluster::manager_named_by);
         if conflict.class == Class::FieldConflict
-            && managers.any(|manager| self.applier.app.owner.is_other_manager(manager))
+            && managers.any(|manager| self.owner.is_other_manager(manager))
             && let Some(live) = self.api.get(&self.target.id.name).await?
         {
-            let others = self
-                .applier
-                .neighbours
-                .of(&self.target.id, &live.metadata)
-                .await?;
+            let others = self.neighbours.of(&self.target.id, &live.metadata).await?;
             return Ok(sharing::disagreement(conflict, &others));
         }
         Ok(None)

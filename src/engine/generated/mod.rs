@@ -9,22 +9,22 @@ mod password;
 mod token;
 pub mod vault;
 
-use anyhow::Context;
 use jiff::Timestamp;
+use password::evaluate;
 use serde_json::{Map, Value, json};
 
 use self::{certificate::Issued, token::Granted, vault::Vault};
-use super::model::{ATTEMPTS, Application, Problem, Result};
+use super::model::{Application, Problem, Result, retry_races};
 use crate::{
     charm::{Expression, Generated, Spec},
     redact,
-    render::{Renderer, missing_computed},
+    render::Renderer,
     text,
 };
 
 /// What a run may do about a value that is missing or due.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mandate<'a> {
+pub enum GenerateMode<'a> {
     Make,
     /// Some inputs may not be readable: make what is missing, unless it has an `initial` value.
     MakeUnseeded,
@@ -47,27 +47,21 @@ pub struct Values {
 pub async fn values(
     app: &Application,
     renderer: &Renderer<'_>,
-    mandate: Mandate<'_>,
+    mode: GenerateMode<'_>,
 ) -> Result<Values> {
-    let mut retries = ATTEMPTS - 1;
-    loop {
-        match attempt(app, renderer, mandate).await {
-            Err(problem) if problem.is_race() && retries > 0 => retries -= 1,
-            outcome => return outcome,
-        }
-    }
+    retry_races(async || attempt(app, renderer, mode).await).await
 }
 
 async fn attempt(
     app: &Application,
     renderer: &Renderer<'_>,
-    mandate: Mandate<'_>,
+    mode: GenerateMode<'_>,
 ) -> Result<Values> {
     let spec = &renderer.charm.spec;
     let mut maker = Maker {
         app,
         renderer,
-        mandate,
+        mode,
         vault: Vault::load(app).await?,
     };
     let mut by_name = Map::new();
@@ -76,7 +70,7 @@ async fn attempt(
         let value = value.map_err(|problem| problem.about(format!("generated.{name}")))?;
         by_name.insert(name.clone(), value);
     }
-    if !matches!(mandate, Mandate::Read | Mandate::Pretend) {
+    if !matches!(mode, GenerateMode::Read | GenerateMode::Pretend) {
         maker.vault.save(spec.has_storage()).await?;
     }
     Ok(Values {
@@ -102,40 +96,27 @@ pub fn placeholders(spec: &Spec) -> Option<Map<String, Value>> {
     (!values.is_empty()).then_some(values)
 }
 
-/// Null if it is undefined. What is stored for good must not take a value that failed for one that is absent.
-fn evaluate(renderer: &Renderer, expression: &Expression) -> Result<Value> {
-    if let Some(name) = missing_computed(renderer, expression) {
-        return Err(Problem::pending(format!(
-            "`computed.{name}` has no value yet"
-        )));
-    }
-    let value = renderer.optional_value_in(renderer.scope(), expression);
-    value
-        .with_context(|| format!("`{}`", expression.0))
-        .map_err(Problem::in_charm)
-}
-
 struct Maker<'a> {
     app: &'a Application,
     renderer: &'a Renderer<'a>,
-    mandate: Mandate<'a>,
+    mode: GenerateMode<'a>,
     vault: Vault,
 }
 
 impl Maker<'_> {
     async fn value(&mut self, name: &str, generated: &Generated) -> Result<Value> {
-        let is_rotated = self.mandate == Mandate::Rotate(name);
-        let may_make = self.mandate != Mandate::Read;
+        let is_rotated = self.mode == GenerateMode::Rotate(name);
+        let may_make = self.mode != GenerateMode::Read;
         // Names that lack an input would replace a good value.
         let may_renew =
-            |is_stored: bool| may_make && !(is_stored && self.mandate == Mandate::MakeUnseeded);
+            |is_stored: bool| may_make && !(is_stored && self.mode == GenerateMode::MakeUnseeded);
         let absent = || Problem::pending("it has yet to be made");
         match generated {
             Generated::Password(wish) => {
                 let mut password = self.vault.text(name)?.filter(|_| !is_rotated);
                 if password.is_none() && may_make {
                     let initial = wish.initial.as_ref().filter(|_| !is_rotated);
-                    if initial.is_some() && self.mandate == Mandate::MakeUnseeded {
+                    if initial.is_some() && self.mode == GenerateMode::MakeUnseeded {
                         return Err(Problem::pending("its initial value cannot be read yet"));
                     }
                     let made =
@@ -165,10 +146,10 @@ impl Maker<'_> {
             Generated::Token(wish) => {
                 let key = format!("{name}.token");
                 let mut granted: Option<Granted> = self.vault.json(&key)?;
-                if self.mandate == Mandate::Pretend && granted.is_none() {
+                if self.mode == GenerateMode::Pretend && granted.is_none() {
                     return Ok(format!("generated-{name}").into());
                 }
-                if may_renew(granted.is_some()) && self.mandate != Mandate::Pretend {
+                if may_renew(granted.is_some()) && self.mode != GenerateMode::Pretend {
                     let audiences = self.texts([&wish.audience])?;
                     let known = granted.filter(|_| !is_rotated);
                     let renewed = token::renew(self.app, known, audiences, wish.lifetime).await?;

@@ -1,5 +1,6 @@
 //! Passwords, and where the first one may come from.
 
+use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
@@ -7,7 +8,7 @@ use crate::{
     charm::{Expression, Initial},
     cluster::{View, kinds::SECRET},
     engine::model::{Application, Problem, Result},
-    render::Renderer,
+    render::{Renderer, missing_computed},
     text,
 };
 
@@ -65,4 +66,17 @@ fn random(length: usize) -> Result<String> {
     }
     password.truncate(length);
     Ok(password)
+}
+
+/// Null if it is undefined. What is stored for good must not take a value that failed for one that is absent.
+pub(super) fn evaluate(renderer: &Renderer, expression: &Expression) -> Result<Value> {
+    if let Some(name) = missing_computed(renderer, expression) {
+        return Err(Problem::pending(format!(
+            "`computed.{name}` has no value yet"
+        )));
+    }
+    let value = renderer.optional_value_in(renderer.scope(), expression);
+    value
+        .with_context(|| format!("`{}`", expression.0))
+        .map_err(Problem::in_charm)
 }

@@ -7,14 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    cluster::{
-        Backoff,
-        kinds::{NAMESPACE, SERVICE_ACCOUNT},
-    },
+    cluster::kinds::{NAMESPACE, SERVICE_ACCOUNT},
     engine::{
         inventory::create_namespace,
         model::{Application, Problem, Result},
     },
+    time::Backoff,
 };
 
 /// A token as it is stored.

@@ -113,7 +113,7 @@ impl Vault {
     }
 
     /// What a teardown does with it, given the entries that `remain`. `None` if it does not exist.
-    pub async fn fate(
+    pub async fn removal_result(
         &self,
         remaining: &Inventory,
         policy: RemovalPolicy,

@@ -176,7 +176,7 @@ impl<'a> Dependents<'a> {
         let mut wanted = Vec::new();
         for (id, entry) in &self.entries {
             // A parent's other children are owned by the parent alone.
-            if self.doomed.contains(id) || !self.app.host.is_parent() {
+            if self.doomed.contains(id) || !self.app.host.serves_a_tenant() {
                 let version = &entry.declared.version;
                 wanted.push(Read {
                     id,

@@ -110,7 +110,7 @@ impl<'a> Volumes<'a> {
 
     /// A controller need not read a tenant's other kinds, which none of its built-in children spawn.
     fn may_lack_access_to(&self, kind: &Resource) -> bool {
-        self.app.host.is_parent() && !matches!(kind.group_kind(), POD | REPLICA_SET)
+        self.app.host.serves_a_tenant() && !matches!(kind.group_kind(), POD | REPLICA_SET)
     }
 
     /// A namespaced object can own only its own namespace's claims, and a cluster-scoped one anything.

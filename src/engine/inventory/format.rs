@@ -41,28 +41,6 @@ pub fn decode(format: &[u8], content: &[u8]) -> Result<Inventory, Unreadable> {
     serde_json::from_slice(&json).map_err(|_| Unreadable::Damaged)
 }
 
-/// JSON has no structured keys, so the objects are stored as a list of `[identity, entry]` pairs.
-pub mod entries {
-    use std::collections::BTreeMap;
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use crate::engine::model::{Entry, ObjectId};
-
-    pub fn serialize<S: Serializer>(
-        objects: &BTreeMap<ObjectId, Entry>,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        to.collect_seq(objects)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {
-        Vec::deserialize(from).map(BTreeMap::from_iter)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Containers, Listener, ObjectId, Owner, Progress};
+use super::{Containers, Listener, ObjectId, Owner, Progress, owner::Label};
 use crate::cluster::{Cluster, Metadata, Resource};
 
 /// What every stage of the engine is given.
@@ -37,12 +37,6 @@ pub enum JujuRelease {
     Four,
     /// Only a hook is told.
     Unknown,
-}
-
-#[derive(Clone)]
-pub struct Label {
-    pub key: String,
-    pub value: String,
 }
 
 /// The object that a controller reconciles for.
@@ -90,13 +84,28 @@ impl Host {
         matches!(self, Self::Juju(JujuRelease::Four))
     }
 
-    pub fn is_parent(&self) -> bool {
+    /// Whether a Secret lists the objects. A parent's children carry their own records instead.
+    pub fn has_stored_inventory(&self) -> bool {
+        !matches!(self, Self::Parent(_))
+    }
+
+    /// Whether it may take over an object, or fields, that someone else had.
+    pub fn may_adopt(&self) -> bool {
+        !matches!(self, Self::Parent(_))
+    }
+
+    /// Whether the run goes through the charm's own steps, and not those of a controller.
+    pub fn runs_the_charms_steps(&self) -> bool {
+        !matches!(self, Self::Parent(_))
+    }
+
+    /// Whether the run is one pass of a controller, which watches the cluster and passes again by itself.
+    pub fn is_in_a_pass(&self) -> bool {
         matches!(self, Self::Parent(_))
     }
-}
 
-impl Label {
-    pub fn selector(&self) -> String {
-        format!("{}={}", self.key, self.value)
+    /// Whether a tenant's input decides the objects, which then reach no further than that tenant may.
+    pub fn serves_a_tenant(&self) -> bool {
+        matches!(self, Self::Parent(_))
     }
 }

@@ -19,21 +19,20 @@ mod owner;
 mod policy;
 mod problem;
 mod progress;
+mod race;
 mod record;
-mod target;
+pub(super) mod target;
 
-pub use application::{Application, Host, JujuRelease, Label, Parent};
+pub use application::{Application, Host, JujuRelease, Parent};
 pub use containers::{Containers, Converged, Turn};
 pub use digest::digest;
 pub use id::{ObjectId, Tier};
 pub use members::Members;
 pub use outcome::Outcome;
-pub use owner::Owner;
+pub use owner::{Label, Owner};
 pub use policy::RemovalPolicy;
 pub use problem::{Cause, Problem, Result};
 pub use progress::{Listener, Progress};
+pub use race::{ATTEMPTS, retry_races};
 pub use record::{Applied, Declared, Entry, Fingerprint, Release};
-pub use target::Target;
-
-/// How often something is tried again when another writer got there first.
-pub const ATTEMPTS: usize = 4;
+pub use target::{Target, body_of};

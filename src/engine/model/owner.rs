@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Label, ObjectId, body, digest, marks};
+use super::{ObjectId, body, digest, marks};
 use crate::cluster::{
     Metadata,
     kinds::{CONFIG_MAP, DEPLOYMENT, RBAC, SECRET, SERVICE, SERVICE_ACCOUNT, STATEFUL_SET},
@@ -179,6 +179,18 @@ fn place(namespace: Option<&str>) -> String {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} in {}", self.app, self.namespace)
+    }
+}
+
+#[derive(Clone)]
+pub struct Label {
+    pub key: String,
+    pub value: String,
+}
+
+impl Label {
+    pub fn selector(&self) -> String {
+        format!("{}={}", self.key, self.value)
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Declared, Entry, ObjectId};
+use super::{Declared, Entry, ObjectId, Problem, Result};
 use crate::cluster::{Live, Metadata, View};
 
 pub struct Target {
@@ -78,4 +78,12 @@ impl Target {
         let by_tier = a.id.tier().cmp(&b.id.tier());
         by_step.then(by_tier).then_with(|| a.id.cmp(&b.id))
     }
+}
+
+/// Every target that is due has had its file parsed.
+pub fn body_of(target: &Target) -> Result<&Value> {
+    target
+        .body
+        .as_ref()
+        .ok_or_else(|| Problem::blocked("the inventory disagrees with its template"))
 }

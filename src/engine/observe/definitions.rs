@@ -8,8 +8,9 @@ use super::health::{
     Ailments, {self},
 };
 use crate::{
-    cluster::{Backoff, Class, Cluster, Discovery, Page, Resource, View, kinds::CRD, scaled},
+    cluster::{Class, Cluster, Discovery, Page, Resource, View, kinds::CRD},
     engine::model::{Problem, Result, Target, body::items},
+    time::{Backoff, scaled},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);

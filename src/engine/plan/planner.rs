@@ -191,7 +191,7 @@ impl<'a> Planner<'a> {
         body::normalize(&id, &mut body);
         self.add_marks(&id, &declared, &mut body);
         let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
-        if self.host.is_parent() {
+        if !self.host.has_stored_inventory() {
             body::mark(&mut body, "annotations", marks::DIGEST, &digest);
         } else {
             self.owner.add_proof(&id, &digest, &mut body);

@@ -14,7 +14,7 @@ use super::{
     model::{Application, Outcome, Problem, RemovalPolicy, Result, Target},
     observe::reads,
     plan::{Planner, Sources},
-    remove::{Manner, Removal},
+    remove::{Removal, RemovalMode},
     report::{ObjectReport, Report},
     run::{Options, labels, prepare::Preparation},
 };
@@ -72,7 +72,7 @@ pub async fn preview(
         return Ok(());
     }
     let retired = store.inventory.retire_all_but(&targets);
-    let removal = Removal::new(app, policy.for_pruning(), Manner::DryRun);
+    let removal = Removal::new(app, policy.for_pruning(), RemovalMode::DryRun);
     removal.run(&mut store.inventory, &retired, report).await?;
     show_deletions(app, report).await
 }

@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     aggregation,
-    fate::{Doomed, Fate, Manner, Remover},
+    one_object::{Doomed, RemovalMode, RemovalResult, Remover},
 };
 use crate::{
     cluster::{
@@ -44,7 +44,7 @@ pub struct Removal<'a> {
     pub policy: RemovalPolicy,
     /// Until when to wait for objects to go.
     pub deadline: Instant,
-    pub manner: Manner,
+    pub mode: RemovalMode,
     /// Asked before each phase.
     pub may_proceed: &'a (dyn Fn() -> bool + Sync),
 }
@@ -62,16 +62,16 @@ enum Phase {
     Namespaces,
 }
 
-type Fates = BTreeMap<ObjectId, Fate>;
+type Fates = BTreeMap<ObjectId, RemovalResult>;
 
 impl<'a> Removal<'a> {
     /// One that does not wait, and that nothing calls off.
-    pub fn new(app: &'a Application, policy: RemovalPolicy, manner: Manner) -> Self {
+    pub fn new(app: &'a Application, policy: RemovalPolicy, mode: RemovalMode) -> Self {
         Self {
             app,
             policy,
             deadline: Instant::now(),
-            manner,
+            mode,
             may_proceed: &|| true,
         }
     }
@@ -84,8 +84,8 @@ impl<'a> Removal<'a> {
         report: &mut Report,
     ) -> Result<()> {
         let mut guard = Guard::new(self.app, self.policy, inventory, doomed);
-        guard.is_dry_run = self.manner == Manner::DryRun;
-        if self.manner != Manner::Prune {
+        guard.is_dry_run = self.mode == RemovalMode::DryRun;
+        if self.mode != RemovalMode::Prune {
             guard.strangers.get_mut().clear();
         }
         let dependents = Dependents::new(self.app, self.policy, inventory, doomed);
@@ -97,23 +97,23 @@ impl<'a> Removal<'a> {
                 app: self.app,
                 guard: &guard,
                 dependents: &dependents,
-                manner: self.manner,
-                awaits_pods: self.manner == Manner::Teardown || !phases.is_empty(),
+                mode: self.mode,
+                awaits_pods: self.mode == RemovalMode::Teardown || !phases.is_empty(),
             };
             if !(self.may_proceed)() {
                 return Err(Problem::pending("removal was called off"));
             }
-            let mut fates = match &obstacle {
+            let mut results = match &obstacle {
                 Some(obstacle) if phase > Phase::Webhooks => left_for(obstacle, &objects),
                 _ => self.run_phase(&remover, &objects).await?,
             };
             for Doomed { id, entry } in &objects {
-                let Some(fate) = fates.remove(id) else {
+                let Some(result) = results.remove(id) else {
                     continue;
                 };
-                let outcome = fate.report.outcome;
+                let outcome = result.report.outcome;
                 // No hook follows Juju's removal, so there a slow pod must not leave all the rest behind.
-                let is_last_chance = self.manner == Manner::Teardown && self.app.host.is_juju();
+                let is_last_chance = self.mode == RemovalMode::Teardown && self.app.host.is_juju();
                 let runs_pods = id.makes_pods() || id.is(POD);
                 let is_needy = phase <= Phase::Webhooks || (runs_pods && !is_last_chance);
                 if outcome == Outcome::Left && is_needy && obstacle.is_none() {
@@ -122,14 +122,14 @@ impl<'a> Removal<'a> {
                 if outcome != Outcome::Deleted {
                     guard.note_survivor(id, entry);
                 }
-                if !fate.is_listed {
+                if !result.is_listed {
                     inventory.objects.remove(id);
                     inventory.changed = Some(Timestamp::now());
                 }
-                if self.manner != Manner::DryRun {
+                if self.mode != RemovalMode::DryRun {
                     self.app.announce(Progress::Done { id, outcome });
                 }
-                report.add(&entry.declared.step, [fate.report]);
+                report.add(&entry.declared.step, [result.report]);
             }
         }
         inventory.strangers = guard.strangers.into_inner();
@@ -186,32 +186,33 @@ impl<'a> Removal<'a> {
                 },
             );
 
-        let mut fates = Fates::new();
+        let mut results = Fates::new();
         for wave in waves {
             let removals = wave.into_iter().map(async |(object, found)| {
                 let removed = remover.remove(object, found).await;
-                let mut fate = removed.unwrap_or_else(|problem| Fate::left(&object.id, problem));
-                fate.report.elapsed = start.elapsed();
-                (object.id.clone(), fate)
+                let mut result =
+                    removed.unwrap_or_else(|problem| RemovalResult::left(&object.id, problem));
+                result.report.elapsed = start.elapsed();
+                (object.id.clone(), result)
             });
-            fates.extend(concurrently(removals).await);
+            results.extend(concurrently(removals).await);
         }
-        self.await_deletions(&mut fates, start).await;
-        Ok(fates)
+        self.await_deletions(&mut results, start).await;
+        Ok(results)
     }
 
     /// Waits for the objects that linger. One that is still there at the deadline is left.
-    async fn await_deletions(&self, fates: &mut Fates, start: Instant) {
-        let lingering: Vec<_> = fates
+    async fn await_deletions(&self, results: &mut Fates, start: Instant) {
+        let lingering: Vec<_> = results
             .values_mut()
-            .filter_map(|fate| fate.lingering.take())
+            .filter_map(|result| result.lingering.take())
             .collect();
         let ids: BTreeSet<_> = lingering.iter().map(|object| object.id.clone()).collect();
         let awaited = watch::Sender::new(ids);
         let left = {
             let mut wait = pin!(tracker::until_gone(lingering, self.deadline, |id| {
-                if let Some(fate) = fates.get_mut(&id) {
-                    fate.report.elapsed = start.elapsed();
+                if let Some(result) = results.get_mut(&id) {
+                    result.report.elapsed = start.elapsed();
                 }
                 awaited.send_if_modified(|ids| ids.remove(&id));
             }));
@@ -226,21 +227,21 @@ impl<'a> Removal<'a> {
             }
         };
         for (id, problem) in left {
-            let mut fate = Fate::left(&id, problem);
-            fate.report.elapsed = start.elapsed();
-            fates.insert(id, fate);
+            let mut result = RemovalResult::left(&id, problem);
+            result.report.elapsed = start.elapsed();
+            results.insert(id, result);
         }
     }
 }
 
 fn left_for(obstacle: &ObjectId, objects: &[Doomed]) -> Fates {
     let note = format!("{obstacle} may need it and is not gone");
-    let mut fates = Fates::new();
+    let mut results = Fates::new();
     for Doomed { id, .. } in objects {
-        fates.insert(
+        results.insert(
             id.clone(),
-            Fate::listed(ObjectReport::new(id, Outcome::Left).because(&note)),
+            RemovalResult::listed(ObjectReport::new(id, Outcome::Left).because(&note)),
         );
     }
-    fates
+    results
 }

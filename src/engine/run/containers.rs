@@ -16,7 +16,7 @@ use crate::{
 pub fn check_reachable(app: &Application, spec: &Spec) -> Result<()> {
     let mut steps = spec.steps.iter();
     match steps.find(|step| !step.containers.is_empty()) {
-        Some(step) if app.containers.is_none() && !app.host.is_parent() => {
+        Some(step) if app.containers.is_none() && app.host.runs_the_charms_steps() => {
             Err(Problem::blocked(format!(
                 "step `{}` has containers, which run in Juju's own pod; deploy this charm with Juju",
                 step.name

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Wait;
-use crate::{cluster::scaled, engine::inventory::Inventory};
+use crate::{engine::inventory::Inventory, time::scaled};
 
 pub struct Patience {
     wait: Wait,

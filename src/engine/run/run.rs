@@ -14,10 +14,7 @@ use super::{
 };
 use crate::{
     charm::Step,
-    cluster::{
-        Backoff,
-        kinds::{CRD, NAMESPACE},
-    },
+    cluster::kinds::{CRD, NAMESPACE},
     engine::{
         apply::Applier,
         inventory::Store,
@@ -32,9 +29,10 @@ use crate::{
             },
         },
         plan::Sources,
-        remove::{Manner, Removal},
+        remove::{Removal, RemovalMode},
         report::{ObjectReport, Report},
     },
+    time::Backoff,
 };
 
 /// How long a kind that an earlier step's operator registers gets to appear.
@@ -252,7 +250,7 @@ impl<'a, 'r> Run<'a, 'r> {
         let deadline = self.deadline(step.timeout);
         let mut backoff = Backoff::from_millis(50, 2000);
         // A controller keeps discovery current by itself.
-        if has_written && !self.app.host.is_parent() {
+        if has_written && !self.app.host.is_in_a_pass() {
             self.app.cluster.rediscover().await?;
         }
         loop {
@@ -342,7 +340,7 @@ impl<'a, 'r> Run<'a, 'r> {
     }
 
     fn workload_version(&self) -> Result<Option<String>> {
-        if self.app.host.is_parent() {
+        if !self.app.host.runs_the_charms_steps() {
             return Ok(None);
         }
         self.sources
@@ -372,7 +370,7 @@ impl<'a, 'r> Run<'a, 'r> {
     fn retired(&mut self) -> Vec<ObjectId> {
         let mut retired = self.store.inventory.retire_all_but(&self.targets);
         // A parent's templates follow live objects, where one stray edit must not cost a whole namespace.
-        if self.app.host.is_parent() {
+        if self.app.host.serves_a_tenant() {
             retired.retain(|id| !id.is(NAMESPACE));
         }
         retired
@@ -408,7 +406,7 @@ impl<'a, 'r> Run<'a, 'r> {
     fn removal(&self, policy: RemovalPolicy) -> Removal<'a> {
         Removal {
             deadline: self.patience.deadline_for_deletions(),
-            ..Removal::new(self.app, policy, Manner::Prune)
+            ..Removal::new(self.app, policy, RemovalMode::Prune)
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{obstacles::Obstacle, patience::Patience};
 use crate::{
     charm::Step,
-    cluster::{Backoff, concurrently, kinds::CRD, scaled},
+    cluster::{concurrently, kinds::CRD},
     engine::{
         apply::{Applier, Written, lacks_its_ttl},
         inventory::Inventory,
@@ -27,6 +27,7 @@ use crate::{
         },
         report::ObjectReport,
     },
+    time::{Backoff, scaled},
 };
 
 /// Even long after the last change, a webhook or a kind that is just coming up gets this long.

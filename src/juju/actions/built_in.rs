@@ -7,7 +7,7 @@ use super::results;
 use crate::{
     actions,
     charm::Action,
-    engine::{Cause, Mandate, ObjectReport, Options, Outcome, Problem, Report, placeholders},
+    engine::{Cause, GenerateMode, ObjectReport, Options, Outcome, Problem, Report, placeholders},
     juju::{
         hook::Hook, notes::Notes, pod::Pod, secrets, snapshot::Snapshot, status::Status, tools,
     },
@@ -67,7 +67,7 @@ async fn list_resources(hook: &Hook) -> Result<()> {
         let renderer = hook
             .engine()
             .await?
-            .renderer(charm, &inputs, Mandate::Pretend)
+            .renderer(charm, &inputs, GenerateMode::Pretend)
             .await?;
         for mut container in examine_containers(hook, &renderer).await? {
             if container.outcome == Outcome::Updated {
@@ -93,7 +93,9 @@ async fn diff(hook: &Hook) -> Result<()> {
     let config = actions::trial_config(&charm, tools::config_get()?, &tools::action_get()?)?;
     let inputs = Snapshot::inputs_with(&hook.context, &charm, config)?;
     let engine = hook.engine().await?;
-    let renderer = engine.renderer(&charm, &inputs, Mandate::Pretend).await?;
+    let renderer = engine
+        .renderer(&charm, &inputs, GenerateMode::Pretend)
+        .await?;
     let mut report = Report::default();
     if has_objects(hook).await? {
         report = engine.preview(&renderer).await;
@@ -117,8 +119,8 @@ fn require_leader(hook: &Hook, action: &str) -> Result<()> {
 async fn has_objects(hook: &Hook) -> Result<bool> {
     match &hook.charm {
         Ok(charm) if !charm.spec.needs_the_cluster() => {
-            let glance = hook.engine().await?.glance().await;
-            Ok(glance.is_ok_and(|glance| glance.has_objects))
+            let summary = hook.engine().await?.summary().await;
+            Ok(summary.is_ok_and(|summary| summary.has_objects))
         }
         _ => Ok(true),
     }
@@ -168,8 +170,8 @@ async fn restart(hook: &Hook, action: &str) -> Result<()> {
 }
 
 async fn require_unpaused(hook: &Hook) -> Result<()> {
-    let glance = hook.engine().await?.glance().await.unwrap_or_default();
-    if glance.is_paused || Notes::read(&hook.context.charm_dir).is_paused {
+    let summary = hook.engine().await?.summary().await.unwrap_or_default();
+    if summary.is_paused || Notes::read(&hook.context.charm_dir).is_paused {
         return Err(Problem::paused().into());
     }
     Ok(())
@@ -183,7 +185,7 @@ async fn set_paused(hook: &Hook, action: &str, is_paused: bool) -> Result<()> {
         .as_ref()
         .is_ok_and(|charm| !charm.spec.needs_the_cluster());
     let is_forbidden = |problem: Problem| problem.cause == Cause::Forbidden;
-    let is_local = needs_no_trust && engine.glance().await.is_err_and(is_forbidden);
+    let is_local = needs_no_trust && engine.summary().await.is_err_and(is_forbidden);
     if !is_local {
         require_leader(hook, action)?;
         engine.set_paused(is_paused).await?;
@@ -203,7 +205,7 @@ async fn rotate(hook: &Hook) -> Result<()> {
     let (renderer, _) = Renderer::as_far_as_possible(&charm, &inputs)?;
     hook.engine()
         .await?
-        .generate(&renderer, Mandate::Rotate(name))
+        .generate(&renderer, GenerateMode::Rotate(name))
         .await?;
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::{
     interfaces::{
         Data, {self},
     },
-    render::{Renderer, Scope, Usage, needs_steps},
+    render::{InterfaceUse, Renderer, Scope, needs_steps},
 };
 
 /// The values for one bag.
@@ -43,9 +43,9 @@ impl Drafter<'_> {
     /// The application's bag. Without `sharing`, no secret is made or changed.
     pub fn application(&self, sharing: Option<&Sharing>) -> Result<Draft, Problem> {
         let mut draft = Draft::default();
-        if let Some(usage) = Usage::of(self.renderer, self.name) {
-            draft = self.render(usage, usage.interface.publish.as_deref(), &Value::Null)?;
-            match self.share_secrets(usage, sharing)? {
+        if let Some(used) = InterfaceUse::of(self.renderer, self.name) {
+            draft = self.render(used, used.interface.publish.as_deref(), &Value::Null)?;
+            match self.share_secrets(used, sharing)? {
                 Some(uris) => draft.values.extend(uris),
                 // The rest of the interface's data would point the other side to a secret that is not there.
                 None => draft = Draft::unknown(),
@@ -61,8 +61,8 @@ impl Drafter<'_> {
     /// This unit's bag. `request` is its certificate request, if the interface makes one.
     pub fn unit(&self, request: &Value) -> Result<Draft, Problem> {
         let mut draft = Draft::default();
-        if let Some(usage) = Usage::of(self.renderer, self.name) {
-            draft = self.render(usage, usage.interface.publish_unit.as_deref(), request)?;
+        if let Some(used) = InterfaceUse::of(self.renderer, self.name) {
+            draft = self.render(used, used.interface.publish_unit.as_deref(), request)?;
         }
         for (key, expression) in &self.endpoint.publish_unit {
             self.evaluate(key, expression, false, &mut draft)?;
@@ -73,12 +73,12 @@ impl Drafter<'_> {
     /// The URI of each of the interface's secrets, by its key. `None` if one cannot be shared now.
     fn share_secrets(
         &self,
-        usage: Usage,
+        used: InterfaceUse,
         sharing: Option<&Sharing>,
     ) -> Result<Option<Data>, Problem> {
         let mut uris = Data::new();
-        for (key, source) in &usage.interface.shares {
-            let content = self.render(usage, Some(source), &Value::Null)?;
+        for (key, source) in &used.interface.shares {
+            let content = self.render(used, Some(source), &Value::Null)?;
             if content.is_partial {
                 return Ok(None);
             }
@@ -99,14 +99,14 @@ impl Drafter<'_> {
     /// What one of the interface's templates gives: all of its values, or none.
     fn render(
         &self,
-        usage: Usage,
+        used: InterfaceUse,
         source: Option<&str>,
         request: &Value,
     ) -> Result<Draft, Problem> {
         let Some(source) = source else {
             return Ok(Draft::default());
         };
-        let given = usage.arguments_of(source).into_iter();
+        let given = used.arguments_of(source).into_iter();
         let mut given = given.filter_map(|name| self.endpoint.with.get(name));
         let uses_steps = given.any(|argument| needs_steps(self.renderer, &argument.0));
         // A lookup may have been read too early.
@@ -116,7 +116,7 @@ impl Drafter<'_> {
         let Some(scope) = self.scope(uses_steps) else {
             return Ok(Draft::unknown());
         };
-        match interfaces::outgoing(usage, source, scope, self.relation, request) {
+        match interfaces::outgoing(used, source, scope, self.relation, request) {
             Ok(values) => Ok(Draft {
                 values,
                 is_partial: false,

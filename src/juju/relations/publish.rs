@@ -20,7 +20,7 @@ use crate::{
             unless_gone, {self},
         },
     },
-    render::{Renderer, Scope, Usage, may_read_relations, needs_steps},
+    render::{InterfaceUse, Renderer, Scope, may_read_relations, needs_steps},
 };
 
 /// Publishes this unit's data on every relation, and on the leader the application's too.
@@ -124,14 +124,14 @@ impl<'a> Publisher<'a> {
     fn of_unit(&self, name: &'a str, progress: Progress) -> Vec<Result<Update<'a>, Problem>> {
         let endpoint = self.endpoint(name);
         let mut request = Value::Null;
-        if let Some(usage) = Usage::of(self.renderer, name)
-            && usage.interface.requests_certificate
+        if let Some(used) = InterfaceUse::of(self.renderer, name)
+            && used.interface.requests_certificate
         {
             // Without the other side's answer, nothing says whether a renewal is due or done.
             if self.snapshot.relations.has_unread(name) {
                 return Vec::new();
             }
-            request = match Request::renew(self.context, usage) {
+            request = match Request::renew(self.context, used) {
                 Ok(request) => json!(request),
                 Err(_) if progress.is_waiting => return Vec::new(),
                 Err(problem) => return vec![Err(problem.about(format!("relations.{name}")))],

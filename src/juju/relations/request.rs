@@ -17,7 +17,7 @@ use crate::{
         },
     },
     redact,
-    render::Usage,
+    render::InterfaceUse,
     text, x509,
 };
 
@@ -43,9 +43,9 @@ impl Request {
     }
 
     /// The stored one, or the next if that is due.
-    pub fn renew(context: &Context, usage: Usage) -> Result<Self, Problem> {
-        let first = usage.relations().first().unwrap_or(&Value::Null);
-        let arguments = usage.arguments("args", usage.renderer.scope(), first);
+    pub fn renew(context: &Context, used: InterfaceUse) -> Result<Self, Problem> {
+        let first = used.relations().first().unwrap_or(&Value::Null);
+        let arguments = used.arguments("args", used.renderer.scope(), first);
         let names: Vec<_> = match arguments.map_err(Problem::in_charm)?.get("names") {
             Some(Value::Array(names)) if !names.is_empty() => {
                 names.iter().map(text::of_value).collect()
@@ -57,7 +57,7 @@ impl Request {
                 ));
             }
         };
-        let mut request = Self::load(context, usage.name)?.unwrap_or_default();
+        let mut request = Self::load(context, used.name)?.unwrap_or_default();
         let is_answered = first["data"]["csr"] == request.csr;
         if request.names == names.join(",") && !(is_answered && is_due(&first["data"]["crt"])) {
             return Ok(request);
@@ -73,7 +73,7 @@ impl Request {
         }
         request.names = names.join(",");
         let content = plain_bag(json!(request).as_object().unwrap_or(&Default::default()));
-        let label = label(context, usage.name);
+        let label = label(context, used.name);
         match tools::secret_with_label(&label)? {
             Some(stored) => tools::secret_set(&format!("secret:{}", stored.id), &content)?,
             None => drop(tools::secret_add(SecretOwner::Unit, &label, &content)?),

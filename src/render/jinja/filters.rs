@@ -9,7 +9,10 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::convert::{Text, invalid, to_json};
-use crate::{charm::ImageRef, redact, render::overrides, text, x509, yaml};
+use crate::{
+    charm::{ImageRef, rehome},
+    redact, text, x509, yaml,
+};
 
 const MOST_PATTERNS: usize = 64;
 
@@ -36,7 +39,7 @@ pub fn register(environment: &mut Environment) {
     });
     environment.add_filter("image_ref", image_ref);
     environment.add_filter("rehome", |Text(image): Text, registry: Option<&str>| {
-        overrides::rehome(image, registry.unwrap_or_default()).map_err(invalid)
+        rehome(image, registry.unwrap_or_default()).map_err(invalid)
     });
     environment.add_test("matching", matches);
     environment.add_test("certifying", x509::certifies);

@@ -6,7 +6,7 @@ use minijinja::{
 };
 use minijinja_contrib::pycompat::unknown_method_callback;
 
-use super::{convert::invalid, mutable, python::refuse_undefined};
+use super::{convert::invalid, mutable};
 
 pub fn call(
     state: &mut State,
@@ -109,4 +109,11 @@ fn check_format(state: &State, text: &str, arguments: &[Value]) -> Result<(), Er
             .filter_map(|name| named.get_item(&name).ok())
     });
     refuse_undefined(state, arguments.iter().cloned().chain(named))
+}
+
+/// As printing would, which spares the result of an `if` without `else`.
+pub fn refuse_undefined(state: &State, values: impl Iterator<Item = Value>) -> Result<(), Error> {
+    values
+        .filter(Value::is_undefined)
+        .try_for_each(|value| minijinja::filters::string(state, &value).map(drop))
 }

@@ -9,7 +9,7 @@ use minijinja::{
 use minijinja_contrib::filters as contrib;
 use serde_json::Value as Json;
 
-use super::{convert, methods};
+use super::{convert, methods, methods::refuse_undefined};
 
 pub fn register(environment: &mut Environment) {
     environment.set_unknown_method_callback(methods::call);
@@ -128,13 +128,6 @@ fn join(state: &mut State, items: &Value, arguments: Rest<ValueOrKwargs>) -> Res
     refuse_undefined(state, items.try_iter()?)?;
     Value::from_function(minijinja::filters::join)
         .call(state, &[vec![items], arguments.into_values()].concat())
-}
-
-/// As printing would, which spares the result of an `if` without `else`.
-pub fn refuse_undefined(state: &State, values: impl Iterator<Item = Value>) -> Result<(), Error> {
-    values
-        .filter(Value::is_undefined)
-        .try_for_each(|value| minijinja::filters::string(state, &value).map(drop))
 }
 
 fn percent(state: &mut State, left: Value, right: Value) -> Result<Value, Error> {

@@ -5,11 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::CONTAINER_LISTS;
-use crate::{charm::ImageRef, text, yaml};
+use crate::{
+    charm::{ImageRef, rehome},
+    render::manifest::CONTAINER_LISTS,
+    text, yaml,
+};
 
 /// A word of an object that may be an image.
 struct Word<'a> {
@@ -226,34 +229,6 @@ fn change_text(text: &mut String, key: &str, change: Change) {
         }
     }
     *text = changed;
-}
-
-/// The same image in `registry`, which is a host with an optional port and path. Empty means unchanged.
-pub fn rehome(image: &str, registry: &str) -> Result<String> {
-    let registry = registry.trim().trim_end_matches('/');
-    let parts =
-        ImageRef::parse(image).map_err(|error| anyhow!("not an image reference: {error}"))?;
-    if registry.is_empty() {
-        return Ok(image.to_owned());
-    }
-    let path = parts
-        .registry
-        .map_or(image, |host| &image[host.len() + 1..]);
-    let is_official =
-        matches!(parts.registry, None | Some("docker.io")) && !parts.repository.contains('/');
-    let moved = match image.strip_prefix(registry) {
-        Some(rest) if rest.starts_with('/') => image.to_owned(),
-        _ => format!(
-            "{registry}/{}{path}",
-            if is_official { "library/" } else { "" }
-        ),
-    };
-    let is_valid = ImageRef::parse(&moved).is_ok_and(|parts| parts.registry.is_some());
-    ensure!(
-        is_valid,
-        "a registry is a host such as mirror.example:5000, with an optional path and no scheme"
-    );
-    Ok(moved)
 }
 
 #[cfg(test)]

@@ -3,23 +3,23 @@
 //! First come the author's `patch`es, then the operator's, then the operator's `images`, and last the
 //! registry. A patch or an image that matches nothing is an error.
 
-mod images;
-mod patch;
+pub(super) mod images;
+pub(super) mod patch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 
-pub use self::images::{images_in, rehome, repository_of};
+pub use self::images::{images_in, repository_of};
 use self::{images::Replacements, patch::Patch};
+pub use super::manifest::Identity;
 use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifests_in};
+pub use crate::charm::rehome;
 use crate::{
     charm::{Config, Override},
     text,
 };
-
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -47,9 +47,6 @@ struct Matched {
     patches: BTreeSet<usize>,
     images: BTreeSet<String>,
 }
-
-/// An object's kind, name and namespace.
-pub type Identity<'a> = (&'a str, &'a str, Option<&'a str>);
 
 impl Overrides {
     pub fn new(offered: &[Override], config: &Config, decoration: &Decoration) -> Result<Self> {

@@ -3,8 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{CONTAINER_LISTS, Identity};
-use crate::{render::Manifest, text, yaml};
+use super::Identity;
+use crate::{
+    render::{Manifest, manifest::CONTAINER_LISTS},
+    text, yaml,
+};
 
 /// The kind of a patch without a name, which picks all of [`WORKLOADS`].
 const EVERY_WORKLOAD: &str = "Workload";

@@ -27,7 +27,7 @@ use self::{
     servers::{Launcher, Ports},
     throw_away::ThrowAway,
 };
-use super::{Cluster, departure, node::Node, reaper::Reaper};
+use super::{Cluster, cluster_cleanup, node::Node, reaper::Reaper};
 
 /// Any number of models can share one. Its processes and files go when it is dropped, or when
 /// this process ends, whichever is first.
@@ -96,7 +96,7 @@ impl ControlPlane {
     }
 
     /// Uses a user's cluster, on which nothing can then be changed that is there already. Hooks reach
-    /// it only through a [`super::Proxy`]. [`ControlPlane::depart`] has to follow.
+    /// it only through a [`super::Proxy`]. [`ControlPlane::clean_up`] has to follow.
     pub(crate) fn attach(
         executable: &Path,
         administrator: kube::Client,
@@ -120,9 +120,9 @@ impl ControlPlane {
     }
 
     /// Removes what was made on a user's cluster.
-    pub(crate) async fn depart(&self) {
+    pub(crate) async fn clean_up(&self) {
         if let Some(fence) = self.cluster.fence() {
-            departure::depart(fence).await;
+            cluster_cleanup::clean_up(fence).await;
         }
     }
 

@@ -35,7 +35,7 @@ impl Model {
     pub(super) async fn settle_stirred(&self) -> Result<()> {
         for _ in 0..MOST_ROUNDS {
             let next = self.state.with(|state| {
-                state.sync_twins();
+                state.mirror_charm_relations();
                 state.answer_requests()?;
                 state.stirred.retain(|app| state.apps.contains_key(app));
                 anyhow::Ok(state.stirred.first().cloned())

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 use zip::{ZipArchive, result::ZipError};
 
-use super::secrets::Secret;
+use super::secret::Secret;
 use crate::{sandbox::pebble::Image, yaml};
 
 pub(in crate::sandbox) struct Archive {

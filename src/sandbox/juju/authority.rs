@@ -15,7 +15,7 @@ use x509_parser::{
     certification_request::X509CertificationRequest, pem::parse_x509_pem, prelude::FromDer,
 };
 
-use super::state::{Bag, State};
+use super::record::Bag;
 
 pub(in crate::sandbox) struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -94,20 +94,5 @@ impl PublicKeyData for EcdsaKey<'_> {
 
     fn algorithm(&self) -> &'static SignatureAlgorithm {
         &PKCS_ECDSA_P256_SHA256
-    }
-}
-
-impl State {
-    pub(super) fn answer_requests(&mut self) -> Result<()> {
-        for id in 0..self.relations.len() {
-            let relation = &mut self.relations[id];
-            let Some(authority) = relation.authority.as_mut().filter(|_| !relation.dying) else {
-                continue;
-            };
-            let answer = authority.answer(relation.bags.values())?;
-            let (app, tasks) = (relation.app.clone(), relation.publish(id, &answer, None));
-            self.stir(&app, &tasks);
-        }
-        Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! What a controller does of its own accord, and how models differ.
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::json;
 
-use super::{Model, removal::RemoveHook};
+use super::{Model, state::Quirks};
 use crate::sandbox::ObjectRef;
 
 /// What Juju 3 takes for the remains of a pod-spec charm: kinds, and what follows the application's name.
@@ -21,15 +20,6 @@ const OLD_OBJECTS: [(&str, &str); 9] = [
 ];
 /// It fails to delete these, and so starts over for ever.
 const UNDELETED: [&str; 3] = ["ServiceAccount", "Role", "RoleBinding"];
-
-/// What a scenario's step `model` may choose. A key that it leaves out stays as it was.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(in crate::sandbox) struct Quirks {
-    /// Whether it was made before Juju labelled namespaces with the model's id.
-    pub(super) older: Option<bool>,
-    pub(super) remove_hook: Option<RemoveHook>,
-}
 
 impl Model {
     pub(in crate::sandbox) async fn set_quirks(&self, quirks: Quirks) -> Result<()> {

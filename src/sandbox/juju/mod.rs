@@ -9,6 +9,7 @@ mod actions;
 mod agent;
 mod archive;
 mod authority;
+mod charm_relations;
 mod clean_up;
 mod containers;
 mod controller;
@@ -22,12 +23,12 @@ mod refresh;
 mod relations;
 mod removal;
 mod resources;
+mod secret;
 mod secrets;
 mod state;
 mod sweep;
 mod tool_fault;
 mod tools;
-mod twins;
 
 use std::{
     collections::BTreeSet,
@@ -39,18 +40,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub(super) use record::Bag;
 use serde_json::{Value, json};
+pub(super) use state::Quirks;
 use tempfile::TempDir;
 
 use self::state::State;
 pub(super) use self::{
     archive::Archive,
     authority::Authority,
-    controller::Quirks,
     operations::Deployment,
     refresh::Refresh,
     relations::Integration,
-    state::Bag,
     tool_fault::ToolFault,
     tools::{TOOLS, call_tool},
 };

@@ -9,10 +9,8 @@ use super::{
     Model, Status,
     archive::Archive,
     containers,
-    resources::{
-        Resources, {self},
-    },
-    state::{Application, Event, Relation, State, Task, Unit},
+    resources::{self},
+    state::{Application, Event, Relation, Resources, State, Task, Unit},
 };
 
 /// What `juju deploy` is given beside the charm.

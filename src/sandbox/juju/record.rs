@@ -210,3 +210,5 @@ pub(super) async fn changes(
     }
     changes
 }
+
+pub type Bag = BTreeMap<String, String>;

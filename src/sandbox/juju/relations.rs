@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::{
     Model,
     authority::Authority,
-    state::{Bag, Event, Relation, State, Task},
+    record::Bag,
+    state::{Event, Offer, Relation, State, Task},
 };
 use crate::charm::{Charm, Interface};
 
@@ -108,14 +109,6 @@ impl Integration {
 }
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
-
-/// Whose offer a relation between two models goes through.
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Offer {
-    Ours,
-    Theirs,
-}
 
 impl Model {
     pub async fn integrate(&self, app: &str, remote: &Remote) -> Result<()> {
@@ -337,5 +330,20 @@ impl Relation {
         bag.extend(changes.clone());
         bag.retain(|_, value| !value.is_empty());
         *bag != before
+    }
+}
+
+impl State {
+    pub(super) fn answer_requests(&mut self) -> Result<()> {
+        for id in 0..self.relations.len() {
+            let relation = &mut self.relations[id];
+            let Some(authority) = relation.authority.as_mut().filter(|_| !relation.dying) else {
+                continue;
+            };
+            let answer = authority.answer(relation.bags.values())?;
+            let (app, tasks) = (relation.app.clone(), relation.publish(id, &answer, None));
+            self.stir(&app, &tasks);
+        }
+        Ok(())
     }
 }

@@ -5,24 +5,12 @@
 //! relation to its end, unless its agent has restarted since it joined.
 
 use anyhow::Result;
-use serde::Deserialize;
 
 use super::{
     Model,
-    state::{Event, State, Task},
+    state::{Event, RemoveHook, State, Task},
 };
 use crate::sandbox::{Effect, Fault};
-
-/// What becomes of `stop` and `remove` under a Juju that does not wait for them.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum RemoveHook {
-    #[default]
-    Skipped,
-    /// The pod goes after the hook's first write.
-    CutShort,
-    Runs,
-}
 
 impl Model {
     /// With `force`, no hook runs: the worst that Juju allows itself.

@@ -1,15 +1,12 @@
 //! The images and files that an application is given.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Model, archive::Archive};
+use super::{Model, archive::Archive, state::Resources};
 use crate::yaml;
-
-/// What `resource-get` gives of each: a file's name and its content.
-pub(super) type Resources = BTreeMap<String, (String, Vec<u8>)>;
 
 impl Model {
     /// New content counts as a refresh, and so replaces the pods.

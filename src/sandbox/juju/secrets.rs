@@ -6,43 +6,10 @@ use anyhow::{Result, ensure};
 
 use super::{
     Model,
-    state::{Bag, Event, State, Task},
+    record::Bag,
+    secret::Secret,
+    state::{Event, State, Task},
 };
-
-#[derive(Clone, Default)]
-pub(super) struct Secret {
-    /// For a charm's own, its label.
-    pub name: String,
-    pub uri: String,
-    /// The application or unit whose charm made it.
-    pub owner: Option<String>,
-    pub revisions: Vec<Bag>,
-    /// By position in `revisions`.
-    pub removed: BTreeSet<usize>,
-    /// The revisions whose owner has been told that nobody reads them.
-    pub unread: BTreeSet<usize>,
-    pub granted_to: BTreeSet<String>,
-    /// The relations whose other side may read it, for as long as they last.
-    pub granted_on: BTreeSet<usize>,
-    /// When its first revision expires.
-    pub expires_at: Option<Instant>,
-    pub is_gone: bool,
-}
-
-impl Secret {
-    pub fn id(&self) -> &str {
-        id_in(&self.uri)
-    }
-
-    pub fn has_uri(&self, uri: &str) -> bool {
-        !self.is_gone && self.id() == id_in(uri)
-    }
-}
-
-/// Both forms of a URI end in the id.
-fn id_in(uri: &str) -> &str {
-    uri.rsplit([':', '/']).next().unwrap_or_default()
-}
 
 impl Model {
     /// Adds a user secret or a new revision of one, and grants it to `app` or revokes it.

@@ -6,15 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    Quirks, Status, archive::Archive, authority::Authority, relations::Offer, resources::Resources,
-    secrets::Secret, tool_fault::ToolFault,
+    Status, archive::Archive, authority::Authority, record::Bag, secret::Secret,
+    tool_fault::ToolFault,
 };
 use crate::sandbox::{JujuVersion, pebble::Pebble};
-
-pub type Bag = BTreeMap<String, String>;
 
 pub(super) struct State {
     pub version: JujuVersion,
@@ -266,3 +265,34 @@ impl Relation {
         departed.chain(broken).map(Task::Run).collect()
     }
 }
+
+/// What a scenario's step `model` may choose. A key that it leaves out stays as it was.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(in crate::sandbox) struct Quirks {
+    /// Whether it was made before Juju labelled namespaces with the model's id.
+    pub(super) older: Option<bool>,
+    pub(super) remove_hook: Option<RemoveHook>,
+}
+
+/// What becomes of `stop` and `remove` under a Juju that does not wait for them.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum RemoveHook {
+    #[default]
+    Skipped,
+    /// The pod goes after the hook's first write.
+    CutShort,
+    Runs,
+}
+
+/// Whose offer a relation between two models goes through.
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Offer {
+    Ours,
+    Theirs,
+}
+
+/// What `resource-get` gives of each: a file's name and its content.
+pub(super) type Resources = BTreeMap<String, (String, Vec<u8>)>;

@@ -7,15 +7,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    NAME,
-    object::{containers, metadata, path, path_beside},
+    object::{NAME, containers, metadata, path, path_beside, report},
     pod_status::{
         Pod, {self},
     },
     references::{
         Missing, {self},
     },
-    report,
     rules::{NodeSettings, PodBehaviour, Rule, Rules},
     volumes,
 };

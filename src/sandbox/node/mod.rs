@@ -26,15 +26,15 @@ use kube::{
         Event, {self},
     },
 };
+use object::{NAME, report};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 pub(super) use self::rules::NodeSettings;
 pub use self::rules::PodBehaviour;
 use self::{kubelet::Kubelet, object::items};
-use super::{Cluster, difference::differences, poll::until_ok};
+use super::{Cluster, poll::until_ok};
 
-const NAME: &str = "sandbox";
 const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Node {
@@ -171,12 +171,4 @@ async fn give_address(cluster: &Cluster, service: &Value) -> Result<()> {
     }
     let status = json!({"loadBalancer": {"ingress": [{"ip": "127.65.0.1"}]}});
     report(cluster, "services", service, status).await
-}
-
-async fn report(cluster: &Cluster, plural: &str, object: &Value, status: Value) -> Result<()> {
-    if differences(&status, &object["status"]).is_empty() {
-        return Ok(());
-    }
-    let path = format!("{}/status", object::path(plural, object));
-    cluster.merge(&path, &json!({"status": status})).await
 }

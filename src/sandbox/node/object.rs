@@ -1,6 +1,9 @@
 //! Reading the objects that the node is shown.
 
-use serde_json::Value;
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::sandbox::{Cluster, difference::differences};
 
 pub(super) fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()
@@ -24,4 +27,19 @@ pub(super) fn path(plural: &str, object: &Value) -> String {
 pub(super) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     let init = items(&pod["spec"]["initContainers"]).iter();
     init.chain(items(&pod["spec"]["containers"]))
+}
+
+pub(super) const NAME: &str = "sandbox";
+
+pub(super) async fn report(
+    cluster: &Cluster,
+    plural: &str,
+    object: &Value,
+    status: Value,
+) -> Result<()> {
+    if differences(&status, &object["status"]).is_empty() {
+        return Ok(());
+    }
+    let path = format!("{}/status", path(plural, object));
+    cluster.merge(&path, &json!({"status": status})).await
 }

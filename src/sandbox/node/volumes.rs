@@ -3,10 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    NAME,
-    object::{items, metadata, path_beside},
-};
+use super::object::{NAME, items, metadata, path_beside};
 use crate::sandbox::Cluster;
 
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";

@@ -6,23 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Daemon, duration, plan};
-
-pub(super) struct Check {
-    definition: Value,
-    /// `None` while it is stopped.
-    next_at: Option<Timestamp>,
-    successes: u64,
-    failures: u64,
-    /// The change that holds its log.
-    change: String,
-}
-
-impl Check {
-    fn is_down(&self) -> bool {
-        Some(self.failures) >= self.definition["threshold"].as_u64()
-    }
-}
+use super::{Daemon, duration, plan, state::Check};
 
 impl Daemon {
     pub fn checks(&self) -> Vec<Value> {

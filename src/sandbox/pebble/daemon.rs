@@ -7,7 +7,12 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{PebbleSettings, Rules, checks::Check, files::Files, plan::Layers, services::Process};
+use super::{
+    PebbleSettings, Rules,
+    files::Files,
+    plan::Layers,
+    state::{Check, Process},
+};
 use crate::sandbox::shared::Shared;
 
 /// What the charm's metadata says of a container.

@@ -14,6 +14,7 @@ mod files;
 mod plan;
 mod rules;
 mod services;
+mod state;
 mod view;
 
 use std::{

@@ -6,29 +6,15 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Daemon, duration, plan, rules::Exit};
+use super::{
+    Daemon, duration, plan,
+    rules::Exit,
+    state::{Process, State},
+};
 
 /// A service that exits within this fails to start.
 const START: Duration = Duration::from_secs(1);
 const KEPT_LINES: usize = 100;
-
-pub(super) struct Process {
-    /// What it was last started with, which its own restarts use too.
-    definition: Value,
-    state: State,
-    since: Timestamp,
-    backoffs: u32,
-    output: Vec<(Timestamp, String)>,
-}
-
-enum State {
-    /// With its exit, if it is to have one.
-    Active(Option<(Timestamp, Exit)>),
-    /// Until then.
-    Backoff(Timestamp),
-    Inactive,
-    Error,
-}
 
 /// One task of a change.
 struct Task {
@@ -329,28 +315,6 @@ impl Daemon {
             change["err"] = format!("cannot perform the following tasks:{errors}").into();
         }
         self.add_change(ready_at, change)
-    }
-}
-
-impl Process {
-    fn is_active(&self) -> bool {
-        matches!(self.state, State::Active(_))
-    }
-
-    fn enter(&mut self, state: State, at: Timestamp) {
-        if std::mem::discriminant(&state) != std::mem::discriminant(&self.state) {
-            self.since = at;
-        }
-        self.state = state;
-    }
-
-    fn action_after(&self, code: u8) -> &str {
-        let key = if code == 0 {
-            "on-success"
-        } else {
-            "on-failure"
-        };
-        self.definition[key].as_str().unwrap_or("restart")
     }
 }
 

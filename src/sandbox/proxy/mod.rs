@@ -5,6 +5,7 @@
 //!
 //! It never answers in the server's place but with an error, so no test rests on a mock.
 
+mod effect;
 mod fault;
 mod relay;
 mod request;
@@ -13,16 +14,13 @@ mod session;
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
+pub use effect::Effect;
 use tokio::{sync::watch, time::Instant};
 use tokio_rustls::TlsAcceptor;
 
 use self::fault::Armed;
-pub(super) use self::request::Target;
-pub use self::{
-    fault::{Effect, Fault},
-    request::ApiRequest,
-    session::Session,
-};
+pub(super) use self::request::RequestTarget;
+pub use self::{fault::Fault, request::ApiRequest, session::Session};
 use super::{ControlPlane, Endpoint, fence::Fence, shared::Shared};
 
 /// Holds the faults. Each client gets a [`Session`] with a port of its own, which keeps apart the
@@ -57,19 +55,6 @@ impl Proxy {
             outage: Arc::new(watch::Sender::new(Outage::None)),
             created: Shared::default(),
         })
-    }
-
-    /// Listens on a free port until the session is dropped. Needs a Tokio runtime.
-    pub fn open(&self) -> Result<Session> {
-        // A closed port cannot tell who knocks, so having a client during an outage counts as a strike.
-        if self.outage.borrow().is_on() {
-            self.faults.with(|faults| {
-                for armed in faults {
-                    armed.has_struck |= armed.fault.needs_no_request();
-                }
-            });
-        }
-        Session::open(self.clone())
     }
 
     pub fn inject(&self, fault: Fault) {

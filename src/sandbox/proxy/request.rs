@@ -26,7 +26,7 @@ pub struct ApiRequest {
 
 /// The object that a request is about.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::sandbox) struct Target {
+pub(in crate::sandbox) struct RequestTarget {
     pub group: String,
     pub plural: String,
     pub namespace: Option<String>,
@@ -36,7 +36,7 @@ pub(in crate::sandbox) struct Target {
 /// Stands for the name in a request about a whole collection, or with `generateName`.
 const UNNAMED: &str = "*";
 
-impl Target {
+impl RequestTarget {
     pub fn is_unnamed(&self) -> bool {
         self.name == UNNAMED
     }
@@ -46,7 +46,7 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for RequestTarget {
     /// As kubectl takes it, such as `configmaps/a -n shop`.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let resource = format!("{}.{}", self.plural, self.group);
@@ -117,7 +117,7 @@ impl ApiRequest {
     }
 
     /// The path of its target, without any subresource.
-    pub(in crate::sandbox) fn path_of(&self, target: &Target) -> String {
+    pub(in crate::sandbox) fn path_of(&self, target: &RequestTarget) -> String {
         let mut depth = if target.group.is_empty() { 3 } else { 4 };
         if target.namespace.is_some() {
             depth += 2;
@@ -129,7 +129,7 @@ impl ApiRequest {
         segments.join("/")
     }
 
-    pub(in crate::sandbox) fn target(&self) -> Option<Target> {
+    pub(in crate::sandbox) fn target(&self) -> Option<RequestTarget> {
         let segments: Vec<_> = self.path.split('/').skip(1).collect();
         let (group, rest) = match &segments[..] {
             ["api", _, rest @ ..] => ("", rest),
@@ -151,7 +151,7 @@ impl ApiRequest {
                 .unwrap_or(UNNAMED)
                 .into(),
         };
-        Some(Target {
+        Some(RequestTarget {
             group: group.into(),
             plural: (*rest.first()?).into(),
             namespace,

@@ -134,3 +134,18 @@ async fn converse(relay: Relay, stream: TcpStream) -> Result<()> {
         .serve_connection(TokioIo::new(stream), service)
         .await?)
 }
+
+impl Proxy {
+    /// Listens on a free port until the session is dropped. Needs a Tokio runtime.
+    pub fn open(&self) -> Result<Session> {
+        // A closed port cannot tell who knocks, so having a client during an outage counts as a strike.
+        if self.outage.borrow().is_on() {
+            self.faults.with(|faults| {
+                for armed in faults {
+                    armed.has_struck |= armed.fault.needs_no_request();
+                }
+            });
+        }
+        Session::open(self.clone())
+    }
+}

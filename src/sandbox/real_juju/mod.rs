@@ -25,13 +25,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use relations::Relation;
+use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::client::Controller;
-use self::{client::Client, debug_log::DebugLog, relations::Signer};
+use self::{client::Client, debug_log::DebugLog};
 use super::{
-    Change, Cluster, HookRun, departure,
-    juju::Archive,
+    Change, Cluster, HookRun, cluster_cleanup,
+    juju::{Archive, Authority, Bag},
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
@@ -121,7 +123,7 @@ impl RealModel {
             )
         })
         .await?;
-        let born = objects::creation_time(&namespace);
+        let born = creation_time(&namespace);
         self.state.with(|state| state.born = born);
         self.note_as_made("", "namespaces", &namespace, &path);
         Ok(())
@@ -136,7 +138,7 @@ impl RealModel {
             .and(self.note_jujus_roles().await);
         self.destroy_model(&["--force"]).await?;
         if let Some(fence) = self.cluster.fence() {
-            departure::depart(fence).await;
+            cluster_cleanup::clean_up(fence).await;
         }
         noted
     }
@@ -223,4 +225,18 @@ fn argument(path: &Path) -> Result<&str> {
         .with_context(|| format!("{} is not UTF-8", path.display()))?;
     ensure!(path.is_absolute(), "{text} is not an absolute path");
     Ok(text)
+}
+
+/// A scripted application that answers the certificate requests on one relation.
+pub(super) struct Signer {
+    relation: Relation,
+    authority: Authority,
+    answer: Bag,
+}
+
+pub(super) fn creation_time(object: &Value) -> Option<Timestamp> {
+    object["metadata"]["creationTimestamp"]
+        .as_str()?
+        .parse()
+        .ok()
 }

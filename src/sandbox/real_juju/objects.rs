@@ -6,14 +6,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::RealModel;
+use super::{RealModel, creation_time};
 use crate::{
     engine::Owner,
     json,
-    sandbox::{Change, HookRun, ObjectRef, Verb, proxy::Target},
+    sandbox::{Change, HookRun, ObjectRef, Verb, proxy::RequestTarget},
     text,
 };
 
@@ -131,7 +130,7 @@ impl RealModel {
 
     pub(super) fn note_as_made(&self, group: &str, plural: &str, object: &Value, path: &str) {
         let metadata = &object["metadata"];
-        let target = Target {
+        let target = RequestTarget {
             group: group.into(),
             plural: plural.into(),
             namespace: metadata["namespace"].as_str().map(str::to_owned),
@@ -143,13 +142,6 @@ impl RealModel {
             fence.note_as_made(target, path, uid);
         }
     }
-}
-
-pub(super) fn creation_time(object: &Value) -> Option<Timestamp> {
-    object["metadata"]["creationTimestamp"]
-        .as_str()?
-        .parse()
-        .ok()
 }
 
 /// Pebble keeps no record of a file that was pushed, so the charm's own log has to do.

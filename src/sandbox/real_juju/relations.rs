@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::{
-    RealModel, argument,
+    RealModel, Signer, argument,
     client::quoted,
     settle::{Awaited, on_each},
 };
@@ -26,16 +26,9 @@ use crate::{
     yaml,
 };
 
-/// A scripted application that answers the certificate requests on one relation.
-pub(super) struct Signer {
-    relation: Relation,
-    authority: Authority,
-    answer: Bag,
-}
-
 /// A relation as its application `app` sees it.
 #[derive(Clone, PartialEq)]
-struct Relation {
+pub(super) struct Relation {
     app: String,
     endpoint: String,
     remote: String,

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::expectation::one_or_many;
+use super::one_or_many::one_or_many;
 use crate::sandbox::{difference::differences, pebble::ContainerView};
 
 #[derive(Default, Deserialize)]

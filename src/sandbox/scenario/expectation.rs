@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{container::ContainerState, http::HttpAnswer};
+use super::{container::ContainerState, http::HttpAnswer, one_or_many::one_or_many};
 use crate::sandbox::ObjectRef;
 
 #[derive(Default, Deserialize)]
@@ -103,17 +103,4 @@ pub(super) struct RelationData {
     pub unit_data: Map<String, Value>,
     /// By the key of the application's bag that names each: its `content`, and its number of `revisions`.
     pub secrets: Option<Value>,
-}
-
-pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<String>, D::Error> {
-    let texts = match Value::deserialize(deserializer)? {
-        Value::Array(texts) => texts,
-        text => vec![text],
-    };
-    texts
-        .into_iter()
-        .map(|text| String::deserialize(text).map_err(serde::de::Error::custom))
-        .collect()
 }

@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
 
-use super::expectation::one_or_many;
+use super::one_or_many::one_or_many;
 use crate::{sandbox::Cluster, text};
 
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -11,6 +11,7 @@ mod container;
 mod expectation;
 mod http;
 mod juju;
+mod one_or_many;
 mod operator;
 mod player;
 mod real;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::name_of;
+use super::objects::name_of;
 use crate::render::{Manifest, images_in, repository_of};
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::HOME;
+use super::objects::HOME;
 use crate::{
     render::{Manifest, manifests_in},
     yaml,

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use super::{HOME, each_string, name_of};
+use super::objects::{HOME, each_string, name_of};
 use crate::render::Manifest;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";

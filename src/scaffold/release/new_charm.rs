@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{FOLDER, Layout, Origin, Release, name_of, steps};
+use super::{
+    Layout, Origin, Release,
+    objects::{FOLDER, name_of},
+    steps,
+};
 use crate::{
     charm::Upstream,
     render::{Manifest, helm, images_in, repository_of},

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{FOLDER, HOME, name_of};
+use super::objects::{FOLDER, HOME, name_of};
 use crate::{
     engine::marks,
     render::{Manifest, helm},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::name_of;
+use super::objects::name_of;
 use crate::{engine::digest, render::Manifest};
 
 pub struct Field {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{FOLDER, phases::Phase};
+use super::{objects::FOLDER, phases::Phase};
 use crate::{json, yaml};
 
 /// The step as an item of a block list.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    HOME,
+    objects::HOME,
     phases::{
         HISTORY, Phase, Runs, {self},
     },

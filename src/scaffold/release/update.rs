@@ -5,12 +5,17 @@ use std::{collections::BTreeMap, fs, path::Path};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{Changes, FOLDER, HOME, Origin, Release, phases::HISTORY, random, steps};
+use super::{
+    Changes, Origin, Release,
+    objects::{FOLDER, HOME},
+    phases::HISTORY,
+    random, steps,
+};
 use crate::{
     charm::Charm,
     engine::placeholders,
     render::{Inputs, Manifest, RenderedFile, Renderer, manifests_in},
-    scaffold::write_files,
+    scaffold::draft::write_files,
     text,
 };
 

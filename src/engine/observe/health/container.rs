@@ -12,7 +12,7 @@ use super::{
     conditions::explain,
     symptom::{Outlook, Symptom, time_left, time_of},
 };
-use crate::{cluster::scaled, engine::model::Problem, redact, text};
+use crate::{engine::model::Problem, redact, text, time::scaled};
 
 /// How long a container must stay up if no probe vouches for it, or if it has just crashed.
 pub const SETTLING: Duration = Duration::from_secs(8);

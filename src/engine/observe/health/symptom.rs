@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{cluster::scaled, engine::model::Problem};
+use crate::{engine::model::Problem, time::scaled};
 
 /// How long a missing Secret or a failed mount has to last before it needs a person. The kubelet
 /// tries a mount again after 16 s and after 32 s.

@@ -22,7 +22,7 @@ use crate::{
     cluster::{
         Change, Cluster, Live, Query, View,
         kinds::POD,
-        scaled, server_time, {self},
+        server_time, {self},
     },
     engine::{
         model::{Application, ObjectId, Progress, Result, Target},
@@ -31,6 +31,7 @@ use crate::{
             tracker::{Tracked, Tracker, Update},
         },
     },
+    time::scaled,
 };
 
 /// Most waits are over by then, so they need no status of their own and no watch on pods.

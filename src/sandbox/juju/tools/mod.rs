@@ -35,8 +35,9 @@ use self::{
 };
 use super::{
     LogLine, Status, ToolCall, ToolCost,
-    secrets::Secret,
-    state::{Bag, Event, State, Task},
+    record::Bag,
+    secret::Secret,
+    state::{Event, State, Task},
 };
 use crate::sandbox::shared::Shared;
 

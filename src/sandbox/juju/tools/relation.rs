@@ -10,7 +10,7 @@ use super::{
 };
 use crate::sandbox::{
     JujuVersion,
-    juju::state::{Bag, State},
+    juju::{record::Bag, state::State},
 };
 
 impl HookContext {

@@ -12,9 +12,9 @@ use super::{
     pick,
 };
 use crate::sandbox::juju::{
-    relations::Offer,
-    secrets::Secret,
-    state::{Bag, State},
+    record::Bag,
+    secret::Secret,
+    state::{Offer, State},
 };
 
 impl HookContext {

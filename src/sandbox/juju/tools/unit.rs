@@ -8,7 +8,10 @@ use super::{
     arguments::{Arguments, Usage},
     pick,
 };
-use crate::sandbox::juju::{LogLine, Status, relations::Offer, state::State};
+use crate::sandbox::juju::{
+    LogLine, Status,
+    state::{Offer, State},
+};
 
 impl HookContext {
     pub(super) fn config_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {

@@ -5,10 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Api, Live, kinds::CRD, scaled},
+    cluster::{Api, Live, kinds::CRD},
     engine::{
-        guard::{Dependents, Guard, Verdict, sharing, sweep::Exposure},
-        model::{ATTEMPTS, Application, Entry, Host, ObjectId, Outcome, Problem, Progress, Result},
+        guard::{Dependents, Guard, Verdict, sharing},
+        juju_cleanup::SweepLabels,
+        model::{
+            Application, Entry, Host, ObjectId, Outcome, Problem, Progress, Result, retry_races,
+        },
         observe::{
             definitions,
             reads::{
@@ -20,13 +23,14 @@ use crate::{
         },
         report::ObjectReport,
     },
+    time::scaled,
 };
 
 /// Deletion timestamps are in whole seconds, so up to one more passes for this.
 const FRESH_DELETION: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum RemovalMode {
     /// Waits for every object to go.
     Teardown,
     /// Does not wait again for an object that has long been stuck.
@@ -42,7 +46,7 @@ pub struct Doomed {
 }
 
 /// What became of an object.
-pub struct Fate {
+pub struct RemovalResult {
     pub report: ObjectReport,
     /// The object, if it is deleted but has yet to go.
     pub lingering: Option<Tracked>,
@@ -50,7 +54,7 @@ pub struct Fate {
     pub is_listed: bool,
 }
 
-impl Fate {
+impl RemovalResult {
     fn forgotten(report: ObjectReport) -> Self {
         Self {
             report,
@@ -85,14 +89,14 @@ pub struct Remover<'a> {
     pub app: &'a Application,
     pub guard: &'a Guard<'a>,
     pub dependents: &'a Dependents<'a>,
-    pub manner: Manner,
+    pub mode: RemovalMode,
     /// Whether a workload counts as gone only once its pods are.
     pub awaits_pods: bool,
 }
 
 impl Remover<'_> {
     /// `found` is what a consistent read has just given.
-    pub async fn remove(&self, object: &Doomed, found: Found) -> Result<Fate> {
+    pub async fn remove(&self, object: &Doomed, found: Found) -> Result<RemovalResult> {
         let Doomed { id, entry } = object;
         let cluster = &self.app.cluster;
         let found = match found {
@@ -102,7 +106,7 @@ impl Remover<'_> {
         };
         if found.is_none() {
             if definitions::is_undefined(cluster, &entry.declared.plural, &id.group).await? {
-                return Ok(Fate::already_gone(id));
+                return Ok(RemovalResult::already_gone(id));
             }
             // A CRD that a killed run has only just created is served a moment later.
             let crd = entry.declared.definition_name(id);
@@ -110,27 +114,26 @@ impl Remover<'_> {
                 .await
                 .is_err()
             {
-                return Ok(Fate::of_unserved_kind(id));
+                return Ok(RemovalResult::of_unserved_kind(id));
             }
         }
         let discovery = cluster.discovery().await?;
         let Some(api) = reads::api_for(cluster, &discovery, id, &entry.declared.version) else {
-            return Ok(Fate::of_unserved_kind(id));
+            return Ok(RemovalResult::of_unserved_kind(id));
         };
-        let mut live = match found {
-            Some(live) => live,
-            None => api.get(&id.name).await?,
-        };
-        let mut retries = 0;
-        while let Some(current) = live {
-            match self.carry_out(&api, object, current).await {
-                // It changed after we judged it, so we judge it again.
-                Err(problem) if problem.is_race() && retries < ATTEMPTS => retries += 1,
-                fate => return fate,
+        let mut found = found;
+        // If it changed after we judged it, we read and judge it again.
+        retry_races(async || {
+            let live = match found.take() {
+                Some(live) => live,
+                None => api.get(&id.name).await?,
+            };
+            match live {
+                Some(live) => self.carry_out(&api, object, live).await,
+                None => Ok(RemovalResult::already_gone(id)),
             }
-            live = api.get(&id.name).await?;
-        }
-        Ok(Fate::already_gone(id))
+        })
+        .await
     }
 
     async fn carry_out(
@@ -138,7 +141,7 @@ impl Remover<'_> {
         api: &Api,
         Doomed { id, entry }: &Doomed,
         live: Live,
-    ) -> Result<Fate> {
+    ) -> Result<RemovalResult> {
         let mut verdict = self.guard.judge(id, entry, &live).await?;
         // The search for dependents takes a while, and a CRD's verdict has to be fresh.
         if matches!(verdict, Verdict::Delete) && id.is(CRD) && !self.dependents.are_known() {
@@ -157,41 +160,41 @@ impl Remover<'_> {
                 ObjectReport::new(id, Outcome::Kept).because(why)
             }
         };
-        if self.manner == Manner::DryRun {
-            return Ok(Fate::listed(report));
+        if self.mode == RemovalMode::DryRun {
+            return Ok(RemovalResult::listed(report));
         }
         let owner = &self.app.owner;
-        let exposure = Exposure::of_survivor(self.app, id);
+        let labels = SweepLabels::of_survivor(self.app, id);
         match verdict {
-            Verdict::NotOurs(_) => Ok(Fate::forgotten(report)),
+            Verdict::NotOurs(_) => Ok(RemovalResult::forgotten(report)),
             Verdict::Keep(_) => {
-                exposure.enforce(api, live, &owner.manager).await?;
-                Ok(Fate::listed(report))
+                labels.enforce(api, live, &owner.manager).await?;
+                Ok(RemovalResult::listed(report))
             }
             Verdict::Release(_) => {
-                let live = exposure.enforce(api, live, &owner.manager).await?;
+                let live = labels.enforce(api, live, &owner.manager).await?;
                 sharing::release(api, &live, owner).await?;
-                Ok(Fate::forgotten(report))
+                Ok(RemovalResult::forgotten(report))
             }
             Verdict::Withdraw(_) => {
                 sharing::withdraw(api, id, &live, owner).await?;
                 // Only now, as our own opt-out has gone with our fields.
                 if let Some(live) = api.get(&id.name).await? {
-                    exposure.enforce(api, live, &owner.manager).await?;
+                    labels.enforce(api, live, &owner.manager).await?;
                 }
-                Ok(Fate::forgotten(report))
+                Ok(RemovalResult::forgotten(report))
             }
             Verdict::Delete => {
                 self.dependents.detach_from(self.guard, &live).await?;
-                let mut fate = Fate::forgotten(report);
+                let mut result = RemovalResult::forgotten(report);
                 if self.delete(api, id, &live).await? {
-                    fate.lingering = Some(Tracked {
+                    result.lingering = Some(Tracked {
                         id: id.clone(),
                         api: api.clone(),
                         live,
                     });
                 }
-                Ok(fate)
+                Ok(result)
             }
         }
     }
@@ -214,7 +217,7 @@ impl Remover<'_> {
         // A run that was killed, or races with this one, may have only just deleted it.
         let age = Timestamp::now().duration_since(deleted_at);
         let is_fresh = age.as_secs_f64() < scaled(FRESH_DELETION).as_secs_f64() + 1.0;
-        if self.manner == Manner::Teardown || is_fresh {
+        if self.mode == RemovalMode::Teardown || is_fresh {
             return Ok(true);
         }
         Err(tracker::still_deleting(live))

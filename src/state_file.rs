@@ -1,6 +1,6 @@
 //! What one hook has learnt, and cannot ask anyone for in the next.
 //!
-//! A notebook lies in the charm's folder, so it lasts as long as the pod, as the containers' own state
+//! A state_file lies in the charm's folder, so it lasts as long as the pod, as the containers' own state
 //! does. Nothing that has to outlive the pod belongs in one.
 
 use std::{
@@ -11,12 +11,12 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub struct Notebook {
+pub struct StateFile {
     path: PathBuf,
     saved: Vec<u8>,
 }
 
-impl Notebook {
+impl StateFile {
     /// Also returns its notes. One that does not exist yet has the default ones.
     pub fn open<T: Default + Serialize + DeserializeOwned>(
         charm_dir: &Path,

@@ -6,45 +6,33 @@
 
 use serde_json::{Map, Value, json};
 
-use super::tether::{
-    Anchors, Tether, {self},
-};
 use crate::{
     cluster::{
-        Api, Live, Metadata, Query, View, concurrently,
+        Api, Live, Metadata,
         kinds::{
             CONFIG_MAP, CRD, DAEMON_SET, DEPLOYMENT, NAMESPACE, RBAC, SECRET, SERVICE,
             SERVICE_ACCOUNT, STATEFUL_SET,
         },
     },
-    engine::{
-        inventory::Inventory,
-        model::{
-            Application, Declared, Entry, ObjectId, RemovalPolicy, Result, body, fields,
-            marks::{
-                JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, KEEP,
-                LABELS_MANAGER, MANAGED_BY,
-            },
-        },
-        observe::{
-            definitions,
-            reads::{
-                Found, Freshness, Read, Unread, {self},
-            },
+    engine::model::{
+        Application, Declared, ObjectId, RemovalPolicy, Result, body, fields,
+        marks::{
+            JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, KEEP, LABELS_MANAGER,
+            MANAGED_BY,
         },
     },
 };
 
 /// Whether Juju's clean-up may take an object.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Exposure {
+pub enum SweepLabels {
     Shielded,
     Sweepable,
     /// Not ours to say.
     AsItIs,
 }
 
-impl Exposure {
+impl SweepLabels {
     pub fn of(
         app: &Application,
         id: &ObjectId,
@@ -85,9 +73,6 @@ impl Exposure {
     /// Changes the object's labels to match, and returns it as it then is. Juju's webhook looks at
     /// the old object too, so its labels can only be shed by a second write.
     pub async fn enforce(self, api: &Api, mut live: Live, our_manager: &str) -> Result<Live> {
-        if self == Self::Shielded {
-            live = tether::untie(api, live).await?;
-        }
         for _ in 0..2 {
             let labels = self.next_change(&live.metadata, our_manager);
             if labels.is_empty() {
@@ -178,118 +163,4 @@ fn jujus_labels_on(live: &Metadata) -> Vec<&'static str> {
         labels.push(MANAGED_BY);
     }
     labels
-}
-
-/// Relabels every object for a new policy. It needs no templates, so it works while the charm is blocked.
-pub async fn change_policy(
-    app: &Application,
-    inventory: &mut Inventory,
-    policy: RemovalPolicy,
-) -> Result<()> {
-    if inventory.policy != policy && app.host.is_juju() {
-        let mut objects = Vec::new();
-        for (id, entry) in &inventory.objects {
-            objects.push(Read {
-                id,
-                version: &entry.declared.version,
-                view: View::Metadata,
-            });
-        }
-        let found = reads::read_all(app, &objects, Freshness::Consistent).await?;
-        let anchors = Anchors::new(app);
-        let relabelling = inventory
-            .objects
-            .iter()
-            .zip(found)
-            .map(|((id, entry), found)| relabel(app, &anchors, id, entry, found, policy));
-        for relabelled in concurrently(relabelling).await {
-            relabelled?;
-        }
-    }
-    inventory.policy = policy;
-    Ok(())
-}
-
-async fn relabel(
-    app: &Application,
-    anchors: &Anchors<'_>,
-    id: &ObjectId,
-    entry: &Entry,
-    found: Found,
-    policy: RemovalPolicy,
-) -> Result<()> {
-    let live = match found {
-        Ok(Some(live)) if entry.describes(&live.metadata, &app.owner) => live,
-        Err(Unread::Failed(problem)) => return Err(problem),
-        _ => return Ok(()),
-    };
-    let discovery = app.cluster.discovery().await?;
-    if let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) {
-        let exposure = Exposure::of(app, id, &entry.declared, policy, &live.metadata);
-        let enforced = exposure.enforce(&api, live, &app.owner.manager).await;
-        let live = enforced.map_err(|problem| problem.about(id))?;
-        let tether = Tether::of(app, id, &entry.declared, exposure, &live.metadata);
-        let enforced = tether.enforce(anchors, &api, live).await;
-        enforced.map_err(|problem| problem.about(id))?;
-    }
-    Ok(())
-}
-
-/// Which of the CRDs that an earlier charm left are to be shielded.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Inherited {
-    InUse,
-    /// For when there may be no later chance, and any of them may be in use by then.
-    All,
-}
-
-/// Shields CRDs that Juju counts as the application's although we never applied them, as when a
-/// refresh from another charm blocked.
-pub async fn shield_inherited(
-    app: &Application,
-    policy: RemovalPolicy,
-    which: Inherited,
-) -> Result<()> {
-    if !app.host.is_juju() || policy == RemovalPolicy::DeleteAll {
-        return Ok(());
-    }
-    let api = app.cluster.api_of(CRD, None);
-    let labelled = definitions_in_reach(app, &api).await?;
-    let shielding = labelled.into_iter().map(async |crd| {
-        let name = &crd.metadata.name;
-        if policy != RemovalPolicy::KeepAll && which == Inherited::InUse {
-            let instances = definitions::first_instances(&app.cluster, name, 1).await;
-            if instances.is_ok_and(|page| page.is_empty()) {
-                return Ok(());
-            }
-        }
-        tracing::info!(
-            "kept CustomResourceDefinition/{name}: it is not ours, and may have instances"
-        );
-        Exposure::Shielded
-            .enforce(&api, crd, &app.owner.manager)
-            .await?;
-        Ok(())
-    });
-    concurrently(shielding).await.into_iter().collect()
-}
-
-/// The CRDs that Juju would delete with the application.
-async fn definitions_in_reach(app: &Application, api: &Api) -> Result<Vec<Live>> {
-    let owner = &app.owner;
-    let selector = format!("{JUJU_CREATED_BY}={}", owner.app);
-    let mut labelled = api.list(&Query::labels(selector)).await?;
-    if labelled.is_empty() {
-        return Ok(labelled);
-    }
-    let namespaces = app.cluster.api_of(NAMESPACE, None);
-    let Some(namespace) = namespaces.get(&owner.namespace).await? else {
-        return Ok(labelled);
-    };
-    let model = &namespace.metadata;
-    if JUJU_IDS.iter().any(|id| model.labels.contains_key(*id)) {
-        let name = model.label(JUJU_MODEL).unwrap_or(&owner.namespace);
-        labelled.retain(|crd| crd.metadata.label(JUJU_MODEL).is_none_or(|of| of == name));
-    }
-    Ok(labelled)
 }

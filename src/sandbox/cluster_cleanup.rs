@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::{
+    Cluster,
     fence::{Fence, Made},
     poll::until_ok,
 };
@@ -17,7 +18,7 @@ const FOR_ALL: Duration = Duration::from_secs(120);
 const LONGEST_ADMISSION: Duration = Duration::from_secs(35);
 
 /// Whatever will not go stays listed in the fence.
-pub(super) async fn depart(fence: &Fence) {
+pub(super) async fn clean_up(fence: &Fence) {
     fence.close();
     // Webhooks go before their backends, and definitions while their operator still runs.
     let is_urgent =
@@ -28,7 +29,10 @@ pub(super) async fn depart(fence: &Fence) {
     {
         // The instances of a definition that we made cannot have been there before.
         for made in fence.made().iter().filter(|made| is_definition(made)) {
-            if let Err(error) = fence.cluster().release_instances(&made.path).await {
+            if let Err(error) = Cluster::new(fence.client())
+                .release_instances(&made.path)
+                .await
+            {
                 tracing::debug!("cannot release the instances of {}: {error:#}", made.target);
             }
         }
@@ -55,7 +59,7 @@ async fn remove(fence: &Fence, is_chosen: impl Fn(&Made) -> bool) -> Result<()> 
 }
 
 async fn remove_one(fence: &Fence, made: &Made) -> Result<()> {
-    let cluster = fence.cluster();
+    let cluster = Cluster::new(fence.client());
     let found = cluster.read(&made.path).await?;
     let Some(object) = found.filter(|object| made.is(object)) else {
         let may_land = made

@@ -18,25 +18,25 @@ use super::{
     },
 };
 use crate::{
-    cluster::{Backoff, scaled},
     engine::{ObjectId, Problem, difference},
-    notebook::Notebook,
     render::{Container, Layer},
+    state_file::StateFile,
+    time::{Backoff, scaled},
 };
 
-pub struct Tender<'a> {
+pub struct ContainerSync<'a> {
     container: &'a Container,
     pebble: Client,
     /// As last read.
     plan: Layer,
-    notebook: Notebook,
+    state_file: StateFile,
     memory: Memory,
     failures: Failures,
     /// What was done, such as `restarted web`.
     pub deeds: Vec<String>,
 }
 
-impl<'a> Tender<'a> {
+impl<'a> ContainerSync<'a> {
     /// `None` while the container's Pebble is not up.
     pub async fn connect(
         container: &'a Container,
@@ -47,13 +47,13 @@ impl<'a> Tender<'a> {
         let Some(plan) = pebble.plan_if_up().await? else {
             return Ok(None);
         };
-        let (notebook, memory) =
-            Notebook::open(charm_dir, &format!("container-{}", container.name));
+        let (state_file, memory) =
+            StateFile::open(charm_dir, &format!("container-{}", container.name));
         Ok(Some(Self {
             container,
             pebble,
             plan,
-            notebook,
+            state_file,
             memory,
             failures: Failures::new(),
             deeds: Vec::new(),
@@ -137,7 +137,7 @@ impl<'a> Tender<'a> {
         }
     }
 
-    /// What [`Tender::converge`] would change, with confidential values masked.
+    /// What [`ContainerSync::converge`] would change, with confidential values masked.
     pub async fn diff(&self) -> Result<Option<String>> {
         let (before, after) =
             preview::before_and_after(&self.pebble, self.container, &self.plan, &self.memory)
@@ -146,7 +146,7 @@ impl<'a> Tender<'a> {
         Ok(difference::between(&id, Some(before), Some(after)))
     }
 
-    /// Makes the next [`Tender::converge`] restart every service. Returns their names.
+    /// Makes the next [`ContainerSync::converge`] restart every service. Returns their names.
     pub fn call_for_restart(&mut self) -> Result<Vec<String>> {
         self.mark_stale();
         self.remember()?;
@@ -333,6 +333,8 @@ impl<'a> Tender<'a> {
     }
 
     fn remember(&mut self) -> Result<()> {
-        self.notebook.save(&self.memory).map_err(Problem::in_charm)
+        self.state_file
+            .save(&self.memory)
+            .map_err(Problem::in_charm)
     }
 }

@@ -9,14 +9,14 @@ use super::{Facts, Image};
 use crate::{charm::Spec, yaml};
 
 #[derive(Clone, Default)]
-pub struct Given {
+pub struct OfflineFacts {
     /// By resource: an image, or the path of a file.
     pub resources: HashMap<String, String>,
     locations: HashMap<String, String>,
     fqdn: String,
 }
 
-impl Given {
+impl OfflineFacts {
     pub fn new(spec: &Spec, app: &str, namespace: &str) -> Self {
         let mut given = Self {
             fqdn: format!("{app}-0.{app}-endpoints.{namespace}.svc.cluster.local"),
@@ -47,7 +47,7 @@ impl Given {
     }
 }
 
-impl Facts for Given {
+impl Facts for OfflineFacts {
     /// As for Juju, the value is a reference, or a file that has credentials too.
     fn image(&self, resource: &str) -> Result<Image> {
         let value = self.resource(resource)?;

@@ -10,14 +10,14 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Usage<'a> {
+pub struct InterfaceUse<'a> {
     pub renderer: &'a Renderer<'a>,
     pub name: &'a str,
     pub endpoint: &'a Endpoint,
     pub interface: &'a Interface,
 }
 
-impl<'a> Usage<'a> {
+impl<'a> InterfaceUse<'a> {
     /// `None` unless the endpoint has `use`.
     pub fn of(renderer: &'a Renderer<'a>, name: &'a str) -> Option<Self> {
         let endpoint = renderer.charm.spec.relations.get(name)?;
@@ -115,13 +115,13 @@ impl<'a> Usage<'a> {
 
 /// Adds to `layer` what the relations give every container. The charm's own entries win.
 pub(super) fn add_to_layer(renderer: &Renderer, scope: &Scope, layer: &mut Layer) -> Result<()> {
-    for usage in Usage::all(renderer) {
-        let Some(source) = &usage.interface.layer else {
+    for used in InterfaceUse::all(renderer) {
+        let Some(source) = &used.interface.layer else {
             continue;
         };
-        for output in usage.for_each_ready(source, scope)? {
+        for output in used.for_each_ready(source, scope)? {
             let added = Layer::from_document(output.into());
-            let added = added.with_context(|| format!("the layer of relations.{}", usage.name))?;
+            let added = added.with_context(|| format!("the layer of relations.{}", used.name))?;
             for (own, added) in [
                 (&mut layer.services, added.services),
                 (&mut layer.checks, added.checks),

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Model,
-    state::{Bag, Relation, State, Task},
+    record::Bag,
+    state::{Relation, State, Task},
 };
 
 impl Model {
@@ -51,7 +52,7 @@ impl Model {
 
 impl State {
     /// Tells each side what the other has published, and which of its units have come or gone.
-    pub(super) fn sync_twins(&mut self) {
+    pub(super) fn mirror_charm_relations(&mut self) {
         for id in 0..self.relations.len() {
             let Some(twin) = self.relations[id]
                 .twin

@@ -10,9 +10,7 @@
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::sweep::{
-    Exposure, {self},
-};
+use super::labels::{SweepLabels, labels_for, takes};
 use crate::{
     cluster::{
         Api, Live, Metadata, OwnerReference,
@@ -28,7 +26,7 @@ use crate::{
 
 /// Whether an object is to have an owner reference to Juju's account or role.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Tether {
+pub enum JujuOwnerRef {
     Tied,
     /// It also gets the labels that Juju's webhook is never asked to give it.
     TiedAndLabelled,
@@ -37,26 +35,26 @@ pub enum Tether {
 }
 
 /// Juju's own objects that others are tied to. Each is read when it is first needed.
-pub struct Anchors<'a> {
+pub struct JujuOwners<'a> {
     app: &'a Application,
     account: OnceCell<Option<Value>>,
     role: OnceCell<Option<Value>>,
 }
 
-impl Tether {
+impl JujuOwnerRef {
     pub fn of(
         app: &Application,
         id: &ObjectId,
         declared: &Declared,
-        exposure: Exposure,
+        labels: SweepLabels,
         live: &Metadata,
     ) -> Self {
         let is_shared = app.owner.other_marks(live).next().is_some();
-        if exposure == Exposure::Shielded || is_shared {
+        if labels == SweepLabels::Shielded || is_shared {
             return Self::Loose;
         }
         let may_be_left = app.host.may_skip_removal() || id.tier() == Tier::Webhooks;
-        if exposure != Exposure::Sweepable || !may_be_left {
+        if labels != SweepLabels::Sweepable || !may_be_left {
             return Self::AsItIs;
         }
         // An operator may give any custom resource a volume, at any time.
@@ -72,7 +70,7 @@ impl Tether {
         if id.is_webhook_configuration() {
             return Self::TiedAndLabelled;
         }
-        if sweep::takes(app, id, live) {
+        if takes(app, id, live) {
             return Self::AsItIs;
         }
         Self::Tied
@@ -90,20 +88,20 @@ impl Tether {
     }
 
     /// Changes the object's owner references to match, and returns it as it then is.
-    pub async fn enforce(self, anchors: &Anchors<'_>, api: &Api, live: Live) -> Result<Live> {
+    pub async fn enforce(self, owners: &JujuOwners<'_>, api: &Api, live: Live) -> Result<Live> {
         let mut changes = json!({});
         match self {
             Self::AsItIs => return Ok(live),
             Self::Loose => return untie(api, live).await,
             Self::TiedAndLabelled if !live.metadata.labels.contains_key(JUJU_CREATED_BY) => {
-                changes["labels"] = sweep::labels_for(anchors.app, &live.metadata).await?;
+                changes["labels"] = labels_for(owners.app, &live.metadata).await?;
             }
             Self::Tied | Self::TiedAndLabelled => {}
         }
-        if let Some(anchor) = anchors.for_object(&live.metadata).await?
-            && !is_tied_to(&live.metadata, anchor)
+        if let Some(owner_ref) = owners.for_object(&live.metadata).await?
+            && !is_tied_to(&live.metadata, owner_ref)
         {
-            changes["ownerReferences"] = json!([anchor]);
+            changes["ownerReferences"] = json!([owner_ref]);
         }
         if changes == json!({}) {
             return Ok(live);
@@ -123,8 +121,8 @@ pub async fn untie(api: &Api, live: Live) -> Result<Live> {
     change_metadata(api, &live, json!({"ownerReferences": others})).await
 }
 
-fn is_tied_to(live: &Metadata, anchor: &Value) -> bool {
-    live.is_owned_by(anchor["uid"].as_str().unwrap_or_default())
+fn is_tied_to(live: &Metadata, owner_ref: &Value) -> bool {
+    live.is_owned_by(owner_ref["uid"].as_str().unwrap_or_default())
 }
 
 fn ties_on(live: &Metadata) -> Vec<&OwnerReference> {
@@ -147,7 +145,7 @@ async fn change_metadata(api: &Api, live: &Live, mut changes: Value) -> Result<L
         .await?)
 }
 
-impl<'a> Anchors<'a> {
+impl<'a> JujuOwners<'a> {
     pub fn new(app: &'a Application) -> Self {
         Self {
             app,
@@ -159,14 +157,14 @@ impl<'a> Anchors<'a> {
     /// An owner must be in the object's namespace, or in none.
     async fn for_object(&self, object: &Metadata) -> Result<Option<&Value>> {
         let owner = &self.app.owner;
-        let anchor = if object.namespace.as_ref() == Some(&owner.namespace) {
+        let owner_ref = if object.namespace.as_ref() == Some(&owner.namespace) {
             let read = || self.read(SERVICE_ACCOUNT, vec![owner.app.clone()]);
             self.account.get_or_try_init(read).await?
         } else {
             let read = || self.read(CLUSTER_ROLE, owner.jujus_cluster_roles());
             self.role.get_or_try_init(read).await?
         };
-        Ok(anchor.as_ref())
+        Ok(owner_ref.as_ref())
     }
 
     /// A reference to the first of `names` that exists.

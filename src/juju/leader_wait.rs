@@ -1,0 +1,40 @@
+//! A new follower's wait for its leader.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::context::Event;
+use crate::time::{Backoff, scaled};
+
+/// A new follower's wait for what the leader is doing at the same time. No hook would tell it of that.
+pub struct LeaderWait {
+    until: Instant,
+    backoff: Backoff,
+}
+
+impl LeaderWait {
+    const LONGEST: Duration = Duration::from_secs(15);
+
+    pub fn new(event: &Event) -> Self {
+        let is_last_of_its_start = matches!(event, Event::Start | Event::Pod);
+        let patience = if is_last_of_its_start {
+            scaled(Self::LONGEST)
+        } else {
+            Duration::ZERO
+        };
+        Self {
+            until: Instant::now() + patience,
+            backoff: Backoff::from_millis(200, 1000),
+        }
+    }
+
+    /// Pauses, unless time is up.
+    pub async fn goes_on(&mut self) -> bool {
+        if Instant::now() >= self.until {
+            return false;
+        }
+        self.backoff.sleep().await;
+        true
+    }
+}

@@ -1,0 +1,254 @@
+//! One hook, from top to bottom.
+
+use anyhow::Result;
+
+use super::{
+    context::{Context, Event},
+    generate,
+    hook::{Hook, Rendering},
+    log,
+    notes::Notes,
+    pod_labels, ports, relations,
+    relations::Publisher,
+    removal,
+    snapshot::Snapshot,
+    status::Status,
+    steps::Steps,
+    tools,
+};
+use crate::{
+    engine::{Cause, Options, Problem, Reconciled, Report},
+    render,
+    render::{Renderer, Scope},
+};
+
+fn is_paused(report: &Report) -> bool {
+    let problem = report.problem.as_ref();
+    problem.is_some_and(|problem| problem.cause == Cause::Paused)
+}
+
+impl Hook {
+    /// Every hook that may have news, which is all but `remove`.
+    pub async fn on_change(&self) -> Result<()> {
+        self.run_stages(Options::default()).await?;
+        Ok(())
+    }
+
+    /// Each stage runs whatever became of those before it, and does as much as it still can. A stage
+    /// that is only the leader's says so itself. The most pressing problem becomes the status.
+    pub async fn run_stages(&self, options: Options) -> Result<Report> {
+        // 1. Ask Juju how things stand.
+        let Some(notes) = self.open_notes() else {
+            return Ok(Report::default());
+        };
+        let snapshot = Snapshot::take(&self.context, self.charm.as_ref().ok(), notes);
+        snapshot.notes.write(&self.context.charm_dir);
+        self.is_leader.get_or_init(|| snapshot.is_leader());
+
+        // 2. Bind the templates to that, and to the generated values.
+        let rendering = self.render(&snapshot).await;
+
+        // 3. Publish before anything can block: the other side may need our data to send its own.
+        let published = self.publish_early(&snapshot, &rendering);
+
+        // 4. Bring the cluster and this unit's containers in line.
+        let steps = Steps {
+            hook: self,
+            snapshot: &snapshot,
+            rendering: &rendering,
+        };
+        let Reconciled { mut report, scope } = steps.run(options).await;
+
+        // 5. Open and close ports.
+        let opened = self.open_ports(&snapshot, &rendering, &report).await;
+
+        // 6. Publish what only the steps could tell, such as a looked-up address.
+        let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
+
+        // 7. Label Juju's own pod. That replaces it, so it comes last.
+        let labelled = self.label_pod(&snapshot, &rendering, &report).await;
+
+        // 8. Tell Juju how it went.
+        let failures: Vec<_> = [published, opened, published_again, labelled]
+            .into_iter()
+            .filter_map(Result::err)
+            .collect();
+        self.conclude(&snapshot, &mut report, &failures)?;
+        Notes::change(&self.context.charm_dir, |notes| {
+            notes.grants = snapshot.grants.made()
+        });
+        Ok(report)
+    }
+
+    /// What the unit remembers, with what this event tells it.
+    ///
+    /// `None` for a unit that is leaving. It sees its relations end although they may live on, so it
+    /// must not act on anything.
+    fn open_notes(&self) -> Option<Notes> {
+        let Context {
+            event, charm_dir, ..
+        } = &self.context;
+        let mut notes = Notes::read(charm_dir);
+        match event {
+            Event::Action(_) => return Some(notes),
+            Event::Install => {
+                let is_starting = self.charm.as_deref().is_ok_and(relations::reads_any);
+                notes = Notes {
+                    is_starting,
+                    ..Notes::default()
+                };
+            }
+            Event::UpgradeCharm => {
+                notes.are_ports_due = true;
+                notes.has_shielded = false;
+            }
+            _ => {}
+        }
+        if removal::is_leaving(&self.context, &mut notes) {
+            notes.write(charm_dir);
+            return None;
+        }
+        Some(notes)
+    }
+
+    async fn render(&self, snapshot: &Snapshot) -> Rendering<'_> {
+        let (config, charm) = match (&snapshot.config, &self.charm) {
+            (Ok(config), Ok(charm)) => (config, charm),
+            (Err(problem), _) | (_, Err(problem)) => return Rendering::Impossible(problem.clone()),
+        };
+        let mut lack = snapshot.lack.clone();
+        let mut inputs = snapshot.inputs(&self.context, config);
+        match generate::values(self, snapshot, charm, &inputs).await {
+            Ok(values) => inputs.generated = values,
+            Err(problem) => lack = lack.or(Some(problem)),
+        }
+        let (renderer, failure) = match Renderer::as_far_as_possible(charm, &inputs) {
+            Ok(rendered) => rendered,
+            Err(error) => return Rendering::Impossible(lack.unwrap_or(Problem::in_charm(error))),
+        };
+        let failure = failure.or_else(|| render::ports::wanted(&renderer).err());
+        match lack.or(failure.map(Problem::in_charm)) {
+            None => Rendering::Ready(renderer),
+            Some(problem) => Rendering::Partial(renderer, problem),
+        }
+    }
+
+    /// Every unit publishes its own data, and the leader the application's.
+    fn publish_early(&self, snapshot: &Snapshot, rendering: &Rendering) -> Result<(), Problem> {
+        let mut outcome = Ok(());
+        if snapshot.is_leader() {
+            if self.context.event == Event::LeaderElected && self.has_leaders_work() {
+                outcome = relations::announce_leader(&self.context);
+            }
+            if let Ok(charm) = &self.charm
+                && snapshot.knows_relations
+            {
+                outcome = outcome.and(relations::unshare(
+                    &self.context,
+                    charm,
+                    &snapshot.relations,
+                ));
+            }
+        }
+        let outcome = outcome.map_err(Problem::from);
+        let (renderer, is_waiting) = match rendering {
+            Rendering::Ready(renderer) => (renderer, false),
+            Rendering::Partial(renderer, _) => (renderer, true),
+            Rendering::Impossible(_) => return outcome,
+        };
+        let publisher = Publisher {
+            context: &self.context,
+            snapshot,
+            renderer,
+        };
+        publisher.before_steps(is_waiting).and(outcome)
+    }
+
+    async fn open_ports(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering<'_>,
+        report: &Report,
+    ) -> Result<(), Problem> {
+        match rendering.ready() {
+            Ok(renderer) if !is_paused(report) => ports::converge(self, snapshot, renderer).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn publish_again(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering,
+        scope: &Scope,
+        report: &Report,
+    ) -> Result<(), Problem> {
+        match rendering {
+            Rendering::Ready(renderer) if scope.is_complete => {
+                let publisher = Publisher {
+                    context: &self.context,
+                    snapshot,
+                    renderer,
+                };
+                publisher.after_steps(scope, report.problem.is_some())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn label_pod(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering<'_>,
+        report: &Report,
+    ) -> Result<(), Problem> {
+        let Ok(renderer) = rendering.ready() else {
+            return Ok(());
+        };
+        if !snapshot.is_leader() || !snapshot.is_complete || is_paused(report) {
+            return Ok(());
+        }
+        let Some(wanted) = pod_labels::wanted(renderer)? else {
+            return Ok(());
+        };
+        let engine = self.engine().await?;
+        pod_labels::converge(engine.cluster(), engine.owner(), &wanted).await
+    }
+
+    /// `failures` are those of the stages around the steps.
+    fn conclude(
+        &self,
+        snapshot: &Snapshot,
+        report: &mut Report,
+        failures: &[Problem],
+    ) -> Result<()> {
+        let has_own_work = self
+            .charm
+            .as_ref()
+            .is_ok_and(|charm| charm.spec.has_workloads());
+        if !snapshot.is_leader() && !has_own_work {
+            // The leader has the same config and templates, and its status speaks for them.
+            for problem in failures {
+                tracing::warn!("{problem}");
+            }
+            return Status::after(report.problem.as_ref(), &self.context.app).set_on_unit();
+        }
+        if !is_paused(report) {
+            report.problem = Problem::most_pressing(report.problem.iter().chain(failures)).cloned();
+        }
+        if let Some(facts) = &snapshot.facts {
+            report.problem = report.problem.take().map(|problem| facts.excuse(problem));
+        }
+        log::report(report, report.has_changes());
+        let status = Status::after_run(report, &self.context.app);
+        if !snapshot.is_leader() {
+            return status.set_on_unit();
+        }
+        if let Some(version) = &report.workload_version
+            && let Err(error) = tools::application_version_set(version)
+        {
+            tracing::warn!("{error}");
+        }
+        status.set_on_unit_and_application()
+    }
+}

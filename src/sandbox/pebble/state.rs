@@ -1,0 +1,62 @@
+//! The state of one service's process, and of one check.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::rules::Exit;
+
+pub(super) struct Check {
+    pub(super) definition: Value,
+    /// `None` while it is stopped.
+    pub(super) next_at: Option<Timestamp>,
+    pub(super) successes: u64,
+    pub(super) failures: u64,
+    /// The change that holds its log.
+    pub(super) change: String,
+}
+
+impl Check {
+    pub(super) fn is_down(&self) -> bool {
+        Some(self.failures) >= self.definition["threshold"].as_u64()
+    }
+}
+
+pub(super) struct Process {
+    /// What it was last started with, which its own restarts use too.
+    pub(super) definition: Value,
+    pub(super) state: State,
+    pub(super) since: Timestamp,
+    pub(super) backoffs: u32,
+    pub(super) output: Vec<(Timestamp, String)>,
+}
+
+impl Process {
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.state, State::Active(_))
+    }
+
+    pub(super) fn enter(&mut self, state: State, at: Timestamp) {
+        if std::mem::discriminant(&state) != std::mem::discriminant(&self.state) {
+            self.since = at;
+        }
+        self.state = state;
+    }
+
+    pub(super) fn action_after(&self, code: u8) -> &str {
+        let key = if code == 0 {
+            "on-success"
+        } else {
+            "on-failure"
+        };
+        self.definition[key].as_str().unwrap_or("restart")
+    }
+}
+
+pub(super) enum State {
+    /// With its exit, if it is to have one.
+    Active(Option<(Timestamp, Exit)>),
+    /// Until then.
+    Backoff(Timestamp),
+    Inactive,
+    Error,
+}

@@ -1,0 +1,17 @@
+//! A list of a scenario, which may be given as its only item.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<String>, D::Error> {
+    let texts = match Value::deserialize(deserializer)? {
+        Value::Array(texts) => texts,
+        text => vec![text],
+    };
+    texts
+        .into_iter()
+        .map(|text| String::deserialize(text).map_err(serde::de::Error::custom))
+        .collect()
+}

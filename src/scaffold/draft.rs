@@ -1,0 +1,70 @@
+//! The files of a new charm, before they are written.
+
+use std::{collections::BTreeMap, fs, io::Write, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{release, release::Origin, templated, templated::Variable};
+use crate::{charm, charm::Upstream};
+
+/// A charm that is not written yet.
+#[derive(Default)]
+pub struct Draft {
+    /// The text of each file, by its path in the charm.
+    pub files: BTreeMap<String, String>,
+    /// What the templates need.
+    pub variables: Vec<Variable>,
+    /// What was not carried over, or not as it was.
+    pub remarks: Vec<String>,
+    /// What the author should know of a release.
+    pub advice: Vec<String>,
+}
+
+/// None of the files may exist.
+pub(super) fn write_files(files: &BTreeMap<String, String>, dir: &Path) -> Result<()> {
+    for (name, text) in files {
+        let path = dir.join(name);
+        let write = || {
+            fs::create_dir_all(path.parent().unwrap_or(dir))?;
+            fs::File::create_new(&path)?.write_all(text.as_bytes())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+impl Draft {
+    /// The charm `name`, made from `from` if there is one. `upstream` says how to read a release.
+    pub fn new(name: &str, from: Option<&Origin>, upstream: &Upstream) -> Result<Self> {
+        ensure!(
+            charm::is_juju_name(name),
+            "`{name}` cannot name a charm: use lower-case words joined by hyphens, none of them digits alone"
+        );
+        let templated = match from {
+            Some(Origin::Folder(folder)) => templated::draft(name, folder)?,
+            _ => None,
+        };
+        let mut draft = match (templated, from) {
+            (Some(draft), _) => draft,
+            (None, Some(origin)) => release::draft(name, origin, upstream)?,
+            (None, None) => Self::starter(name),
+        };
+        draft.files.insert(
+            "charm.schema.json".into(),
+            format!("{:#}\n", charm::schema()),
+        );
+        Ok(draft)
+    }
+
+    /// Writes the files into `dir`, or none of them if one is there already.
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        for path in self.files.keys().map(|name| dir.join(name)) {
+            ensure!(
+                path.symlink_metadata().is_err(),
+                "{} exists already; nothing was written",
+                path.display()
+            );
+        }
+        write_files(&self.files, dir)
+    }
+}

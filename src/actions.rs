@@ -1,4 +1,4 @@
-//! What the built-in actions answer, under Juju and on the command line alike.
+//! What the built-in actions do and answer, under Juju and on the command line alike.
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::{
     charm::{Charm, Config},
-    engine::{ObjectReport, Outcome, Report},
+    engine::{Engine, GenerateMode, ObjectReport, Options, Outcome, Problem, Report, placeholders},
     redact,
-    render::Renderer,
+    render::{Inputs, Renderer},
     yaml,
 };
 
@@ -31,8 +31,10 @@ pub fn resources(report: &Report) -> Results {
     ])
 }
 
-pub fn images(renderer: &Renderer) -> Result<Results> {
-    let images = renderer.images()?;
+/// The answer of `list-images`. It reads no generated value, as no image depends on one.
+pub fn images(charm: &Charm, mut inputs: Inputs) -> Result<Results> {
+    inputs.generated = placeholders(&charm.spec);
+    let images = Renderer::new(charm, &inputs)?.images()?;
     let lines = images.iter().flat_map(|image| [image, "\n"]).collect();
     Ok(Results::from([
         ("images".into(), lines),
@@ -83,8 +85,39 @@ pub fn trial_config(charm: &Charm, mut config: Config, parameters: &Config) -> R
     Ok(config)
 }
 
-/// The generated value that the parameter `name` names.
-pub fn value_to_rotate<'p>(charm: &Charm, parameters: &'p Config) -> Result<&'p str> {
+/// How `reconcile` runs: it applies every object, changed or not.
+pub fn reconcile_options(parameters: &Config) -> Options {
+    Options {
+        everything: true,
+        force_prune: parameters.get("force-prune") == Some(&Value::Bool(true)),
+        ..Options::default()
+    }
+}
+
+/// Rolls the application's workloads, and returns a line for each.
+pub async fn restart(engine: &Engine) -> Result<String> {
+    let restarted = engine.restart().await?;
+    Ok(restarted.iter().map(|id| format!("{id:#}\n")).collect())
+}
+
+/// Makes the generated value that the parameter `name` names anew. A reconcile then has to put it to use.
+pub async fn rotate(
+    engine: &Engine,
+    charm: &Charm,
+    inputs: &Inputs,
+    parameters: &Config,
+) -> Result<()> {
+    let name = value_to_rotate(charm, parameters)?;
+    if engine.summary().await?.is_paused {
+        return Err(Problem::paused().into());
+    }
+    engine
+        .generate(charm, inputs, GenerateMode::Rotate(name))
+        .await?;
+    Ok(())
+}
+
+fn value_to_rotate<'p>(charm: &Charm, parameters: &'p Config) -> Result<&'p str> {
     let name = parameters
         .get("name")
         .and_then(Value::as_str)

@@ -1,7 +1,7 @@
 //! One executable that runs Juju charms made only of YAML and templates.
 //!
 //! The library exists for the `kubecharm` executable, which is [`run`]. The module `sandbox` is public
-//! too, for tests and benchmarks. What either offers keeps working in later releases.
+//! too, for our own tests and benchmarks. Neither is a stable interface.
 
 mod actions;
 mod charm;
@@ -15,6 +15,7 @@ mod juju;
 mod lint;
 mod pack;
 mod pebble;
+mod pod_template;
 mod redact;
 mod render;
 #[doc(hidden)]

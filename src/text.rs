@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The most text that one file, or all rendered templates together, may hold.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -16,7 +16,7 @@ pub fn read(path: &Path) -> Result<String> {
         let metadata = std::fs::metadata(path)?;
         ensure!(!metadata.is_dir(), "it is a folder");
         ensure!(metadata.len() <= MAX_BYTES as u64, TOO_LARGE);
-        decode(std::fs::read(path)?)
+        decode(&std::fs::read(path)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
@@ -28,41 +28,28 @@ pub fn read_input() -> Result<String> {
         let mut input = std::io::stdin().take(MAX_BYTES as u64 + 1);
         input.read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= MAX_BYTES, TOO_LARGE);
-        decode(bytes)
+        decode(&bytes)
     };
     read().context("cannot read standard input")
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String> {
-    let mut text = match bytes.as_slice() {
-        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            anyhow!(
-                "line {} is not UTF-8; save the file as UTF-8",
-                count_lines(valid) + 1
-            )
-        })?,
-    };
+fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if is_damaged {
+        let valid = text
+            .split(char::REPLACEMENT_CHARACTER)
+            .next()
+            .unwrap_or_default();
+        let line = count_lines(valid.as_bytes()) + 1;
+        bail!(
+            "line {line} is not {}; save the file as UTF-8",
+            encoding.name()
+        );
+    }
     if text.contains('\0') {
         bail!("it holds NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8");
     }
-    if text.starts_with('\u{FEFF}') {
-        text.remove(0);
-    }
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n");
-    }
-    Ok(text)
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .context("it is damaged UTF-16; save it as UTF-8")
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The number of line feeds in `bytes`.
@@ -117,15 +104,6 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The bytes in lower-case hexadecimal.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|n| char::from_digit(n.into(), 16))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,7 +120,7 @@ mod tests {
             utf16(u16::to_be_bytes),
         ];
         for form in forms {
-            assert_eq!(decode(form).unwrap(), "é: 1\n");
+            assert_eq!(decode(&form).unwrap(), "é: 1\n");
         }
     }
 
@@ -151,14 +129,11 @@ mod tests {
         let cases: [(&[u8], &str); 3] = [
             (b"a\n\xE9", "line 2 is not UTF-8"),
             (b"a\0:\0", "UTF-16 without"),
-            (b"\xFF\xFEa", "damaged UTF-16"),
+            (b"\xFF\xFEa", "line 1 is not UTF-16"),
         ];
         for (bytes, cause) in cases {
             assert!(
-                decode(bytes.to_vec())
-                    .unwrap_err()
-                    .to_string()
-                    .contains(cause),
+                decode(bytes).unwrap_err().to_string().contains(cause),
                 "{cause}"
             );
         }

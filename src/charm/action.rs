@@ -32,4 +32,9 @@ impl Action {
     pub fn names() -> Vec<&'static str> {
         Self::NAMED.iter().map(|(name, _)| *name).collect()
     }
+
+    /// Whether it leaves the cluster as it is.
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Diff | Self::ListImages | Self::ListResources)
+    }
 }

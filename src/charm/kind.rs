@@ -1,5 +1,6 @@
 //! A kind of Kubernetes object, as `charm.yaml` names it.
 
+use kube::core::{ApiResource, GroupVersionKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -21,14 +22,7 @@ impl ObjectKind {
 
     /// Its name in roles, as far as that can be told without a cluster.
     pub fn plural(&self) -> String {
-        let word = self.kind.to_lowercase();
-        let is_hissed = ["s", "x", "ch", "sh"].iter().any(|end| word.ends_with(end));
-        match (&self.plural, word.strip_suffix('y')) {
-            (Some(plural), _) => plural.clone(),
-            (_, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if word == "endpoints" => word,
-            _ if is_hissed => word + "es",
-            _ => word + "s",
-        }
+        let guess = || ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &self.kind)).plural;
+        self.plural.clone().unwrap_or_else(guess)
     }
 }

@@ -19,8 +19,8 @@ use crate::{
     charm::{
         Action, Charm, Config, complete_parameters, {self},
     },
-    engine::{Cause, Engine, GenerateMode, Options, Report, Wait, placeholders},
-    render::{Inputs, Renderer},
+    engine::{Cause, Engine, GenerateMode, Options, Report, Wait},
+    render::Inputs,
     text::did_you_mean,
     yaml,
 };
@@ -52,7 +52,7 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let declared = charm.spec.actions.get(name);
     let access = match (declared, Action::named(name)) {
         (Some(action), _) if !action.runs_something() => Access::Read,
-        (None, Some(Action::Diff | Action::ListImages | Action::ListResources)) => Access::Read,
+        (None, Some(action)) if action.only_reads() => Access::Read,
         _ => Access::Write(arguments.writing),
     };
     session::run(async |display| {
@@ -110,15 +110,9 @@ async fn built_in(
     action: Action,
     parameters: &Config,
 ) -> Result<(Results, Report)> {
-    let mut options = Options {
-        wait: Wait::EachStep(STEP_TIMEOUT),
-        ..Options::default()
-    };
+    let mut options = Options::default();
     let mut results = Results::new();
-    if !matches!(
-        action,
-        Action::Diff | Action::ListImages | Action::ListResources
-    ) {
+    if !action.only_reads() {
         ensure!(
             up::may_displace(engine, charm, &inputs).await?,
             "nothing was changed"
@@ -132,13 +126,7 @@ async fn built_in(
             }
             return Ok((actions::resources(&report), Report::default()));
         }
-        Action::ListImages => {
-            inputs.generated = placeholders(&charm.spec);
-            return Ok((
-                actions::images(&Renderer::new(charm, &inputs)?)?,
-                Report::default(),
-            ));
-        }
+        Action::ListImages => return Ok((actions::images(charm, inputs)?, Report::default())),
         Action::Diff => {
             inputs.config = actions::trial_config(charm, inputs.config, parameters)?;
             let renderer = engine
@@ -147,36 +135,19 @@ async fn built_in(
             let report = engine.preview(&renderer).await;
             return Ok((actions::differences(&report), report));
         }
-        Action::Reconcile => {
-            options.everything = true;
-            options.force_prune = parameters.get("force-prune") == Some(&Value::Bool(true));
-        }
+        Action::Reconcile => options = actions::reconcile_options(parameters),
         Action::Restart => {
-            let restarted: String = engine
-                .restart()
-                .await?
-                .iter()
-                .map(|id| format!("{id:#}\n"))
-                .collect();
+            let restarted = actions::restart(engine).await?;
             ensure!(
                 !restarted.is_empty(),
                 "the application has no Deployment, StatefulSet or DaemonSet"
             );
             results.insert("restarted".into(), restarted);
         }
-        Action::Rotate => {
-            let name = actions::value_to_rotate(charm, parameters)?;
-            ensure!(
-                !engine.summary().await?.is_paused,
-                "the application is paused; run the action `resume`"
-            );
-            let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs)?;
-            engine
-                .generate(&renderer, GenerateMode::Rotate(name))
-                .await?;
-        }
+        Action::Rotate => actions::rotate(engine, charm, &inputs, parameters).await?,
         Action::Pause | Action::Resume => engine.set_paused(action == Action::Pause).await?,
     }
+    options.wait = Wait::EachStep(STEP_TIMEOUT);
     let mut report = engine.install(charm, &inputs, options).await;
     if action == Action::Pause {
         report

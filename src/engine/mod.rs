@@ -126,22 +126,34 @@ impl Engine {
         inputs: &Inputs,
         mode: GenerateMode<'_>,
     ) -> Result<Renderer<'a>> {
-        let mut inputs = inputs.clone();
-        if !charm.spec.generated.is_empty() {
-            let (first, _) =
-                Renderer::as_far_as_possible(charm, &inputs).map_err(Problem::in_charm)?;
-            inputs.generated = Some(self.generate(&first, mode).await?.by_name);
-        }
+        let inputs = self.with_generated(charm, inputs, mode).await?;
         Renderer::new(charm, &inputs).map_err(Problem::in_charm)
     }
 
     /// The charm's generated values, which are stored before they are returned.
+    /// What describes them is rendered from `inputs`, as far as that goes without them.
     pub async fn generate(
         &self,
-        renderer: &Renderer<'_>,
+        charm: &Charm,
+        inputs: &Inputs,
         mode: GenerateMode<'_>,
     ) -> Result<Values> {
-        generated::values(&self.app, renderer, mode).await
+        let (renderer, _) =
+            Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)?;
+        generated::values(&self.app, &renderer, mode).await
+    }
+
+    async fn with_generated(
+        &self,
+        charm: &Charm,
+        inputs: &Inputs,
+        mode: GenerateMode<'_>,
+    ) -> Result<Inputs> {
+        let mut inputs = inputs.clone();
+        if !charm.spec.generated.is_empty() {
+            inputs.generated = Some(self.generate(charm, &inputs, mode).await?.by_name);
+        }
+        Ok(inputs)
     }
 
     /// Runs one of the charm's own actions, which makes no generated value. Returns its results.
@@ -152,15 +164,11 @@ impl Engine {
         action: &DeclaredAction,
         parameters: Config,
     ) -> Result<IndexMap<String, String>> {
-        let renderer_for = |inputs: &Inputs| {
-            Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)
-        };
-        let mut inputs = inputs.clone();
-        if !charm.spec.generated.is_empty() {
-            let (first, _) = renderer_for(&inputs)?;
-            inputs.generated = Some(self.generate(&first, GenerateMode::Read).await?.by_name);
-        }
-        let (renderer, _) = renderer_for(&inputs)?;
+        let inputs = self
+            .with_generated(charm, inputs, GenerateMode::Read)
+            .await?;
+        let (renderer, _) =
+            Renderer::as_far_as_possible(charm, &inputs).map_err(Problem::in_charm)?;
         act::act(&self.app, &renderer, action, parameters).await
     }
 

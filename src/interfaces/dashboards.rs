@@ -12,7 +12,7 @@ use shake::{
 };
 
 use super::{python_json::python_json, topology::Topology};
-use crate::{charm::Charm, text};
+use crate::charm::Charm;
 
 /// Fails if the file `name` under `templates/` has a dashboard's extension, and is no JSON object.
 pub fn check(charm: &Charm, name: &str) -> Result<()> {
@@ -50,12 +50,12 @@ pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
             "content": compress(&charm.templates.read(name)?.unwrap_or_default())?,
             "juju_topology": topology,
             "inject_dropdowns": true,
-            "dashboard_alt_uid": text::hex(&shake::<8>(&format!("{}-{key}", charm.spec.name))),
+            "dashboard_alt_uid": hex::encode(shake::<8>(&format!("{}-{key}", charm.spec.name))),
         });
         templates.insert(key, dashboard);
     }
     // Python charms draw it at random. Ours follows the content, so that unchanged data is not written again.
-    let id = text::hex(&shake::<16>(&python_json(&templates)));
+    let id = hex::encode(shake::<16>(&python_json(&templates)));
     let uuid = format!(
         "{}-{}-4{}-8{}-{}",
         &id[..8],

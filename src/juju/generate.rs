@@ -6,7 +6,7 @@ use super::{hook::Hook, leader_wait::LeaderWait, relations, snapshot::Snapshot};
 use crate::{
     charm::Charm,
     engine::{Cause, GenerateMode, Problem},
-    render::{Inputs, Renderer},
+    render::Inputs,
 };
 
 /// `None` if the charm has none, or if this unit has no use for them.
@@ -19,7 +19,6 @@ pub async fn values(
     if charm.spec.generated.is_empty() || snapshot.facts.is_none() {
         return Ok(None);
     }
-    let (renderer, _) = Renderer::as_far_as_possible(charm, inputs).map_err(Problem::in_charm)?;
     let engine = hook.engine().await?;
     if snapshot.is_leader() {
         let mode = if snapshot.is_complete {
@@ -27,7 +26,7 @@ pub async fn values(
         } else {
             GenerateMode::MakeUnseeded
         };
-        let generate = async || engine.generate(&renderer, mode).await;
+        let generate = async || engine.generate(charm, inputs, mode).await;
         let values = hook
             .once_trusted(generate, |made| made.as_mut().err())
             .await?;
@@ -41,7 +40,7 @@ pub async fn values(
     }
     let mut wait = LeaderWait::new(&hook.context.event);
     loop {
-        match engine.generate(&renderer, GenerateMode::Read).await {
+        match engine.generate(charm, inputs, GenerateMode::Read).await {
             Err(problem) if problem.cause == Cause::Pending && wait.goes_on().await => {}
             read => return Ok(Some(read?.by_name)),
         }

@@ -6,6 +6,7 @@ use super::{Findings, Severity, templates::Output};
 use crate::{
     cluster::kinds::RBAC,
     engine::{ObjectId, Owner},
+    pod_template,
     render::{Manifest, Renderer},
     yaml,
 };
@@ -56,18 +57,9 @@ impl<'a> Object<'a> {
 
     /// The path of the labels of the pods that it makes, and those labels.
     pub fn pod_labels(&self) -> Option<(String, &'a Value)> {
-        let path = match self.id.group_kind() {
-            ("", "Pod") => "metadata.labels",
-            ("batch", "CronJob") => "spec.jobTemplate.spec.template.metadata.labels",
-            ("apps" | "batch", _) | ("", "ReplicationController") => {
-                "spec.template.metadata.labels"
-            }
-            _ => return None,
-        };
-        Some((
-            path.into(),
-            path.split('.').fold(self.body, |value, key| &value[key]),
-        ))
+        let template = pod_template::path(&self.id.group, &self.id.kind)?;
+        let path = [template, &["metadata", "labels"]].concat();
+        Some((path.join("."), pod_template::at(self.body, &path)))
     }
 
     pub fn report(&self, flaws: Vec<Flaw>, renderer: &Renderer, findings: &mut Findings) {

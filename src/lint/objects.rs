@@ -23,10 +23,9 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
                 .map(move |manifest| Object::new(output, manifest, owner))
         })
         .collect();
-    let mut schemas = fields::Schemas::default();
     let mut seen = HashMap::new();
     for object in &objects {
-        let mut flaws = schemas.check(object.body);
+        let mut flaws = fields::check(object.body);
         if !object.output.is_active {
             // The values that turn a step on may be the very ones that it prints.
             let of_values = flaws.iter_mut().filter(|flaw| flaw.rule != "unknown-field");

@@ -9,8 +9,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{
-    Findings, Severity,
-    fields::Schemas,
+    Findings, Severity, fields,
     object::{Flaw, Object},
     templates::Output,
 };
@@ -28,7 +27,6 @@ struct Checker<'a> {
     renderer: &'a Renderer<'a>,
     /// The charm's own.
     objects: &'a [&'a Value],
-    schemas: Schemas,
     findings: &'a mut Findings,
     /// The file at hand.
     file: String,
@@ -49,7 +47,6 @@ pub fn check(renderer: &Renderer, objects: &[&Value], given: &[PathBuf], finding
     let mut checker = Checker {
         renderer,
         objects,
-        schemas: Schemas::default(),
         findings,
         file: String::new(),
     };
@@ -92,7 +89,7 @@ impl Checker<'_> {
             fields.retain(|key, _| !["apiVersion", "kind", "metadata"].contains(&key.as_str()));
         }
         let document: String = text.split_inclusive('\n').skip(parent.line - 1).collect();
-        for flaw in self.schemas.check_against(schema, &content, "") {
+        for flaw in fields::check_against(schema, &content, "") {
             let line = parent.line + yaml::line_at(&document, &flaw.path).unwrap_or(1) - 1;
             let message = format!("line {line}: {}: {}", name_of(parent), flaw.message);
             self.add(flaw.severity, flaw.rule, message);
@@ -107,7 +104,7 @@ impl Checker<'_> {
         }
         if let (Some(status), Some(declared)) = (&sample.status, &controller.status) {
             let schema = &schema["properties"]["status"];
-            for flaw in self.schemas.check_against(schema, status, "status") {
+            for flaw in fields::check_against(schema, status, "status") {
                 let message = format!("templates/{}: {}", declared.template, flaw.message);
                 self.add(flaw.severity, flaw.rule, message);
             }
@@ -120,7 +117,7 @@ impl Checker<'_> {
                 is_active: true,
             };
             for child in &output.manifests {
-                let mut flaws = self.schemas.check(&child.object);
+                let mut flaws = fields::check(&child.object);
                 let is_listed = controller
                     .children
                     .iter()

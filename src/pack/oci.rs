@@ -153,7 +153,7 @@ fn media_type(kind: &str) -> String {
 }
 
 fn digest(content: &[u8]) -> String {
-    format!("sha256:{}", crate::text::hex(&Sha256::digest(content)))
+    format!("sha256:{}", hex::encode(Sha256::digest(content)))
 }
 
 fn gzip(content: &[u8]) -> Result<Vec<u8>> {

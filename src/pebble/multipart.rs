@@ -6,12 +6,10 @@ use bytes::Bytes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::text;
-
 /// The content type and the body that write one file.
 pub fn upload(request: &Value, path: &str, content: &[u8]) -> (String, Vec<u8>) {
     // Pebble wants 32 characters or more, and no file holds its own digest.
-    let boundary = text::hex(&Sha256::digest(content));
+    let boundary = hex::encode(Sha256::digest(content));
     let filename = path.replace('\\', "\\\\").replace('"', "\\\"");
     let head = format!(
         "--{boundary}\r\nContent-Disposition: form-data; name=\"request\"\r\n\

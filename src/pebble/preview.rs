@@ -8,7 +8,7 @@ use super::{
     memory::{Memory, digest_of},
     plan,
 };
-use crate::render::{Container, Layer, container::describe};
+use crate::render::{Container, Layer, output::describe};
 
 /// Only what differs is in either.
 pub async fn before_and_after(

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     charm::{File, RunOn, Workload},
-    text, yaml,
+    yaml,
 };
 
 impl Container {
@@ -74,17 +74,6 @@ impl Container {
             "layer": self.layer,
             "files": files,
         })
-    }
-}
-
-/// The text of a file, or else its size.
-pub fn describe(content: &[u8]) -> String {
-    match std::str::from_utf8(content) {
-        Ok(text) => text.to_owned(),
-        Err(_) => format!(
-            "({} that are not text)",
-            text::counted(content.len(), "byte")
-        ),
     }
 }
 

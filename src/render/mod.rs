@@ -21,7 +21,7 @@ mod layer;
 pub(super) mod manifest;
 mod offline;
 mod offline_facts;
-mod output;
+pub(super) mod output;
 mod overrides;
 pub mod ports;
 mod renderer;

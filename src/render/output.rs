@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{container::describe, layer::Layer};
-use crate::charm::RunOn;
+use super::layer::Layer;
+use crate::{charm::RunOn, text};
 
 #[derive(Clone, Default)]
 pub struct Container {
@@ -54,4 +54,15 @@ pub struct Labelling {
     pub before: Value,
     /// Those to set, or with null to remove.
     pub changes: Map<String, Value>,
+}
+
+/// The text of a file, or else its size.
+pub fn describe(content: &[u8]) -> String {
+    match std::str::from_utf8(content) {
+        Ok(text) => text.to_owned(),
+        Err(_) => format!(
+            "({} that are not text)",
+            text::counted(content.len(), "byte")
+        ),
+    }
 }

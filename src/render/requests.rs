@@ -15,7 +15,7 @@ use super::{
     manifest,
     overrides::Overrides,
 };
-use crate::yaml;
+use crate::{pod_template, yaml};
 
 /// The function that totals `files`. They are only parsed if it is called.
 pub fn function(
@@ -57,19 +57,17 @@ fn total_requests(manifests: &[Manifest]) -> Result<Json> {
 }
 
 fn requested(manifest: &Manifest, resource: &str) -> Result<f64> {
-    let spec = &manifest.object["spec"];
-    let (pod, count) = match (manifest.group(), manifest.kind()) {
-        ("", "Pod") => (spec, &Json::Null),
-        ("apps", _) | ("", "ReplicationController") => {
-            (&spec["template"]["spec"], &spec["replicas"])
-        }
-        ("batch", "Job") => (&spec["template"]["spec"], &spec["parallelism"]),
-        ("batch", "CronJob") => (
-            &spec["jobTemplate"]["spec"]["template"]["spec"],
-            &spec["jobTemplate"]["spec"]["parallelism"],
-        ),
-        _ => return Ok(0.0),
+    let Some(path) = pod_template::path(manifest.group(), manifest.kind()) else {
+        return Ok(0.0);
     };
+    let pod = &pod_template::at(&manifest.object, path)["spec"];
+    // The number of pods stands beside their template.
+    let beside = pod_template::at(&manifest.object, &path[..path.len().saturating_sub(1)]);
+    let count = &beside[if manifest.group() == "batch" {
+        "parallelism"
+    } else {
+        "replicas"
+    }];
     // A limit without a request is the request.
     let of = |container: &Json| {
         let mut given = ["requests", "limits"]

@@ -9,8 +9,7 @@
 //! a `fence` guards what was there before, and the `cluster_cleanup` removes what was not. `real_juju` has the
 //! model for a scenario on the user's own controller.
 //!
-//! Programs may be written against what is public here, so it grows only by new items: a new variant
-//! of an enum, or a new field of a struct whose fields are all public, would break them.
+//! What is public here serves our own tests and benchmarks, and may change in any release.
 
 mod cluster;
 mod cluster_cleanup;
@@ -34,7 +33,7 @@ use std::{path::Path, process::ExitCode};
 
 pub use cluster::{Cluster, PatchKind};
 pub use control_plane::{ControlPlane, Endpoint};
-pub use juju::{Change, Exit, HookRun, LogLine, Model, Remote, Status, ToolCall, Verb};
+pub use juju::{Change, Exit, HookRun, LogLine, Model, RemoteData, Status, ToolCall, Verb};
 pub use node::PodBehaviour;
 pub use object_ref::ObjectRef;
 pub use proxy::{ApiRequest, Effect, Fault, Proxy, Session};

@@ -4,9 +4,6 @@ use std::{collections::BTreeMap, fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{release, release::Origin, templated, templated::Variable};
-use crate::{charm, charm::Upstream};
-
 /// A charm that is not written yet.
 #[derive(Default)]
 pub struct Draft {
@@ -34,28 +31,6 @@ pub(super) fn write_files(files: &BTreeMap<String, String>, dir: &Path) -> Resul
 }
 
 impl Draft {
-    /// The charm `name`, made from `from` if there is one. `upstream` says how to read a release.
-    pub fn new(name: &str, from: Option<&Origin>, upstream: &Upstream) -> Result<Self> {
-        ensure!(
-            charm::is_juju_name(name),
-            "`{name}` cannot name a charm: use lower-case words joined by hyphens, none of them digits alone"
-        );
-        let templated = match from {
-            Some(Origin::Folder(folder)) => templated::draft(name, folder)?,
-            _ => None,
-        };
-        let mut draft = match (templated, from) {
-            (Some(draft), _) => draft,
-            (None, Some(origin)) => release::draft(name, origin, upstream)?,
-            (None, None) => Self::starter(name),
-        };
-        draft.files.insert(
-            "charm.schema.json".into(),
-            format!("{:#}\n", charm::schema()),
-        );
-        Ok(draft)
-    }
-
     /// Writes the files into `dir`, or none of them if one is there already.
     pub fn write(&self, dir: &Path) -> Result<()> {
         for path in self.files.keys().map(|name| dir.join(name)) {
@@ -67,4 +42,21 @@ impl Draft {
         }
         write_files(&self.files, dir)
     }
+}
+
+/// A name that the templates use.
+pub struct Variable {
+    pub name: String,
+    pub source: Source,
+}
+
+#[derive(PartialEq)]
+pub enum Source {
+    BuiltIn,
+    /// An expression under `computed`.
+    Computed(String),
+    /// The author has to fill it in under `context`.
+    Placeholder,
+    /// It is used only where it may be undefined, so it is left so.
+    Optional,
 }

@@ -11,10 +11,14 @@ pub mod release;
 mod sidecar;
 mod templated;
 
-pub use draft::Draft;
-pub use templated::{Source, Variable};
+use anyhow::{Result, ensure};
+pub use draft::{Draft, Source, Variable};
+use release::Origin;
 
-use crate::yaml;
+use crate::{
+    charm::{self, Upstream},
+    yaml,
+};
 
 const STARTER: [(&str, &str); 5] = [
     ("charm.yaml", include_str!("starter/charm.yaml")),
@@ -42,5 +46,27 @@ impl Draft {
                 .collect(),
             ..Self::default()
         }
+    }
+
+    /// The charm `name`, made from `from` if there is one. `upstream` says how to read a release.
+    pub fn new(name: &str, from: Option<&Origin>, upstream: &Upstream) -> Result<Self> {
+        ensure!(
+            charm::is_juju_name(name),
+            "`{name}` cannot name a charm: use lower-case words joined by hyphens, none of them digits alone"
+        );
+        let templated = match from {
+            Some(Origin::Folder(folder)) => templated::draft(name, folder)?,
+            _ => None,
+        };
+        let mut draft = match (templated, from) {
+            (Some(draft), _) => draft,
+            (None, Some(origin)) => release::draft(name, origin, upstream)?,
+            (None, None) => Self::starter(name),
+        };
+        draft.files.insert(
+            "charm.schema.json".into(),
+            format!("{:#}\n", charm::schema()),
+        );
+        Ok(draft)
     }
 }

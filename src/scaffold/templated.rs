@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Draft,
+    draft::{Source, Variable},
     manifests::{Manifests, files_in},
     python::PythonCharm,
     sidecar,
@@ -20,23 +21,6 @@ use crate::{
 
 /// Where Python charms keep their manifests.
 const CHARM_FOLDERS: [&str; 4] = ["src/", "templates/", "manifests/", "files/"];
-
-/// A name that the templates use.
-pub struct Variable {
-    pub name: String,
-    pub source: Source,
-}
-
-#[derive(PartialEq)]
-pub enum Source {
-    BuiltIn,
-    /// An expression under `computed`.
-    Computed(String),
-    /// The author has to fill it in under `context`.
-    Placeholder,
-    /// It is used only where it may be undefined, so it is left so.
-    Optional,
-}
 
 /// `None` if the folder has neither Jinja nor a charm.
 pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {

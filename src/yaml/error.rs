@@ -1,7 +1,5 @@
 //! Why a text is not YAML, and where.
 
-use super::parse::OURS;
-
 /// Why a text is not acceptable YAML. It never quotes a value, which could be a password.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -39,3 +37,5 @@ impl Error {
         self
     }
 }
+
+pub(super) const OURS: char = '\u{1}';

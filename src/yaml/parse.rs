@@ -8,7 +8,7 @@ use serde::de::{
 use serde_json::{Map, Number, Value};
 
 use super::{
-    error::Error,
+    error::{Error, OURS},
     limits::{
         Budget, {self},
     },
@@ -23,8 +23,6 @@ pub struct Document {
     pub line: usize,
     pub value: Value,
 }
-
-pub(super) const OURS: char = '\u{1}';
 
 fn refuse<E: de::Error>(message: impl fmt::Display) -> E {
     E::custom(format_args!("{OURS}{message}"))

@@ -49,7 +49,7 @@ fn assert_layered(folder: &str, order: &[String]) {
         position
     };
     let mut found = BTreeSet::new();
-    for (file, used) in imports::graph() {
+    for (file, used) in imports::GRAPH.clone() {
         let Some(layer) = layer_of(&file) else {
             continue;
         };
@@ -68,7 +68,7 @@ fn assert_layered(folder: &str, order: &[String]) {
 
 #[test]
 fn no_files_use_each_other_in_a_circle() {
-    let graph = imports::graph();
+    let graph = imports::GRAPH.clone();
     let mut circles = String::new();
     for circle in imports::circles(&graph) {
         for file in &circle {
@@ -85,8 +85,8 @@ fn no_files_use_each_other_in_a_circle() {
 
 #[test]
 fn a_circle_through_a_re_export_is_noticed() {
-    let mut graph = imports::graph();
-    let [hook, report] = ["juju/hook.rs", "engine/report.rs"].map(PathBuf::from);
+    let mut graph = imports::GRAPH.clone();
+    let [hook, report] = ["juju/stages.rs", "engine/report.rs"].map(PathBuf::from);
     // It names `engine::Report`.
     assert!(graph[&hook].contains(&report));
     graph.get_mut(&report).unwrap().insert(hook.clone());

@@ -93,7 +93,7 @@ fn run_does_any_action_without_juju() {
     assert!(results["job"].as_str().unwrap().starts_with("copy-"));
     for (words, message) in [
         ("run back-up", "\"of\" is required"),
-        ("run back-up of=web most=many", "must be of type integer"),
+        ("run back-up of=web most=many", "is not of type \"integer\""),
         ("run back-up web", "KEY=VALUE"),
         ("run backup", "did you mean `back-up`"),
         ("run shell", "needs a `pod`"),

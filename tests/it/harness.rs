@@ -273,6 +273,12 @@ impl Model {
         });
     }
 
+    /// What the API server has at a path.
+    pub fn read(&self, path: &str) -> Value {
+        let request = http::Request::get(path).body(Vec::new()).unwrap();
+        block_on(self.cluster().client().request(request)).unwrap()
+    }
+
     pub fn token(&self, account: &str) -> String {
         block_on(self.token_of(account)).unwrap()
     }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use regex::Regex;
@@ -21,7 +22,16 @@ struct Module {
     imported: BTreeMap<String, Vec<String>>,
 }
 
-pub fn graph() -> Graph {
+pub static GRAPH: LazyLock<Graph> = LazyLock::new(read_graph);
+
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^ *//.*").unwrap());
+static USE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^(pub(\(.*?\))? )?use ([^;]*);").unwrap());
+static PASSED_ON: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^pub(\(.*?\))? use [^;]*;|pub\(in [^)]*\)").unwrap());
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[A-Za-z0-9_]+|::|[!-~]").unwrap());
+
+fn read_graph() -> Graph {
     let root = Path::new(ROOT).join("src");
     let mut modules = BTreeMap::new();
     for file in WalkDir::new(&root).into_iter().map(Result::unwrap) {
@@ -76,16 +86,14 @@ pub fn circles(graph: &Graph) -> BTreeSet<BTreeSet<&PathBuf>> {
 impl Module {
     fn parse(source: &str) -> Self {
         let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let code = Regex::new(r"(?m)^\s*//.*").unwrap().replace_all(code, "");
-        let statement = Regex::new(r"(?m)^(pub(\(.*?\))? )?use ([^;]*);").unwrap();
+        let code = COMMENT.replace_all(code, "");
         let mut imported = BTreeMap::new();
-        for found in statement.captures_iter(&code) {
+        for found in USE.captures_iter(&code) {
             for (path, alias) in paths_in(&found[3]) {
                 imported.insert(alias.unwrap_or(path.last().unwrap().clone()), path);
             }
         }
-        let passed_on = Regex::new(r"(?m)^pub(\(.*?\))? use [^;]*;|pub\(in [^)]*\)").unwrap();
-        let own = passed_on.replace_all(&code, "");
+        let own = PASSED_ON.replace_all(&code, "");
         let mut used: Vec<_> = paths_in(&own).into_iter().map(|(path, _)| path).collect();
         // What it passes on, it may use as well.
         let words: BTreeSet<_> = own
@@ -104,8 +112,7 @@ impl Module {
 
 /// Every path of two parts or more, with the braces of a `use` spelt out. Each comes with its `as`.
 fn paths_in(source: &str) -> Vec<(Vec<String>, Option<String>)> {
-    let token = Regex::new(r"\w+|::|\S").unwrap();
-    let mut tokens = token
+    let mut tokens = TOKEN
         .find_iter(source)
         .map(|found| found.as_str())
         .chain([";"]);

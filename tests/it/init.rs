@@ -276,7 +276,8 @@ fn the_committed_schema_is_current_and_has_the_keys_of_every_charm() {
             path.display()
         );
     }
-    let misspelt = json!({"nmae": "a", "steps": [{"wiat": true}], "relations": {"a": {"pubilsh": {}}}});
+    let misspelt =
+        json!({"nmae": "a", "steps": [{"wiat": true}], "relations": {"a": {"pubilsh": {}}}});
     assert_eq!(
         unknown_keys(&schema, &schema, &misspelt),
         ["nmae", "wiat", "pubilsh"]

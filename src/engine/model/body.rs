@@ -9,6 +9,7 @@ use crate::{
         Metadata,
         kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
     },
+    pod_template,
     render::{
         helm, {self},
     },
@@ -71,13 +72,8 @@ pub fn mark(body: &mut Value, map: &str, key: &str, value: &str) {
 
 /// Whether deleting the object could take users' data with it.
 pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
-    let spec = &body["spec"];
-    let pods = [
-        spec,
-        &spec["template"]["spec"],
-        &spec["jobTemplate"]["spec"]["template"]["spec"],
-    ];
-    let mut volumes = pods.into_iter().flat_map(|pod| items(&pod["volumes"]));
+    let pods = pod_template::candidates(body).into_iter();
+    let mut volumes = pods.flat_map(|pod| items(&pod["spec"]["volumes"]));
     let has_ephemeral_volume = volumes.any(|volume| volume["ephemeral"].is_object());
     id.is_of_data_kind() || deletes_its_claims(body) || has_ephemeral_volume
 }

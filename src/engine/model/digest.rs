@@ -9,5 +9,5 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    crate::text::hex(&hasher.finalize()[..10])
+    hex::encode(&hasher.finalize()[..10])
 }

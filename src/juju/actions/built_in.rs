@@ -1,13 +1,12 @@
 //! The actions that every charm may list in its `actions.yaml`.
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
 use super::results;
 use crate::{
     actions,
     charm::Action,
-    engine::{Cause, GenerateMode, ObjectReport, Options, Outcome, Problem, Report, placeholders},
+    engine::{Cause, GenerateMode, ObjectReport, Options, Outcome, Problem, Report},
     juju::{
         hook::Hook, notes::Notes, pod::Pod, secrets, snapshot::Snapshot, status::Status, tools,
     },
@@ -21,11 +20,7 @@ pub async fn run(hook: &Hook, action: Action, name: &str) -> Result<()> {
         Action::Diff => diff(hook).await,
         Action::Reconcile => {
             require_leader(hook, name)?;
-            let options = Options {
-                everything: true,
-                force_prune: tools::action_get()?.get("force-prune") == Some(&Value::Bool(true)),
-                ..Options::default()
-            };
+            let options = actions::reconcile_options(&tools::action_get()?);
             fail_on_problem(reconcile(hook, options).await?)
         }
         Action::Restart => {
@@ -81,9 +76,8 @@ async fn list_resources(hook: &Hook) -> Result<()> {
 
 fn list_images(hook: &Hook) -> Result<()> {
     let charm = hook.charm.clone()?;
-    let mut inputs = Snapshot::inputs_with(&hook.context, &charm, tools::config_get()?)?;
-    inputs.generated = placeholders(&charm.spec);
-    results::set(&actions::images(&Renderer::new(&charm, &inputs)?)?)
+    let inputs = Snapshot::inputs_with(&hook.context, &charm, tools::config_get()?)?;
+    results::set(&actions::images(&charm, inputs)?)
 }
 
 async fn diff(hook: &Hook) -> Result<()> {
@@ -154,7 +148,7 @@ async fn restart(hook: &Hook, action: &str) -> Result<()> {
     }
     let is_leader = tools::is_leader()?;
     if is_leader && has_objects(hook).await? {
-        restarted.extend(engine.restart().await?.iter().map(|id| format!("{id:#}\n")));
+        restarted = actions::restart(&engine).await?;
     }
     let pod = Pod::new(&hook.context, &charm.spec, is_leader, None);
     for (name, _) in charm.spec.workloads() {
@@ -198,16 +192,14 @@ async fn set_paused(hook: &Hook, action: &str, is_paused: bool) -> Result<()> {
 
 async fn rotate(hook: &Hook) -> Result<()> {
     let charm = hook.charm.clone()?;
-    let parameters = tools::action_get()?;
-    let name = actions::value_to_rotate(&charm, &parameters)?;
-    require_unpaused(hook).await?;
     let inputs = Snapshot::inputs_with(&hook.context, &charm, tools::config_get()?)?;
-    let (renderer, _) = Renderer::as_far_as_possible(&charm, &inputs)?;
-    hook.engine()
-        .await?
-        .generate(&renderer, GenerateMode::Rotate(name))
-        .await?;
-    Ok(())
+    actions::rotate(
+        &hook.engine().await?,
+        &charm,
+        &inputs,
+        &tools::action_get()?,
+    )
+    .await
 }
 
 /// Does what a hook does, and gives its changes and its status as results.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::syntax::{
     constant, kind, span, {self},
@@ -148,139 +148,39 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// `around` is how a mention here would look.
+    /// Finds the names in one node of the syntax tree. `around` is how a mention here would look.
     fn node(&mut self, node: &Value, around: &Mention) {
         let fields = &node["inner"][0];
-        let unprinted = || Mention {
-            printed_at: None,
-            ..around.clone()
-        };
-        let tested = || Mention {
-            is_tested: true,
-            ..unprinted()
-        };
         match kind(node) {
             "Var" => self.variable(node, None, around),
-            "GetAttr" | "GetItem" if kind(&fields["expr"]) == "Var" => {
-                self.variable(&fields["expr"], key_of(node), around);
-                self.node(&fields["subscript_expr"], &unprinted());
-            }
-            "GetAttr" | "GetItem" => {
-                let first = self.found.mentions.len();
-                self.node(&fields["expr"], around);
-                if let Some(mention) = self.found.mentions.get_mut(first)
-                    && mention.key.is_some()
-                    && root_of(node) == Some(&mention.name)
-                {
-                    mention.further_keys.extend(key_of(node).map(String::from));
-                }
-                self.node(&fields["subscript_expr"], around);
-            }
-            "Call" => {
-                let callee = &fields["expr"];
-                match kind(callee) {
-                    "Var" => self.variable(
-                        callee,
-                        None,
-                        &Mention {
-                            role: Role::Function,
-                            ..unprinted()
-                        },
-                    ),
-                    "GetAttr" => self.node(&callee["inner"][0]["expr"], around),
-                    _ => self.node(callee, around),
-                }
-                self.node(&fields["args"], &unprinted());
-            }
-            "Filter" | "Test" => {
-                let name = fields["name"].as_str().unwrap_or_default();
-                let role = if kind(node) == "Test" {
-                    Role::Test
-                } else {
-                    Role::Filter
-                };
-                self.mention(
-                    node,
-                    Mention {
-                        name: name.into(),
-                        role,
-                        is_tested: false,
-                        ..unprinted()
-                    },
-                );
-                let operand = match (role, name) {
-                    (Role::Test, _) => tested(),
-                    (_, "default" | "d") => Mention {
-                        is_tested: true,
+            "GetAttr" | "GetItem" => self.access(node, around),
+            "Call" => self.call(fields, around),
+            "Filter" => self.filter_or_test(node, Role::Filter, around),
+            "Test" => self.filter_or_test(node, Role::Test, around),
+            "BinOp" => self.operator(fields, around),
+            "IfExpr" => self.branches(&fields["test_expr"], fields, around),
+            "IfCond" => self.branches(&fields["expr"], fields, around),
+            "EmitExpr" => {
+                let printed_at = Some(span(node).start);
+                self.node(
+                    fields,
+                    &Mention {
+                        printed_at,
                         ..around.clone()
                     },
-                    _ if ENCODERS.contains(&name) => unprinted(),
-                    _ => around.clone(),
-                };
-                self.node(&fields["expr"], &operand);
-                self.node(&fields["args"], &unprinted());
-            }
-            "BinOp" if matches!(fields["op"].as_str(), Some("Eq" | "Ne" | "In")) => {
-                self.node(fields, &tested())
-            }
-            "BinOp" if matches!(fields["op"].as_str(), Some("ScAnd" | "ScOr")) => {
-                let inside = self.condition(&fields["left"], around);
-                self.node(
-                    &fields["right"],
-                    if fields["op"] == "ScAnd" {
-                        &inside
-                    } else {
-                        around
-                    },
                 );
             }
-            "IfExpr" | "IfCond" => {
-                let is_statement = kind(node) == "IfCond";
-                let inside = self.condition(
-                    &fields[if is_statement { "expr" } else { "test_expr" }],
-                    around,
-                );
-                for branch in ["true_expr", "false_expr", "true_body", "false_body"] {
-                    self.node(&fields[branch], &inside);
-                }
-            }
-            "EmitExpr" => self.node(
-                fields,
-                &Mention {
-                    printed_at: Some(span(node).start),
-                    ..around.clone()
-                },
-            ),
-            "ForLoop" => {
-                let inside = self.condition(&fields["iter"], around);
-                let outer = self.locals.len();
-                self.define(&fields["target"]);
-                let inside = self.condition(&fields["filter_expr"], &inside);
-                self.node(&fields["body"], &inside);
-                self.locals.truncate(outer);
-                self.node(&fields["else_body"], around);
-            }
+            "ForLoop" => self.for_loop(fields, around),
             "Set" | "SetBlock" => {
-                ["expr", "filter", "body"]
-                    .iter()
-                    .for_each(|part| self.node(&fields[part], around));
+                for part in ["expr", "filter", "body"] {
+                    self.node(&fields[part], around);
+                }
                 self.define(&fields["target"]);
             }
-            "WithBlock" => {
-                let outer = self.locals.len();
-                for assignment in fields["assignments"].as_array().into_iter().flatten() {
-                    self.node(&assignment[1], around);
-                    self.define(&assignment[0]);
-                }
-                self.node(&fields["body"], around);
-                self.locals.truncate(outer);
-            }
+            "WithBlock" => self.with_block(fields, around),
             "Macro" => self.macro_body(fields, around),
             "CallBlock" => {
-                self.node(
-                    &json!({"expr": "Call", "inner": fields["call"]["inner"]}),
-                    around,
-                );
+                self.call(&fields["call"]["inner"][0], around);
                 self.macro_body(&fields["macro_decl"]["inner"][0], around);
             }
             "Include" | "Extends" => self.other_template(&fields["name"], around),
@@ -293,17 +193,116 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// `a.b` or `a[b]`. A chain of literal keys is noted on the mention of its first name.
+    fn access(&mut self, node: &Value, around: &Mention) {
+        let fields = &node["inner"][0];
+        if kind(&fields["expr"]) == "Var" {
+            self.variable(&fields["expr"], key_of(node), around);
+            return self.node(&fields["subscript_expr"], &around.unprinted());
+        }
+        let first = self.found.mentions.len();
+        self.node(&fields["expr"], around);
+        if let Some(mention) = self.found.mentions.get_mut(first)
+            && mention.key.is_some()
+            && root_of(node) == Some(&mention.name)
+        {
+            mention.further_keys.extend(key_of(node).map(String::from));
+        }
+        self.node(&fields["subscript_expr"], around);
+    }
+
+    fn call(&mut self, fields: &Value, around: &Mention) {
+        let callee = &fields["expr"];
+        match kind(callee) {
+            "Var" => {
+                let role = Role::Function;
+                self.variable(
+                    callee,
+                    None,
+                    &Mention {
+                        role,
+                        ..around.unprinted()
+                    },
+                );
+            }
+            // A method's name is no key of what it is called on.
+            "GetAttr" => self.node(&callee["inner"][0]["expr"], around),
+            _ => self.node(callee, around),
+        }
+        self.node(&fields["args"], &around.unprinted());
+    }
+
+    fn filter_or_test(&mut self, node: &Value, role: Role, around: &Mention) {
+        let fields = &node["inner"][0];
+        let name = fields["name"].as_str().unwrap_or_default();
+        self.mention(
+            node,
+            Mention {
+                name: name.into(),
+                role,
+                is_tested: false,
+                ..around.unprinted()
+            },
+        );
+        let operand = match (role, name) {
+            (Role::Test, _) => around.tested(),
+            (_, "default" | "d") => Mention {
+                is_tested: true,
+                ..around.clone()
+            },
+            _ if ENCODERS.contains(&name) => around.unprinted(),
+            _ => around.clone(),
+        };
+        self.node(&fields["expr"], &operand);
+        self.node(&fields["args"], &around.unprinted());
+    }
+
+    fn operator(&mut self, fields: &Value, around: &Mention) {
+        match fields["op"].as_str().unwrap_or_default() {
+            "Eq" | "Ne" | "In" => self.node(fields, &around.tested()),
+            "ScAnd" => {
+                let inside = self.condition(&fields["left"], around);
+                self.node(&fields["right"], &inside);
+            }
+            "ScOr" => {
+                self.condition(&fields["left"], around);
+                self.node(&fields["right"], around);
+            }
+            _ => self.node(fields, around),
+        }
+    }
+
+    fn branches(&mut self, condition: &Value, fields: &Value, around: &Mention) {
+        let inside = self.condition(condition, around);
+        for branch in ["true_expr", "false_expr", "true_body", "false_body"] {
+            self.node(&fields[branch], &inside);
+        }
+    }
+
+    fn for_loop(&mut self, fields: &Value, around: &Mention) {
+        let inside = self.condition(&fields["iter"], around);
+        let outer = self.locals.len();
+        self.define(&fields["target"]);
+        let inside = self.condition(&fields["filter_expr"], &inside);
+        self.node(&fields["body"], &inside);
+        self.locals.truncate(outer);
+        self.node(&fields["else_body"], around);
+    }
+
+    fn with_block(&mut self, fields: &Value, around: &Mention) {
+        let outer = self.locals.len();
+        for assignment in fields["assignments"].as_array().into_iter().flatten() {
+            self.node(&assignment[1], around);
+            self.define(&assignment[0]);
+        }
+        self.node(&fields["body"], around);
+        self.locals.truncate(outer);
+    }
+
     /// Walks a condition, and returns the surroundings of what it guards.
     fn condition(&mut self, node: &Value, around: &Mention) -> Mention {
         let first = self.found.mentions.len();
-        self.node(
-            node,
-            &Mention {
-                is_tested: true,
-                printed_at: None,
-                ..around.clone()
-            },
-        );
+        self.node(node, &around.tested());
         let variables = self.found.mentions[first..]
             .iter()
             .filter(|mention| mention.role == Role::Variable);
@@ -373,6 +372,24 @@ impl<'a> Walk<'a> {
             .partition_point(|&end| end < span(node).start)
             + 1;
         self.found.mentions.push(Mention { line, ..mention });
+    }
+}
+
+impl Mention {
+    /// The same, where the value does not reach the output as it is.
+    fn unprinted(&self) -> Self {
+        Self {
+            printed_at: None,
+            ..self.clone()
+        }
+    }
+
+    /// The same, where the value is only tested.
+    fn tested(&self) -> Self {
+        Self {
+            is_tested: true,
+            ..self.unprinted()
+        }
     }
 }
 

@@ -83,7 +83,7 @@ fn b64decode(Text(text): Text) -> Result<String, Error> {
 fn sha256(value: &Value) -> Result<String, Error> {
     let mut json = to_json(value)?;
     json.sort_all_objects();
-    Ok(text::hex(&Sha256::digest(
+    Ok(hex::encode(Sha256::digest(
         json.as_str()
             .map_or_else(|| json.to_string(), str::to_owned),
     )))

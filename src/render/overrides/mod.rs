@@ -16,10 +16,7 @@ use self::{images::Replacements, patch::Patch};
 pub use super::manifest::Identity;
 use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifests_in};
 pub use crate::charm::rehome;
-use crate::{
-    charm::{Config, Override},
-    text,
-};
+use crate::charm::{Config, Override};
 
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -85,7 +82,7 @@ impl Overrides {
     }
 
     fn add_to_fingerprint(&mut self, text: &str) {
-        self.fingerprint = text::hex(&Sha256::digest(format!("{} {text}", self.fingerprint)));
+        self.fingerprint = hex::encode(Sha256::digest(format!("{} {text}", self.fingerprint)));
     }
 
     /// The objects as the overrides make them, less those that a patch deletes.

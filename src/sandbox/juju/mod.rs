@@ -57,10 +57,10 @@ pub(super) use self::{
 };
 pub use self::{
     record::{Change, Exit, HookRun, LogLine, Status, ToolCall, Verb},
-    relations::Remote,
+    relations::RemoteData,
 };
 use super::{
-    Cluster, ControlPlane, JujuVersion, PodBehaviour, Proxy, Settings,
+    Cluster, ControlPlane, JujuVersion, Proxy, Settings,
     node::NodeSettings,
     pebble::Rules,
     poll::{PATIENCE, until_ok},
@@ -205,15 +205,6 @@ impl Model {
             self.created.with(|created| created.insert(path));
         }
         Ok(applied)
-    }
-
-    pub async fn set_pods(&self, image: &str, behaviour: PodBehaviour) -> Result<()> {
-        self.set_node(NodeSettings {
-            image: image.into(),
-            pods: Some(behaviour),
-            ..NodeSettings::default()
-        })
-        .await
     }
 
     pub(super) async fn set_node(&self, settings: NodeSettings) -> Result<()> {

@@ -22,20 +22,7 @@ pub(in crate::sandbox) struct Refresh {
 }
 
 impl Model {
-    pub async fn refresh(
-        &self,
-        app: &str,
-        charm: &Path,
-        config: &Map<String, Value>,
-    ) -> Result<()> {
-        let refresh = Refresh {
-            config: config.clone(),
-            ..Refresh::default()
-        };
-        self.refresh_with(app, charm, &refresh).await
-    }
-
-    pub(in crate::sandbox) async fn refresh_with(
+    pub(in crate::sandbox) async fn refresh(
         &self,
         app: &str,
         charm: &Path,

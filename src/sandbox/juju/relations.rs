@@ -17,7 +17,7 @@ use crate::charm::{Charm, Interface};
 /// A related application, and changes to what it publishes. An empty value deletes its key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Remote {
+pub struct RemoteData {
     /// Our side's.
     pub endpoint: String,
     /// Its name. Needed only to tell apart several on one endpoint.
@@ -111,24 +111,7 @@ impl Integration {
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 impl Model {
-    pub async fn integrate(&self, app: &str, remote: &Remote) -> Result<()> {
-        let Remote {
-            endpoint,
-            remote,
-            app_data,
-            units,
-        } = remote.clone();
-        let integration = Integration {
-            endpoint,
-            remote,
-            app_data: Some(app_data),
-            units,
-            ..Integration::default()
-        };
-        self.integrate_with(app, &integration).await
-    }
-
-    pub(in crate::sandbox) async fn integrate_with(
+    pub(in crate::sandbox) async fn integrate(
         &self,
         app: &str,
         remote: &Integration,
@@ -165,7 +148,7 @@ impl Model {
         self.settle(app).await
     }
 
-    pub async fn set_remote_data(&self, app: &str, remote: &Remote) -> Result<()> {
+    pub async fn set_remote_data(&self, app: &str, remote: &RemoteData) -> Result<()> {
         self.state.with(|state| {
             let id = state.find_relation(app, &remote.endpoint, remote.remote.as_deref())?;
             let app_data = state.with_uris(&remote.app_data);

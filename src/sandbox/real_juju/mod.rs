@@ -25,7 +25,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use relations::Relation;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -239,4 +238,14 @@ pub(super) fn creation_time(object: &Value) -> Option<Timestamp> {
         .as_str()?
         .parse()
         .ok()
+}
+
+/// A relation as its application `app` sees it.
+#[derive(Clone, PartialEq)]
+pub(super) struct Relation {
+    app: String,
+    endpoint: String,
+    remote: String,
+    /// Such as `db:3`. Both sides have the same number.
+    id: String,
 }

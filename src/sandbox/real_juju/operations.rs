@@ -103,20 +103,31 @@ impl RealModel {
     ) -> Result<()> {
         let reset = changes.iter().filter(|(_, value)| value.is_null());
         let reset: Vec<_> = reset.map(|(name, _)| name.as_str()).collect();
+        let reset_all = async || {
+            self.client
+                .run("config", &[app, "--reset", &reset.join(",")])
+                .await
+        };
+        // Juju 4 runs no hook for a reset, which would then wait for the next `update-status`.
+        let needs_a_hook = !reset.is_empty() && self.major_version >= 4;
         self.changing_config(app, async || {
             let settings = self.settings(&*self.charm_of(app)?, changes)?;
             if !settings.is_empty() {
                 self.run("config", &[vec![app.into()], settings].concat())
                     .await?;
             }
-            if !reset.is_empty() {
-                self.client
-                    .run("config", &[app, "--reset", &reset.join(",")])
-                    .await?;
+            if !reset.is_empty() && !needs_a_hook {
+                reset_all().await?;
             }
             Ok(())
         })
-        .await
+        .await?;
+        if needs_a_hook {
+            reset_all().await?;
+            self.dispatch(&self.units_of(app).await?, "config-changed")
+                .await?;
+        }
+        Ok(())
     }
 
     pub(in crate::sandbox) async fn trust(&self, app: &str, trusted: bool) -> Result<()> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::{
-    RealModel, Signer, argument,
+    RealModel, Relation, Signer, argument,
     client::quoted,
     settle::{Awaited, on_each},
 };
@@ -20,21 +20,11 @@ use crate::{
         THIS_ARCHITECTURE, {self},
     },
     sandbox::{
-        Remote,
+        RemoteData,
         juju::{Archive, Authority, Bag, Integration},
     },
     yaml,
 };
-
-/// A relation as its application `app` sees it.
-#[derive(Clone, PartialEq)]
-pub(super) struct Relation {
-    app: String,
-    endpoint: String,
-    remote: String,
-    /// Such as `db:3`. Both sides have the same number.
-    id: String,
-}
 
 impl RealModel {
     pub(in crate::sandbox) async fn integrate(
@@ -101,7 +91,7 @@ impl RealModel {
     pub(in crate::sandbox) async fn set_remote_data(
         &self,
         app: &str,
-        remote: &Remote,
+        remote: &RemoteData,
     ) -> Result<()> {
         let relation = self
             .find_relation(app, &remote.endpoint, remote.remote.as_deref())

@@ -87,7 +87,7 @@ impl Juju for Model {
     }
 
     async fn refresh(&self, app: &str, archive: &Path, refresh: &Refresh) -> Result<()> {
-        self.refresh_with(app, archive, refresh).await
+        self.refresh(app, archive, refresh).await
     }
 
     async fn attach(&self, app: &str, resources: &Map<String, Value>) -> Result<()> {
@@ -123,7 +123,7 @@ impl Juju for Model {
             Operation::Resolve { retry } => self.resolve(app()?, retry.unwrap_or(true)).await,
             Operation::Hook(hook) => race(self, app()?, std::slice::from_ref(hook)).await,
             Operation::Race(hooks) => race(self, app()?, hooks).await,
-            Operation::Integrate(remote) => self.integrate_with(app()?, remote).await,
+            Operation::Integrate(remote) => self.integrate(app()?, remote).await,
             Operation::RemoteData(remote) => self.set_remote_data(app()?, remote).await,
             Operation::RemoveRelation {
                 endpoint,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::expectation::Expectation;
 use crate::{
     sandbox::{
-        Fault, ObjectRef, Remote,
+        Fault, ObjectRef, RemoteData,
         juju::{Bag, Integration, Quirks, ToolFault},
         node::NodeSettings,
         pebble::PebbleSettings,
@@ -100,7 +100,7 @@ pub(super) enum Operation {
     Hook(NamedHook),
     Race(Vec<NamedHook>),
     Integrate(Integration),
-    RemoteData(Remote),
+    RemoteData(RemoteData),
     RemoveRelation {
         endpoint: String,
         remote: Option<String>,

@@ -14,6 +14,7 @@ use crate::{
 
 pub type Results = IndexMap<String, String>;
 
+/// The answer that lists each inspected object with its health and drift, and counts them.
 pub fn resources(report: &Report) -> Results {
     let lines: String = report.objects().map(describe_resource).collect();
     let count = |is_counted: fn(&ObjectReport) -> bool| {
@@ -42,6 +43,7 @@ pub fn images(charm: &Charm, mut inputs: Inputs) -> Result<Results> {
     ]))
 }
 
+/// The answer for a preview: every object's diff, and what [`changes`] gives.
 pub fn differences(report: &Report) -> Results {
     // Each diff is masked already.
     let diff = report
@@ -53,6 +55,7 @@ pub fn differences(report: &Report) -> Results {
     results
 }
 
+/// The answer that lists and counts the objects which were, or would be, written or deleted.
 pub fn changes(report: &Report) -> Results {
     let mut lines = Vec::new();
     for object in report.objects().filter(|object| object.outcome.is_change()) {

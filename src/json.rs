@@ -10,7 +10,7 @@ pub const SHOWN_LEVELS: usize = 90;
 /// serde_json takes a map that starts so for a signal of its own, and may fail on it.
 const MAGIC_KEY: &str = r#"{"$serde_json::private::"#;
 
-/// Maps and lists that lie too deep come out empty, so that one object cannot spoil a whole list.
+/// Decodes JSON of any depth. What lies too deep comes out empty, so that one object cannot spoil a list.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     let mut text = String::from_utf8_lossy(bytes);
     if text.contains(MAGIC_KEY) {

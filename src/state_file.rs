@@ -1,7 +1,7 @@
-//! What one hook has learnt, and cannot ask anyone for in the next.
+//! Small JSON files in which a hook leaves what the next cannot ask anyone for.
 //!
-//! A state_file lies in the charm's folder, so it lasts as long as the pod, as the containers' own state
-//! does. Nothing that has to outlive the pod belongs in one.
+//! A state file lies in the charm's folder, so it lasts as long as the pod, as the containers' own state does.
+//! Nothing that has to outlive the pod belongs in one.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ pub struct StateFile {
 }
 
 impl StateFile {
-    /// Also returns its notes. One that does not exist yet has the default ones.
+    /// Opens `.kubecharm-NAME.json` and returns its content too: the default if it is missing or damaged.
     pub fn open<T: Default + Serialize + DeserializeOwned>(
         charm_dir: &Path,
         name: &str,
@@ -29,7 +29,7 @@ impl StateFile {
         (Self { path, saved }, notes)
     }
 
-    /// Writes the notes if they changed. A kill at any moment leaves the old ones or the new.
+    /// Writes `notes` if they changed. A kill at any moment leaves the old content or the new.
     pub fn save(&mut self, notes: &impl Serialize) -> Result<()> {
         let content = serde_json::to_vec(notes)?;
         if content == self.saved {

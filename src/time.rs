@@ -23,6 +23,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
+    /// Starts at `first` milliseconds, and doubles up to `longest`.
     pub fn from_millis(first: u64, longest: u64) -> Self {
         Self {
             next: Duration::from_millis(first),
@@ -30,12 +31,14 @@ impl Backoff {
         }
     }
 
+    /// Returns the next pause, shortened at random by up to a quarter, and doubles the one after.
     pub fn pause(&mut self) -> Duration {
         let pause = self.next;
         self.next = self.longest.min(pause * 2);
         pause.mul_f64(0.75 + fastrand::f64() / 4.0)
     }
 
+    /// Sleeps for the next pause.
     pub async fn sleep(&mut self) {
         tokio::time::sleep(self.pause()).await;
     }

@@ -7,7 +7,7 @@ use x509_parser::pem::parse_x509_pem;
 /// The longest common name that X.509 allows.
 const LONGEST_COMMON_NAME: usize = 64;
 
-/// As PEM.
+/// Generates a private key, as PEM.
 pub fn new_key() -> Result<String> {
     Ok(KeyPair::generate()?.serialize_pem())
 }
@@ -25,7 +25,7 @@ pub fn new_request(key: &str, names: &[String]) -> Result<String> {
     Ok(request.pem()?.trim().to_owned())
 }
 
-/// Whether `certificate` is one, and is for `key`.
+/// Whether `certificate` is valid PEM for the public half of `key`. Its dates and issuer are not checked.
 pub fn certifies(certificate: &str, key: &str) -> bool {
     let (Ok((_, pem)), Ok(key)) = (
         parse_x509_pem(certificate.as_bytes()),

@@ -28,6 +28,7 @@ pub struct Query {
 }
 
 impl Query {
+    /// Selects by a label selector, such as `app=web`.
     pub fn labels(selector: impl Into<String>) -> Self {
         Self {
             labels: selector.into(),
@@ -35,6 +36,7 @@ impl Query {
         }
     }
 
+    /// Selects by a field selector, such as `type=Warning`.
     pub fn fields(selector: impl Into<String>) -> Self {
         Self {
             fields: selector.into(),
@@ -42,6 +44,7 @@ impl Query {
         }
     }
 
+    /// Selects the objects of this name, escaping it for the field selector.
     pub fn named(name: &str) -> Self {
         Self::fields(format!(
             "metadata.name={}",
@@ -60,6 +63,7 @@ pub struct ApplyOptions<'a> {
 }
 
 impl<'a> ApplyOptions<'a> {
+    /// A real, unforced apply as the field manager `manager`.
     pub fn by(manager: &'a str) -> Self {
         Self {
             manager,
@@ -68,6 +72,7 @@ impl<'a> ApplyOptions<'a> {
         }
     }
 
+    /// Takes conflicting fields from their managers instead of failing.
     pub fn forced(self) -> Self {
         Self {
             force: true,
@@ -75,6 +80,7 @@ impl<'a> ApplyOptions<'a> {
         }
     }
 
+    /// Has the server check and answer the apply without storing it.
     pub fn dry_run(self) -> Self {
         Self {
             dry_run: true,
@@ -105,6 +111,7 @@ struct PageMetadata {
 }
 
 impl Page {
+    /// The objects of this page alone.
     pub fn items(&self) -> &[Live] {
         self.items.as_deref().unwrap_or_default()
     }
@@ -114,6 +121,7 @@ impl Page {
         self.items().is_empty() && self.is_last()
     }
 
+    /// Whether no further page follows.
     pub fn is_last(&self) -> bool {
         self.metadata.r#continue.is_empty()
     }
@@ -128,6 +136,7 @@ pub struct Api {
 }
 
 impl Api {
+    /// The API of `resource`, with metadata-only replies. A cluster-scoped kind ignores `namespace`.
     pub(super) fn new(
         connection: Connection,
         resource: &Resource,
@@ -157,6 +166,7 @@ impl Api {
         }
     }
 
+    /// Sets how much of each object the replies hold.
     pub fn view(self, view: View) -> Self {
         Self { view, ..self }
     }
@@ -203,6 +213,7 @@ impl Api {
         Ok(self.list_with_version(query).await?.0)
     }
 
+    /// Lists every page, and also returns the resourceVersion from which a watch can go on.
     pub(super) async fn list_with_version(&self, query: &Query) -> Result<(Vec<Live>, String)> {
         let mut all = Vec::new();
         let mut token = String::new();
@@ -273,6 +284,7 @@ impl Api {
             .json()
     }
 
+    /// Creates the object. Fails with [`Class::Stale`] if the name is taken.
     pub async fn create(&self, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::POST, None, &[("fieldManager", manager)]);
         self.connection
@@ -393,7 +405,7 @@ impl Api {
     }
 }
 
-/// The names of roles may hold almost any character.
+/// Escapes a segment of a URL's path, as the names of roles may hold almost any character.
 fn escape(segment: &str) -> String {
     form_urlencoded::byte_serialize(segment.as_bytes())
         .collect::<String>()

@@ -10,10 +10,12 @@ const LEAST_SKEW: i64 = 3;
 
 static SECONDS_AHEAD: AtomicI64 = AtomicI64::new(0);
 
+/// The time now by the API server's clock. Before its first reply, it is our own.
 pub fn server_time() -> Timestamp {
     Timestamp::now() + SignedDuration::from_secs(SECONDS_AHEAD.load(Ordering::Relaxed))
 }
 
+/// Notes, for the whole process, how far a reply's `Date` header is from our clock.
 pub(super) fn set_by(reply: &HeaderMap) {
     if let Some(date) = reply.get(header::DATE)
         && let Ok(time) = DateTimeParser::new().parse_timestamp(date.as_bytes())

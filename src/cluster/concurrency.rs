@@ -10,6 +10,7 @@ pub async fn concurrently<F: Future>(futures: impl IntoIterator<Item = F>) -> Ve
     concurrently_up_to(CONCURRENCY, futures).await
 }
 
+/// Runs at most `limit` of the futures at a time, and returns their outputs in order.
 pub async fn concurrently_up_to<F: Future>(
     limit: usize,
     futures: impl IntoIterator<Item = F>,

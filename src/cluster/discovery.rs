@@ -19,7 +19,7 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    /// The core group never changes, so it is taken from an `earlier` reading if there is one.
+    /// Reads the served kinds. The core group never changes, so an `earlier` reading saves its request.
     pub(super) async fn read(connection: &Connection, earlier: Option<&Self>) -> Result<Self> {
         let mut discovery = Self::default();
         if let Some(earlier) = earlier {
@@ -51,6 +51,7 @@ impl Discovery {
         }
     }
 
+    /// A discovery of just these resources, made without a server. A kind's first version is its preferred one.
     #[cfg(test)]
     pub fn serving(resources: impl IntoIterator<Item = Resource>) -> Self {
         let mut discovery = Self::default();
@@ -99,11 +100,13 @@ impl Discovery {
         })
     }
 
+    /// Whether both serve the same kinds at the same versions, in any order.
     pub fn has_the_kinds_of(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|each| each.groups.values().flatten());
         ours.collect::<HashSet<_>>() == theirs.collect()
     }
 
+    /// The groups whose own server did not answer, so that a kind missing from them may still exist.
     pub fn stale_groups(&self) -> &BTreeSet<String> {
         &self.stale
     }

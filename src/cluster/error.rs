@@ -52,6 +52,14 @@ pub fn manager_named_by(cause: &StatusCause) -> &str {
 }
 
 impl Error {
+    /// Whether one kind cannot be listed although the server works: it is forbidden, gone or cannot be converted.
+    pub fn is_about_its_kind(&self) -> bool {
+        matches!(
+            self.class,
+            Class::Forbidden | Class::NotServed | Class::WebhookDown
+        )
+    }
+
     pub(super) fn new(class: Class, message: impl Display) -> Self {
         Self {
             class,
@@ -61,6 +69,7 @@ impl Error {
         }
     }
 
+    /// An error of the class [`Class::Unavailable`], for which a request is retried.
     pub(super) fn unavailable(why: impl Display) -> Self {
         Self::new(
             Class::Unavailable,
@@ -68,7 +77,7 @@ impl Error {
         )
     }
 
-    /// `code` counts only if the body is no Status, as when a load balancer answers.
+    /// Classifies a failed reply. `code` counts only if the body is no Status, as from a load balancer.
     pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
         match serde_json::from_slice::<Status>(body) {
             Ok(status) if status.code != 0 => Self::from_status(status),

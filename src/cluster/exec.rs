@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{Class, Cluster, Error, Result};
 
-/// Of each stream. The rest is read and dropped.
+/// How much of each stream is kept. The rest is read and dropped.
 const MOST_BYTES: u64 = 1 << 20;
 
 pub struct Ended {
@@ -16,7 +16,7 @@ pub struct Ended {
 }
 
 impl Cluster {
-    /// Unlike any other request it is never sent twice, and has no deadline.
+    /// Runs `command` in a container to its end. It is never sent twice, and has no deadline.
     pub async fn exec(
         &self,
         namespace: &str,

@@ -60,7 +60,7 @@ impl Cluster {
         Api::new(self.connection.clone(), resource, namespace)
     }
 
-    /// The same for one of the [`kinds`] that every server has.
+    /// The objects of one of the [`kinds`] that every server has, without waiting for discovery.
     pub fn api_of(&self, kind: GroupKind, namespace: Option<&str>) -> Api {
         self.api(&kinds::resource(kind), namespace)
     }

@@ -29,7 +29,7 @@ pub const STATEFUL_SET: GroupKind = ("apps", "StatefulSet");
 pub const STORAGE_CLASS: GroupKind = ("storage.k8s.io", "StorageClass");
 pub const VOLUME: GroupKind = ("", "PersistentVolume");
 
-/// One of the kinds above, which every server has at `v1`, so using it need not wait for discovery.
+/// The resource of one of the kinds above. Every server has it at `v1`, so it needs no discovery.
 pub fn resource(group_kind: GroupKind) -> Resource {
     let (group, kind) = group_kind;
     let ending = if kind.ends_with('s') { "es" } else { "s" };
@@ -47,7 +47,7 @@ pub fn resource(group_kind: GroupKind) -> Resource {
     }
 }
 
-/// Many CRDs have a group under `k8s.io` too, so only a list can tell.
+/// Whether the group is Kubernetes' own. Many CRDs have one under `k8s.io` too, so only a list can tell.
 pub fn is_built_in(group: &str) -> bool {
     const UNDER_K8S_IO: [&str; 15] = [
         "admissionregistration",
@@ -99,6 +99,7 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// The `apiVersion` of its manifests, such as `apps/v1` or `v1`.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() {
             self.version.clone()
@@ -107,6 +108,7 @@ impl Resource {
         }
     }
 
+    /// Its API group and kind, to match against the constants above.
     pub fn group_kind(&self) -> GroupKind<'_> {
         (&self.group, &self.kind)
     }

@@ -62,10 +62,12 @@ impl Metadata {
         self.resource_version.parse().unwrap_or(0)
     }
 
+    /// Whether the object has been deleted, but has yet to go.
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
 
+    /// The value of the label `key`, if the object has it.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }
@@ -103,6 +105,7 @@ impl FieldsEntry {
             .unwrap_or_default()
     }
 
+    /// Whether this is `manager`'s server-side apply of the object itself, and not of a subresource.
     pub fn is_applied_by(&self, manager: &str) -> bool {
         self.manager == manager && self.operation == "Apply" && self.subresource.is_empty()
     }

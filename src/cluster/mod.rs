@@ -3,7 +3,7 @@
 //! A [`Cluster`] gives an [`Api`] for a kind, whose verbs go through `transport`. A failure comes back
 //! as an [`Error`] with a [`Class`], which goes by the server's words and not by its code alone.
 //!
-//! Every request has a deadline and is safe to repeat. Every read is consistent, but for
+//! Every request but [`Cluster::exec`] has a deadline and is safe to repeat. Every read is consistent, but for
 //! [`Api::get_cached`] and for [`Cluster::find`] in a controller; no deletion may rest on those.
 
 mod api;

@@ -30,6 +30,7 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request without a body that accepts JSON. `path` includes the query.
     pub fn new(method: Method, path: String) -> Self {
         Self {
             method,
@@ -39,11 +40,12 @@ impl Request {
         }
     }
 
+    /// Sets the `Accept` header.
     pub fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
     }
 
-    /// The server reads an apply as YAML, which would alter or refuse some characters of plain JSON.
+    /// Sets the body, as JSON escaped for YAML: the server reads an apply so, and would alter some characters.
     pub fn body(self, content_type: &'static str, body: &serde_json::Value) -> Self {
         Self {
             body: Some((content_type, crate::yaml::to_flow(body).into())),
@@ -60,10 +62,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// The body as text, with invalid UTF-8 replaced.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into_owned()
     }
 
+    /// Decodes the body. A malformed one counts as the server being unavailable.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         // Only the position: serde's message could quote a Secret.
         crate::json::decode(&self.body).map_err(|error| {
@@ -83,7 +87,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Every request that we make is safe to repeat, even if the first attempt took effect.
+    /// Sends `request`, retrying through a short outage. Ours are safe to repeat, even after success.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
         // Once one request has waited out an outage, the rest of the run should not do so again.
         let is_patient = self.strikes.load(Ordering::Relaxed) == 0;
@@ -114,6 +118,7 @@ impl Connection {
         }
     }
 
+    /// Sends `request` once and reads the whole reply, within the time limit of a read or a write.
     pub(super) async fn attempt(&self, request: &Request) -> Result<Reply> {
         let exchange = async {
             let (head, body) = self.open(request).await?.into_parts();
@@ -175,6 +180,7 @@ impl Connection {
         Err(error)
     }
 
+    /// When `limit`, scaled, runs out from now, or the connection's deadline if that is sooner.
     pub(super) fn within(&self, limit: Duration) -> Instant {
         let own = Instant::now() + scaled(limit);
         self.deadline.map_or(own, |deadline| deadline.min(own))

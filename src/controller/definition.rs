@@ -12,6 +12,7 @@ pub struct Definition<'a> {
 }
 
 impl<'a> Definition<'a> {
+    /// Finds the CRD of a kind among `objects`. `None` if there is none, or it is malformed.
     pub fn among(objects: &[&'a Value], api_version: &str, kind: &str) -> Option<Self> {
         let crd = objects.iter().copied().find(|object| {
             object["kind"] == "CustomResourceDefinition"
@@ -28,7 +29,7 @@ impl<'a> Definition<'a> {
         })
     }
 
-    /// As the API server would.
+    /// Fills the schema's defaults into `object`, as the API server would.
     pub fn fill_in_defaults(&self, object: &mut Value) {
         fill_in(object, self.schema);
     }

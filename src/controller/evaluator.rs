@@ -11,7 +11,7 @@ use crate::{
     render::{Renderer, Scope},
 };
 
-/// In each method, `key` says where in `charm.yaml` the expression is.
+/// Evaluates a controller's Jinja. In each method, `key` says where in `charm.yaml` the expression is.
 pub struct Evaluator<'a> {
     pub spec: &'a Controller,
     pub renderer: Renderer<'a>,
@@ -40,25 +40,28 @@ impl<'a> Evaluator<'a> {
         self.tell("problem", problem);
     }
 
+    /// The expression's value. A failure blocks, and names `key`.
     pub fn value(&self, expression: &Expression, key: &str) -> Result<Value, Problem> {
         self.renderer
             .value_in(&self.scope, expression)
             .map_err(|error| self.blame(key, error))
     }
 
+    /// The expression's value as text. A failure blocks, and names `key`.
     pub fn text(&self, expression: &Expression, key: &str) -> Result<String, Problem> {
         self.renderer
             .text_in(&self.scope, expression)
             .map_err(|error| self.blame(key, error))
     }
 
-    /// An absent condition holds.
+    /// Whether the condition holds, as an absent one does.
     pub fn holds(&self, condition: Option<&Expression>, key: &str) -> Result<bool, Problem> {
         self.renderer
             .holds_in(&self.scope, condition)
             .map_err(|error| self.blame(key, error))
     }
 
+    /// The items of the expression's value. Fails unless that is a list.
     pub fn list(&self, expression: &Expression, key: &str) -> Result<Vec<Value>, Problem> {
         match self.value(expression, key)? {
             Value::Array(items) => Ok(items),
@@ -66,12 +69,14 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Renders a template, and parses it as one YAML document.
     pub fn document(&self, template: &str) -> Result<Value, Problem> {
         self.renderer
             .document(&self.scope, template)
             .map_err(Problem::in_charm)
     }
 
+    /// A blocking problem that puts `error` down to this controller's `key` in `charm.yaml`.
     pub fn blame(&self, key: &str, error: impl Display) -> Problem {
         Problem::blocked(format!(
             "charm.yaml: `{key}` of controller `{}`: {error:#}",

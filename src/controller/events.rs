@@ -25,8 +25,8 @@ pub struct Events {
 }
 
 impl Events {
-    /// Those that did not hold before. After a restart, a parent that needed no write has been told
-    /// everything already.
+    /// Remembers `current`, and returns the notices that did not hold before. After a restart, a parent that
+    /// needed no write has been told everything already.
     pub fn news_among(&mut self, current: HashSet<Notice>, has_written: bool) -> Vec<Notice> {
         let news = match &self.held {
             Some(earlier) => current.difference(earlier).cloned().collect(),
@@ -124,7 +124,7 @@ impl Notice {
         }
     }
 
-    /// Events are a courtesy, so a failure is only logged.
+    /// Creates the event on `parent`. Events are a courtesy, so a failure is only logged.
     pub async fn send(&self, parent: &Live, controller: &str, engine: &Engine) {
         let metadata = &parent.metadata;
         let now = format!("{:.0}", Timestamp::now());

@@ -31,6 +31,7 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// A candidate for the application's Lease, under the host's name and a random suffix.
     pub fn new(cluster: &Cluster, namespace: &str, app: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or("kubecharm".into());
         Self {
@@ -41,7 +42,7 @@ impl Lease {
         }
     }
 
-    /// Ends once we lead.
+    /// Tries for the lease every two seconds, and returns once we hold it.
     pub async fn acquire(&mut self) {
         let mut last_error = String::new();
         loop {

@@ -7,6 +7,7 @@ use crate::{engine::Problem, json};
 /// Each costs some hundred bytes in every copy that a pass makes.
 const MOST_VALUES: usize = 200_000;
 
+/// The problem of a parent that nests too deep or has too many values, if it does.
 pub fn excess_of(parent: &Value) -> Option<Problem> {
     let limit = if json::levels(parent) > json::SHOWN_LEVELS {
         format!("{} levels of nesting", json::SHOWN_LEVELS)
@@ -18,7 +19,7 @@ pub fn excess_of(parent: &Value) -> Option<Problem> {
     Some(Problem::blocked(format!("it passes the limit of {limit}")))
 }
 
-/// Leaves as much as the limits allow, for the parent's status and its finalizer.
+/// Cuts the parent's deepest levels until it fits the limits, leaving enough for its status and finalizer.
 pub fn shrink(parent: &mut Value) {
     const DOWN_TO_LABELS: usize = 3;
     let mut levels = json::levels(parent).min(json::SHOWN_LEVELS);

@@ -64,19 +64,22 @@ impl Memories {
         all.insert(key.clone(), memory);
     }
 
-    /// `None` if the parent is gone.
+    /// Calls `with` on the parent's memory, under the lock that all share. `None` if the parent is gone.
     pub fn recall<T>(&self, key: &ParentKey, with: impl FnOnce(&mut Memory) -> T) -> Option<T> {
         self.all().get_mut(key).map(with)
     }
 
+    /// Every parent that is remembered, in no order.
     pub fn parents(&self) -> Vec<ParentKey> {
         self.all().keys().cloned().collect()
     }
 
+    /// Forgets a parent that is gone, which also ends its probes and the work on its components.
     pub fn forget(&self, key: &ParentKey) {
         self.all().remove(key);
     }
 
+    /// Forgets every parent, as when another process may have led meanwhile.
     pub fn clear(&self) {
         self.all().clear();
     }

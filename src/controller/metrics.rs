@@ -40,6 +40,7 @@ pub struct Metrics {
 type Shares = HashMap<ParentKey, HashMap<String, (Labels, f64)>>;
 
 impl Metrics {
+    /// Registers our own metrics and the controllers'. Of two with one name, the first counts.
     pub fn new(controllers: &[Controller]) -> Self {
         let mut metrics = Self {
             registry: Registry::default(),
@@ -102,12 +103,13 @@ impl Metrics {
         self.shares.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Only the leader knows the gauges.
+    /// Records whether we lead, and clears the charm's gauges, which only the leader knows.
     pub fn set_leader(&self, is_leader: bool) {
         self.leader.set(is_leader.into());
         self.shares().clear();
     }
 
+    /// Records a pass's duration, and counts it as `success`, `pending` or `error`.
     pub fn count_pass(&self, controller: &str, problem: Option<&Problem>, elapsed: Duration) {
         let result = match problem {
             None => "success",
@@ -162,11 +164,12 @@ impl Metrics {
         Ok(())
     }
 
+    /// Takes a parent's shares out of the gauges. Counters keep what it added.
     pub fn forget(&self, parent: &ParentKey) {
         self.shares().remove(parent);
     }
 
-    /// In the OpenMetrics text format.
+    /// Every metric in the OpenMetrics text format, with each gauge summed over the parents.
     pub fn text(&self) -> String {
         let shares = self.shares();
         self.gauges.values().for_each(Family::clear);

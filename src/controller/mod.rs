@@ -1,10 +1,10 @@
 //! Controller mode: a loop that runs the engine for each parent object, as soon as anything changes.
 //!
-//! [`operate`] starts the `operator`, which watches the parents and, while it holds the `lease`, works
-//! through a `queue`. A `pass` over one parent applies its children, steers its `probes` and
-//! `components`, and writes its `status`, `metrics` and `events`. Probes and components are work of
-//! their own, so that a slow one holds up no pass; they leave their results in `memory`. Passes have
-//! `threads` of their own. A `sample` is a pass without a cluster.
+//! [`operate`] starts the `operator`, which watches the parents and, while it holds the `lease`, does the
+//! `work` in a `queue`. A `pass` over one parent applies its children, steers its `probes` and `components`,
+//! and writes its `status`, `metrics` and `events`. Probes and components are work of their own, so that a slow
+//! one holds up no pass; they leave their results in `memory`. Passes have `threads` of their own. A `sample`
+//! is a pass without a cluster.
 //!
 //! Only the holder of the lease writes. Every write is safe to cut short, and losing all memory costs
 //! only time. A parent comes from a tenant, so what it says is never trusted.

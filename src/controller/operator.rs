@@ -25,7 +25,7 @@ pub struct Operator<'a> {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
     pub renderer: Renderer<'a>,
-    /// The application's own.
+    /// The application's own namespace.
     pub namespace: &'a str,
     pub policy: RemovalPolicy,
     pub settings: &'a Settings,
@@ -43,6 +43,7 @@ pub struct Watched<'a> {
 }
 
 impl<'a> Operator<'a> {
+    /// An operator that watches nothing yet. Fails if the removal policy or the inputs are invalid.
     pub fn new(
         cluster: &Cluster,
         charm: &'a Charm,
@@ -121,7 +122,7 @@ impl<'a> Operator<'a> {
         })
     }
 
-    /// Another process may have led meanwhile, so nothing that we remember counts.
+    /// Forgets everything and queues a pass for every parent, as another process may have led meanwhile.
     pub fn start_afresh(&self) {
         self.memories.clear();
         self.metrics.set_leader(true);
@@ -136,7 +137,7 @@ impl<'a> Operator<'a> {
         }
     }
 
-    /// No watch can tell of the objects of a kind that was not served, so every parent gets a pass.
+    /// Polls discovery for good, and queues every parent when the kinds change: no watch tells of a new kind.
     pub async fn keep_discovering(&self) {
         let mut known = self.cluster.discovery().await.unwrap_or_default();
         loop {

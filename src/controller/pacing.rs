@@ -11,6 +11,7 @@ use crate::time::Backoff;
 pub struct Retries(Option<Backoff>);
 
 impl Retries {
+    /// The pause before the next try: `fixed`, or one that doubles. Without a problem it is `None`, and resets.
     pub fn next(&mut self, has_problem: bool, fixed: Option<Duration>) -> Option<Duration> {
         if !has_problem {
             self.0 = None;
@@ -35,6 +36,7 @@ impl Throttle {
     const PRICE: Duration = Duration::from_secs(5);
     const CREDIT: u32 = 40;
 
+    /// Counts one round of writes. After a burst of 40, the work is held to one in five seconds.
     pub fn charge(&mut self) {
         let now = Instant::now();
         self.paid_at = Some(self.paid_at.map_or(now, |at| at.max(now)) + Self::PRICE);

@@ -18,6 +18,7 @@ pub struct ParentObject<'a> {
 }
 
 impl<'a> ParentObject<'a> {
+    /// Wraps the parent for writing as the engine's field manager.
     pub fn new(live: Live, resource: &'a Resource, engine: &Engine) -> Self {
         let cluster = engine.cluster().clone();
         Self {
@@ -32,6 +33,7 @@ impl<'a> ParentObject<'a> {
         }
     }
 
+    /// Whether the parent had this finalizer when we last read or wrote it.
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.live
             .metadata
@@ -40,23 +42,26 @@ impl<'a> ParentObject<'a> {
             .any(|held| held == name)
     }
 
+    /// Appends the finalizer with one patch, without checking whether it is there already.
     pub async fn add_finalizer(&mut self, name: &str) -> Result<(), Problem> {
         let mut finalizers = self.live.metadata.finalizers.clone();
         finalizers.push(name.to_owned());
         self.patch_metadata("finalizers", finalizers.into()).await
     }
 
+    /// Takes the finalizer off with one patch, which may let a deleted parent go.
     pub async fn remove_finalizer(&mut self, name: &str) -> Result<(), Problem> {
         let mut finalizers = self.live.metadata.finalizers.clone();
         finalizers.retain(|held| held != name);
         self.patch_metadata("finalizers", finalizers.into()).await
     }
 
-    /// Null removes an annotation.
+    /// Sets the parent's annotations with one patch. Null removes one.
     pub async fn annotate(&mut self, changes: Map<String, Value>) -> Result<(), Problem> {
         self.patch_metadata("annotations", changes.into()).await
     }
 
+    /// Replaces the whole status through its subresource.
     pub async fn replace_status(&mut self, status: &Value) -> Result<(), Problem> {
         match self
             .api

@@ -51,6 +51,7 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    /// Builds the engine and the renderer for one parent. Fails if it is gone, or discovery fails.
     pub async fn new(
         operator: &'a Operator<'a>,
         key: &'a ParentKey,
@@ -122,7 +123,7 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// Fails with the problem that calls for another try, if any does.
+    /// Reconciles or finalizes the parent. Fails with the problem that calls for another try, if any does.
     pub async fn run(mut self) -> Result<(), Problem> {
         if self.parent.live.metadata.is_deleting() {
             return self.finalize().await;
@@ -187,7 +188,7 @@ impl<'a> Pass<'a> {
         children
     }
 
-    /// Fails with a problem that says nothing about the parent, and so has no place in its status.
+    /// Runs the engine. Fails only with a problem that is not the parent's, and has no place in its status.
     async fn reconcile_children(&mut self) -> Result<Report, Problem> {
         let Reconciled { report, scope } = self
             .engine

@@ -67,11 +67,12 @@ impl Probes {
         true
     }
 
+    /// Stops every probe, and drops its last result.
     pub fn stop_all(&mut self) {
         self.0.clear();
     }
 
-    /// Returns whether that probe is still running.
+    /// Stores the result if the probe with this `serial` is still running, and returns whether it is.
     pub(super) fn record(&mut self, name: &str, serial: u64, result: Value) -> bool {
         match self.0.get_mut(name) {
             Some(probing) if probing.serial == serial => {
@@ -93,7 +94,7 @@ pub struct ProbeTarget {
 }
 
 impl ProbeTarget {
-    /// `None` if the probe is off, or its Service is not among `children`.
+    /// Evaluates where and how often to probe. `None` if it is off, or its Service is not among `children`.
     pub fn of(
         name: &str,
         probe: &Probe,

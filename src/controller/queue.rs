@@ -79,15 +79,18 @@ pub struct Queue(UnboundedSender<ScheduleRequest<Work>>);
 pub struct Inbox(UnboundedReceiver<ScheduleRequest<Work>>);
 
 impl Queue {
+    /// An empty queue: the end that adds work, and the one that hands it out.
     pub fn new() -> (Self, Inbox) {
         let (sender, receiver) = mpsc::unbounded();
         (Self(sender), Inbox(receiver))
     }
 
+    /// Queues `work` to run as soon as there is room.
     pub fn add(&self, work: Work) {
         self.add_after(work, Duration::ZERO);
     }
 
+    /// Queues work to run after `delay`. If it is queued already, the earlier time holds.
     pub fn add_after(&self, message: Work, delay: Duration) {
         // The inbox only closes as the process ends.
         let _ = self.0.unbounded_send(ScheduleRequest {
@@ -104,6 +107,7 @@ impl Queue {
 }
 
 impl Inbox {
+    /// Drops all work as it arrives, until the queue closes.
     pub async fn discard(&mut self) {
         while self.0.next().await.is_some() {}
     }

@@ -30,7 +30,7 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    /// One for each controller that watches the parent's kind. `objects` are the charm's own.
+    /// Runs a pass for each controller of the parent's kind, or fails. `objects` are the charm's own.
     pub fn all(
         renderer: &Renderer<'a>,
         parent: &Manifest,
@@ -70,6 +70,7 @@ impl<'a> Sample<'a> {
         Ok(samples)
     }
 
+    /// The controller whose pass this is.
     pub fn controller(&self) -> &'a Controller {
         self.evaluator.spec
     }

@@ -18,6 +18,7 @@ const LONGEST_MESSAGE: usize = 1024;
 /// The one timestamp that only a change of `status` moves.
 const TRANSITION: &str = "lastTransitionTime";
 
+/// Writes the status if it changed. Without a template, or if that fails, it sets only `Reconciled`.
 pub async fn write(
     parent: &mut ParentObject<'_>,
     evaluator: &Evaluator<'_>,
@@ -76,6 +77,7 @@ fn previous_of(parent: &ParentObject) -> Value {
     without_nulls(parent.live["status"].clone())
 }
 
+/// Renders the status, less its nulls. Fails unless it and each of its `conditions` is a map.
 pub fn render(spec: &Status, evaluator: &Evaluator) -> Result<Value, Problem> {
     let status = without_nulls(evaluator.document(&spec.template)?);
     let refuse = |why| {

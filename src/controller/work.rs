@@ -33,6 +33,7 @@ const HEAVY_BYTES: usize = 32 << 10;
 const HEAVY_WORK: Duration = Duration::from_millis(250);
 
 impl<'a> Operator<'a> {
+    /// Does one piece of work. A pass gets its own thread, and a heavy parent's is queued again as heavy.
     pub async fn work(&'static self, work: &Work) {
         match work {
             Work::Pass(parent) if self.is_heavy(parent) => {

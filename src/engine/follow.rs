@@ -20,6 +20,7 @@ pub struct InventorySummary {
     first_unapplied: Option<usize>,
 }
 
+/// Reads and sums up the inventory. One that is lost is not rebuilt.
 pub async fn summary(app: &Application) -> Result<InventorySummary> {
     let store = Store::load(app).await?;
     Ok(InventorySummary {
@@ -50,7 +51,7 @@ impl InventorySummary {
     }
 }
 
-/// Without a `summary`, containers get only what they have had before.
+/// Runs each step's containers as far as the leader has got. Without a `summary`, it only repairs them.
 pub async fn follow(
     app: &Application,
     renderer: &Renderer<'_>,

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::cluster::{Api, FieldsEntry, Metadata, concurrently};
 
+/// Gives our fields on every recorded object to `manager`, and deletes the inventory unless one failed.
 pub async fn hand_over(app: &Application, manager: &str, report: &mut Report) -> Result<()> {
     let mut store = Store::load_or_rebuild(app).await?;
     let entries = store.inventory.objects.clone();

@@ -22,6 +22,7 @@ use crate::cluster::{
     kinds::{CRD, STATEFUL_SET},
 };
 
+/// Reports each recorded object's drift and health, with the warning events that explain a problem.
 pub async fn inspect(app: &Application) -> Report {
     let mut report = Report::default();
     let ending = describe(app, &mut report).await;
@@ -29,6 +30,7 @@ pub async fn inspect(app: &Application) -> Report {
     report.conclude(ending)
 }
 
+/// Whether Juju runs the application, by its StatefulSet's label or else by the inventory.
 pub async fn is_run_by_juju(app: &Application) -> Result<bool> {
     let sets = app.cluster.api_of(STATEFUL_SET, Some(&app.owner.namespace));
     match sets.get(&app.owner.app).await {

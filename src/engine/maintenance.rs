@@ -13,12 +13,14 @@ use crate::cluster::{
     kinds::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET},
 };
 
+/// Records in the inventory whether the application is paused.
 pub async fn set_paused(app: &Application, paused: bool) -> Result<()> {
     let mut store = Store::load_or_rebuild(app).await?;
     store.inventory.paused = paused;
     store.save().await
 }
 
+/// Rolls the recorded Deployments, StatefulSets and DaemonSets, and returns them. Fails while paused.
 pub async fn restart(app: &Application) -> Result<Vec<ObjectId>> {
     let mut store = Store::load(app).await?;
     if store.inventory.paused {
@@ -39,7 +41,7 @@ pub async fn restart(app: &Application) -> Result<Vec<ObjectId>> {
     Ok(restarted)
 }
 
-/// Returns the workload, unless it is gone or is someone's namesake.
+/// Restarts a workload and returns its identity, unless it is gone or is someone's namesake.
 async fn roll(
     app: &Application,
     id: &ObjectId,

@@ -8,7 +8,8 @@
 //! | `model`, `report` | The nouns, and what a verb returns |
 //! | `observe` | Read objects, and judge their health |
 //! | `inventory` | Remember what is ours |
-//! | `generated` | Make passwords and certificates, once |
+//! | `generated` | Make passwords, certificates and tokens, once |
+//! | `juju_cleanup` | Say what Juju's own clean-up may take |
 //! | `guard` | Say what may be deleted |
 //! | `plan` | Turn templates into targets |
 //! | `apply` | Write one object |
@@ -71,6 +72,7 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// An engine for one application, with no listener and no containers. It makes no request.
     pub fn new(cluster: Cluster, owner: Owner, host: Host) -> Self {
         let listener = Arc::new(|_: Progress| {});
         Self {
@@ -84,17 +86,19 @@ impl Engine {
         }
     }
 
+    /// Has `listener` called as a run applies, waits and deletes.
     pub fn on_progress(mut self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.app.listener = Arc::new(listener);
         self
     }
 
-    /// Without this, a charm whose steps have containers is refused.
+    /// Lets a run reach the pod's containers. Without this, a charm whose steps have any is refused.
     pub fn with_containers(mut self, containers: Arc<dyn Containers>) -> Self {
         self.app.containers = Some(containers);
         self
     }
 
+    /// The application's name and namespace, and the marks on its objects.
     pub fn owner(&self) -> &Owner {
         &self.app.owner
     }
@@ -108,7 +112,7 @@ impl Engine {
         reconcile::reconcile(&self.app, renderer, options).await
     }
 
-    /// The whole of a run for a driver that has nothing to do in between: generate, render, reconcile.
+    /// Generates, renders and reconciles, for a driver that has nothing to do in between.
     pub async fn install(&self, charm: &Charm, inputs: &Inputs, options: Options) -> Report {
         if let Err(problem) = run::containers::check_reachable(&self.app, &charm.spec) {
             return problem.into();
@@ -194,7 +198,7 @@ impl Engine {
         Ok(sources.reached.containers)
     }
 
-    /// In place of a reconcile that `problem` rules out. A change of the removal policy still takes effect.
+    /// Records a changed removal policy in place of a reconcile that `problem` rules out, and reports that.
     pub async fn record_policy(&self, problem: Problem, config: &Config) -> Report {
         reconcile::record_policy(&self.app, problem, config).await
     }
@@ -284,7 +288,7 @@ impl Engine {
         inventory::others::has_independent_namesake(&self.app).await
     }
 
-    /// While an application is paused, a reconcile applies, repairs and prunes nothing.
+    /// Pauses or resumes the application. While it is paused, a reconcile applies, repairs and prunes nothing.
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
         maintenance::set_paused(&self.app, paused).await
     }

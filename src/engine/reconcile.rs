@@ -31,6 +31,7 @@ impl From<Report> for Reconciled {
     }
 }
 
+/// Renders, applies and prunes. Outside a controller's pass, it starts over if it loses a race.
 pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Options) -> Reconciled {
     // A parent that changed needs a new renderer, which only its controller can make.
     let mut retries = if app.host.is_in_a_pass() {
@@ -98,6 +99,7 @@ async fn attempt<'a>(
         .await
 }
 
+/// Makes the config's removal policy take effect if it can, and reports `problem`, or the pause if paused.
 pub async fn record_policy(app: &Application, problem: Problem, config: &Config) -> Report {
     let opened = match Store::load(app).await {
         Ok(store) => open(app, store, config).await,
@@ -112,11 +114,13 @@ pub async fn record_policy(app: &Application, problem: Problem, config: &Config)
     problem.into()
 }
 
+/// Shields every CRD that Juju would delete with the application, unless the policy is `delete-all`.
 pub async fn shield_inherited(app: &Application, config: &Config) -> Result<()> {
     let policy = RemovalPolicy::from_config(config).unwrap_or_default();
     juju_cleanup::shield_inherited(app, policy, Inherited::All).await
 }
 
+/// Runs the steps' lookups and checks without applying. Fails with what a step waits for.
 pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {
     let mut sources = Sources::new(app, renderer);
     sources.render_from(0).await?;

@@ -44,7 +44,7 @@ pub struct Standing {
     pub torn_down: bool,
     pub removal_policy: RemovalPolicy,
     pub release: Option<Release>,
-    /// Those that the command line last gave.
+    /// The options that the command line last gave.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, String>,
 }
@@ -106,13 +106,14 @@ impl ObjectReport {
         )
     }
 
-    /// An object that an `earlier` try has written is not unchanged, although this try found it so.
+    /// Keeps the outcome of an `earlier` try that wrote the object, if this try found it unchanged.
     pub(super) fn follow(&mut self, earlier: &Self) {
         if self.outcome == Outcome::Unchanged && earlier.outcome.is_change() {
             self.outcome = earlier.outcome;
         }
     }
 
+    /// Adds the note that says why the object had its outcome.
     pub(super) fn because(self, note: impl Into<String>) -> Self {
         Self {
             note: Some(note.into()),
@@ -120,6 +121,7 @@ impl ObjectReport {
         }
     }
 
+    /// Adds a problem, with the object's name in front unless the problem is the server's.
     pub fn with_problem(self, problem: Problem) -> Self {
         Self {
             problem: Some(problem.about(&self.id)),
@@ -129,6 +131,7 @@ impl ObjectReport {
 }
 
 impl Report {
+    /// The objects of every step, in the order of steps.
     pub fn objects(&self) -> impl Iterator<Item = &ObjectReport> {
         self.steps.iter().flat_map(|step| &step.objects)
     }
@@ -146,6 +149,7 @@ impl Report {
         self.objects().any(|object| object.outcome.is_change())
     }
 
+    /// Whether any object had this outcome.
     pub fn has(&self, outcome: Outcome) -> bool {
         self.objects().any(|object| object.outcome == outcome)
     }
@@ -196,6 +200,7 @@ impl Report {
         }
     }
 
+    /// Appends `objects` to the step of this name, which is added at the end if it is new.
     pub fn add(&mut self, step: &str, objects: impl IntoIterator<Item = ObjectReport>) {
         match self.steps.iter_mut().find(|known| known.name == step) {
             Some(known) => known.objects.extend(objects),

@@ -32,6 +32,7 @@ pub struct Teardown<'a> {
     pub may_proceed: &'a (dyn Fn() -> bool + Sync),
 }
 
+/// Removes what the policy lets go, waiting out outages. The inventory stays only to list what remains.
 pub async fn teardown(app: &Application, options: &Teardown<'_>) -> Report {
     let deadline = Instant::now() + scaled(options.timeout);
     let mut backoff = Backoff::from_millis(500, 8000);
@@ -124,6 +125,7 @@ async fn attempt(
     ending.and(saved)
 }
 
+/// Adds to `report` what a teardown would do with each object. Nothing is written.
 pub async fn preview(
     app: &Application,
     policy: Option<RemovalPolicy>,
@@ -143,7 +145,7 @@ pub async fn preview(
     remove_unlisted(&removal, &inventory, report).await
 }
 
-/// What the application made for itself, and no template gives.
+/// Removes what the application made for itself and no template gives: its Lease and generated values.
 async fn remove_unlisted(
     removal: &Removal<'_>,
     remaining: &Inventory,
@@ -182,7 +184,7 @@ async fn remove_lease(
     Ok(())
 }
 
-/// They go last, and only if nothing stays that could need them.
+/// Deletes the generated values, last of all and only if nothing stays that could need them.
 async fn remove_generated(
     removal: &Removal<'_>,
     remaining: &Inventory,
@@ -202,6 +204,7 @@ async fn remove_generated(
     Ok(())
 }
 
+/// Deletes objects that a lookup gave, under the usual guards and without waiting for them to go.
 pub async fn delete_foreign(
     app: &Application,
     objects: &[Value],

@@ -51,6 +51,7 @@ pub fn scan(text: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// The message for a document that nests deeper than [`MAX_DEPTH`].
 pub fn too_deep() -> String {
     format!("nesting passes the limit of {MAX_DEPTH} levels")
 }
@@ -63,6 +64,7 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// An unspent budget, whose limits grow with the length of `text`.
     pub fn new(text: &str) -> Self {
         Self {
             source_bytes: text.len(),
@@ -71,6 +73,7 @@ impl Budget {
         }
     }
 
+    /// Counts parsed values and their bytes of text. Fails with a message once a limit is passed.
     pub fn spend(&self, nodes: usize, bytes: usize) -> Result<(), &'static str> {
         self.nodes.update(|spent| spent + nodes);
         self.bytes.update(|spent| spent + bytes);

@@ -12,7 +12,7 @@ pub fn line_of(text: &str, path: &Path) -> Option<usize> {
     walk_to(text, &path.iter().collect::<Vec<_>>())
 }
 
-/// The same for a path such as `steps[0].when`.
+/// The line where a path such as `steps[0].when` starts, or else the part of it that exists.
 pub fn line_at(text: &str, path: &str) -> Option<usize> {
     let segment = |part: &str| match part.strip_suffix(']').and_then(|index| index.parse().ok()) {
         Some(index) => Segment::Seq { index },

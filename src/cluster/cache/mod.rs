@@ -38,6 +38,7 @@ pub enum Pick<'a> {
 }
 
 impl Pick<'_> {
+    /// The selectors to list or watch by. A name gives none, so the caller has to pick it out.
     pub(super) fn query(self) -> Query {
         match self {
             Self::Named(_) => Query::default(),
@@ -61,6 +62,7 @@ pub struct Cache {
 pub struct Collection(Arc<WatchCache>);
 
 impl Collection {
+    /// Decodes the cached object, without a request. `None` if the cache lacks it.
     pub fn get(&self, namespace: Option<&str>, name: &str) -> Option<Live> {
         self.0.stored(namespace, name)?.live()
     }
@@ -76,12 +78,14 @@ impl Collection {
         self.0.keys()
     }
 
+    /// Waits up to 30 seconds for the first list, and fails if that has not succeeded.
     pub async fn ready(&self) -> Result<()> {
         self.0.ready().await
     }
 }
 
 impl Cache {
+    /// A cache with no watches yet.
     pub(super) fn new(connection: &Connection, home: &str) -> Arc<Self> {
         Arc::new(Self {
             connection: connection.clone(),
@@ -118,7 +122,7 @@ impl Cache {
             .clone()
     }
 
-    /// `None` if no cache can answer.
+    /// Reads through a cache, starting its watch if need be. `None` if no cache can answer.
     pub(super) async fn read(
         &self,
         resource: &Resource,

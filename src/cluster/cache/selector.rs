@@ -48,7 +48,7 @@ fn is_word(text: &str) -> bool {
 }
 
 impl Selector {
-    /// `None` for set-based syntax and for anything malformed, which are left to the server.
+    /// Parses a selector. `None` for set-based syntax and anything malformed, which are left to the server.
     pub fn parse(text: &str) -> Option<Self> {
         let mut terms = Vec::new();
         for term in text
@@ -61,6 +61,7 @@ impl Selector {
         Some(Self(terms))
     }
 
+    /// Whether `labels` satisfy every term. An empty selector matches anything.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|term| term.matches(labels))
     }
@@ -84,6 +85,7 @@ impl Selector {
             .find_map(|term| Some(format!("{}={}", term.key, term.value.as_ref()?)))
     }
 
+    /// The key of each term, negated ones included.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|term| term.key.as_str())
     }

@@ -19,7 +19,7 @@ use crate::{
 /// Only a controller's own entry of `managedFields` is ever looked at.
 const KEPT_MANAGERS: &str = "kubecharm-controller/";
 
-/// As text, an object takes a tenth of the memory that it does as a tree.
+/// An object as JSON text, which takes a tenth of the memory that a tree does.
 pub struct Stored {
     pub revision: u64,
     json: Box<[u8]>,
@@ -27,6 +27,7 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// Encodes the object, keeping only controllers' entries of `managedFields`.
     pub fn of(live: &Live) -> Self {
         Self::new(&live.metadata, serde_json::to_vec(live).unwrap_or_default())
     }
@@ -41,10 +42,12 @@ impl Stored {
         }
     }
 
+    /// The size of its JSON, without `managedFields`.
     pub fn bytes(&self) -> usize {
         self.json.len()
     }
 
+    /// Decodes the object anew on each call. `None` if that fails.
     pub fn live(&self) -> Option<Live> {
         let mut live: Live = json::decode(&self.json).ok()?;
         live.metadata.managed_fields.clone_from(&self.fields);

@@ -59,6 +59,7 @@ struct Entry {
 }
 
 impl WatchCache {
+    /// Spawns the task that lists and watches for good, and returns the cache while it is still empty.
     pub fn start(connection: &Connection, watched: &Watched) -> Arc<Self> {
         let Watched {
             resource,
@@ -177,6 +178,7 @@ impl WatchCache {
         key
     }
 
+    /// Stores our own write ahead of its event, if it belongs in this cache. No subscriber is woken.
     pub fn remember(&self, live: &Live) {
         let belongs = self
             .selector
@@ -199,6 +201,7 @@ impl WatchCache {
         }
     }
 
+    /// Waits up to 30 seconds for the first list, and fails if that has not succeeded.
     pub async fn ready(&self) -> Result<()> {
         let mut readiness = self.readiness.subscribe();
         let settled = tokio::time::timeout(
@@ -212,10 +215,12 @@ impl WatchCache {
         }
     }
 
+    /// Has `follower` called for each change from now on, while the cache is locked.
     pub fn follow(&self, follower: Follower) {
         self.contents().followers.push(follower);
     }
 
+    /// The namespace and name of every cached object.
     pub fn keys(&self) -> Vec<(Option<String>, String)> {
         self.contents()
             .objects
@@ -229,12 +234,13 @@ impl WatchCache {
             .collect()
     }
 
+    /// The cached object, undecoded and without subscribing to it.
     pub fn stored(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Stored>> {
         let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
         Some(self.contents().objects.get(&key)?.stored.clone())
     }
 
-    /// Without a namespace, those of that name in any.
+    /// Reads the object of this name, or without a namespace those in any, and subscribes to changes.
     pub fn named(
         &self,
         namespace: Option<&str>,
@@ -252,6 +258,7 @@ impl WatchCache {
         decode_all(&found)
     }
 
+    /// Reads the objects that match, and subscribes to changes. Fails if the candidates pass 32 MiB.
     pub fn labelled(
         &self,
         namespace: Option<&str>,
@@ -289,7 +296,7 @@ impl WatchCache {
     }
 }
 
-/// A tenant can give any number of large objects the label that a read goes by.
+/// Decodes up to 32 MiB, as a tenant can give any number of large objects the label that a read goes by.
 fn decode_all(found: &[Arc<Stored>]) -> Result<Vec<Live>> {
     if found.iter().map(|stored| stored.bytes()).sum::<usize>() > MOST_BYTES_PER_READ {
         return Err(Error::new(

@@ -18,7 +18,7 @@ pub struct Chosen {
     pub proxy_url: Option<String>,
 }
 
-/// Those that `KUBECONFIG` lists, or else the one in the home folder, as far as they exist.
+/// The existing kubeconfig files that `KUBECONFIG` lists, or else the one in the home folder.
 pub fn default_files() -> Vec<PathBuf> {
     let mut files: Vec<_> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
@@ -28,6 +28,7 @@ pub fn default_files() -> Vec<PathBuf> {
     files
 }
 
+/// Reads `path` or else the default files, and picks `context` or else the current one.
 pub async fn choose(path: Option<&Path>, context: Option<String>) -> Result<Chosen> {
     let mut merged = read(path).context("cannot read the kubeconfig")?;
     let name = context

@@ -111,7 +111,7 @@ impl Cluster {
 }
 
 impl Access {
-    /// By `context`, or else by the current one.
+    /// Reads a kubeconfig's `context`, or else its current one. This may run a credential plugin.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<String>) -> Result<Self> {
         let kubeconfig::Chosen {
             context,
@@ -156,11 +156,12 @@ impl Access {
         })
     }
 
+    /// The API server's address, even if a proxy lies between.
     pub fn url(&self) -> &http::Uri {
         &self.config.cluster_url
     }
 
-    /// The same way, for requests that bring their own credentials.
+    /// The same server and proxy without credentials, for requests that bring their own.
     pub fn anonymous(&self) -> Self {
         let mut access = Self {
             renewal: None,
@@ -170,7 +171,7 @@ impl Access {
         access
     }
 
-    /// Unlike kube's default client, it never retries.
+    /// Builds a client which, unlike kube's default one, never retries.
     pub fn client(&self) -> Result<Client> {
         let config = &self.config;
         let tls = tls::settings(config)?;

@@ -27,7 +27,7 @@ use tower::{BoxError, Service, ServiceExt};
 pub struct Proxy(Intercept);
 
 impl Proxy {
-    /// The kubeconfig's own, or else the one of `HTTPS_PROXY` and `NO_PROXY`.
+    /// The proxy for `server`, if any: the kubeconfig's own, or else that of `HTTPS_PROXY` and `NO_PROXY`.
     pub fn for_server(server: &Uri, proxy_url: Option<&str>) -> Result<Option<Self>> {
         if let Some(url) = proxy_url {
             let found = Matcher::builder().all(url).build().intercept(server);
@@ -70,6 +70,7 @@ pub struct Connector {
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 impl Connector {
+    /// Connects through `proxy`, or else directly. `tls` is only for reaching an `https` proxy.
     pub fn new(proxy: Option<&Proxy>, tls: &ClientConfig) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);

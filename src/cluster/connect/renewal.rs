@@ -68,6 +68,7 @@ impl Renewal {
         }))
     }
 
+    /// Sets the bearer token, if there is one. Renewing an expired one blocks on its file or plugin.
     pub fn authorize(&self, headers: &mut HeaderMap) {
         let mut credential = self
             .credential

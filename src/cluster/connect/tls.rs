@@ -22,6 +22,7 @@ use tokio_rustls::rustls::{
     {self},
 };
 
+/// The TLS settings for the config's authorities and client certificate. Fails if either is unusable.
 pub fn settings(config: &Config) -> Result<ClientConfig> {
     prefer_fast_key_exchange();
     let mut anonymous = config.clone();
@@ -44,7 +45,7 @@ pub fn settings(config: &Config) -> Result<ClientConfig> {
     Ok(tls)
 }
 
-/// `server_name` is the name to expect in the server's certificate, if not that of its address.
+/// Wraps `connector` in TLS. `server_name` is the name to expect in the certificate, if not the address's.
 pub fn around<C>(
     connector: C,
     tls: ClientConfig,

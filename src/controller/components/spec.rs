@@ -34,6 +34,7 @@ pub struct ComponentSpec {
 }
 
 impl ComponentSpec {
+    /// The spec of a component that is no longer listed, and so is to be removed.
     pub fn disabled(key: &ComponentKey) -> Self {
         Self {
             namespace: key.namespace.clone(),
@@ -42,6 +43,7 @@ impl ComponentSpec {
         }
     }
 
+    /// The namespace and name by which it is tracked and queued.
     pub fn key(&self) -> ComponentKey {
         ComponentKey {
             namespace: self.namespace.clone(),
@@ -49,7 +51,7 @@ impl ComponentSpec {
         }
     }
 
-    /// Its folders are relative to the controller's own charm.
+    /// Loads the first of its folders that exists. They are relative to the controller's own charm.
     pub fn load_charm(&self, controllers: &Charm) -> Result<Charm> {
         let mut tried = Vec::new();
         for folder in &self.folders {
@@ -65,6 +67,7 @@ impl ComponentSpec {
         bail!("no folder supplies it; looked for {}", tried.join(", "))
     }
 
+    /// Its render inputs: its config over the defaults, `policy`, and the parent's `label` on every object.
     pub fn inputs(&self, charm: &Charm, policy: RemovalPolicy, label: &Label) -> Result<Inputs> {
         let mut config = charm.options.defaults();
         for (name, value) in &self.config {
@@ -92,6 +95,7 @@ impl ComponentSpec {
     }
 }
 
+/// Renders the template's list of components. Fails if a name is invalid or repeated, or lacks a namespace.
 pub fn listed_in(template: &str, evaluator: &Evaluator) -> Result<Vec<ComponentSpec>, Problem> {
     let listed = parse(evaluator.document(template)?);
     listed.map_err(|error| Problem::in_charm(error.context(format!("templates/{template}"))))

@@ -111,11 +111,12 @@ impl Components {
         }
     }
 
-    /// Leaves the components as they are in the cluster.
+    /// Stops tracking the components, and leaves them as they are in the cluster.
     pub fn let_go(&mut self) {
         self.0.clear();
     }
 
+    /// The component's record, or `None` if it is no longer tracked.
     pub(super) fn get_mut(&mut self, key: &ComponentKey) -> Option<&mut Tracked> {
         self.0.get_mut(key)
     }

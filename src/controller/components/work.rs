@@ -19,6 +19,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(300);
 const REMOVAL_WAIT: Duration = Duration::from_secs(10);
 
+/// Installs or removes the component, and records the result unless its spec changed meanwhile.
 pub async fn run(operator: &Operator<'_>, parent: &ParentKey, key: &ComponentKey) {
     let work = ComponentWork {
         operator,

@@ -11,7 +11,7 @@ use crate::{
     text,
 };
 
-/// Gives its `code`, `stdout` and `stderr`.
+/// Runs the command once, by default in the unit's own pod, and returns its `code`, `stdout` and `stderr`.
 pub async fn run(
     app: &Application,
     renderer: &Renderer<'_>,

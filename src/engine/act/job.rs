@@ -15,9 +15,9 @@ use crate::{
     time::Backoff,
 };
 
-/// In seconds. It clears a Job away if we are killed.
+/// A Job's TTL in seconds, which clears it away if we are killed.
 const TIME_TO_LIVE: u32 = 24 * 3600;
-/// A Job's name is a label of its pods, which takes 63 bytes.
+/// The most bytes of a Job's name before its suffix. The name is a label of its pods, which takes 63.
 const LONGEST_STEM: usize = 52;
 /// Why a container waits that will never start.
 const HOPELESS: [&str; 4] = [
@@ -27,7 +27,7 @@ const HOPELESS: [&str; 4] = [
     "InvalidImageName",
 ];
 
-/// Gives its `name` and `log`.
+/// Creates the template's Job, waits for its end and returns its `name` and `log`. Past `deadline` it runs on.
 pub async fn run(
     app: &Application,
     renderer: &Renderer<'_>,
@@ -108,7 +108,7 @@ impl Job<'_> {
         }
     }
 
-    /// That of the newest pod's first container. Without it the Job has still done its work.
+    /// The log of the newest pod's first container. Empty if unreadable, as the Job has still done its work.
     async fn log(&self, pods: &[Live]) -> String {
         let Some(pod) = pods
             .iter()
@@ -137,7 +137,7 @@ impl Job<'_> {
     }
 }
 
-/// `None` while it may yet succeed.
+/// How the Job ended, or `None` while it may yet succeed.
 fn ending_of(job: &Live, pods: &[Live]) -> Option<Result<(), String>> {
     for condition in job["status"]["conditions"].as_array().into_iter().flatten() {
         match (condition["type"].as_str(), condition["status"] == "True") {

@@ -30,7 +30,7 @@ use crate::{
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Returns the results that have a value.
+/// Runs the action's steps in order, and returns those of its results that are not null.
 pub async fn act(
     app: &Application,
     renderer: &Renderer<'_>,
@@ -76,7 +76,7 @@ pub async fn act(
     Ok(results)
 }
 
-/// The names once the step's `wait-for` holds, and its checks have passed.
+/// Waits until the step's `wait-for` holds and its checks pass, and returns the scope with its names.
 async fn await_turn(
     app: &Application,
     renderer: &Renderer<'_>,

@@ -26,6 +26,7 @@ pub struct Adapted<'a> {
     pub autoscaled: bool,
 }
 
+/// Fits `body` to the live object. It may list the namespace's autoscalers, or read a Secret whole.
 pub async fn adapt<'b>(
     api: &Api,
     autoscalers: &Autoscalers<'_>,

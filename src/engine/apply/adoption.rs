@@ -39,7 +39,7 @@ impl Takeover<'_> {
         entry.manager == marks::REPAIR_MANAGER || self.previous.contains(&entry.manager)
     }
 
-    /// Says what adopting an object leaves to be done.
+    /// Warns, once each, of a Helm release or another manager that still has a hold on an adopted object.
     pub fn advise(&self, target: &Target, live: &Metadata) {
         if let Some(release) = live.annotations.get(helm::RELEASE_NAME)
             && let Some(namespace) = live.annotations.get(helm::RELEASE_NAMESPACE)
@@ -130,7 +130,7 @@ fn is_comparable(entry: &FieldsEntry, target: &Target) -> bool {
     entry.subresource.is_empty() && version_of(&entry.api_version) == target.declared.version
 }
 
-/// Inheriting these and then not sending them would delete certificates and aggregated rules.
+/// Drops from `set` what others fill in. Inheriting it unsent would delete certificates and aggregated rules.
 fn without_what_others_fill_in(mut set: Value, target: &Target, body: &Value) -> Value {
     body::remove(&mut set, "f:status");
     if target.id.is(SECRET) {

@@ -61,6 +61,7 @@ pub struct Written {
 }
 
 impl<'a> Applier<'a> {
+    /// Prepares a run's applies. Fails if the charm's `previous-managers` cannot be evaluated.
     pub fn new(app: &'a Application, renderer: &Renderer, policy: RemovalPolicy) -> Result<Self> {
         let mut previous = Vec::new();
         if app.host.may_adopt() {
@@ -103,7 +104,7 @@ impl<'a> Applier<'a> {
         Err(obstacle)
     }
 
-    /// `None` if it only repaired the object, which the next attempt can then apply.
+    /// Applies the target once. `None` if it only repaired the object, which the next attempt can then apply.
     async fn attempt(
         &self,
         api: &Api,
@@ -270,7 +271,7 @@ impl<'a> Applier<'a> {
         Ok(None)
     }
 
-    /// The inner result is the server's answer. On a disagreement we let go of our fields.
+    /// Sends `body`; the inner result is the server's answer. On a disagreement we let go of our fields.
     async fn send(
         &self,
         api: &Api,
@@ -289,7 +290,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// What sends the target for real.
+    /// A sender whose applies of the target take effect.
     pub(super) async fn sender<'s>(&'s self, api: &'s Api, target: &'s Target) -> Sender<'s> {
         let definition = target.declared.definition_name(&target.id);
         let changed = self.changed_definitions.lock().await;
@@ -351,6 +352,7 @@ impl<'a> Applier<'a> {
             .is_right(&target.id, &target.declared, &live.metadata)
     }
 
+    /// Fits `body` to the live object, with the autoscalers that this run has read.
     pub(super) async fn adapt<'b>(
         &self,
         api: &Api,
@@ -369,7 +371,7 @@ impl<'a> Applier<'a> {
         .await
     }
 
-    /// The API at exactly the template's version.
+    /// The API at exactly the template's version. If that is not served, only a built-in kind blocks.
     pub(super) async fn api_for(&self, target: &Target) -> Result<Api> {
         let Target {
             id, declared, file, ..
@@ -409,7 +411,7 @@ fn is_about_uid(refusal: &cluster::Error) -> bool {
             .any(|cause| cause.field == "metadata.uid")
 }
 
-/// Outside an apply, for as long as an object is create-only.
+/// Sets or clears the keep annotation outside an apply, for as long as an object is create-only.
 async fn set_keep(api: &Api, live: &Live, value: Value) -> Result<Live> {
     let patch =
         json!({"metadata": {"uid": live.metadata.uid, "annotations": {marks::KEEP: value}}});

@@ -29,6 +29,7 @@ impl<'a> Autoscalers<'a> {
         }
     }
 
+    /// Drops what was read, so that the next question lists the autoscalers again.
     pub async fn forget(&self) {
         self.by_namespace.lock().await.clear();
     }

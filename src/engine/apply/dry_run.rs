@@ -33,7 +33,7 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    /// `due` is all that the run would apply.
+    /// Asks the server what applying the target would do. `due` is all that the run would apply.
     pub async fn of(applier: &Applier<'_>, target: &Target, due: &[&Target]) -> Result<Self> {
         let body = body_of(target)?;
         let api = match applier.api_for(target).await {

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// `applied` is what the inventory says that we last sent.
+/// Whether the target has to be applied. `applied` is what the inventory says that we last sent.
 pub async fn is_due(
     applier: &Applier<'_>,
     target: &Target,

@@ -17,7 +17,7 @@ pub struct Merged {
 #[derive(Clone)]
 pub struct Extra {
     pub pointer: String,
-    /// None holds a default.
+    /// Who holds it. Empty for a default that the server set.
     pub managers: Vec<String>,
 }
 
@@ -29,6 +29,7 @@ struct Holders<'a> {
 }
 
 impl Merged {
+    /// Works out what applying `body` as `our_manager` would make of `live`, without a request.
     pub fn new(live: &Live, body: &Value, our_manager: &str) -> Self {
         let entries = &live.metadata.managed_fields;
         let sets: Vec<_> = entries.iter().map(|entry| entry.fields()).collect();
@@ -144,7 +145,7 @@ impl Merged {
 }
 
 impl Extra {
-    /// As the server names a field, such as `spec.ports[1]`.
+    /// Its path as the server names a field, such as `spec.ports[1]`.
     pub fn path(&self) -> String {
         let mut path = String::new();
         for segment in self.pointer.split('/').skip(1) {
@@ -157,8 +158,8 @@ impl Extra {
         path.trim_start_matches('.').to_owned()
     }
 
-    /// Its items or fields. Without one of its plain values a list's item would be another item, so
-    /// those are no parts.
+    /// Splits it into its items or fields. Without one of its plain values a list's item would be another item,
+    /// so those are no parts.
     pub fn parts(&self, object: &Value) -> Vec<Self> {
         let is_item = self.path().ends_with(']');
         let mut names = Vec::new();
@@ -218,7 +219,7 @@ fn child_pointer(parent: &str, name: &str) -> String {
     format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1"))
 }
 
-/// `None` if nobody else holds any of it.
+/// The value less what only we hold. `None` if nobody else holds any of it.
 fn without_ours(value: &Value, holders: &Holders) -> Option<Value> {
     let others = holders.others().count();
     if others == holders.sets.len() {

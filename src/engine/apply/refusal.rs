@@ -7,7 +7,7 @@ use crate::{
     engine::model::{Problem, Target},
 };
 
-/// A body that the server finds invalid is its template's fault.
+/// Turns a refusal into a problem, which blames the template if the server finds the body invalid.
 pub fn refusal_of(target: &Target, error: cluster::Error) -> Problem {
     match error.class {
         Class::Invalid => {

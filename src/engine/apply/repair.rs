@@ -49,7 +49,7 @@ pub struct Repairer<'a> {
 }
 
 impl Repairer<'_> {
-    /// For a field that we have stopped sending, but that an apply would leave in effect.
+    /// Finds a remedy for a field that we have stopped sending, but that an apply would leave in effect.
     pub async fn for_lingering_fields(&self, live: &Live) -> Result<Option<Remedy>> {
         if self.stays_headless(live).await? {
             return Ok(Some(Remedy::Recreate("spec.clusterIP is immutable".into())));
@@ -98,7 +98,7 @@ impl Repairer<'_> {
         }
     }
 
-    /// Fails with the refusal itself unless something other than our body is to blame for it.
+    /// Finds a remedy for a refused apply, by dry runs. Fails with the refusal itself if our body is to blame.
     pub async fn for_refusal(&self, refusal: cluster::Error) -> Result<Remedy> {
         if refusal.class == Class::Immutable {
             return Ok(immutable(&refusal));
@@ -194,7 +194,7 @@ impl Repairer<'_> {
         Ok(best)
     }
 
-    /// The body is refused even without all that we may remove.
+    /// Chooses between blocking and recreating, when the body is refused even without all that we may remove.
     async fn last_resort(&self, merged: &Merged, refusal: cluster::Error) -> Result<Remedy> {
         match refusal.class {
             Class::Immutable => return Ok(immutable(&refusal)),
@@ -262,7 +262,7 @@ impl Repairer<'_> {
         !UNTOUCHABLE.contains(&top) && !is_shared && !self.target.id.is_volume()
     }
 
-    /// The server keeps an address that an update leaves out, even if that address is `None`.
+    /// Whether a Service would stay headless: the server keeps an address that an update omits, even `None`.
     async fn stays_headless(&self, live: &Live) -> Result<bool> {
         let drops_address = self.target.id.is(SERVICE)
             && self.body["spec"]["clusterIP"].is_null()
@@ -299,6 +299,7 @@ impl Repairer<'_> {
 }
 
 impl Replacement {
+    /// Replaces the live object as the repair manager, and warns of what that removed.
     pub async fn write(&self, api: &Api, target: &Target) -> Result<()> {
         api.replace(&target.id.name, &self.object, marks::REPAIR_MANAGER)
             .await?;
@@ -308,6 +309,7 @@ impl Replacement {
         Ok(())
     }
 
+    /// A message that lists the removed fields and who set them, or `None` if there are none.
     pub fn removals(&self) -> Option<String> {
         let described: Vec<_> = self.removed.iter().map(describe).collect();
         (!described.is_empty())

@@ -37,7 +37,7 @@ pub struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    /// Fields are taken from anyone but another live application, which may have arrived since we looked.
+    /// Applies `body`, forcing a conflict with anyone but a live application, even one that has just arrived.
     pub async fn send(&self, body: &mut Cow<'_, Value>) -> Result<Answer> {
         let mut answer = self.apply(body, self.options()).await;
         if self.disagreement(&answer).await?.is_some() {

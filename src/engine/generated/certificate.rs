@@ -43,7 +43,7 @@ struct Pair {
 }
 
 impl Issued {
-    /// As templates see it. From here on, its key is hidden in messages.
+    /// The `ca`, `crt` and `key` that templates see. From here on, the key is hidden in messages.
     pub fn to_value(&self) -> Value {
         redact::learn(&self.leaf.key);
         let ca: String = self.authorities.iter().map(|each| &*each.crt).collect();
@@ -125,7 +125,7 @@ fn new_authority(made: i64, expires: i64) -> anyhow::Result<Pair> {
     })
 }
 
-/// A stored authority signs by these, so its name and usages must stay as they are.
+/// An authority's parameters. A stored one signs by these, so its name and usages must stay as they are.
 fn authority_params(made: i64, expires: i64) -> CertificateParams {
     let mut params = CertificateParams::default();
     describe(

@@ -43,6 +43,7 @@ pub struct Values {
     pub version: String,
 }
 
+/// Reads the generated values, and makes and stores those that `mode` allows.
 /// `renderer` evaluates the names and initial values, and so has no `generated` itself.
 pub async fn values(
     app: &Application,
@@ -163,7 +164,7 @@ impl Maker<'_> {
         }
     }
 
-    /// Each expression gives a text, a list of them, or nothing.
+    /// Evaluates the expressions into one list. Each gives a text, a list of them, or nothing.
     fn texts<'e>(
         &self,
         expressions: impl IntoIterator<Item = &'e Expression>,

@@ -12,7 +12,7 @@ use crate::{
     text,
 };
 
-/// The initial value if there is one, and otherwise a random one.
+/// Makes a password: the initial value if there is one, or else `length` random letters and digits.
 pub async fn make(
     app: &Application,
     renderer: &Renderer<'_>,
@@ -33,7 +33,7 @@ pub async fn make(
     Ok(seed)
 }
 
-/// Empty if it gives nothing.
+/// The expression's value as text, or empty if it gives nothing.
 fn text_of(renderer: &Renderer, expression: &Expression) -> Result<String> {
     match super::evaluate(renderer, expression).map_err(|problem| problem.about("`initial`"))? {
         Value::Null => Ok(String::new()),
@@ -68,7 +68,8 @@ fn random(length: usize) -> Result<String> {
     Ok(password)
 }
 
-/// Null if it is undefined. What is stored for good must not take a value that failed for one that is absent.
+/// The expression's value, or null if it is undefined. It fails if a computed value is missing, as what is
+/// stored for good must not take a value that failed for one that is absent.
 pub(super) fn evaluate(renderer: &Renderer, expression: &Expression) -> Result<Value> {
     if let Some(name) = missing_computed(renderer, expression) {
         return Err(Problem::pending(format!(

@@ -27,7 +27,7 @@ pub struct Granted {
     renew_at: i64,
 }
 
-/// `known`, unless it is due.
+/// Returns `known`, or requests a new token if it is half spent or its audiences or account have changed.
 pub async fn renew(
     app: &Application,
     known: Option<Granted>,

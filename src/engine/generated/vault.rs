@@ -26,6 +26,7 @@ pub struct Vault {
 }
 
 impl Vault {
+    /// Reads the Secret with one request. A missing one gives an empty vault.
     pub async fn load(app: &Application) -> Result<Self> {
         let namespace = Some(app.owner.namespace.as_str());
         let name = format!("{}{}.generated", marks::INVENTORY_PREFIX, app.owner.app);
@@ -43,6 +44,7 @@ impl Vault {
         })
     }
 
+    /// The Secret's resourceVersion, or empty if it does not exist.
     pub fn version(&self) -> String {
         let stored = self.stored.iter();
         stored
@@ -50,6 +52,7 @@ impl Vault {
             .collect()
     }
 
+    /// The text under `key`, or `None` if it is absent. Fails if it is empty or not UTF-8.
     pub fn text(&self, key: &str) -> Result<Option<String>> {
         let Some(encoded) = self.data.get(key).and_then(Value::as_str) else {
             return Ok(None);
@@ -61,12 +64,13 @@ impl Vault {
         }
     }
 
+    /// The JSON under `key`, or `None` if it is absent. Fails if it does not parse as `T`.
     pub fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let parse = |text: String| serde_json::from_str(&text).map_err(|_| self.damaged(key));
         self.text(key)?.map(parse).transpose()
     }
 
-    /// What cannot be read is not absent, so it is never replaced unasked.
+    /// The problem of an unreadable key. That is not an absent one, so it is never replaced unasked.
     fn damaged(&self, key: &str) -> Problem {
         Problem::blocked(format!(
             "the key `{key}` of {} is damaged; restore it, or delete it to have it made anew",
@@ -74,11 +78,13 @@ impl Vault {
         ))
     }
 
+    /// Sets `key` in memory, until [`Self::save`] writes it.
     pub fn set_text(&mut self, key: &str, text: &str) {
         self.data
             .insert(key.to_owned(), BASE64_STANDARD.encode(text).into());
     }
 
+    /// Sets `key` to the JSON of `value`, in memory.
     pub fn set_json(&mut self, key: &str, value: &impl Serialize) {
         self.set_text(key, &json!(value).to_string());
     }
@@ -112,7 +118,7 @@ impl Vault {
         Ok(())
     }
 
-    /// What a teardown does with it, given the entries that `remain`. `None` if it does not exist.
+    /// What a teardown does with the Secret, given the `remaining` entries. `None` if it does not exist.
     pub async fn removal_result(
         &self,
         remaining: &Inventory,
@@ -139,7 +145,7 @@ impl Vault {
         ))
     }
 
-    /// A StatefulSet's claims outlive it, and no inventory lists them.
+    /// Whether the namespace has any claim. A StatefulSet's claims outlive it, and no inventory lists them.
     async fn has_claims_beside(&self) -> Result<bool> {
         let claims = self
             .app
@@ -148,6 +154,7 @@ impl Vault {
         Ok(!claims.first(1).await?.is_empty())
     }
 
+    /// Deletes the Secret if it exists. Fails if it has changed since it was read.
     pub async fn delete(&self) -> Result<()> {
         if let Some(secret) = &self.stored {
             self.api.delete(&secret.metadata).await?;

@@ -53,6 +53,7 @@ struct Survivor {
 }
 
 impl<'a> Dependents<'a> {
+    /// Notes the inventory before any of `doomed` is deleted. The cluster is searched on first use.
     pub fn new(
         app: &'a Application,
         policy: RemovalPolicy,
@@ -68,11 +69,12 @@ impl<'a> Dependents<'a> {
         }
     }
 
+    /// Whether the search for dependents is done, so that asking costs no more requests.
     pub fn are_known(&self) -> bool {
         self.by_owner.initialized()
     }
 
-    /// What users should know goes with `owner`, if anything does.
+    /// A note that names the custom resources which `owner` controls and takes with it, if there are any.
     pub async fn going_with(&self, guard: &Guard<'_>, owner: &Live) -> Result<Option<String>> {
         let mut going = self.of(guard, owner).await?.iter().filter(|each| each.goes);
         Ok(going.next().map(|first| match going.count() {
@@ -84,7 +86,7 @@ impl<'a> Dependents<'a> {
         }))
     }
 
-    /// Cuts loose whatever has to outlive `owner`.
+    /// Removes the owner references by which deleting `owner` would take objects that have to stay.
     pub async fn detach_from(&self, guard: &Guard<'_>, owner: &Live) -> Result<()> {
         for Dependent {
             id, api, reference, ..
@@ -167,7 +169,7 @@ impl<'a> Dependents<'a> {
         Ok(by_owner)
     }
 
-    /// The UIDs of those that may go, and those with an owner that stay.
+    /// Splits our objects into the UIDs of those that may go, and those that stay and have an owner.
     async fn sort_own_objects(
         &self,
         guard: &Guard<'_>,
@@ -313,15 +315,10 @@ impl Lineage<'_> {
     }
 }
 
-/// One kind that is broken or forbidden must not stop every deletion for good.
+/// Takes a broken or forbidden kind for empty, as it must not stop every deletion for good.
 fn unless_unreadable(listed: cluster::Result<Vec<Live>>) -> Result<Vec<Live>> {
     match listed {
-        Err(error)
-            if matches!(
-                error.class,
-                Class::Forbidden | Class::NotServed | Class::WebhookDown
-            ) =>
-        {
+        Err(error) if error.is_about_its_kind() => {
             tracing::debug!("cannot look for what our objects own: {error}");
             Ok(Vec::new())
         }

@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-/// Owner references can form a cycle.
+/// How far owner references are followed, as they can form a cycle.
 const MAX_DEPTH: usize = 16;
 
 /// An object in `namespace` that is neither among the UIDs `ours`, spawned by them, nor Kubernetes' own furniture.
@@ -45,7 +45,7 @@ struct Object {
     metadata: Metadata,
 }
 
-/// By UID.
+/// Every object in the namespace but events, by UID. It takes one list for each kind.
 async fn everything_in(
     app: &Application,
     discovery: &Discovery,

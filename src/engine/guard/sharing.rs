@@ -131,8 +131,8 @@ pub async fn withdraw(api: &Api, id: &ObjectId, live: &Live, owner: &Owner) -> R
     Ok(())
 }
 
-/// If ours is the only entry, the list is empty, which the server takes as "no change". That suits
-/// us: whoever applies next inherits the entry of an application that has left.
+/// A patch that drops our `managedFields` entry. If that is the only one, the server takes the empty list as
+/// "no change". That suits us: whoever applies next inherits the entry of an application that has left.
 fn without_our_fields(object: &Metadata, owner: &Owner) -> Value {
     let others = object
         .managed_fields

@@ -41,13 +41,14 @@ pub struct Guard<'a> {
     wanted: HashSet<String>,
     /// The UIDs of what is to go.
     doomed: HashSet<String>,
-    /// As in the inventory.
+    /// For each Namespace that stays, an object that keeps it, as in the inventory.
     pub strangers: Mutex<BTreeMap<String, ObjectId>>,
     /// In a dry run, doomed objects are still there when their turn has passed.
     pub is_dry_run: bool,
 }
 
 impl<'a> Guard<'a> {
+    /// A guard for deleting `doomed`. The rest of `inventory` stays, and keeps its namespaces and CRDs.
     pub fn new(
         app: &'a Application,
         policy: RemovalPolicy,
@@ -82,13 +83,14 @@ impl<'a> Guard<'a> {
         guard
     }
 
-    /// An object that stays keeps its namespace and its CRD, under any policy.
+    /// Records that an object stays, so that its namespace and its CRD are kept under any policy.
     pub fn note_survivor(&mut self, id: &ObjectId, entry: &Entry) {
         self.needed_namespaces.extend(id.namespace.clone());
         self.needed_definitions
             .insert(entry.declared.definition_name(id));
     }
 
+    /// Decides what becomes of `live`, without writing. For a Namespace it may list every kind.
     pub async fn judge(&self, id: &ObjectId, entry: &Entry, live: &Live) -> Result<Verdict> {
         let owner = &self.app.owner;
         let metadata = &live.metadata;
@@ -205,7 +207,7 @@ impl<'a> Guard<'a> {
         Ok(None)
     }
 
-    /// Only an empty and complete list means that a kind has no instances.
+    /// Whether a CRD has instances, in a dry run beyond the doomed. Only a complete list can say no.
     async fn has_instances(&self, crd: &str) -> Result<bool> {
         let cluster = &self.app.cluster;
         if !self.is_dry_run {

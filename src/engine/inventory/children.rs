@@ -45,7 +45,7 @@ pub(super) struct Children {
 }
 
 impl Children {
-    /// Also returns an inventory made of what they say of themselves.
+    /// Lists the parent's children, and makes an inventory of what they say of themselves.
     pub async fn load(app: &Application, parent: &Arc<Parent>) -> Result<(Self, Inventory)> {
         let mut inventory = Inventory::default();
         let mut objects = HashMap::new();

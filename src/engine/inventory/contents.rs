@@ -34,11 +34,12 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// The identity of every recorded object, sorted.
     pub fn ids(&self) -> Vec<ObjectId> {
         self.objects.keys().cloned().collect()
     }
 
-    /// The objects that the templates have ceased to give.
+    /// Returns the recorded objects that are not among `targets`, and forgets which files gave them.
     pub fn retire_all_but(&mut self, targets: &[Target]) -> Vec<ObjectId> {
         let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
         let mut retired = Vec::new();
@@ -51,10 +52,12 @@ impl Inventory {
         retired
     }
 
+    /// What was last applied to the object. `None` if it is not recorded, or not known to be applied.
     pub fn applied(&self, id: &ObjectId) -> Option<&Applied> {
         self.objects.get(id)?.applied.as_ref()
     }
 
+    /// The same record as [`Self::applied`] gives, for changing it.
     pub fn applied_mut(&mut self, id: &ObjectId) -> Option<&mut Applied> {
         self.objects.get_mut(id)?.applied.as_mut()
     }
@@ -79,6 +82,7 @@ mod entries {
 
     use crate::engine::model::{Entry, ObjectId};
 
+    /// Writes the map as a list of pairs.
     pub fn serialize<S: Serializer>(
         objects: &BTreeMap<ObjectId, Entry>,
         to: S,
@@ -86,6 +90,7 @@ mod entries {
         to.collect_seq(objects)
     }
 
+    /// Reads a list of pairs into the map.
     pub fn deserialize<'de, D: Deserializer<'de>>(
         from: D,
     ) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {

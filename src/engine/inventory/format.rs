@@ -16,6 +16,7 @@ pub enum Unreadable {
     Damaged,
 }
 
+/// The inventory as gzipped JSON, in the format [`CURRENT`].
 pub fn encode(inventory: &Inventory) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
     // Neither plain data nor writing to memory can fail.
@@ -23,6 +24,7 @@ pub fn encode(inventory: &Inventory) -> Vec<u8> {
     encoder.finish().unwrap_or_default()
 }
 
+/// Reads an inventory from the Secret's format number and content. JSON beyond 32 MiB counts as damage.
 pub fn decode(format: &[u8], content: &[u8]) -> Result<Inventory, Unreadable> {
     match String::from_utf8_lossy(format).trim().parse() {
         Ok(CURRENT) => {}

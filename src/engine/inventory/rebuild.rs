@@ -65,12 +65,7 @@ async fn list_marked(app: &Application, kind: &Resource) -> Result<Vec<Live>> {
     }
     match listed {
         // Someone else's broken or forbidden kind must not stop us for good.
-        Err(error)
-            if matches!(
-                error.class,
-                Class::Forbidden | Class::NotServed | Class::WebhookDown
-            ) =>
-        {
+        Err(error) if error.is_about_its_kind() => {
             tracing::debug!("cannot look for our objects among {}: {error}", kind.plural);
             Ok(Vec::new())
         }

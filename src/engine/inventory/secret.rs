@@ -34,7 +34,7 @@ pub struct InventorySecret {
 }
 
 impl InventorySecret {
-    /// Also returns what it holds. If that was restored or copied, it does not count as [`Self::saved`].
+    /// Reads the Secret and its inventory. One that was restored or copied does not count as [`Self::saved`].
     pub async fn load(app: &Application) -> Result<(Self, Inventory)> {
         // Progress is worth recording even when the run's time is up.
         let api = app
@@ -69,6 +69,7 @@ impl InventorySecret {
         Ok((secret, inventory))
     }
 
+    /// Whether the Secret existed when it was last read or written, even if damaged.
     pub fn exists(&self) -> bool {
         self.metadata.is_some()
     }
@@ -78,6 +79,7 @@ impl InventorySecret {
         self.saved.as_ref()
     }
 
+    /// Writes `inventory` if it changed. Fails if someone else wrote first, or if it would pass 1 MB.
     pub async fn save(&mut self, inventory: &Inventory) -> Result<()> {
         if self.saved() == Some(inventory) {
             return Ok(());
@@ -113,6 +115,7 @@ impl InventorySecret {
         Ok(())
     }
 
+    /// Deletes the Secret if it exists. Fails if it has changed since it was last read or written.
     pub async fn delete(&self) -> Result<()> {
         if let Some(metadata) = &self.metadata {
             let deleted = self.api.delete(metadata).await;
@@ -163,7 +166,7 @@ impl InventorySecret {
     }
 }
 
-/// Outside Juju, the application's namespace may not exist yet. It is never deleted.
+/// Creates `body`, and first the application's namespace if that is missing, as it may be outside Juju.
 pub async fn create_with_namespace(
     app: &Application,
     api: &Api,
@@ -178,6 +181,7 @@ pub async fn create_with_namespace(
     api.create(body, &owner.manager).await
 }
 
+/// Creates the application's namespace without our mark. It is never deleted.
 pub async fn create_namespace(app: &Application) -> cluster::Result<Live> {
     let namespace = json!({
         "apiVersion": "v1",
@@ -211,6 +215,7 @@ fn field(secret: &Live, key: &str) -> Vec<u8> {
     BASE64_STANDARD.decode(encoded).unwrap_or_default()
 }
 
+/// The Secret's inventory, or `None` if it is damaged. Fails for a newer format or another type of Secret.
 pub(super) fn decode(secret: &Live) -> Result<Option<Inventory>> {
     let name = &secret.metadata.name;
     if secret["type"] != marks::INVENTORY_TYPE {

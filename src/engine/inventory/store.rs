@@ -46,13 +46,14 @@ impl Store {
         Ok(store)
     }
 
+    /// Keeps the names of the recorded objects readable in this task's messages.
     pub fn allow_names(&self) {
         for id in self.inventory.objects.keys() {
             id.allow_in_messages();
         }
     }
 
-    /// For when no render can tell a lost inventory from an application that was never installed.
+    /// Loads the inventory and rebuilds a lost one, for when no render can tell it from one that never existed.
     pub async fn load_or_rebuild(app: &Application) -> Result<Self> {
         let mut store = Self::load(app).await?;
         if store.is_lost() {
@@ -113,6 +114,7 @@ impl Store {
         }
     }
 
+    /// Deletes the inventory's Secret, and fails if that has changed. For a parent it does nothing.
     pub async fn delete(self) -> Result<()> {
         match self.place {
             Place::Secret(secret) => secret.delete().await,

@@ -33,6 +33,7 @@ pub enum SweepLabels {
 }
 
 impl SweepLabels {
+    /// Shields what may be kept, is shared or holds others' keys, and leaves the rest to Juju's clean-up.
     pub fn of(
         app: &Application,
         id: &ObjectId,
@@ -56,7 +57,7 @@ impl SweepLabels {
         }
     }
 
-    /// For an object that is to outlive the application. Juju's own need their labels, whatever we would like.
+    /// Shields an object that is to outlive the application, unless it is Juju's own and needs its labels.
     pub fn of_survivor(app: &Application, id: &ObjectId) -> Self {
         if app.host.is_juju() && !app.is_jujus(id) {
             Self::Shielded

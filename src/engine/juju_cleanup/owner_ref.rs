@@ -4,7 +4,7 @@
 //! Under any Juju it misses webhook configurations, which refuse requests once their backend has gone.
 //! We give those its labels ourselves, as a forced end can leave even Juju's own role behind.
 //!
-//! An owner reference to one of Juju's own objects leaves the rest to the garbage collector. That asks
+//! An owner reference to one of Juju's own objects, a tie, leaves the rest to the garbage collector. That asks
 //! no guard, so nothing is tied that may hold or own data, is shared, or is to be kept.
 
 use serde_json::{Value, json};
@@ -42,6 +42,7 @@ pub struct JujuOwners<'a> {
 }
 
 impl JujuOwnerRef {
+    /// Ties an object that Juju's clean-up would miss, unless it is shielded or shared, or may hold data.
     pub fn of(
         app: &Application,
         id: &ObjectId,
@@ -76,6 +77,7 @@ impl JujuOwnerRef {
         Self::Tied
     }
 
+    /// Whether the object's owner references and labels already match.
     pub fn is_met_by(self, live: &Metadata) -> bool {
         match self {
             Self::Tied => !ties_on(live).is_empty(),
@@ -154,7 +156,7 @@ impl<'a> JujuOwners<'a> {
         }
     }
 
-    /// An owner must be in the object's namespace, or in none.
+    /// A reference to Juju's account or role, as an owner must be in the object's namespace or in none.
     async fn for_object(&self, object: &Metadata) -> Result<Option<&Value>> {
         let owner = &self.app.owner;
         let owner_ref = if object.namespace.as_ref() == Some(&owner.namespace) {

@@ -35,7 +35,7 @@ pub enum JujuRelease {
     Three,
     /// It may not wait for the hook `remove`.
     Four,
-    /// Only a hook is told.
+    /// The release is not known, as only a hook is told it.
     Unknown,
 }
 
@@ -51,11 +51,12 @@ pub struct Parent {
 }
 
 impl Application {
+    /// Tells the driver's listener what the run is doing.
     pub fn announce(&self, progress: Progress) {
         (self.listener)(progress);
     }
 
-    /// What a log calls it.
+    /// The name for logs: a parent's kind and name, or else `APP in NAMESPACE`.
     pub fn name(&self) -> String {
         match &self.host {
             Host::Parent(parent) => {
@@ -76,10 +77,12 @@ impl Application {
 }
 
 impl Host {
+    /// Whether Juju, of any release, runs the application.
     pub fn is_juju(&self) -> bool {
         matches!(self, Self::Juju(_))
     }
 
+    /// Whether the application may be removed without the hook `remove` finishing, as under Juju 4.
     pub fn may_skip_removal(&self) -> bool {
         matches!(self, Self::Juju(JujuRelease::Four))
     }

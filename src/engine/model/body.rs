@@ -27,12 +27,13 @@ const SERVER_METADATA: [&str; 8] = [
     "uid",
 ];
 
-/// On a live object, where anyone may have written it, only a clear "false" is a no.
+/// Whether a live object's flag is set. Anyone may have written it, so only a clear "false" is a no.
 pub fn has_flag(metadata: &Metadata, annotation: &str) -> bool {
     let value = metadata.annotations.get(annotation);
     value.is_some_and(|value| render::flag(value) != Some(false))
 }
 
+/// Whether a template's object sets the annotation to a clear "true".
 pub fn declares_flag(body: &Value, annotation: &str) -> bool {
     let value = body["metadata"]["annotations"][annotation].as_str();
     value.and_then(render::flag) == Some(true)
@@ -47,7 +48,7 @@ pub fn is_kept(metadata: &Metadata) -> bool {
     helm::keeps(policy.map(String::as_str))
 }
 
-/// The same of a template's object.
+/// Whether a template's object asks never to be deleted, in our words or else in Helm's.
 pub fn declares_keep(body: &Value) -> bool {
     let annotations = &body["metadata"]["annotations"];
     match annotations[marks::KEEP].as_str().and_then(render::flag) {
@@ -78,6 +79,7 @@ pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
     id.is_of_data_kind() || deletes_its_claims(body) || has_ephemeral_volume
 }
 
+/// Whether a StatefulSet's retention policy deletes its claims along with it.
 pub fn deletes_its_claims(stateful_set: &Value) -> bool {
     stateful_set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
 }
@@ -121,15 +123,17 @@ pub fn normalize(id: &ObjectId, body: &mut Value) {
     }
 }
 
+/// Whether it is a ClusterRole whose rules Kubernetes fills in from other roles.
 pub fn is_aggregated(id: &ObjectId, body: &Value) -> bool {
     id.is(CLUSTER_ROLE) && body["aggregationRule"].is_object()
 }
 
+/// Takes `key` out of a map, keeping the order of the rest. `None` if there is no such map or key.
 pub fn remove(map: &mut Value, key: &str) -> Option<Value> {
     map.as_object_mut()?.shift_remove(key)
 }
 
-/// The server tracks `stringData` apart from the `data` that it becomes, which would hide drift.
+/// Moves `stringData` into `data`. The server tracks the two apart, which would hide drift.
 fn encode_string_data(secret: &mut Value) {
     let mut data = Map::new();
     if let Some(Value::Object(encoded)) = remove(secret, "data") {
@@ -169,7 +173,7 @@ fn ca_bundle_holders<'a>(id: &ObjectId, body: &'a mut Value) -> Vec<&'a mut Valu
     }
 }
 
-/// Anything else is a placeholder, such as the encoded line break `Cg==`.
+/// Whether a `caBundle` holds PEM. Anything else is a placeholder, such as the encoded line break `Cg==`.
 fn is_certificate(bundle: &Value) -> bool {
     let encoded: String = bundle
         .as_str()

@@ -29,7 +29,7 @@ pub struct Converged {
 }
 
 impl ObjectId {
-    /// A report shows a container as one more object.
+    /// The identity under which a report shows a container, as one more object.
     pub fn of_container(name: &str) -> Self {
         Self::new(("", "Container"), None, name)
     }

@@ -50,19 +50,23 @@ impl ObjectId {
         }
     }
 
+    /// The identity of a live object of the kind `resource`.
     pub fn of(resource: &Resource, live: &Live) -> Self {
         let namespace = live.metadata.namespace.as_deref();
         Self::new(resource.group_kind(), namespace, &live.metadata.name)
     }
 
+    /// Its API group and kind, to match against the constants in [`kinds`].
     pub fn group_kind(&self) -> GroupKind<'_> {
         (&self.group, &self.kind)
     }
 
+    /// Whether it is of this group and kind, at any version.
     pub fn is(&self, group_kind: GroupKind) -> bool {
         self.group_kind() == group_kind
     }
 
+    /// Whether it is a PersistentVolume or a PersistentVolumeClaim.
     pub fn is_volume(&self) -> bool {
         self.is(CLAIM) || self.is(VOLUME)
     }
@@ -72,10 +76,12 @@ impl ObjectId {
         self.is(CRD) || self.is(NAMESPACE) || self.is_volume()
     }
 
+    /// Whether its API group is not one of Kubernetes' own.
     pub fn is_custom(&self) -> bool {
         !kinds::is_built_in(&self.group)
     }
 
+    /// Where its kind comes in the order of applying a step.
     pub fn tier(&self) -> Tier {
         match self.group_kind() {
             CRD | NAMESPACE => Tier::Definitions,
@@ -104,11 +110,12 @@ impl ObjectId {
         }
     }
 
-    /// Whether it is a mutating or a validating one.
+    /// Whether it is a mutating or a validating webhook configuration.
     pub fn is_webhook_configuration(&self) -> bool {
         self.group == ADMISSION && self.kind.ends_with("WebhookConfiguration")
     }
 
+    /// Whether it is a built-in workload that spawns pods. A bare Pod is not.
     pub fn makes_pods(&self) -> bool {
         matches!(
             self.group_kind(),

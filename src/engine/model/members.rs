@@ -17,6 +17,7 @@ pub struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
+    /// Indexes the `k:` and `v:` keys of a field set, and ignores any others.
     pub fn new(names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut members = Self::default();
         for member in names {
@@ -64,6 +65,7 @@ impl<'a> Members<'a> {
             .collect()
     }
 
+    /// The first member that may stand for `item`, if any does.
     pub fn of(&self, item: &Value) -> Option<&'a str> {
         Some(self.fitting(item).first()?.0)
     }

@@ -27,6 +27,7 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Derives the label and the field manager of the application `app` in `namespace`.
     pub fn new(namespace: &str, app: &str) -> Self {
         let unique = digest([namespace.as_bytes(), app.as_bytes()]);
         let short_app: String = app.chars().take(44).collect();
@@ -45,8 +46,8 @@ impl Owner {
         }
     }
 
-    /// A controller's parent. All of them share a key, so that one watch covers their children. The mark
-    /// goes by name, so that a parent made anew finds the volumes kept from its namesake.
+    /// The marks of a controller's parent. All parents share a key, so that one watch covers their children.
+    /// The value goes by name, so that a parent made anew finds the volumes kept from its namesake.
     pub fn of_parent(controller: &str, namespace: &str, parent: &Metadata) -> Self {
         Self {
             namespace: namespace.into(),
@@ -98,6 +99,7 @@ impl Owner {
         (given_at == place(metadata.namespace.as_deref())).then_some(content)
     }
 
+    /// Whether the object has this owner's label, with this owner's value.
     pub fn has_marked(&self, metadata: &Metadata) -> bool {
         metadata.labels.get(&self.label) == Some(&self.mark)
     }
@@ -171,7 +173,7 @@ impl Owner {
     }
 }
 
-/// A namespace's name may be too long for a label's value.
+/// A digest of the namespace, whose name may be too long for a label's value.
 fn place(namespace: Option<&str>) -> String {
     digest([namespace.unwrap_or_default().as_bytes()])
 }
@@ -189,6 +191,7 @@ pub struct Label {
 }
 
 impl Label {
+    /// The label as the selector `key=value`.
     pub fn selector(&self) -> String {
         format!("{}={}", self.key, self.value)
     }

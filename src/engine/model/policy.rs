@@ -54,7 +54,7 @@ impl RemovalPolicy {
         Ok(())
     }
 
-    /// `keep-all` is about removal. An object whose template is dropped still goes, unless it holds data.
+    /// The policy for a prune. `keep-all` is only about removal: a dropped object goes unless it holds data.
     pub fn for_pruning(self) -> Self {
         self.min(Self::KeepData)
     }

@@ -57,14 +57,17 @@ impl Problem {
         }
     }
 
+    /// A problem that may pass by itself.
     pub fn pending(message: impl Display) -> Self {
         Self::new(Cause::Pending, message)
     }
 
+    /// A problem that stays until a person acts.
     pub fn blocked(message: impl Display) -> Self {
         Self::new(Cause::Blocked, message)
     }
 
+    /// A problem that reading afresh and trying again may cure, as someone else wrote first.
     pub fn raced(message: impl Display) -> Self {
         Self::new(Cause::Raced, message)
     }
@@ -75,6 +78,7 @@ impl Problem {
         Self::blocked(format!("{error:#}"))
     }
 
+    /// The problem of a paused application, which says how to resume it.
     pub fn paused() -> Self {
         Self::new(
             Cause::Paused,
@@ -82,6 +86,7 @@ impl Problem {
         )
     }
 
+    /// Notes that time alone may change the verdict once `delay` has passed.
     pub fn changing_in(self, delay: Duration) -> Self {
         Self {
             changes_at: Some(Instant::now() + delay),
@@ -89,6 +94,7 @@ impl Problem {
         }
     }
 
+    /// Whether waiting cannot help: it is blocked, or forbidden by RBAC.
     pub fn needs_a_person(&self) -> bool {
         self.cause >= Cause::Blocked
     }
@@ -98,6 +104,7 @@ impl Problem {
         matches!(self.cause, Cause::Unavailable | Cause::Unauthenticated)
     }
 
+    /// Whether someone else wrote first, so that another try may succeed.
     pub fn is_race(&self) -> bool {
         self.cause == Cause::Raced
     }

@@ -112,11 +112,12 @@ impl Fingerprint {
         self.fields.is_none()
     }
 
-    /// Returns whether that is news.
+    /// Marks the object as about to get other content. Returns whether it was not marked already.
     pub fn supersede(&mut self) -> bool {
         self.fields.take().is_some()
     }
 
+    /// Takes the fingerprint of `manager`'s fields. Only a Secret's includes the resourceVersion.
     pub fn of(id: &ObjectId, metadata: &Metadata, manager: &str) -> Self {
         Self {
             uid: metadata.uid.clone(),
@@ -131,14 +132,14 @@ impl Fingerprint {
         self.uid == now.uid && self.fields == now.fields
     }
 
-    /// An object on which we hold no fields never matches, as nothing would show its drift.
+    /// Whether nothing has changed. Never so if we hold no fields, as nothing would show the object's drift.
     pub fn matches(&self, now: &Self) -> bool {
         self == now && self.fields.is_some()
     }
 }
 
 impl Entry {
-    /// For a live object that no stored inventory lists. `manager` is whose fields count.
+    /// Makes an entry for a live object that no stored inventory lists. `manager` is whose fields count.
     pub fn of_live(kind: &Resource, live: &Metadata, id: &ObjectId, manager: &str) -> Self {
         let applied = Applied {
             digest: live

@@ -44,6 +44,7 @@ impl Target {
         }
     }
 
+    /// The metadata as last read or written. `None` if the object is absent or has not been read.
     pub fn live_metadata(&self) -> Option<&Metadata> {
         Some(&self.live.as_ref()?.metadata)
     }
@@ -72,7 +73,7 @@ impl Target {
         self.declared.plural.is_empty()
     }
 
-    /// By step, then by tier.
+    /// Compares targets in the order of applying: by step, then by tier, then by identity.
     pub fn order(a: &Self, b: &Self) -> Ordering {
         let by_step = a.declared.position.cmp(&b.declared.position);
         let by_tier = a.id.tier().cmp(&b.id.tier());
@@ -80,7 +81,7 @@ impl Target {
     }
 }
 
-/// Every target that is due has had its file parsed.
+/// The target's body. Fails if its file was not parsed, which that of a due target always is.
 pub fn body_of(target: &Target) -> Result<&Value> {
     target
         .body

@@ -117,7 +117,7 @@ fn is_served(discovery: &Discovery, crd: &Target) -> bool {
         .all(|version| served.iter().any(|kind| version["name"] == kind.version))
 }
 
-/// `None` for a CRD that is established and serves no version, as it wishes.
+/// Why a CRD's kind is not served. `None` if it is established and serves no version, as it wishes.
 async fn why_unserved(cluster: &Cluster, crd: &str) -> Result<Option<Problem>> {
     let Some(live) = cluster.api_of(CRD, None).view(View::Whole).get(crd).await? else {
         return Ok(Some(Problem::pending("it does not exist")));

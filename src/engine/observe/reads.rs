@@ -53,7 +53,7 @@ pub fn api_for(
     Some(cluster.api(resource, id.namespace.as_deref()))
 }
 
-/// Sets each target's `live`.
+/// Reads each target into its `live`, which is `None` also if its kind cannot be read yet.
 pub async fn read_targets(
     app: &Application,
     targets: &mut [&mut Target],

@@ -43,6 +43,7 @@ struct Member {
 }
 
 impl Tracker {
+    /// Follows `objects` from the states given. The watches open with the first call of [`Self::next`].
     pub fn new(objects: &[Tracked]) -> Self {
         let mut collections: HashMap<_, Vec<_>> = HashMap::new();
         for object in objects {
@@ -159,6 +160,7 @@ pub async fn until_gone(
         .collect()
 }
 
+/// The pending problem of an object that is being deleted, naming the finalizers that hold it.
 pub fn still_deleting(live: &Live) -> Problem {
     match live.metadata.finalizers.as_slice() {
         [] => Problem::pending("it is still being deleted"),

@@ -46,6 +46,7 @@ struct Home {
 type Vouched<'i> = HashMap<&'i str, Vec<Target>>;
 
 impl<'a> Planner<'a> {
+    /// A planner for the files that `sources` has rendered so far.
     pub fn new(app: &'a Application, sources: &'a Sources<'a>, policy: RemovalPolicy) -> Self {
         Self {
             owner: &app.owner,
@@ -288,7 +289,7 @@ fn check_child(parent: &Parent, target: &Target) -> Result<()> {
     Ok(())
 }
 
-/// Under any policy, Juju's clean-up would take a kept object with its CRD.
+/// Opts out the CRDs of kept objects: under any policy, Juju's clean-up would take those with their CRD.
 fn shield_definitions_of_kept_objects(targets: &mut [Target]) {
     let mut needed = HashSet::new();
     for Target { id, declared, .. } in targets.iter() {
@@ -324,7 +325,7 @@ fn vouched_for(inventory: &Inventory) -> Vouched<'_> {
     vouched
 }
 
-/// By the cluster's word, or else by that of the charm's own CRDs.
+/// The plural and scope of a manifest's kind, by discovery or else by the charm's own CRDs.
 fn home_of(
     manifest: &Manifest,
     discovery: &Discovery,

@@ -17,11 +17,12 @@ pub struct Source<'a> {
     pub step: &'a Step,
     pub position: usize,
     pub file: Arc<RenderedFile>,
-    /// Of everything but the policy on which its objects' bodies and records depend.
+    /// A digest of everything but the policy on which its objects' bodies and records depend.
     pub digest: String,
 }
 
 impl<'a> Source<'a> {
+    /// Digests a file of the step at `position`, together with the step, the overrides and this build.
     pub fn new(
         renderer: &Renderer<'a>,
         host: &Host,
@@ -72,7 +73,7 @@ pub struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// With nothing rendered yet.
+    /// Starts with nothing rendered; [`Self::render_from`] does that.
     pub fn new(app: &'a Application, renderer: &'a Renderer<'a>) -> Self {
         Self {
             app,

@@ -17,7 +17,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// After this the diff is still right, but may be longer than it has to be.
 const SEARCH_LIMIT: Duration = Duration::from_millis(300);
 
-/// `None` if the two are the same. A state is absent if the object does not exist in it.
+/// The masked diff of two states, or `None` if they are the same. An absent state means no object.
 pub fn between(id: &ObjectId, before: Option<Value>, after: Option<Value>) -> Option<String> {
     let mut before = before.map(without_noise).unwrap_or_default();
     let mut after = after.map(without_noise).unwrap_or_default();

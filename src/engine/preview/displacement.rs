@@ -16,7 +16,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// `None` unless the application is live and has objects.
+    /// Reads the inventory. `None` unless the application is live and has objects.
     pub async fn read(app: &Application) -> Result<Option<Self>> {
         let inventory = Store::load(app).await?.inventory;
         let is_there = !inventory.torn_down && !inventory.objects.is_empty();
@@ -28,6 +28,7 @@ impl Installed {
         Some(&self.inventory.release.as_ref()?.charm)
     }
 
+    /// How many objects its inventory lists.
     pub fn count(&self) -> usize {
         self.inventory.objects.len()
     }

@@ -23,6 +23,7 @@ use crate::{
     render::Renderer,
 };
 
+/// Adds to `report` what a reconcile would do, with diffs. Each object that is due costs a dry run.
 pub async fn preview(
     app: &Application,
     renderer: &Renderer<'_>,
@@ -77,8 +78,8 @@ pub async fn preview(
     show_deletions(app, report).await
 }
 
-/// Before an install, lookups that find nothing give their stand-ins. Once the application is up they
-/// would find nothing in a reconcile either, so stand-ins only serve if a step would otherwise wait.
+/// Renders the steps, with stand-ins for lookups that find nothing. Once the application is up, a reconcile
+/// would find nothing either, so stand-ins only serve if a step would otherwise wait.
 async fn render<'a>(
     app: &'a Application,
     renderer: &'a Renderer<'a>,

@@ -63,6 +63,7 @@ impl RemovalResult {
         }
     }
 
+    /// The result for an object that stays in the inventory.
     pub fn listed(report: ObjectReport) -> Self {
         Self {
             report,
@@ -71,6 +72,7 @@ impl RemovalResult {
         }
     }
 
+    /// The result for an object that should be gone, but stays in the inventory because of `problem`.
     pub fn left(id: &ObjectId, problem: Problem) -> Self {
         Self::listed(ObjectReport::new(id, Outcome::Left).with_problem(problem))
     }
@@ -95,7 +97,7 @@ pub struct Remover<'a> {
 }
 
 impl Remover<'_> {
-    /// `found` is what a consistent read has just given.
+    /// Has the guard judge the object, and carries that out. `found` is what a consistent read has just given.
     pub async fn remove(&self, object: &Doomed, found: Found) -> Result<RemovalResult> {
         let Doomed { id, entry } = object;
         let cluster = &self.app.cluster;
@@ -199,7 +201,7 @@ impl Remover<'_> {
         }
     }
 
-    /// Returns whether the object lingers, and is worth waiting for.
+    /// Deletes the object, and returns whether it lingers and is worth waiting for.
     async fn delete(&self, api: &Api, id: &ObjectId, live: &Live) -> Result<bool> {
         let Some(deleted_at) = live.metadata.deletion_timestamp else {
             self.app.announce(Progress::Deleting);

@@ -65,7 +65,7 @@ enum Phase {
 type Fates = BTreeMap<ObjectId, RemovalResult>;
 
 impl<'a> Removal<'a> {
-    /// One that does not wait, and that nothing calls off.
+    /// A removal that does not wait, and that nothing calls off.
     pub fn new(app: &'a Application, policy: RemovalPolicy, mode: RemovalMode) -> Self {
         Self {
             app,

@@ -26,7 +26,7 @@ pub fn check_reachable(app: &Application, spec: &Spec) -> Result<()> {
     }
 }
 
-/// `is_open` unless something before the step is not ready.
+/// Converges the step's containers together. Unless `is_open`, something before is unready, so it only repairs.
 pub async fn converge(
     app: &Application,
     scope: &Scope,

@@ -12,6 +12,7 @@ use crate::{
     render::{Labelling, Scope},
 };
 
+/// Patches the labels that the step changes, and reports each object that was due.
 pub async fn converge(app: &Application, scope: &Scope, step: &Step) -> Vec<ObjectReport> {
     let due = due(app, scope).filter(|each| each.step == step.name);
     concurrently(
@@ -26,6 +27,7 @@ pub async fn converge(app: &Application, scope: &Scope, step: &Step) -> Vec<Obje
     .await
 }
 
+/// The labellings that would change something, or that a killed run left half done.
 pub fn due<'a>(app: &'a Application, scope: &'a Scope) -> impl Iterator<Item = &'a Labelling> {
     let all = scope.labellings.iter().map(|each| &**each);
     all.filter(|each| !each.changes.is_empty() || is_half_done(app, each))
@@ -39,7 +41,7 @@ fn is_half_done(app: &Application, labelling: &Labelling) -> bool {
         && labels[marks::JUJU_OPT_OUT].is_string()
 }
 
-/// As it is once it has been done.
+/// The report of a labelling that has succeeded.
 pub fn report(labelling: &Labelling) -> ObjectReport {
     let kind = (group_of(&labelling.api_version), labelling.kind.as_str());
     let id = ObjectId::new(kind, labelling.namespace.as_deref(), &labelling.name);

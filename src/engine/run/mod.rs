@@ -1,8 +1,8 @@
 //! One reconcile's way through the steps.
 //!
-//! [`Run::execute`] is the whole of it: plan and record the intent (`prepare`), apply each step and
-//! wait for its health (`step`), run its `containers`, then prune. [`Options`] say how, and `patience` turns them into
-//! deadlines.
+//! [`Run::execute`] is the whole of it: plan and record the intent (`prepare`), apply each step and wait for
+//! its health (`step`), change others' `labels`, run its `containers`, then prune. [`Options`] say how, and
+//! [`patience::Patience`] turns their [`Wait`] into deadlines.
 //!
 //! Nothing is created before the inventory lists it. After a step that failed nothing is applied, and
 //! after one that is unhealthy only drift is repaired. Nothing is pruned unless every step is

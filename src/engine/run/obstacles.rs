@@ -21,6 +21,7 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
+    /// Reads the `retired` objects of kinds that can make an apply fail, and returns those that exist.
     pub async fn among(app: &Application, retired: &[ObjectId]) -> Result<Vec<Self>> {
         let mut wanted = Vec::new();
         for id in retired.iter().filter(|id| can_refuse(id)) {
@@ -44,6 +45,7 @@ impl Obstacle {
         Ok(obstacles)
     }
 
+    /// Whether `object` failed with a refusal that points to this obstacle.
     pub fn has_stopped(&self, object: &ObjectReport) -> bool {
         let failure = object
             .problem

@@ -19,6 +19,7 @@ impl Patience {
         Self { wait, ends: None }
     }
 
+    /// Whether the run may wait at all, rather than look once.
     pub fn may_wait(&self) -> bool {
         self.wait != Wait::No
     }

@@ -109,7 +109,7 @@ impl Preparation<'_> {
         }
     }
 
-    /// A missing inventory is a first install, unless the driver knows better or objects bear our mark.
+    /// Rebuilds a lost inventory. A missing one is a first install, unless the driver or our marks deny it.
     pub async fn recover_inventory(&mut self, targets: &[Target]) -> Result<()> {
         if !self.store.is_lost() {
             return Ok(());
@@ -122,7 +122,7 @@ impl Preparation<'_> {
         Ok(())
     }
 
-    /// Returns whether the inventory has to be saved before anything is applied.
+    /// Records the targets in the inventory, and returns whether it has to be saved before any is applied.
     fn record_intent(&mut self, targets: &[Target]) -> bool {
         let inventory = &mut self.store.inventory;
         let mut must_save = inventory.torn_down;

@@ -55,7 +55,7 @@ pub struct Run<'a, 'r> {
 }
 
 impl<'a, 'r> Run<'a, 'r> {
-    /// The store's inventory must have the removal policy that is to hold.
+    /// Prepares a run. The store's inventory must have the removal policy that is to hold.
     pub fn new(
         app: &'a Application,
         sources: &'r mut Sources<'a>,
@@ -76,6 +76,7 @@ impl<'a, 'r> Run<'a, 'r> {
         })
     }
 
+    /// Plans, runs the steps, prunes if it may, and saves the inventory. Objects' problems go in the report.
     pub async fn execute(mut self) -> Result<()> {
         let workload_version = self.workload_version()?;
         self.plan_from(0).await?;
@@ -101,8 +102,8 @@ impl<'a, 'r> Run<'a, 'r> {
         ending
     }
 
-    /// What the templates no longer give may go only once all that they do give is in place and
-    /// healthy, so that a failed release leaves the old one whole.
+    /// Whether to prune. Unless it is forced, all that the templates give must be in place and healthy, so that
+    /// a failed release leaves the old one whole.
     pub fn may_prune(&self, ending: &Result<()>) -> bool {
         let has_succeeded = ending.is_ok() && self.is_all_applied() && self.gate == Gate::Open;
         self.options.force_prune || (has_succeeded && self.reason_to_postpone().is_none())

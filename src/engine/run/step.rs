@@ -102,7 +102,7 @@ impl Item<'_> {
 }
 
 impl StepRun<'_> {
-    /// Returns a report for each target, in their order.
+    /// Applies and awaits the targets as far as the gate allows, and returns a report for each, in order.
     pub async fn run(mut self, targets: &mut [Target]) -> Vec<ObjectReport> {
         let mut items: Vec<_> = targets
             .iter_mut()
@@ -263,7 +263,7 @@ impl StepRun<'_> {
         reads::read_targets(self.app, &mut due, Freshness::Consistent).await
     }
 
-    /// Without `until`, it only looks.
+    /// Says what ails the applied objects, after waiting `until` then. Without that, it only looks.
     async fn await_health(
         &self,
         items: &mut [Item<'_>],

@@ -4,16 +4,19 @@ use serde_json::Value;
 
 use crate::{cluster::Live, engine::model::body::items};
 
+/// The items of `status.conditions`, or none if that is no list.
 pub fn conditions(live: &Live) -> &[Value] {
     items(&live["status"]["conditions"])
 }
 
+/// The condition of the type `name`, whatever its status.
 pub fn condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
     conditions(live)
         .iter()
         .find(|condition| condition["type"] == name)
 }
 
+/// The condition of the type `name`, if its status is `True`.
 pub fn true_condition<'a>(live: &'a Live, name: &str) -> Option<&'a Value> {
     condition(live, name).filter(|condition| condition["status"] == "True")
 }

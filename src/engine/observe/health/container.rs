@@ -54,6 +54,7 @@ pub enum Purpose {
 }
 
 impl Container<'_> {
+    /// What is wrong with the container at `now`, or that it has only just started. `None` if neither.
     pub fn symptom(&self, now: Timestamp) -> Option<Symptom> {
         let waiting = &self.status["state"]["waiting"];
         let reason = waiting["reason"].as_str().unwrap_or_default();
@@ -123,7 +124,7 @@ impl Container<'_> {
         })
     }
 
-    /// A kubelet that has cleared the dead container away no longer says how it ended, or when.
+    /// Judges a restart after the kubelet has cleared the dead container away, and with it how it ended.
     fn after_forgotten_crash(&self, now: Timestamp) -> Option<Symptom> {
         let left = time_left(self.running_since()?, SHORT_RUN, now)?;
         let words = format!(

@@ -46,7 +46,7 @@ fn needs_its_pods(target: &Target) -> bool {
     live.is_some_and(|live| workload::has_telling_pods(&target.id, live))
 }
 
-/// With one request for each namespace. Where we may not list pods, a workload's status has to do.
+/// Lists the workloads' pods, once for each namespace. Where that is forbidden, their status has to do.
 async fn read_pods<'t>(
     cluster: &Cluster,
     targets: &[&'t Target],
@@ -107,7 +107,7 @@ async fn examine_one(cluster: &Cluster, target: &Target, pods: &[Live]) -> Optio
     }
 }
 
-/// A pod's words say more than its workload's count of pods.
+/// Joins a workload's problem with its pod's, whose words say more than a count of pods.
 fn combined(id: &ObjectId, own: Problem, mut of_pod: Symptom) -> Symptom {
     if of_pod.outlook == Outlook::Settling {
         return own.into();

@@ -78,6 +78,7 @@ pub fn symptom_in_events(pod: &Live, events: &[Live], now: Timestamp) -> Option<
     Some(Problem::pending(message).into())
 }
 
+/// Why a pod failed: its own reason, or else the first container that ran out of memory or exited badly.
 pub fn why_it_ended(pod: &Live) -> String {
     if pod["status"]["reason"].is_null() {
         let init = items(&pod["status"]["initContainerStatuses"]);

@@ -96,7 +96,7 @@ fn is_behind(id: &ObjectId, live: &Live) -> bool {
         .is_some_and(|generation| generation != observed)
 }
 
-/// Of a status or a condition. Some operators write it as a string.
+/// The `observedGeneration` of a status or a condition. Some operators write it as a string.
 pub fn observed_generation(status: &Value) -> Option<i64> {
     let observed = &status["observedGeneration"];
     observed
@@ -116,7 +116,7 @@ pub fn has_finished(job: &Live) -> bool {
     true_condition(job, "Complete").is_some() || true_condition(job, "Failed").is_some()
 }
 
-/// Under a `partition` or `OnDelete`, a healthy workload still runs pods of an earlier revision.
+/// Whether a workload runs pods of an earlier revision, as a healthy one may under `partition` or `OnDelete`.
 pub fn has_outdated_pods(target: &Target) -> bool {
     let (all, updated) = match target.id.group_kind() {
         STATEFUL_SET => ("replicas", "updatedReplicas"),
@@ -249,7 +249,7 @@ fn claim(live: &Live) -> Result<()> {
     }
 }
 
-/// Under OnDelete it does not, so there ready pods are all that can be asked for.
+/// Whether a workload replaces its own pods. Under `OnDelete`, ready pods are all that can be asked for.
 pub fn rolls_by_itself(live: &Live) -> bool {
     live["spec"]["updateStrategy"]["type"] != "OnDelete"
 }

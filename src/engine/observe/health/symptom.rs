@@ -17,7 +17,7 @@ pub struct Symptom {
     pub outlook: Outlook,
 }
 
-/// From the best to the worst.
+/// What waiting on may bring, from the best to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
     /// Nothing has gone wrong, but a container has only just started.
@@ -28,7 +28,7 @@ pub enum Outlook {
 }
 
 impl Symptom {
-    /// One that needs a person if it has lasted from `since` until `now`.
+    /// A symptom that began at `since`: pending at first, and needing a person once it has lasted.
     pub fn once_lasting(message: impl Display, since: Timestamp, now: Timestamp) -> Self {
         match time_left(since, scaled(LASTING), now) {
             Some(left) => Problem::pending(message).changing_in(left).into(),
@@ -36,7 +36,7 @@ impl Symptom {
         }
     }
 
-    /// The same words, for something that Kubernetes will deal with by itself.
+    /// Makes the symptom merely pending, for something that Kubernetes will deal with by itself.
     pub fn passing(self) -> Self {
         Self {
             problem: Problem::pending(self.problem),
@@ -44,7 +44,7 @@ impl Symptom {
         }
     }
 
-    /// Higher is worse.
+    /// A key for comparing symptoms, in which higher is worse.
     pub fn rank(&self) -> impl Ord + use<> {
         (self.problem.cause, self.outlook)
     }
@@ -61,6 +61,7 @@ impl From<Problem> for Symptom {
     }
 }
 
+/// Parses an RFC 3339 time. `None` if the field is absent or malformed.
 pub fn time_of(field: &Value) -> Option<Timestamp> {
     field.as_str()?.parse().ok()
 }

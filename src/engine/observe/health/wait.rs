@@ -152,7 +152,7 @@ impl News {
         })
     }
 
-    /// A pod's failure does not show on its workload.
+    /// Starts watching the pods in the targets' namespaces, as a pod's failure does not show on its workload.
     fn follow_pods(&mut self, cluster: &Cluster, targets: &Unhealthy) {
         if self.pods.is_some() {
             return;

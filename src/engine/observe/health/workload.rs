@@ -64,6 +64,7 @@ pub fn common_selector(workloads: &[&Live]) -> String {
     terms.join(",")
 }
 
+/// The symptom of a Pod that a template gives. While it is being set up, this lists its events.
 pub async fn of_bare_pod(cluster: &Cluster, pod: &Live) -> Option<Symptom> {
     match pod::symptom(pod, server_time()) {
         None if pod::is_being_set_up(pod) => symptom_in_events(cluster, pod).await,
@@ -135,7 +136,7 @@ pub fn with_second_look(problem: Problem, workload: &Live, pods: &[Live]) -> Pro
     problem
 }
 
-/// A selector can match others' pods too, such as those of Juju's own StatefulSet.
+/// The pods that the workload owns. Its selector can match others too, such as Juju's own.
 fn pods_of<'p>(workload: &Live, pods: &'p [Live]) -> impl Iterator<Item = &'p Live> {
     pods.iter().filter(|pod| {
         let pod = &pod.metadata;

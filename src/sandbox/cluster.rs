@@ -1,6 +1,6 @@
 //! The administrator's view of the cluster, as plain JSON.
 //!
-//! It shares no client code with the agent, so a mistake there cannot hide itself from the tests.
+//! It shares no client code with the engine, so a mistake there cannot hide itself from the tests.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -37,7 +37,7 @@ struct Resource {
     namespaced: bool,
 }
 
-/// The metadata of an object of any kind.
+/// An object that a search found: its kind, its API path, and only its metadata.
 pub(super) struct Found {
     pub group: String,
     pub kind: String,
@@ -53,11 +53,12 @@ pub struct Cluster {
     namespace: String,
     /// Every resource ever served, which tells a kind whose CRD has gone from a typing error.
     seen: Shared<BTreeSet<Resource>>,
-    /// Around what was there before, if the cluster is a user's.
+    /// On a user's cluster, refuses writes to what was there before.
     fence: Option<Box<Fence>>,
 }
 
 impl Cluster {
+    /// Makes a view with no fence, whose default namespace is `default`.
     pub(crate) fn new(client: kube::Client) -> Self {
         Self {
             client,
@@ -67,6 +68,7 @@ impl Cluster {
         }
     }
 
+    /// Puts every write behind a new [`Fence`], as a user's own cluster needs.
     pub(super) fn fenced(self) -> Self {
         Self {
             fence: Some(Box::new(Fence::new(self.client()))),
@@ -74,10 +76,12 @@ impl Cluster {
         }
     }
 
+    /// The fence that writes pass through, or `None` on a throw-away control plane.
     pub(super) fn fence(&self) -> Option<&Fence> {
         self.fence.as_deref()
     }
 
+    /// A copy with another default namespace. It shares the client and the fence.
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),
@@ -85,10 +89,12 @@ impl Cluster {
         }
     }
 
+    /// The underlying client, whose requests bypass the fence.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
     }
 
+    /// Reads an object. `None` if it or its CRD is gone; fails for a kind that was never served.
     pub async fn get(&self, object: &ObjectRef) -> Result<Option<Value>> {
         match self.path(object).await? {
             Some(path) => self.read(&path).await,
@@ -188,6 +194,7 @@ impl Cluster {
         }
     }
 
+    /// Patches an object or its subresource and returns the result. Fails if the object does not exist.
     pub async fn patch(
         &self,
         object: &ObjectRef,
@@ -221,10 +228,12 @@ impl Cluster {
         }
     }
 
+    /// GETs an API path. `None` stands for 404.
     pub(super) async fn read(&self, path: &str) -> Result<Option<Value>> {
         self.answer(Request::get(path).body(Vec::new())?).await
     }
 
+    /// Lists the collection at an API path. One that is not served counts as empty.
     pub(super) async fn items(&self, path: &str) -> Result<Vec<Value>> {
         match self.read(path).await?.map(|mut list| list["items"].take()) {
             Some(Value::Array(items)) => Ok(items),
@@ -232,6 +241,7 @@ impl Cluster {
         }
     }
 
+    /// POSTs `body` to an API path, and returns the server's answer. Here 404 is an error.
     pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
         let answer = self
             .send(Method::POST, path, "application/json", body)
@@ -239,12 +249,14 @@ impl Cluster {
         answer.with_context(|| format!("{path} was not found"))
     }
 
+    /// Sends a JSON merge patch to an API path. A missing object is no error.
     pub(super) async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
         self.send(Method::PATCH, path, "application/merge-patch+json", patch)
             .await
             .map(drop)
     }
 
+    /// Starts deleting the object at an API path, and tells whether there was one.
     pub(super) async fn remove(&self, path: &str) -> Result<bool> {
         // A scenario's next step counts on a deleted pod being gone, but a real one has to stop first.
         let grace = self.fence.is_none().then_some(0);
@@ -299,6 +311,7 @@ impl Cluster {
         list["metadata"]["resourceVersion"].as_str()?.parse().ok()
     }
 
+    /// The kind of a resource, such as `Pod` for `pods`. `None` if discovery fails or has never listed it.
     pub(super) async fn kind_of(&self, group: &str, plural: &str) -> Option<String> {
         let known = || {
             self.seen.with(|seen| {
@@ -313,6 +326,7 @@ impl Cluster {
         known()
     }
 
+    /// The API path of a manifest's object. Waits for the kind to be served, if its CRD is new.
     pub(super) async fn path_of(&self, object: &Value) -> Result<String> {
         let text = |pointer| {
             let field = object.pointer(pointer).and_then(Value::as_str);

@@ -17,7 +17,7 @@ const FOR_ALL: Duration = Duration::from_secs(120);
 /// A webhook can hold a creation up for this long.
 const LONGEST_ADMISSION: Duration = Duration::from_secs(35);
 
-/// Whatever will not go stays listed in the fence.
+/// Closes the fence and deletes all that it lists as made. Whatever will not go stays listed.
 pub(super) async fn clean_up(fence: &Fence) {
     fence.close();
     // Webhooks go before their backends, and definitions while their operator still runs.

@@ -1,4 +1,4 @@
-//! One request of the sandbox's own to the API server.
+//! Sends the sandbox's own requests to the API server, and interprets the answers.
 
 use anyhow::{Context, Result, bail};
 use http::Request;
@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::poll::PATIENCE;
 use crate::json;
 
+/// Turns a 404 into `None`, and any other refusal into an error with the server's message.
 pub(super) fn unless_absent(answer: kube::Result<Value>) -> Result<Option<Value>> {
     match answer {
         Ok(value) => Ok(Some(value)),
@@ -16,7 +17,7 @@ pub(super) fn unless_absent(answer: kube::Result<Value>) -> Result<Option<Value>
     }
 }
 
-/// The inner result is the server's answer.
+/// Sends a request and decodes its JSON. The outer error is a timeout; the inner result is the answer.
 pub(super) async fn ask(
     client: &kube::Client,
     request: Request<Vec<u8>>,

@@ -24,7 +24,7 @@ pub(super) struct Fence {
 
 #[derive(Default)]
 struct State {
-    /// In order. What lies in one of these namespaces is not listed.
+    /// What the scenario has created, oldest first. What lies in a namespace listed here is left out.
     made: Vec<Made>,
     first_refusal: Option<String>,
     is_closed: bool,
@@ -113,7 +113,7 @@ impl Fence {
         });
     }
 
-    /// Notes an object that something made which does not pass here.
+    /// Lists an object as the scenario's although its creation bypassed the fence, as under a real Juju.
     pub fn note_as_made(&self, target: RequestTarget, path: &str, uid: Option<String>) {
         self.state.with(|state| {
             state.made.retain(|made| made.target != target);
@@ -139,15 +139,18 @@ impl Fence {
         self.state.with(|state| state.is_closed = true);
     }
 
+    /// What the scenario has created, or may have, and is not known to be gone; oldest first.
     pub fn made(&self) -> Vec<Made> {
         self.state.with(|state| state.made.clone())
     }
 
+    /// Drops an object from the list of what was made, once it is gone.
     pub fn forget(&self, target: &RequestTarget) {
         self.state
             .with(|state| state.made.retain(|made| made.target != *target));
     }
 
+    /// A client for the same cluster, whose writes are not checked.
     pub fn client(&self) -> kube::Client {
         self.client.clone()
     }

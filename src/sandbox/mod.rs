@@ -4,10 +4,10 @@
 //! packs the charm, the model runs its hooks as real processes behind a [`Proxy`], and each
 //! expectation is checked against the [`Cluster`].
 //!
-//! It shares no client code with the agent, and runs a charm only as a packed `dispatch`. A throw-away
+//! It shares no client code with the engine, and runs a charm only as a packed `dispatch`. A throw-away
 //! control plane stays on loopback, and ends with the process that started it. On a user's own cluster
-//! a `fence` guards what was there before, and the `cluster_cleanup` removes what was not. `real_juju` has the
-//! model for a scenario on the user's own controller.
+//! a `fence` guards what was there before, and `cluster_cleanup` removes what the scenario made.
+//! `real_juju` plays a scenario in a new model on the user's own controller instead.
 //!
 //! What is public here serves our own tests and benchmarks, and may change in any release.
 

@@ -17,7 +17,7 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
-    /// Whether this, as a person wrote it, means `other`, whose group is known.
+    /// Whether this reference from a scenario matches `other`. If it gives no group, any group matches.
     pub(super) fn names(&self, other: &Self) -> bool {
         (&self.kind, &self.namespace, &self.name) == (&other.kind, &other.namespace, &other.name)
             && (self.group.is_none() || self.group == other.group)

@@ -32,6 +32,7 @@ pub(super) struct Reaper {
 }
 
 impl Reaper {
+    /// Makes the private folder, and starts `executable` as the reaper process that will remove it.
     pub fn start(executable: &Path) -> Result<Arc<Self>> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let dir = tempfile::Builder::new()
@@ -54,10 +55,12 @@ impl Reaper {
         }))
     }
 
+    /// The private folder, which is removed when the sandbox ends.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
+    /// Starts a command in a new process group with no stdin, and registers that group with the reaper.
     pub fn spawn(self: &Arc<Self>, command: &mut Command) -> io::Result<Process> {
         let child = command.process_group(0).stdin(Stdio::null()).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
@@ -99,16 +102,19 @@ pub(super) struct Process {
 }
 
 impl Process {
+    /// The process group's id, which is also the pid of the process that was started.
     pub fn group(&self) -> Pid {
         self.group
     }
 
+    /// Waits for the process to exit, and then kills whatever is left of its group.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = self.child.wait().await?;
         self.end();
         Ok(status)
     }
 
+    /// Sends SIGKILL to the whole group, and waits for the process to exit.
     pub async fn kill(mut self) -> io::Result<()> {
         self.end();
         self.child.wait().await.map(drop)
@@ -129,6 +135,7 @@ impl Drop for Process {
     }
 }
 
+/// Runs the reaper process: reads `+GROUP` and `-GROUP` lines until stdin closes, and then cleans up.
 pub(super) fn main() -> ExitCode {
     let Some(dir) = std::env::args_os().nth(1).map(PathBuf::from) else {
         return ExitCode::FAILURE;

@@ -12,7 +12,7 @@ pub struct Settings {
     pub juju_version: JujuVersion,
     /// Whether the API server calls admission webhooks. None can answer, as no pod runs.
     pub webhook_admission: bool,
-    /// Multiplies the agent's deadlines.
+    /// Multiplies the hooks' deadlines, and the times of the simulated node and Pebble.
     pub timeout_scale: Option<f64>,
     /// Juju would wait for ever; a test should not.
     #[serde(with = "humantime_serde")]
@@ -43,6 +43,7 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The model's namespace: its name, or `controller-sandbox` for the model `controller`.
     pub(crate) fn namespace(&self) -> &str {
         match self.model.as_str() {
             "controller" => "controller-sandbox",
@@ -69,6 +70,7 @@ impl JujuVersion {
         self >= Self(3, 6, 11) && self != Self(4, 0, 0)
     }
 
+    /// Whether it is Juju 4.0 or later.
     pub(super) fn is_4(self) -> bool {
         self.0 >= 4
     }
@@ -83,6 +85,7 @@ impl JujuVersion {
         self >= Self(3, 6, 13) && self != Self(4, 0, 0)
     }
 
+    /// Whether Juju's labelling replaces an `app.kubernetes.io/managed-by` label that the charm has set.
     pub(super) fn overwrites_managed_by(self) -> bool {
         (Self(3, 6, 11)..=Self(3, 6, 12)).contains(&self)
     }

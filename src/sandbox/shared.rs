@@ -11,6 +11,7 @@ impl<T> Shared<T> {
         Self(Arc::new(Mutex::new(value)))
     }
 
+    /// Calls `access` with the lock held, even if it is poisoned. A nested call on the same value deadlocks.
     pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
         // One test's panic must not fail the others on its control plane.
         access(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))

@@ -21,6 +21,7 @@ pub(super) struct Binaries {
 }
 
 impl Binaries {
+    /// Looks in `KUBEBUILDER_ASSETS` and on `PATH`, or else installs from conda-forge into the cache. Blocks.
     pub fn find_or_install() -> Result<Self> {
         let assets: Vec<_> = env::var_os("KUBEBUILDER_ASSETS")
             .into_iter()

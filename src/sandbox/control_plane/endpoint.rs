@@ -18,10 +18,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// The HTTPS address, which is always on loopback.
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
     }
 
+    /// The CA certificate that a client has to trust, as PEM.
     pub fn ca_pem(&self) -> &str {
         &self.authority.pem
     }

@@ -29,8 +29,8 @@ use self::{
 };
 use super::{Cluster, cluster_cleanup, node::Node, reaper::Reaper};
 
-/// Any number of models can share one. Its processes and files go when it is dropped, or when
-/// this process ends, whichever is first.
+/// The cluster that models run on; any number can share one. Its processes and files go when it is
+/// dropped, or when this process ends, whichever is first.
 pub struct ControlPlane {
     place: Place,
     reaper: Arc<Reaper>,
@@ -47,6 +47,7 @@ enum Place {
 }
 
 impl ControlPlane {
+    /// Starts a throw-away control plane, and returns once it is ready.
     /// `executable` is kubecharm, which serves as `dispatch`, the hook tools and the reaper.
     pub async fn start(executable: &Path, webhook_admission: bool) -> Result<Arc<Self>> {
         let executable = std::path::absolute(executable)?;
@@ -135,22 +136,27 @@ impl ControlPlane {
             .collect()
     }
 
+    /// Whether this is a user's own cluster rather than a throw-away one.
     pub(crate) fn is_users(&self) -> bool {
         matches!(self.place, Place::UsersCluster(_))
     }
 
+    /// The administrator's view of the cluster, which is fenced if the cluster is a user's.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
+    /// Where the throw-away API server listens. On a user's cluster the port is 0, and only the CA is of use.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
+    /// A bearer token in `system:masters`, which only the throw-away API server accepts.
     pub fn admin_token(&self) -> &str {
         &self.keys.admin_token
     }
 
+    /// Whether the API server calls admission webhooks, as a user's cluster always does.
     pub fn has_webhook_admission(&self) -> bool {
         match &self.place {
             Place::ThrowAway(own) => own.launcher.webhook_admission,
@@ -163,10 +169,12 @@ impl ControlPlane {
         self.throw_away()?.stop_api_server().await
     }
 
+    /// Undoes [`ControlPlane::stop_api_server`], and returns once it is ready. Fails on a user's cluster.
     pub async fn start_api_server(&self) -> Result<()> {
         self.throw_away()?.start_api_server(&self.cluster).await
     }
 
+    /// The simulated node. Fails on a user's cluster, which has none.
     pub(super) fn node(&self) -> Result<&Node> {
         Ok(&self.throw_away()?.node)
     }
@@ -186,14 +194,17 @@ impl ControlPlane {
         }
     }
 
+    /// The reaper through which to start any process that must end with the sandbox.
     pub(super) fn reaper(&self) -> &Arc<Reaper> {
         &self.reaper
     }
 
+    /// Accepts TLS with a certificate that the endpoint's CA has signed, so a proxy can pass for the server.
     pub(super) fn acceptor(&self) -> TlsAcceptor {
         self.keys.acceptor.clone()
     }
 
+    /// The absolute path of the kubecharm that serves as `dispatch`, the hook tools and the reaper.
     pub(super) fn executable(&self) -> &Path {
         &self.executable
     }

@@ -28,7 +28,7 @@ pub(super) struct Ports {
 }
 
 impl Ports {
-    /// Free now, though another process may take one before its server does.
+    /// Picks three loopback ports that are free now, though another process may take one before its server.
     pub fn free() -> io::Result<Self> {
         let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let etcd = bind()?;
@@ -42,7 +42,7 @@ impl Ports {
     }
 }
 
-/// Servers run in the reaper's folder, where their flags find the keys.
+/// Starts the servers. They run in the reaper's folder, where their flags find the keys.
 pub(super) struct Launcher {
     pub reaper: Arc<Reaper>,
     pub binaries: Arc<Binaries>,
@@ -51,6 +51,7 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
+    /// Starts a single etcd member that never syncs to disk, without waiting until it is ready.
     pub fn etcd(&self) -> Result<Process> {
         let client = format!("http://127.0.0.1:{}", self.ports.etcd);
         let peer = format!("http://127.0.0.1:{}", self.ports.etcd_peer);
@@ -69,6 +70,7 @@ impl Launcher {
         self.launch(ETCD, &self.binaries.etcd, &flags)
     }
 
+    /// Starts kube-apiserver with RBAC and token authentication, without waiting until it is ready.
     pub fn api_server(&self) -> Result<Process> {
         // Nothing would lift the taint that new nodes get.
         let mut disabled = String::from("--disable-admission-plugins=TaintNodesByCondition");
@@ -101,6 +103,7 @@ impl Launcher {
         self.launch(API_SERVER, &self.binaries.api_server, &flags)
     }
 
+    /// Starts kube-controller-manager as the administrator, without waiting until it is ready.
     pub fn controller_manager(&self) -> Result<Process> {
         let flags = [
             "--kubeconfig=kubeconfig",

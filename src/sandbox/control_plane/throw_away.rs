@@ -20,6 +20,7 @@ pub(super) struct ThrowAway {
 }
 
 impl ThrowAway {
+    /// Starts the three servers and the node, and waits for them. A failure quotes the server's log.
     pub async fn start(launcher: Launcher, cluster: &Cluster) -> Result<Self> {
         let mut etcd = launcher.etcd()?;
         let api_server = tokio::select! {
@@ -36,6 +37,7 @@ impl ThrowAway {
         })
     }
 
+    /// Kills the API server if it runs. etcd keeps the data.
     pub async fn stop_api_server(&self) -> Result<()> {
         if let Some(process) = self.api_server.lock().await.take() {
             process.kill().await?;
@@ -43,6 +45,7 @@ impl ThrowAway {
         Ok(())
     }
 
+    /// Starts a stopped API server again, with a new controller manager. Does nothing if it runs.
     pub async fn start_api_server(&self, cluster: &Cluster) -> Result<()> {
         let mut api_server = self.api_server.lock().await;
         if api_server.is_none() {

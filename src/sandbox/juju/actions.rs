@@ -7,6 +7,7 @@ use super::{HookRun, Model, state::Event};
 use crate::charm::complete_parameters;
 
 impl Model {
+    /// Stands for `juju run`. An unknown action or a bad parameter is an error; an action that fails is not.
     pub async fn run_action(
         &self,
         app: &str,

@@ -108,6 +108,7 @@ impl Model {
         Ok(())
     }
 
+    /// Runs what is queued for every application, and all the hooks that follow from that.
     pub(super) async fn settle_all(&self) -> Result<()> {
         let apps: Vec<_> = self
             .state
@@ -135,8 +136,8 @@ impl Model {
 }
 
 impl State {
-    /// The leader goes first, except that units leave from the highest down. None is retired while
-    /// another has anything else to do.
+    /// Picks the task to run next. The leader goes first, except that units leave from the highest down.
+    /// None is retired while another has anything else to do.
     fn next_task(&mut self, app: &str, killed: &BTreeSet<u32>) -> Result<Option<(u32, Task)>> {
         let application = self.app(app)?;
         for unit in application.live_units() {

@@ -29,6 +29,7 @@ pub(in crate::sandbox) struct Archive {
 }
 
 impl Archive {
+    /// Reads a `.charm`'s metadata, config and actions. Fails if it lacks `dispatch`, a name or a base.
     pub fn open(path: &Path) -> Result<Self> {
         Self::read(path).with_context(|| format!("cannot read the charm {}", path.display()))
     }
@@ -64,6 +65,7 @@ impl Archive {
         &self.path
     }
 
+    /// The charm's name in `metadata.yaml`.
     pub fn name(&self) -> &str {
         self.metadata["name"].as_str().unwrap_or_default()
     }
@@ -73,6 +75,7 @@ impl Archive {
         self.metadata[name].as_object().cloned().unwrap_or_default()
     }
 
+    /// The workload containers that the metadata declares, each with its user and its mount points.
     pub fn containers(&self) -> Vec<Image> {
         let mut images = Vec::new();
         for (name, container) in self.section("containers") {
@@ -88,6 +91,7 @@ impl Archive {
         images
     }
 
+    /// The content of `dispatch`. For a symbolic link it is that of the target, or empty if unreadable.
     pub fn dispatch(&self) -> Result<Vec<u8>> {
         let mut zip = ZipArchive::new(BufReader::new(File::open(&self.path)?))?;
         let mut entry = zip.by_name("dispatch")?;
@@ -99,7 +103,8 @@ impl Archive {
         Ok(content)
     }
 
-    /// Each different `dispatch` is written once, into `shared`, as it is most of an archive's size.
+    /// Replaces `dir` with the archive's files. Each different `dispatch` is written once, into `shared`,
+    /// and hard-linked, as it is most of an archive's size.
     pub fn unpack(&self, dir: &Path, shared: &Path) -> Result<()> {
         if dir.exists() {
             fs::remove_dir_all(dir)?;
@@ -146,10 +151,12 @@ impl Archive {
             })
     }
 
+    /// The endpoint's `limit` on its number of relations. `None` if it has none, or does not exist.
     pub fn relation_limit(&self, endpoint: &str) -> Option<u64> {
         self.metadata[self.endpoint(endpoint)?.0][endpoint]["limit"].as_u64()
     }
 
+    /// The names of the peer endpoints.
     pub fn peers(&self) -> impl Iterator<Item = &String> {
         self.metadata["peers"]
             .as_object()

@@ -21,11 +21,12 @@ pub(in crate::sandbox) struct Authority {
     issuer: Issuer<'static, KeyPair>,
     pem: String,
     lifetime: Duration,
-    /// By request.
+    /// The certificates issued so far, by the PEM text of their request.
     issued: BTreeMap<String, String>,
 }
 
 impl Authority {
+    /// Makes a self-signed CA whose certificates are each valid for `lifetime`.
     pub fn new(lifetime: Duration) -> Result<Self> {
         let key = KeyPair::generate()?;
         let mut params = CertificateParams::default();
@@ -66,7 +67,7 @@ impl Authority {
         Ok(Bag::from([("certificates".into(), text)]))
     }
 
-    /// For its common name.
+    /// Issues a certificate for the request's key and common name.
     fn sign(&self, request: &str) -> Result<String> {
         let (_, pem) = parse_x509_pem(request.as_bytes())
             .ok()

@@ -9,7 +9,8 @@ use super::{
 };
 
 impl Model {
-    /// `other` is `APP`, or `APP:ENDPOINT` if its endpoint has another name than ours.
+    /// Stands for `juju integrate` between two deployed charms. `other` is `APP`, or `APP:ENDPOINT` if its
+    /// endpoint has another name than ours.
     pub(super) async fn integrate_deployed(
         &self,
         app: &str,
@@ -72,7 +73,7 @@ impl State {
         }
     }
 
-    /// The changes that make the remote bags of the relation `to` those that its twin `from` has written.
+    /// The changes that bring the remote bags of the relation `to` up to what its other side, `from`, wrote.
     fn news_from(&self, from: usize, to: usize) -> (Bag, Vec<Bag>) {
         let changes = |owner: &str| {
             let known = self.relations[to].bags.get(owner).into_iter().flatten();

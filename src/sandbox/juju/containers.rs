@@ -1,4 +1,4 @@
-//! The workload containers of each unit's pod, and the hooks that Juju makes of their news.
+//! The workload containers of each unit's pod, and the hooks that Juju runs for their Pebble events.
 
 use std::{path::PathBuf, time::Instant};
 
@@ -15,6 +15,7 @@ use crate::sandbox::{
 };
 
 impl Model {
+    /// Adds a scenario's Pebble rule, for running containers too. One about a check runs the hooks it causes.
     pub(in crate::sandbox) async fn set_pebble(&self, settings: PebbleSettings) -> Result<()> {
         let daemons = self.state.with(State::daemons);
         for daemon in &daemons {
@@ -35,7 +36,8 @@ impl Model {
         Ok(())
     }
 
-    /// Its plan is lost, as are its files outside storage. `name` may be left out if there is only one.
+    /// Restarts a container and runs its `pebble-ready` hook. Its plan is lost, as are its files outside
+    /// storage. `name` may be left out if there is only one.
     pub async fn restart_container(&self, app: &str, unit: u32, name: Option<&str>) -> Result<()> {
         self.state.with(|state| {
             let unit = state.app(app)?.unit(unit)?;
@@ -72,7 +74,7 @@ impl Model {
         Ok(daemon)
     }
 
-    /// It has a folder for each container, with the socket of its Pebble.
+    /// The unit's stand-in for `/charm/containers`: a folder for each container, with its Pebble's socket.
     pub fn containers_dir(&self, app: &str, unit: u32) -> PathBuf {
         self.dir().join(format!("{app}-{unit}"))
     }
@@ -101,6 +103,7 @@ impl Model {
         })
     }
 
+    /// Boots a container's Pebble anew, without running a hook. Does nothing if the container is gone.
     pub(super) fn start_container(&self, app: &str, unit: u32, name: &str) -> Result<()> {
         self.state.with(
             |state| match state.app(app)?.unit(unit)?.containers.get_mut(name) {
@@ -137,7 +140,7 @@ impl Model {
     }
 }
 
-/// Starts a container, and tells the charm.
+/// The two tasks that start a container and then run its `pebble-ready` hook.
 pub(super) fn starting(name: &str) -> [Task; 2] {
     [
         Task::StartContainer(name.to_owned()),

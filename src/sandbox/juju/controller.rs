@@ -18,10 +18,11 @@ const OLD_OBJECTS: [(&str, &str); 9] = [
     ("Role", "-operator"),
     ("RoleBinding", "-operator"),
 ];
-/// It fails to delete these, and so starts over for ever.
+/// The kinds among those that Juju fails to delete, so that it starts over for ever.
 const UNDELETED: [&str; 3] = ["ServiceAccount", "Role", "RoleBinding"];
 
 impl Model {
+    /// Applies a scenario's step `model`. Fails if `older` is given after an application was deployed.
     pub(in crate::sandbox) async fn set_quirks(&self, quirks: Quirks) -> Result<()> {
         let apps: Vec<_> = self.state.with(|state| {
             state.quirks.older = quirks.older.or(state.quirks.older);
@@ -35,6 +36,7 @@ impl Model {
         Ok(())
     }
 
+    /// Gives the namespace the labels that Juju would, which for an older model is only the model's name.
     pub(super) async fn label_namespace(&self) -> Result<()> {
         let mut labels = json!({"model.juju.is/name": self.name()});
         for (key, value) in self.model_labels() {
@@ -49,7 +51,8 @@ impl Model {
         Ok(())
     }
 
-    /// No hook runs, but each application's provisioner starts anew.
+    /// Simulates a restart of the controller, after which each application's provisioner starts anew.
+    /// No hook runs, unless Juju 3 finds what looks like a pod-spec charm's remains and replaces the pods.
     pub async fn restart_controller(&self) -> Result<()> {
         let apps: Vec<_> = self.state.with(|state| {
             let units = state.apps.values_mut().flat_map(|app| app.live_units());

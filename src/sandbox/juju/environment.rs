@@ -10,7 +10,7 @@ use crate::sandbox::{Credentials, Endpoint};
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 impl Model {
-    /// Also writes the hook's credentials into `dir`, where its `socket` is.
+    /// Builds a hook's whole environment, and writes its credentials into `dir`, where its `socket` is.
     pub(super) fn environment(
         &self,
         (app, unit): (&str, u32),

@@ -18,6 +18,8 @@ use super::{Exit, HookRun, LogLine, Model, Status, record, state::Event, tools::
 use crate::sandbox::{Session, reaper::Process};
 
 impl Model {
+    /// Runs one hook or action now, commits its changes if it exits with 0, and records it.
+    /// A hook that fails is no error; one that outlasts the hook timeout is.
     pub(super) async fn run(&self, app: &str, unit: u32, event: &Event) -> Result<HookRun> {
         let mut context = self
             .state

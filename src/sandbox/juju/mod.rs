@@ -90,6 +90,7 @@ pub struct Model {
 }
 
 impl Model {
+    /// Stands for `juju add-model`: creates and labels the namespace, and waits until it can admit pods.
     pub async fn new(control_plane: Arc<ControlPlane>, settings: Settings) -> Result<Self> {
         ensure!(
             settings.webhook_admission == control_plane.has_webhook_admission(),
@@ -148,19 +149,22 @@ impl Model {
         Ok(model)
     }
 
+    /// The model's name, as hooks see it in `JUJU_MODEL_NAME`.
     pub fn name(&self) -> &str {
         &self.settings.model
     }
 
-    /// It has the model's name, except in the model `controller`.
+    /// The model's namespace, which has the model's name, except in the model `controller`.
     pub fn namespace(&self) -> &str {
         self.settings.namespace()
     }
 
+    /// The version of Juju whose behaviour is simulated.
     pub fn juju_version(&self) -> JujuVersion {
         self.settings.juju_version
     }
 
+    /// The model's UUID, which here is the UID of its namespace.
     pub fn uuid(&self) -> &str {
         &self.uuid
     }
@@ -174,6 +178,7 @@ impl Model {
         &self.cluster
     }
 
+    /// The proxy between this model's hooks and the API server, into which faults are injected.
     pub fn proxy(&self) -> &Proxy {
         &self.proxy
     }
@@ -207,6 +212,7 @@ impl Model {
         Ok(applied)
     }
 
+    /// Tells the simulated node how this model's pods behave. Fails on a user's cluster.
     pub(super) async fn set_node(&self, settings: NodeSettings) -> Result<()> {
         let scale = self.settings.timeout_scale.unwrap_or(1.0);
         self.control_plane
@@ -220,11 +226,12 @@ impl Model {
         self.observer.with(|slot| *slot = Some(Box::new(observer)));
     }
 
-    /// Makes the agent take this long over each call of a hook tool, by the tool's name.
+    /// Makes the simulated unit agent take this long over each call of a hook tool, by the tool's name.
     pub fn set_tool_cost(&self, cost: fn(&str) -> Duration) {
         self.tool_cost.with(|slot| *slot = Some(cost));
     }
 
+    /// Makes the calls of a hook tool fail as `fault` says. Fails if there is no such tool.
     pub(super) fn spoil_tool(&self, fault: ToolFault) -> Result<()> {
         ensure!(
             TOOLS.contains(&&*fault.tool),
@@ -235,13 +242,14 @@ impl Model {
         Ok(())
     }
 
-    /// Those of the proxy, of Pebble and of the hook tools.
+    /// Lifts every injected fault: those of the proxy, of Pebble and of the hook tools.
     pub(super) fn clear_faults(&self) {
         self.proxy.clear_faults();
         self.pebble_rules.with(Rules::clear_fault);
         self.state.with(|state| state.tool_faults.clear());
     }
 
+    /// How many hooks and actions the history holds: a position to give [`Model::hooks_since`] later.
     pub fn hook_count(&self) -> usize {
         self.history.with(|history| history.len())
     }
@@ -264,6 +272,7 @@ impl Model {
         })
     }
 
+    /// Returns `unit` if it is given, or else the leader's number, or else the lowest.
     pub(super) fn unit_or_main(&self, app: &str, unit: Option<u32>) -> Result<u32> {
         match unit {
             Some(unit) => Ok(unit),
@@ -271,15 +280,18 @@ impl Model {
         }
     }
 
+    /// The status that `juju status` would show for a unit, which is `error` while a failed hook holds it up.
     pub fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
         self.state
             .with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))
     }
 
+    /// The application status that the leader last set; `unknown` until it sets one.
     pub fn app_status(&self, app: &str) -> Result<Status> {
         self.state.with(|state| Ok(state.app(app)?.status.clone()))
     }
 
+    /// What the charm last gave `application-version-set`; empty until then.
     pub fn workload_version(&self, app: &str) -> Result<String> {
         self.state
             .with(|state| Ok(state.app(app)?.workload_version.clone()))

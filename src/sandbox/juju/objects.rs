@@ -1,4 +1,4 @@
-//! The objects that Juju itself makes for an application. Trust is the rules of their roles.
+//! The objects that Juju itself makes for an application. Trust decides the rules of its roles.
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -10,7 +10,7 @@ use crate::sandbox::poll::{PATIENCE, until_ok};
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 impl Model {
-    /// Returns a token for the application's service account.
+    /// Creates Juju's own objects for an application, and returns a token for its service account.
     pub(super) async fn create_own_objects(&self, app: &str, trusted: bool) -> Result<String> {
         let objects = self.own_objects(app);
         try_join_all(objects.iter().map(|object| self.apply(object, "juju"))).await?;
@@ -32,6 +32,7 @@ impl Model {
             .into())
     }
 
+    /// Deletes the StatefulSet, Services, Secret, account and RBAC objects that Juju made for an application.
     pub(super) async fn delete_own_objects(&self, app: &str) -> Result<()> {
         for object in self.own_objects(app).iter().chain(&self.roles(app, false)) {
             self.cluster
@@ -41,7 +42,7 @@ impl Model {
         Ok(())
     }
 
-    /// Returns once the API server's authoriser has caught up.
+    /// Gives the application's roles the rules of its trust, and waits until the authoriser has caught up.
     pub(super) async fn set_permissions(&self, app: &str, trusted: bool) -> Result<()> {
         for role in self.roles(app, trusted) {
             self.apply(&role, "juju").await?;
@@ -74,7 +75,7 @@ impl Model {
         Ok(())
     }
 
-    /// Best effort: hooks must be able to run while a scenario has the API server down.
+    /// Scales Juju's StatefulSet, ignoring errors: hooks must run while a scenario has the API server down.
     pub(super) async fn set_replicas(&self, app: &str, replicas: usize) {
         // Hooks run on this machine, so on a real node a unit's pod would only fail to pull its image.
         if self.control_plane.is_users() {
@@ -90,6 +91,7 @@ impl Model {
             .await;
     }
 
+    /// The user name under which the API server knows the application's service account.
     pub(super) fn user_name(&self, app: &str) -> String {
         format!("system:serviceaccount:{}:{app}", self.namespace())
     }

@@ -40,7 +40,7 @@ impl Model {
         Ok(app)
     }
 
-    /// It has no units yet.
+    /// Does the part of `juju deploy` that comes before any unit, and returns the application's name.
     pub(in crate::sandbox) async fn add_application(
         &self,
         charm: &Path,
@@ -103,6 +103,7 @@ impl Model {
         self.settle(app).await
     }
 
+    /// Stands for `juju trust`: grants or withdraws full access to the cluster, and runs `config-changed`.
     pub async fn trust(&self, app: &str, trusted: bool) -> Result<()> {
         self.state
             .with(|state| state.app(app).map(|app| app.is_trusted = trusted))?;
@@ -110,12 +111,13 @@ impl Model {
         self.broadcast(app, "config-changed").await
     }
 
+    /// Runs `update-status` on every unit, after `secret-expired` for any secret that has expired.
     pub async fn update_status(&self, app: &str) -> Result<()> {
         self.state.with(State::announce_expired_revisions);
         self.broadcast(app, "update-status").await
     }
 
-    /// After a `crash` the old pod runs no stop hook.
+    /// Simulates the deletion of a unit's pod, and the hooks of the new one. After a `crash` no `stop` runs.
     pub async fn replace_pod(&self, app: &str, unit: u32, crash: bool) -> Result<()> {
         self.state.with(|state| {
             let application = state.app(app)?;
@@ -127,6 +129,7 @@ impl Model {
         self.settle(app).await
     }
 
+    /// Stands for `juju scale-application`: adds the units numbered below `units`, and removes the rest.
     pub async fn scale(&self, app: &str, units: u32) -> Result<()> {
         self.state.with(|state| {
             ensure!(
@@ -139,7 +142,7 @@ impl Model {
         self.settle(app).await
     }
 
-    /// The unit that ceases to lead is told nothing.
+    /// Makes a unit the leader, which runs `leader-elected`. The unit that ceases to lead is told nothing.
     pub async fn elect(&self, app: &str, unit: u32) -> Result<()> {
         self.state.with(|state| {
             let application = state.app(app)?;
@@ -222,6 +225,7 @@ impl State {
         Ok(())
     }
 
+    /// Creates the relation of each peer endpoint that has none, and queues its `relation-created`.
     pub(super) fn add_peer_relations(&mut self, app: &str) -> Result<()> {
         let charm = self.app(app)?.charm.clone();
         for endpoint in charm.peers() {
@@ -246,6 +250,7 @@ impl State {
 }
 
 impl Application {
+    /// Makes a unit the leader and queues `leader-elected`, unless it leads already or does not exist.
     pub(super) fn elect(&mut self, number: u32) {
         if let Some(unit) = self.units.get_mut(&number)
             && self.leader.replace(number) != Some(number)
@@ -256,6 +261,7 @@ impl Application {
 }
 
 impl Unit {
+    /// Queues a new pod and its hooks. `stop` comes first only if the unit is idle and did not crash.
     pub(super) fn replace_pod(&mut self, crash: bool, charm: &Archive) {
         self.has_restarted = true;
         if self.queue.is_empty() && !crash {

@@ -1,4 +1,4 @@
-//! What Juju makes of the ports that units have opened.
+//! The ports that units have opened, and how Juju puts them on the application's Service.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::Model;
 use crate::sandbox::PatchKind;
 
 impl Model {
-    /// Such as `80/tcp`.
+    /// The ports that a unit has opened, such as `80/tcp`.
     pub fn opened_ports(&self, app: &str, unit: u32) -> Result<BTreeSet<String>> {
         self.state
             .with(|state| Ok(state.app(app)?.unit(unit)?.ports.clone()))

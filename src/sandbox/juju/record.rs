@@ -31,7 +31,7 @@ pub struct HookRun {
     pub tool_calls: Vec<ToolCall>,
     /// Every status that it set, on the unit or the application.
     pub statuses: Vec<Status>,
-    /// The unit's, afterwards.
+    /// The unit's status after the run.
     pub status: Status,
     pub requests: Vec<ApiRequest>,
     /// The objects that it wrote, each once.
@@ -42,7 +42,7 @@ pub struct HookRun {
 }
 
 impl HookRun {
-    /// One that begins now, and has done nothing yet.
+    /// Starts the record of a hook that begins now, and has done nothing yet.
     pub(in crate::sandbox) fn of(unit: &str, hook: &str) -> Self {
         Self {
             unit: unit.into(),
@@ -64,6 +64,7 @@ impl HookRun {
         }
     }
 
+    /// The requests that asked for a lasting change, whether or not they succeeded.
     pub fn writes(&self) -> impl Iterator<Item = &ApiRequest> {
         self.requests.iter().filter(|request| request.is_write())
     }
@@ -79,7 +80,8 @@ impl HookRun {
         endpoint == Some(OWN_PEERS)
     }
 
-    /// Most hooks of that relation do nothing, and are left out of transcripts and of the history.
+    /// Whether it belongs in transcripts and the history. Most hooks of that peer relation do nothing,
+    /// and are left out.
     pub(in crate::sandbox) fn is_worth_telling(&self) -> bool {
         !self.is_of_own_peers() || self.exit != Exit::Code(0) || !self.statuses.is_empty()
     }
@@ -125,6 +127,7 @@ pub struct Status {
 }
 
 impl Status {
+    /// The `error` status that Juju shows for a unit whose hook has failed.
     pub(in crate::sandbox) fn hook_failed(hook: &str) -> Self {
         Self {
             name: "error".into(),
@@ -157,7 +160,7 @@ pub struct Change {
     pub object: ObjectRef,
 }
 
-/// Of several writes to one object, the greatest verb describes them.
+/// What a hook did to an object. Of several writes to one object, the greatest verb describes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
     /// Written, to no effect.

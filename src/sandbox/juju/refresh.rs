@@ -22,6 +22,7 @@ pub(in crate::sandbox) struct Refresh {
 }
 
 impl Model {
+    /// Stands for `juju refresh`: swaps the charm and replaces every pod. Fails where Juju would refuse.
     pub(in crate::sandbox) async fn refresh(
         &self,
         app: &str,

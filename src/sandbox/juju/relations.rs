@@ -1,4 +1,4 @@
-//! The other parties that a scenario scripts: related applications.
+//! Making, changing and removing relations, and the scripted applications on their other side.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,13 +14,13 @@ use super::{
 };
 use crate::charm::{Charm, Interface};
 
-/// A related application, and changes to what it publishes. An empty value deletes its key.
+/// Changes to what a scripted application publishes on a relation. An empty value deletes its key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RemoteData {
-    /// Our side's.
+    /// The endpoint on our side of the relation.
     pub endpoint: String,
-    /// Its name. Needed only to tell apart several on one endpoint.
+    /// The remote application's name. Needed only to tell apart several on one endpoint.
     pub remote: Option<String>,
     #[serde(default)]
     pub app_data: Bag,
@@ -28,7 +28,7 @@ pub struct RemoteData {
     pub units: Option<Vec<Bag>>,
 }
 
-/// A new relation with a scripted application.
+/// A scenario's step `integrate`: a new relation with a scripted application, or with a deployed one.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(in crate::sandbox) struct Integration {
@@ -75,7 +75,8 @@ impl Integration {
             || self.units.as_ref().is_some_and(Vec::is_empty)
     }
 
-    /// `interface` is the one that the charm uses on the endpoint.
+    /// Works out what the scripted side publishes: the step's data, or else the example of `interface`,
+    /// which is the one that the charm uses on the endpoint.
     pub fn script(&self, interface: Option<Interface>) -> Script {
         let interface = interface.filter(|_| !self.has_data());
         let wants_authority = interface
@@ -111,6 +112,7 @@ impl Integration {
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 impl Model {
+    /// Stands for `juju integrate` with a scripted or a deployed application, and runs the relation's hooks.
     pub(in crate::sandbox) async fn integrate(
         &self,
         app: &str,
@@ -148,6 +150,7 @@ impl Model {
         self.settle(app).await
     }
 
+    /// Changes a scripted application's bags or its number of units, and runs the hooks that tell of it.
     pub async fn set_remote_data(&self, app: &str, remote: &RemoteData) -> Result<()> {
         self.state.with(|state| {
             let id = state.find_relation(app, &remote.endpoint, remote.remote.as_deref())?;
@@ -160,7 +163,8 @@ impl Model {
         self.settle(app).await
     }
 
-    /// With `force` it vanishes at once, and a unit that is in error never hears of that.
+    /// Stands for `juju remove-relation`. With `force` the relation vanishes at once, and a unit that is
+    /// in error never hears of that.
     pub async fn remove_relation(
         &self,
         app: &str,
@@ -306,7 +310,7 @@ impl Relation {
         tasks
     }
 
-    /// Tells whether the owner's bag changed.
+    /// Merges `changes` into the owner's bag, where an empty value deletes its key. Tells whether it changed.
     pub(super) fn write(&mut self, owner: &str, changes: &Bag) -> bool {
         let bag = self.bags.entry(owner.into()).or_default();
         let before = bag.clone();
@@ -317,6 +321,7 @@ impl Relation {
 }
 
 impl State {
+    /// Has each scripted authority sign the requests on its relation, and queues hooks if its answer changed.
     pub(super) fn answer_requests(&mut self) -> Result<()> {
         for id in 0..self.relations.len() {
             let relation = &mut self.relations[id];

@@ -13,7 +13,7 @@ use super::{
 use crate::sandbox::{Effect, Fault};
 
 impl Model {
-    /// With `force`, no hook runs: the worst that Juju allows itself.
+    /// Stands for `juju remove-application`. With `force` no hook runs: the worst that Juju allows itself.
     pub async fn remove(&self, app: &str, force: bool) -> Result<()> {
         self.state.with(|state| {
             state.end_application(app)?;
@@ -53,6 +53,7 @@ impl Model {
         Ok(())
     }
 
+    /// Runs `remove` on a unit that the controller has forgotten, and kills it after its first write.
     pub(super) async fn run_remove_cut_short(&self, app: &str, unit: u32) -> Result<()> {
         self.state
             .with(|state| state.app(app)?.unit(unit).map(|unit| unit.is_dead = true))?;

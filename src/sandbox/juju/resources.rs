@@ -9,7 +9,7 @@ use super::{Model, archive::Archive, state::Resources};
 use crate::yaml;
 
 impl Model {
-    /// New content counts as a refresh, and so replaces the pods.
+    /// Stands for `juju attach-resource`. New content counts as a refresh, and so replaces the pods.
     pub(in crate::sandbox) async fn attach(
         &self,
         app: &str,
@@ -31,7 +31,7 @@ impl Model {
     }
 }
 
-/// An image is a reference, or a map with its credentials too. A file is its path.
+/// Stores the `given` resources. An image is a reference, or a map with credentials too; a file is its path.
 ///
 /// Juju refuses a local charm that lacks an image. Here it gets its `upstream-source`, as from Charmhub.
 pub(super) fn attach(

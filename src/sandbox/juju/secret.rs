@@ -6,13 +6,13 @@ use super::record::Bag;
 
 #[derive(Clone, Default)]
 pub(super) struct Secret {
-    /// For a charm's own, its label.
+    /// A user secret's name, or the label of one that a charm made.
     pub name: String,
     pub uri: String,
     /// The application or unit whose charm made it.
     pub owner: Option<String>,
     pub revisions: Vec<Bag>,
-    /// By position in `revisions`.
+    /// The revisions that were removed, by position in `revisions`.
     pub removed: BTreeSet<usize>,
     /// The revisions whose owner has been told that nobody reads them.
     pub unread: BTreeSet<usize>,
@@ -25,10 +25,12 @@ pub(super) struct Secret {
 }
 
 impl Secret {
+    /// The last part of its URI, as `secret-ids` prints it.
     pub fn id(&self) -> &str {
         id_in(&self.uri)
     }
 
+    /// Whether `uri`, in its short or its long form, names this secret. False once the secret is removed.
     pub fn has_uri(&self, uri: &str) -> bool {
         !self.is_gone && self.id() == id_in(uri)
     }

@@ -27,6 +27,7 @@ impl Model {
 }
 
 impl State {
+    /// Stores a user secret and grants or revokes it, only queuing hooks. Empty `content` adds no revision.
     pub(super) fn set_secret(
         &mut self,
         app: &str,
@@ -57,7 +58,7 @@ impl State {
         secrets.find(|secret| secret.owner.is_none() && secret.name == name)
     }
 
-    /// A scenario cannot know a URI, so it writes `secret:NAME`.
+    /// Replaces each value `secret:NAME` with that user secret's URI, which a scenario cannot know.
     pub(super) fn with_uris(&self, bag: &Bag) -> Bag {
         let mut bag = bag.clone();
         for value in bag.values_mut() {
@@ -71,7 +72,7 @@ impl State {
         bag
     }
 
-    /// Only a unit that has read a secret hears of its new revisions.
+    /// Adds or replaces a secret. A new revision queues `secret-changed`, only on units that have read it.
     pub(super) fn store_secret(&mut self, secret: Secret) {
         let Some(known) = self
             .secrets

@@ -19,7 +19,7 @@ pub(super) struct State {
     pub version: JujuVersion,
     pub quirks: Quirks,
     pub apps: BTreeMap<String, Application>,
-    /// Indexed by id. Removed ones stay, as `dying`.
+    /// Every relation, indexed by its id. Removed ones stay, as `dying`.
     pub relations: Vec<Relation>,
     pub secrets: Vec<Secret>,
     /// The applications that were given hooks by what another did, and have yet to run them.
@@ -105,11 +105,11 @@ pub(super) struct Relation {
     /// The other side's name for its own endpoint, if a scenario gave one.
     pub remote_endpoint: Option<String>,
     pub offer: Option<Offer>,
-    /// The same relation as the other side has it, if that is a deployed charm.
+    /// The id of the other side's copy of this relation, if that side is a deployed charm.
     pub twin: Option<usize>,
     pub authority: Option<Authority>,
     pub remote_units: BTreeSet<String>,
-    /// By the name of the application or unit that writes them.
+    /// The data bags, by the name of the application or unit that writes each.
     pub bags: BTreeMap<String, Bag>,
     pub dying: bool,
     /// It was removed by force. The controller has forgotten it, although an agent may not have.
@@ -129,12 +129,14 @@ impl State {
         }
     }
 
+    /// Looks up an application, and fails as Juju does if there is none.
     pub fn app(&mut self, name: &str) -> Result<&mut Application> {
         self.apps
             .get_mut(name)
             .with_context(|| format!("application {name:?} not found"))
     }
 
+    /// The application's relations that are not dying, each with its id.
     pub fn live_relations(&self, app: &str) -> impl Iterator<Item = (usize, &Relation)> {
         let relations = self.relations.iter().enumerate();
         relations.filter(move |(_, relation)| relation.app == app && !relation.dying)
@@ -142,6 +144,7 @@ impl State {
 }
 
 impl Application {
+    /// Looks up a unit, dying or not, and fails as Juju does if there is none.
     pub fn unit(&mut self, number: u32) -> Result<&mut Unit> {
         let name = &self.name;
         self.units
@@ -149,10 +152,12 @@ impl Application {
             .with_context(|| format!("unit {name}/{number} not found"))
     }
 
+    /// The units that are not dying, from the lowest number up.
     pub fn live_units(&mut self) -> impl Iterator<Item = &mut Unit> {
         self.units.values_mut().filter(|unit| !unit.dying)
     }
 
+    /// Queues the tasks on every unit that is not dying.
     pub fn broadcast(&mut self, tasks: &[Task]) {
         for unit in self.live_units() {
             unit.queue.extend(tasks.iter().cloned());
@@ -161,6 +166,7 @@ impl Application {
 }
 
 impl Unit {
+    /// The status that the charm set, unless the agent is lost or a failed hook has put the unit in error.
     pub fn shown_status(&self) -> Status {
         match self.queue.iter().find_map(Task::event) {
             _ if self.is_lost => Status {
@@ -195,6 +201,7 @@ impl Unit {
 }
 
 impl Task {
+    /// The task of running a hook that needs nothing but its name, such as `install`.
     pub fn hook(name: &str) -> Self {
         Self::Run(Event::named(name))
     }
@@ -208,6 +215,7 @@ impl Task {
 }
 
 impl Event {
+    /// An event that is about no relation, secret, container or storage.
     pub fn named(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -215,6 +223,7 @@ impl Event {
         }
     }
 
+    /// The event `NAME-pebble-KIND` of a workload container, where `kind` is such as `ready`.
     pub fn of_container(name: &str, kind: &str) -> Self {
         Self {
             variables: vec![("JUJU_WORKLOAD_NAME", name.to_owned())],
@@ -222,7 +231,7 @@ impl Event {
         }
     }
 
-    /// `kind` is `attached` or `detaching`.
+    /// The event `NAME-storage-KIND` of a unit's storage, where `kind` is `attached` or `detaching`.
     pub fn of_storage(name: &str, unit: u32, kind: &str) -> Self {
         Self {
             variables: vec![("JUJU_STORAGE_ID", format!("{name}/{unit}"))],
@@ -232,10 +241,12 @@ impl Event {
 }
 
 impl Relation {
+    /// Whether it relates the application to itself.
     pub fn is_peer(&self) -> bool {
         self.app == self.remote_app
     }
 
+    /// The event `ENDPOINT-relation-KIND` of this relation, whose index in the state is `id`.
     pub fn event(&self, id: usize, kind: &str, remote_unit: Option<&String>) -> Event {
         Event {
             name: format!("{}-relation-{kind}", self.endpoint),
@@ -294,5 +305,5 @@ pub(super) enum Offer {
     Theirs,
 }
 
-/// What `resource-get` gives of each: a file's name and its content.
+/// What `resource-get` gives for each resource, by its name: a file's name and its content.
 pub(super) type Resources = BTreeMap<String, (String, Vec<u8>)>;

@@ -55,7 +55,7 @@ impl Model {
         self.settings.juju_version.sweeps() && !self.control_plane.is_users()
     }
 
-    /// Returns once the application's writes are being labelled.
+    /// Installs the policy that labels the application's writes, if Juju sweeps, and waits until it works.
     pub(super) async fn start_labelling(&self, app: &str, token: &str) -> Result<()> {
         if !self.is_swept() {
             return Ok(());
@@ -82,6 +82,7 @@ impl Model {
         .await
     }
 
+    /// Deletes what Juju has labelled as the application's, and then the policy, if this Juju sweeps.
     pub(super) async fn sweep(&self, app: &str) -> Result<()> {
         if !self.is_swept() {
             return Ok(());
@@ -95,6 +96,7 @@ impl Model {
         Ok(())
     }
 
+    /// Deletes the objects of the swept kinds that match a selector, in the namespace or cluster-scoped.
     pub(super) async fn delete_labelled(&self, selector: &str) -> Result<()> {
         for (kind, _) in SWEPT {
             for object in self.cluster.list(kind, selector).await? {
@@ -107,7 +109,7 @@ impl Model {
         Ok(())
     }
 
-    /// What `destroy-model` does once the applications are gone.
+    /// Deletes the model's cluster-scoped objects and its namespace, as `destroy-model` does at its end.
     pub(super) async fn sweep_model(&self) -> Result<()> {
         let mut labels = self.model_labels();
         labels.push(("model.juju.is/name", self.name()));
@@ -134,7 +136,7 @@ impl Model {
         Ok(())
     }
 
-    /// What says whose an object is, beside its application. An older model has none of these.
+    /// The labels by which Juju marks an object as this model's. An older model has none of these.
     pub(super) fn model_labels(&self) -> Vec<(&'static str, &str)> {
         if self.state.with(|state| state.quirks.older) == Some(true) {
             return Vec::new();

@@ -32,6 +32,7 @@ pub(super) struct Observed {
 }
 
 impl Observed {
+    /// A container in the state `waiting`, for a reason such as `ContainerCreating`.
     pub fn waiting(spec: &Value, reason: &str, message: Option<String>, since: Timestamp) -> Self {
         let state = json!({"waiting": {"reason": reason, "message": message}});
         Self::new(spec, state, false, since)
@@ -49,20 +50,24 @@ impl Observed {
         }
     }
 
+    /// Whether its status says `ready`, which a container that has completed does too.
     pub fn is_ready(&self) -> bool {
         self.status["ready"] == true
     }
 
+    /// The exit code while its state is `terminated`, and otherwise `None`.
     pub fn exit_code(&self) -> Option<i64> {
         self.status["state"]["terminated"]["exitCode"].as_i64()
     }
 
+    /// Whether it has started at least once, even if it now waits to be restarted.
     pub fn has_run(&self) -> bool {
         self.status["state"]["waiting"].is_null() || self.status["lastState"].is_object()
     }
 }
 
 impl Container<'_> {
+    /// Works out the container's status at `now` from its rule, and when that status next changes.
     pub fn observe(&self, now: Timestamp) -> Observed {
         let Some(Rule { settings, since }) = self.rule else {
             // Unless a scenario says otherwise a pod is well, and so need not prove it.

@@ -27,9 +27,9 @@ const REFERENCE_RETRY: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(super) struct Kubelet {
     cluster: Cluster,
-    /// By namespace.
+    /// The scenarios' rules, by namespace.
     rules: Shared<HashMap<String, Rules>>,
-    /// By the pod's UID.
+    /// What is remembered of each pod, by its UID.
     lives: Shared<HashMap<String, Life>>,
     /// When to look at a pod again, by its path.
     alarms: Shared<HashMap<String, Timestamp>>,
@@ -54,6 +54,7 @@ impl Kubelet {
         }
     }
 
+    /// Adds a rule for the namespace's pods from now on, and sets the factor for the kubelet's times there.
     pub fn add_rule(&self, namespace: &str, settings: NodeSettings, scale: f64) {
         self.rules.with(|all| {
             let rules = all.entry(namespace.into()).or_default();
@@ -86,6 +87,7 @@ impl Kubelet {
         }
     }
 
+    /// Takes a pod one step further: binds it, writes its current status, or finishes its deletion.
     pub async fn tend(&self, pod: &Value) -> Result<()> {
         let rules = self
             .rules
@@ -115,6 +117,7 @@ impl Kubelet {
         self.run(pod, &rules).await
     }
 
+    /// Drops what was remembered of a pod that is gone.
     pub fn forget(&self, pod: &Value) {
         self.lives.with(|lives| lives.remove(metadata(pod, "uid")));
     }

@@ -44,6 +44,7 @@ pub(super) struct Node {
 }
 
 impl Node {
+    /// Registers a ready Node, and tends the pods, claims and Services of every namespace until dropped.
     pub async fn start(cluster: Cluster) -> Result<Self> {
         let capacity = json!({"cpu": "64", "memory": "256Gi", "pods": "10000"});
         let node = json!({

@@ -1,14 +1,16 @@
-//! Reading the objects that the node is shown.
+//! Reading the objects that the node watches, and writing their status.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::sandbox::{Cluster, difference::differences};
 
+/// A text field of the object's metadata; empty if it is missing.
 pub(super) fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()
 }
 
+/// The items of a JSON array, or none for any other value.
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
@@ -19,6 +21,7 @@ pub(super) fn path_beside(object: &Value, plural: &str, name: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/{plural}/{name}")
 }
 
+/// The API path of a namespaced object of the core group.
 pub(super) fn path(plural: &str, object: &Value) -> String {
     path_beside(object, plural, metadata(object, "name"))
 }
@@ -31,6 +34,7 @@ pub(super) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
 
 pub(super) const NAME: &str = "sandbox";
 
+/// Merges `status` into the object's status subresource, unless the object has it already.
 pub(super) async fn report(
     cluster: &Cluster,
     plural: &str,

@@ -26,6 +26,7 @@ pub(super) struct Report {
     pub changes_at: Option<Timestamp>,
 }
 
+/// The status that the scheduler gives a pod for which no node has enough CPU.
 pub(super) fn unschedulable(pod: &Value) -> Value {
     json!({
         "phase": "Pending",
@@ -42,6 +43,7 @@ pub(super) fn unschedulable(pod: &Value) -> Value {
 }
 
 impl Pod<'_> {
+    /// Works out the pod's phase, conditions and container statuses at `now`, and when they next change.
     pub fn report(&self, now: Timestamp) -> Report {
         let spec = &self.object["spec"];
         let mut init = Vec::new();

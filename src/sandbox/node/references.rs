@@ -6,14 +6,15 @@ use serde_json::Value;
 use super::object::{containers, items, path_beside};
 use crate::sandbox::Cluster;
 
-/// With the kubelet's words for it.
+/// A Secret or ConfigMap that a pod needs and that does not exist, with the kubelet's message for it.
 pub(super) enum Missing {
-    /// It shows only as an event.
+    /// A volume needs it, which shows only as an event.
     Mount(String),
-    /// It shows in the container's state.
+    /// An environment variable needs it, which shows in the container's state.
     Variable(String),
 }
 
+/// The first Secret or ConfigMap that the pod requires and that does not exist; volumes come first.
 pub(super) async fn first_missing(cluster: &Cluster, pod: &Value) -> Result<Option<Missing>> {
     for volume in items(&pod["spec"]["volumes"]) {
         for (kind, reference) in [

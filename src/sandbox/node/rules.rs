@@ -70,11 +70,11 @@ pub(super) struct Rule {
     pub since: Timestamp,
 }
 
-/// Those of one namespace. For each setting, the last rule that matches and has it holds.
+/// The rules of one namespace. For each setting, the last rule that matches and has it holds.
 #[derive(Clone)]
 pub(super) struct Rules {
     pub rules: Vec<Rule>,
-    /// Multiplies the kubelet's back-off and a crash's run, as it does the agent's deadlines.
+    /// Multiplies the kubelet's back-off and a crash's run, as it does the hooks' deadlines.
     pub scale: f64,
 }
 

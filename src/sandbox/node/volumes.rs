@@ -34,6 +34,7 @@ pub(super) async fn provision(cluster: &Cluster, claim: &Value) -> Result<()> {
     Ok(())
 }
 
+/// Deletes the volume that was made for a claim that is gone, whatever its class's reclaim policy.
 pub(super) async fn reclaim(cluster: &Cluster, claim: &Value) -> Result<()> {
     let volume = format!("/api/v1/persistentvolumes/pvc-{}", metadata(claim, "uid"));
     cluster.remove(&volume).await?;

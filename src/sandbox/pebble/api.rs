@@ -37,7 +37,7 @@ pub async fn serve(listener: UnixListener, daemon: Shared<Daemon>, ending: Arc<N
     }
 }
 
-/// An error drops the connection.
+/// Answers one request, unless a fault strikes it. An error drops the connection.
 async fn handle(
     request: Request<Incoming>,
     daemon: Shared<Daemon>,
@@ -177,7 +177,7 @@ fn post(daemon: &mut Daemon, path: &str, body: &Value) -> Result<Reply> {
     })
 }
 
-/// `rest` is `ID` or `ID/wait`.
+/// Answers `GET /v1/changes/` followed by `rest`, which is `ID` or `ID/wait`.
 async fn change(daemon: &Shared<Daemon>, rest: &str) -> Reply {
     let id = rest.trim_end_matches("/wait");
     let found = daemon.with(|daemon| {

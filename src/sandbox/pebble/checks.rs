@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Daemon, duration, plan, state::Check};
 
 impl Daemon {
+    /// Every check, as `GET /v1/checks` lists it.
     pub fn checks(&self) -> Vec<Value> {
         let mut listed = Vec::new();
         for (name, check) in &self.checks {
@@ -41,7 +42,7 @@ impl Daemon {
         listed
     }
 
-    /// A check that is `alive` counts for `ready` too.
+    /// Whether no running check of this level, or of any if it is empty, is down. `alive` counts for `ready`.
     pub(super) fn is_healthy(&self, level: &str) -> bool {
         self.checks.values().all(|check| {
             let of = &check.definition["level"];
@@ -79,7 +80,7 @@ impl Daemon {
         }
     }
 
-    /// Returns those that it started or stopped.
+    /// Starts or stops the named checks, as `action` says, and returns those that it changed.
     pub(super) fn switch_checks(
         &mut self,
         action: &str,
@@ -104,10 +105,12 @@ impl Daemon {
         Ok(changed)
     }
 
+    /// When the next check is due, or `None` if no check is running.
     pub(super) fn next_check_at(&self) -> Option<Timestamp> {
         self.checks.values().filter_map(|check| check.next_at).min()
     }
 
+    /// Runs the checks that are due at exactly this time, and schedules their next runs.
     pub(super) fn run_checks_due_at(&mut self, at: Timestamp) {
         let due = self
             .checks
@@ -118,7 +121,7 @@ impl Daemon {
         }
     }
 
-    /// As if as many periods had passed as it takes the check to go down or come back.
+    /// Runs a check at once as often as it takes to go down or come back, unless it is stopped.
     pub(super) fn hasten_check(&mut self, name: &str) {
         let Some(check) = self
             .checks

@@ -38,14 +38,14 @@ pub(in crate::sandbox) struct Daemon {
     pub(super) rules: Shared<Rules>,
     pub(super) processes: IndexMap<String, Process>,
     pub(super) checks: IndexMap<String, Check>,
-    /// Each with the time from which it is ready. Its id is its place, from 1.
+    /// Pebble's changes, each with the time from which it is ready. A change's id is its place, from 1.
     pub(super) changes: Vec<(Timestamp, Value)>,
     layers: Layers,
     scale: f64,
 }
 
 impl Daemon {
-    /// `scale` multiplies all its times.
+    /// Makes a daemon that is not up yet. `scale` multiplies all its times.
     pub fn new(image: Image, rules: Shared<Rules>, scale: f64) -> Self {
         Self {
             image,
@@ -65,6 +65,7 @@ impl Daemon {
         }
     }
 
+    /// Comes up as after a container's restart: with only the files on its mounts, and the image's layer.
     pub(super) fn boot(&mut self) -> Result<()> {
         let mut files = std::mem::take(&mut self.files);
         files.keep_only(&self.image.mounts);
@@ -81,6 +82,7 @@ impl Daemon {
         Ok(())
     }
 
+    /// Adds a layer to the plan, as `pebble add` does. That starts its checks, but not its services.
     pub(super) fn add_layer(&mut self, label: &str, may_combine: bool, text: &str) -> Result<()> {
         self.plan = self.layers.add(label, may_combine, text)?;
         self.follow_plan_with_checks();
@@ -107,7 +109,7 @@ impl Daemon {
         }
     }
 
-    /// In alphabetical order.
+    /// The services that requests have started from `start` on, once for each start, in alphabetical order.
     pub fn starts_since(&self, start: Instant) -> Vec<String> {
         let starts = self.starts.iter().filter(|(at, _)| *at >= start);
         let mut names: Vec<_> = starts.map(|(_, name)| name.clone()).collect();
@@ -115,11 +117,12 @@ impl Daemon {
         names
     }
 
+    /// Multiplies a duration by the scenario's `timeout-scale`.
     pub(super) fn scaled(&self, duration: Duration) -> Duration {
         duration.mul_f64(self.scale)
     }
 
-    /// Returns its id.
+    /// Records a Pebble change that is ready from `ready_at` on, and returns its id.
     pub(super) fn add_change(&mut self, ready_at: Timestamp, mut change: Value) -> String {
         let id = (self.changes.len() + 1).to_string();
         change["id"] = id.as_str().into();

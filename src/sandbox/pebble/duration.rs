@@ -13,6 +13,7 @@ const UNITS: [(&str, f64); 6] = [
     ("h", 3600.0),
 ];
 
+/// Reads a duration such as `1m30s`. `None` for anything else, such as a number without a unit.
 pub fn parse(value: &Value) -> Option<Duration> {
     let mut rest = value.as_str().filter(|text| !text.is_empty())?;
     let mut seconds = 0.0;
@@ -25,6 +26,7 @@ pub fn parse(value: &Value) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok()
 }
 
+/// Writes a duration as Go does, such as `1m30s` or `500ms`, to the millisecond.
 pub fn spell(duration: Duration) -> String {
     let millis = duration.as_millis();
     let minutes = millis / 60_000;

@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 #[derive(Default)]
 pub(in crate::sandbox) struct Files {
     files: BTreeMap<String, File>,
-    /// Besides those that every image has.
+    /// The folders that exist, besides those that every image has.
     folders: BTreeSet<String>,
 }
 
 pub(in crate::sandbox) struct File {
     pub content: Bytes,
-    /// As Pebble lists it.
+    /// Its owner, permissions and so on, as Pebble lists them.
     pub info: Value,
 }
 
@@ -29,20 +29,24 @@ pub(super) struct Failure {
 }
 
 impl Files {
+    /// The file at exactly this path. `None` if there is none, or it is a folder.
     pub fn get(&self, path: &str) -> Option<&File> {
         self.files.get(path)
     }
 
+    /// Drops everything outside `mounts`, as a container's restart does, and makes those folders exist.
     pub(super) fn keep_only(&mut self, mounts: &[String]) {
         self.files.retain(|path, _| is_under_any(path, mounts));
         self.folders.retain(|path| is_under_any(path, mounts));
         self.folders.extend(mounts.iter().cloned());
     }
 
+    /// The file at this path, or Pebble's `not-found` failure.
     pub(super) fn read(&self, path: &str) -> Result<&File, Failure> {
         self.get(path).ok_or_else(|| missing("stat", path))
     }
 
+    /// Describes the files directly in a folder, without its subfolders, or the one file at `path`.
     pub(super) fn list(&self, path: &str) -> Result<Vec<Value>, Failure> {
         if !self.is_folder(path) {
             return Ok(vec![self.read(path)?.info.clone()]);
@@ -54,7 +58,7 @@ impl Files {
         Ok(within.map(|(_, file)| file.info.clone()).collect())
     }
 
-    /// `uid` is Pebble's own.
+    /// Writes a file as a push with these `options` does, or fails as Pebble would. `uid` is Pebble's own.
     pub(super) fn write(
         &mut self,
         options: &Value,
@@ -118,6 +122,7 @@ impl Files {
         Ok(())
     }
 
+    /// Removes a file or folder, or fails as Pebble would. A missing path is no error if `is_recursive`.
     pub(super) fn remove(
         &mut self,
         path: &str,

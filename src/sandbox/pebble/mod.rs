@@ -41,7 +41,7 @@ pub(super) struct Pebble {
 }
 
 impl Pebble {
-    /// It is not up until it is started.
+    /// Makes a Pebble whose socket will be in `folder`. It is not up until it is started.
     pub fn new(folder: &Path, daemon: Daemon) -> Self {
         Self {
             daemon: Shared::new(daemon),

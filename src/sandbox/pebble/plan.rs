@@ -71,12 +71,12 @@ const DURATIONS: [&str; 5] = [
     "timeout",
 ];
 
-/// By label, in the order in which the labels first came.
+/// A container's layers by label, in the order in which the labels first came.
 #[derive(Clone, Default)]
 pub struct Layers(IndexMap<String, Value>);
 
 impl Layers {
-    /// Returns the new plan. A layer that is refused changes nothing.
+    /// Adds a layer, or combines it with its namesake, and returns the new plan. A refusal changes nothing.
     pub fn add(&mut self, label: &str, may_combine: bool, text: &str) -> Result<Value> {
         ensure!(
             !label.starts_with("pebble-"),
@@ -130,6 +130,7 @@ impl Layers {
     }
 }
 
+/// The named entries of one section of a plan or layer, such as `services`.
 pub fn entries<'p>(
     plan: &'p Value,
     section: &str,
@@ -137,6 +138,7 @@ pub fn entries<'p>(
     plan[section].as_object().into_iter().flatten()
 }
 
+/// The strings in a JSON array, or none for any other value.
 pub fn texts(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array()
         .into_iter()

@@ -56,7 +56,7 @@ pub(in crate::sandbox) enum Fault {
     Vanish,
 }
 
-/// Those of a whole model. For each matter, the last that applies holds.
+/// The steps `pebble` of a whole model. For each matter, the last that applies holds.
 #[derive(Default)]
 pub(in crate::sandbox) struct Rules {
     /// Whether Pebble is older than 1.23, and so counts no successes of a check.
@@ -69,6 +69,7 @@ pub(in crate::sandbox) struct Rules {
 }
 
 impl Rules {
+    /// Adds a rule, or arms a fault in place of any earlier one. Fails unless it is about exactly one matter.
     pub fn add(&mut self, settings: PebbleSettings) -> Result<()> {
         let matters = [
             settings.command.is_some(),
@@ -97,6 +98,7 @@ impl Rules {
         Ok(())
     }
 
+    /// Disarms the fault that has yet to strike. The other rules stay.
     pub fn clear_fault(&mut self) {
         self.armed = None;
     }
@@ -116,6 +118,7 @@ impl Rules {
         }
     }
 
+    /// The last rule that matches a command. Without one, the default, under which it runs as it should.
     pub(super) fn of_command(&self, container: &str, command: &str) -> PebbleSettings {
         let is_meant = |rule: &&PebbleSettings| {
             rule.command
@@ -128,6 +131,7 @@ impl Rules {
             .unwrap_or_default()
     }
 
+    /// Whether the scenario has told this check to fail or to pass. `None` if it has said neither.
     pub(super) fn fails(&self, container: &str, check: &str) -> Option<bool> {
         let mut rules = self.last_first(container);
         rules
@@ -135,6 +139,7 @@ impl Rules {
             .fails
     }
 
+    /// The folders in which the container's Pebble may not write.
     pub(super) fn read_only(&self, container: &str) -> Vec<String> {
         let mut rules = self.last_first(container);
         rules
@@ -142,6 +147,7 @@ impl Rules {
             .unwrap_or_default()
     }
 
+    /// The layer that the container's image comes with, if the scenario has given one.
     pub(super) fn image_layer(&self, container: &str) -> Option<Value> {
         self.last_first(container)
             .find_map(|rule| rule.image_layer.clone())
@@ -156,6 +162,7 @@ impl Rules {
 }
 
 impl PebbleSettings {
+    /// Whether the rule applies to this container, as one that names none does to all.
     pub fn is_about(&self, container: &str) -> bool {
         self.container.as_ref().is_none_or(|name| name == container)
     }

@@ -26,6 +26,7 @@ struct Task {
 }
 
 impl Daemon {
+    /// Every service of the plan with its current state, as `GET /v1/services` lists it.
     pub fn services(&self) -> Vec<Value> {
         let mut listed = Vec::new();
         for (name, service) in plan::entries(&self.plan, "services") {
@@ -51,17 +52,19 @@ impl Daemon {
         listed
     }
 
+    /// Whether any service is running, which is what lets an HTTP or TCP check pass.
     pub(super) fn is_any_active(&self) -> bool {
         self.processes.values().any(Process::is_active)
     }
 
+    /// The last lines that a service printed as it exited, each with its time.
     pub(super) fn output_of(&self, name: &str) -> &[(Timestamp, String)] {
         self.processes
             .get(name)
             .map_or(&[], |process| &process.output)
     }
 
-    /// `replan`, `start`, `stop` or `restart`. Returns the id of the change.
+    /// Performs `replan`, `start`, `stop` or `restart` on services, and returns the id of the change.
     pub(super) fn act(&mut self, action: &str, names: Vec<String>) -> Result<String> {
         if let Some(name) = names
             .iter()
@@ -113,7 +116,7 @@ impl Daemon {
         (to_stop, to_start)
     }
 
-    /// With those that they require, or else with those that require them.
+    /// Adds to `names` the services that they require if `upwards`, or else those that require them.
     fn with_relatives(&self, mut names: Vec<String>, upwards: bool) -> Vec<String> {
         let requires = |a: &str, b: &str| {
             plan::texts(&self.plan["services"][a]["requires"]).any(|each| each == b)
@@ -189,7 +192,7 @@ impl Daemon {
         task
     }
 
-    /// Returns how it is going to exit, if it is.
+    /// Starts a service's process, and returns how it is going to exit, if it is.
     fn launch(&mut self, name: &str, at: Timestamp) -> Result<Option<Exit>> {
         let command = self.processes[name].definition["command"]
             .as_str()
@@ -212,7 +215,7 @@ impl Daemon {
         Ok(rule.exits)
     }
 
-    /// A running service exits as a new rule says, or no longer does.
+    /// Decides anew, by the current rules, whether and when each running service exits.
     pub(super) fn review_fates(&mut self) {
         let now = Timestamp::now();
         for index in 0..self.processes.len() {
@@ -229,6 +232,7 @@ impl Daemon {
         }
     }
 
+    /// Plays out each service's exits, back-offs and restarts up to `now`.
     pub(super) fn run_services_until(&mut self, now: Timestamp) {
         let names: Vec<_> = self.processes.keys().cloned().collect();
         for name in names {

@@ -16,6 +16,7 @@ pub(super) struct Check {
 }
 
 impl Check {
+    /// Whether it has failed at least `threshold` times in a row.
     pub(super) fn is_down(&self) -> bool {
         Some(self.failures) >= self.definition["threshold"].as_u64()
     }
@@ -31,10 +32,12 @@ pub(super) struct Process {
 }
 
 impl Process {
+    /// Whether it is running, rather than backing off, stopped or in error.
     pub(super) fn is_active(&self) -> bool {
         matches!(self.state, State::Active(_))
     }
 
+    /// Sets the state. `since` moves to `at` only if it is another kind of state.
     pub(super) fn enter(&mut self, state: State, at: Timestamp) {
         if std::mem::discriminant(&state) != std::mem::discriminant(&self.state) {
             self.since = at;
@@ -42,6 +45,7 @@ impl Process {
         self.state = state;
     }
 
+    /// What the service's `on-success` or `on-failure` asks for after this exit code; by default `restart`.
     pub(super) fn action_after(&self, code: u8) -> &str {
         let key = if code == 0 {
             "on-success"
@@ -53,9 +57,9 @@ impl Process {
 }
 
 pub(super) enum State {
-    /// With its exit, if it is to have one.
+    /// Running, with the time and manner of its exit if it is to have one.
     Active(Option<(Timestamp, Exit)>),
-    /// Until then.
+    /// Waiting until this time to be restarted.
     Backoff(Timestamp),
     Inactive,
     Error,

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::Daemon;
 
-/// Services, checks and the `info` of a file are as Pebble's API gives them.
+/// A snapshot of one container. Services, checks and the `info` of a file are as Pebble's API gives them.
 #[derive(Deserialize)]
 pub(in crate::sandbox) struct ContainerView {
     pub plan: Value,
     pub services: Vec<Value>,
     pub checks: Vec<Value>,
-    /// Those that were asked for and exist, by path.
+    /// The files that were asked for and exist, by path.
     pub files: BTreeMap<String, FileView>,
     /// The services that the last operation started, in alphabetical order.
     #[serde(default)]
@@ -27,7 +27,8 @@ pub(in crate::sandbox) struct FileView {
 }
 
 impl Daemon {
-    /// `None` unless it is up. `since` is when the last operation began, if it ran a hook.
+    /// A snapshot with the files at `paths`, or `None` if Pebble is down.
+    /// `since` is when the last operation began, if it ran a hook.
     pub fn view(&self, paths: &[&str], since: Option<Instant>) -> Option<ContainerView> {
         let mut files = BTreeMap::new();
         for path in paths {

@@ -28,11 +28,12 @@ pub struct Fault {
     /// How long it lasts after its first strike.
     #[serde(default, rename = "for", with = "humantime_serde")]
     pub duration: Option<Duration>,
-    /// Seconds, for the header of that name.
+    /// The seconds to send as `Retry-After`.
     pub retry_after: Option<u32>,
 }
 
 impl Fault {
+    /// Whether it is a `refuse` without conditions, which begins as soon as it is injected.
     pub(super) fn needs_no_request(&self) -> bool {
         let unconditional = self.method.is_none() && self.path.is_none() && self.skip == 0;
         self.effect == Effect::Refuse && unconditional
@@ -96,6 +97,7 @@ impl Armed {
         }
     }
 
+    /// Counts a matching request, and returns the fault if its `skip`, `times` and `for` let it strike.
     pub(super) fn strike(&mut self, request: &ApiRequest) -> Option<Fault> {
         let fault = &self.fault;
         if fault.needs_no_request() || !fault.matches(request) {

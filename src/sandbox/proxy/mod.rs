@@ -1,7 +1,7 @@
 //! A TLS proxy in front of the API server, which records requests and injects faults.
 //!
 //! Each client gets a `session` with a port, whose `relay` notes a `request` and passes it on, unless
-//! a `fault` strikes it.
+//! a `fault` strikes it with its `effect`. On a user's cluster, every write has to pass the fence too.
 //!
 //! It never answers in the server's place but with an error, so no test rests on a mock.
 
@@ -45,6 +45,7 @@ enum Outage {
 }
 
 impl Proxy {
+    /// Makes a proxy with no faults. Nothing listens until [`Proxy::open`] is called.
     pub fn new(control_plane: &ControlPlane) -> Result<Self> {
         Ok(Self {
             server: control_plane.endpoint().clone(),
@@ -57,6 +58,7 @@ impl Proxy {
         })
     }
 
+    /// Puts a fault in force for every session. An unconditional `refuse` begins its outage at once.
     pub fn inject(&self, fault: Fault) {
         if fault.needs_no_request() {
             self.refuse(&fault);
@@ -73,15 +75,18 @@ impl Proxy {
         outcome
     }
 
+    /// The faults injected since they were last cleared, spent ones too, each with whether it has struck.
     pub(super) fn faults_in_force(&self) -> Vec<Armed> {
         self.faults.with(|faults| faults.clone())
     }
 
+    /// Removes every fault, and ends any outage.
     pub fn clear_faults(&self) {
         self.faults.with(Vec::clear);
         self.outage.send_replace(Outage::None);
     }
 
+    /// Returns and forgets the paths of the cluster-scoped objects that were created through the proxy.
     pub(super) fn take_created(&self) -> BTreeSet<String> {
         self.created.with(std::mem::take)
     }

@@ -19,7 +19,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    /// An error resets the client's connection.
+    /// Records a request, and forwards it unless a fault strikes. An error resets the client's connection.
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let accept = head

@@ -15,12 +15,12 @@ pub struct ApiRequest {
     pub accept: String,
     pub body: bytes::Bytes,
     pub started: Instant,
-    /// Until the answer's headers, or for a write its end.
+    /// The time until the answer's headers came, or for a write its whole body.
     pub duration: Option<Duration>,
-    /// The server's, even if the reply was then lost, or else a fault's.
+    /// The server's status code, even if the reply was then lost, or else a fault's.
     pub status: Option<u16>,
     pub fault: Option<Effect>,
-    /// Of the object that a write returned.
+    /// The resourceVersion of the object that a write returned.
     pub resource_version: Option<u64>,
 }
 
@@ -37,10 +37,12 @@ pub(in crate::sandbox) struct RequestTarget {
 const UNNAMED: &str = "*";
 
 impl RequestTarget {
+    /// Whether the request names no object: it is about a whole collection, or uses `generateName`.
     pub fn is_unnamed(&self) -> bool {
         self.name == UNNAMED
     }
 
+    /// Whether the object is itself a Namespace.
     pub fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.plural == "namespaces"
     }
@@ -59,7 +61,7 @@ impl fmt::Display for RequestTarget {
 }
 
 impl ApiRequest {
-    /// One that is yet to be sent.
+    /// Starts the record of a request that is yet to be sent.
     pub(in crate::sandbox) fn new(
         method: &http::Method,
         uri: &http::Uri,
@@ -90,20 +92,24 @@ impl ApiRequest {
         !matches!(self.method.as_str(), "GET" | "HEAD") && !is_review && !self.is_dry_run()
     }
 
+    /// Whether it sets `dryRun`, in its query or in a deletion's body.
     pub fn is_dry_run(&self) -> bool {
         // A deletion carries its options in the body.
         self.parameter("dryRun").is_some()
             || (self.method == "DELETE" && self.json()["dryRun"][0].is_string())
     }
 
+    /// Whether its query asks for a watch.
     pub fn is_watch(&self) -> bool {
         matches!(self.parameter("watch").as_deref(), Some("true" | "1"))
     }
 
+    /// Whether its status is 2xx. False while there is no answer.
     pub fn succeeded(&self) -> bool {
         matches!(self.status, Some(200..300))
     }
 
+    /// The first value of a query parameter, decoded.
     pub fn parameter(&self, name: &str) -> Option<String> {
         let mut pairs = form_urlencoded::parse(self.query.as_bytes());
         pairs
@@ -129,6 +135,7 @@ impl ApiRequest {
         segments.join("/")
     }
 
+    /// The object that its path names, or for a creation its body. `None` for a path such as discovery's.
     pub(in crate::sandbox) fn target(&self) -> Option<RequestTarget> {
         let segments: Vec<_> = self.path.split('/').skip(1).collect();
         let (group, rest) = match &segments[..] {

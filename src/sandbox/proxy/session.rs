@@ -32,6 +32,7 @@ enum Port {
 }
 
 impl Session {
+    /// Binds a free loopback port and serves it on a task. During an outage the port refuses connections.
     pub(super) fn open(proxy: Proxy) -> Result<Self> {
         let socket = bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let address = socket.local_addr()?;
@@ -57,6 +58,7 @@ impl Session {
         })
     }
 
+    /// The address to give this session's client in place of the API server's.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }

@@ -24,6 +24,7 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
+    /// Asks `juju` for its current controller, with its version and models. Fails if there is none.
     pub async fn current() -> Result<Self> {
         let known = json(&["controllers", "--format=json"]).await?;
         let me = json(&["whoami", "--format=json"]).await.unwrap_or_default();
@@ -51,6 +52,7 @@ impl Controller {
         })
     }
 
+    /// Runs `juju add-model` with these `KEY=VALUE` settings, without switching the user's current model.
     pub(super) async fn add_model(&self, name: &str, config: &[&str]) -> Result<Client> {
         let mut words = vec!["add-model", "--controller", &self.name, "--no-switch", name];
         words.extend(config.iter().flat_map(|setting| ["--config", setting]));
@@ -64,7 +66,7 @@ impl Controller {
 /// Runs commands in one model.
 #[derive(Clone)]
 pub(super) struct Client {
-    /// With its controller.
+    /// The model as `CONTROLLER:NAME`.
     pub model: String,
 }
 
@@ -74,17 +76,18 @@ pub(super) struct Task {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
-    /// Without Juju's own keys.
+    /// The action's results, without Juju's own keys.
     pub results: serde_json::Map<String, Value>,
     pub failure: Option<String>,
 }
 
 impl Client {
-    /// Returns what it printed. The error has Juju's own words.
+    /// Runs a `juju` command in the model, and returns what it printed. The error has Juju's own words.
     pub async fn run(&self, command: &str, arguments: &[&str]) -> Result<String> {
         succeed(&[&[command, "--model", &self.model], arguments].concat()).await
     }
 
+    /// Runs a `juju` command in the model with `--format=json`, and parses what it printed.
     pub async fn json(&self, command: &str, arguments: &[&str]) -> Result<Value> {
         json(
             &[
@@ -138,13 +141,14 @@ impl Client {
             .await
     }
 
-    /// The same for a script that must succeed. Returns what it printed.
+    /// Runs a script as [`Client::try_exec`] does, and returns what it printed. Fails unless it exits with 0.
     pub async fn exec(&self, unit: &str, script: &str) -> Result<String> {
         let task = self.try_exec(unit, script).await?;
         ensure!(task.code == 0, "on {unit}: {}", task.stderr.trim());
         Ok(task.stdout)
     }
 
+    /// The model's UUID, from `juju show-model`. Fails unless it is a Kubernetes model.
     pub async fn uuid(&self) -> Result<String> {
         let by_name = json(&["show-model", &self.model, "--format=json"]).await?;
         let model = by_name
@@ -169,6 +173,7 @@ impl Client {
             .await
     }
 
+    /// Runs `juju destroy-model` with these further flags. It does not prompt, and destroys the storage too.
     pub async fn destroy_model(&self, flags: &[&str]) -> Result<()> {
         let words = [
             "destroy-model",
@@ -181,7 +186,7 @@ impl Client {
     }
 }
 
-/// One word for a shell.
+/// Quotes text so that a shell takes it as one literal word.
 pub(super) fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }

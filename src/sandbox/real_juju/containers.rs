@@ -9,13 +9,14 @@ use serde_json::json;
 use super::{RealModel, client::quoted, settle::on_each};
 use crate::{sandbox::pebble::ContainerView, text, yaml};
 
-/// Every base image has Python, and Pebble's own command prints only tables.
+/// Prints a Pebble's state as JSON. Every base image has Python; Pebble's own command prints only tables.
 const READ_PEBBLE: &str = include_str!("read_pebble.py");
 /// Pebble ends when this service does, and the image need have no program of its own for it.
 const LAST_LAYER: &str =
     "services: {last: {override: replace, command: /charm/bin/pebble help, on-success: shutdown}}";
 
 impl RealModel {
+    /// The ports that `opened-ports` lists on the unit, such as `80/tcp`.
     pub(in crate::sandbox) async fn opened_ports(
         &self,
         app: &str,
@@ -25,7 +26,8 @@ impl RealModel {
             .await
     }
 
-    /// With the files at `paths`. `first` is where the last operation began in the history.
+    /// Reads a container's plan, services, checks and the files at `paths`; `None` if its Pebble is down.
+    /// `first` is where the last operation began in the history.
     pub(in crate::sandbox) async fn container(
         &self,
         (app, unit): (&str, u32),
@@ -58,6 +60,7 @@ impl RealModel {
         Ok(Some(view))
     }
 
+    /// Makes a container's Pebble exit, so that the kubelet restarts it, and waits for `pebble-ready`.
     pub(in crate::sandbox) async fn restart_container(
         &self,
         app: &str,

@@ -28,7 +28,7 @@ pub(super) struct DebugLog(Shared<Reader>);
 struct Reader {
     /// How many of each unit's lines have been read. Another unit's may still arrive between them.
     lines_read: BTreeMap<String, usize>,
-    /// By unit.
+    /// The operation that each unit has begun and not ended.
     running: BTreeMap<String, Operation>,
     hooks: VecDeque<Operation>,
     /// Actions and commands, by the id of their task.
@@ -79,6 +79,7 @@ impl DebugLog {
         self.0.with(|reader| reader.hooks.drain(..).collect())
     }
 
+    /// Takes the record of an action or `juju exec` by its task's id. `None` until the log shows its end.
     pub fn take_task(&self, id: &str) -> Option<Operation> {
         self.0.with(|reader| reader.tasks.remove(id))
     }
@@ -130,7 +131,7 @@ impl Reader {
 }
 
 impl Operation {
-    /// `what` is such as `install hook" for app/0` or `action 4" for app/0`.
+    /// Starts the record. `what` is such as `install hook" for app/0` or `action 4" for app/0`.
     fn begin(line: &Line, what: &str) -> Self {
         let task = what
             .strip_prefix("action ")
@@ -142,7 +143,7 @@ impl Operation {
         }
     }
 
-    /// Returns whether it ends with this line.
+    /// Adds a line of the log to the record, and returns whether the operation ends with it.
     fn read(&mut self, line: &Line) -> bool {
         let run = &mut self.run;
         let message = line.message;
@@ -200,7 +201,7 @@ fn is_jujus_own(status: &Status) -> bool {
 }
 
 impl<'a> Line<'a> {
-    /// Of `unit-app-0: 2026-01-02 06:59:20.239 INFO module message`. Another agent's has no unit.
+    /// Parses `unit-app-0: 2026-01-02 06:59:20.239 INFO module message`. Another agent's has no unit.
     fn parse(text: &'a str) -> Option<Self> {
         let mut words = text.splitn(6, ' ');
         let agent = words.next()?.strip_suffix(':')?;

@@ -45,7 +45,7 @@ const MODEL_CONFIG: [&str; 3] = [
     "logging-config=<root>=INFO;unit=DEBUG;juju.worker.uniter.operation=DEBUG;juju.worker.uniter.context=TRACE",
 ];
 
-/// Its clones are the same model.
+/// A model that this run has added to a real controller. Its clones are the same model.
 #[derive(Clone)]
 pub(crate) struct RealModel {
     name: String,
@@ -159,33 +159,39 @@ impl RealModel {
         commands
     }
 
+    /// The model's name without its controller, which is also its namespace.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// With its controller, as `juju -m` takes it.
+    /// The model's name with its controller, as `juju -m` takes it.
     pub fn full_name(&self) -> &str {
         &self.client.model
     }
 
+    /// The major version of the controller's Juju.
     pub(super) fn major_version(&self) -> u32 {
         self.major_version
     }
 
+    /// The administrator's fenced view, with the model's namespace as its default.
     pub(super) fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
+    /// Sets the one observer that is told of hooks, changes and long waits while a step goes on.
     pub(super) fn on_news(&self, observer: impl Fn(News) + Send + Sync + 'static) {
         self.state
             .with(|state| state.observer = Some(Arc::new(observer)));
     }
 
+    /// The hooks and actions that have ended, from the `first` on. Scripted applications' are left out.
     pub(super) fn hooks_since(&self, first: usize) -> Vec<HookRun> {
         self.state
             .with(|state| state.history.iter().skip(first).cloned().collect())
     }
 
+    /// How many hooks and actions the history holds: a position to give [`RealModel::hooks_since`] later.
     pub(super) fn hook_count(&self) -> usize {
         self.state.with(|state| state.history.len())
     }
@@ -233,6 +239,7 @@ pub(super) struct Signer {
     answer: Bag,
 }
 
+/// An object's `creationTimestamp`, or `None` if that is missing or malformed.
 pub(super) fn creation_time(object: &Value) -> Option<Timestamp> {
     object["metadata"]["creationTimestamp"]
         .as_str()?

@@ -27,7 +27,8 @@ pub(super) struct Seen {
 }
 
 impl RealModel {
-    /// Also notes each object that is younger than the model, so that it goes at the end.
+    /// Takes a snapshot of the objects that kubecharm has written for the deployed applications. Also notes
+    /// each one outside the namespace that is younger than the model, so that it goes at the end.
     pub(super) async fn look_at_objects(&self) -> Result<Objects> {
         let (apps, born) = self
             .state
@@ -78,6 +79,7 @@ impl RealModel {
         Ok(objects)
     }
 
+    /// Compares the applications' objects with an earlier snapshot, and returns what happened to each.
     pub(super) async fn changes_since(&self, mut before: Objects) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for (object, now) in self.look_at_objects().await? {
@@ -128,6 +130,7 @@ impl RealModel {
         Ok(())
     }
 
+    /// Lists an object in the fence as the scenario's, so that steps may change it and it goes at the end.
     pub(super) fn note_as_made(&self, group: &str, plural: &str, object: &Value, path: &str) {
         let metadata = &object["metadata"];
         let target = RequestTarget {
@@ -144,7 +147,7 @@ impl RealModel {
     }
 }
 
-/// Pebble keeps no record of a file that was pushed, so the charm's own log has to do.
+/// The containers that these hooks logged as updated. Pebble keeps no record of a file that was pushed.
 pub(super) fn containers_written(hooks: &[HookRun]) -> Vec<Change> {
     let mut changes = Vec::<Change>::new();
     let log: String = hooks.iter().map(HookRun::debug_log).collect();

@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl RealModel {
-    /// Returns the application's name.
+    /// Runs `juju deploy`, waits until every unit has started, and returns the application's name.
     pub(in crate::sandbox) async fn deploy(
         &self,
         archive: &Path,
@@ -47,6 +47,7 @@ impl RealModel {
         Ok(app)
     }
 
+    /// Runs `juju refresh --path`, and waits until every unit's new pod has started.
     pub(in crate::sandbox) async fn refresh(
         &self,
         app: &str,
@@ -79,6 +80,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `juju attach-resource` for each resource, and waits until every unit's new pod has started.
     pub(in crate::sandbox) async fn attach(
         &self,
         app: &str,
@@ -130,6 +132,7 @@ impl RealModel {
         Ok(())
     }
 
+    /// Runs `juju trust --scope=cluster`, and waits for `config-changed` if that changed the trust.
     pub(in crate::sandbox) async fn trust(&self, app: &str, trusted: bool) -> Result<()> {
         let remove = format!("--remove={}", !trusted);
         let trust = async || {
@@ -141,6 +144,7 @@ impl RealModel {
         self.changing_config(app, trust).await
     }
 
+    /// Runs `juju scale-application`, and waits until new units have started and surplus ones are gone.
     pub(in crate::sandbox) async fn scale(&self, app: &str, count: u32) -> Result<()> {
         self.settled(async || {
             let before = self.units_of(app).await?.len().try_into()?;
@@ -152,7 +156,7 @@ impl RealModel {
         .await
     }
 
-    /// After a `crash` the old pod has no time for its stop hook.
+    /// Deletes a unit's pod and waits for the new one. After a `crash` the old has no time for its stop hook.
     pub(in crate::sandbox) async fn replace_pod(
         &self,
         app: &str,
@@ -172,6 +176,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `update-status` on every unit through `juju exec`, rather than wait for Juju's timer.
     pub(in crate::sandbox) async fn update_status(&self, app: &str) -> Result<()> {
         self.dispatch(&self.units_of(app).await?, "update-status")
             .await
@@ -194,6 +199,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `juju run` on a unit, and adds the result to the history. An action that fails is no error.
     pub(in crate::sandbox) async fn run_action(
         &self,
         app: &str,
@@ -213,6 +219,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `juju resolved` on each unit whose hook has failed, which retries that hook or skips it.
     pub(in crate::sandbox) async fn resolve(&self, app: &str, retry: bool) -> Result<()> {
         self.settled(async || {
             for (name, unit) in self.application(app).await?.units {
@@ -227,7 +234,7 @@ impl RealModel {
         .await
     }
 
-    /// Its storage is detached, and goes with the model.
+    /// Runs `juju remove-application`. Its storage is detached, and goes with the model.
     pub(in crate::sandbox) async fn remove(&self, app: &str, force: bool) -> Result<()> {
         let flags: &[&str] = if force {
             &["--force", "--no-wait"]
@@ -246,7 +253,7 @@ impl RealModel {
         .await
     }
 
-    /// As a step of the scenario, which then goes on to look at the cluster.
+    /// Runs `juju destroy-model` without force, as a step of a scenario that goes on to look at the cluster.
     pub(in crate::sandbox) async fn destroy_in_order(&self) -> Result<()> {
         self.settled(async || self.destroy_model(&[]).await.map(|()| Awaited::new()))
             .await
@@ -280,6 +287,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `juju add-secret`, or `update-secret` for a known name. Empty `content` leaves a known one alone.
     pub(super) async fn write_secret(&self, name: &str, content: &Bag) -> Result<()> {
         let file = format!("--file={}", self.file_of(&json!(content))?);
         if !self.state.with(|state| state.secrets.contains_key(name)) {
@@ -293,7 +301,7 @@ impl RealModel {
         Ok(())
     }
 
-    /// A scenario cannot know a URI, so it writes `secret:NAME`.
+    /// Turns `secret:NAME` into that user secret's URI, which a scenario cannot know. Other text stays.
     pub(super) fn with_uri(&self, text: &str) -> String {
         let name = text.strip_prefix("secret:");
         let uri = name.and_then(|name| self.state.with(|state| state.secrets.get(name).cloned()));
@@ -309,7 +317,7 @@ impl RealModel {
         })
     }
 
-    /// Only a change that takes effect causes a hook.
+    /// Runs `change`, and awaits `config-changed` only if a value differs afterwards: no hook comes otherwise.
     async fn changing_config(
         &self,
         app: &str,

@@ -27,6 +27,7 @@ use crate::{
 };
 
 impl RealModel {
+    /// Runs `juju integrate`. A scripted application is deployed first, and then publishes its data.
     pub(in crate::sandbox) async fn integrate(
         &self,
         app: &str,
@@ -88,6 +89,7 @@ impl RealModel {
         .await
     }
 
+    /// Scales a scripted application and writes its bags, and waits for the hooks that tell of it.
     pub(in crate::sandbox) async fn set_remote_data(
         &self,
         app: &str,
@@ -111,6 +113,7 @@ impl RealModel {
         .await
     }
 
+    /// Runs `juju remove-relation`, and waits for `relation-broken` on each of the application's units.
     pub(in crate::sandbox) async fn remove_relation(
         &self,
         app: &str,
@@ -284,7 +287,7 @@ impl RealModel {
         Ok(())
     }
 
-    /// One application serves on every endpoint that names it.
+    /// Deploys a scripted application unless it exists, as one serves on every endpoint that names it.
     async fn deploy_scripted(&self, ours: &Archive, name: &str, units: usize) -> Result<()> {
         if !self.status().await?.applications.contains_key(name) {
             let archive = self.new_file("charm");
@@ -297,7 +300,7 @@ impl RealModel {
         self.scale_scripted(name, units).await
     }
 
-    /// It needs a unit to write its application's bag, so it keeps one.
+    /// Scales a scripted application. It needs a unit to write its application's bag, so 0 is refused.
     async fn scale_scripted(&self, name: &str, units: usize) -> Result<()> {
         ensure!(
             units > 0,

@@ -23,6 +23,7 @@ const LONG: Duration = Duration::from_secs(30);
 /// Units, each with a hook that it has to run.
 pub(super) type Awaited = Vec<(String, String)>;
 
+/// Pairs every unit with every hook, for an operation that has to cause them all.
 pub(super) fn on_each(units: &[String], hooks: &[String]) -> Awaited {
     let with_hooks =
         |unit: &String| Vec::from_iter(hooks.iter().map(|hook| (unit.clone(), hook.clone())));
@@ -57,7 +58,8 @@ impl RealModel {
         Ok(())
     }
 
-    /// `first` is where the operation began in the history.
+    /// Waits until the `awaited` hooks have run and the model is idle; fails after a hook timeout in which
+    /// no hook ends. `first` is where the operation began in the history.
     pub(super) async fn settle(&self, first: usize, awaited: &[(String, String)]) -> Result<()> {
         let start = Instant::now();
         let (mut last_hook, mut has_told) = (start, false);

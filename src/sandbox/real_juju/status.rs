@@ -71,6 +71,7 @@ impl ModelStatus {
         None
     }
 
+    /// Finds a unit by its full name, such as `app/0`.
     pub fn unit(&self, name: &str) -> Option<&Unit> {
         self.applications
             .values()
@@ -79,6 +80,7 @@ impl ModelStatus {
 }
 
 impl Unit {
+    /// Whether a failed hook has put the unit in error.
     pub fn has_failed(&self) -> bool {
         self.workload_status.current == "error"
             && self.workload_status.message.starts_with("hook failed")
@@ -86,17 +88,19 @@ impl Unit {
 }
 
 impl RealModel {
+    /// Runs `juju status` for the whole model.
     pub(super) async fn status(&self) -> Result<ModelStatus> {
         let printed = self.client.json("status", &[]).await?;
         serde_json::from_value(printed).context("cannot read `juju status`")
     }
 
+    /// One application's part of `juju status`. Fails if it is not deployed.
     pub(super) async fn application(&self, app: &str) -> Result<Application> {
         let found = self.status().await?.applications.remove(app);
         found.with_context(|| format!("application {app:?} not found"))
     }
 
-    /// Their names.
+    /// The names of an application's units, such as `app/0`.
     pub(super) async fn units_of(&self, app: &str) -> Result<Vec<String>> {
         Ok(self.application(app).await?.units.into_keys().collect())
     }
@@ -111,6 +115,7 @@ impl RealModel {
         Ok(name.rsplit('/').next().unwrap_or_default().parse()?)
     }
 
+    /// A unit's workload status, as `juju status` shows it.
     pub(in crate::sandbox) async fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
         let name = format!("{app}/{unit}");
         let status = self.status().await?;
@@ -120,10 +125,12 @@ impl RealModel {
         Ok(unit.workload_status.to_status())
     }
 
+    /// An application's status, as `juju status` shows it.
     pub(in crate::sandbox) async fn app_status(&self, app: &str) -> Result<Status> {
         Ok(self.application(app).await?.application_status.to_status())
     }
 
+    /// The version that `juju status` shows for an application; empty if the charm has set none.
     pub(in crate::sandbox) async fn workload_version(&self, app: &str) -> Result<String> {
         Ok(self.application(app).await?.version)
     }

@@ -281,6 +281,7 @@ impl<J: Juju> Check<'_, J> {
     }
 }
 
+/// Why an action failed: its `action-fail` message, or how it ended. `None` for a success or a hook.
 pub(super) fn action_failure(run: &HookRun) -> Option<String> {
     match run.exit {
         _ if !run.is_action => None,

@@ -38,18 +38,19 @@ struct FileState {
 }
 
 impl ContainerState {
+    /// Whether it could not fail. `name` only says where to look.
     pub fn is_empty(&self) -> bool {
         let has_maps =
             !self.services.is_empty() || !self.checks.is_empty() || !self.files.is_empty();
         self.plan.is_none() && self.started.is_none() && !has_maps
     }
 
-    /// Those of the files that it asks about.
+    /// The paths of the files that it asks about.
     pub fn paths(&self) -> Vec<&str> {
         self.files.keys().map(String::as_str).collect()
     }
 
-    /// `found` is `None` for a container that is not up.
+    /// One line for each thing that is not as expected. `found` is `None` for a container that is not up.
     pub fn differences(&self, found: Option<ContainerView>) -> Vec<String> {
         let Some(found) = found else {
             return vec!["container: it is not up".into()];

@@ -23,7 +23,7 @@ pub(super) struct Expectation {
     pub version: Option<String>,
     pub relation: Option<RelationData>,
     pub container: Option<ContainerState>,
-    /// All that the unit has opened.
+    /// Every port that the unit has opened.
     pub ports: Option<Vec<Value>>,
 
     // These are about the last Juju operation.
@@ -44,7 +44,7 @@ pub(super) struct Expectation {
     pub present: Vec<ObjectRef>,
     pub absent: Vec<ObjectRef>,
     pub same_uid: Vec<ObjectRef>,
-    /// Only a real cluster can meet it.
+    /// What a Service has to answer. Only a real cluster can meet it.
     pub http: Option<HttpAnswer>,
     /// How long the cluster has to come to match.
     #[serde(with = "humantime_serde")]
@@ -57,6 +57,7 @@ impl Expectation {
         self.http.is_none() && !self.asks_for_more_than_http()
     }
 
+    /// Whether it expects anything besides `http`, which is checked only where containers run.
     pub fn asks_for_more_than_http(&self) -> bool {
         let has_status =
             self.status.is_some() || self.app_status.is_some() || self.version.is_some();

@@ -23,16 +23,16 @@ pub(super) struct RelationRef<'a> {
     pub remote: Option<&'a str>,
 }
 
-/// An operation returns once every hook that it caused has run.
+/// A model that a scenario can be played on. An operation returns once every hook that it caused has run.
 pub(super) trait Juju {
-    /// The model's.
+    /// The model's name.
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
     fn major_version(&self) -> u32;
     fn cluster(&self) -> &Cluster;
     /// Whether a kubelet runs the pods.
     fn runs_containers(&self) -> bool;
-    /// `None` on a real controller.
+    /// The simulated model, or `None` on a real controller.
     fn simulation(&self) -> Option<&Model>;
     /// Has each hook printed as it ends.
     fn transcribe(&self, print: fn(&str));
@@ -41,7 +41,7 @@ pub(super) trait Juju {
 
     /// Packs a folder as it is now.
     async fn pack(&self, folder: &Path) -> Result<PathBuf>;
-    /// Returns the application's name.
+    /// Deploys a packed charm, and returns the application's name.
     async fn deploy(&self, archive: &Path, deployment: &Deployment) -> Result<String>;
     async fn refresh(&self, app: &str, archive: &Path, refresh: &Refresh) -> Result<()>;
     async fn attach(&self, app: &str, resources: &Map<String, Value>) -> Result<()>;
@@ -56,10 +56,10 @@ pub(super) trait Juju {
     async fn app_status(&self, app: &str) -> Result<Status>;
     async fn workload_version(&self, app: &str) -> Result<String>;
     async fn opened_ports(&self, app: &str, unit: u32) -> Result<BTreeSet<String>>;
-    /// By the name of the application or unit that writes each.
+    /// A relation's bags, by the name of the application or unit that writes each.
     async fn bags(&self, relation: RelationRef) -> Result<BTreeMap<String, Bag>>;
     async fn shared_secrets(&self, relation: RelationRef) -> Result<Value>;
-    /// With the files at `paths`. `first` is where the last operation began in the history.
+    /// A container with its files at `paths`. `first` is where the last operation began in the history.
     async fn container(
         &self,
         unit: (&str, u32),

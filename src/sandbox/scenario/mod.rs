@@ -33,7 +33,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// For a charm that has none of its own.
+    /// The scenario for a charm that has none of its own.
     pub const DEFAULT: &str = include_str!("default.yaml");
 
     /// Reads a list of steps, or a map of settings with such a list under `steps`.

@@ -1,8 +1,9 @@
-//! A list of a scenario, which may be given as its only item.
+//! Lets a scenario give a single string where a list of them is expected.
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// Deserialises a list of strings, or a single string as a list of one.
 pub(super) fn one_or_many<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<String>, D::Error> {

@@ -24,7 +24,7 @@ use crate::{
     text::of_value as text_of,
 };
 
-/// It is killed when dropped.
+/// A running `kubecharm operate` process. It is killed when dropped.
 pub(super) struct Operator {
     process: Process,
     session: Session,
@@ -32,7 +32,7 @@ pub(super) struct Operator {
 }
 
 impl Operator {
-    /// With the Deployment's service account, arguments and ConfigMaps. Returns once it leads.
+    /// Runs `operate` with the Deployment's service account, arguments and ConfigMaps. Returns once it leads.
     pub async fn start(model: &Model, charm: &Path, deployment: &str) -> Result<Self> {
         let found = find(model, "Deployment", deployment).await?;
         let pod = &found["spec"]["template"]["spec"];
@@ -98,7 +98,7 @@ impl Operator {
         let _ = timeout(Duration::from_secs(5), self.process.wait()).await;
     }
 
-    /// What may explain a failure, on lines of its own.
+    /// Its forbidden requests, warnings and errors, which may explain a failure. Each starts a new line.
     pub fn troubles(&self) -> String {
         let mut lines = BTreeSet::new();
         for request in self.session.requests() {

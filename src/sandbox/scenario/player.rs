@@ -29,7 +29,7 @@ use crate::{
 
 const MANAGER: &str = "kubectl";
 
-/// Remembers enough between calls that a scenario can be played in pieces.
+/// Plays scenarios on one model. It remembers enough between calls that one can be played in pieces.
 pub struct Player<J = Model> {
     /// The controllers that run, by application. They end before the model does.
     operators: BTreeMap<String, Operator>,
@@ -52,7 +52,7 @@ pub struct Player<J = Model> {
 
 #[expect(private_bounds, reason = "only the sandbox has kinds of Juju")]
 impl<J: Juju> Player<J> {
-    /// `print` receives the transcript, some lines at a time.
+    /// Makes a player for the charm in `folder`. `print` receives the transcript, some lines at a time.
     pub fn new(model: J, folder: &Path, app: Option<String>, print: fn(&str)) -> Self {
         model.transcribe(print);
         let (overrides, sources, uids) = Default::default();
@@ -70,10 +70,12 @@ impl<J: Juju> Player<J> {
         }
     }
 
+    /// Sets options that override those of each `deploy` step that names no other charm.
     pub fn with_config(self, overrides: Map<String, Value>) -> Self {
         Self { overrides, ..self }
     }
 
+    /// Sets resources that override those of each `deploy` step that names no other charm.
     pub fn with_resources(self, resources: Map<String, Value>) -> Self {
         Self { resources, ..self }
     }
@@ -165,7 +167,7 @@ impl<J: Juju> Player<J> {
         Ok(())
     }
 
-    /// Any trouble fails the scenario, unless one of the expectations that follow asks for it.
+    /// Performs a step. Any trouble fails the scenario, unless an expectation that follows asks for it.
     async fn attempt(&mut self, step: &Step, following: &[&Expectation]) -> Result<()> {
         (self.print)(&transcript::step(step));
         for object in following.iter().flat_map(|expected| &expected.same_uid) {

@@ -37,6 +37,7 @@ pub(super) enum Only {
 }
 
 impl Only {
+    /// Whether a step with this restriction is played under the given Juju.
     pub fn admits(self, major: u32, is_real: bool) -> bool {
         match self {
             Self::Simulated => !is_real,
@@ -171,6 +172,7 @@ pub(super) enum Switch {
 }
 
 impl Step {
+    /// Reads a bare name, or a map with one operation and perhaps `app` and `juju`. Refuses an empty `expect`.
     pub fn parse(step: Value) -> Result<Self> {
         let mut step = match step {
             Value::String(name) => Map::from_iter([(name, Value::Null)]),
@@ -212,10 +214,12 @@ impl Step {
         })
     }
 
+    /// The operation's key as the scenario spells it, such as `deploy`.
     pub fn name(&self) -> &str {
         self.title.split(' ').next().unwrap_or_default()
     }
 
+    /// What an `expect` step asks for. `None` for any other step.
     pub fn expectation(&self) -> Option<&Expectation> {
         match &self.operation {
             Operation::Expect(expectation) => Some(expectation),

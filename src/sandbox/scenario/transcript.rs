@@ -15,10 +15,12 @@ use crate::{
 const LISTED: usize = 30;
 const WIDTH: usize = 110;
 
+/// The heading of a step: an empty line, and its title in bold.
 pub(super) fn step(step: &Step) -> String {
     format!("\n{}", style(truncate_str(&step.title, WIDTH, "…")).bold())
 }
 
+/// The line with a tick for an expectation that was met.
 pub(super) fn met(step: &Step) -> String {
     let title = step.title.trim_start_matches("expect").trim_start();
     format!(
@@ -28,10 +30,12 @@ pub(super) fn met(step: &Step) -> String {
     )
 }
 
+/// The line for something that the author should know, but that does not fail the scenario.
 pub(super) fn warning(text: &str) -> String {
     format!("  {} {text}", style("warning:").yellow().bold())
 }
 
+/// A hook's line with its unit, time and status, and below it what it changed, warned of and returned.
 pub(super) fn hook(run: &HookRun) -> String {
     let (outcome, colour) = match (run.exit, run.status.name.as_str()) {
         (Exit::Killed, _) => ("killed".into(), Style::new().red()),
@@ -52,11 +56,12 @@ pub(super) fn hook(run: &HookRun) -> String {
     text
 }
 
-/// Those of several hooks together.
+/// The lines for what several hooks changed together, as a real Juju cannot tell theirs apart.
 pub(super) fn changes(changes: &[Change]) -> String {
     format!("      {}", lines_of(changes).join("\n      "))
 }
 
+/// The line that says what a slow step on a real Juju is waiting for.
 pub(super) fn waiting(what: &str) -> String {
     format!("  {}", style(format!("waiting for {what}")).dim())
 }

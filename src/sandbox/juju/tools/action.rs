@@ -12,6 +12,7 @@ use crate::sandbox::juju::LogLine;
 const RESERVED: [&str; 4] = ["stdout", "stdout-encoding", "stderr", "stderr-encoding"];
 
 impl HookContext {
+    /// Answers `action-get` with every parameter, or the one at a dotted key. Fails outside an action.
     pub(super) fn action_get(&self, args: &Arguments) -> Result<Value> {
         let params = Value::Object(self.params()?.clone());
         let path = args
@@ -22,6 +23,7 @@ impl HookContext {
         Ok(path.fold(&params, |value, key| &value[key]).clone())
     }
 
+    /// Answers `action-set`, nesting dotted keys. One invalid or reserved key refuses the whole call.
     pub(super) fn action_set(&mut self, args: &Arguments) -> Result<()> {
         self.params()?;
         let mut results = Value::Object(self.results.clone());
@@ -47,6 +49,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `action-log` by adding the message to the run's log, at the level `ACTION`.
     pub(super) fn action_log(&mut self, args: &Arguments) -> Result<()> {
         self.params()?;
         args.word(0, "message")?;
@@ -57,6 +60,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `action-fail` by noting the message as the action's failure. The action runs on.
     pub(super) fn action_fail(&mut self, args: &Arguments) -> Result<()> {
         self.params()?;
         self.failure = Some(

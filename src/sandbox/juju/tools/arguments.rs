@@ -69,6 +69,7 @@ pub(super) struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
+    /// Splits a call into options and words. An unknown option, or one without its value, is a [`Usage`].
     pub fn parse(call: &'a Call) -> Result<Self> {
         let syntax = SYNTAX.iter().find(|(tool, _)| *tool == call.tool);
         let known = syntax.map_or(&[][..], |(_, options)| options);
@@ -111,15 +112,18 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// The value last given for an option, which is named in its long form and without dashes.
     pub fn value(&self, option: &str) -> Option<&'a str> {
         self.options.get(option).copied()
     }
 
+    /// Whether a boolean option was given, bare or as `=true`.
     pub fn flag(&self, option: &str) -> bool {
         self.value(option)
             .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// The positional argument at `index`, or the usage error "no `what` specified".
     pub fn word(&self, index: usize, what: &str) -> Result<&'a str> {
         Ok(self
             .words
@@ -127,7 +131,7 @@ impl<'a> Arguments<'a> {
             .ok_or_else(|| Usage(format!("no {what} specified")))?)
     }
 
-    /// The map in `--file`.
+    /// The map that `--file` holds as JSON or YAML; empty without that option.
     pub fn file_pairs(&self) -> Result<Bag> {
         match self.file.filter(|text| !text.trim().is_empty()) {
             Some(text) => serde_json::from_str(text).or_else(|_| yaml::from_str(text)),
@@ -135,7 +139,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// The same, and then the `key=value` words.
+    /// The map in `--file`, overridden by the `key=value` words.
     pub fn pairs(&self) -> Result<Bag> {
         let mut pairs = self.file_pairs()?;
         for word in &self.words {
@@ -147,6 +151,7 @@ impl<'a> Arguments<'a> {
         Ok(pairs)
     }
 
+    /// Writes a tool's answer as `--format` asks: `json`, `yaml`, or by default Juju's `smart`.
     pub fn format(&self, value: &Value) -> Result<String> {
         Ok(match (self.value("format").unwrap_or("smart"), value) {
             ("json", _) => format!("{value}\n"),

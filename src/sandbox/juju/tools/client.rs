@@ -29,6 +29,7 @@ pub(super) enum Reply {
     Failure { message: String, code: u8 },
 }
 
+/// Acts as a hook tool: sends this process's arguments to the model, and prints its answer or error.
 pub fn call_tool(tool: &str) -> ExitCode {
     let (message, code) = match call(tool) {
         Ok(Reply::Output(text)) => match io::stdout().write_all(text.as_bytes()) {

@@ -51,9 +51,9 @@ pub(super) struct HookContext {
     ports: BTreeSet<String>,
     pub resources_dir: PathBuf,
     pub tool_cost: Option<ToolCost>,
-    /// By relation and by the bag's owner.
+    /// What `relation-set` has written, by relation id and by the bag's owner.
     relation_writes: BTreeMap<(usize, String), Bag>,
-    /// By URI.
+    /// The secrets that the hook has made or changed, by URI.
     secret_writes: BTreeMap<String, Secret>,
     pub calls: Vec<ToolCall>,
     pub log: Vec<LogLine>,
@@ -63,6 +63,7 @@ pub(super) struct HookContext {
 }
 
 impl HookContext {
+    /// Begins a hook's context, and brings the unit's view of its relations and storage up to the event.
     pub fn open(state: &mut State, app: &str, unit: u32, event: &Event) -> Result<Self> {
         let related: Vec<_> = state.live_relations(app).map(|(id, _)| id).collect();
         let agent = state.app(app)?.unit(unit)?;
@@ -94,7 +95,7 @@ impl HookContext {
         }
     }
 
-    /// Returns whether the unit's ports have changed.
+    /// Makes a successful hook's changes take effect. Returns whether the unit's ports have changed.
     pub fn commit(&self, state: &mut State) -> Result<bool> {
         self.commit_secrets(state);
         let unit = state.app(&self.app)?.unit(self.unit)?;

@@ -13,6 +13,7 @@ use super::{
 use crate::sandbox::juju::state::State;
 
 impl HookContext {
+    /// Answers `open-port` or `close-port`. A range is refused, as Juju does on Kubernetes.
     pub(super) fn set_port(&mut self, args: &Arguments, is_open: bool) -> Result<()> {
         let text = args.word(0, "port or range")?.to_lowercase();
         let (number, protocol) = text.split_once('/').unwrap_or((&text, "tcp"));
@@ -33,7 +34,7 @@ impl HookContext {
         Ok(())
     }
 
-    /// All images share one file.
+    /// Answers `resource-get` by writing the resource to a file and giving its path. All images share one.
     pub(super) fn resource_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let name = args.word(0, "resource")?;
         let resource = state.app(&self.app)?.resources.get(name);
@@ -49,6 +50,7 @@ impl HookContext {
         Ok(json!(path))
     }
 
+    /// Answers `storage-list` with the ids of the storage that the unit has been told is attached.
     pub(super) fn storage_list(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let attached = state.app(&self.app)?.unit(self.unit)?.storage.iter();
         let named =
@@ -56,6 +58,7 @@ impl HookContext {
         Ok(named.map(|name| format!("{name}/{}", self.unit)).collect())
     }
 
+    /// Answers `storage-get` with the kind and location of the attached storage that `-s` names.
     pub(super) fn storage_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let id = args
             .value("storage")

@@ -14,6 +14,7 @@ use crate::sandbox::{
 };
 
 impl HookContext {
+    /// Answers `relation-ids` with the endpoint's relations that this unit's hooks have been told of.
     pub(super) fn relation_ids(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let endpoint = match self.event.relation {
             Some(id) if args.words.is_empty() => state.relations[id].endpoint.clone(),
@@ -31,6 +32,7 @@ impl HookContext {
         Ok(json!(ids))
     }
 
+    /// Answers `relation-list` with the remote units that this unit has seen join, or with `--app` their app.
     pub(super) fn relation_list(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let id = self.relation(args, state)?;
         if args.flag("app") {
@@ -40,6 +42,7 @@ impl HookContext {
         Ok(json!(members.cloned().unwrap_or_default()))
     }
 
+    /// Answers `relation-get`, with this hook's own writes included. Fails for a bag the unit may not read.
     pub(super) fn relation_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let id = self.relation(args, state)?;
         let is_leader = self.is_leader(state)?;
@@ -77,6 +80,7 @@ impl HookContext {
         Ok(pick(json!(bag), args.words.first()))
     }
 
+    /// Answers `relation-set`, which takes effect if the hook succeeds. Only the leader may give `--app`.
     pub(super) fn relation_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let id = self.relation(args, state)?;
         let owner = if args.flag("app") {
@@ -119,7 +123,7 @@ impl HookContext {
 fn jujus_keys(owner: &str, version: JujuVersion) -> Bag {
     const SERVICE_ADDRESS: &str = "127.64.0.10";
     let mut bag = Bag::new();
-    // Scenarios for the earlier stand-in, which had none of these, compare whole bags.
+    // Scenarios for older versions compare whole bags, so those versions get none of these keys.
     if !owner.contains('/') || version < JujuVersion(3, 6, 26) {
         return bag;
     }

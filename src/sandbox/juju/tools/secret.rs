@@ -18,6 +18,7 @@ use crate::sandbox::juju::{
 };
 
 impl HookContext {
+    /// Answers `secret-get` with the revision that the unit tracks, or the latest on `--peek` or `--refresh`.
     pub(super) fn secret_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let (peek, refresh) = (args.flag("peek"), args.flag("refresh"));
         ensure!(
@@ -57,6 +58,7 @@ impl HookContext {
         Ok(pick(json!(content), args.words.get(1)))
     }
 
+    /// Answers `secret-ids` with the unit's own secrets, and on the leader the application's too.
     pub(super) fn secret_ids(&self, state: &mut State) -> Result<Value> {
         let is_leader = self.is_leader(state)?;
         let secrets = self
@@ -65,7 +67,7 @@ impl HookContext {
         Ok(secrets.map(Secret::id).collect())
     }
 
-    /// Another's secret is as good as none to it.
+    /// Answers `secret-info-get`. A secret that the unit may not manage is reported as not found.
     pub(super) fn secret_info_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let Ok(secret) = self.own_secret(args, state) else {
             let wanted = args.value("label").or(args.words.first().copied());
@@ -74,6 +76,7 @@ impl HookContext {
         Ok(json!({secret.id(): {"revision": secret.revisions.len(), "label": secret.name}}))
     }
 
+    /// Answers `secret-add` with the new secret's URI. Without `--owner unit`, only the leader may call it.
     pub(super) fn secret_add(&mut self, args: &Arguments, state: &mut State) -> Result<Value> {
         let mut owner = self.unit_name();
         if args.value("owner") != Some("unit") {
@@ -100,6 +103,7 @@ impl HookContext {
         Ok(uri)
     }
 
+    /// Answers `secret-set` with a new revision, unless the content is the same as the stored one.
     pub(super) fn secret_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let mut secret = self.own_secret(args, state)?;
         let content = content(args)?;
@@ -115,6 +119,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `secret-grant` for a relation. Whether Juju allows it is checked only when the hook ends.
     pub(super) fn secret_grant(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let mut secret = self.own_secret(args, state)?;
         secret.granted_on.insert(self.relation(args, state)?);
@@ -122,6 +127,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `secret-remove` for one `--revision` or for all. The secret goes with its last revision.
     pub(super) fn secret_remove(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let mut secret = self.own_secret(args, state)?;
         match args.value("revision").unwrap_or("0").parse::<usize>()? {
@@ -156,6 +162,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Stores the hook's changes to secrets, and queues the `secret-changed` and `secret-remove` that follow.
     pub(super) fn commit_secrets(&self, state: &mut State) {
         for secret in self.secret_writes.values() {
             state.store_secret(secret.clone());

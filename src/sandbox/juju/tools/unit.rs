@@ -14,6 +14,7 @@ use crate::sandbox::juju::{
 };
 
 impl HookContext {
+    /// Answers `config-get`, with defaults filled in. An option without a value shows only under `--all`.
     pub(super) fn config_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let application = state.app(&self.app)?;
         let mut config = application.charm.effective_config(&application.config);
@@ -27,6 +28,7 @@ impl HookContext {
         Ok(pick(config.into(), args.words.first()))
     }
 
+    /// Answers `juju-log` by adding the message to the run's log. An unknown level is a usage error.
     pub(super) fn juju_log(&mut self, args: &Arguments) -> Result<()> {
         args.word(0, "message")?;
         let default = if args.flag("debug") { "DEBUG" } else { "INFO" };
@@ -48,6 +50,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `status-set`, which takes effect at once. Only the leader may give `--application`.
     pub(super) fn status_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let name = args.word(0, "status")?;
         let names = ["maintenance", "blocked", "waiting", "active"];
@@ -75,6 +78,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `status-get` for the unit, or on the leader with `--application` for that and every unit.
     pub(super) fn status_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let describe = |status: &Status| {
             if args.flag("include-data") {
@@ -94,6 +98,7 @@ impl HookContext {
         Ok(json!({"application-status": describe(&application.status), "units": units}))
     }
 
+    /// Answers `application-version-set`, which takes effect at once and on any unit.
     pub(super) fn application_version_set(
         &self,
         args: &Arguments,
@@ -103,6 +108,7 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `goal-state` with the application's units and the other sides of its relations, peers aside.
     pub(super) fn goal_state(&self, state: &mut State) -> Result<Value> {
         let since = jiff::Timestamp::now().to_string();
         let since = format!("{}Z", since[..19].replace('T', " "));
@@ -148,6 +154,7 @@ impl HookContext {
         Ok(goal)
     }
 
+    /// Answers `state-set` within Juju's size limits. It takes effect only if the hook succeeds.
     pub(super) fn state_set(&mut self, args: &Arguments) -> Result<()> {
         let mut stored = self.stored.clone();
         stored.extend(args.pairs()?);
@@ -165,11 +172,13 @@ impl HookContext {
         Ok(())
     }
 
+    /// Answers `state-delete`, which takes effect only if the hook succeeds. A missing key is no error.
     pub(super) fn state_delete(&mut self, args: &Arguments) -> Result<()> {
         self.stored.remove(args.word(0, "key")?);
         Ok(())
     }
 
+    /// Answers `network-get` with a loopback address made from the unit's number. Fails for unknown bindings.
     pub(super) fn network_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
         let binding = args.word(0, "binding")?;
         let known =

@@ -24,11 +24,13 @@ impl Action {
         ("rotate", Self::Rotate),
     ];
 
+    /// The built-in action that `actions.yaml` calls `name`, or `None` if kubecharm has no such action.
     pub fn named(name: &str) -> Option<Self> {
         let (_, action) = Self::NAMED.into_iter().find(|(known, _)| *known == name)?;
         Some(action)
     }
 
+    /// The name of every built-in action, in alphabetical order.
     pub fn names() -> Vec<&'static str> {
         Self::NAMED.iter().map(|(name, _)| *name).collect()
     }

@@ -1,4 +1,4 @@
-//! An expression, or a list or a map of them at any depth.
+//! An interface's argument or a command: an expression, or a list or a map of them at any depth.
 
 use std::borrow::Cow;
 

@@ -28,6 +28,7 @@ pub struct Audit {
 }
 
 impl Audit {
+    /// Loads the charm in `dir` and collects its faults. Fails only if `dir` is no charm's folder.
     pub fn of(dir: &Path) -> Result<Self> {
         let dir = locate(dir)?;
         let mut faults = Vec::new();

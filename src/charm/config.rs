@@ -48,6 +48,7 @@ pub enum OptionType {
 }
 
 impl OptionType {
+    /// Fails unless `value` has this type. The error has no subject, as in "must be a number".
     pub(super) fn check(self, value: &Value) -> Result<()> {
         let (fits, expected) = match self {
             Self::String => (value.is_string(), "a string; quote it"),
@@ -83,6 +84,7 @@ impl OptionType {
 }
 
 impl Options {
+    /// A fault for each option whose default does not have the option's type.
     pub(super) fn faults(&self) -> Faults {
         failures(self.iter().filter_map(|(name, option)| {
             let outcome = option.kind.check(option.default.as_ref()?);
@@ -93,7 +95,7 @@ impl Options {
         }))
     }
 
-    /// Each option with its name.
+    /// Every declared option with its name, in the order of `config.yaml`.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Declaration)> {
         self.options
             .iter()

@@ -74,6 +74,7 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// The kind of the controller's parents.
     pub fn target(&self) -> ObjectKind {
         ObjectKind {
             api_version: self.api_version.clone(),
@@ -190,16 +191,18 @@ pub struct Finalizer {
 }
 
 impl Controller {
-    /// Its own, and those of its finalizer.
+    /// The controller's own steps, followed by those of its finalizer.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         let last = self.finalizer.iter().flat_map(|finalizer| &finalizer.steps);
         self.steps.iter().chain(last)
     }
 
+    /// Every lookup of the controller's steps and its finalizer's, with its name.
     pub fn lookups(&self) -> impl Iterator<Item = (&String, &Lookup)> {
         self.all_steps().flat_map(|step| &step.lookups)
     }
 
+    /// Fails on the first mistake in the controller's name, components, status or metrics.
     pub(super) fn check(&self, templates: &Templates) -> Result<()> {
         ensure!(
             is_juju_name(&self.name) && self.name.len() <= 40,

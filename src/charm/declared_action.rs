@@ -23,10 +23,12 @@ pub struct DeclaredAction {
 }
 
 impl DeclaredAction {
+    /// Whether any step runs a Job or a command. Otherwise the action only reads.
     pub fn runs_something(&self) -> bool {
         self.steps.iter().any(Step::runs_something)
     }
 
+    /// Fails if a result has a name that Juju would refuse.
     pub(super) fn check(&self) -> Result<()> {
         for key in self.results.keys() {
             let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

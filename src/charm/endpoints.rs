@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::{Code, Endpoint, Interface, Role, Spec, Templates, faults::Faults};
 
+/// Loads each endpoint's interface into `spec.relations`, and marks the endpoints that Jinja mentions.
 pub(super) fn complete(spec: &mut Spec, dir: &Path, templates: &Templates) -> Faults {
     let mut faults = Faults::new();
     let names: Vec<_> = spec.relations.keys().cloned().collect();

@@ -5,6 +5,7 @@ use anyhow::Result;
 /// Each mistake in a file, with the key that it is at.
 pub(super) type Faults = Vec<(String, anyhow::Error)>;
 
+/// Keeps the checks that failed, each with its key.
 pub(super) fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -> Faults {
     checks
         .into_iter()
@@ -12,6 +13,7 @@ pub(super) fn failures(checks: impl IntoIterator<Item = (String, Result<()>)>) -
         .collect()
 }
 
+/// Fails with the first fault, if there is one, and drops the others.
 pub(super) fn first(faults: Faults) -> Result<()> {
     match faults.into_iter().next() {
         Some((_, error)) => Err(error),
@@ -19,7 +21,7 @@ pub(super) fn first(faults: Faults) -> Result<()> {
     }
 }
 
-/// Like `ensure!`, but it does not return.
+/// An error with the message `otherwise`, unless the condition `holds`. Unlike `ensure!`, it is a value.
 pub(super) fn require(holds: bool, otherwise: String) -> Result<()> {
     if holds {
         Ok(())

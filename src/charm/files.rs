@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{text, yaml};
 
+/// The canonical path of a charm's folder. Fails if it has no `charm.yaml`.
 pub(super) fn locate(dir: &Path) -> Result<PathBuf> {
     ensure!(
         dir.join("charm.yaml").exists(),
@@ -21,6 +22,7 @@ pub fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
     yaml::from_str(&read_text(dir, name)?).context(name)
 }
 
+/// The text of one of the charm's files, or an empty string if it is missing.
 pub(super) fn read_text(dir: &Path, name: &str) -> Result<String> {
     if dir.join(name).exists() {
         text::read(&inside(dir, name)?)

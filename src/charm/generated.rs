@@ -82,7 +82,7 @@ fn token_lifetime() -> Duration {
 }
 
 impl Generated {
-    /// Its expressions, each with its key.
+    /// The entry's expressions, each with its key within the entry, such as `token.audience`.
     pub fn expressions(&self) -> Vec<(&'static str, &Expression)> {
         match self {
             Self::Password(Password { initial, .. }) => match initial {
@@ -100,6 +100,7 @@ impl Generated {
         }
     }
 
+    /// Fails if `name` is unfit for a Secret's key, a setting is out of range, or a certificate names nothing.
     pub(super) fn check(&self, name: &str) -> Result<()> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         ensure!(

@@ -16,7 +16,7 @@ macro_rules! shipped {
     };
 }
 
-/// Each by its name, with its text.
+/// The interfaces built into the executable, each as its name and its YAML text.
 pub const SHIPPED: &[(&str, &str)] = shipped![
     "certificate-transfer",
     "dashboard-links",
@@ -43,14 +43,14 @@ pub const SHIPPED: &[(&str, &str)] = shipped![
     "velero-backup",
 ];
 
-/// Each of its templates gives a YAML map, and prints values as under `autoescape`.
+/// An interface's definition. Each of its templates gives a YAML map, and prints values as under `autoescape`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Interface {
     pub summary: String,
-    /// Its name in Juju's metadata.
+    /// The interface's name in Juju's metadata.
     pub interface: String,
-    /// Without one, it serves either side.
+    /// The side of the relation that it is for. Without one, it serves either side.
     pub role: Option<Role>,
     #[serde(default)]
     pub arguments: IndexMap<String, Parameter>,
@@ -96,7 +96,7 @@ pub enum Role {
 #[serde(deny_unknown_fields)]
 pub struct Parameter {
     pub about: String,
-    /// Without one it is required. `null` is one.
+    /// The value if the charm gives none. Without a default the argument is required; `null` counts as one.
     #[serde(default, deserialize_with = "present")]
     pub default: Option<Value>,
     /// Whether messages hide its value.
@@ -132,7 +132,7 @@ pub struct Field {
 pub struct Example {
     pub app_data: BTreeMap<String, String>,
     pub units: Option<Vec<BTreeMap<String, String>>>,
-    /// By the key that names each.
+    /// The content of each Juju secret, by the key of the bag that names it.
     pub secrets: BTreeMap<String, BTreeMap<String, String>>,
     /// What templates see, where no fixed data could give it.
     pub gives: Option<Map<String, Value>>,
@@ -164,7 +164,7 @@ impl Interface {
             && self.templates().iter().all(is_blind)
     }
 
-    /// Each with its key.
+    /// The source of each of the interface's templates, with the key that holds it, such as `publish`.
     pub fn templates(&self) -> Vec<(&str, &String)> {
         let single = [
             ("publish", &self.publish),
@@ -181,6 +181,7 @@ impl Interface {
         templates
     }
 
+    /// Fails if a name `given` under `with` is no argument of the interface, or a required one is missing.
     pub(super) fn check_arguments<'a>(
         &self,
         given: impl Iterator<Item = &'a String> + Clone,
@@ -205,12 +206,13 @@ impl Interface {
     }
 }
 
-/// Relative to the charm's folder, if it has such a file.
+/// The relative path of the charm's own `interfaces/NAME.yaml`, or `None` if it has no such file.
 pub fn own_file(charm_dir: &Path, name: &str) -> Option<String> {
     let file = format!("interfaces/{name}.yaml");
     charm_dir.join(&file).exists().then_some(file)
 }
 
+/// The YAML of a shipped interface. For an unknown name, the error suggests the nearest one.
 pub fn shipped_text(name: &str) -> Result<&'static str> {
     match SHIPPED.iter().find(|(known, _)| *known == name) {
         Some((_, text)) => Ok(text),
@@ -225,6 +227,7 @@ pub fn shipped_text(name: &str) -> Result<&'static str> {
 }
 
 impl Role {
+    /// The key of `charm.yaml` under which endpoints of this role are declared.
     pub fn name(self) -> &'static str {
         match self {
             Self::Provides => "provides",
@@ -237,6 +240,7 @@ impl Role {
 impl Field {
     const KINDS: [&str; 6] = ["string", "secret", "integer", "boolean", "list", "map"];
 
+    /// Whether `value` has the field's type. A `secret` is a string.
     pub fn admits(&self, value: &Value) -> bool {
         match self.kind.as_str() {
             "integer" => value.is_i64(),
@@ -247,6 +251,7 @@ impl Field {
         }
     }
 
+    /// Whether messages must hide the field's value.
     pub fn is_secret(&self) -> bool {
         self.kind == "secret"
     }

@@ -15,12 +15,13 @@ pub struct ObjectKind {
 }
 
 impl ObjectKind {
+    /// The API group, which is empty for the core kinds.
     pub fn group(&self) -> &str {
         let parts = self.api_version.split_once('/');
         parts.map_or("", |(group, _)| group)
     }
 
-    /// Its name in roles, as far as that can be told without a cluster.
+    /// The resource name that RBAC rules use: the declared plural, or else a guess from the kind.
     pub fn plural(&self) -> String {
         let guess = || ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &self.kind)).plural;
         self.plural.clone().unwrap_or_else(guess)

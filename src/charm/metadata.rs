@@ -17,6 +17,7 @@ pub struct Container {
 }
 
 impl Container {
+    /// The folders of the container in which storage is mounted, with Juju's default for a mount without one.
     pub fn mount_locations(&self) -> Vec<String> {
         let mounts = self.rest.get("mounts").and_then(Value::as_array);
         let mut locations = Vec::new();
@@ -39,6 +40,7 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Whether the resource is an OCI image rather than a file.
     pub fn is_image(&self) -> bool {
         self.kind.as_deref() == Some("oci-image")
     }
@@ -60,6 +62,7 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// Where the charm's own container mounts the storage, if `charm.yaml` says so.
     pub fn location(&self) -> Option<&str> {
         self.rest.get("location")?.as_str()
     }

@@ -1,9 +1,12 @@
 //! The charm format: loading a folder, and checking it.
 //!
 //! [`Charm::load`] reads `charm.yaml` into a [`Spec`] and `config.yaml` into [`Options`], lists the
-//! [`Templates`], and stops at the first fault. [`Audit`] does the same and lists every fault.
+//! [`Templates`], loads each endpoint's [`Interface`], and stops at the first fault that `check` finds.
+//! [`Audit`] does the same and lists every fault. `sites` lists every place that holds Jinja, and
+//! `step_keys` says which keys of a step work where.
 //!
-//! Nothing here evaluates an expression. No path, and no symbolic link, leads out of the folder.
+//! Nothing here evaluates an expression. No path, and no symbolic link, leads out of the folder, but for
+//! those under `bundle`.
 
 mod action;
 mod argument;
@@ -126,7 +129,7 @@ impl Charm {
         own
     }
 
-    /// Only the name of the charm in `dir`, whatever else is wrong with it.
+    /// Reads only the name of the charm in `dir`, whatever else is wrong with it.
     pub fn name_in(dir: &Path) -> Result<String> {
         let spec: serde_json::Value = read(&locate(dir)?, "charm.yaml")?;
         spec["name"]

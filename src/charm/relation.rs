@@ -58,6 +58,7 @@ impl Default for Required {
 }
 
 impl Endpoint {
+    /// Whether this very endpoint must be related. That is never so for a member of a `one-of`.
     pub fn is_required(&self) -> bool {
         !matches!(self.required, Required::Flag(false)) && self.one_of.is_none()
     }
@@ -108,6 +109,7 @@ impl Endpoint {
         needed.chain(own)
     }
 
+    /// Fails if `required: true` is combined with `one-of`, or `serialized` lists anything but versions.
     pub(super) fn check(&self) -> Result<()> {
         ensure!(
             !(matches!(self.required, Required::Flag(true)) && self.one_of.is_some()),

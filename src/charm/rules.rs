@@ -64,7 +64,7 @@ impl Rules {
         self.regex().map(drop)
     }
 
-    /// Whether they leave no free text.
+    /// Whether the rules keep an operator from setting the option to arbitrary text.
     pub fn limits_text(&self) -> bool {
         self.pattern.is_some() || self.choices.is_some() || self.format.is_some()
     }

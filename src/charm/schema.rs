@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Spec;
 
-/// In draft 7, which editors support best.
+/// The JSON Schema of `charm.yaml`, in draft 7, which editors support best.
 pub fn schema() -> Value {
     let mut schema = SchemaSettings::draft07()
         .into_generator()

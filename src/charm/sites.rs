@@ -16,7 +16,7 @@ pub enum Code<'a> {
     Expression(&'a Expression),
     /// Files or globs under `templates/`.
     Templates(&'a [String]),
-    /// The same, for a file of a container. Only YAML and JSON have their values quoted.
+    /// Files or globs that are pushed to `path` in a container. Only YAML and JSON have their values quoted.
     Pushed {
         patterns: &'a [String],
         path: &'a str,
@@ -26,9 +26,9 @@ pub enum Code<'a> {
 /// The names that exist at a site.
 #[derive(Clone)]
 pub struct Visible<'a> {
-    /// It decides which built-in names there are.
+    /// How far a run has come at the site, which decides which built-in names there are.
     pub stage: Stage,
-    /// From `context` and `computed`.
+    /// The names that `context` and `computed` have defined so far.
     pub defined: Vec<&'a str>,
     pub lookups: Vec<&'a str>,
 }
@@ -39,7 +39,7 @@ pub enum Stage {
     Steps,
     /// The steps of a controller, which have a parent.
     ParentSteps,
-    /// What follows those, and sees how they went.
+    /// What a controller evaluates after its steps, which sees how they went.
     ParentOutcome,
 }
 

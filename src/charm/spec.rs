@@ -141,6 +141,7 @@ pub enum Override {
 }
 
 impl Override {
+    /// The name of the config option through which an operator uses this override.
     pub fn option(self) -> &'static str {
         match self {
             Self::ImageRegistry => "image-registry",
@@ -180,6 +181,7 @@ impl Spec {
         self.steps.iter().flat_map(|step| &step.containers)
     }
 
+    /// Whether any step runs a container of Juju's own pod.
     pub fn has_workloads(&self) -> bool {
         self.workloads().next().is_some()
     }
@@ -190,14 +192,17 @@ impl Spec {
         !self.generated.is_empty() || self.steps.iter().any(uses_it)
     }
 
+    /// The entry under the top-level `containers`. `None` if it is missing or null.
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.as_ref()?.get(name)?.as_ref()
     }
 
+    /// The entry under `resources`. `None` if it is missing or null.
     pub fn resource(&self, name: &str) -> Option<&Resource> {
         self.resources.as_ref()?.get(name)?.as_ref()
     }
 
+    /// Whether the charm declares at least one storage.
     pub fn has_storage(&self) -> bool {
         self.storage.iter().flatten().next().is_some()
     }

@@ -62,6 +62,7 @@ pub struct Step {
 }
 
 impl Step {
+    /// Whether the step has a `job` or an `exec`, as only an action's may.
     pub fn runs_something(&self) -> bool {
         self.job.is_some() || self.exec.is_some()
     }
@@ -124,6 +125,7 @@ pub struct Lookup {
 }
 
 impl Lookup {
+    /// The kind of the objects that the lookup reads.
     pub fn target(&self) -> ObjectKind {
         ObjectKind {
             api_version: self.api_version.clone(),
@@ -132,7 +134,7 @@ impl Lookup {
         }
     }
 
-    /// The result when nothing is found.
+    /// The result when nothing is found: null for a lookup by name, and otherwise an empty list.
     pub fn nothing(&self) -> Value {
         if self.name.is_some() {
             Value::Null

@@ -19,7 +19,7 @@ pub enum Place {
 /// A key, and the places in which it works. A key that is not listed works in all.
 type Rule = (&'static str, &'static [Place]);
 
-/// Anywhere else the charm is refused, as it would not do what it says.
+/// The keys that get a charm refused anywhere else, as it would not do what it says.
 const REFUSED_ELSEWHERE: [Rule; 5] = [
     ("templates", &[Charm, Controller]),
     ("containers", &[Charm]),
@@ -28,7 +28,7 @@ const REFUSED_ELSEWHERE: [Rule; 5] = [
     ("exec", &[Action]),
 ];
 
-/// Anywhere else it does nothing, and `lint` says so.
+/// The keys that do nothing anywhere else, which `lint` warns of.
 const IDLE_ELSEWHERE: [Rule; 5] = [
     ("timeout", &[Charm, Action]),
     ("pin", &[Controller, Finalizer]),

@@ -27,10 +27,12 @@ pub struct Templates {
 }
 
 impl Templates {
+    /// Lists the files under the charm's `templates/`, which may be missing.
     pub(super) fn list(charm_dir: &Path) -> Result<Self> {
         Self::list_in(charm_dir, charm_dir.join("templates"))
     }
 
+    /// Lists the files under `root`, but for hidden ones and backups. Fails if a link leaves `charm_dir`.
     pub fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
         let mut names = Vec::new();
         if root.exists() {

@@ -80,7 +80,7 @@ pub enum Port {
 }
 
 impl File {
-    /// As Pebble writes it, such as `644`.
+    /// The file's mode as Pebble writes it, such as `644`.
     pub fn permissions(&self) -> String {
         let mode = self.mode.as_deref().unwrap_or("644");
         let digits = mode.strip_prefix('0').filter(|rest| rest.len() == 3);
@@ -99,6 +99,7 @@ impl File {
         }
     }
 
+    /// Fails if the file's path, source, mode or owner is invalid.
     /// `is_file` says whether a resource of that name is declared as a file.
     pub(super) fn check(
         &self,

@@ -40,6 +40,7 @@ pub struct Arguments {
     output: Output,
 }
 
+/// Checks the parameters against `actions.yaml`, performs the action, and prints its results.
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     let name = arguments.action.as_str();
@@ -86,7 +87,7 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     })
 }
 
-/// A parameter of the type `string` is taken as it is, and any other as YAML.
+/// Parses `KEY=VALUE` words. A parameter of the type `string` is taken as it is, and any other as YAML.
 fn parse(entry: &Value, words: &[String]) -> Result<Config> {
     let mut parameters = Config::new();
     for word in words {

@@ -30,6 +30,7 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// Whether any of `--set`, `--set-file` and `--config` was given.
     pub fn is_given(&self) -> bool {
         !(self.set.is_empty() && self.set_file.is_empty() && self.config.is_empty())
     }

@@ -18,7 +18,7 @@ use crate::{
     render::Inputs,
 };
 
-/// As kubectl's: 1 means differences, so an error is 2.
+/// The exit code for an error. As with kubectl, 1 means differences.
 pub const FAILED: u8 = 2;
 
 #[derive(clap::Args)]
@@ -30,6 +30,7 @@ pub struct Arguments {
     output: Output,
 }
 
+/// Prints what `up` would change, and exits with 1 if that is anything.
 pub fn run(target: Destination, &Arguments { summary, output }: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
@@ -59,6 +60,7 @@ pub fn run(target: Destination, &Arguments { summary, output }: &Arguments) -> R
     })
 }
 
+/// What a reconcile would do, without writing anything. A failure to render is the report's problem.
 pub async fn preview(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Report {
     match engine.renderer(charm, inputs, GenerateMode::Pretend).await {
         Ok(renderer) => engine.preview(&renderer).await,

@@ -33,6 +33,7 @@ pub struct Arguments {
     output: Output,
 }
 
+/// Tears the application down or hands it over, after asking. Exits with 1 if the user declines.
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     ensure!(
         !target.application.config.is_given(),
@@ -62,7 +63,7 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     })
 }
 
-/// `None` if the user declines. What the question lists is added to `shown`.
+/// Shows the plan, asks, and tears down. `None` if the user declines. What it lists is added to `shown`.
 async fn tear_down(
     engine: &Engine,
     arguments: &Arguments,
@@ -92,7 +93,7 @@ async fn tear_down(
     Ok(Some(engine.teardown(&options).await))
 }
 
-/// `None` if the user declines.
+/// Asks, and leaves the objects to `manager`. `None` if the user declines.
 async fn hand_over(
     engine: &Engine,
     manager: &str,

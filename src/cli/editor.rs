@@ -16,6 +16,7 @@ pub struct Completions {
     shell: clap_complete::Shell,
 }
 
+/// Prints the completion script of `command` for the chosen shell.
 pub fn completions(arguments: &Completions, mut command: clap::Command) -> Result<ExitCode> {
     // Writing straight to a closed pipe would panic.
     let mut script = Vec::new();
@@ -24,6 +25,7 @@ pub fn completions(arguments: &Completions, mut command: clap::Command) -> Resul
     Ok(ExitCode::SUCCESS)
 }
 
+/// Prints the JSON Schema of `charm.yaml`.
 pub fn schema() -> Result<ExitCode> {
     writeln!(std::io::stdout(), "{:#}", charm::schema())?;
     Ok(ExitCode::SUCCESS)

@@ -18,6 +18,7 @@ pub struct Arguments {
     output: Format,
 }
 
+/// Renders the charm without a cluster, and prints its images in sorted order.
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
     let images = Renderer::new(&charm, &application.offline_inputs(&charm)?)?.images()?;

@@ -29,6 +29,7 @@ pub struct Arguments {
     version: Option<String>,
 }
 
+/// Swaps the release in and prints what changed. If a patch no longer fits, it fails but keeps the swap.
 pub fn run(charm_dir: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let origin = Origin::of(&arguments.source, arguments.version.clone())?;
     let changes = release::update(charm_dir, &origin)?;

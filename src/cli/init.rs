@@ -45,6 +45,7 @@ pub struct Arguments {
     version: Option<String>,
 }
 
+/// Writes a new charm into a folder under `parent`, and prints what is left for its author to do.
 pub fn run(parent: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let origin = match &arguments.from {
         Some(path) => Some(Origin::of(path, arguments.version.clone())?),
@@ -87,7 +88,7 @@ pub fn run(parent: &Path, application: &Application, arguments: &Arguments) -> R
     Ok(ExitCode::SUCCESS)
 }
 
-/// A release's files are only counted.
+/// Lists the files that were written. A release's files are only counted.
 fn written(draft: &Draft) -> Vec<String> {
     let mut lines = Vec::new();
     let mut counts = BTreeMap::<_, usize>::new();

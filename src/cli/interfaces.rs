@@ -19,6 +19,7 @@ pub struct Arguments {
     name: Option<String>,
 }
 
+/// Prints the YAML of one shipped interface, or a table of them all.
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let text = match &arguments.name {
         Some(name) => shipped_text(name)?.to_owned(),

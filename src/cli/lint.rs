@@ -40,6 +40,7 @@ pub enum Format {
     Json,
 }
 
+/// Prints the findings, and exits with 1 if one is an error.
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let findings = findings(charm_dir, application, &arguments.parent)?;
     let text = match arguments.output {
@@ -64,6 +65,7 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     }
 }
 
+/// Lints the charm as the flags configure it. The messages come back redacted.
 pub fn findings(
     charm_dir: &Path,
     application: &Application,
@@ -78,6 +80,7 @@ pub fn findings(
     Ok(findings)
 }
 
+/// How many of the findings have exactly this severity.
 pub fn count(findings: &[Finding], severity: Severity) -> usize {
     findings
         .iter()
@@ -85,7 +88,7 @@ pub fn count(findings: &[Finding], severity: Severity) -> usize {
         .count()
 }
 
-/// `style` says which stream the text is for.
+/// The findings as text, one on each line. `style` says which stream the text is for.
 pub fn lines(findings: &[Finding], style: &Style) -> String {
     let (errors, others): (Vec<_>, Vec<_>) = findings
         .iter()

@@ -16,6 +16,7 @@ use crate::engine::{
     Cause, Listed, {self},
 };
 
+/// Prints the applications in the namespace of `-n`, or else in the whole cluster.
 pub fn run(target: Destination, output: Output) -> Result<ExitCode> {
     session::run(async |_| {
         let cluster = target.connection.open().await?;

@@ -10,18 +10,18 @@ use tracing_subscriber::filter::Targets;
 
 use crate::{redact, text};
 
-/// A closed stderr stops no command.
+/// Writes redacted text to stderr. A closed stderr stops no command.
 pub fn say(text: &str) {
     let _ = io::stderr().write_all(redact::hide(text).as_bytes());
 }
 
-/// A line that starts with `label` in red.
+/// Prints a line on stderr that starts with `label` in red.
 pub fn error(label: &str, message: &str) {
     let label = style(label).for_stderr().red().bold();
     say(&line(&format!("{label} {message}")));
 }
 
-/// A terminal gets it wrapped. A log gets it whole, so that it can be searched.
+/// The message as a line for stderr: wrapped for a terminal, and whole for a log, so that it can be searched.
 pub fn line(message: &str) -> String {
     if io::stderr().is_terminal() {
         // Before a line break can part a confidential value.
@@ -37,7 +37,7 @@ pub fn log_level(default: Level) -> Targets {
     Targets::new().with_target("kubecharm", named.parse().unwrap_or(default))
 }
 
-/// For a log that writes each line at once.
+/// Passes a log through [`say`]. The log must write each line in one piece.
 pub struct LogWriter;
 
 impl Write for LogWriter {

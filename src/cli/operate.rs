@@ -27,6 +27,7 @@ pub struct Arguments {
     probe_address: Option<SocketAddr>,
 }
 
+/// Runs the charm's controllers until Ctrl-C or SIGTERM, and logs to stderr.
 pub fn run(
     target: Destination,
     &Arguments {

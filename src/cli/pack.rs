@@ -36,6 +36,7 @@ pub struct Arguments {
     no_lint: bool,
 }
 
+/// Lints the charm unless told not to, writes the `.charm` or the image, and prints its path.
 pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.no_lint {
         let findings = lint::findings(charm_dir, application, &[])?;

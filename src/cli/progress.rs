@@ -27,7 +27,8 @@ struct State {
 }
 
 impl Display {
-    /// Also shows the engine's warnings, such as a forced conflict.
+    /// Makes a display the process's log, so that it also shows the engine's warnings, such as a forced
+    /// conflict.
     pub fn install() -> Self {
         let display = Self::default();
         tracing_subscriber::registry()
@@ -37,10 +38,12 @@ impl Display {
         display
     }
 
+    /// Sets a line to print before the first activity. If there is none, it is never printed.
     pub fn open_with(&self, text: String) {
         self.state().opening = Some(text);
     }
 
+    /// Shows what the engine is doing. The outcome of a single object is only logged, at the level `info`.
     pub fn show(&self, progress: &Progress) {
         match progress {
             Progress::Applying { step, objects } => {

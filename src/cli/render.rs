@@ -33,6 +33,7 @@ enum Format {
     Json,
 }
 
+/// Prints the objects and containers unredacted, or with `--parent` what the controllers make of it.
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
     let inputs = application.offline_inputs(&charm)?;

@@ -85,6 +85,7 @@ pub struct Wording {
 }
 
 impl Wording {
+    /// Wording for the engine's application, in the tense that suits `subject`.
     pub fn new(engine: &Engine, subject: Subject) -> Self {
         Self {
             subject,
@@ -93,6 +94,7 @@ impl Wording {
         }
     }
 
+    /// The whole report as text: the details, and then the summary.
     pub fn all(&self, report: &Report) -> String {
         self.details(report, |_| true) + &self.summary(report)
     }
@@ -163,7 +165,7 @@ impl Wording {
         }
     }
 
-    /// A plan must not read as if it had been carried out.
+    /// The verb for an outcome in a plan, which must not read as if it had been carried out.
     fn verb_for(&self, outcome: Outcome) -> Option<&'static str> {
         match outcome {
             _ if self.subject != Subject::Plan => None,
@@ -178,7 +180,7 @@ impl Wording {
         }
     }
 
-    /// A name that the server refused may hold anything.
+    /// An object's name on one line, as a name that the server refused may hold anything.
     fn name(&self, id: &ObjectId) -> String {
         let is_at_home = id.namespace.as_ref() == Some(&self.namespace);
         let name = if is_at_home {
@@ -205,7 +207,7 @@ impl Wording {
     }
 }
 
-/// Such as `shop in prod on east`: the application, its namespace and its cluster.
+/// The application, its namespace and its cluster, such as `shop in prod on east`.
 pub fn place_of(engine: &Engine) -> String {
     format!("{} on {}", engine.owner(), engine.cluster().name)
 }
@@ -215,7 +217,7 @@ pub fn item(text: &str) -> String {
     text::wrap("  ", text, 4)
 }
 
-/// Adds nothing if there are no `items`.
+/// Appends a bold title and its `items` to `out`, or nothing if there are none.
 pub fn section(out: &mut String, title: &str, items: impl IntoIterator<Item = String>) {
     let items: String = items.into_iter().collect();
     if !items.is_empty() {

@@ -17,7 +17,7 @@ use crate::{
     engine::{Cause, Engine, Host, JujuRelease, Owner, Report},
 };
 
-/// Nothing failed, but something is not healthy or not gone yet.
+/// The exit code when nothing failed, but something is not healthy or not gone yet.
 const UNFINISHED: u8 = 3;
 /// What a shell reports for a command that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
@@ -34,10 +34,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// A client for the cluster that `--kubeconfig` and `--context` choose.
     pub async fn open(&self) -> Result<Cluster> {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
     }
 
+    /// The address and credentials of the chosen cluster, for the sandbox to make its own clients.
     pub async fn access(&self) -> Result<cluster::Access> {
         cluster::Access::from_kubeconfig(self.kubeconfig.as_deref(), self.context.clone()).await
     }
@@ -67,6 +69,7 @@ pub struct Writing {
 }
 
 impl Destination<'_> {
+    /// An engine for the application. If Juju runs that, writing is refused without `--even-under-juju`.
     pub async fn engine(&self, access: Access, display: &Display) -> Result<Engine> {
         let app = self.application.name_in(self.charm_dir)?;
         let cluster = self.connection.open().await?;
@@ -140,6 +143,7 @@ pub fn conclude(report: &Report) -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// Asks a yes-or-no question on stderr, where no is the default. Fails if stdin is no terminal.
 pub async fn confirm(question: String) -> Result<bool> {
     ensure!(
         std::io::stdin().is_terminal(),

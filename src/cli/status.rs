@@ -15,6 +15,7 @@ use crate::{
     text,
 };
 
+/// Prints the application's standing, and each object's health and drift. It renders nothing.
 pub fn run(target: Destination, output: Output) -> Result<ExitCode> {
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;

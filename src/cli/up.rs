@@ -48,6 +48,7 @@ pub struct Arguments {
     output: Output,
 }
 
+/// Reconciles the application, waiting for each step, and prints the report. Exits with 3 if unfinished.
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
@@ -101,8 +102,8 @@ async fn ask(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Result<bool> {
     session::confirm("Go ahead?".into()).await
 }
 
-/// Leaving none of the installed objects is refused to another charm. The same charm is asked
-/// about it, if there is someone to ask.
+/// Whether a run may go ahead, in case it would prune every installed object. That is an error for another
+/// charm. For the same charm the user is asked, if there is someone to ask.
 pub async fn may_displace(engine: &Engine, charm: &Charm, inputs: &Inputs) -> Result<bool> {
     // Whatever fails here fails the run too, which reports it properly.
     let Ok(Some(installed)) = engine.installed().await else {

@@ -65,7 +65,7 @@ fn group_name(topology: &Topology, subfolder: &str, own_name: &str) -> String {
         .replace(|c: char| !c.is_ascii_alphanumeric() && c != ':', "_")
 }
 
-/// Prometheus's charm narrows each expression to this application by these labels.
+/// Labels a rule with the topology, by which Prometheus's charm narrows its expression to this application.
 fn localise(rule: &mut Value, charm: &Charm, topology: &Topology, language: Language) {
     let labels = [
         ("juju_model", topology.model),
@@ -99,7 +99,7 @@ fn rule_stem(path: &str) -> Option<&str> {
         .find_map(|extension| path.strip_suffix(extension))
 }
 
-/// A file holds groups, or a single rule, whose group is then called `stem`.
+/// The groups in a rule file. It holds groups, or a single rule, whose group is then called `stem`.
 fn rule_groups(charm: &Charm, name: &str, stem: &str) -> Result<Vec<Value>> {
     let mut file = yaml::value(&charm.templates.read(name)?.unwrap_or_default())?;
     let groups = match file.get_mut("groups").map(Value::take) {

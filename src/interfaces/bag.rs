@@ -20,7 +20,7 @@ pub const JUJUS_KEYS: [&str; 4] = [
 
 /// One side's data on a relation, as Juju holds it.
 pub type Bag = BTreeMap<String, String>;
-/// The same, as templates and expressions have it.
+/// One side's data on a relation, as templates and expressions have it.
 pub type Data = Map<String, Value>;
 
 /// The bag for what the charm's expressions gave. `is_partial` if some have no value yet.
@@ -43,7 +43,7 @@ pub fn versions(endpoint: &Endpoint) -> Bag {
     Bag::from_iter(endpoint.serialized.as_deref().map(serialized::versions))
 }
 
-/// A string as it is, and any other value as JSON.
+/// Encodes values for a bag: a string as it is, and any other value as JSON.
 pub fn plain_bag(values: &Data) -> Bag {
     let mut bag = Bag::new();
     for (key, value) in values {

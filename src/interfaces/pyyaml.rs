@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::yaml;
 
+/// Parses a YAML map, keeping as text each numeral that Python would not have written for a number.
 pub fn load(text: &str) -> Result<Map<String, Value>> {
     let mut data = yaml::value(text)?;
     let numeral = Regex::new(r"(?m)([:-] )([-+.0-9][-+.0-9A-Za-z_]*)$")?;

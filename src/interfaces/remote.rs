@@ -35,7 +35,8 @@ pub struct Bags {
 }
 
 impl Remote {
-    /// `request` is this unit's certificate request, if it has one.
+    /// Decodes the other side's bags, and fails if they are malformed. `request` is this unit's certificate
+    /// request, if it has one.
     pub fn read(endpoint: &Endpoint, bags: &Bags, request: &Value) -> Result<Self> {
         let mut data = decode(endpoint, &bags.of_app, &bags.of_app)?;
         data.extend(bags.of_secrets.clone());

@@ -13,7 +13,7 @@ pub struct Topology<'a> {
 }
 
 impl<'a> Topology<'a> {
-    /// That of the unit for which `renderer` renders.
+    /// The topology of the unit for which `renderer` renders.
     pub fn of(renderer: &'a Renderer) -> Self {
         let field = |key| renderer.topology[key].as_str().unwrap_or_default();
         Self {

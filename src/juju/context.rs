@@ -32,16 +32,17 @@ pub struct Context {
     pub app: String,
     pub model: String,
     pub model_uuid: String,
-    /// It has the model's name, except in the model `controller`.
+    /// The model's namespace. It has the model's name, except in the model `controller`.
     pub namespace: String,
     pub release: JujuRelease,
     pub charm_dir: PathBuf,
-    /// It has a folder for each container, with the socket of its Pebble.
+    /// The folder that has a subfolder for each container, with the socket of its Pebble.
     pub containers_dir: PathBuf,
     proxies: Value,
 }
 
 impl Context {
+    /// Reads the hook's environment. Fails if the unit's or the model's name is not set.
     pub fn from_env(event: Event) -> Result<Self> {
         let required = |name: &str| env::var(name).with_context(|| format!("{name} is not set"));
         let unit = required("JUJU_UNIT_NAME")?;
@@ -92,7 +93,7 @@ pub enum Event {
     SecretChanged,
     /// Nobody reads this revision of a secret of ours any more.
     SecretRemove(Revision),
-    /// An earlier charm gave it a lifetime. Juju repeats the hook until the revision is removed.
+    /// A revision that an earlier charm gave a lifetime has expired. Juju repeats the hook until it is removed.
     SecretExpired(Revision),
     /// A container or a volume is there, or a check has news. It may be a stale repeat.
     Pod,
@@ -133,6 +134,7 @@ pub enum RelationChange {
 }
 
 impl Event {
+    /// The event that `JUJU_DISPATCH_PATH` names. A hook that kubecharm has no use for is `Other`.
     pub fn from_env() -> Self {
         let path = optional("JUJU_DISPATCH_PATH");
         if let Some(action) = path.strip_prefix("actions/") {
@@ -172,6 +174,7 @@ impl Event {
         }
     }
 
+    /// The details of a relation hook, or `None` for any other event.
     pub fn relation(&self) -> Option<&RelationEvent> {
         match self {
             Self::Relation(relation) => Some(relation),
@@ -179,6 +182,7 @@ impl Event {
         }
     }
 
+    /// What happened to the relation, or `None` if this is no relation hook.
     pub fn relation_change(&self) -> Option<RelationChange> {
         Some(self.relation()?.change)
     }

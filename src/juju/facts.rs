@@ -44,7 +44,7 @@ impl UnitFacts {
         }
     }
 
-    /// A template that failed for want of an answer is no reason to call a person.
+    /// Makes a problem pending if a template only failed for want of Juju's answer, as that needs no person.
     pub fn excuse(&self, problem: Problem) -> Problem {
         match &*self.delay.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(why) if problem.message.contains(why) => Problem::pending(why),

@@ -9,7 +9,7 @@ use crate::{
     render::Inputs,
 };
 
-/// `None` if the charm has none, or if this unit has no use for them.
+/// The generated values by name. `None` if the charm has none, or if this unit has no use for them.
 pub async fn values(
     hook: &Hook,
     snapshot: &Snapshot,

@@ -21,18 +21,20 @@ struct Goal {
 }
 
 impl GoalState {
-    /// A unit that is dead is no longer listed.
+    /// Whether `unit` is dying or dead. A unit that is dead is no longer listed.
     pub fn is_dying(&self, unit: &str) -> bool {
         self.units
             .get(unit)
             .is_none_or(|goal| goal.status == "dying")
     }
 
-    /// True both when the application is removed and when it is scaled to zero: no hook can tell which.
+    /// Whether no unit is meant to stay. That is so both on removal and on scaling to zero: no hook can
+    /// tell which.
     pub fn are_all_dying(&self) -> bool {
         self.units.keys().all(|unit| self.is_dying(unit))
     }
 
+    /// Whether the application has another unit than `unit` that is not dying.
     pub fn has_units_besides(&self, unit: &str) -> bool {
         let mut units = self.units.keys();
         units.any(|other| other != unit && !self.is_dying(other))

@@ -42,6 +42,7 @@ pub enum Rendering<'a> {
 }
 
 impl<'a> Rendering<'a> {
+    /// The renderer, or the problem that keeps the steps from being rendered.
     pub fn ready(&self) -> Result<&Renderer<'a>, Problem> {
         match self {
             Self::Ready(renderer) => Ok(renderer),
@@ -51,6 +52,7 @@ impl<'a> Rendering<'a> {
 }
 
 impl Hook {
+    /// Loads the charm, and keeps a failure to do so as a problem. The cluster is not contacted yet.
     pub fn new(context: Context, log: Log) -> Self {
         Self {
             charm: Charm::load(&context.charm_dir)
@@ -103,7 +105,7 @@ impl Hook {
         }
     }
 
-    /// An engine whose progress shows as the unit's status.
+    /// The hook's engine, which connects on first use and shows its progress as the unit's status.
     pub async fn engine(&self) -> Result<Engine, Problem> {
         Ok(self
             .engine

@@ -16,6 +16,7 @@ pub struct LeaderWait {
 impl LeaderWait {
     const LONGEST: Duration = Duration::from_secs(15);
 
+    /// Starts a wait of 15 seconds in `start` and the pod's hooks. In any other hook, time is up at once.
     pub fn new(event: &Event) -> Self {
         let is_last_of_its_start = matches!(event, Event::Start | Event::Pod);
         let patience = if is_last_of_its_start {
@@ -29,7 +30,7 @@ impl LeaderWait {
         }
     }
 
-    /// Pauses, unless time is up.
+    /// Pauses before the next try and returns true, or returns false if time is up.
     pub async fn goes_on(&mut self) -> bool {
         if Instant::now() >= self.until {
             return false;

@@ -42,6 +42,7 @@ pub fn install(is_action: bool) -> Log {
 }
 
 impl Log {
+    /// Sends the collected lines to `juju-log`, in batches by level. A batch that fails goes to stderr.
     pub fn flush(&self) {
         let mut lines =
             std::mem::take(&mut *self.lines.lock().unwrap_or_else(PoisonError::into_inner));

@@ -1,12 +1,12 @@
 //! The charm's `dispatch`: from a Juju event to a run of the engine, and from its report to a status.
 //!
-//! [`dispatch`] parses the environment once into a `Context`. `hook` then goes through its stages,
-//! or hands over to `actions`. Only `tools` starts a hook tool, and only `tool_error` says what its
-//! failure means.
+//! [`dispatch`] parses the environment once into a `Context`, and makes the `Hook` that all stages share.
+//! An action goes to `actions`, `remove` to `removal`, and any other event with news through `stages`.
+//! Only `tools` starts a hook tool, and only `tool_error` says what its failure means.
 //!
 //! A failed hook blocks every later one, removal included. So expected trouble is a status, and only
 //! a hook that could not even set that fails. Text leaves through `status`, `log` and an action's
-//! `results`, which hide confidential values.
+//! `results`. Messages hide confidential values; an action's data is passed on as it is.
 
 mod actions;
 mod context;
@@ -106,7 +106,7 @@ fn handle(event: Event, log: Log) -> Result<()> {
     handled
 }
 
-/// A revision that stays does no harm.
+/// Removes a revision of our secret, and only warns on failure, as a revision that stays does no harm.
 fn remove_revision(Revision { uri, number }: &Revision) {
     if let Err(error) = tools::secret_remove_revision(uri, number) {
         tracing::warn!("{error}");

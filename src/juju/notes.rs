@@ -13,7 +13,7 @@ const NAME: &str = "unit";
 pub struct Notes {
     /// This unit is on its way out, although `goal-state` may not say so yet.
     pub is_leaving: bool,
-    /// From `install` until `start`.
+    /// True from `install` until `start`, for a charm that reads relations.
     pub is_starting: bool,
     /// The relations that are older than this unit, until their units have joined it.
     pub unjoined: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Notes {
     pub has_shielded: bool,
     /// An earlier charm or revision may have left ports, and they have yet to be dealt with.
     pub are_ports_due: bool,
-    /// A charm that is not trusted has no inventory in which to note this.
+    /// The pause of a charm that is not trusted, and so has no inventory in which to note it.
     pub is_paused: bool,
     /// What Juju last gave as the pod's address. It cannot say while a relation is being forced out.
     pub address: Option<String>,
@@ -32,16 +32,19 @@ pub struct Notes {
 }
 
 impl Notes {
+    /// The notes that this pod's earlier hooks left, or the defaults if there are none.
     pub fn read(charm_dir: &Path) -> Self {
         StateFile::open(charm_dir, NAME).1
     }
 
+    /// Reads the notes afresh, applies `change`, and saves them.
     pub fn change(charm_dir: &Path, change: impl FnOnce(&mut Self)) {
         let mut notes = Self::read(charm_dir);
         change(&mut notes);
         notes.write(charm_dir);
     }
 
+    /// Saves the notes for later hooks. A failure is only logged.
     pub fn write(&self, charm_dir: &Path) {
         let (mut state_file, _) = StateFile::open::<Self>(charm_dir, NAME);
         if let Err(error) = state_file.save(self) {

@@ -27,6 +27,7 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Contacts no container yet. Without `patience`, a container's health is judged once and not awaited.
     pub fn new(
         context: &Context,
         spec: &Spec,
@@ -98,6 +99,7 @@ impl Pod {
         }
     }
 
+    /// Whether the container is to run on this unit, given its `run-on`.
     pub fn runs(&self, container: &Container) -> bool {
         self.is_leader || container.run_on == RunOn::All
     }
@@ -201,7 +203,7 @@ impl Containers for Pod {
     }
 }
 
-/// Juju keeps a unit's state for longer than its pod. This key lists the files that we left on volumes.
+/// The key of the unit's state that lists the files we left on volumes. That state outlives the pod.
 fn state_key(container: &Container) -> String {
     format!("kubecharm-files-{}", container.name)
 }

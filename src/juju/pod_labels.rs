@@ -22,7 +22,8 @@ const BEARERS: [(GroupKind, &[&str]); 2] = [
     (STATEFUL_SET, &["spec", "template", "metadata", "labels"]),
 ];
 
-/// `None` if the charm has no say in them, or the other side has yet to name them.
+/// The labels that relations ask for. `None` if the charm has no say in them, or the other side has yet
+/// to name them.
 pub fn wanted(renderer: &Renderer) -> Result<Option<Labels>, Problem> {
     let mut wanted = None;
     for used in InterfaceUse::all(renderer).filter(|_| renderer.charm.spec.has_workloads()) {
@@ -54,6 +55,7 @@ pub fn wanted(renderer: &Renderer) -> Result<Option<Labels>, Problem> {
     Ok(wanted)
 }
 
+/// Sets `wanted` on Juju's Service and pod template, and removes the other labels that were recorded.
 pub async fn converge(cluster: &Cluster, owner: &Owner, wanted: &Labels) -> Result<(), Problem> {
     let api_of = |kind| {
         cluster

@@ -67,7 +67,7 @@ pub async fn converge(
     Ok(())
 }
 
-/// Returns whether any port was opened or closed.
+/// Makes this unit's open ports the unmapped ones of `wanted`. Returns whether any was opened or closed.
 fn open(wanted: &Ports) -> Result<bool, Problem> {
     let opened: Vec<_> = tools::opened_ports()?
         .iter()
@@ -91,7 +91,8 @@ fn open(wanted: &Ports) -> Result<bool, Problem> {
     Ok(has_changed)
 }
 
-/// It needs no trust. `predecessors` are the field managers of earlier charms.
+/// Patches the ports of Juju's Service, which needs no trust. `predecessors` are earlier charms' field
+/// managers.
 async fn update_service(
     cluster: &Cluster,
     owner: &Owner,
@@ -121,7 +122,7 @@ async fn update_service(
     updated.map_err(|problem| problem.about(format!("Service/{}", owner.app)))
 }
 
-/// A port that is wanted is renamed in place, so that it never stops answering.
+/// The Service's new `ports`. One that is wanted is renamed in place, so that it never stops answering.
 fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
     let mut missing = wanted.clone();
     let mut ports = Vec::new();

@@ -25,7 +25,8 @@ fn is_last_unit() -> bool {
 }
 
 impl Hook {
-    /// `remove` also fires when the application only loses a unit, and on whichever unit goes last.
+    /// Tears the application down, if no unit is meant to stay. `remove` also fires when the application
+    /// only loses a unit, and on whichever unit goes last.
     pub async fn on_remove(&self) -> Result<()> {
         if !is_last_unit() {
             tracing::debug!("this may not be the last unit; leaving the cluster as it is");
@@ -61,8 +62,9 @@ impl Hook {
     }
 }
 
-/// When the application is removed, Juju ends its relations before it marks its units as dying. Only
-/// `relation-departed` then says who is going, so that is noted for the hooks that follow.
+/// Whether this unit is on its way out, which may cost a `goal-state`. When the application is removed, Juju
+/// ends its relations before it marks its units as dying. Only `relation-departed` then says who is going,
+/// so that is put in `notes` for the hooks that follow.
 pub fn is_leaving(context: &Context, notes: &mut Notes) -> bool {
     let Some(relation) = context.event.relation() else {
         return notes.is_leaving;

@@ -28,11 +28,11 @@ pub struct Snapshot {
     pub facts: Option<Arc<UnitFacts>>,
     /// Whether every secret and relation that the charm names could be read.
     pub is_complete: bool,
-    /// With the content of each secret in place of its URI.
+    /// The config, with the content of each secret in place of its URI.
     pub config: Result<Config, Problem>,
-    /// Those that may be published on.
+    /// The relations that may be published on.
     pub relations: Relations,
-    /// Whether they could be listed.
+    /// Whether the relations could be listed.
     pub knows_relations: bool,
     pub grants: Grants,
     /// The value of `relations` in templates.
@@ -48,8 +48,8 @@ pub enum Role {
 }
 
 impl Snapshot {
-    /// Calls no tool whose answer this unit has no use for. `charm` is absent if it does not load.
-    /// It changes nothing: the snapshot's `notes` are for the caller to write.
+    /// Asks Juju for leadership and config, and for secrets and relations if this unit has a use for them.
+    /// `charm` is absent if it does not load. It changes nothing: the `notes` are for the caller to write.
     pub fn take(context: &Context, charm: Option<&Arc<Charm>>, notes: Notes) -> Self {
         let event = &context.event;
         let (is_leader, config) = tools::both(tools::is_leader, tools::config_get);
@@ -86,8 +86,8 @@ impl Snapshot {
         }
     }
 
-    /// The same under the present config, even if a required relation is missing. What is there and cannot
-    /// be read is left out too, unless it `must_be_true`.
+    /// What templates see under the present config, even if a required relation is missing. What is there
+    /// and cannot be read is left out too, unless the inputs `must_be_true`, in which case it fails.
     pub fn inputs_so_far(
         context: &Context,
         charm: &Arc<Charm>,
@@ -104,10 +104,12 @@ impl Snapshot {
         Ok(snapshot.inputs(context, snapshot.config.as_ref().map_err(Problem::clone)?))
     }
 
+    /// Whether this unit led when the snapshot was taken. False if Juju could not say.
     pub fn is_leader(&self) -> bool {
         matches!(self.role, Role::Leader)
     }
 
+    /// What templates see under `config`, with this snapshot's relations and facts. It calls no tool.
     pub fn inputs(&self, context: &Context, config: &Config) -> Inputs {
         let mut inputs = context.inputs(config.clone());
         inputs.relations.clone_from(&self.remotes);

@@ -1,4 +1,4 @@
-//! One hook, from top to bottom.
+//! The stages that a hook goes through, from asking Juju how things stand to setting the status.
 
 use anyhow::Result;
 
@@ -28,14 +28,14 @@ fn is_paused(report: &Report) -> bool {
 }
 
 impl Hook {
-    /// Every hook that may have news, which is all but `remove`.
+    /// Handles any hook that may have news, by running the stages with the default options.
     pub async fn on_change(&self) -> Result<()> {
         self.run_stages(Options::default()).await?;
         Ok(())
     }
 
-    /// Each stage runs whatever became of those before it, and does as much as it still can. A stage
-    /// that is only the leader's says so itself. The most pressing problem becomes the status.
+    /// Runs the stages in order, each as far as it can whatever became of those before it. A stage that
+    /// is only the leader's says so itself. The most pressing problem becomes the status.
     pub async fn run_stages(&self, options: Options) -> Result<Report> {
         // 1. Ask Juju how things stand.
         let Some(notes) = self.open_notes() else {
@@ -133,7 +133,7 @@ impl Hook {
         }
     }
 
-    /// Every unit publishes its own data, and the leader the application's.
+    /// Publishes the relation data that needs no step: each unit its own, and the leader the application's.
     fn publish_early(&self, snapshot: &Snapshot, rendering: &Rendering) -> Result<(), Problem> {
         let mut outcome = Ok(());
         if snapshot.is_leader() {
@@ -215,7 +215,7 @@ impl Hook {
         pod_labels::converge(engine.cluster(), engine.owner(), &wanted).await
     }
 
-    /// `failures` are those of the stages around the steps.
+    /// Logs the report and sets the status. `failures` are those of the stages around the steps.
     fn conclude(
         &self,
         snapshot: &Snapshot,

@@ -8,7 +8,7 @@ use crate::{
     redact, text,
 };
 
-/// A longer message wrecks the table. The log has it whole.
+/// Where a message is cut, as a longer one wrecks the table. The log has it whole.
 const LONGEST_MESSAGE: usize = 400;
 
 #[derive(Clone, PartialEq)]
@@ -25,14 +25,17 @@ impl Status {
         }
     }
 
+    /// A status that asks a person to act. Like every status, it is redacted and cut to one line.
     pub fn blocked(message: &str) -> Self {
         Self::new("blocked", message)
     }
 
+    /// A status for trouble that may pass by itself.
     pub fn waiting(message: &str) -> Self {
         Self::new("waiting", message)
     }
 
+    /// A status for work that the charm is doing, or for a pause.
     pub fn maintenance(message: &str) -> Self {
         Self::new("maintenance", message)
     }
@@ -52,7 +55,7 @@ impl Status {
         }
     }
 
-    /// The leader's status after a run.
+    /// The status after a run, which also mentions a postponed prune if nothing is wrong.
     pub fn after_run(report: &Report, app: &str) -> Self {
         match (&report.problem, report.describe_postponed_prune()) {
             (None, Some(message)) => Self::new("active", &message),
@@ -60,6 +63,7 @@ impl Status {
         }
     }
 
+    /// The status to show while the engine works, or `None` for the outcome of a single object.
     pub fn during(progress: &Progress) -> Option<Self> {
         Some(match progress {
             Progress::Applying { step, objects } => Self::maintenance(&format!(
@@ -83,10 +87,12 @@ impl Status {
         };
     }
 
+    /// Sets the unit's status, with one `status-set`.
     pub fn set_on_unit(&self) -> Result<()> {
         Ok(tools::status_set(self.level, &self.message)?)
     }
 
+    /// Sets both statuses at once. A failure to set the application's is only logged.
     pub fn set_on_unit_and_application(&self) -> Result<()> {
         let (unit, application) = tools::both(
             || self.set_on_unit(),

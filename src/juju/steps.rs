@@ -25,6 +25,7 @@ pub struct Steps<'a> {
 }
 
 impl Steps<'_> {
+    /// Reconciles on the leader, and runs only the containers on a follower. Any problem is in the report.
     pub async fn run(&self, options: Options) -> Reconciled {
         let outcome = match &self.snapshot.role {
             Role::Leader => self.lead(options).await,
@@ -52,7 +53,8 @@ impl Steps<'_> {
         }
     }
 
-    /// Where `remove` may never run, it cannot be left to that. A refresh brings a new pod, and new notes.
+    /// Under Juju 4, where `remove` may never run, puts an earlier charm's CRDs out of the reach of Juju's
+    /// clean-up. It does so once for each pod; a refresh brings a new pod, and new notes.
     async fn shield_inherited(&self, engine: &Engine, config: &Config) {
         let context = &self.hook.context;
         if context.release != JujuRelease::Four || self.snapshot.notes.has_shielded {
@@ -145,7 +147,8 @@ impl Steps<'_> {
         }
     }
 
-    /// Fails if the application is paused. A charm that needs no trust does without the answer.
+    /// Reads the inventory's summary, and fails if the application is paused. A charm that needs no trust
+    /// does without the answer.
     async fn summary(&self, engine: &Engine, charm: &Charm) -> Result<InventorySummary, Problem> {
         let summary = match engine.summary().await {
             Err(problem) if !charm.spec.needs_the_cluster() => {

@@ -16,6 +16,7 @@ pub enum ToolError {
 }
 
 impl ToolError {
+    /// Classifies a tool's failure by its message. Unknown wording gives `CannotTell`.
     pub fn from_stderr(tool: &str, stderr: &str) -> Self {
         let words = stderr.trim();
         let message = format!("{tool}: {words}");
@@ -52,7 +53,7 @@ impl From<ToolError> for Problem {
     }
 }
 
-/// `None` if the relation has ended.
+/// Turns the error of a relation that has ended into `None`, and passes anything else on.
 pub fn unless_gone<T>(result: Result<T, ToolError>) -> Result<Option<T>, ToolError> {
     match result {
         Ok(value) => Ok(Some(value)),

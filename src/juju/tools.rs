@@ -107,30 +107,37 @@ fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Resul
     Ok(value.unwrap_or_default())
 }
 
+/// The application's options that have a value. A secret option gives its URI.
 pub fn config_get() -> Result<Config> {
     query("config-get", &[])
 }
 
+/// Whether this unit leads right now, which can change during the hook.
 pub fn is_leader() -> Result<bool> {
     query("is-leader", &[])
 }
 
+/// Sets this unit's status. `message` is not redacted here.
 pub fn status_set(level: &str, message: &str) -> Result<()> {
     tell("status-set", &[level, "--", message])
 }
 
+/// Sets the application's status, which Juju lets only the leader do.
 pub fn application_status_set(level: &str, message: &str) -> Result<()> {
     tell("status-set", &["--application", level, "--", message])
 }
 
+/// Sets the workload's version that `juju status` shows.
 pub fn application_version_set(version: &str) -> Result<()> {
     tell("application-version-set", &["--", version])
 }
 
+/// Writes one entry to `juju debug-log`. `message` must fit in [`MOST_BYTES_PER_CALL`].
 pub fn juju_log(level: &str, message: &str) -> Result<()> {
     tell("juju-log", &["--log-level", level, "--", message])
 }
 
+/// The units and relations that the application is meant to have. Each call asks the controller.
 pub fn goal_state() -> Result<GoalState> {
     let goal: Option<GoalState> = query("goal-state", &[])?;
     goal.ok_or_else(|| ToolError::CannotTell("goal-state printed nothing".into()))
@@ -141,7 +148,7 @@ pub fn secret_get(uri: &str) -> Result<Config> {
     query("secret-get", &["--refresh", "--", uri])
 }
 
-/// The same for a secret of ours, by its label. `None` if there is none.
+/// The newest content of our secret with this label, or `None` if there is no such secret.
 pub fn secret_labelled(label: &str) -> Result<Option<Bag>> {
     match query("secret-get", &["--refresh", "--label", label]) {
         Ok(content) => Ok(Some(content)),
@@ -156,17 +163,17 @@ pub struct OwnSecret {
     pub label: String,
 }
 
-/// The ids of all such secrets.
+/// The ids of all the secrets that this unit may change.
 pub fn secret_ids() -> Result<Vec<String>> {
     query("secret-ids", &[])
 }
 
-/// `None` if we own no secret with this label.
+/// Finds a secret of ours by its label. `None` if we own no such secret.
 pub fn secret_with_label(label: &str) -> Result<Option<OwnSecret>> {
     secret_info(&["--label", label])
 }
 
-/// `None` if we own no secret with this URI or id.
+/// Finds a secret of ours by its URI or id. `None` if we own no such secret.
 pub fn secret_with_uri(uri: &str) -> Result<Option<OwnSecret>> {
     secret_info(&["--", uri])
 }
@@ -190,7 +197,7 @@ pub enum SecretOwner {
     Unit,
 }
 
-/// Returns its URI.
+/// Creates a secret, and returns its URI.
 pub fn secret_add(owner: SecretOwner, label: &str, content: &Bag) -> Result<String> {
     let owner = match owner {
         SecretOwner::Application => "application",
@@ -200,12 +207,14 @@ pub fn secret_add(owner: SecretOwner, label: &str, content: &Bag) -> Result<Stri
     Ok(String::from_utf8_lossy(&uri).trim().to_owned())
 }
 
+/// Replaces the whole content of a secret of ours.
 pub fn secret_set(uri: &str, content: &Bag) -> Result<()> {
     run_with_file("secret-set", &[uri], content)?;
     Ok(())
 }
 
-/// These tools read no standard input, and other users can see a process's arguments.
+/// Runs a secret tool with `content` in a temporary file. These tools read no standard input, and other
+/// users can see a process's arguments.
 fn run_with_file(tool: &str, arguments: &[&str], content: &Bag) -> Result<Vec<u8>> {
     let cannot_write =
         |error| ToolError::CannotTell(format!("cannot write a file for {tool}: {error}"));
@@ -216,14 +225,17 @@ fn run_with_file(tool: &str, arguments: &[&str], content: &Bag) -> Result<Vec<u8
     run(tool, &[arguments, &["--file", &path]].concat(), None)
 }
 
+/// Lets the other side of a relation read a secret. Juju judges the grant only when the hook has ended.
 pub fn secret_grant(uri: &str, relation: &str) -> Result<()> {
     tell("secret-grant", &[uri, "-r", relation])
 }
 
+/// Removes a secret of ours, with all its revisions.
 pub fn secret_remove(uri: &str) -> Result<()> {
     tell("secret-remove", &[uri])
 }
 
+/// Removes one revision of a secret of ours. Refuses a `revision` that is not a positive number.
 pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
     // To Juju, the revision 0 is the whole secret.
     if !revision.parse::<u32>().is_ok_and(|number| number > 0) {
@@ -234,10 +246,12 @@ pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
     tell("secret-remove", &[uri, "--revision", revision])
 }
 
+/// The ids of the endpoint's relations, such as `database:3`.
 pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
     query("relation-ids", &[endpoint])
 }
 
+/// The application on the other side of a relation. The error is `Gone` once there is none.
 pub fn relation_app(id: &str) -> Result<String> {
     let app: String = query("relation-list", &["-r", id, "--app"])?;
     // Juju names no application once the other side is gone.
@@ -247,11 +261,12 @@ pub fn relation_app(id: &str) -> Result<String> {
     Ok(app)
 }
 
+/// The other side's units that have joined the relation.
 pub fn relation_units(id: &str) -> Result<Vec<String>> {
     query("relation-list", &["-r", id])
 }
 
-/// `owner` is a unit or an application.
+/// The bag that `owner`, a unit or an application, has on a relation.
 pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
     query(
         "relation-get",
@@ -259,7 +274,7 @@ pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
     )
 }
 
-/// `owner` is this unit or its application. An empty value deletes its key.
+/// Changes keys in the bag of `owner`, which is this unit or its application. An empty value deletes its key.
 pub fn relation_set(id: &str, owner: &str, changes: &Bag) -> Result<()> {
     // Juju reads it as YAML, to which some characters in JSON strings are line breaks.
     let content = yaml::to_flow(&json!(changes));
@@ -298,38 +313,44 @@ pub fn storage_location(name: &str) -> Result<Option<String>> {
     }
 }
 
-/// Such as `80/tcp`.
+/// The ports that this unit has open, such as `80/tcp`.
 pub fn opened_ports() -> Result<Vec<String>> {
     query("opened-ports", &[])
 }
 
+/// Opens a port such as `80/tcp` for this unit, which Juju then adds to its Service.
 pub fn open_port(port: &str) -> Result<()> {
     tell("open-port", &[port])
 }
 
+/// Closes a port such as `80/tcp` for this unit.
 pub fn close_port(port: &str) -> Result<()> {
     tell("close-port", &[port])
 }
 
-/// Empty if it was never set.
+/// A value of the unit's state, which outlives its pod. It is empty if it was never set.
 pub fn state_get(key: &str) -> Result<String> {
     query("state-get", &[key])
 }
 
+/// Stores a value in the unit's state on the controller.
 pub fn state_set(key: &str, value: &str) -> Result<()> {
     let content = yaml::to_flow(&json!({key: value}));
     run("state-set", &["--file", "-"], Some(&content))?;
     Ok(())
 }
 
+/// The parameters of the running action.
 pub fn action_get() -> Result<Config> {
     query("action-get", &[])
 }
 
+/// Sets one result of the running action. `value` must fit in [`MOST_BYTES_PER_CALL`].
 pub fn action_set(key: &str, value: &str) -> Result<()> {
     tell("action-set", &[&format!("{key}={value}")])
 }
 
+/// Marks the running action as failed. The process goes on.
 pub fn action_fail(message: &str) -> Result<()> {
     tell("action-fail", &["--", message])
 }

@@ -8,7 +8,7 @@ use crate::{
     text::did_you_mean,
 };
 
-/// `spec` is absent if `charm.yaml` does not load.
+/// Reports each action that Juju would refuse or nothing implements. `spec` is absent if it does not load.
 pub fn check(actions: &Map<String, Value>, spec: Option<&Spec>, findings: &mut Findings) {
     let declared: Vec<_> = spec.iter().flat_map(|spec| spec.actions.keys()).collect();
     for name in declared.iter().filter(|name| !actions.contains_key(**name)) {

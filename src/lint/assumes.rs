@@ -6,7 +6,7 @@ use serde_json::Value;
 const FEATURE: &str =
     r"^[a-z][a-z0-9-]*[a-z0-9](\s*(>=|<)\s*\d+(\.\d+)?(\.\d+|-[a-z]+\d*)?(\.\d+)?)?$";
 
-/// Of a list of expressions. Whether it is a list is checked with the other shapes.
+/// A message for each malformed entry of `assumes`. Whether it is a list is checked with the other shapes.
 pub fn problems(expressions: &Value) -> Vec<String> {
     let expressions = expressions.as_array().into_iter().flatten();
     expressions.flat_map(problems_of_one).collect()

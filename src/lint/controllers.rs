@@ -10,7 +10,7 @@ use crate::{
     text::did_you_mean,
 };
 
-/// `objects` are the charm's own.
+/// Warns of plurals and parent fields that disagree with a CRD among `objects`, the charm's own.
 pub fn check(charm: &Charm, objects: &[&Value], findings: &mut Findings) {
     for (position, controller) in charm.spec.controllers.iter().enumerate() {
         let place = format!("controllers[{position}]");
@@ -22,7 +22,7 @@ pub fn check(charm: &Charm, objects: &[&Value], findings: &mut Findings) {
     }
 }
 
-/// A wrong one would give the controller its rights on nothing.
+/// Warns of a plural that differs from the CRD's, which would give the controller its rights on nothing.
 fn plurals(controller: &Controller, place: &str, objects: &[&Value], findings: &mut Findings) {
     let lookups = controller.lookups().map(|(_, lookup)| lookup.target());
     let kinds = controller.children.iter().cloned().chain(lookups);

@@ -36,7 +36,8 @@ pub fn check(object: &Value) -> Vec<Flaw> {
     }
 }
 
-/// The same for a value under `schema`, which may be a part of a CRD's. `path` is where the value lies in its object.
+/// What the API server would refuse in a value under `schema`, which may be a part of a CRD's. `path` is
+/// where the value lies in its object.
 pub fn check_against(schema: &Value, value: &Value, path: &str) -> Vec<Flaw> {
     let mut flaws = Vec::new();
     walk(schema, value, path, &mut flaws);
@@ -110,6 +111,7 @@ fn walk(schema: &Value, value: &Value, path: &str, flaws: &mut Vec<Flaw>) {
     }
 }
 
+/// Whether the schema preserves fields that it does not list.
 pub fn takes_any_field(schema: &Value) -> bool {
     schema["x-kubernetes-preserve-unknown-fields"] == true
 }

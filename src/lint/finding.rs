@@ -49,6 +49,7 @@ static PLACE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"^(?:(templates/[^:]+)(?::(\d+))?: )?(?:line (\d+): )?").ok());
 
 impl Findings {
+    /// An empty list. `dir` is the charm's folder, whose files are read to find the line of a key.
     pub fn new(dir: &Path) -> Self {
         Self {
             dir: dir.into(),
@@ -56,6 +57,7 @@ impl Findings {
         }
     }
 
+    /// Adds a finding at a known line, or with `None` for the whole file.
     pub fn add(
         &mut self,
         severity: Severity,
@@ -102,6 +104,7 @@ impl Findings {
         })
     }
 
+    /// The findings by file and line, without repeats.
     pub fn into_sorted(mut self) -> Vec<Finding> {
         self.all.sort();
         self.all.dedup();

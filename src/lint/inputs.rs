@@ -30,6 +30,7 @@ pub struct Gap {
 }
 
 impl Gap {
+    /// Whether `name`, or `name.key`, refers to this value. A side without a key matches every key.
     pub fn is(&self, name: &str, key: Option<&String>) -> bool {
         self.name == name && (self.key.is_none() || key.is_none() || self.key.as_ref() == key)
     }

@@ -49,6 +49,7 @@ const CHOICES: [(&str, &[&str]); 3] = [
     ("level", &["alive", "ready"]),
 ];
 
+/// Reports against `file` what Pebble would refuse, a service that never starts, and a lack of checks.
 pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
     let mut problems = Vec::new();
     problems.extend(field_problems("services", &layer.services, SERVICE));

@@ -14,10 +14,12 @@ use crate::{
 /// `[TENANT:][OWNER/]NAME[/REVISION]`
 const TERM: &str = r"^([a-z](-?[a-z0-9]+)+:)?([a-zA-Z0-9][a-zA-Z0-9.+@-]*[a-zA-Z0-9]/)?[a-z](-?[a-z0-9]+)+(/\d+)?$";
 
+/// Whether Juju keeps this name of an endpoint, an interface or an action for itself.
 pub fn is_reserved(name: &str) -> bool {
     name == "juju" || name.starts_with("juju-")
 }
 
+/// Reports everything in the metadata that Juju would refuse.
 pub fn check(spec: &Spec, findings: &mut Findings) {
     let mut report = |key: &str, problem: &str| {
         findings.in_file(
@@ -47,7 +49,7 @@ pub fn check(spec: &Spec, findings: &mut Findings) {
     check_bindings(spec, &mut report);
 }
 
-/// A map is a secret's content, which only the command line takes.
+/// Reports a secret option whose default Juju would refuse, such as a map, which only the command line takes.
 pub fn check_secret_defaults(options: &Options, findings: &mut Findings) {
     for name in options.secrets() {
         let default = options

@@ -2,11 +2,10 @@
 //!
 //! [`check`] audits the files, and checks what Juju will read (`metadata`, `actions`) and what has no
 //! effect (`needless`). `reading` then checks the syntax and names of all Jinja, taken or not.
-//! `templates` renders with made-up `inputs`, and `objects` checks what that gives. `controllers` are
-//! held to the charm's CRDs, and tried on sample `parents`.
+//! `templates` renders with made-up `inputs`, and `objects` checks each resulting `object`, down to its
+//! `fields`. `controllers` are held to the charm's CRDs, and tried on sample `parents`.
 //!
-//! One mistake hides no other. What fails only for want of a real value is a note, not an error, and
-//! what an earlier release passed is at most a warning unless its result was wrong.
+//! One mistake hides no other. What fails only for want of a real value is a note, not an error.
 
 mod actions;
 mod assumes;

@@ -15,6 +15,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
+    /// Joins the names that are `visible` at a site with the functions that every template has.
     pub fn new(renderer: &'a Renderer<'a>, visible: Visible<'a>) -> Self {
         let mut known: Vec<_> = renderer.functions().collect();
         known.extend(visible.stage.built_in_names());

@@ -3,7 +3,7 @@
 use super::{Findings, Severity};
 use crate::charm::Spec;
 
-/// Warns of each such key.
+/// Warns of each key that has no effect where it stands.
 pub fn check(spec: &Spec, findings: &mut Findings) {
     let mut idle = |key: String, why: &str| {
         let message = format!("{key} has no effect {why}");

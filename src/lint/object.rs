@@ -23,6 +23,7 @@ pub struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
+    /// Identifies a manifest without a cluster. A kind that is not known to be cluster-scoped gets a namespace.
     pub fn new(output: &'a Output, manifest: &'a Manifest, owner: &Owner) -> Self {
         let group = manifest.group();
         let kind = manifest.kind();
@@ -62,6 +63,7 @@ impl<'a> Object<'a> {
         Some((path.join("."), pod_template::at(self.body, &path)))
     }
 
+    /// Adds each flaw as a finding, at the template and line that produced its field.
     pub fn report(&self, flaws: Vec<Flaw>, renderer: &Renderer, findings: &mut Findings) {
         for flaw in flaws {
             let place = self.locate(renderer, &flaw.path);
@@ -95,6 +97,7 @@ pub struct Flaw {
 }
 
 impl Flaw {
+    /// A flaw at the field `path` that fails `lint`.
     pub fn error(rule: &'static str, path: impl Into<String>, message: String) -> Self {
         Self {
             severity: Severity::Error,
@@ -104,6 +107,7 @@ impl Flaw {
         }
     }
 
+    /// A flaw at the field `path` that does not fail `lint`.
     pub fn warning(rule: &'static str, path: impl Into<String>, message: String) -> Self {
         Self {
             severity: Severity::Warning,

@@ -14,6 +14,7 @@ use crate::{
     render::{Analysis, Renderer, helm},
 };
 
+/// Reports the flaws of every rendered object, and, if all was rendered, overrides that match nothing.
 pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: &mut Findings) {
     let objects: Vec<_> = (rendered.outputs.iter())
         .flat_map(|output| {

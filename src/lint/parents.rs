@@ -25,7 +25,7 @@ const FOLDER: &str = "parents";
 
 struct Checker<'a> {
     renderer: &'a Renderer<'a>,
-    /// The charm's own.
+    /// The charm's own objects, among which a parent's CRD may be.
     objects: &'a [&'a Value],
     findings: &'a mut Findings,
     /// The file at hand.

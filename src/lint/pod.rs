@@ -38,6 +38,7 @@ const DEVICE: [Shape; 4] = [
     ("countmax", Value::is_u64, "a whole number"),
 ];
 
+/// Calls `report` with the key and the problem of each entry that Juju would refuse.
 pub fn check(spec: &Spec, report: &mut impl FnMut(&str, &str)) {
     let metadata = json!(spec);
     let sections: [(&str, &[Shape]); 4] = [

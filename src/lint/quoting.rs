@@ -27,6 +27,7 @@ pub struct Quoting<'a> {
 }
 
 impl<'a> Quoting<'a> {
+    /// Works out which `computed` names carry an option's free text. `constrained` options have none.
     pub fn new(charm: &'a Charm, constrained: &'a HashSet<String>) -> Self {
         let mut quoting = Self {
             charm,
@@ -68,6 +69,7 @@ impl<'a> Quoting<'a> {
         self.carriers.get(mention.name.as_str()).or(direct).cloned()
     }
 
+    /// Warns of free text that is printed unquoted, or under `autoescape` of JSON printed inside other text.
     pub fn check(&self, analysis: &Analysis, findings: &mut Findings) {
         let mut seen = HashSet::new();
         for mention in &analysis.mentions {

@@ -8,7 +8,8 @@ use crate::{
     render::{Analysis, Renderer, container::is_structured},
 };
 
-/// Returns the keys of the expressions that have an error, and so are not worth evaluating.
+/// Reports syntax errors, undefined names and bad quoting in all of the charm's Jinja. Returns the keys
+/// of the expressions that have an error, and so are not worth evaluating.
 pub fn check(
     renderer: &Renderer,
     constrained: &HashSet<String>,
@@ -46,11 +47,12 @@ pub fn check(
     unsound
 }
 
+/// Analyses a template and those that it includes. One that cannot be read counts as absent.
 pub fn analyse(templates: &Templates, name: &str) -> Analysis {
     Analysis::of_template(name, &|name| templates.read(name).ok().flatten())
 }
 
-/// Returns whether it is free of errors.
+/// Reports an expression's syntax errors and undefined names, and returns whether it is free of errors.
 fn read_expression(
     key: &str,
     expression: &Expression,

@@ -42,6 +42,8 @@ struct Checker<'a> {
     rendered: Rendered,
 }
 
+/// Renders every step, on or off, and reports each failure; one that `gaps` explain is only a note.
+/// The expressions at the `unsound` keys are skipped.
 pub fn check<'a>(
     renderer: &'a Renderer,
     gaps: Vec<Gap>,
@@ -197,7 +199,7 @@ impl<'a> Checker<'a> {
         self.report("ports", &format!("{error:#}"), self.excuse(&used));
     }
 
-    /// An error of `charm.yaml`, unless its text names a template.
+    /// Reports a failure in `charm.yaml`, or in the template that its text names. An `excuse` makes it a note.
     fn report(&mut self, key: &str, error: &str, excuse: Option<String>) {
         let error = error.trim_start_matches("charm.yaml: ");
         let (severity, rule, message) = match excuse {
@@ -245,7 +247,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// A name whose value is missing or made up is a gap for whatever uses it.
+    /// Checks one `computed` name. If its value is missing or made up, it is a gap for whatever uses it.
     fn computed(&mut self, under: &str, name: &str, expression: &Expression) {
         let has_failed = self
             .evaluate(&format!("{under}.{name}"), expression)

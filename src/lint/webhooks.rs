@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::object::{Flaw, JUJUS_LABEL, Object};
 use crate::engine::Owner;
 
+/// A warning for each webhook of `configuration` that fails closed on its own pods or on the inventory.
 pub fn check(configuration: &Object, objects: &[Object], owner: &Owner) -> Vec<Flaw> {
     let webhooks = items(&configuration.body["webhooks"]).enumerate();
     let webhooks = webhooks.filter(|_| configuration.id.group == "admissionregistration.k8s.io");

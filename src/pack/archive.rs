@@ -45,7 +45,7 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
     })
 }
 
-/// For an archive that is unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
+/// Packs an archive to be unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
 pub fn pack_for_this_machine(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
     executable::glibc_of(&charm.spec.base)?;
     let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE)?;
@@ -89,6 +89,7 @@ fn all_but_dispatch(charm: &Charm, architecture: &str) -> Result<Files> {
     Ok(files)
 }
 
+/// The files that are packed as they are: `charm.yaml`, templates, own interfaces, licence, README and icon.
 pub(super) fn own_files(charm: &Charm) -> Result<Files> {
     let extras = ["LICENSE", "README.md", "icon.svg"]
         .into_iter()
@@ -118,7 +119,7 @@ pub(super) fn own_files(charm: &Charm) -> Result<Files> {
         .collect()
 }
 
-/// Juju's files are written afresh, so that it reads what we read however they were saved.
+/// The files that Juju reads, written afresh so that it reads what we read however they were saved.
 fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str, Value)>> {
     let mut metadata: Map<String, Value> = serde_json::from_value(json!(charm.spec))?;
     metadata.retain(|_, value| !value.is_null());
@@ -156,7 +157,7 @@ fn finish(archive: Archive) -> Result<()> {
     Ok(archive.finish()?.flush()?)
 }
 
-/// A failure must not leave half an archive in place of a good one.
+/// Writes `out` through a temporary file, as a failure must not leave half an archive in place of a good one.
 pub(super) fn write_whole(out: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let folder = out
         .parent()

@@ -57,7 +57,8 @@ pub fn architecture_on(base: &str, executable: &[u8]) -> Result<&'static str> {
     architecture(&elf).map_err(|other| anyhow!("Juju does not run on its architecture, {other:?}"))
 }
 
-/// A refresh keeps the application's base, whichever the new charm names.
+/// Why the executable would not start on the oldest base, if so. That matters because a refresh keeps
+/// the application's base, whichever the new charm names.
 pub fn why_not_on_every_base(executable: &[u8]) -> Option<String> {
     let (oldest, _) = BASES[0];
     let error = architecture_on(oldest, executable).err()?;

@@ -15,7 +15,7 @@ use super::{
 use crate::charm::{BUNDLED, Charm, ImageRef, Templates, inside};
 
 const EXECUTABLE: &str = "kubecharm";
-/// A number, as the image has no `/etc/passwd`, and `runAsNonRoot` cannot check a name.
+/// The image's user. It is a number, as there is no `/etc/passwd`, and `runAsNonRoot` cannot check a name.
 const USER: &str = "65532:65532";
 
 /// Packs `charm` with the static executable at `dispatch`. The same inputs always give the same bytes.
@@ -40,7 +40,7 @@ pub fn pack_image(charm: &Charm, dispatch: &Path, name: &str, out: &Path) -> Res
     write_whole(out, |mut file| Ok(file.write_all(&archive)?))
 }
 
-/// OCI's tools look for the tag, and containerd for the whole name.
+/// The annotations that name the image. OCI's tools look for the tag, and containerd for the whole name.
 fn name_annotations(name: &str) -> Result<Value> {
     let image = ImageRef::parse(name)?;
     ensure!(
@@ -162,7 +162,7 @@ fn gzip(content: &[u8]) -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
-/// Everything belongs to root, has no date, and can be read by all.
+/// A tar archive in which everything belongs to root, has no date, and can be read by all.
 fn tar_of(files: &Files) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     let mut append = |name: &str, kind, mode, content: &[u8]| {

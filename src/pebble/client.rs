@@ -22,7 +22,7 @@ use crate::{
     yaml,
 };
 
-/// A service may take its `kill-delay` to stop.
+/// How long to wait for a change, as a service may take its `kill-delay` to stop.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -89,6 +89,7 @@ struct Reply {
 }
 
 impl Service {
+    /// Whether the service's process is running right now.
     pub fn is_active(&self) -> bool {
         self.current == "active"
     }
@@ -100,7 +101,8 @@ impl Service {
 }
 
 impl Client {
-    /// `None` while Pebble is not up. A killed one leaves its socket behind.
+    /// The plan, or `None` while Pebble is not up. It tries to connect, as a killed one leaves its socket
+    /// behind.
     pub async fn plan_if_up(&self) -> Result<Option<Layer>> {
         match UnixStream::connect(&self.socket).await {
             Ok(_) => Ok(Some(self.plan().await?)),
@@ -111,12 +113,14 @@ impl Client {
         }
     }
 
+    /// The plan, which is all the layers combined.
     pub async fn plan(&self) -> Result<Layer> {
         let text: String = self.get("/v1/plan?format=yaml").await?;
         // Not the parser's message, which could quote a password.
         yaml::from_str(&text).map_err(|_| Problem::pending("Pebble's plan cannot be read"))
     }
 
+    /// Adds a layer, or combines it with the one that has this label. No service is started or stopped.
     pub async fn add_layer(&self, label: &str, layer: &Layer) -> Result<()> {
         let layer = yaml::to_flow(&json!(layer));
         let request = json!({"action": "add", "label": label, "combine": true, "format": "yaml", "layer": layer});
@@ -124,35 +128,38 @@ impl Client {
         Ok(())
     }
 
+    /// The present state of every service in the plan.
     pub async fn services(&self) -> Result<Vec<Service>> {
         let services: Option<_> = self.get("/v1/services").await?;
         Ok(services.unwrap_or_default())
     }
 
-    /// `start`, `stop` or `restart`. Returns the id of the change, which Pebble then sees through.
+    /// Asks to `start`, `stop` or `restart` services. Returns the id of the change, which Pebble sees through.
     pub async fn begin(&self, action: &str, services: &[&str]) -> Result<String> {
         let request = json!({"action": action, "services": services});
         let envelope = self.post("/v1/services", &request).await?;
         Ok(envelope["change"].as_str().unwrap_or_default().to_owned())
     }
 
-    /// A change that failed is an answer like any other.
+    /// Waits up to two minutes for a change to end. One that failed is an answer like any other.
     pub async fn wait_for(&self, change: &str) -> Result<Change> {
         let request = Request::get(format!("/v1/changes/{change}/wait"));
         let reply = self.send(request, Vec::new(), CHANGE_TIMEOUT).await?;
         result_of(envelope(&reply.body)?)
     }
 
+    /// A change as it stands now, without waiting for it.
     pub async fn change(&self, id: &str) -> Result<Change> {
         self.get(&format!("/v1/changes/{id}")).await
     }
 
+    /// The present state of every check in the plan.
     pub async fn checks(&self) -> Result<Vec<Check>> {
         let checks: Option<_> = self.get("/v1/checks").await?;
         Ok(checks.unwrap_or_default())
     }
 
-    /// `start` or `stop`.
+    /// Starts or stops checks. `action` is `start` or `stop`.
     pub async fn switch_checks(&self, action: &str, checks: &[&str]) -> Result<()> {
         let request = json!({"action": action, "checks": checks});
         self.post("/v1/checks", &request).await?;
@@ -171,7 +178,7 @@ impl Client {
             .collect())
     }
 
-    /// `None` if it is missing, or if Pebble may not look.
+    /// A file's size, mode and owner. `None` if it is missing, or if Pebble may not look.
     pub async fn file_info(&self, path: &str) -> Result<Option<FileInfo>> {
         let query = query(&[("action", "list"), ("path", path), ("itself", "true")]);
         match self
@@ -184,7 +191,7 @@ impl Client {
         }
     }
 
-    /// `None` if it cannot be read.
+    /// A file's content, or `None` if it cannot be read.
     pub async fn pull(&self, path: &str) -> Result<Option<Bytes>> {
         let query = query(&[("action", "read"), ("path", path)]);
         let request =
@@ -197,6 +204,7 @@ impl Client {
         content.map_err(|error| Problem::pending(format!("Pebble's answer broke off: {error}")))
     }
 
+    /// Writes a file with its mode and owner, and makes the folders above it. A refusal is a blocking problem.
     pub async fn push(&self, path: &str, file: &PushedFile) -> Result<()> {
         let mut options = json!({"path": path, "make-dirs": true, "permissions": file.permissions});
         // A number that the image does not know has no group of its own.
@@ -221,6 +229,7 @@ impl Client {
         }
     }
 
+    /// Deletes a file. One that is missing already is no error.
     pub async fn remove(&self, path: &str) -> Result<()> {
         let request = json!({"action": "remove", "paths": [{"path": path}]});
         let envelope = self.post("/v1/files", &request).await?;

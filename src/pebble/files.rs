@@ -3,7 +3,7 @@
 use super::client::{Client, FileInfo, Result};
 use crate::render::{Container, PushedFile};
 
-/// The paths of those that are missing, or differ in content, mode or owner.
+/// The paths of the container's files that are missing, or differ in content, mode or owner.
 pub async fn outdated<'c>(pebble: &Client, container: &'c Container) -> Result<Vec<&'c str>> {
     let mut paths = Vec::new();
     for (path, file) in &container.files {

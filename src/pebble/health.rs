@@ -56,7 +56,8 @@ pub async fn judge(
     Ok(Problem::worst(&problems))
 }
 
-/// A service that keeps crashing is active between its crashes.
+/// A pending problem for a service that has only just restarted, as one that keeps crashing is active in
+/// between.
 fn unsettled(service: &Service, memory: &mut Memory) -> Option<Problem> {
     let run = memory.services.get_mut(&service.name)?;
     if run.since == service.current_since {
@@ -118,7 +119,7 @@ async fn judge_check(
     Some(Problem::pending(format!("check {name} has yet to run")).changing_in(left))
 }
 
-/// Pebble has it only from the first failure after the check went down.
+/// Why a check fails. Pebble has that only from the first failure after the check went down.
 async fn cause_of_failure(pebble: &Client, check: &Check) -> Option<String> {
     let change = pebble.change(&check.change_id).await.ok()?;
     let (_, why) = change.tasks.first()?.log.last()?.split_once(" ERROR ")?;

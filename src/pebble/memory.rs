@@ -47,12 +47,14 @@ pub struct Run {
     pub is_restarting: bool,
 }
 
+/// A digest of the value's JSON that does not depend on the order of its keys.
 pub fn digest_of(value: &impl Serialize) -> String {
     let mut value = json!(value);
     value.sort_all_objects();
     digest([value.to_string().as_bytes()])
 }
 
+/// A digest of the container's layer, and of each file's path, mode, owner and content.
 pub fn digest_of_content(container: &Container) -> String {
     let mut parts = vec![digest_of(&container.layer)];
     for (path, file) in &container.files {

@@ -1,7 +1,8 @@
 //! One container of Juju's pod, through the Pebble that runs in it.
 //!
-//! [`ContainerSync::converge`] reads the live state through the `client`, pushes `files`, sends the `plan`,
-//! restarts `services`, and then judges their `health`.
+//! [`ContainerSync::converge`] reads the live state through the `client`, pushes `files`, sends the `plan`
+//! and restarts `services`. [`ContainerSync::await_health`] then judges their `health`, and `preview`
+//! says what a run would change.
 //!
 //! An idle run writes nothing. Pebble does not say what a running service was started with, so that is
 //! kept in a `memory`, which is written before each change: no kill can lose a restart. Pebble's own

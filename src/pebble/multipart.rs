@@ -24,6 +24,7 @@ pub fn upload(request: &Value, path: &str, content: &[u8]) -> (String, Vec<u8>) 
     )
 }
 
+/// The content of the first part called `name` in a multipart body, or `None` if there is none.
 pub async fn part_named(
     name: &str,
     content_type: &str,

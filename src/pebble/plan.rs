@@ -52,7 +52,7 @@ fn section(
     entries
 }
 
-/// As Pebble does it: maps are united, and lists grow.
+/// Merges an entry as Pebble does: maps are united, and lists grow.
 fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
@@ -84,6 +84,7 @@ pub fn services_to_run(plan: &Layer) -> BTreeSet<&str> {
     found
 }
 
+/// Whether the plan has the check and does not disable it.
 pub fn is_check_enabled(plan: &Layer, name: &str) -> bool {
     let check = plan.checks.get(name);
     check.is_some_and(|check| check["startup"] != "disabled")

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::render::{Container, Layer, output::describe};
 
-/// Only what differs is in either.
+/// The container as it is and as it would be, each with only the entries and files that differ.
 pub async fn before_and_after(
     pebble: &Client,
     container: &Container,
@@ -75,7 +75,7 @@ fn as_planned(section: &str, old: &Value, entry: &Value) -> Value {
     planned.into()
 }
 
-/// A file that others may not read may hold a secret that we no longer know.
+/// Masks the content of a file that others may not read, as it may hold a secret that we no longer know.
 fn without_private_content(mut file: Value, mask: &str) -> Value {
     if file["mode"]
         .as_str()

@@ -12,7 +12,7 @@ use crate::{engine::Problem, redact, render::Layer, text};
 /// Why each service that failed to start did so, by its name.
 pub type Failures = BTreeMap<String, String>;
 
-/// Notes what the services are running with that we did not start, or were killed while restarting.
+/// Notes in `memory` each running service that we did not start, and each restart that a kill cut short.
 pub fn take_stock(memory: &mut Memory, plan: &Layer, services: &[Service]) {
     for service in services {
         let as_planned = Run {
@@ -35,6 +35,7 @@ pub fn take_stock(memory: &mut Memory, plan: &Layer, services: &[Service]) {
     }
 }
 
+/// The services that are started, although the plan neither enables nor requires them.
 pub fn to_stop<'s>(plan: &Layer, services: &'s [Service]) -> Vec<&'s str> {
     let wanted = plan::services_to_run(plan);
     let unwanted = services
@@ -44,7 +45,7 @@ pub fn to_stop<'s>(plan: &Layer, services: &'s [Service]) -> Vec<&'s str> {
     running.map(|service| &*service.name).collect()
 }
 
-/// Those that run with an old definition or old files, and those that should run and do not.
+/// The services that run with an old definition or old files, and those that should run and do not.
 pub fn to_start<'p>(memory: &Memory, plan: &'p Layer, services: &[Service]) -> Vec<&'p str> {
     let mut due = Vec::new();
     for name in plan::services_to_run(plan) {
@@ -62,7 +63,7 @@ pub fn to_start<'p>(memory: &Memory, plan: &'p Layer, services: &[Service]) -> V
     due
 }
 
-/// Stopping a service stops those that require it, so they have to be started with it.
+/// Adds the services that require one of `names`. A restart stops them too, so they have to be started with it.
 pub fn with_dependents<'p>(plan: &'p Layer, mut names: Vec<&'p str>) -> Vec<&'p str> {
     let wanted = plan::services_to_run(plan);
     loop {
@@ -80,6 +81,7 @@ pub fn with_dependents<'p>(plan: &'p Layer, mut names: Vec<&'p str>) -> Vec<&'p 
     }
 }
 
+/// Stops the services and waits for that. A change that fails is a blocking problem.
 pub async fn stop(pebble: &Client, names: &[&str]) -> Result<()> {
     let change = pebble.begin("stop", names).await?;
     match pebble.wait_for(&change).await?.err.as_str() {

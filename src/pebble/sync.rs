@@ -24,10 +24,11 @@ use crate::{
     time::{Backoff, scaled},
 };
 
+/// One hook's work on one container: what is declared, what Pebble has, and what earlier hooks remembered.
 pub struct ContainerSync<'a> {
     container: &'a Container,
     pebble: Client,
-    /// As last read.
+    /// Pebble's plan, as last read.
     plan: Layer,
     state_file: StateFile,
     memory: Memory,
@@ -37,7 +38,7 @@ pub struct ContainerSync<'a> {
 }
 
 impl<'a> ContainerSync<'a> {
-    /// `None` while the container's Pebble is not up.
+    /// Reads the container's plan and what is remembered of it. `None` while its Pebble is not up.
     pub async fn connect(
         container: &'a Container,
         socket: PathBuf,
@@ -65,7 +66,7 @@ impl<'a> ContainerSync<'a> {
         self.memory.image.is_none()
     }
 
-    /// Whether it was last to have exactly what it is to have now.
+    /// Whether the last [`ContainerSync::converge`] aimed at exactly the present layer and files.
     pub fn has_had_this_content(&self) -> bool {
         self.memory.content == digest_of_content(self.container)
     }
@@ -82,6 +83,7 @@ impl<'a> ContainerSync<'a> {
         }
     }
 
+    /// Brings files, plan, checks and services in line, and lists each change in `deeds`. It awaits no health.
     pub async fn converge(&mut self) -> Result<()> {
         self.memory.image.get_or_insert_with(|| self.plan.clone());
         self.memory.content = digest_of_content(self.container);
@@ -101,7 +103,8 @@ impl<'a> ContainerSync<'a> {
         self.remember()
     }
 
-    /// What ails it. With `patience`, it waits until that long after the last change for what may pass.
+    /// The container's most pressing problem, or `None` if it is healthy. With `patience`, it waits until
+    /// that long after the last change for a problem that may pass, and calls `on_wait` once if it does.
     pub async fn await_health(
         &mut self,
         patience: Option<Duration>,
@@ -225,7 +228,8 @@ impl<'a> ContainerSync<'a> {
         Ok(())
     }
 
-    /// Disabling a check does not stop it, and someone may have stopped one that is enabled.
+    /// Starts and stops checks as the plan says. Disabling one does not stop it, and someone may have stopped
+    /// one that is enabled.
     async fn switch_checks(&mut self) -> Result<()> {
         if self.plan.checks.is_empty() {
             return Ok(());
@@ -249,7 +253,7 @@ impl<'a> ContainerSync<'a> {
         Ok(())
     }
 
-    /// `before` is how the services stood when this run began.
+    /// Starts or restarts the services that are due. `before` is how they stood when this run began.
     async fn start_services(&mut self, before: &[Service]) -> Result<()> {
         let plan = self.plan.clone();
         let due = services::with_dependents(&plan, services::to_start(&self.memory, &plan, before));
@@ -297,7 +301,7 @@ impl<'a> ContainerSync<'a> {
         self.note_start(&due).await
     }
 
-    /// Only what the checks find from now on says anything of these services.
+    /// Records the start and the checks' counts, as only what checks find from now on speaks of these services.
     async fn note_start(&mut self, started: &[&str]) -> Result<()> {
         for service in self.pebble.services().await? {
             if self.failures.contains_key(&service.name) {

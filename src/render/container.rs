@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Container {
-    /// One that runs nothing and holds nothing of ours.
+    /// A container that runs nothing and holds no file of ours, as when its step is off.
     pub fn idle(name: &str, step: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -25,6 +25,7 @@ impl Container {
         }
     }
 
+    /// Fills the `idle` container with the workload's layer and files, and with what relations add to layers.
     pub fn render(
         renderer: &Renderer,
         scope: &Scope,
@@ -60,7 +61,7 @@ impl Container {
         Ok(container)
     }
 
-    /// As `render` prints it.
+    /// The container as the pseudo-object that `kubecharm render` prints.
     pub fn to_json(&self) -> Value {
         let mut files = json!({});
         for (path, file) in &self.files {
@@ -77,7 +78,7 @@ impl Container {
     }
 }
 
-/// Whether values are printed into this file as into a manifest.
+/// Whether a pushed file is YAML or JSON, so that values are printed into it as into a manifest.
 pub fn is_structured(path: &str, template: &str) -> bool {
     let has_ending = |name: &str| {
         [".yaml", ".yml", ".json"]

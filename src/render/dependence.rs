@@ -19,6 +19,7 @@ enum Part {
 }
 
 impl Failure {
+    /// A failure while `expression` was evaluated.
     pub(super) fn of(expression: &Expression, error: anyhow::Error) -> Self {
         Self {
             error,
@@ -26,6 +27,7 @@ impl Failure {
         }
     }
 
+    /// A failure while the template `name` was rendered.
     pub(super) fn in_template(name: &str, error: anyhow::Error) -> Self {
         Self {
             error,
@@ -33,6 +35,7 @@ impl Failure {
         }
     }
 
+    /// A failure anywhere in a container, which is taken to rest on every lookup.
     pub(super) fn in_container(error: anyhow::Error) -> Self {
         Self {
             error,
@@ -80,6 +83,7 @@ fn mentions(Expression(source): &Expression) -> Vec<Mention> {
     Analysis::of_expression(source).mentions
 }
 
+/// Whether the step's `when` uses a name from that step's own `computed`.
 pub fn when_uses_computed(step: &Step) -> bool {
     step.when
         .iter()

@@ -40,6 +40,7 @@ pub struct Image {
     pub password: String,
 }
 
+/// Builds `juju` from the known `fields`, and from `facts`, which is asked only when a template reads them.
 pub(super) fn value(fields: &Json, facts: &Arc<dyn Facts>, charm: &Charm) -> Value {
     let spec = &charm.spec;
     let mut images = Vec::new();

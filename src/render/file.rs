@@ -14,7 +14,7 @@ pub struct RenderedFile {
     pub text: String,
     /// What it was rendered with.
     context: Value,
-    /// These are worked out when first needed, as only findings and errors need them.
+    /// This and `origins` are worked out when first needed, as only findings and errors need them.
     line_starts: OnceLock<Vec<usize>>,
     origins: OnceLock<Vec<Origin>>,
 }
@@ -29,6 +29,7 @@ struct Origin {
 }
 
 impl RenderedFile {
+    /// Renders the template `name`. Fails if its text and the `rendered_bytes` before it pass 64 MiB.
     pub(super) fn new(
         environment: &Environment,
         templates: &Templates,
@@ -72,7 +73,7 @@ impl RenderedFile {
         Some(format!("templates/{}:{source_line}", origin.template))
     }
 
-    /// Renders again.
+    /// Renders the template again, to record which line of source gave each part of the output.
     fn trace(&self, environment: &Environment) -> Option<Vec<Origin>> {
         let template = environment.get_template(&self.name).ok()?;
         let (_, spans) = template.render_with_spans(self.context.clone()).ok()?;

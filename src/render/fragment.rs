@@ -14,12 +14,12 @@ use crate::yaml;
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(environment::for_fragments);
 
-/// With only these `names`.
+/// Renders one of an interface's templates to a map. It sees only `names`.
 pub fn render_fragment(source: &str, names: &Json) -> Result<Map<String, Json>> {
     render(source, Serde(names).into())
 }
 
-/// A key whose value is null is left out.
+/// Renders `source` and parses it as a YAML map, leaving out each key whose value is null.
 pub(super) fn render(source: &str, context: Value) -> Result<Map<String, Json>> {
     let _watched = watchdog::watch("an interface's template");
     let text = rewrite::template(source.to_owned(), "<interface>")

@@ -46,6 +46,7 @@ impl Inputs {
         }
     }
 
+    /// Makes messages hide the content of secret options, but never the application's name or namespace.
     pub(super) fn learn_secret_options(&self, charm: &Charm) {
         redact::allow_name(&self.app);
         redact::allow_name(&self.namespace);
@@ -56,6 +57,7 @@ impl Inputs {
         }
     }
 
+    /// The names that kubecharm itself defines before any step, such as `config`, `juju` and `relations`.
     pub(super) fn built_in_scope(&self, charm: &Charm) -> Scope {
         let mut relations = Map::new();
         for name in charm.spec.relations.keys() {

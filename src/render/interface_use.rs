@@ -18,7 +18,7 @@ pub struct InterfaceUse<'a> {
 }
 
 impl<'a> InterfaceUse<'a> {
-    /// `None` unless the endpoint has `use`.
+    /// The interface that the endpoint `name` speaks, or `None` unless it has `use`.
     pub fn of(renderer: &'a Renderer<'a>, name: &'a str) -> Option<Self> {
         let endpoint = renderer.charm.spec.relations.get(name)?;
         Some(Self {
@@ -29,12 +29,13 @@ impl<'a> InterfaceUse<'a> {
         })
     }
 
+    /// One for each endpoint that has `use`, whether or not it is related.
     pub fn all(renderer: &'a Renderer<'a>) -> impl Iterator<Item = Self> {
         let names = renderer.charm.spec.relations.keys();
         names.filter_map(|name| Self::of(renderer, name))
     }
 
-    /// As templates see them.
+    /// The endpoint's relations, as templates see them.
     pub fn relations(&self) -> &'a [Json] {
         self.renderer.relations_on(self.name)
     }

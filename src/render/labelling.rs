@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::{Renderer, Scope, output::Labelling};
 use crate::{charm::Label, text};
 
+/// Evaluates one entry of a step's `label`, and gives the label changes for each object that it names.
 pub(super) fn of(
     renderer: &Renderer,
     scope: &Scope,

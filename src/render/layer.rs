@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{text, yaml};
 
-/// Each section holds its entries by name. Pebble's plan has the same shape.
+/// A layer's services, checks and log targets, each by name. Pebble's plan has the same shape.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Layer {
@@ -27,6 +27,7 @@ const KEYS: [&str; 5] = [
 ];
 
 impl Layer {
+    /// Reads a layer template's output, and puts its entries in Pebble's form. Fails on an unknown section.
     pub fn from_document(document: Value) -> Result<Self> {
         let mut document = match document {
             Value::Null => Map::new(),
@@ -51,6 +52,7 @@ impl Layer {
         Ok(layer)
     }
 
+    /// Whether the layer has no service, check or log target.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -80,7 +82,7 @@ fn tidy(entry: &mut Value) -> Result<()> {
     Ok(())
 }
 
-/// Pebble splits a command as a shell would, but expands nothing.
+/// Quotes and joins a command's words. Pebble splits a command as a shell would, but expands nothing.
 fn join_words(words: &Value) -> Result<String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@%+".contains(c);
     let mut quoted = Vec::new();

@@ -12,7 +12,7 @@ pub const CREATE_ONLY: &str = "kubecharm/create-only";
 
 /// The annotation of an object that may be deleted and created again to change an immutable field.
 pub const RECREATE: &str = "kubecharm/recreate";
-/// The object is not applied, but patches and images may name it.
+/// The annotation of an object that is not applied, although patches and images may name it.
 pub const OMIT: &str = "kubecharm/omit";
 
 /// What the value of one of those annotations says, if that is clear.
@@ -27,6 +27,7 @@ pub fn flag(value: &str) -> Option<bool> {
 /// The most objects that one application may render.
 pub const MAX_OBJECTS: usize = 5_000;
 
+/// The error for an application that renders more than [`MAX_OBJECTS`].
 pub fn too_many_objects() -> anyhow::Error {
     anyhow!("the templates pass the limit of 5,000 objects")
 }
@@ -51,10 +52,12 @@ impl Manifest {
             .map_or("", |(group, _)| group)
     }
 
+    /// The API version without its group, such as `v1`.
     pub fn version(&self) -> &str {
         self.api_version().rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether the annotation [`OMIT`] keeps the object from being applied.
     pub fn is_omitted(&self) -> bool {
         let value = self.object["metadata"]["annotations"][OMIT].as_str();
         value.and_then(flag) == Some(true)
@@ -75,6 +78,7 @@ impl Manifest {
             .filter(|namespace| !namespace.is_empty())
     }
 
+    /// The kind, name and namespace by which patches pick the object. Every kind gets a namespace.
     pub fn identity<'a>(&'a self, default_namespace: &'a str) -> Identity<'a> {
         let namespace = self.namespace().unwrap_or(default_namespace);
         (self.kind(), self.name(), Some(namespace))
@@ -91,6 +95,7 @@ impl Manifest {
         .map(str::to_owned)
     }
 
+    /// Fails if the object lacks a usable identity, or has labels, annotations or Secret data that are no text.
     pub(super) fn check(&self) -> Result<()> {
         let metadata = &self.object["metadata"];
         let identity = [

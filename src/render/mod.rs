@@ -2,7 +2,9 @@
 //!
 //! A [`Renderer`] binds a charm to a driver's [`Inputs`], which gives the first [`Scope`] of names.
 //! Each step adds to it what its lookups found and what it computed, and renders its templates to
-//! text (`steps`), and each of its containers to a [`Container`]. [`Renderer::parse`] turns that text into [`Manifest`]s and applies the `overrides`.
+//! text (`steps`), and each of its containers to a [`Container`]. [`Renderer::parse`] turns that text into
+//! [`Manifest`]s and applies the `overrides`. What is no object is in `output`. Without a cluster,
+//! `offline` goes through the steps with stand-ins for their lookups.
 //!
 //! A value is never rendered twice, and an error names its file and line. The values of each Secret
 //! that passes through are learnt, so that later messages can hide them.

@@ -20,7 +20,7 @@ impl<'a> Renderer<'a> {
         all_objects(self, &all_steps(self)?)
     }
 
-    /// The same, and every container.
+    /// Every object, as from [`Renderer::all`], and every container.
     pub fn all_with_containers(&self) -> Result<(Vec<Manifest>, Vec<Arc<Container>>)> {
         let scope = all_steps(self)?;
         Ok((all_objects(self, &scope)?, scope.containers))
@@ -71,7 +71,7 @@ pub(super) fn all_steps(renderer: &Renderer) -> Result<Scope> {
     Ok(scope)
 }
 
-/// The objects in all that `scope` has rendered.
+/// Parses every file that `scope` has rendered. Fails on a duplicate, or an override that matches nothing.
 pub(super) fn all_objects(renderer: &Renderer, scope: &Scope) -> Result<Vec<Manifest>> {
     let namespace = renderer.namespace.as_str();
     let mut all = Vec::new();

@@ -10,13 +10,14 @@ use crate::{charm::Spec, yaml};
 
 #[derive(Clone, Default)]
 pub struct OfflineFacts {
-    /// By resource: an image, or the path of a file.
+    /// What each resource is set to: an image, or the path of a file.
     pub resources: HashMap<String, String>,
     locations: HashMap<String, String>,
     fqdn: String,
 }
 
 impl OfflineFacts {
+    /// Facts about an imagined unit 0. Each image starts as its resource's `upstream-source`, if it has one.
     pub fn new(spec: &Spec, app: &str, namespace: &str) -> Self {
         let mut given = Self {
             fqdn: format!("{app}-0.{app}-endpoints.{namespace}.svc.cluster.local"),
@@ -68,7 +69,7 @@ impl Facts for OfflineFacts {
         Ok(self.locations.get(storage).cloned().unwrap_or_default())
     }
 
-    /// One that is set aside for examples.
+    /// Gives an address from the range that is set aside for examples.
     fn address(&self) -> Result<String> {
         Ok("192.0.2.1".into())
     }

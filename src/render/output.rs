@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::layer::Layer;
 use crate::{charm::RunOn, text};
 
+/// What one container of Juju's pod is to hold and to run.
 #[derive(Clone, Default)]
 pub struct Container {
     pub name: String,
@@ -14,7 +15,7 @@ pub struct Container {
     pub step: String,
     pub run_on: RunOn,
     pub layer: Layer,
-    /// By path. Those that are empty are left out.
+    /// The files to push, by path. Those that are empty are left out.
     pub files: BTreeMap<String, PushedFile>,
 }
 
@@ -30,6 +31,7 @@ pub struct PushedFile {
 }
 
 impl PushedFile {
+    /// The file's mode, owner and content, for `render` and diffs. Binary content shows only as its size.
     pub fn to_json(&self) -> Value {
         let mut file = json!({"mode": self.permissions, "content": describe(&self.content)});
         for (key, value) in [("user", &self.user), ("group", &self.group)] {
@@ -52,7 +54,7 @@ pub struct Labelling {
     pub uid: String,
     /// Its labels, as they were looked up.
     pub before: Value,
-    /// Those to set, or with null to remove.
+    /// The labels to set, or with null to remove.
     pub changes: Map<String, Value>,
 }
 

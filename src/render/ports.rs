@@ -15,11 +15,11 @@ pub struct Port {
     pub protocol: &'static str,
 }
 
-/// For each port of the Service, that of the pod.
+/// For each port of the Service, the pod's port that it leads to.
 pub type Ports = BTreeMap<Port, u16>;
 
 impl Port {
-    /// From `8080` or `53/udp`.
+    /// Parses `8080` or `53/udp`. `None` for port 0, or a protocol other than TCP and UDP.
     pub fn parse(text: &str) -> Option<Self> {
         let (number, protocol) = text.trim().split_once('/').unwrap_or((text.trim(), "tcp"));
         Some(Self {
@@ -37,6 +37,7 @@ impl fmt::Display for Port {
     }
 }
 
+/// Evaluates the charm's `ports`. Fails if a value is no port, or if one port has two targets.
 pub fn wanted(renderer: &Renderer) -> Result<Ports> {
     let mut ports = Ports::new();
     for (position, declared) in renderer.charm.spec.ports.iter().enumerate() {

@@ -36,7 +36,7 @@ pub struct Renderer<'a> {
     plain_environment: Arc<OnceLock<Environment<'static>>>,
     /// The names before the first step.
     scope: Scope,
-    /// The same without the charm's own, which may shadow them.
+    /// Only kubecharm's names, without the charm's own, which may shadow them.
     pub(super) built_in: Scope,
     /// Whether a `computed` value may remember what a template does with it.
     keeps_state: bool,
@@ -155,7 +155,7 @@ impl<'a> Renderer<'a> {
         None
     }
 
-    /// The author's patches go before the operator's, which so have the last word.
+    /// Puts the author's patches before the operator's, which so have the last word.
     fn add_own_patches(&mut self) -> Result<()> {
         let charm = self.charm;
         for name in charm
@@ -229,6 +229,7 @@ impl<'a> Renderer<'a> {
         relations.map_or(&[], Vec::as_slice)
     }
 
+    /// The names that exist before the first step: the built-in ones, `context` and `computed`.
     pub fn scope(&self) -> &Scope {
         &self.scope
     }
@@ -238,7 +239,7 @@ impl<'a> Renderer<'a> {
         convert::to_json(&self.evaluate(scope, expression)?).map_err(describe)
     }
 
-    /// The same, where an undefined value, such as an option that is not set, counts as none.
+    /// As [`Renderer::value_in`], but an undefined value, such as an option that is not set, gives null.
     pub fn optional_value_in(&self, scope: &Scope, expression: &Expression) -> Result<Json> {
         let value = self.evaluate(scope, expression)?;
         if value.is_undefined() {
@@ -252,11 +253,12 @@ impl<'a> Renderer<'a> {
         Ok(text::of_value(&self.value_in(scope, expression)?))
     }
 
+    /// Whether the expression's value is true by Jinja's rules.
     pub fn is_true(&self, scope: &Scope, expression: &Expression) -> Result<bool> {
         Ok(self.evaluate(scope, expression)?.is_true())
     }
 
-    /// An absent condition holds.
+    /// Whether an optional condition is true. An absent one holds.
     pub fn holds_in(&self, scope: &Scope, condition: Option<&Expression>) -> Result<bool> {
         match condition {
             Some(condition) => self.is_true(scope, condition),
@@ -268,6 +270,7 @@ impl<'a> Renderer<'a> {
         self.try_evaluate(scope, expression).map_err(describe)
     }
 
+    /// Evaluates under the watchdog, and keeps Jinja's own error, whose kind tells an undefined value.
     pub(super) fn try_evaluate(
         &self,
         scope: &Scope,
@@ -325,6 +328,7 @@ impl<'a> Renderer<'a> {
         given.cloned().unwrap_or_else(|| lookup.nothing())
     }
 
+    /// The stand-in for each of the step's lookups, by the lookup's name.
     pub fn stand_ins_of(&self, step: &Step) -> Map<String, Json> {
         let lookups = step.lookups.iter();
         lookups
@@ -396,7 +400,7 @@ impl<'a> Renderer<'a> {
         Ok(manifests)
     }
 
-    /// The same, with those that are omitted, and those of Helm's hooks that are never applied.
+    /// As [`Renderer::parse`], but with omitted objects, and those of Helm's hooks that are never applied.
     pub fn parse_all(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let quotes = if self.charm.spec.autoescape {
             yaml::Quotes::AreMisplaced

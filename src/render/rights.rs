@@ -67,7 +67,7 @@ impl Rights {
         }
     }
 
-    /// For the parents and their children.
+    /// Allows what the controller does with its parents and their children.
     fn for_family(&mut self, controller: &Controller) {
         let is_at_home = is_home(controller.watch.namespace.as_ref());
         let rules = self.within(is_at_home);
@@ -136,7 +136,7 @@ impl Rights {
         }
     }
 
-    /// Nothing is deleted that might own a claim, a volume, a namespace or a CRD.
+    /// Allows deleting a kind, and the lists which show that it owns no claim, volume, namespace or CRD.
     fn for_deleting(&mut self, kind: &ObjectKind, is_at_home: bool) {
         let rules = self.within(is_at_home);
         rules.allow_kind(kind, &["patch", "delete"]);

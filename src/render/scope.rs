@@ -13,7 +13,7 @@ pub struct Scope {
     names: Arc<IndexMap<Value, Value>>,
     pub(super) lookups: IndexMap<String, Value>,
     pub(super) files: Vec<Arc<RenderedFile>>,
-    /// Those of every step so far. One whose step is off is idle.
+    /// The containers of every step so far. One whose step is off is idle.
     pub containers: Vec<Arc<Container>>,
     pub labellings: Vec<Arc<Labelling>>,
     /// The check that failed, if one did.
@@ -29,6 +29,7 @@ pub struct Refusal {
 }
 
 impl Scope {
+    /// Adds names, or replaces their values. Earlier clones of the scope do not see the change.
     pub(super) fn define<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, Value)>) {
         let values = values.into_iter().map(|(name, value)| (name.into(), value));
         Arc::make_mut(&mut self.names).extend(values);
@@ -39,6 +40,7 @@ impl Scope {
         Value::from_dyn_object(self.names.clone())
     }
 
+    /// Adds names with JSON values, or replaces their values.
     pub fn define_json<'n>(
         &mut self,
         values: impl IntoIterator<Item = (&'n str, serde_json::Value)>,
@@ -50,13 +52,14 @@ impl Scope {
         );
     }
 
-    /// With the one `relation` that something is published on.
+    /// A copy of the scope in which `relation` is the one that something is published on.
     pub fn for_relation(&self, relation: &serde_json::Value) -> Self {
         let mut scope = self.clone();
         scope.define([("relation", Serde(relation).into())]);
         scope
     }
 
+    /// Whether `name` is in the scope, even with an undefined value.
     pub(super) fn has(&self, name: &str) -> bool {
         self.names.contains_key(&Value::from(name))
     }
@@ -66,6 +69,7 @@ impl Scope {
         convert::to_json(self.lookups.get(name)?).ok()
     }
 
+    /// The size of all the files rendered so far, which counts against the limit on output.
     pub(super) fn rendered_bytes(&self) -> usize {
         self.files.iter().map(|file| file.text.len()).sum()
     }

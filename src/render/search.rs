@@ -18,6 +18,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
+    /// Evaluates the lookup's namespace, name and selector. A blank namespace means the renderer's.
     pub fn new(renderer: &Renderer, scope: &Scope, lookup: &'a Lookup) -> Result<Self> {
         let evaluate = |expression: &Option<Expression>| -> Result<Option<String>> {
             match expression {

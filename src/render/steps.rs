@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub enum Rendered {
-    /// There are none if the step's `when` is false.
+    /// The step's rendered templates. There are none if its `when` is false.
     Files(Vec<Arc<RenderedFile>>),
     /// The step's `wait-for` does not hold. The text says so.
     Waiting(String),
@@ -31,7 +31,7 @@ pub struct StepRenderer<'a> {
 }
 
 impl StepRenderer<'_> {
-    /// The whole step, given what its lookups `found`.
+    /// Renders the whole step, given what its lookups `found`.
     pub fn render(mut self, found: Map<String, Json>) -> Result<Rendered, Failure> {
         let step = self.step;
         self.enter(found);
@@ -65,7 +65,7 @@ impl StepRenderer<'_> {
         Ok(Rendered::Files(files))
     }
 
-    /// Defines `lookups`, with what this step's `found`.
+    /// Adds what this step's lookups `found` to `lookups`, and learns the values of any Secret among them.
     pub fn enter(&mut self, found: Map<String, Json>) {
         for (name, result) in found {
             match result.as_array() {
@@ -96,7 +96,8 @@ impl StepRenderer<'_> {
         self.scope.define([self.total_requests()]);
     }
 
-    /// Goes on after a failure, and returns the first. Otherwise it returns whether every name has a value.
+    /// Defines all of the step's `computed`, even after a failure. Returns the first failure, or else whether
+    /// every name has a value.
     fn compute_all(&mut self) -> Result<bool, Failure> {
         let _watched = watchdog::watch(format!("charm.yaml: {}", self.step.name));
         let mut outcomes = Vec::new();
@@ -110,7 +111,8 @@ impl StepRenderer<'_> {
         Ok(has_all_values)
     }
 
-    /// `None` if it uses something undefined in a step that can wait, as what it waits for is bound to be.
+    /// The expression's value. `None` if it uses something undefined in a step that can wait, as what the
+    /// step waits for is bound to be undefined at first.
     fn evaluate(&self, expression: &Expression, key: &str) -> Result<Option<Value>, Failure> {
         match self.renderer.try_evaluate(self.scope, expression) {
             Ok(value) => Ok(Some(value)),
@@ -134,7 +136,7 @@ impl StepRenderer<'_> {
         Ok(self.evaluate(condition, key)?.map(|value| value.is_true()))
     }
 
-    /// In the author's words, unless those need what is awaited.
+    /// Says what the step waits for: in the author's words, unless those need what is awaited.
     fn describe_wait(&self, awaited: &Expression) -> String {
         let message = self.step.wait_message.as_ref();
         match message.map(|message| self.renderer.text_in(self.scope, message)) {
@@ -159,7 +161,7 @@ impl StepRenderer<'_> {
         Ok(())
     }
 
-    /// While the step `is_waiting`, only those that no wait could make true.
+    /// Fails on the first false check. While the step `is_waiting`, it skips those that a wait could make true.
     fn run_checks(&mut self, is_waiting: bool) -> Result<(), Failure> {
         for check in &self.step.checks {
             if is_waiting && may_change(self.renderer, &check.that) {

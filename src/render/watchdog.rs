@@ -29,7 +29,7 @@ pub struct Watched {
 
 struct Work {
     name: Weak<str>,
-    /// As it was when the watchdog first saw the work.
+    /// What the process had used when the watchdog first saw the work.
     usage: Option<Usage>,
 }
 
@@ -56,6 +56,7 @@ pub fn lift_time_limit() {
     LIMITS_TIME.store(false, Ordering::Relaxed);
 }
 
+/// Bounds the work until the result is dropped. `name` is what the message blames.
 pub(super) fn watch(name: impl Into<Arc<str>>) -> Watched {
     let name = name.into();
     let mut all = ongoing();

@@ -17,7 +17,7 @@ pub struct Draft {
     pub advice: Vec<String>,
 }
 
-/// None of the files may exist.
+/// Creates the files and their folders under `dir`. It stops at the first file that exists already.
 pub(super) fn write_files(files: &BTreeMap<String, String>, dir: &Path) -> Result<()> {
     for (name, text) in files {
         let path = dir.join(name);

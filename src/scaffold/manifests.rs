@@ -18,9 +18,9 @@ const DELIMITERS: [&str; 3] = ["{{", "{%", "{#"];
 
 #[derive(Default)]
 pub struct Manifests {
-    /// By their names under `templates/`.
+    /// The text of each template, by its name under `templates/`.
     pub templates: BTreeMap<String, String>,
-    /// Those that hold objects. The others are included by these.
+    /// The templates that hold objects. The others are included by these.
     pub roots: Vec<String>,
     /// Whether any of those is more than plain text.
     pub has_jinja: bool,
@@ -120,6 +120,7 @@ impl Manifests {
     }
 }
 
+/// Guesses from extension and text whether a file gives Kubernetes objects. Kustomize's files do not count.
 pub fn is_manifest(name: &str, text: &str) -> bool {
     static HAS_OBJECT: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r#"(?m)(^|[{,])\s*"?apiVersion"?\s*:|\{%-?\s*(include|extends)\b"#).ok()
@@ -134,6 +135,7 @@ pub fn is_manifest(name: &str, text: &str) -> bool {
         && !is_json_list
 }
 
+/// Whether the text holds anything that Jinja would take for the start of a tag.
 pub fn has_delimiters(text: &str) -> bool {
     DELIMITERS.iter().any(|delimiter| text.contains(delimiter))
 }

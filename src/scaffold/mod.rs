@@ -2,7 +2,8 @@
 //!
 //! A [`Draft`] is made in memory, from the starter, by `release` or by `templated`, and then written out.
 //!
-//! Nothing that exists is overwritten, and whatever could not be carried over is listed.
+//! A new charm overwrites nothing, and whatever could not be carried over is listed. Only `release::update`,
+//! which is behind `import`, changes a charm that exists.
 
 mod draft;
 mod manifests;

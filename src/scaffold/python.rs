@@ -37,7 +37,7 @@ pub struct PythonCharm {
 }
 
 impl PythonCharm {
-    /// Gives `None` for a folder that is not a charm's.
+    /// Reads a checkout's metadata, options, actions and code. `None` for a folder that is not a charm's.
     pub fn read(dir: &Path, remarks: &mut Vec<String>) -> Result<Option<Self>> {
         let read = |name| {
             dir.join(name)

@@ -22,7 +22,7 @@ use crate::{
 /// Where Python charms keep their manifests.
 const CHARM_FOLDERS: [&str; 4] = ["src/", "templates/", "manifests/", "files/"];
 
-/// `None` if the folder has neither Jinja nor a charm.
+/// Drafts a charm from the folder `from`. `None` if it has neither Jinja nor a Python charm.
 pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
     let mut draft = Draft::default();
     let python = PythonCharm::read(from, &mut draft.remarks)?;

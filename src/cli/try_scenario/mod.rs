@@ -18,6 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::trial::Trial;
 use super::session::{Destination, interruption};
 
+/// Plays the scenario where the flags say, until it ends or a signal stops it, and then cleans up.
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let trial = Trial::new(target, arguments.scenario.as_deref())?;
     let runtime = tokio::runtime::Runtime::new()?;
@@ -34,7 +35,7 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     code
 }
 
-/// A closed terminal must not leave a scenario's objects on a user's cluster.
+/// Ends on Ctrl-C, SIGTERM or SIGHUP, as a closed terminal must not leave a scenario's objects on a cluster.
 fn interruption_or_hang_up() -> Result<impl Future<Output = ()>> {
     let interruption = interruption()?;
     let mut hang_up = signal(SignalKind::hangup())?;

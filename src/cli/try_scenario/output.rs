@@ -4,11 +4,12 @@ use std::{io, io::Write, process::ExitCode};
 
 use crate::cli::messages;
 
-/// A closed pipe does not stop the scenario, whose exit code still counts.
+/// Prints a line on stdout. A closed pipe does not stop the scenario, whose exit code still counts.
 pub(super) fn print(text: &str) {
     let _ = writeln!(io::stdout(), "{text}");
 }
 
+/// Says that nothing was changed, and gives the exit code for a user who declined.
 pub(super) fn declined() -> ExitCode {
     messages::say("Nothing was changed.\n");
     ExitCode::FAILURE

@@ -28,7 +28,8 @@ struct Place {
     model: String,
 }
 
-/// `stop` ends the scenario early, or else the wait that `--keep` asks for.
+/// Adds a model, plays the trial and destroys the model. `stop` ends the scenario early, or the wait of
+/// `--keep`.
 pub async fn run(
     target: Destination<'_>,
     trial: &Trial<'_>,
@@ -74,7 +75,7 @@ pub async fn run(
     })
 }
 
-/// `None` if the user declines.
+/// Chooses a free model name, says what will happen, and asks. `None` if the user declines.
 async fn agree_on_place(
     target: Destination<'_>,
     trial: &Trial<'_>,
@@ -125,7 +126,8 @@ async fn agree_on_place(
     }))
 }
 
-/// A real hook cannot be stopped from taking over an object, and the end of the trial would delete it.
+/// Fails if an object of the charm exists already. A real hook cannot be stopped from taking it over, and
+/// the end of the trial would delete it.
 async fn refuse_existing_objects(
     target: Destination<'_>,
     cluster: &Cluster,
@@ -167,7 +169,7 @@ async fn play(trial: &Trial<'_>, model: &RealModel) -> ExitCode {
     trial.conclude(player.play(&trial.text).await)
 }
 
-/// Returns whether everything is gone. Another Ctrl-C gives up.
+/// Destroys the model, and returns whether everything is gone. Another Ctrl-C gives up.
 async fn destroy(model: &RealModel) -> Result<bool> {
     let stop = interruption()?;
     print(&format!("\nDestroying the model {}.", model.name()));

@@ -16,7 +16,7 @@ use crate::{
     sandbox::{ControlPlane, Model, Player, Settings},
 };
 
-/// `stop` ends the scenario early, or else the wait that `--keep` asks for.
+/// Plays the trial under the simulated Juju. `stop` ends the scenario early, or the wait of `--keep`.
 pub async fn run(
     target: Destination<'_>,
     trial: &Trial<'_>,
@@ -106,7 +106,7 @@ async fn start(settings: &Settings) -> Result<Arc<ControlPlane>> {
     Ok(control_plane)
 }
 
-/// `None` if the user declines.
+/// Connects to the user's cluster, says what will happen, and asks. `None` if the user declines.
 async fn attach(
     connection: &Connection,
     namespace: &str,
@@ -135,7 +135,7 @@ async fn attach(
     Ok(is_confirmed.then_some(control_plane))
 }
 
-/// Returns whether everything is gone. Another Ctrl-C gives up.
+/// Removes what the scenario made, and returns whether everything is gone. Another Ctrl-C gives up.
 async fn depart(control_plane: &ControlPlane) -> Result<bool> {
     let stop = interruption()?;
     print("\nRemoving what the scenario made.");

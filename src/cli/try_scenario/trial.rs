@@ -20,13 +20,14 @@ pub struct Trial<'a> {
     pub name: String,
     pub text: String,
     pub scenario: Scenario,
-    /// Without one, the first application that the scenario deploys is its default.
+    /// The name from `--app`. Without one, the first application that the scenario deploys is its default.
     pub app: Option<String>,
     pub overrides: Map<String, Value>,
     pub resources: Map<String, Value>,
 }
 
 impl<'a> Trial<'a> {
+    /// Reads the scenario in `file`, or else the charm's `scenarios/default.yaml`, or else the built-in one.
     pub fn new(target: Destination<'a>, file: Option<&Path>) -> Result<Self> {
         let Destination {
             charm_dir,
@@ -64,11 +65,12 @@ impl<'a> Trial<'a> {
         })
     }
 
+    /// Prints which scenario is about to be played, and in which model.
     pub fn announce(&self, model: &str) {
         print(&format!("Playing {} in the model {model}.", self.name));
     }
 
-    /// Says how it went.
+    /// Prints that the scenario passed, or why it failed, and returns the exit code.
     pub fn conclude(&self, played: Result<Vec<HookRun>>) -> ExitCode {
         let hooks = match played {
             Ok(hooks) => hooks,

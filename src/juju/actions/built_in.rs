@@ -13,6 +13,7 @@ use crate::{
     render::Renderer,
 };
 
+/// Performs a built-in action and sets its results. `name` is for the advice to run it on the leader.
 pub async fn run(hook: &Hook, action: Action, name: &str) -> Result<()> {
     match action {
         Action::ListResources => list_resources(hook).await,
@@ -120,7 +121,7 @@ async fn has_objects(hook: &Hook) -> Result<bool> {
     }
 }
 
-/// Those that run on this unit.
+/// The health and the pending changes of each container that runs on this unit.
 async fn examine_containers(hook: &Hook, renderer: &Renderer<'_>) -> Result<Vec<ObjectReport>> {
     let spec = &renderer.charm.spec;
     let mut reports = Vec::new();
@@ -171,7 +172,7 @@ async fn require_unpaused(hook: &Hook) -> Result<()> {
     Ok(())
 }
 
-/// Without trust there is no inventory to hold a pause, so it is this unit's alone.
+/// Pauses or resumes. Without trust there is no inventory to hold a pause, so it is this unit's alone.
 async fn set_paused(hook: &Hook, action: &str, is_paused: bool) -> Result<()> {
     let engine = hook.engine().await?;
     let needs_no_trust = hook

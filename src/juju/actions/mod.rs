@@ -16,6 +16,7 @@ use crate::{
     text,
 };
 
+/// Performs the action `name`, and reports its error as the action's failure. Fails only if that fails.
 pub async fn run(hook: &Hook, name: &str) -> Result<()> {
     let Err(error) = perform(hook, name).await else {
         return Ok(());

@@ -35,12 +35,12 @@ pub struct Drafter<'a> {
     pub progress: Progress<'a>,
     pub name: &'a str,
     pub endpoint: &'a Endpoint,
-    /// As templates see it.
+    /// The relation, as templates see it.
     pub relation: &'a Value,
 }
 
 impl Drafter<'_> {
-    /// The application's bag. Without `sharing`, no secret is made or changed.
+    /// Drafts the application's bag. Without `sharing`, no secret is made or changed.
     pub fn application(&self, sharing: Option<&Sharing>) -> Result<Draft, Problem> {
         let mut draft = Draft::default();
         if let Some(used) = InterfaceUse::of(self.renderer, self.name) {

@@ -1,7 +1,8 @@
 //! The relations that `charm.yaml` declares.
 //!
 //! [`Relations::find`] lists them, [`read`] fetches the other sides' data for templates, and a
-//! [`Publisher`] writes ours. The formats are in `interfaces`.
+//! [`Publisher`] writes ours, as `draft` works it out. `shared` and `request` keep the Juju secrets that
+//! go with it. The formats are in `interfaces`.
 //!
 //! A relation may vanish at any moment of a hook, which is no error. Only what changed is written,
 //! and a value that cannot be worked out yet leaves what is published as it is. One relation's trouble
@@ -44,7 +45,8 @@ pub struct Relations {
 }
 
 impl Relations {
-    /// Only `relation-ids` says whether an endpoint is related.
+    /// Lists the relations with one `relation-ids` for each endpoint, as nothing else says whether one is
+    /// related. `install` is told of none, so there it only asks `goal-state` what is on its way.
     pub fn find(context: &Context, charm: &Charm) -> Result<Self, ToolError> {
         let mut relations = Self::default();
         if context.event == Event::Install {
@@ -148,7 +150,7 @@ pub fn announce_generated(charm: &Charm, app: &str, version: &str) -> Result<(),
     Ok(())
 }
 
-/// `install` is told of no relation. One that is on its way would change what is applied a moment later.
+/// An endpoint with a relation on its way, which would change what is applied a moment after `install`.
 fn unseen_endpoint(charm: &Charm, goal: &GoalState) -> Option<String> {
     let mut endpoints = charm.spec.relations.iter();
     let (name, _) =

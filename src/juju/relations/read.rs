@@ -56,7 +56,8 @@ impl Remotes {
     }
 }
 
-/// Also takes out of `relations` those that have ended, and notes those that could not be read.
+/// Fetches and decodes the other sides' data, at three hook tools for each relation and one for each unit.
+/// It takes out of `relations` those that have ended, and notes those that could not be read.
 pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remotes {
     let mut by_endpoint = IndexMap::new();
     let mut problems = Vec::new();
@@ -177,7 +178,7 @@ fn understand(
     Remote::read(endpoint, &bags, &request).map_err(Problem::in_charm)
 }
 
-/// Exactly one of the endpoints `names` must be related, and have a relation that is ready.
+/// The problem, unless exactly one of the endpoints `names` is related and has a relation that is ready.
 fn unmet(
     names: &[&str],
     charm: &Charm,

@@ -28,11 +28,12 @@ pub struct Request {
     csr: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     previous: String,
-    /// Joined by commas.
+    /// The names to certify, joined by commas.
     names: String,
 }
 
 impl Request {
+    /// Reads the unit's stored request, if it has one, and makes messages hide its key.
     pub fn load(context: &Context, endpoint: &str) -> Result<Option<Self>, ToolError> {
         let Some(content) = tools::secret_labelled(&label(context, endpoint))? else {
             return Ok(None);
@@ -42,7 +43,7 @@ impl Request {
         Ok(Some(request))
     }
 
-    /// The stored one, or the next if that is due.
+    /// The stored request, or a new one, which it stores, if the names have changed or the certificate is due.
     pub fn renew(context: &Context, used: InterfaceUse) -> Result<Self, Problem> {
         let first = used.relations().first().unwrap_or(&Value::Null);
         let arguments = used.arguments("args", used.renderer.scope(), first);
@@ -82,7 +83,7 @@ impl Request {
     }
 }
 
-/// After two thirds of its life.
+/// Whether the certificate has passed two thirds of its life.
 fn is_due(certificate: &Value) -> bool {
     let validity = certificate.as_str().and_then(x509::validity);
     validity

@@ -29,6 +29,7 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// Starts this hook's record, given the relations on which the last hook granted a secret.
     pub fn after(of_last_hook: Vec<String>) -> Self {
         Self {
             of_last_hook,
@@ -36,7 +37,7 @@ impl Grants {
         }
     }
 
-    /// Those of this hook, which the next one has to be told.
+    /// The relations on which this hook granted a secret, which the next hook has to be told.
     pub fn made(&self) -> Vec<String> {
         let made = self.of_this_hook.lock();
         made.unwrap_or_else(PoisonError::into_inner).clone()
@@ -96,7 +97,7 @@ impl Sharing<'_> {
         Ok(Some(uri))
     }
 
-    /// False if the relation may be ending. Fails if Juju would refuse for another reason.
+    /// Whether to grant: false if the relation may be ending. Fails if Juju would refuse for another reason.
     fn can_be_granted(&self) -> Result<bool, Problem> {
         let Self {
             context,

@@ -74,6 +74,7 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// Analyses a template and those that it includes. `read` gives a template's source by its name.
     pub fn of_template(name: &str, read: &dyn Fn(&str) -> Option<String>) -> Self {
         let mut walk = Walk::new(read);
         walk.template(name, &Mention::default());
@@ -84,6 +85,7 @@ impl Analysis {
         walk.found
     }
 
+    /// Analyses one expression. A syntax error ends up in `errors`.
     pub fn of_expression(source: &str) -> Self {
         let mut walk = Walk::new(&|_| None);
         walk.tree(syntax::of_expression(source), &Mention::default());

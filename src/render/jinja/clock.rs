@@ -5,6 +5,7 @@ use minijinja::{Environment, Value};
 
 use super::convert::invalid;
 
+/// Adds the filters `timestamp` and `rfc3339`.
 pub fn register(environment: &mut Environment) {
     environment.add_filter("timestamp", |text: &Value, fallback: Option<i64>| {
         let time = text.as_str().and_then(|text| text.parse().ok());

@@ -10,7 +10,7 @@ use self_cell::self_cell;
 
 use super::{convert, rewrite};
 
-/// By source. They all come from the charm, so their number is bounded.
+/// The compiled expressions, by source. They all come from the charm, so their number is bounded.
 type Known<'e> = Mutex<HashMap<String, Arc<Compiled<'e>>>>;
 
 struct Compiled<'e> {
@@ -29,6 +29,7 @@ self_cell!(
 );
 
 impl Compiler {
+    /// A compiler that owns `environment`, and has compiled nothing yet.
     pub fn with(environment: Environment<'static>) -> Self {
         Self::new(environment, |_| Known::default())
     }
@@ -37,6 +38,7 @@ impl Compiler {
         self.borrow_owner()
     }
 
+    /// Evaluates `source`, compiling it on first use. No template can change a list or a map that it returns.
     pub fn evaluate(&self, source: &str, context: Value) -> Result<Value, Error> {
         self.with_dependent(|environment, known| {
             let compiled = compile(environment, known, source)?;

@@ -7,7 +7,7 @@ use minijinja::{Environment, UndefinedBehavior, context, value::Serde};
 
 use super::{environment, rewrite};
 
-/// Whatever a condition looks at may well be missing, at any depth.
+/// A lenient environment, as whatever a condition looks at may well be missing, at any depth.
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = environment::bare();
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);

@@ -13,6 +13,7 @@ const MAX_VALUE_BYTES: usize = 32 << 20;
 const BYTES_PER_NODE: usize = 64;
 pub const MAX_DEPTH: usize = 100;
 
+/// The error that a filter or a function gives for a value that it cannot take.
 pub fn invalid(message: impl fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
@@ -31,6 +32,7 @@ impl<'a> ArgType<'a> for Text<'_> {
     }
 }
 
+/// The error for a value that passes the limit on size or depth.
 pub fn too_large() -> Error {
     invalid("one value passes the limit of 32 MiB or 100 levels")
 }

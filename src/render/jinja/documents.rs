@@ -5,6 +5,7 @@ use minijinja::{Environment, Error, State, Value, value::Serde};
 use super::convert::invalid;
 use crate::{redact, yaml};
 
+/// Adds the filter `documents`, which needs an environment that can load templates.
 pub fn register(environment: &mut Environment) {
     environment.add_filter("documents", documents);
 }

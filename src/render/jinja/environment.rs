@@ -15,6 +15,7 @@ const FUEL: u64 = 4_000_000;
 /// Any mode but `None` marks the output of macros and blocks as safe, so that it may span lines.
 const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("text"));
 
+/// The environment for a charm's templates, which it loads on demand. `autoescape` prints values as JSON.
 pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
     let mut environment = bare();
     documents::register(&mut environment);
@@ -43,7 +44,7 @@ pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
     environment
 }
 
-/// For an interface's templates, which include none and always print JSON.
+/// The environment for an interface's templates, which include none and always print JSON.
 pub fn for_fragments() -> Environment<'static> {
     let mut environment = bare();
     environment.set_auto_escape_callback(|_| AutoEscape::Json);
@@ -52,7 +53,7 @@ pub fn for_fragments() -> Environment<'static> {
     environment
 }
 
-/// With our filters and limits, but no templates.
+/// An environment with our filters and limits, but no templates.
 pub fn bare() -> Environment<'static> {
     let mut environment = Environment::new();
     // Only then does an error name the variable that is undefined.

@@ -16,6 +16,7 @@ use crate::{
 
 const MOST_PATTERNS: usize = 64;
 
+/// Adds kubecharm's own filters and tests, and the function `fail`.
 pub fn register(environment: &mut Environment) {
     environment.add_filter("toyaml", toyaml);
     // As Ansible and some Python charms spell it.
@@ -79,7 +80,7 @@ fn b64decode(Text(text): Text) -> Result<String, Error> {
     String::from_utf8(bytes).map_err(|_| invalid("the decoded bytes are not text"))
 }
 
-/// Of a string's bytes, or of any other value's JSON with its keys sorted.
+/// The hex digest of a string's bytes, or of any other value's JSON with its keys sorted.
 fn sha256(value: &Value) -> Result<String, Error> {
     let mut json = to_json(value)?;
     json.sort_all_objects();
@@ -89,8 +90,8 @@ fn sha256(value: &Value) -> Result<String, Error> {
     )))
 }
 
-/// The same in every hook, as a new hash would restart the workload. The salt is no digest of the
-/// password: it is published with the hash, and would be far quicker to attack.
+/// Gives the same hash in every hook, as a new one would restart the workload. The salt is no digest of
+/// the password: it is published with the hash, and would be far quicker to attack.
 fn bcrypt(state: &State, Text(password): Text, salt: Option<&str>) -> Result<String, Error> {
     const COST: u32 = 10;
     let mut seed = salt.unwrap_or_default().to_owned();
@@ -154,7 +155,7 @@ fn combine(base: &Value, over: &Value, are_defaults: bool) -> Result<Value, Erro
     Ok(from_json(base))
 }
 
-/// Over defaults, an empty value changes nothing, and a key that they lack is a mistake.
+/// Merges `over` into `base`. Over defaults, an empty value changes nothing, and an unknown key is an error.
 fn merge(base: &mut Json, over: Json, are_defaults: bool) -> Result<(), Error> {
     match (base, over) {
         (_, over) if are_defaults && (over.is_null() || over == "") => {}

@@ -8,6 +8,7 @@ use minijinja_contrib::pycompat::unknown_method_callback;
 
 use super::{convert::invalid, mutable};
 
+/// Calls a Python method that minijinja does not know, trying ours before minijinja-contrib's.
 pub fn call(
     state: &mut State,
     value: &Value,
@@ -86,7 +87,8 @@ fn of_string(
     }))
 }
 
-/// minijinja-contrib would pad before it charges any fuel, and print an undefined value as nothing.
+/// Refuses a `format` with vast widths or undefined arguments. minijinja-contrib would pad before it
+/// charges any fuel, and print an undefined value as nothing.
 fn check_format(state: &State, text: &str, arguments: &[Value]) -> Result<(), Error> {
     let fields = text
         .split('{')
@@ -111,7 +113,7 @@ fn check_format(state: &State, text: &str, arguments: &[Value]) -> Result<(), Er
     refuse_undefined(state, arguments.iter().cloned().chain(named))
 }
 
-/// As printing would, which spares the result of an `if` without `else`.
+/// Fails on an undefined value as printing would, which spares the result of an `if` without `else`.
 pub fn refuse_undefined(state: &State, values: impl Iterator<Item = Value>) -> Result<(), Error> {
     values
         .filter(Value::is_undefined)

@@ -22,6 +22,7 @@ pub const METHODS: [&str; 7] = [
 ];
 const FUEL_PER_LEVEL: u64 = 250;
 
+/// Adds `_mutable` and `_shallow`, which `rewrite` puts into templates.
 pub fn register(environment: &mut Environment) {
     environment.add_function("_mutable", copy);
     environment.add_filter("_mutable", copy);
@@ -34,6 +35,7 @@ pub fn register(environment: &mut Environment) {
     );
 }
 
+/// A shallow copy that a template can change: a map of a map, and a list of any other iterable.
 pub fn copy(value: &Value) -> Result<Value, Error> {
     Ok(match value.kind() {
         ValueKind::Map => Value::from_object(Map(Mutex::new(entries(value)?))),

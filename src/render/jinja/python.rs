@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::{convert, methods, methods::refuse_undefined};
 
+/// Replaces minijinja's versions with ones that act as Jinja2's, and adds Python's methods.
 pub fn register(environment: &mut Environment) {
     environment.set_unknown_method_callback(methods::call);
     environment.add_filter("tojson", tojson);
@@ -64,7 +65,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_function("_percent", percent);
 }
 
-/// Python's also takes a list of pairs.
+/// Builds a map from maps, or, as Python's `dict` does, from lists of pairs.
 fn dict(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     let mut entries = Vec::new();
     for argument in arguments.into_values() {
@@ -81,7 +82,7 @@ fn dict(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
     Ok(Value::from_pairs(entries))
 }
 
-/// Python takes by position what these filters only take by name.
+/// Gives positional arguments their `names`. Python takes by position what these filters only take by name.
 fn by_name(names: &[&'static str], arguments: Rest<ValueOrKwargs>) -> Result<Kwargs, Error> {
     let arguments = arguments.into_values();
     let (placed, named): (&[Value], Kwargs) = from_args(&arguments)?;

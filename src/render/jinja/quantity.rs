@@ -26,6 +26,7 @@ const UNITS: [(&str, f64, f64); 16] = [
     ("", 1.0, 1.0),
 ];
 
+/// Adds the filters `quantity` and `to_quantity`.
 pub fn register(environment: &mut Environment) {
     environment.add_filter("quantity", |value: &Value| {
         parse(&to_json(value)?)
@@ -35,6 +36,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_filter("to_quantity", to_quantity);
 }
 
+/// The value of a quantity in its base unit, such as cores or bytes. A JSON number is taken as it is.
 pub fn parse(quantity: &Json) -> Result<f64> {
     let from_text = |text: &str| {
         let (digits, factor, divisor) = UNITS.iter().find_map(|(suffix, factor, divisor)| {
@@ -61,7 +63,7 @@ fn to_quantity(number: f64, unit: Option<&str>) -> Result<String, Error> {
     ))
 }
 
-/// Without the dust that adding tenths leaves.
+/// Rounds a small number to nine decimals, to drop the error that adding tenths leaves.
 fn rounded(number: f64) -> f64 {
     if number.abs() < 1e6 {
         (number * 1e9).round() / 1e9
@@ -70,6 +72,7 @@ fn rounded(number: f64) -> f64 {
     }
 }
 
+/// The number as JSON, without floating-point error, and as an integer if it is whole.
 pub fn plain(number: f64) -> Json {
     let number = rounded(number);
     if number.fract() == 0.0 && number.abs() < 9e18 {

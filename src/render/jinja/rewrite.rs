@@ -19,6 +19,7 @@ use crate::json;
 /// An `if` without `else` gives the one undefined value that strict mode accepts.
 const SOFTENER: &str = "|default('' if false)";
 
+/// A template's source as minijinja has to see it. Fails on a syntax error.
 pub fn template(source: String, name: &str) -> Result<String, Error> {
     if !source.contains("{%") && !source.contains("{{") {
         return Ok(source);
@@ -26,6 +27,7 @@ pub fn template(source: String, name: &str) -> Result<String, Error> {
     Ok(rewrite(&source, &syntax::of_template(&source, name)?))
 }
 
+/// An expression's source as minijinja has to see it. Fails on a syntax error.
 pub fn expression(source: &str) -> Result<String, Error> {
     Ok(rewrite(source, &syntax::of_expression(source)?))
 }

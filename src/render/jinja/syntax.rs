@@ -13,11 +13,13 @@ use super::convert::invalid;
 /// The parser limits brackets, but not `a + b + ...` or `elif`, whose trees are as deep as they are long.
 const LONGEST_CHAIN: usize = 250;
 
+/// Parses a template to its tree. Fails on a syntax error, or a chain too long to walk safely.
 pub fn of_template(source: &str, name: &str) -> Result<Value, Error> {
     check_chains(source, false)?;
     parse(source, name, Default::default()).map(|tree| json!(tree))
 }
 
+/// Parses an expression to its tree. Fails on a syntax error, or a chain too long to walk safely.
 pub fn of_expression(source: &str) -> Result<Value, Error> {
     check_chains(source, true)?;
     parse_expr(source).map(|tree| json!(tree))
@@ -57,6 +59,7 @@ fn check_chains(source: &str, is_expression: bool) -> Result<(), Error> {
     Ok(())
 }
 
+/// The node's type, such as `Var` or `ForLoop`. It is empty for a value that is no node.
 pub fn kind(node: &Value) -> &str {
     node["expr"]
         .as_str()
@@ -70,6 +73,7 @@ pub fn span(node: &Value) -> Range<usize> {
     offset("start_offset")..offset("end_offset")
 }
 
+/// The text of a string literal, or `None` for any other node.
 pub fn constant(node: &Value) -> Option<&str> {
     node["inner"][0]["value"].as_str()
 }

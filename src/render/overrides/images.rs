@@ -73,6 +73,7 @@ impl Word<'_> {
 pub struct Replacements(BTreeMap<String, String>);
 
 impl Replacements {
+    /// Parses the option's YAML map. Fails unless each key is a bare repository and each value a reference.
     pub fn parse(text: &str) -> Result<Self> {
         let entries = match yaml::value(text)? {
             Value::Null => return Ok(Self::default()),
@@ -99,7 +100,7 @@ impl Replacements {
         self.0.len()
     }
 
-    /// Returns the repositories that it replaced.
+    /// Replaces the images in `object`, and returns the repositories that it replaced.
     pub fn apply(&self, object: &mut Value) -> Vec<String> {
         let mut replaced = Vec::new();
         if self.0.is_empty() {
@@ -167,7 +168,7 @@ pub fn move_all(object: &mut Value, registry: &str) -> Result<()> {
     outcome
 }
 
-/// `label` is the key that the value lies under.
+/// Offers every word in `value` to `change`. `label` is the key that the value lies under.
 fn change_words(value: &mut Value, label: &str, change: Change) {
     match value {
         Value::String(text) => change_text(text, label, change),

@@ -46,6 +46,7 @@ struct Matched {
 }
 
 impl Overrides {
+    /// Parses the options that the charm has `offered`, and ignores the others. An error names its option.
     pub fn new(offered: &[Override], config: &Config, decoration: &Decoration) -> Result<Self> {
         let option = |wanted: Override| {
             let text = config.get(wanted.option())?.as_str()?;

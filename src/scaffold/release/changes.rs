@@ -15,7 +15,7 @@ pub struct Changes {
     /// How many more have changed, but only in their own labels. Charts put their version there.
     pub relabelled: usize,
     pub images: Vec<String>,
-    /// Of the versions that CRDs serve and store.
+    /// The changes in the versions that CRDs serve and store.
     pub versions: Vec<String>,
     /// Why the author's patches do not fit the new release.
     pub misfits: Vec<String>,
@@ -23,6 +23,7 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Compares two releases' objects by name. `misfits` and `advice` are left for the caller to fill in.
     pub(super) fn between(old: &[Manifest], new: &[Manifest]) -> Self {
         let [old, new] = [old, new].map(|objects| {
             let named = objects.iter().map(|each| (name_of(each), &each.object));

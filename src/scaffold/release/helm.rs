@@ -31,6 +31,7 @@ pub struct Chart {
 }
 
 impl Call<'_> {
+    /// The chart's objects and CRDs, from `helm template` for the stand-in namespace [`HOME`].
     pub fn render(&self) -> Result<Vec<Manifest>> {
         let mut helm = Command::new("helm");
         helm.args(["template", "--include-crds", "--namespace", HOME]);
@@ -41,6 +42,7 @@ impl Call<'_> {
         manifests_in(&text).context("the output of `helm template`")
     }
 
+    /// The chart's description and home page, from `helm show chart`.
     pub fn describe(&self) -> Result<Chart> {
         let mut helm = Command::new("helm");
         helm.args(["show", "chart"]);

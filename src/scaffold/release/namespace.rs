@@ -15,7 +15,7 @@ use crate::render::Manifest;
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
 
-/// Every cluster has these, and what lies in them is meant to.
+/// Whether the namespace is one that every cluster has, so that what lies in it is meant to.
 fn is_kubernetes_own(namespace: &str) -> bool {
     namespace.starts_with("kube-")
 }
@@ -95,12 +95,12 @@ fn is_account_of(objects: &[Manifest], subject: &Value) -> bool {
 
 struct Mover<'a> {
     from: &'a str,
-    /// Of the objects that move.
+    /// The names of the objects that move.
     names: BTreeSet<String>,
 }
 
 impl Mover<'_> {
-    /// `key` is what the text lies under.
+    /// The text with each reference to the namespace replaced. `key` is what the text lies under.
     fn moved(&self, key: &str, text: &str) -> String {
         let mut moved = String::new();
         let mut done = 0;
@@ -242,7 +242,7 @@ pub fn settle(objects: &mut Vec<Manifest>, advice: &mut Vec<String>) {
     }
 }
 
-/// The application's Namespace is Juju's too, so it gets only the marks that its pods may need.
+/// Cuts the application's Namespace, which is Juju's too, down to the marks that its pods may need.
 /// Returns whether there are any.
 fn trim(namespace: &mut Manifest, advice: &mut Vec<String>) -> bool {
     let metadata = &mut namespace.object["metadata"];
@@ -263,7 +263,7 @@ fn trim(namespace: &mut Manifest, advice: &mut Vec<String>) -> bool {
         .any(|map| metadata[map].as_object().is_some_and(|map| !map.is_empty()))
 }
 
-/// A value that names the namespace becomes plain text, where a template can fill that in.
+/// Moves a Secret's value that names the namespace to `stringData`, where a template can fill that in.
 fn uncover(secret: &mut Manifest, advice: &mut Vec<String>) {
     let data = secret.object["data"]
         .as_object()

@@ -28,6 +28,7 @@ const FILES: [(&str, &str); 5] = [
     ),
 ];
 
+/// Drafts a whole charm, with a scenario, around the release at `origin`. A chart needs `helm`.
 pub fn draft(name: &str, origin: &Origin, upstream: &Upstream) -> Result<Draft> {
     ensure!(
         origin.is_chart() || (upstream.values.is_empty() && upstream.release.is_none()),
@@ -114,7 +115,7 @@ fn values_files(upstream: &Upstream) -> Result<BTreeMap<String, String>> {
     Ok(files)
 }
 
-/// It names only workloads, which a later release most likely still has.
+/// The charm's default scenario. It names only workloads, which a later release most likely still has.
 fn scenario(layout: &Layout, app: Option<String>) -> String {
     let objects = layout.phases.iter().flat_map(|phase| &phase.objects);
     let is_workload = |each: &&Manifest| {

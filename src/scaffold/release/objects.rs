@@ -10,7 +10,7 @@ pub(super) const FOLDER: &str = "upstream";
 /// Stands for the application's namespace until the templates are written. Short, as charts cut names.
 pub(super) const HOME: &str = "zkcnsz";
 
-/// Such as `Service/web`, with the namespace if that is another than the application's.
+/// A name such as `Service/web`, with the namespace if that is another than the application's.
 pub(super) fn name_of(manifest: &Manifest) -> String {
     let name = match manifest.namespace().filter(|namespace| *namespace != HOME) {
         Some(namespace) => format!("{}/{namespace}/{}", manifest.kind(), manifest.name()),

@@ -25,7 +25,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// `version` is for a chart in a repository.
+    /// Tells from `path` what kind of source it is, and refuses a plain URL. `version` is only for a chart.
     pub fn of(path: &Path, version: Option<String>) -> Result<Self> {
         let text = path.to_string_lossy();
         let is_reference = text.starts_with("oci://")
@@ -53,6 +53,7 @@ impl Origin {
         Ok(Self::File(path.to_owned()))
     }
 
+    /// Whether the release has to be rendered by `helm`.
     pub fn is_chart(&self) -> bool {
         matches!(self, Self::Chart { .. })
     }

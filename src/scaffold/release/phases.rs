@@ -42,7 +42,7 @@ pub enum Runs {
     OnceUpgraded,
 }
 
-/// `None` for anything but a hook that runs a pod.
+/// When a hook's Job or Pod is to run. `None` for anything but a hook that runs a pod.
 pub fn runs(manifest: &Manifest) -> Option<Runs> {
     let events = helm::hook_events(&manifest.object);
     if events.is_empty() || !matches!(manifest.kind(), "Job" | "Pod") {
@@ -67,7 +67,8 @@ pub fn leave_out_others(objects: &mut Vec<Manifest>, advice: &mut Vec<String>) {
     }
 }
 
-/// Any release of a chart may bring a hook that has to know whether it is the first.
+/// Sorts the objects into phases. A chart always gets [`HISTORY`], as any of its releases may bring a hook
+/// that has to know whether it is the first.
 pub fn of(objects: &[Manifest], is_chart: bool) -> Result<Vec<Phase>> {
     let (mut definitions, mut before, mut main, mut after) = (vec![], vec![], vec![], vec![]);
     for manifest in without_doubles(objects)? {
@@ -98,7 +99,7 @@ pub fn of(objects: &[Manifest], is_chart: bool) -> Result<Vec<Phase>> {
     Ok(phases)
 }
 
-/// Helm runs hooks by weight, and waits for each Job. So each Job ends a step.
+/// Splits hooks into phases. Helm runs them by weight, and waits for each Job, so each Job ends a step.
 fn in_turn(name: &str, mut hooks: Vec<Manifest>) -> Vec<Phase> {
     hooks.sort_by_key(|hook| {
         let weight = hook.object["metadata"]["annotations"]["helm.sh/hook-weight"].as_str();
@@ -118,7 +119,7 @@ fn in_turn(name: &str, mut hooks: Vec<Manifest>) -> Vec<Phase> {
     phases.collect()
 }
 
-/// A chart may give an object twice, once as a hook so that it exists early. It gets the hook's place.
+/// Keeps one of each object. A chart may give one twice, once as a hook to exist early; it gets that place.
 fn without_doubles(objects: &[Manifest]) -> Result<Vec<Manifest>> {
     let mut seen = HashSet::new();
     let mut single: Vec<Manifest> = Vec::new();

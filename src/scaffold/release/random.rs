@@ -8,13 +8,14 @@ use super::objects::name_of;
 use crate::{engine::digest, render::Manifest};
 
 pub struct Field {
-    /// As [`name_of`] gives it.
+    /// The field's object, as [`name_of`] gives it.
     object: String,
     pointer: String,
 }
 
 impl Field {
-    /// A digest has to follow what it is a digest of. Anything else may be relied on, and must last.
+    /// Whether it is a digest, which has to follow its subject. Any other field may be relied on, and must
+    /// last.
     fn is_digest(&self) -> bool {
         let key = self.key();
         self.pointer.contains("/annotations/") && (key.contains("checksum") || key.contains("hash"))
@@ -86,7 +87,7 @@ pub fn carry_over(objects: &mut [Manifest], fields: &[Field], earlier: &[Manifes
     }
 }
 
-/// Tells one release from another, however often each is rendered.
+/// A digest of the objects without their random `fields`, which is the same however often they are rendered.
 pub fn digest_without(objects: &[Manifest], fields: &[Field]) -> String {
     let mut texts = Vec::new();
     for manifest in objects {
@@ -103,7 +104,8 @@ pub fn digest_without(objects: &[Manifest], fields: &[Field]) -> String {
     digest(texts.iter().map(String::as_bytes))
 }
 
-/// Without `is_certain`, there was only one render to go by, and any of Helm's Secrets is suspect.
+/// Warns of each random value that all deployments would share. Without `is_certain`, there was only one
+/// render to go by, and any of Helm's Secrets is suspect.
 pub fn advice(objects: &[Manifest], fields: &[Field], is_certain: bool) -> Vec<String> {
     const REMEDY: &str = "Every deployment of this charm would share it, and it would replace a running release's. \
         Declare one under `generated`, with `initial` to keep that, and patch it in.";

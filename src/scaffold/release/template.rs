@@ -17,7 +17,7 @@ use crate::{
     yaml,
 };
 
-/// A hook's pod has it, so that the hook runs again in each release.
+/// The annotation that a hook's pod has, so that the hook runs again in each release.
 const RELEASE: &str = "kubecharm/release";
 /// Stands for the expression that says whether a hook is omitted, until the template is written.
 const OMITS: &str = "zkcomitz";
@@ -63,7 +63,7 @@ fn stem_of(manifest: &Manifest) -> String {
     name.chars().take(200).collect()
 }
 
-/// Without what speaks to Helm, and with what makes a Job run again.
+/// The object without what speaks to Helm, and with what makes a Job run again.
 fn prepared(manifest: &Manifest, digest: &str) -> Value {
     let mut object = manifest.object.clone();
     if matches!(manifest.kind(), "Job" | "Pod") {
@@ -91,7 +91,8 @@ fn prepared(manifest: &Manifest, digest: &str) -> Value {
     object
 }
 
-/// The namespace is a DNS label, so it is safe within any scalar. Alone it may need quotes.
+/// Turns YAML into a template that fills in the namespace. That is a DNS label, so it is safe within any
+/// scalar, but alone it may need quotes.
 fn to_jinja(text: &str) -> String {
     let literal = |text: &str| {
         if has_delimiters(text) || text.ends_with('{') {

@@ -71,7 +71,11 @@ def some_layer(rng):
 
 
 def some_push(rng, path):
-    file = {"path": path, "make-dirs": rng.random() < 0.7, "permissions": rng.choice(["600", "644"])}
+    file = {
+        "path": path,
+        "make-dirs": rng.random() < 0.7,
+        "permissions": rng.choice(["600", "644"]),
+    }
     parts = [
         {"name": "request", "json": {"action": "write", "files": [file]}},
         {"name": "files", "filename": path, "text": f"text {rng.random()}"},

@@ -4,10 +4,10 @@ import shutil
 import sys
 
 import pytest
-from charmhub import Release, serving
-from test_manual import BLOCK, Reader
 
+from charmhub import Release, serving
 from support import ROOT, kubecharm, output_of
+from test_manual import BLOCK, Reader
 
 PAGE = (ROOT / "docs/publishing.md").read_text()
 IMAGE = "docker://registry.example/shop:1"

@@ -2,6 +2,18 @@
 
 use serde_json::Value;
 
+/// The built-in kinds that have a pod template, or are a pod.
+pub const KINDS: [&str; 8] = [
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "Pod",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
+
 /// The keys that lead from an object to the part that has its pods' `metadata` and `spec`.
 const OF_POD: &[&str] = &[];
 const OF_CRON_JOB: &[&str] = &["spec", "jobTemplate", "spec", "template"];

@@ -5,7 +5,7 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PublicKeyData
 use x509_parser::pem::parse_x509_pem;
 
 /// The longest common name that X.509 allows.
-const LONGEST_COMMON_NAME: usize = 64;
+pub const LONGEST_COMMON_NAME: usize = 64;
 
 /// Generates a private key, as PEM.
 pub fn new_key() -> Result<String> {

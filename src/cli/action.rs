@@ -7,18 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::{
     report::Output,
-    session::{
-        Access, Destination, Writing, {self},
-    },
+    session::{self, Access, Destination, Writing},
     up,
 };
 use crate::{
-    actions::{
-        Results, {self},
-    },
-    charm::{
-        Action, Charm, Config, complete_parameters, {self},
-    },
+    actions::{self, Results},
+    charm::{self, Action, Charm, Config, complete_parameters},
     engine::{Cause, Engine, GenerateMode, Options, Report, Wait},
     render::Inputs,
     text::did_you_mean,

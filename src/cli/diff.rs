@@ -8,9 +8,7 @@ use console::Style;
 use super::{
     messages,
     report::{Output, Subject, Wording},
-    session::{
-        Access, Destination, {self},
-    },
+    session::{self, Access, Destination},
 };
 use crate::{
     charm::Charm,

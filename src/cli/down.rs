@@ -7,9 +7,7 @@ use anyhow::{Result, ensure};
 use super::{
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{
-        Access, Destination, Writing, {self},
-    },
+    session::{self, Access, Destination, Writing},
 };
 use crate::engine::{Engine, ObjectId, ObjectReport, Outcome, RemovalPolicy, Report, Teardown};
 

@@ -9,9 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::report::{item, section};
-use crate::scaffold::release::{
-    Changes, Origin, {self},
-};
+use crate::scaffold::release::{self, Changes, Origin};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

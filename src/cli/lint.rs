@@ -11,9 +11,7 @@ use console::Style;
 
 use super::Application;
 use crate::{
-    lint::{
-        Finding, Severity, {self},
-    },
+    lint::{self, Finding, Severity},
     redact,
     text::counted,
 };

@@ -8,13 +8,9 @@ use comfy_table::{ContentArrangement, Table, presets};
 use super::{
     messages,
     report::Output,
-    session::{
-        Destination, {self},
-    },
+    session::{self, Destination},
 };
-use crate::engine::{
-    Cause, Listed, {self},
-};
+use crate::engine::{self, Cause, Listed};
 
 /// Prints the applications in the namespace of `-n`, or else in the whole cluster.
 pub fn run(target: Destination, output: Output) -> Result<ExitCode> {

@@ -1,8 +1,6 @@
 //! Messages on stderr. Each passes through [`say`], which hides confidential values.
 
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 
 use console::style;
 use tracing::Level;

@@ -12,9 +12,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    controller::{
-        Settings, {self},
-    },
+    controller::{self, Settings},
 };
 
 #[derive(clap::Args)]

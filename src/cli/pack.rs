@@ -1,6 +1,7 @@
 //! `kubecharm pack`.
 
 use std::{
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -8,7 +9,12 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{Application, lint, messages};
-use crate::{charm::Charm, lint::Severity, pack, text::counted};
+use crate::{
+    charm::Charm,
+    lint::Severity,
+    pack::{self, PeerEndpoint},
+    text::counted,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -31,6 +37,9 @@ pub struct Arguments {
     /// The image's name [default: NAME:latest]
     #[arg(long, value_name = "NAME", requires = "image")]
     tag: Option<String>,
+    /// Leave out the endpoint kubecharm-peers, to refresh an application that lacks it under Juju 4
+    #[arg(long, conflicts_with = "image")]
+    no_peer_endpoint: bool,
     /// Pack without running `lint`
     #[arg(long)]
     no_lint: bool,
@@ -65,7 +74,12 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
             &output,
         )?;
     } else {
-        pack::pack(&charm, &dispatch, &output)?;
+        let peers = if arguments.no_peer_endpoint {
+            PeerEndpoint::LeftOut
+        } else {
+            PeerEndpoint::Added
+        };
+        pack::pack(&charm, &dispatch, peers, &output)?;
         if let Some(why) = pack::why_not_on_every_base(&std::fs::read(&dispatch)?) {
             messages::say(&format!(
                 "warning: a refresh keeps the application's base unless it has --base, \
@@ -73,6 +87,6 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
             ));
         }
     }
-    println!("{}", output.display());
+    writeln!(std::io::stdout(), "{}", output.display())?;
     Ok(ExitCode::SUCCESS)
 }

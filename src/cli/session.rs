@@ -11,9 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Application, messages, progress::Display};
 use crate::{
-    cluster::{
-        Cluster, {self},
-    },
+    cluster::{self, Cluster},
     engine::{Cause, Engine, Host, JujuRelease, Owner, Report},
 };
 

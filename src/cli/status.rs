@@ -6,9 +6,7 @@ use anyhow::Result;
 
 use super::{
     report::{Output, Subject, Wording},
-    session::{
-        Access, Destination, {self},
-    },
+    session::{self, Access, Destination},
 };
 use crate::{
     engine::{Report, Standing},

@@ -1,9 +1,7 @@
 //! `kubecharm up`.
 
 use std::{
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     process::ExitCode,
     time::Duration,
 };
@@ -14,9 +12,7 @@ use super::{
     diff,
     messages::say,
     report::{Output, Subject, Wording, place_of},
-    session::{
-        Access, Destination, Writing, {self},
-    },
+    session::{self, Access, Destination, Writing},
 };
 use crate::{
     charm::Charm,

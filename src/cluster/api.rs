@@ -12,6 +12,7 @@ const METADATA: &str =
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE: usize = 2_000;
+const LONGEST_LOG: usize = 1 << 20;
 
 /// How much of an object a reply holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -303,13 +304,27 @@ impl Api {
     /// The end of what a pod's container has printed.
     pub async fn log(&self, name: &str, container: &str) -> Result<String> {
         let (name, container) = (escape(name), escape(container));
-        let query = format!("container={container}&tailLines=10000&limitBytes=1048576");
-        let request = Request::new(
-            Method::GET,
-            format!("{}/{name}/log?{query}", self.collection),
-        );
-        // One try: a node that does not answer says nothing of the API server.
-        Ok(self.connection.attempt(&request).await?.text())
+        let tail = async |lines: u32| {
+            let query = format!("container={container}&tailLines={lines}&limitBytes={LONGEST_LOG}");
+            let request = Request::new(
+                Method::GET,
+                format!("{}/{name}/log?{query}", self.collection),
+            );
+            // One try: a node that does not answer says nothing of the API server.
+            self.connection
+                .attempt(&request)
+                .await
+                .map(|reply| reply.text())
+        };
+        // The limit cuts off the end, which says most. So ask for fewer lines until they fit.
+        let mut lines = 10_000;
+        loop {
+            let text = tail(lines).await?;
+            if text.len() < LONGEST_LOG || lines == 1 {
+                return Ok(text);
+            }
+            lines /= 10;
+        }
     }
 
     /// A dry run of [`Api::create`].

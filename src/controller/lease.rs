@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    cluster::{
-        Api, Class, Cluster, Live, View,
-        kinds::LEASE,
-        {self},
-    },
+    cluster::{self, Api, Class, Cluster, Live, View, kinds::LEASE},
     engine::marks::{PLAIN_MANAGER, lease_name},
     time::scaled,
 };

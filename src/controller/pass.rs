@@ -7,13 +7,9 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{
-    components::{
-        ComponentSpec, {self},
-    },
+    components::{self, ComponentSpec},
     evaluator::Evaluator,
-    events::{
-        Notice, {self},
-    },
+    events::{self, Notice},
     limits,
     memory::Memory,
     operator::Operator,

@@ -9,9 +9,7 @@ use std::{
 
 use futures::{
     StreamExt,
-    channel::mpsc::{
-        UnboundedReceiver, UnboundedSender, {self},
-    },
+    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
     stream::FuturesUnordered,
 };
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};

@@ -7,12 +7,8 @@ use super::{
     model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
     observe::{
         definitions,
-        health::{
-            Ailments, {self},
-        },
-        reads::{
-            Freshness, {self},
-        },
+        health::{self, Ailments},
+        reads::{self, Freshness},
         warnings,
     },
     report::{ObjectReport, Report, Standing},

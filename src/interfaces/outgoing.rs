@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Data,
-    alert_rules::{
-        Language, {self},
-    },
+    alert_rules::{self, Language},
     dashboards,
     topology::Topology,
 };

@@ -13,9 +13,7 @@ use super::{
     context::Context,
     notes::Notes,
     relations,
-    tools::{
-        ToolError, {self},
-    },
+    tools::{self, ToolError},
 };
 use crate::{
     charm::Charm,

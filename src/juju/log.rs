@@ -12,9 +12,7 @@ use std::{
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
-use super::tools::{
-    MOST_BYTES_PER_CALL, {self},
-};
+use super::tools::{self, MOST_BYTES_PER_CALL};
 use crate::{
     engine::{Outcome, Report},
     redact,

@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use super::tools::{
-    ToolError, {self},
-};
+use super::tools::{self, ToolError};
 use crate::{
     charm::{Charm, Config},
     engine::Problem,
@@ -35,7 +33,8 @@ pub fn resolve(charm: &Charm, app: &str, config: &mut Config) -> Result<(), Prob
                     "option `{name}` names a secret that is missing or not granted; run `juju grant-secret {uri} {app}`"
                 )));
             }
-            Err(error) => outcome = Err(error.into()),
+            // A missing grant needs a person, so a passing failure must not hide it.
+            Err(error) => outcome = outcome.and(Err(error.into())),
         }
     }
     outcome

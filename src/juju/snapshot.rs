@@ -6,13 +6,9 @@ use super::{
     context::{Context, Event},
     facts::UnitFacts,
     notes::Notes,
-    relations::{
-        Grants, Relations, {self},
-    },
+    relations::{self, Grants, Relations},
     secrets,
-    tools::{
-        ToolError, {self},
-    },
+    tools::{self, ToolError},
 };
 use crate::{
     charm::{Charm, Config, Endpoint, RunOn, Spec},

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Findings, Severity, fields::takes_any_field, reading::analyse};
+use super::{Findings, Severity, fields::takes_any_field};
 use crate::{
     charm::{Charm, Code, Controller},
     controller::Definition,
@@ -56,7 +56,7 @@ fn fields_read(charm: &Charm, place: &str, schema: &Value, findings: &mut Findin
             }
             Code::Templates(patterns) | Code::Pushed { patterns, .. } => {
                 for name in charm.templates.matching_any(patterns) {
-                    mentions.extend(analyse(&charm.templates, name).mentions);
+                    mentions.extend(Analysis::of_template(&charm.templates, name).mentions);
                 }
             }
         }

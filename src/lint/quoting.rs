@@ -40,8 +40,7 @@ impl<'a> Quoting<'a> {
             .iter()
             .chain(charm.spec.steps.iter().flat_map(|step| &step.computed))
         {
-            let printed =
-                Analysis::of_template("", &|_| Some(format!("{{{{ {} }}}}", expression.0)));
+            let printed = Analysis::of_source("", &|_| Some(format!("{{{{ {} }}}}", expression.0)));
             let option = printed
                 .mentions
                 .iter()

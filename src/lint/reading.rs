@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Findings, Severity, names::Names, quoting::Quoting};
 use crate::{
-    charm::{Code, Expression, Templates},
+    charm::{Code, Expression},
     render::{Analysis, Renderer, container::is_structured},
 };
 
@@ -28,14 +28,14 @@ pub fn check(
             }
             Code::Templates(patterns) => {
                 for name in templates.matching_any(patterns) {
-                    let analysis = analyse(templates, name);
+                    let analysis = Analysis::of_template(templates, name);
                     read_template(&analysis, &names, findings);
                     quoting.check(&analysis, findings);
                 }
             }
             Code::Pushed { patterns, path } => {
                 for name in templates.matching_any(patterns) {
-                    let analysis = analyse(templates, name);
+                    let analysis = Analysis::of_template(templates, name);
                     read_template(&analysis, &names, findings);
                     if is_structured(path, name) {
                         quoting.check(&analysis, findings);
@@ -45,11 +45,6 @@ pub fn check(
         }
     }
     unsound
-}
-
-/// Analyses a template and those that it includes. One that cannot be read counts as absent.
-pub fn analyse(templates: &Templates, name: &str) -> Analysis {
-    Analysis::of_template(name, &|name| templates.read(name).ok().flatten())
 }
 
 /// Reports an expression's syntax errors and undefined names, and returns whether it is free of errors.

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use anyhow::{Error, Result};
 use indexmap::IndexSet;
 
-use super::{Findings, Severity, inputs::Gap, interfaces, layers, reading::analyse};
+use super::{Findings, Severity, inputs::Gap, interfaces, layers};
 use crate::{
     charm::{Code, Expression, Step, Workload},
     render::{
@@ -83,8 +83,8 @@ pub fn check<'a>(
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
     }
-    for usage in InterfaceUse::all(renderer) {
-        checker.interface(usage);
+    for interface_use in InterfaceUse::all(renderer) {
+        checker.interface(interface_use);
     }
     checker.rendered
 }
@@ -151,7 +151,8 @@ impl<'a> Checker<'a> {
                 .extend(content.flat_map(|each| Analysis::of_expression(&each.0).mentions));
         }
         for name in templates.matching_any(&patterns) {
-            used.mentions.extend(analyse(templates, name).mentions);
+            used.mentions
+                .extend(Analysis::of_template(templates, name).mentions);
         }
         let excuse = self
             .excuse(&used)
@@ -159,8 +160,8 @@ impl<'a> Checker<'a> {
         self.report(key, &error, excuse);
     }
 
-    fn interface(&mut self, usage: InterfaceUse) {
-        let key = format!("relations.{}", usage.name);
+    fn interface(&mut self, interface_use: InterfaceUse) {
+        let key = format!("relations.{}", interface_use.name);
         if self
             .unsound
             .iter()
@@ -168,14 +169,14 @@ impl<'a> Checker<'a> {
         {
             return;
         }
-        if interfaces::check_files(usage, &self.scope, self.findings) {
+        if interfaces::check_files(interface_use, &self.scope, self.findings) {
             return;
         }
-        let Err(error) = interfaces::try_out(usage, &self.scope) else {
+        let Err(error) = interfaces::try_out(interface_use, &self.scope) else {
             return;
         };
         let mut used = Analysis::default();
-        for argument in usage.endpoint.with.values() {
+        for argument in interface_use.endpoint.with.values() {
             used.mentions
                 .extend(Analysis::of_expression(&argument.0.0).mentions);
         }
@@ -325,7 +326,8 @@ impl<'a> Checker<'a> {
         if self.findings.explains(&cause) {
             return;
         }
-        let excuse = match self.excuse(&analyse(&self.renderer.charm.templates, name)) {
+        let excuse = match self.excuse(&Analysis::of_template(&self.renderer.charm.templates, name))
+        {
             Some(excuse) => excuse,
             None if !is_active => STEP_IS_OFF.to_owned(),
             None => {

@@ -2,12 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{
-        File, {self},
-    },
-    io::{
-        BufWriter, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
 };
@@ -26,8 +22,16 @@ use crate::{
 /// The content of each file, by its path.
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
+/// Whether a packed charm has the endpoint `kubecharm-peers`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PeerEndpoint {
+    Added,
+    /// For an application that was deployed without it, as Juju 4.0 refuses a refresh that adds an endpoint.
+    LeftOut,
+}
+
 /// Packs `charm` with the executable at `dispatch`. The same inputs always give the same bytes.
-pub fn pack(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
+pub fn pack(charm: &Charm, dispatch: &Path, peers: PeerEndpoint, out: &Path) -> Result<()> {
     let executable =
         fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
     let architecture =
@@ -38,7 +42,7 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
                 charm.spec.base
             )
         })?;
-    let mut files = all_but_dispatch(charm, architecture)?;
+    let mut files = all_but_dispatch(charm, architecture, peers)?;
     files.insert("dispatch".into(), executable);
     write_whole(out, |file| {
         finish(add_files(&files, file, CompressionMethod::Deflated)?)
@@ -48,7 +52,7 @@ pub fn pack(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
 /// Packs an archive to be unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
 pub fn pack_for_this_machine(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
     executable::glibc_of(&charm.spec.base)?;
-    let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE)?;
+    let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE, PeerEndpoint::Added)?;
     let dispatch = std::path::absolute(dispatch)?;
     write_whole(out, |file| {
         let mut archive = add_files(&files, file, CompressionMethod::Stored)?;
@@ -81,9 +85,9 @@ pub fn unpack(archive: &Path) -> Result<TempDir> {
     unpack().with_context(|| format!("cannot read {}", archive.display()))
 }
 
-fn all_but_dispatch(charm: &Charm, architecture: &str) -> Result<Files> {
+fn all_but_dispatch(charm: &Charm, architecture: &str, peers: PeerEndpoint) -> Result<Files> {
     let mut files = own_files(charm)?;
-    for (name, content) in files_for_juju(charm, architecture)? {
+    for (name, content) in files_for_juju(charm, architecture, peers)? {
         files.insert(name.into(), yaml::to_string(&content).into_bytes());
     }
     Ok(files)
@@ -120,11 +124,17 @@ pub(super) fn own_files(charm: &Charm) -> Result<Files> {
 }
 
 /// The files that Juju reads, written afresh so that it reads what we read however they were saved.
-fn files_for_juju(charm: &Charm, architecture: &str) -> Result<Vec<(&'static str, Value)>> {
+fn files_for_juju(
+    charm: &Charm,
+    architecture: &str,
+    peers: PeerEndpoint,
+) -> Result<Vec<(&'static str, Value)>> {
     let mut metadata: Map<String, Value> = serde_json::from_value(json!(charm.spec))?;
     metadata.retain(|_, value| !value.is_null());
-    metadata.entry("peers").or_insert(json!({}))[OWN_PEERS] =
-        json!({"interface": "kubecharm_peers"});
+    if peers == PeerEndpoint::Added {
+        metadata.entry("peers").or_insert(json!({}))[OWN_PEERS] =
+            json!({"interface": "kubecharm_peers"});
+    }
     let (system, channel) = charm.spec.base.split_once('@').unwrap_or_default();
     let base = json!({"name": system, "channel": channel, "architectures": [architecture]});
     let actions: Map<String, Value> = read(&charm.dir, "actions.yaml")?;

@@ -7,6 +7,6 @@ mod archive;
 mod executable;
 mod oci;
 
-pub use archive::{pack, pack_for_this_machine, unpack};
+pub use archive::{PeerEndpoint, pack, pack_for_this_machine, unpack};
 pub use executable::{THIS_ARCHITECTURE, architecture_on, glibc_of, why_not_on_every_base};
 pub use oci::pack_image;

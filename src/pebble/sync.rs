@@ -13,9 +13,7 @@ use super::{
     files, health,
     memory::{Memory, Run, digest_of, digest_of_content},
     plan, preview,
-    services::{
-        Failures, {self},
-    },
+    services::{self, Failures},
 };
 use crate::{
     engine::{ObjectId, Problem, difference},

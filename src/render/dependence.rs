@@ -65,9 +65,7 @@ impl Failure {
         let mut used = match &self.part {
             Part::Expression(source) => Analysis::of_expression(source),
             Part::Container => return true,
-            Part::Template(name) => {
-                Analysis::of_template(name, &|name| templates.read(name).ok().flatten())
-            }
+            Part::Template(name) => Analysis::of_template(templates, name),
         };
         used.mentions
             .extend(renderer.steps[position].when.iter().flat_map(mentions));

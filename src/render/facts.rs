@@ -15,7 +15,10 @@ use minijinja::{
 use serde_json::{Value as Json, json};
 
 use super::{jinja::convert::invalid, rights};
-use crate::{charm::Charm, redact, text};
+use crate::{
+    charm::{Charm, ImageRef},
+    redact, text,
+};
 
 /// What a driver can find out about the unit.
 pub trait Facts: Send + Sync {
@@ -132,10 +135,8 @@ fn image_value(image: &Image) -> Value {
 }
 
 fn registry_of(image: &str) -> &str {
-    match image.split_once('/') {
-        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => host,
-        _ => "docker.io",
-    }
+    let registry = ImageRef::parse(image).ok().and_then(|image| image.registry);
+    registry.unwrap_or("docker.io")
 }
 
 fn file_value(path: PathBuf) -> Value {

@@ -194,8 +194,7 @@ fn lookups_behind<'a>(
     let mentions_in = |Expression(source): &Expression| {
         let mut mentions = Analysis::of_expression(source).mentions;
         for name in templates.names().filter(|name| source.contains(name)) {
-            let read = |name: &str| templates.read(name).ok().flatten();
-            mentions.extend(Analysis::of_template(name, &read).mentions);
+            mentions.extend(Analysis::of_template(templates, name).mentions);
         }
         mentions
     };

@@ -6,14 +6,10 @@
 
 use std::{
     collections::HashSet,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{
-        ExitCode, ExitStatus, Stdio, {self},
-    },
+    process::{self, ExitCode, ExitStatus, Stdio},
     sync::Arc,
     thread,
     time::Duration,

@@ -76,7 +76,7 @@ impl Manifests {
             .iter()
             .filter(|(name, (_, text))| is_manifest(name, text));
         let analyses: BTreeMap<_, _> = manifests
-            .map(|(name, _)| (name, Analysis::of_template(name, &read)))
+            .map(|(name, _)| (name, Analysis::of_source(name, &read)))
             .collect();
         let is_surely_jinja = |name: &str| {
             JINJA_EXTENSIONS

@@ -114,7 +114,7 @@ fn variables(
 ) -> Vec<Variable> {
     let mut mentions = Vec::new();
     for root in &manifests.roots {
-        let analysis = Analysis::of_template(root, &|name| manifests.templates.get(name).cloned());
+        let analysis = Analysis::of_source(root, &|name| manifests.templates.get(name).cloned());
         let errors = analysis.errors.iter();
         remarks.extend(errors.map(|error| {
             format!(

@@ -2,16 +2,12 @@
 
 use std::{cell::Cell, fmt};
 
-use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor, {self},
-};
+use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value};
 
 use super::{
     error::{Error, OURS},
-    limits::{
-        Budget, {self},
-    },
+    limits::{self, Budget},
     scalar,
 };
 use crate::text::count_lines;

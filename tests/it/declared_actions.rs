@@ -92,7 +92,7 @@ fn run_does_any_action_without_juju() {
     let results = shell.report("run back-up of=web most=2", 0);
     assert!(results["job"].as_str().unwrap().starts_with("copy-"));
     for (words, message) in [
-        ("run back-up", "\"of\" is required"),
+        ("run back-up", "\"of\" is a required property"),
         ("run back-up of=web most=many", "is not of type \"integer\""),
         ("run back-up web", "KEY=VALUE"),
         ("run backup", "did you mean `back-up`"),

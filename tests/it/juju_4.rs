@@ -45,7 +45,7 @@ fn with_data() -> Charm {
 const DATA: &str =
     "[Namespace/$MODEL-extra, PersistentVolumeClaim/data, CronJob/kept, Thing.$MODEL.test/users]";
 
-/// Juju 4 makes no relation for a peer endpoint that a refresh adds, so nothing holds it off.
+/// Juju 4 refuses a refresh that adds an endpoint. So this application has no peers, and nothing holds Juju off.
 fn refreshed_to(charm: &Charm) -> Model {
     let metadata = "{name: app, summary: s, description: d}";
     charm.write_archive(
@@ -53,8 +53,20 @@ fn refreshed_to(charm: &Charm) -> Model {
         &[("metadata.yaml", metadata), ("dispatch", "#!/bin/sh")],
     );
     let mut model = charm.model_with(JUJU_4);
+    let pack = ["pack", "--no-lint", "--no-peer-endpoint", "-o"];
+    charm
+        .command()
+        .args(pack)
+        .arg(charm.path().join("new.charm"))
+        .succeeds();
     model.play(
-        "[deploy: {charm: old.charm, trust: true}, refresh: {charm: .}, expect: {status: active}]",
+        "
+        - deploy: {charm: old.charm, trust: true}
+        - refresh: {charm: .}
+        - expect: {refused: '\"kubecharm-peers\" do not exist', hooks: []}
+        - refresh: {charm: new.charm}
+        - expect: {status: active}
+        ",
     );
     model
 }

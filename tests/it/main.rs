@@ -11,6 +11,7 @@ mod controller;
 mod converge;
 mod costs;
 mod crashes;
+mod crd_schemas;
 mod data_science_cluster;
 mod day_two;
 mod declared_actions;

@@ -136,3 +136,25 @@ fn a_refresh_either_way_keeps_every_object_and_restarts_nothing() {
         "[remove, expect: {{same-uid: [{JOB}], present: [{JOB}], absent: [{DEPLOYMENT}]}}]"
     ));
 }
+
+#[test]
+fn the_webhooks_key_goes_with_the_application_although_the_python_charm_made_its_secret() {
+    let mut model = root_model();
+    let objects = old_objects(&model);
+    apply_as_lightkube(&model, &objects);
+    // The operator takes a moment to start, and the server's times are in seconds.
+    model.play("[sleep: 1s]");
+    put_to_use(&mut model, &objects, &BASE64_STANDARD.encode("certificate"));
+    let hooks = model.play("[deploy: {trust: true}, expect: {status: active}]");
+    // Those who fill in certificates and aggregated rules are no predecessors.
+    for hook in hooks {
+        assert!(
+            !hook.debug_log().contains("previous-managers"),
+            "{}",
+            hook.debug_log()
+        );
+    }
+    model.play(&format!(
+        "[remove, expect: {{absent: [{SECRET}, {DEPLOYMENT}], present: [{JOB}]}}]"
+    ));
+}

@@ -154,7 +154,7 @@ fn secrets_and_actions_reach_the_charm() {
         - action: greet
         - expect: {results: {said: {to: world}}, failed: bad key}
         - action: {name: greet, params: {who: 1}}
-        - expect: {refused: must be of type string}
+        - expect: {refused: is not of type}
         ",
     );
 }

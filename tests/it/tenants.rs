@@ -99,13 +99,13 @@ controllers:
         lookups:
           doomed: {api-version: v1, kind: ConfigMap, selector: parent.spec.selector | default(none)}
         computed:
-          objects: "'my own'"
+          mine: "'my own'"
           # Seconds of work in single instructions, for a parent that is small.
           vast: range(parent.spec.size or 0) | list
           slow: vast | select('in', vast) | list | length
         templates: [child.j2]
     deletions: [{objects: lookups.doomed}]
-    annotate: [{when: "true", set: {seen: objects}}]
+    annotate: [{when: "true", set: {seen: mine}}]
 "#;
 
 struct Tasks {

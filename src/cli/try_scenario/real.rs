@@ -13,9 +13,7 @@ use crate::{
     charm::Charm,
     cli::{
         messages,
-        session::{
-            Destination, INTERRUPTED, interruption, {self},
-        },
+        session::{self, Destination, INTERRUPTED, interruption},
     },
     render::Renderer,
     sandbox::{Cluster, Controller, ObjectRef, Player, RealModel},

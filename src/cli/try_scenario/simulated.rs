@@ -10,9 +10,7 @@ use super::{
     trial::Trial,
 };
 use crate::{
-    cli::session::{
-        Connection, Destination, INTERRUPTED, interruption, {self},
-    },
+    cli::session::{self, Connection, Destination, INTERRUPTED, interruption},
     sandbox::{ControlPlane, Model, Player, Settings},
 };
 

@@ -10,9 +10,7 @@ use std::{
 use futures::StreamExt;
 use kube::{
     api::{ApiResource, GroupVersionKind},
-    runtime::watcher::{
-        Event, watcher, {self},
-    },
+    runtime::watcher::{self, Event, watcher},
 };
 use tokio::sync::watch;
 

@@ -8,6 +8,7 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilde
 use kube::{Config, client::ConfigExt, config::AuthInfo};
 use secrecy::ExposeSecret;
 use tokio_rustls::rustls::{
+    self,
     CertificateError::{ExpiredContext, NotValidYetContext},
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -19,7 +20,6 @@ use tokio_rustls::rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
-    {self},
 };
 
 /// The TLS settings for the config's authorities and client certificate. Fails if either is unusable.

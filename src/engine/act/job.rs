@@ -9,7 +9,10 @@ use crate::{
         Api, Live, Query, View,
         kinds::{JOB, POD},
     },
-    engine::model::{Application, Problem, Result},
+    engine::{
+        model::{Application, Problem, Result},
+        observe::health::NO_IMAGE,
+    },
     render::{Renderer, Scope},
     text,
     time::Backoff,
@@ -19,13 +22,6 @@ use crate::{
 const TIME_TO_LIVE: u32 = 24 * 3600;
 /// The most bytes of a Job's name before its suffix. The name is a label of its pods, which takes 63.
 const LONGEST_STEM: usize = 52;
-/// Why a container waits that will never start.
-const HOPELESS: [&str; 4] = [
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrImageNeverPull",
-    "InvalidImageName",
-];
 
 /// Creates the template's Job, waits for its end and returns its `name` and `log`. Past `deadline` it runs on.
 pub async fn run(
@@ -158,7 +154,7 @@ fn ending_of(job: &Live, pods: &[Live]) -> Option<Result<(), String>> {
             let reason = container["state"]["waiting"]["reason"]
                 .as_str()
                 .unwrap_or_default();
-            if HOPELESS.contains(&reason) {
+            if NO_IMAGE.contains(&reason) {
                 return Some(Err(format!("it cannot start ({reason})")));
             }
         }

@@ -35,12 +35,24 @@ impl Takeover<'_> {
             .any(|entry| self.is_previous(entry) && is_comparable(entry, target))
     }
 
+    /// Whether a previous manager created the object, so that it is as much ours as one that we created.
+    /// That shows only while its entry has the time of the creation, and no other entry has.
+    pub fn was_made_by_a_predecessor(&self, live: &Metadata) -> bool {
+        let creation = live.creation_timestamp.map(|time| time.to_string());
+        let entries = live.managed_fields.iter();
+        let first: Vec<_> = entries.filter(|entry| entry.time == creation).collect();
+        !first.is_empty()
+            && first
+                .iter()
+                .all(|entry| self.previous.contains(&entry.manager))
+    }
+
     fn is_previous(&self, entry: &FieldsEntry) -> bool {
         entry.manager == marks::REPAIR_MANAGER || self.previous.contains(&entry.manager)
     }
 
     /// Warns, once each, of a Helm release or another manager that still has a hold on an adopted object.
-    pub fn advise(&self, target: &Target, live: &Metadata) {
+    pub fn advise(&self, target: &Target, body: &Value, live: &Metadata) {
         if let Some(release) = live.annotations.get(helm::RELEASE_NAME)
             && let Some(namespace) = live.annotations.get(helm::RELEASE_NAMESPACE)
             && self.is_news(release)
@@ -60,6 +72,7 @@ impl Takeover<'_> {
             if is_stranger
                 && !is_kubecharms
                 && entry.subresource.is_empty()
+                && without_what_others_fill_in(entry.fields(), target, body) != json!({})
                 && self.is_news(&format!("manager {}", entry.manager))
             {
                 tracing::warn!(

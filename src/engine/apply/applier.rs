@@ -6,13 +6,9 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    adapt::{
-        Adapted, {self},
-    },
+    adapt::{self, Adapted},
     adoption::Takeover,
-    autoscaler::{
-        Autoscalers, {self},
-    },
+    autoscaler::{self, Autoscalers},
     confine::confine,
     recreate,
     refusal::refusal_of,
@@ -21,14 +17,11 @@ use super::{
 };
 use crate::{
     cluster::{
-        Api, ApplyReply, Live, View,
+        self, Api, ApplyReply, Live, View,
         kinds::{AUTOSCALER, CRD},
-        {self},
     },
     engine::{
-        guard::sharing::{
-            Neighbours, {self},
-        },
+        guard::sharing::{self, Neighbours},
         juju_cleanup::JujuCleanup,
         model::{
             Application, Outcome, Problem, RemovalPolicy, Result, Target, body, body_of, fields,
@@ -46,7 +39,7 @@ const RETRIES: usize = 8;
 /// What the applies of one run share.
 pub struct Applier<'a> {
     pub(super) app: &'a Application,
-    pub(super) takeover: Takeover<'a>,
+    pub takeover: Takeover<'a>,
     pub(super) neighbours: Neighbours<'a>,
     pub(super) autoscalers: Autoscalers<'a>,
     cleanup: JujuCleanup<'a>,
@@ -169,7 +162,7 @@ impl<'a> Applier<'a> {
         let others = self.neighbours.of(&target.id, &live.metadata).await?;
 
         if !was_ours {
-            self.takeover.advise(target, &live.metadata);
+            self.takeover.advise(target, body, &live.metadata);
         }
         if let Some(entries) = self
             .takeover
@@ -338,11 +331,11 @@ impl<'a> Applier<'a> {
     pub(super) fn lacks_protection(&self, target: &Target, live: &Live) -> bool {
         let owner = &self.app.owner;
         let metadata = &live.metadata;
-        let is_exposed = !self.has_right_marks(target, live);
+        let has_wrong_marks = !self.has_right_marks(target, live);
         if owner.has_marked(metadata) {
-            is_exposed || !body::has_flag(metadata, marks::KEEP)
+            has_wrong_marks || !body::has_flag(metadata, marks::KEEP)
         } else {
-            is_exposed && metadata.label(marks::JUJU_CREATED_BY) == Some(&owner.app)
+            has_wrong_marks && metadata.label(marks::JUJU_CREATED_BY) == Some(&owner.app)
         }
     }
 

@@ -8,9 +8,7 @@ use tokio::sync::Mutex;
 use crate::{
     cluster::{
         Api, ApplyOptions, Cluster, Live, Pick,
-        kinds::{
-            AUTOSCALER, {self},
-        },
+        kinds::{self, AUTOSCALER},
     },
     engine::model::{ObjectId, Result, fields, marks},
 };

@@ -1,4 +1,5 @@
-//! Trying an apply without its taking effect.
+//! Trying an apply without its taking effect. The only write gives up our fields of an object
+//! on which another application disagrees.
 
 use std::fmt::Display;
 
@@ -13,9 +14,8 @@ use super::{
 };
 use crate::{
     cluster::{
-        Class, Live, View,
+        self, Class, Live, View,
         kinds::{CRD, NAMESPACE},
-        {self},
     },
     engine::{
         guard::sharing,
@@ -153,7 +153,7 @@ async fn after_takeover(
         others,
     } = *repairer;
     if !owner.has_marked(&live.metadata) {
-        applier.takeover.advise(target, &live.metadata);
+        applier.takeover.advise(target, body, &live.metadata);
     }
     let mut inherited = live.clone();
     inherited.metadata.managed_fields =

@@ -22,4 +22,5 @@ pub(super) mod repair;
 pub(super) mod send;
 
 pub use adapt::lacks_its_ttl;
+pub use adoption::Takeover;
 pub use applier::{Applier, Written};

@@ -13,9 +13,7 @@ use crate::{
             Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, body_of,
             marks,
         },
-        observe::tracker::{
-            Tracked, {self},
-        },
+        observe::tracker::{self, Tracked},
     },
     time::scaled,
 };

@@ -1,9 +1,7 @@
 //! Wording the server's refusal of a body.
 
 use crate::{
-    cluster::{
-        Class, {self},
-    },
+    cluster::{self, Class},
     engine::model::{Problem, Target},
 };
 

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     cluster::{
-        Api, Class, Live, View,
+        self, Api, Class, Live, View,
         kinds::{CRON_JOB, SERVICE},
-        version_of, {self},
+        version_of,
     },
     engine::model::{Owner, Problem, Result, Target, body, fields, marks},
     json,

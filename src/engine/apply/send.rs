@@ -6,9 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{
-        Api, ApplyOptions, ApplyReply, Class, View, {self},
-    },
+    cluster::{self, Api, ApplyOptions, ApplyReply, Class, View},
     engine::{
         guard::{sharing, sharing::Neighbours},
         model::{Owner, Problem, Result, Target, fields},

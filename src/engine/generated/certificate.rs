@@ -141,7 +141,7 @@ fn authority_params(made: i64, expires: i64) -> CertificateParams {
 
 fn new_leaf(signer: &Pair, names: &[String], made: i64, expires: i64) -> anyhow::Result<Pair> {
     let mut params = CertificateParams::new(names)?;
-    let longest_common_name = names[0].floor_char_boundary(64);
+    let longest_common_name = names[0].floor_char_boundary(crate::x509::LONGEST_COMMON_NAME);
     describe(&mut params, &names[0][..longest_common_name], made, expires);
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

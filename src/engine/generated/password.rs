@@ -35,7 +35,7 @@ pub async fn make(
 
 /// The expression's value as text, or empty if it gives nothing.
 fn text_of(renderer: &Renderer, expression: &Expression) -> Result<String> {
-    match super::evaluate(renderer, expression).map_err(|problem| problem.about("`initial`"))? {
+    match evaluate(renderer, expression).map_err(|problem| problem.about("`initial`"))? {
         Value::Null => Ok(String::new()),
         value => Ok(text::of_value(&value)),
     }

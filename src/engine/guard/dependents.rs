@@ -8,18 +8,14 @@ use tokio::sync::OnceCell;
 use super::{Guard, Verdict};
 use crate::{
     cluster::{
-        Api, Class, Discovery, Live, OwnerReference, Query, View, concurrently, group_of,
-        kinds::CRD,
-        {self},
+        self, Api, Discovery, Live, OwnerReference, Query, View, concurrently, group_of, kinds::CRD,
     },
     engine::{
         inventory::Inventory,
         model::{Application, Entry, ObjectId, RemovalPolicy, Result, marks},
         observe::{
             definitions,
-            reads::{
-                Freshness, Read, Unread, {self},
-            },
+            reads::{self, Freshness, Read, Unread},
         },
     },
 };

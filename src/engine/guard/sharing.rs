@@ -9,11 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    cluster::{
-        Api, ApplyOptions, Live, Metadata,
-        kinds::NAMESPACE,
-        {self},
-    },
+    cluster::{self, Api, ApplyOptions, Live, Metadata, kinds::NAMESPACE},
     engine::{
         inventory::others,
         model::{Application, ObjectId, Owner, Problem, Result, fields},

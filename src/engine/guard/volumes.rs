@@ -7,9 +7,7 @@ use tokio::sync::Mutex;
 use crate::{
     cluster::{
         Class, Discovery, Metadata, Query, Resource, concurrently, group_of,
-        kinds::{
-            CLAIM, CRD, CRON_JOB, NAMESPACE, POD, REPLICA_SET, VOLUME, {self},
-        },
+        kinds::{self, CLAIM, CRD, CRON_JOB, NAMESPACE, POD, REPLICA_SET, VOLUME},
     },
     engine::{
         model::{Application, ObjectId, Problem, Result},

@@ -9,9 +9,7 @@ use crate::{
     cluster::{Metadata, View},
     engine::{
         model::{Application, Applied, Entry, Fingerprint, ObjectId, Owner, Result},
-        observe::reads::{
-            Freshness, Read, Unread, {self},
-        },
+        observe::reads::{self, Freshness, Read, Unread},
     },
 };
 

@@ -7,9 +7,7 @@ use crate::{
     cluster::{View, kinds::SECRET},
     engine::{
         model::{Application, Result},
-        observe::reads::{
-            Freshness, Read, Unread, {self},
-        },
+        observe::reads::{self, Freshness, Read, Unread},
     },
     redact,
 };

@@ -6,9 +6,7 @@ use super::{Inventory, secret};
 use crate::{
     cluster::{
         Class, Cluster, Live, Pick, Query, View,
-        kinds::{
-            SECRET, SERVICE_ACCOUNT, {self},
-        },
+        kinds::{self, SECRET, SERVICE_ACCOUNT},
     },
     engine::model::{
         Application, Host, Label, ObjectId, Owner, Result,

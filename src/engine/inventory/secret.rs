@@ -6,15 +6,12 @@ use serde_json::{Value, json};
 
 use super::{
     Inventory, copy,
-    format::{
-        Unreadable, {self},
-    },
+    format::{self, Unreadable},
 };
 use crate::{
     cluster::{
-        Api, Class, Live, Metadata, View,
+        self, Api, Class, Live, Metadata, View,
         kinds::{NAMESPACE, SECRET},
-        {self},
     },
     engine::model::{Application, Cause, Host, Problem, Result, fields, marks},
 };

@@ -14,9 +14,7 @@ use super::labels::{SweepLabels, labels_for, takes};
 use crate::{
     cluster::{
         Api, Live, Metadata, OwnerReference,
-        kinds::{
-            CLUSTER_ROLE, SERVICE_ACCOUNT, {self},
-        },
+        kinds::{self, CLUSTER_ROLE, SERVICE_ACCOUNT},
     },
     engine::model::{
         Application, Declared, ObjectId, Result, Tier, fields,

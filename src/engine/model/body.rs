@@ -10,9 +10,7 @@ use crate::{
         kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
     },
     pod_template,
-    render::{
-        helm, {self},
-    },
+    render::{self, helm},
 };
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.

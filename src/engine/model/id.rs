@@ -8,9 +8,9 @@ use crate::{
     cluster::{
         Live, Resource, View,
         kinds::{
-            ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
+            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
             GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SECRET,
-            SERVICE, STATEFUL_SET, VOLUME, {self},
+            SERVICE, STATEFUL_SET, VOLUME,
         },
     },
     redact,

@@ -6,9 +6,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{
-        Class, {self},
-    },
+    cluster::{self, Class},
     redact,
 };
 

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::health::{
-    Ailments, {self},
-};
+use super::health::{self, Ailments};
 use crate::{
     cluster::{Class, Cluster, Discovery, Page, Resource, View, kinds::CRD},
     engine::model::{Problem, Result, Target, body::items},

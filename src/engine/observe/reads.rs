@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     cluster::{
-        Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to,
-        kinds::CRD,
-        {self},
+        self, Api, Class, Cluster, Discovery, Live, Query, View, concurrently_up_to, kinds::CRD,
     },
     engine::model::{Application, Cause, ObjectId, Problem, Result, Target},
 };

@@ -9,9 +9,7 @@ use futures::{
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    cluster::{
-        Api, Change, Live, Query, {self},
-    },
+    cluster::{self, Api, Change, Live, Query},
     engine::model::{ObjectId, Problem, Result},
 };
 

@@ -18,9 +18,7 @@ use crate::{
             Target, body, digest, marks,
         },
     },
-    render::{
-        MAX_OBJECTS, Manifest, Renderer, too_many_objects, {self},
-    },
+    render::{self, MAX_OBJECTS, Manifest, Renderer, too_many_objects},
 };
 
 /// Turns a charm's rendered text into targets.

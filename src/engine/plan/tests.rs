@@ -7,9 +7,7 @@ use crate::{
     charm::{Charm, Config},
     cluster::{
         Discovery, Metadata,
-        kinds::{
-            CLAIM, CLUSTER_ROLE, CRD, DEPLOYMENT, NAMESPACE, SECRET, SERVICE, {self},
-        },
+        kinds::{self, CLAIM, CLUSTER_ROLE, CRD, DEPLOYMENT, NAMESPACE, SECRET, SERVICE},
     },
     engine::{
         inventory::Inventory,

@@ -14,12 +14,8 @@ use crate::{
         },
         observe::{
             definitions,
-            reads::{
-                Found, Unread, {self},
-            },
-            tracker::{
-                Tracked, {self},
-            },
+            reads::{self, Found, Unread},
+            tracker::{self, Tracked},
         },
         report::ObjectReport,
     },

@@ -27,9 +27,7 @@ use crate::{
         inventory::Inventory,
         model::{Application, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, Tier},
         observe::{
-            reads::{
-                Freshness, Read, {self},
-            },
+            reads::{self, Freshness, Read},
             tracker,
         },
         report::{ObjectReport, Report},
@@ -62,7 +60,7 @@ enum Phase {
     Namespaces,
 }
 
-type Fates = BTreeMap<ObjectId, RemovalResult>;
+type RemovalResults = BTreeMap<ObjectId, RemovalResult>;
 
 impl<'a> Removal<'a> {
     /// A removal that does not wait, and that nothing calls off.
@@ -160,7 +158,7 @@ impl<'a> Removal<'a> {
         phases
     }
 
-    async fn run_phase(&self, remover: &Remover<'_>, objects: &[Doomed]) -> Result<Fates> {
+    async fn run_phase(&self, remover: &Remover<'_>, objects: &[Doomed]) -> Result<RemovalResults> {
         let start = Instant::now();
         let mut wanted = Vec::new();
         for Doomed { id, entry } in objects {
@@ -186,7 +184,7 @@ impl<'a> Removal<'a> {
                 },
             );
 
-        let mut results = Fates::new();
+        let mut results = RemovalResults::new();
         for wave in waves {
             let removals = wave.into_iter().map(async |(object, found)| {
                 let removed = remover.remove(object, found).await;
@@ -202,7 +200,7 @@ impl<'a> Removal<'a> {
     }
 
     /// Waits for the objects that linger. One that is still there at the deadline is left.
-    async fn await_deletions(&self, results: &mut Fates, start: Instant) {
+    async fn await_deletions(&self, results: &mut RemovalResults, start: Instant) {
         let lingering: Vec<_> = results
             .values_mut()
             .filter_map(|result| result.lingering.take())
@@ -234,9 +232,9 @@ impl<'a> Removal<'a> {
     }
 }
 
-fn left_for(obstacle: &ObjectId, objects: &[Doomed]) -> Fates {
+fn left_for(obstacle: &ObjectId, objects: &[Doomed]) -> RemovalResults {
     let note = format!("{obstacle} may need it and is not gone");
-    let mut results = Fates::new();
+    let mut results = RemovalResults::new();
     for Doomed { id, .. } in objects {
         results.insert(
             id.clone(),

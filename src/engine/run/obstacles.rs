@@ -7,9 +7,7 @@ use crate::{
     },
     engine::{
         model::{Application, ObjectId, Outcome, Result, body::items},
-        observe::reads::{
-            Freshness, Read, {self},
-        },
+        observe::reads::{self, Freshness, Read},
         report::ObjectReport,
     },
 };

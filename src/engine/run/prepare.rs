@@ -6,14 +6,15 @@ use jiff::Timestamp;
 
 use super::Options;
 use crate::{
-    cluster::{concurrently, kinds::CRD},
+    cluster::{
+        concurrently,
+        kinds::{CRD, NAMESPACE},
+    },
     engine::{
-        apply::{Applier, dry_run, due},
+        apply::{Applier, Takeover, dry_run, due},
         inventory::{Inventory, Store, options},
-        model::{Application, Entry, Host, Owner, Problem, Result, Target},
-        observe::reads::{
-            Freshness, {self},
-        },
+        model::{Application, Entry, Host, Problem, Result, Target},
+        observe::reads::{self, Freshness},
         plan::{Planner, Sources},
     },
 };
@@ -127,7 +128,7 @@ impl Preparation<'_> {
         let inventory = &mut self.store.inventory;
         let mut must_save = inventory.torn_down;
         for target in targets.iter().filter(|target| !target.is_unresolved()) {
-            must_save |= enrol(inventory, target, &self.app.owner);
+            must_save |= enrol(inventory, target, &self.applier.takeover);
             if target.awaits_content() {
                 must_save |= inventory.expect_content(&target.id, &target.digest);
             }
@@ -143,12 +144,14 @@ impl Preparation<'_> {
 }
 
 /// Puts the target in the inventory. Returns whether that changed its entry.
-fn enrol(inventory: &mut Inventory, target: &Target, owner: &Owner) -> bool {
+fn enrol(inventory: &mut Inventory, target: &Target, takeover: &Takeover) -> bool {
     let known = inventory.objects.get(&target.id);
-    let created = match target.live_metadata() {
-        Some(live) => known.is_some_and(|entry| entry.created && entry.describes(live, owner)),
-        None => true,
-    };
+    let created = target.live_metadata().is_none_or(|live| {
+        let is_ours =
+            known.is_some_and(|entry| entry.created && entry.describes(live, takeover.owner));
+        // A namespace may hold what others have put there since.
+        is_ours || (!target.id.is(NAMESPACE) && takeover.was_made_by_a_predecessor(live))
+    });
     if known.is_some_and(|entry| entry.created == created && entry.declared == target.declared) {
         return false;
     }

@@ -24,9 +24,7 @@ use crate::{
         },
         observe::{
             health,
-            reads::{
-                Freshness, {self},
-            },
+            reads::{self, Freshness},
         },
         plan::Sources,
         remove::{Removal, RemovalMode},

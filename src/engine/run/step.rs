@@ -18,12 +18,8 @@ use crate::{
         },
         observe::{
             definitions,
-            health::{
-                Ailments, {self},
-            },
-            reads::{
-                Freshness, {self},
-            },
+            health::{self, Ailments},
+            reads::{self, Freshness},
         },
         report::ObjectReport,
     },

@@ -4,9 +4,7 @@ use anyhow::Result;
 
 use crate::{
     actions::Results,
-    juju::tools::{
-        MOST_BYTES_PER_CALL, {self},
-    },
+    juju::tools::{self, MOST_BYTES_PER_CALL},
     redact, text,
 };
 

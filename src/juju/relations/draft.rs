@@ -6,9 +6,7 @@ use super::shared::Sharing;
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
-    interfaces::{
-        Data, {self},
-    },
+    interfaces::{self, Data},
     render::{InterfaceUse, Renderer, Scope, needs_steps},
 };
 

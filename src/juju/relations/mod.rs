@@ -21,15 +21,11 @@ pub use shared::{Grants, unshare};
 
 use super::{
     context::{Context, Event, RelationChange},
-    tools::{
-        GoalState, ToolError, unless_gone, {self},
-    },
+    tools::{self, GoalState, ToolError, unless_gone},
 };
 use crate::{
     charm::{Charm, Endpoint, OWN_PEERS},
-    interfaces::{
-        Bag, Data, GENERATED, {self},
-    },
+    interfaces::{self, Bag, Data, GENERATED},
 };
 
 #[derive(Default)]

@@ -10,15 +10,11 @@ use super::{
 use crate::{
     charm::Endpoint,
     engine::Problem,
-    interfaces::{
-        Bag, JUJUS_KEYS, {self},
-    },
+    interfaces::{self, Bag, JUJUS_KEYS},
     juju::{
         context::Context,
         snapshot::Snapshot,
-        tools::{
-            unless_gone, {self},
-        },
+        tools::{self, unless_gone},
     },
     render::{InterfaceUse, Renderer, Scope, may_read_relations, needs_steps},
 };

@@ -12,9 +12,7 @@ use crate::{
     interfaces::{Bags, Data, Remote},
     juju::{
         context::Context,
-        tools::{
-            ToolError, unless_gone, {self},
-        },
+        tools::{self, ToolError, unless_gone},
     },
     redact,
 };

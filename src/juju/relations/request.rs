@@ -12,9 +12,7 @@ use crate::{
     interfaces::plain_bag,
     juju::{
         context::Context,
-        tools::{
-            SecretOwner, ToolError, {self},
-        },
+        tools::{self, SecretOwner, ToolError},
     },
     redact,
     render::InterfaceUse,

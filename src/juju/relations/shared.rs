@@ -14,9 +14,7 @@ use crate::{
     interfaces::{Bag, plain_bag},
     juju::{
         context::{Context, Event},
-        tools::{
-            SecretOwner, ToolError, unless_gone, {self},
-        },
+        tools::{self, SecretOwner, ToolError, unless_gone},
     },
     redact,
 };

@@ -4,10 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::syntax::{
-    constant, kind, span, {self},
-};
-use crate::json;
+use super::syntax::{self, constant, kind, span};
+use crate::{charm::Templates, json};
 
 /// The names that Jinja defines inside loops, macros and blocks.
 const IMPLICIT: [&str; 6] = ["loop", "caller", "varargs", "kwargs", "self", "super"];
@@ -74,8 +72,13 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Analyses a template and those that it includes. `read` gives a template's source by its name.
-    pub fn of_template(name: &str, read: &dyn Fn(&str) -> Option<String>) -> Self {
+    /// Analyses one of a charm's templates, and those that it includes. One that cannot be read counts as absent.
+    pub fn of_template(templates: &Templates, name: &str) -> Self {
+        Self::of_source(name, &|name| templates.read(name).ok().flatten())
+    }
+
+    /// The same for templates from elsewhere. `read` gives a template's source by its name.
+    pub fn of_source(name: &str, read: &dyn Fn(&str) -> Option<String>) -> Self {
         let mut walk = Walk::new(read);
         walk.template(name, &Mention::default());
         // A macro sees what is defined after it, too.

@@ -1,8 +1,6 @@
 //! Template values to JSON and text, within bounds: a value that shares its parts can be vast.
 
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 
 use minijinja::{
     Error, ErrorKind, Value,

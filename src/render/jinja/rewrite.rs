@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use super::{
     mutable,
-    syntax::{
-        kind, span, {self},
-    },
+    syntax::{self, kind, span},
 };
 use crate::json;
 

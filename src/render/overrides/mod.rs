@@ -13,10 +13,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::images::{images_in, repository_of};
 use self::{images::Replacements, patch::Patch};
-pub use super::manifest::Identity;
-use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifests_in};
-pub use crate::charm::rehome;
-use crate::charm::{Config, Override};
+use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifest::Identity, manifests_in};
+use crate::charm::{Config, Override, rehome};
 
 #[derive(Clone, Default)]
 pub struct Overrides {

@@ -3,26 +3,19 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::Identity;
 use crate::{
-    render::{Manifest, manifest::CONTAINER_LISTS},
+    pod_template,
+    render::{
+        Manifest,
+        manifest::{CONTAINER_LISTS, Identity},
+    },
     text, yaml,
 };
 
-/// The kind of a patch without a name, which picks all of [`WORKLOADS`].
+/// The kind of a patch without a name, which picks all of [`pod_template::KINDS`].
 const EVERY_WORKLOAD: &str = "Workload";
-const WORKLOADS: [&str; 8] = [
-    "CronJob",
-    "DaemonSet",
-    "Deployment",
-    "Job",
-    "Pod",
-    "ReplicaSet",
-    "ReplicationController",
-    "StatefulSet",
-];
 
-/// Its `kind` and `metadata.name` pick the object.
+/// A partial object to merge into a rendered one. Its `kind` and `metadata.name` pick that object.
 #[derive(Clone)]
 pub struct Patch {
     fields: Value,
@@ -31,7 +24,7 @@ pub struct Patch {
 }
 
 impl Patch {
-    /// Takes a list, a single patch, or several documents.
+    /// Parses the patches in `text`, which is a list, a single patch, or several documents.
     pub fn all_in(text: &str, origin: &str) -> Result<Vec<Self>> {
         let mut patches = Vec::new();
         for document in yaml::documents(text)? {
@@ -66,6 +59,7 @@ impl Patch {
         self.fields["kind"].as_str().unwrap_or_default()
     }
 
+    /// The name of the object that it picks, which is empty in a patch for every workload.
     pub fn name(&self) -> &str {
         self.fields["metadata"]["name"].as_str().unwrap_or_default()
     }
@@ -79,10 +73,12 @@ impl Patch {
         self.kind() == EVERY_WORKLOAD && self.name().is_empty()
     }
 
+    /// Whether the patch drops its whole object, by `$patch: delete`.
     pub fn deletes(&self) -> bool {
         self.fields["$patch"] == "delete"
     }
 
+    /// Whether the patch is for this object. Namespaces are compared only if both have one.
     pub fn picks(&self, (kind, name, namespace): Identity) -> bool {
         if let (Some(wanted), Some(namespace)) = (self.namespace(), namespace)
             && wanted != namespace
@@ -90,11 +86,12 @@ impl Patch {
             return false;
         }
         if self.is_for_every_workload() {
-            return WORKLOADS.contains(&kind);
+            return pod_template::KINDS.contains(&kind);
         }
         (self.kind(), self.name()) == (kind, name)
     }
 
+    /// Merges the patch into the object, and fails if the result is no valid manifest.
     pub fn merge_into(&self, manifest: &mut Manifest) -> Result<()> {
         let mut changes = self.fields.clone();
         // A patch picks its object by these, and cannot move it.
@@ -118,6 +115,7 @@ impl Patch {
         manifest.check()
     }
 
+    /// The message for a patch that picks none of `objects`, with the nearest name if there is one.
     pub fn why_unmatched(&self, objects: &[Identity]) -> String {
         if self.is_for_every_workload() {
             return "the charm has no workload to patch".into();
@@ -141,7 +139,8 @@ fn take(map: &mut Value, key: &str) -> Option<Value> {
     map.as_object_mut()?.shift_remove(key)
 }
 
-/// Maps merge and null deletes. A list is replaced, unless its items have an identity or only add up.
+/// Merges `patch` into `base`, where null deletes. A list is replaced, unless its items have an identity
+/// or only add up.
 fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
     let identity = match field {
         "env" | "volumes" | "imagePullSecrets" => Some("name"),

@@ -2,9 +2,7 @@
 
 use std::{
     env,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };

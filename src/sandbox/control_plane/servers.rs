@@ -1,9 +1,7 @@
 //! How each of the three servers is started.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     net::{Ipv4Addr, TcpListener},
     path::Path,

@@ -1,12 +1,8 @@
 //! A packed charm, read as Juju reads it.
 
 use std::{
-    fs::{
-        File, Permissions, {self},
-    },
-    io::{
-        BufReader, {self},
-    },
+    fs::{self, File, Permissions},
+    io::{self, BufReader},
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
@@ -149,6 +145,12 @@ impl Archive {
                 let endpoint = self.metadata[role].get(name)?;
                 Some((role, endpoint.get("interface").unwrap_or(endpoint)))
             })
+    }
+
+    /// The names of all endpoints.
+    pub fn endpoints(&self) -> impl Iterator<Item = &String> {
+        let roles = ["provides", "requires", "peers"].map(|role| self.metadata[role].as_object());
+        roles.into_iter().flatten().flat_map(Map::keys)
     }
 
     /// The endpoint's `limit` on its number of relations. `None` if it has none, or does not exist.

@@ -32,13 +32,13 @@ impl Model {
             );
             let first = state.relations.len();
             let ends = [(app, endpoint, other, its_endpoint, first + 1), (other, its_endpoint, app, endpoint, first)];
-            for (app, endpoint, remote, remote_endpoint, twin) in ends {
+            for (app, endpoint, remote, remote_endpoint, other_side) in ends {
                 let relation = Relation {
                     app: app.into(),
                     endpoint: endpoint.into(),
                     remote_app: remote.into(),
                     remote_endpoint: Some(remote_endpoint.into()),
-                    twin: Some(twin),
+                    other_side: Some(other_side),
                     ..Relation::default()
                 };
                 let created = relation.event(state.relations.len(), "created", None);
@@ -55,17 +55,17 @@ impl State {
     /// Tells each side what the other has published, and which of its units have come or gone.
     pub(super) fn mirror_charm_relations(&mut self) {
         for id in 0..self.relations.len() {
-            let Some(twin) = self.relations[id]
-                .twin
+            let Some(other_side) = self.relations[id]
+                .other_side
                 .filter(|_| !self.relations[id].dying)
             else {
                 continue;
             };
-            let tasks = if self.relations[twin].dying {
+            let tasks = if self.relations[other_side].dying {
                 self.relations[id].dying = true;
                 self.relations[id].leaving(id, None, true)
             } else {
-                let (app_data, units) = self.news_from(twin, id);
+                let (app_data, units) = self.news_from(other_side, id);
                 self.relations[id].publish(id, &app_data, Some(&units))
             };
             let app = self.relations[id].app.clone();

@@ -1,9 +1,7 @@
 //! Runs `dispatch` once, and records what it does.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::ErrorKind,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,

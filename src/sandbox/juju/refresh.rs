@@ -48,10 +48,7 @@ impl Model {
             for unit in application.live_units() {
                 unit.replace_pod(false, &charm);
             }
-            // Juju 4's refresh has no step that makes the relation of a new peer endpoint.
-            if !state.version.is_4() {
-                state.add_peer_relations(app)?;
-            }
+            state.add_peer_relations(app)?;
             anyhow::Ok(())
         })?;
         self.settle(app).await
@@ -91,14 +88,22 @@ impl State {
             charm.section("storage") == old.section("storage"),
             "the charm's storage differs from the application's"
         );
-        let has_units = !self.app(app)?.units.is_empty();
+        // Juju 4.0 checks the new charm's bindings against the old charm.
+        if self.version.is_4() {
+            for name in charm.endpoints() {
+                ensure!(
+                    old.endpoint(name).is_some(),
+                    "one or more of the provided endpoints {name:?} do not exist"
+                );
+            }
+        }
         for (_, relation) in self.live_relations(app) {
             let Relation {
                 endpoint,
                 remote_app,
                 ..
             } = relation;
-            let may_go = relation.is_peer() && !(self.version.is_4() && has_units);
+            let may_go = relation.is_peer() && !self.version.is_4();
             ensure!(
                 may_go || charm.endpoint(endpoint) == old.endpoint(endpoint),
                 "would break relation {app}:{endpoint} to {remote_app}"

@@ -106,7 +106,7 @@ pub(super) struct Relation {
     pub remote_endpoint: Option<String>,
     pub offer: Option<Offer>,
     /// The id of the other side's copy of this relation, if that side is a deployed charm.
-    pub twin: Option<usize>,
+    pub other_side: Option<usize>,
     pub authority: Option<Authority>,
     pub remote_units: BTreeSet<String>,
     /// The data bags, by the name of the application or unit that writes each.

@@ -8,12 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     object::{NAME, containers, metadata, path, path_beside, report},
-    pod_status::{
-        Pod, {self},
-    },
-    references::{
-        Missing, {self},
-    },
+    pod_status::{self, Pod},
+    references::{self, Missing},
     rules::{NodeSettings, PodBehaviour, Rule, Rules},
     volumes,
 };

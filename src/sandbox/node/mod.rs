@@ -22,9 +22,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject},
-    runtime::watcher::{
-        Event, {self},
-    },
+    runtime::watcher::{self, Event},
 };
 use object::{NAME, report};
 use serde_json::{Value, json};

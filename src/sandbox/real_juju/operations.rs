@@ -270,8 +270,11 @@ impl RealModel {
         self.settled(async || {
             self.write_secret(name, content).await?;
             if self.charm_of(app).is_err() {
-                let early = grant.then(|| (name.to_owned(), app.to_owned()));
-                self.state.with(|state| state.early_grants.extend(early));
+                let early = (name.to_owned(), app.to_owned());
+                self.state.with(|state| {
+                    state.early_grants.retain(|other| *other != early);
+                    state.early_grants.extend(grant.then_some(early));
+                });
             } else {
                 let command = if grant {
                     "grant-secret"

@@ -16,9 +16,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    pack::{
-        THIS_ARCHITECTURE, {self},
-    },
+    pack::{self, THIS_ARCHITECTURE},
     sandbox::{
         RemoteData,
         juju::{Archive, Authority, Bag, Integration},

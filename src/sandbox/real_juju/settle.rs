@@ -117,7 +117,8 @@ impl RealModel {
     /// Adds an action to the history, or a hook that was run by `juju exec`.
     pub(super) async fn record_task(&self, task: Task, name: &str, is_action: bool) -> Result<()> {
         let logged = until_ok(PATIENCE, || async {
-            self.record_hooks().await?;
+            // The hooks that it has caused come after it in the history.
+            self.log.catch_up(&self.client.debug_log().await?);
             let logged = self.log.take_task(&task.id);
             logged.ok_or_else(|| anyhow::anyhow!("`juju debug-log` does not show {name}"))
         });

@@ -110,7 +110,7 @@ impl RealModel {
         let units = self.application(app).await?.units;
         let leader = units.iter().find(|(_, unit)| unit.leader);
         let (name, _) = leader
-            .or(units.first_key_value())
+            .or(units.iter().min_by_key(|(name, _)| (name.len(), *name)))
             .with_context(|| format!("{app} has no units"))?;
         Ok(name.rsplit('/').next().unwrap_or_default().parse()?)
     }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    pack::pack,
+    pack::{PeerEndpoint, pack},
     sandbox::{
         Cluster, HookRun, Model, RealModel, Status,
         juju::{Bag, Deployment, Refresh},
@@ -69,7 +69,12 @@ impl Juju for RealModel {
     async fn pack(&self, folder: &Path) -> Result<PathBuf> {
         let (folder, archive) = (folder.to_owned(), self.new_file("charm"));
         tokio::task::spawn_blocking(move || {
-            pack(&Charm::load(&folder)?, &std::env::current_exe()?, &archive)?;
+            pack(
+                &Charm::load(&folder)?,
+                &std::env::current_exe()?,
+                PeerEndpoint::Added,
+                &archive,
+            )?;
             Ok(archive)
         })
         .await?

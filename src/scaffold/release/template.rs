@@ -6,9 +6,7 @@ use serde_json::Value;
 
 use super::{
     objects::HOME,
-    phases::{
-        HISTORY, Phase, Runs, {self},
-    },
+    phases::{self, HISTORY, Phase, Runs},
 };
 use crate::{
     engine::marks,

@@ -22,7 +22,8 @@ const SHORT_RUN: Duration = Duration::from_secs(60);
 const RESTARTS_OF_A_LOOP: i64 = 3;
 const LONGEST_LAST_WORDS: usize = 200;
 
-const NO_IMAGE: [&str; 4] = [
+/// Why a container waits whose image cannot be had.
+pub const NO_IMAGE: [&str; 4] = [
     "ErrImageNeverPull",
     "ErrImagePull",
     "ImagePullBackOff",

@@ -13,9 +13,7 @@ use super::{
 use crate::{
     cluster::{
         Class, Cluster, Live, Pick, View, concurrently,
-        kinds::{
-            CLAIM, JOB, POD, STORAGE_CLASS, {self},
-        },
+        kinds::{self, CLAIM, JOB, POD, STORAGE_CLASS},
     },
     engine::model::{ObjectId, Problem, Result, Target},
 };

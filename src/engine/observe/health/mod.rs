@@ -18,6 +18,7 @@ mod workload;
 
 use std::collections::HashMap;
 
+pub use container::NO_IMAGE;
 pub use rules::{has_finished, has_outdated_pods, is_expiring, of_definition};
 pub use wait::{await_health, look};
 

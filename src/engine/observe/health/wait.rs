@@ -19,11 +19,7 @@ use super::{
     symptom::Outlook,
 };
 use crate::{
-    cluster::{
-        Change, Cluster, Live, Query, View,
-        kinds::POD,
-        server_time, {self},
-    },
+    cluster::{self, Change, Cluster, Live, Query, View, kinds::POD, server_time},
     engine::{
         model::{Application, ObjectId, Progress, Result, Target},
         observe::{

@@ -15,9 +15,7 @@ use super::{
 use crate::{
     cluster::{
         Cluster, Live, Pick, Query, View,
-        kinds::{
-            DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET, {self},
-        },
+        kinds::{self, DAEMON_SET, DEPLOYMENT, EVENT, GroupKind, JOB, REPLICA_SET, STATEFUL_SET},
         server_time,
     },
     engine::model::{ObjectId, Problem, Result},

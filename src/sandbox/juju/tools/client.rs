@@ -2,9 +2,7 @@
 
 use std::{
     env, fs,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     net::Shutdown,
     os::unix::net::UnixStream,
     process::ExitCode,

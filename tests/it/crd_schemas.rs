@@ -1,18 +1,14 @@
-//! Writes `templates/schemas/*.json`: the Kubernetes types that the root charm's CRDs embed,
-//! as structural schemas. Run `cargo run --example crd-schemas` after updating k8s-openapi.
+//! `templates/schemas/*.json`, held to the API server's own schemas: the Kubernetes types that the
+//! root charm's CRDs embed, as structural schemas.
 //!
-//! k8s-openapi knows fields, types and what is required. It drops defaults and merge
-//! semantics, so the tables below restore them, by type and field.
+//! The server gives fields, types and what is required. Its defaults and merge semantics are not
+//! all those of a CRD, so the tables below give them, by type and field.
 
-use std::path::{Path, PathBuf};
+use std::{fs, path::Path};
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::autoscaling::v2::MetricSpec;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
+
+use crate::harness::{Charm, ROOT};
 
 const QUANTITY_PATTERN: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
 
@@ -102,8 +98,8 @@ fn replacement(name: &str) -> Option<Value> {
 
 /// Inlines references and drops descriptions. `owner` is the type that `node` belongs to.
 fn structural(node: &Value, owner: &str, definitions: &Map<String, Value>) -> Value {
-    if let Some(reference) = node["$ref"].as_str() {
-        let id = reference.trim_start_matches("#/$defs/");
+    if let Some(reference) = node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()) {
+        let id = reference.trim_start_matches("#/components/schemas/");
         let name = id.rsplit_once('.').map_or(id, |(_, name)| name);
         let mut schema =
             replacement(name).unwrap_or_else(|| structural(&definitions[id], name, definitions));
@@ -115,21 +111,21 @@ fn structural(node: &Value, owner: &str, definitions: &Map<String, Value>) -> Va
     let mut schema = json!({});
     for (keyword, value) in node.as_object().into_iter().flatten() {
         schema[keyword] = match keyword.as_str() {
-            "description" => continue,
+            "type" | "format" => value.clone(),
             "items" | "additionalProperties" => structural(value, owner, definitions),
             "properties" => (value.as_object().into_iter().flatten())
                 .map(|(field, node)| (field.clone(), property(node, owner, field, definitions)))
                 .collect(),
-            // k8s-openapi requires a local reference's name, but the API defaults it.
             "required" => {
                 let mut fields = value.as_array().cloned().unwrap_or_default();
+                fields.sort_by_key(Value::to_string);
                 fields.retain(|field| field.as_str().and_then(|f| default(owner, f)).is_none());
                 if fields.is_empty() {
                     continue;
                 }
                 fields.into()
             }
-            _ => value.clone(),
+            _ => continue,
         };
     }
     schema
@@ -154,38 +150,44 @@ fn property(node: &Value, owner: &str, field: &str, definitions: &Map<String, Va
     schema
 }
 
-/// One line of JSON, which a template can include at any indentation.
-fn generate<T: JsonSchema>() -> String {
-    let mut generator = SchemaGenerator::default();
-    let root = generator.subschema_for::<T>().to_value();
-    format!("{}\n", structural(&root, "", generator.definitions()))
-}
-
-fn files() -> [(PathBuf, String); 4] {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("templates/schemas");
-    [
-        (dir.join("pod-template.json"), generate::<PodTemplateSpec>()),
-        (dir.join("metric.json"), generate::<MetricSpec>()),
-        (dir.join("label-selector.json"), generate::<LabelSelector>()),
-        (dir.join("quantity.json"), generate::<Quantity>()),
-    ]
-}
-
-fn main() -> Result<()> {
-    for (path, text) in files() {
-        std::fs::write(&path, &text).with_context(|| format!("writing {}", path.display()))?;
-        println!("{}: {} bytes", path.display(), text.len());
-    }
-    Ok(())
-}
-
 #[test]
-fn committed_schemas_are_current() {
-    for (path, text) in files() {
+fn the_schemas_in_the_crds_are_the_api_servers() {
+    let model = Charm::of_templates(&[]).model();
+    let files = [
+        (
+            "pod-template.json",
+            "api/v1",
+            "io.k8s.api.core.v1.PodTemplateSpec",
+        ),
+        (
+            "metric.json",
+            "apis/autoscaling/v2",
+            "io.k8s.api.autoscaling.v2.MetricSpec",
+        ),
+        (
+            "label-selector.json",
+            "api/v1",
+            "io.k8s.apimachinery.pkg.apis.meta.v1.LabelSelector",
+        ),
+        (
+            "quantity.json",
+            "api/v1",
+            "io.k8s.apimachinery.pkg.api.resource.Quantity",
+        ),
+    ];
+    for (file, group, name) in files {
+        let document = model.read(&format!("/openapi/v3/{group}"));
+        let definitions = document["components"]["schemas"].as_object().unwrap();
+        let fresh = structural(&json!({"$ref": name}), "", definitions);
+        // One line, which a template can include at any indentation.
+        let draft = Path::new(env!("CARGO_TARGET_TMPDIR")).join(file);
+        fs::write(&draft, format!("{fresh}\n")).unwrap();
+        let committed = fs::read(Path::new(ROOT).join("templates/schemas").join(file)).unwrap();
+        let committed: Value = serde_json::from_slice(&committed).unwrap();
         assert!(
-            std::fs::read_to_string(&path).is_ok_and(|committed| committed == text),
-            "{} is stale: run `cargo run --example crd-schemas`",
-            path.display()
+            committed == fresh,
+            "copy {} to templates/schemas",
+            draft.display()
         );
     }
 }

@@ -21,6 +21,11 @@ pub fn groups(
     topology: &Topology,
     language: Language,
 ) -> Result<Vec<Value>> {
+    let mut names = charm.templates.under(folder);
+    ensure!(
+        names.any(|(name, _)| rule_stem(name).is_some()),
+        "templates/{folder} has no .rule, .rules, .yml or .yaml file"
+    );
     let mut all = Vec::new();
     for (name, path) in charm.templates.under(folder) {
         let Some(path) = rule_stem(path) else {

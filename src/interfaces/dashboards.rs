@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lzma_rust2::{XzOptions, XzWriter};
 use serde_json::{Map, Value, json};
@@ -54,6 +54,10 @@ pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
         });
         templates.insert(key, dashboard);
     }
+    ensure!(
+        !templates.is_empty(),
+        "templates/{folder} has no .json or .tmpl file"
+    );
     // Python charms draw it at random. Ours follows the content, so that unchanged data is not written again.
     let id = hex::encode(shake::<16>(&python_json(&templates)));
     let uuid = format!(

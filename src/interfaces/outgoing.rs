@@ -1,6 +1,6 @@
 //! What an interface under `use` publishes on one relation.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
@@ -78,8 +78,10 @@ pub fn bad_files(charm: &Charm, arguments: &Data) -> Vec<BadFile> {
 
 /// The folder under `templates/` that the argument `name` gives, if it gives one.
 fn folder<'a>(charm: &Charm, arguments: &'a Data, name: &str) -> Result<Option<&'a str>> {
-    let Some(folder) = arguments.get(name).and_then(Value::as_str) else {
-        return Ok(None);
+    let folder = match arguments.get(name) {
+        None | Some(Value::Null) => return Ok(None),
+        Some(Value::String(folder)) => folder,
+        Some(_) => bail!("with.{name} must give the name of one folder under templates/"),
     };
     ensure!(
         charm.templates.under(folder).next().is_some(),

@@ -95,7 +95,7 @@ impl Steps<'_> {
         let is_blind = *event == Event::Install && self.snapshot.notes.is_starting;
         let awaits_units = !self.snapshot.notes.unjoined.is_empty() && !event.ends_a_relation();
         Options {
-            wait: self.patience().map_or(Wait::No, Wait::AfterChange),
+            wait: self.wait_limit().map_or(Wait::No, Wait::AfterChange),
             follows_install: *event != Event::Install,
             // `install` is told of no relation, and what remote units will send once they join may
             // bring an object back.
@@ -176,11 +176,11 @@ impl Steps<'_> {
             &self.hook.context,
             &charm.spec,
             self.snapshot.is_leader(),
-            self.patience(),
+            self.wait_limit(),
         )
     }
 
-    fn patience(&self) -> Option<Duration> {
+    fn wait_limit(&self) -> Option<Duration> {
         (self.hook.context.event != Event::UpdateStatus).then_some(WAIT)
     }
 }

@@ -30,10 +30,13 @@ fn list_key(item_type: &str) -> Option<&'static str> {
 /// What the API server would refuse in `object`. Of a kind without a schema here, only the metadata is checked.
 pub fn check(object: &Value) -> Vec<Flaw> {
     let [version, kind] = ["apiVersion", "kind"].map(|key| text::of_value(&object[key]));
-    match SCHEMAS.get(format!("{version} {kind}")) {
+    let mut flaws = match SCHEMAS.get(format!("{version} {kind}")) {
         Some(schema) => check_against(schema, object, ""),
         None => check_against(&SCHEMAS[METADATA], &object["metadata"], "metadata"),
-    }
+    };
+    // It is never sent, even for a kind that has none.
+    flaws.retain(|flaw| flaw.path != "status");
+    flaws
 }
 
 /// What the API server would refuse in a value under `schema`, which may be a part of a CRD's. `path` is

@@ -65,6 +65,10 @@ impl<'a> InterfaceUse<'a> {
                 let default = parameter.default.clone();
                 value = default.with_context(|| format!("with.{name} has no value"))?;
             }
+            // Jinja would go through a string by its characters, and through a map by its keys.
+            if parameter.default.as_ref().is_some_and(Json::is_array) && !value.is_array() {
+                value = json!([value]);
+            }
             if parameter.secret {
                 redact::learn(value.as_str().unwrap_or_default());
             }

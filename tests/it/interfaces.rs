@@ -411,3 +411,99 @@ fn an_earlier_password_stays_published_until_it_is_stored() {
         ",
     );
 }
+
+#[test]
+fn one_target_is_a_list_of_one() {
+    let rest = r#"provides: {metrics: prometheus_scrape},
+      relations: {metrics: {use: prometheus, with: {targets: "'web:80'", ports: 90, scheme: "'https'"}}}"#;
+    deployed(&charm(rest, "none")).play(
+        "
+        - integrate: metrics
+        - expect:
+            relation:
+              endpoint: metrics
+              app-data: {scrape_jobs: [{scheme: https, static_configs: [{targets: ['*:90', 'web:80']}]}]}
+        ",
+    );
+}
+
+#[test]
+fn bad_targets_folders_and_links_are_named() {
+    let links = |link: &str| format!("[{{'text': 'a', 'link': 'b', {link}}}]");
+    let cases = [
+        (
+            "prometheus",
+            "targets",
+            "[none]".into(),
+            "must be HOST:PORT",
+        ),
+        (
+            "prometheus",
+            "scheme",
+            "'ftp'".into(),
+            "must be http or https",
+        ),
+        (
+            "prometheus",
+            "alert-rules",
+            "['other']".into(),
+            "the name of one folder",
+        ),
+        (
+            "prometheus",
+            "alert-rules",
+            "'other'".into(),
+            "has no .rule",
+        ),
+        (
+            "grafana-dashboard",
+            "dashboards",
+            "'other'".into(),
+            "has no .json",
+        ),
+        (
+            "grafana-dashboard",
+            "dashboards",
+            "'gone'".into(),
+            "not a folder with files",
+        ),
+        ("dashboard-links", "links", "'a'".into(), "a list of maps"),
+        (
+            "dashboard-links",
+            "links",
+            links(""),
+            "link 1 needs text under `location`",
+        ),
+        (
+            "dashboard-links",
+            "links",
+            links("'location': 'top'"),
+            "must be one of menu",
+        ),
+        (
+            "dashboard-links",
+            "links",
+            links("'descr': 'c'"),
+            "unknown key `descr`",
+        ),
+    ];
+    for (used, argument, value, cause) in cases {
+        let (role, interface) = match used {
+            "prometheus" => ("provides", "prometheus_scrape"),
+            "grafana-dashboard" => ("provides", "grafana_dashboard"),
+            _ => ("requires", "kubeflow_dashboard_links"),
+        };
+        let endpoint = json!({"use": used, "with": {argument: value}});
+        let charm = charm(
+            &format!("{role}: {{it: {interface}}}, relations: {{it: {endpoint}}}"),
+            "none",
+        );
+        charm.write("templates/other/notes.txt", "");
+        let output = charm.command().arg("lint").output().unwrap();
+        let findings = String::from_utf8_lossy(&output.stdout);
+        assert!(
+            !output.status.success() && findings.contains(cause),
+            "{cause}: {findings}"
+        );
+    }
+}

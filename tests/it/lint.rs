@@ -696,3 +696,10 @@ terms: [owner/some-terms/1]\nextra-bindings: {{x: null}}\nresources: {{a: {{file
         ],
     );
 }
+
+#[test]
+fn a_status_is_no_unknown_field_as_it_is_never_sent() {
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, status: {}}";
+    let spec = "steps: [{name: a, templates: [a.j2]}]";
+    assert_finds(&charm(spec, &[("templates/a.j2", object)]), &[]);
+}

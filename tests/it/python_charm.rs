@@ -148,11 +148,9 @@ fn the_webhooks_key_goes_with_the_application_although_the_python_charm_made_its
     let hooks = model.play("[deploy: {trust: true}, expect: {status: active}]");
     // Those who fill in certificates and aggregated rules are no predecessors.
     for hook in hooks {
-        assert!(
-            !hook.debug_log().contains("previous-managers"),
-            "{}",
-            hook.debug_log()
-        );
+        for manager in ["`manager`", "`clusterrole-aggregation-controller`"] {
+            assert!(!hook.debug_log().contains(manager), "{}", hook.debug_log());
+        }
     }
     model.play(&format!(
         "[remove, expect: {{absent: [{SECRET}, {DEPLOYMENT}], present: [{JOB}]}}]"

@@ -364,3 +364,13 @@ fn a_value_from_a_step_whose_turn_has_not_come_neither_blocks_nor_is_withdrawn()
         ",
     );
 }
+
+#[test]
+fn new_versions_are_published_to_a_remote_that_does_not_speak_them() {
+    let charm = charm("{serialized: [v1]}");
+    let mut model = deployed(&charm);
+    model.play("[integrate: {endpoint: db, app-data: {_supported_versions: '[v1]'}}]");
+    let spec = fs::read_to_string(charm.path().join("charm.yaml")).unwrap();
+    charm.write("charm.yaml", &spec.replace("[v1]", "[v2]"));
+    model.play("[refresh, expect: {status: blocked, relation: {endpoint: db, app-data: {_supported_versions: [v2]}}}]");
+}

@@ -10,6 +10,10 @@ arguments:
   interval: {about: "Such as 30s", default: null}
   alert-rules: {about: A folder of Prometheus rules under templates/, default: null}
 publish: |
+  {% for target in args.targets if target is not string or ":" not in target %}
+    {{ fail("each of `targets` must be HOST:PORT, not " ~ target) }}
+  {% endfor %}
+  {% if args.scheme not in [none, "http", "https"] %}{{ fail("`scheme` must be http or https") }}{% endif %}
   scrape_metadata: {{ topology }}
   scrape_jobs:
     - metrics_path: {{ args.path }}

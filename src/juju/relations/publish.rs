@@ -33,6 +33,8 @@ struct Update<'a> {
     owner: &'a str,
     wanted: Bag,
     mode: Mode,
+    /// The versions of a serialized endpoint. They rest on no input, so they are written in every mode.
+    versions: Bag,
 }
 
 /// How far `wanted` can be trusted, and so what it may do to the keys that are published.
@@ -99,7 +101,7 @@ impl<'a> Publisher<'a> {
                 id,
             };
             let draft = drafter.application((!is_doubtful).then_some(&sharing))?;
-            let mut wanted = versions.clone();
+            let mut wanted = Bag::new();
             if endpoint.has_app_data() {
                 wanted.extend(interfaces::encode(
                     endpoint,
@@ -113,6 +115,7 @@ impl<'a> Publisher<'a> {
                 owner: &self.context.app,
                 wanted,
                 mode,
+                versions: versions.clone(),
             })
         })
     }
@@ -145,6 +148,7 @@ impl<'a> Publisher<'a> {
                 owner: &self.context.unit,
                 wanted,
                 mode,
+                versions: Bag::new(),
             })
         })
     }
@@ -222,10 +226,11 @@ impl Update<'_> {
             changes.extend(own.map(|key| (key.clone(), String::new())));
         }
         changes.extend(self.wanted.clone());
-        changes.retain(|key, value| match current.get(key) {
-            Some(published) => published != value && self.mode != Mode::Add,
-            None => !value.is_empty(),
-        });
+        if self.mode == Mode::Add {
+            changes.retain(|key, _| !current.contains_key(key));
+        }
+        changes.extend(self.versions.clone());
+        changes.retain(|key, value| current.get(key).map_or("", String::as_str) != value);
         changes
     }
 

@@ -96,6 +96,19 @@ pub fn runs_once(plan: &Layer, name: &str) -> bool {
     service.is_some_and(|service| service["on-success"] == "ignore")
 }
 
+/// How long a check may take to give its next result: its period and its timeout.
+pub fn longest_round(plan: &Layer, check: &str) -> Duration {
+    let setting = |key: &str, default| {
+        let text = plan
+            .checks
+            .get(check)
+            .and_then(|check| check.get(key)?.as_str());
+        let given = text.and_then(|text| humantime::parse_duration(text).ok());
+        given.unwrap_or(Duration::from_secs(default))
+    };
+    setting("period", 10) + setting("timeout", 3)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,17 +131,4 @@ mod tests {
         );
         assert_eq!(json!(layer_for(&declared, &image, &plan)), json!(expected));
     }
-}
-
-/// How long a check may take to give its next result: its period and its timeout.
-pub fn longest_round(plan: &Layer, check: &str) -> Duration {
-    let setting = |key: &str, default| {
-        let text = plan
-            .checks
-            .get(check)
-            .and_then(|check| check.get(key)?.as_str());
-        let given = text.and_then(|text| humantime::parse_duration(text).ok());
-        given.unwrap_or(Duration::from_secs(default))
-    };
-    setting("period", 10) + setting("timeout", 3)
 }

@@ -118,11 +118,19 @@ impl SweepLabels {
 
 /// Whether Juju's own clean-up would delete the object as it is.
 pub fn takes(app: &Application, id: &ObjectId, live: &Metadata) -> bool {
-    let is_swept_kind = match id.group_kind() {
-        STATEFUL_SET | DEPLOYMENT | DAEMON_SET | SERVICE | CONFIG_MAP | SECRET => true,
-        SERVICE_ACCOUNT | CRD | (RBAC, _) | ("networking.k8s.io", "Ingress") => true,
-        _ => false,
-    };
+    let is_swept_kind = matches!(
+        id.group_kind(),
+        STATEFUL_SET
+            | DEPLOYMENT
+            | DAEMON_SET
+            | SERVICE
+            | CONFIG_MAP
+            | SECRET
+            | SERVICE_ACCOUNT
+            | CRD
+            | (RBAC, _)
+            | ("networking.k8s.io", "Ingress")
+    );
     let is_in_reach = id
         .namespace
         .as_ref()

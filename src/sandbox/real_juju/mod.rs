@@ -75,8 +75,10 @@ struct State {
     history: Vec<HookRun>,
     /// When each of those began, by the clock of its node.
     beginnings: Vec<Timestamp>,
-    observer: Option<Arc<dyn Fn(News) + Send + Sync>>,
+    observer: Option<Observer>,
 }
+
+type Observer = Arc<dyn Fn(News) + Send + Sync>;
 
 /// What a transcript is told while a step goes on.
 pub(super) enum News<'a> {

@@ -69,6 +69,11 @@ def render(
     return objects
 
 
+def without_built_in_names(context: Object) -> Object:
+    """A Python charm passes these to its templates itself, and kubecharm defines them."""
+    return {name: value for name, value in context.items() if name not in {"app_name", "namespace"}}
+
+
 def write_corpus_charm(source: Path, context: Object, folder: Path) -> None:
     """Makes a charm of a corpus entry's unmodified templates."""
     files = read_json(source / "source.json")["files"]
@@ -76,7 +81,7 @@ def write_corpus_charm(source: Path, context: Object, folder: Path) -> None:
         "name": source.name,
         "summary": "A published charm's templates",
         "description": "Made by the checks.",
-        "context": context,
+        "context": without_built_in_names(context),
         "steps": [{"name": "all", "templates": files}],
     }
     (folder / "templates").mkdir(parents=True)

@@ -17,4 +17,6 @@ def test_the_corpus_is_complete() -> None:
 def test_renders_to_exactly_the_published_objects(answer: Path, tmp_path: Path) -> None:
     context = read_json(answer.with_name(answer.name.replace("objects", "context")))
     write_corpus_charm(answer.parent, context, tmp_path)
-    assert_same(read_json(answer), render(tmp_path, app=answer.parent.name))
+    assert_same(
+        read_json(answer), render(tmp_path, app=context.get("app_name", answer.parent.name))
+    )

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from sandbox import MODEL, Cluster, cluster_after
-from support import CORPUS, Object, by_identity, kubecharm, read_json
+from support import CORPUS, Object, by_identity, kubecharm, read_json, without_built_in_names
 
 CHARMS = sorted(folder.name for folder in CORPUS.iterdir() if folder.is_dir())
 
@@ -82,7 +82,8 @@ def imported(name: str, parent: Path) -> Path:
     path = parent / name / "charm.yaml"
     spec = yaml.safe_load(path.read_text(encoding="utf-8"))
     context = read_json(CORPUS / name / "context.json")
-    path.write_text(json.dumps(spec | {"context": context}, ensure_ascii=False), encoding="utf-8")
+    spec |= {"name": context.get("app_name", name), "context": without_built_in_names(context)}
+    path.write_text(json.dumps(spec, ensure_ascii=False), encoding="utf-8")
     return path.parent
 
 

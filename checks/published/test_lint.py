@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import CORPUS, assert_same, kubecharm, read_json, render
+from support import CORPUS, assert_same, kubecharm, read_json, render, without_built_in_names
 
 CONTEXTS = sorted(CORPUS.glob("*/context*.json"))
 # Server-side apply refuses this field too.
@@ -21,7 +21,7 @@ def test_a_migrated_charm_has_only_its_true_errors(context: Path, tmp_path: Path
     kubecharm("-C", tmp_path, "init", source.name, "--from", source)
     charm = tmp_path / source.name
     spec = yaml.safe_load((charm / "charm.yaml").read_text(encoding="utf-8"))
-    spec["context"] = values
+    spec["context"] = without_built_in_names(values)
     (charm / "charm.yaml").write_text(json.dumps(spec, ensure_ascii=False), encoding="utf-8")
 
     app = values.get("app_name", source.name)

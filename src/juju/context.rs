@@ -151,6 +151,8 @@ impl Event {
             "secret-expired" => Self::SecretExpired(Revision::from_env()),
             "update-status" => Self::UpdateStatus,
             "remove" => Self::Remove,
+            // Only a dying unit loses its storage. Juju 4's agent may then crash, and never run `remove`.
+            hook if hook.ends_with("-storage-detaching") && is_under_juju_4() => Self::Remove,
             hook if POD_EVENTS.iter().any(|ending| hook.ends_with(ending)) => Self::Pod,
             hook => match RelationEvent::from_env(hook) {
                 Some(event) if event.endpoint == OWN_PEERS => Self::of_own_peers(event.change),
@@ -162,11 +164,10 @@ impl Event {
 
     /// What a hook of the peer relation that every charm has stands for.
     fn of_own_peers(change: RelationChange) -> Self {
-        let is_4 = release_of(&optional("JUJU_VERSION")) == JujuRelease::Four;
         match change {
             // Juju 4 waits for a dying unit only while it is in a relation. An agent that has restarted
             // leaves this one before `remove`, so this is the last hook that is sure to run to its end.
-            RelationChange::Broken if is_4 => Self::Remove,
+            RelationChange::Broken if is_under_juju_4() => Self::Remove,
             RelationChange::Changed if optional("JUJU_REMOTE_UNIT").is_empty() => {
                 Self::LeaderChanged
             }
@@ -228,6 +229,10 @@ impl RelationEvent {
             departing_unit: optional("JUJU_DEPARTING_UNIT"),
         })
     }
+}
+
+fn is_under_juju_4() -> bool {
+    release_of(&optional("JUJU_VERSION")) == JujuRelease::Four
 }
 
 fn release_of(version: &str) -> JujuRelease {

@@ -32,6 +32,8 @@ impl Hook {
             tracing::debug!("this may not be the last unit; leaving the cluster as it is");
             return Ok(());
         }
+        // Under Juju 4 further hooks may follow, and none of them may apply anything again.
+        Notes::change(&self.context.charm_dir, |notes| notes.is_leaving = true);
         let engine = self.engine().await?;
         let needs_no_trust = self
             .charm

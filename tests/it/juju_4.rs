@@ -275,3 +275,21 @@ fn a_refresh_may_not_drop_a_peer_endpoint_and_a_unit_has_no_private_address() {
         );
     }
 }
+
+#[test]
+fn a_unit_with_storage_removes_the_application_before_its_agent_can_crash() {
+    let charm = charm(&[CRD]);
+    let spec = "{name: app, summary: s, description: d, storage: {data: {type: filesystem}},
+      steps: [{name: all, templates: ['*']}]}";
+    charm.write("charm.yaml", spec);
+    charm.model_with(JUJU_4).play(&format!(
+        "
+        - deploy: {{trust: true, units: 2}}
+        - model: {{remove-hook: skipped}}
+        - scale: 1
+        - expect: {{present: [{DEFINITION}]}}
+        - remove
+        - expect: {{hooks: [data-storage-detaching], absent: [{DEFINITION}, Secret/kubecharm.app]}}
+        "
+    ));
+}

@@ -116,16 +116,19 @@ impl State {
     pub(super) fn retire(&mut self, app: &str, number: u32) -> Result<()> {
         let peers = self.live_relations(app).filter(|(_, each)| each.is_peer());
         let peers: Vec<_> = peers.map(|(id, _)| id).collect();
+        // Juju 4's agent may crash as the unit's storage goes, and the unit then ends without its last hooks.
+        let may_crash = !self.app(app)?.charm.section("storage").is_empty();
         let unit = self.app(app)?.unit(number)?;
-        let is_held = !unit.has_restarted && peers.iter().any(|id| unit.scope.contains_key(id));
-        let fate = if self.version.awaits_removal() || is_held {
+        let is_held =
+            !may_crash && !unit.has_restarted && peers.iter().any(|id| unit.scope.contains_key(id));
+        let remove_hook = if self.version.awaits_removal() || is_held {
             RemoveHook::Runs
         } else {
             self.quirks.remove_hook.unwrap_or_default()
         };
         let unit = self.app(app)?.unit(number)?;
         unit.dying = true;
-        unit.queue.extend(match fate {
+        unit.queue.extend(match remove_hook {
             RemoveHook::Skipped => vec![],
             RemoveHook::CutShort => vec![Task::hook("stop"), Task::RemoveCutShort],
             RemoveHook::Runs => vec![Task::hook("stop"), Task::hook("remove")],

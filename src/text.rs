@@ -49,7 +49,10 @@ fn decode(bytes: &[u8]) -> Result<String> {
     if text.contains('\0') {
         bail!("it holds NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8");
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    if text.contains('\r') {
+        return Ok(text.replace("\r\n", "\n").replace('\r', "\n"));
+    }
+    Ok(text.into_owned())
 }
 
 /// The number of line feeds in `bytes`.

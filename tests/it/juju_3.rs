@@ -101,7 +101,10 @@ fn a_refresh_keeps_the_base_unless_it_is_given_one() {
     charm.write_archive(
         "old.charm",
         &[
-            ("metadata.yaml", "name: app"),
+            (
+                "metadata.yaml",
+                "{name: app, peers: {kubecharm-peers: kubecharm_peers}}",
+            ),
             ("dispatch", "#!/bin/sh\n"),
             ("manifest.yaml", "bases: [{name: ubuntu, channel: '20.04'}]"),
         ],

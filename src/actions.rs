@@ -93,6 +93,7 @@ pub fn reconcile_options(parameters: &Config) -> Options {
     Options {
         everything: true,
         force_prune: parameters.get("force-prune") == Some(&Value::Bool(true)),
+        adopt: parameters.get("adopt") == Some(&Value::Bool(true)),
         ..Options::default()
     }
 }

@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Prune first, without waiting for what replaces the old objects to be healthy
     #[arg(long)]
     force_prune: bool,
+    /// Take over objects and data that are someone else's
+    #[arg(long)]
+    adopt: bool,
     /// Show what would be created, changed and pruned, and ask first
     #[arg(long)]
     ask: bool,
@@ -68,6 +71,7 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
             wait,
             cleanup_on_failure: arguments.cleanup_on_failure,
             force_prune: arguments.force_prune,
+            adopt: arguments.adopt,
             with_warnings: true,
             ..Options::default()
         };

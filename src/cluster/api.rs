@@ -285,6 +285,17 @@ impl Api {
             .json()
     }
 
+    /// A JSON patch of the object, if it is still exactly as `seen`.
+    pub async fn patch(&self, seen: &Metadata, mut operations: Vec<Value>, manager: &str) -> Result<Live> {
+        let version = &seen.resource_version;
+        operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        let request = self.request(Method::PATCH, Some(&seen.name), &[("fieldManager", manager)]);
+        self.connection
+            .send(&request.body("application/json-patch+json", &operations.into()))
+            .await?
+            .json()
+    }
+
     /// Creates the object. Fails with [`Class::Stale`] if the name is taken.
     pub async fn create(&self, body: &Value, manager: &str) -> Result<Live> {
         let request = self.request(Method::POST, None, &[("fieldManager", manager)]);

@@ -15,6 +15,8 @@ pub enum Class {
     NotServed,
     /// The object's namespace does not exist.
     NoNamespace,
+    /// The pod's service account does not exist, as for a moment in a new namespace.
+    NoAccount,
     /// The object's namespace or definition is being deleted.
     Terminating,
     /// Another field manager holds a field.
@@ -148,6 +150,7 @@ fn classify(status: &Status) -> Class {
         {
             Class::Unavailable
         }
+        403 if says(&["error looking up service account"]) => Class::NoAccount,
         403 if says(&[" is forbidden: "]) => Class::Denied,
         403 => Class::Forbidden,
         404 if name.is_empty() || says(&["could not find the requested resource"]) => {

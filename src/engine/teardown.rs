@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     generated::vault::Vault,
-    inventory::{Inventory, Store},
+    inventory::{Inventory, Store, rebuild, strays},
     juju_cleanup,
     juju_cleanup::Inherited,
     model::{
@@ -96,6 +96,7 @@ async fn attempt(
         tracing::warn!("cannot relabel for the policy {policy}: {problem}");
     }
 
+    add_unlisted(app, &mut store.inventory).await?;
     let doomed = store.inventory.ids();
     let removal = Removal {
         app,
@@ -133,6 +134,7 @@ pub async fn preview(
 ) -> Result<()> {
     let mut inventory = Store::load_or_rebuild(app).await?.inventory;
     let policy = RemovalPolicy::resolve(policy, inventory.policy);
+    add_unlisted(app, &mut inventory).await?;
     let doomed = inventory.ids();
     let removal = Removal::new(app, policy, RemovalMode::DryRun);
     removal.run(&mut inventory, &doomed, report).await?;
@@ -143,6 +145,16 @@ pub async fn preview(
         inventory.objects.remove(&object.id);
     }
     remove_unlisted(&removal, &inventory, report).await
+}
+
+/// Adds what is ours although no run has listed it: strays, and the Jobs that actions have left running.
+async fn add_unlisted(app: &Application, inventory: &mut Inventory) -> Result<()> {
+    if !app.host.has_stored_inventory() {
+        return Ok(());
+    }
+    strays::recall(app, inventory).await?;
+    inventory.objects.extend(rebuild::jobs_of_actions(app).await?);
+    Ok(())
 }
 
 /// Removes what the application made for itself and no template gives: its Lease and generated values.

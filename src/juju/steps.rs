@@ -13,7 +13,7 @@ use super::{
 use crate::{
     charm::{Charm, Config, RunOn},
     engine::{
-        Cause, Engine, InventorySummary, JujuRelease, Options, Problem, Reconciled, Report, Wait,
+        Cause, Engine, InventorySummary, Options, Problem, Reconciled, Report, Wait,
     },
     render::Renderer,
 };
@@ -38,6 +38,7 @@ impl Steps<'_> {
     async fn lead(&self, options: Options) -> Result<Reconciled, Problem> {
         let config = self.snapshot.config.as_ref().map_err(Problem::clone)?;
         let engine = self.engine().await?;
+        self.shield_inherited(&engine, config).await;
         if let Ok(charm) = &self.hook.charm
             && !charm.spec.needs_the_cluster()
         {
@@ -46,18 +47,20 @@ impl Steps<'_> {
                 return Ok(engine.follow(self.rendering.ready()?, Some(&summary)).await);
             }
         }
-        self.shield_inherited(&engine, config).await;
         match self.rendering.ready() {
             Ok(renderer) => Ok(self.reconcile(&engine, renderer, options).await),
             Err(problem) => Ok(engine.record_policy(problem, config).await.into()),
         }
     }
 
-    /// Under Juju 4, where `remove` may never run, puts an earlier charm's CRDs out of the reach of Juju's
-    /// clean-up. It does so once for each pod; a refresh brings a new pod, and new notes.
+    /// Puts an earlier charm's CRDs out of the reach of Juju's clean-up, as `remove` may never run. It does so
+    /// once for each pod; a refresh brings a new pod, and new notes.
     async fn shield_inherited(&self, engine: &Engine, config: &Config) {
         let context = &self.hook.context;
-        if context.release != JujuRelease::Four || self.snapshot.notes.has_shielded {
+        let charm = self.hook.charm.as_ref();
+        // Such a charm is seldom trusted, so it does not ask again in every hook.
+        let needs_no_trust = charm.is_ok_and(|charm| !charm.spec.needs_the_cluster());
+        if self.snapshot.notes.has_shielded || (needs_no_trust && context.event != Event::UpgradeCharm) {
             return;
         }
         match engine.shield_inherited(config).await {

@@ -10,7 +10,7 @@ use crate::{
         kinds::{JOB, POD},
     },
     engine::{
-        model::{Application, Problem, Result},
+        model::{Application, ObjectId, Problem, Result, body, marks},
         observe::health::NO_IMAGE,
     },
     render::{Renderer, Scope},
@@ -31,12 +31,15 @@ pub async fn run(
     template: &str,
     deadline: Instant,
 ) -> Result<Value> {
-    let body = render(renderer, scope, template).map_err(Problem::in_charm)?;
+    let mut body = render(renderer, scope, template).map_err(Problem::in_charm)?;
     let name = text::of_value(&body["metadata"]["name"]);
-    let namespace = body["metadata"]["namespace"]
-        .as_str()
-        .unwrap_or(&app.owner.namespace);
-    let api_of = |kind| app.cluster.api_of(kind, Some(namespace)).view(View::Whole);
+    let namespace = body["metadata"]["namespace"].as_str();
+    let id = ObjectId::new(JOB, namespace.or(Some(&app.owner.namespace)), &name);
+    // By these a teardown finds the Job, if it outlasts the action.
+    body::mark(&mut body, "labels", &app.owner.label, &app.owner.mark);
+    body::mark(&mut body, "labels", marks::ACTION, "true");
+    app.owner.add_proof(&id, "action", &mut body);
+    let api_of = |kind| app.cluster.api_of(kind, id.namespace.as_deref()).view(View::Whole);
     let job = Job {
         jobs: api_of(JOB),
         pods: api_of(POD),

@@ -12,17 +12,17 @@ use crate::{
         kinds::{NAMESPACE, SECRET},
         version_of,
     },
-    engine::model::{Owner, Target, body, fields, marks},
+    engine::model::{Owner, Ownership, Target, body, fields, marks},
     render::helm,
 };
 
 /// Whose fields an application inherits on one object.
 pub struct Takeover<'a> {
-    pub owner: &'a Owner,
-    /// The charm's `previous-managers`.
-    pub previous: Vec<String>,
+    pub ownership: Ownership<'a>,
     /// Whether we are the heir of kubecharm applications that have left.
     pub succeeds_applications: bool,
+    /// Whether the user has asked for this run to take over what is someone else's.
+    pub is_asked_for: bool,
     /// What has been said already, as many objects give the same advice.
     pub said: Mutex<HashSet<String>>,
 }
@@ -35,20 +35,8 @@ impl Takeover<'_> {
             .any(|entry| self.is_previous(entry) && is_comparable(entry, target))
     }
 
-    /// Whether a previous manager created the object, so that it is as much ours as one that we created.
-    /// That shows only while its entry has the time of the creation, and no other entry has.
-    pub fn was_made_by_a_predecessor(&self, live: &Metadata) -> bool {
-        let creation = live.creation_timestamp.map(|time| time.to_string());
-        let entries = live.managed_fields.iter();
-        let first: Vec<_> = entries.filter(|entry| entry.time == creation).collect();
-        !first.is_empty()
-            && first
-                .iter()
-                .all(|entry| self.previous.contains(&entry.manager))
-    }
-
     fn is_previous(&self, entry: &FieldsEntry) -> bool {
-        entry.manager == marks::REPAIR_MANAGER || self.previous.contains(&entry.manager)
+        entry.manager == marks::REPAIR_MANAGER || self.ownership.previous.contains(&entry.manager)
     }
 
     /// Warns, once each, of a Helm release or another manager that still has a hold on an adopted object.
@@ -63,14 +51,12 @@ impl Takeover<'_> {
             );
         }
         // Whoever made the application's own namespace is no predecessor.
-        if target.id.is(NAMESPACE) && target.id.name == self.owner.namespace {
+        if target.id.is(NAMESPACE) && target.id.name == self.ownership.owner.namespace {
             return;
         }
         for entry in &live.managed_fields {
-            let is_stranger = !self.is_previous(entry) && !entry.manager.starts_with("kube-");
-            let is_kubecharms = entry.manager.starts_with(marks::PLAIN_MANAGER);
-            if is_stranger
-                && !is_kubecharms
+            if self.ownership.is_stranger(&entry.manager)
+                && !entry.manager.starts_with("kube-")
                 && entry.subresource.is_empty()
                 && without_what_others_fill_in(entry.fields(), target, body) != json!({})
                 && self.is_news(&format!("manager {}", entry.manager))
@@ -101,7 +87,7 @@ impl Takeover<'_> {
     ) -> Option<Vec<FieldsEntry>> {
         let is_predecessor = |entry: &FieldsEntry| {
             let has_left = self.succeeds_applications
-                && self.owner.is_other_manager(&entry.manager)
+                && self.ownership.owner.is_other_manager(&entry.manager)
                 && others.iter().all(|other| other.manager != entry.manager);
             (has_left || self.is_previous(entry)) && is_comparable(entry, target)
         };
@@ -111,7 +97,7 @@ impl Takeover<'_> {
             .cloned()
             .partition(is_predecessor);
         let mut heir = FieldsEntry {
-            manager: self.owner.manager.clone(),
+            manager: self.ownership.owner.manager.clone(),
             operation: "Apply".into(),
             ..inherited.first()?.clone()
         };
@@ -124,7 +110,7 @@ impl Takeover<'_> {
         }
         if let Some(at) = entries
             .iter()
-            .position(|entry| entry.is_applied_by(&self.owner.manager))
+            .position(|entry| entry.is_applied_by(&self.ownership.owner.manager))
         {
             // Sets of different versions cannot be merged. After this apply ours will match.
             let ours = entries.remove(at);

@@ -14,6 +14,7 @@ use super::{
     refusal::refusal_of,
     repair::{Remedy, Repairer},
     send::{Answer, Sender},
+    trespass,
 };
 use crate::{
     cluster::{
@@ -22,9 +23,9 @@ use crate::{
     },
     engine::{
         guard::sharing::{self, Neighbours},
-        juju_cleanup::JujuCleanup,
+        juju_cleanup::{JujuCleanup, Subject},
         model::{
-            Application, Outcome, Problem, RemovalPolicy, Result, Target, body, body_of, fields,
+            Application, Outcome, Owner, Ownership, Past, Problem, RemovalPolicy, Result, Target, Whose, body, body_of, fields,
             marks,
         },
         observe::tracker,
@@ -60,11 +61,16 @@ impl<'a> Applier<'a> {
         if app.host.may_adopt() {
             previous = renderer.previous_managers().map_err(Problem::in_charm)?;
         }
+        let upstream = renderer.charm.spec.upstream.as_ref();
         Ok(Self {
             app,
             takeover: Takeover {
-                owner: &app.owner,
-                previous,
+                ownership: Ownership {
+                    owner: &app.owner,
+                    previous,
+                    helm_release: upstream.and_then(|upstream| upstream.release.clone()),
+                },
+                is_asked_for: false,
                 succeeds_applications: app.host.may_adopt(),
                 said: Default::default(),
             },
@@ -87,7 +93,21 @@ impl<'a> Applier<'a> {
                 backoff.sleep().await;
                 live = api.get(&target.id.name).await?;
             }
+            let mut is_our_creation = false;
+            if let Some(live) = &live
+                && target.live_metadata().is_none_or(|judged| judged.uid != live.metadata.uid)
+            {
+                // The reply to our own creation may have been lost.
+                is_our_creation = self.app.owner.has_marked(&live.metadata);
+                if !is_our_creation && !target.declared.create_only {
+                    Box::pin(trespass::check(self, target, &live.metadata, Past::default())).await?;
+                }
+            }
             match self.attempt(&api, target, body, live.take()).await {
+                Ok(Some(written)) if is_our_creation => {
+                    let outcome = Outcome::Created;
+                    return Ok(Written { outcome, ..written });
+                }
                 Ok(Some(written)) => return Ok(written),
                 Ok(None) => tracing::debug!("{}: repaired; applying it again", target.id),
                 Err(problem) if problem.is_race() => obstacle = problem,
@@ -136,7 +156,6 @@ impl<'a> Applier<'a> {
     async fn create(&self, api: &Api, target: &Target, body: &Value) -> Result<Written> {
         let mut adapted = self.adapt(api, target, body, None).await?;
         match self.send(api, target, &mut adapted.body).await? {
-            // If it existed after all, the reply to an earlier try was lost.
             Ok(reply) => Ok(Written {
                 live: reply.live,
                 outcome: Outcome::Created,
@@ -157,7 +176,8 @@ impl<'a> Applier<'a> {
             return Err(tracker::still_deleting(&live));
         }
         let owner = &self.app.owner;
-        let was_ours = owner.has_marked(&live.metadata);
+        let whose_it_was = &self.takeover.ownership.of_object(&live.metadata);
+        let was_ours = *whose_it_was == Whose::Ours;
         let version_before = live.metadata.resource_version.clone();
         let others = self.neighbours.of(&target.id, &live.metadata).await?;
 
@@ -181,13 +201,7 @@ impl<'a> Applier<'a> {
             autoscaler::hand_over(api, body, &live, &owner.manager).await?;
         }
 
-        let repairer = Repairer {
-            api,
-            target,
-            body: &adapted.body,
-            owner,
-            others: &others,
-        };
+        let repairer = self.repairer(api, target, &adapted.body, &others, whose_it_was);
         if let Some(remedy) = repairer.for_lingering_fields(&live).await? {
             return self.mend(&repairer, remedy, &live).await;
         }
@@ -196,13 +210,7 @@ impl<'a> Applier<'a> {
             // A child that was deleted since the cache saw it.
             Err(refusal) if is_about_uid(&refusal) => return Err(Problem::raced(refusal)),
             Err(refusal) => {
-                let repairer = Repairer {
-                    api,
-                    target,
-                    body: &adapted.body,
-                    owner,
-                    others: &others,
-                };
+                let repairer = self.repairer(api, target, &adapted.body, &others, whose_it_was);
                 let remedy = repairer.for_refusal(refusal).await?;
                 return self.mend(&repairer, remedy, &live).await;
             }
@@ -221,6 +229,25 @@ impl<'a> Applier<'a> {
             outcome,
             autoscaled,
         }))
+    }
+
+    /// What finds a way for `body` on an object that the applications `others` share.
+    pub(super) fn repairer<'r>(
+        &'r self,
+        api: &'r Api,
+        target: &'r Target,
+        body: &'r Value,
+        others: &'r [Owner],
+        whose: &Whose,
+    ) -> Repairer<'r> {
+        Repairer {
+            api,
+            target,
+            body,
+            ownership: &self.takeover.ownership,
+            others,
+            takes_over_all: self.takeover.is_asked_for || *whose == Whose::Predecessor,
+        }
     }
 
     /// Carries out a remedy. Only recreating the object applies it too; any other gives `None`.
@@ -301,7 +328,7 @@ impl<'a> Applier<'a> {
     async fn correct_marks(&self, api: &Api, target: &Target, live: Live) -> Result<Live> {
         let live = self
             .cleanup
-            .correct(api, &target.id, &target.declared, live)
+            .correct(api, Subject::of(target), live)
             .await?;
         let keep = ["metadata", "annotations", marks::KEEP];
         let was_create_only = fields::holds(&live.metadata, marks::LABELS_MANAGER, &keep);
@@ -317,7 +344,7 @@ impl<'a> Applier<'a> {
             live = set_keep(api, &live, "true".into()).await?;
             live = self
                 .cleanup
-                .correct(api, &target.id, &target.declared, live)
+                .correct(api, Subject::of(target), live)
                 .await?;
         }
         Ok(Written {
@@ -342,7 +369,7 @@ impl<'a> Applier<'a> {
     /// Whether Juju and the garbage collector would do with the object what they should.
     pub(super) fn has_right_marks(&self, target: &Target, live: &Live) -> bool {
         self.cleanup
-            .is_right(&target.id, &target.declared, &live.metadata)
+            .is_right(Subject::of(target), &live.metadata)
     }
 
     /// Fits `body` to the live object, with the autoscalers that this run has read.

@@ -1,4 +1,4 @@
-//! Keeping a controller's parent from taking over an object that is not its own.
+//! Keeping an apply to the object that was read and judged.
 
 use std::borrow::Cow;
 
@@ -9,21 +9,21 @@ use crate::{
     engine::model::{Application, Host, Problem, Result},
 };
 
-/// For a parent, a body whose apply fails unless the object is the parent's or does not exist.
-/// Any other application adopts what it finds, so its body stays as it is.
+/// A body whose apply fails if the object has appeared since `live` was read. For a controller's parent,
+/// it also fails unless the object is the parent's own.
 pub fn confine<'b>(
     app: &Application,
     body: &'b Value,
     live: Option<&Live>,
 ) -> Result<Cow<'b, Value>> {
-    let Host::Parent(parent) = &app.host else {
-        return Ok(Cow::Borrowed(body));
-    };
-    let mut confined = body.clone();
     let Some(Live { metadata, .. }) = live else {
+        let mut confined = body.clone();
         // No object has this version, and the server ignores it when it creates one.
         confined["metadata"]["resourceVersion"] = "1".into();
         return Ok(Cow::Owned(confined));
+    };
+    let Host::Parent(parent) = &app.host else {
+        return Ok(Cow::Borrowed(body));
     };
     if !app.owner.has_marked(metadata) && !metadata.is_owned_by(&parent.metadata.uid) {
         return Err(Problem::blocked(format!(
@@ -31,6 +31,7 @@ pub fn confine<'b>(
             parent.resource.kind, parent.metadata.name
         )));
     }
+    let mut confined = body.clone();
     confined["metadata"]["uid"] = metadata.uid.as_str().into();
     Ok(Cow::Owned(confined))
 }

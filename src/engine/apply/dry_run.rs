@@ -15,11 +15,11 @@ use super::{
 use crate::{
     cluster::{
         self, Class, Live, View,
-        kinds::{CRD, NAMESPACE},
+        kinds::CRD,
     },
     engine::{
         guard::sharing,
-        model::{Host, Problem, Result, Target, body, body_of, marks},
+        model::{Problem, Result, Target, Whose, body, body_of, marks},
     },
 };
 
@@ -60,13 +60,9 @@ impl DryRun {
             Some(live) => applier.neighbours.of(&target.id, &live.metadata).await?,
             None => Vec::new(),
         };
-        let repairer = Repairer {
-            api: &api,
-            target,
-            body: &adapted.body,
-            owner: &applier.app.owner,
-            others: &others,
-        };
+        let ownership = &applier.takeover.ownership;
+        let whose = live.as_ref().map_or(Whose::Ours, |live| ownership.of_object(&live.metadata));
+        let repairer = applier.repairer(&api, target, &adapted.body, &others, &whose);
         let mut after = match (answer, &live) {
             (Answer::Disagreed(problem), _) => return Err(problem),
             (Answer::Applied(reply), None) => reply.live.to_json(),
@@ -149,9 +145,10 @@ async fn after_takeover(
         api,
         target,
         body,
-        owner,
         others,
+        ..
     } = *repairer;
+    let owner = &applier.app.owner;
     if !owner.has_marked(&live.metadata) {
         applier.takeover.advise(target, body, &live.metadata);
     }
@@ -170,7 +167,7 @@ async fn after_takeover(
 fn excuse(refusal: &cluster::Error, target: &Target, due: &[&Target]) -> Option<String> {
     match refusal.class {
         Class::NoNamespace => Some("its namespace does not exist yet".into()),
-        Class::WebhookDown | Class::NotFound | Class::NotServed => {
+        Class::WebhookDown | Class::NoAccount | Class::NotFound | Class::NotServed => {
             Some(Problem::from(refusal.clone()).message)
         }
         _ => {
@@ -208,7 +205,7 @@ pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<(
     };
     let others = applier.neighbours.of(&target.id, &live.metadata).await?;
     if others.is_empty() {
-        return check_adoption(applier, target, live);
+        return Ok(());
     }
     // A version that is not served yet is checked when its turn comes.
     let Ok(api) = applier.api_for(target).await else {
@@ -231,25 +228,4 @@ pub async fn check_agreement(applier: &Applier<'_>, target: &Target) -> Result<(
         }
         _ => Ok(()),
     }
-}
-
-/// A component is switched on by an edit of its parent, so it takes over nothing that it would later
-/// delete, unless its charm names the object's manager.
-fn check_adoption(applier: &Applier, target: &Target, live: &Live) -> Result<()> {
-    let Host::Component(label) = &applier.app.host else {
-        return Ok(());
-    };
-    let metadata = &live.metadata;
-    let is_ours =
-        applier.app.owner.has_marked(metadata) || metadata.labels.contains_key(&label.key);
-    let is_inherited = metadata
-        .managed_fields
-        .iter()
-        .any(|entry| applier.takeover.previous.contains(&entry.manager));
-    if is_ours || is_inherited || target.declared.keep || target.id.is(NAMESPACE) {
-        return Ok(());
-    }
-    Err(Problem::blocked(
-        "it exists and belongs to no component; delete it, or name its manager in `previous-managers`",
-    ))
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{cluster::Live, engine::model::Members};
+use crate::{cluster::Live, engine::model::{Members, fields}};
 
 pub struct Merged {
     pub object: Value,
@@ -12,6 +12,8 @@ pub struct Merged {
     pub extras: Vec<Extra>,
     /// The values that go, by JSON pointer: those that only we held, and strings that the body replaces.
     pub dropped: Vec<(String, Value)>,
+    /// The values that the body replaces with others, and that we do not hold.
+    pub overwritten: Vec<Extra>,
 }
 
 #[derive(Clone)]
@@ -32,7 +34,7 @@ impl Merged {
     /// Works out what applying `body` as `our_manager` would make of `live`, without a request.
     pub fn new(live: &Live, body: &Value, our_manager: &str) -> Self {
         let entries = &live.metadata.managed_fields;
-        let sets: Vec<_> = entries.iter().map(|entry| entry.fields()).collect();
+        let sets: Vec<_> = entries.iter().map(fields::set_of).collect();
         let holders = Holders {
             sets: entries
                 .iter()
@@ -45,6 +47,7 @@ impl Merged {
             object: Value::Null,
             extras: Vec::new(),
             dropped: Vec::new(),
+            overwritten: Vec::new(),
         };
         merged.object = merged.merge(&live.to_json(), body, &holders, "");
         merged
@@ -76,14 +79,18 @@ impl Merged {
             self.dropped.push((pointer.to_owned(), live.clone()));
         }
         match (live, body) {
-            _ if holders.is_atomic() => body.clone(),
-            (Value::Object(live), Value::Object(body)) => {
+            (Value::Object(live), Value::Object(body)) if !holders.is_atomic() => {
                 self.merge_maps(live, body, holders, pointer)
             }
             (Value::Array(live), Value::Array(body)) if holders.has_members() => {
                 self.merge_lists(live, body, holders, pointer)
             }
-            _ => body.clone(),
+            _ => {
+                if live != body && live != "" && !holders.includes_us() {
+                    self.overwritten.push(holders.extra(pointer.to_owned()));
+                }
+                body.clone()
+            }
         }
     }
 
@@ -138,8 +145,7 @@ impl Merged {
             self.dropped.push((pointer, value.clone()));
             return None;
         };
-        let managers = holders.others().map(str::to_owned).collect();
-        self.extras.push(Extra { pointer, managers });
+        self.extras.push(holders.extra(pointer));
         Some(rest)
     }
 }
@@ -156,6 +162,14 @@ impl Extra {
             }
         }
         path.trim_start_matches('.').to_owned()
+    }
+
+    /// Its path, and who set it.
+    pub fn describe(&self) -> String {
+        if self.managers.is_empty() {
+            return format!("{} (set by the server)", self.path());
+        }
+        format!("{} (set by {})", self.path(), self.managers.join(", "))
     }
 
     /// Splits it into its items or fields. Without one of its plain values a list's item would be another item,
@@ -196,6 +210,16 @@ impl<'a> Holders<'a> {
     fn others(&self) -> impl Iterator<Item = &'a str> {
         let managers = self.sets.iter().map(|(manager, _)| *manager);
         managers.filter(|manager| *manager != self.ours)
+    }
+
+    fn includes_us(&self) -> bool {
+        self.sets.iter().any(|(manager, _)| *manager == self.ours)
+    }
+
+    /// The value at `pointer`, as these hold it.
+    fn extra(&self, pointer: String) -> Extra {
+        let managers = self.others().map(str::to_owned).collect();
+        Extra { pointer, managers }
     }
 
     fn members(&self) -> impl Iterator<Item = &'a str> {

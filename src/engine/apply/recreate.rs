@@ -11,7 +11,7 @@ use crate::{
         inventory::Store,
         model::{
             Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, body_of,
-            marks,
+            marks, ownership,
         },
         observe::tracker::{self, Tracked},
     },
@@ -36,6 +36,9 @@ pub async fn make_way(
     let is_kept = target.declared.keep || body::is_kept(&live.metadata);
     if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
+    }
+    if let Some(author) = ownership::author_of_data(&target.id, &live.metadata, target.past.created) {
+        return refuse(&format!("undo the change, as recreating the object would lose the data of {author}"));
     }
     if !body::declares_flag(body, marks::RECREATE) {
         return refuse(&format!(
@@ -62,6 +65,9 @@ pub async fn make_way(
     let doomed = [target.id.clone()];
     let guard = Guard::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
     let dependents = Dependents::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
+    if let Some(doubt) = dependents.doubt(&guard).await? {
+        return Err(Problem::pending(format!("it has to be recreated, but {doubt}")));
+    }
     dependents.detach_from(&guard, live).await?;
     tracing::info!("{}: recreating it, as {why}", target.id);
     delete_and_wait(api, &target.id, &live.metadata.uid).await
@@ -73,7 +79,13 @@ async fn delete_and_wait(api: &Api, id: &ObjectId, uid: &str) -> Result<()> {
         Some(live) if live.metadata.uid == uid => live,
         _ => return Ok(()),
     };
-    if api.delete(&live.metadata).await?.is_none() {
+    // Otherwise the old pods would run beside the new ones.
+    let lingering = if id.makes_pods() {
+        api.delete_after_dependents(&live.metadata).await?
+    } else {
+        api.delete(&live.metadata).await?
+    };
+    if lingering.is_none() {
         return Ok(());
     }
     let lingering = vec![Tracked {

@@ -1,7 +1,8 @@
-//! Getting a valid body past what is left on the live object: defaults, aliases and others' fields.
+//! Getting a valid body past what is left on the live object: defaults, aliases and a predecessor's fields.
 //!
 //! An apply can remove only our own fields. So the object is replaced, in one write, by what the apply
-//! would make of it less what is in the way. Dry runs find out what that is.
+//! would make of it less what is in the way. Dry runs find out what that is. What a user or another controller
+//! set is never removed: the apply blocks, and names it.
 
 use std::collections::HashSet;
 
@@ -17,12 +18,15 @@ use crate::{
         kinds::{CRON_JOB, SERVICE},
         version_of,
     },
-    engine::model::{Owner, Problem, Result, Target, body, fields, marks},
+    engine::model::{Owner, Ownership, Past, Problem, Result, Target, body, fields, marks},
     json,
 };
 
 /// What is never removed: identity, what others report, and users' data.
 const UNTOUCHABLE: [&str; 4] = ["metadata", "status", "data", "binaryData"];
+
+/// How many of the fields that are in the way a message lists.
+const MOST_NAMED: usize = 8;
 
 pub enum Remedy {
     Replace(Box<Replacement>),
@@ -43,9 +47,11 @@ pub struct Repairer<'a> {
     pub api: &'a Api,
     pub target: &'a Target,
     pub body: &'a Value,
-    pub owner: &'a Owner,
+    pub ownership: &'a Ownership<'a>,
     /// The other applications that share the object.
     pub others: &'a [Owner],
+    /// Whether strangers' fields may go too, as the object is a predecessor's or the user has asked for that.
+    pub takes_over_all: bool,
 }
 
 impl Repairer<'_> {
@@ -63,7 +69,7 @@ impl Repairer<'_> {
         if live["spec"].is_null() || self.target.id.is_custom() || !self.others.is_empty() {
             return Ok(None);
         }
-        let merged = Merged::new(live, self.body, &self.owner.manager);
+        let merged = Merged::new(live, self.body, &self.ownership.owner.manager);
         let dropped: HashSet<_> = (merged.dropped.iter())
             .map(|(pointer, value)| (parent_of(pointer), value))
             .collect();
@@ -72,7 +78,7 @@ impl Repairer<'_> {
                 value.is_string() && dropped.contains(&(parent_of(&extra.pointer), value))
             };
             extra.managers.is_empty()
-                && self.may_remove(extra)
+                && self.may_remove(&merged, extra)
                 && merged.object.pointer(&extra.pointer).is_some_and(is_twin)
         };
         let aliases: Vec<_> = merged.extras.iter().filter(is_alias).cloned().collect();
@@ -118,7 +124,7 @@ impl Repairer<'_> {
         {
             return Ok(Remedy::Relabel(patch));
         }
-        let merged = Merged::new(&live, self.body, &self.owner.manager);
+        let merged = Merged::new(&live, self.body, &self.ownership.owner.manager);
         match self.find_way(&merged).await? {
             Ok(found) => Ok(Remedy::Replace(self.narrow(&merged, found).await?)),
             Err(refusal) => self.last_resort(&merged, refusal).await,
@@ -134,7 +140,7 @@ impl Repairer<'_> {
         }
         let mut body = self.body.clone();
         body::drop_server_fields(&mut body);
-        match self.api.try_creating(&body, &self.owner.manager).await {
+        match self.api.try_creating(&body, &self.ownership.owner.manager).await {
             Err(error) if error.class == Class::Unavailable => Err(error.into()),
             Err(error) if error.class == Class::Invalid => Ok(is_taken(&error)),
             _ => Ok(true),
@@ -146,7 +152,7 @@ impl Repairer<'_> {
         let mut remaining: Vec<_> = merged
             .extras
             .iter()
-            .filter(|extra| self.may_remove(extra))
+            .filter(|extra| self.may_remove(merged, extra))
             .cloned()
             .collect();
         let mut removed = Vec::new();
@@ -203,22 +209,19 @@ impl Repairer<'_> {
         }
         let is_obstacle = |extra: &&Extra| {
             let is_status = extra.pointer == "/status";
-            !self.may_remove(extra) && !extra.managers.is_empty() && !is_status
+            !self.may_remove(merged, extra) && !extra.managers.is_empty() && !is_status
         };
         let mut obstacles: Vec<_> = merged.extras.iter().filter(is_obstacle).cloned().collect();
-        obstacles.sort_by_key(|extra| nearness(extra, &refusal));
-        if let Some(nearest) = obstacles.last().map(describe) {
-            obstacles.extend(
-                merged
-                    .extras
-                    .iter()
-                    .filter(|extra| self.may_remove(extra))
-                    .cloned(),
-            );
+        if let Some(nearest) = obstacles.iter().map(|extra| nearness(extra, &refusal)).max() {
+            let suspects = obstacles.iter().filter(|extra| nearness(extra, &refusal) == nearest);
+            let named: Vec<_> = suspects.take(MOST_NAMED).map(Extra::describe).collect();
+            let removable = merged.extras.iter().filter(|extra| self.may_remove(merged, extra));
+            obstacles.extend(removable.cloned());
             if self.try_without(merged, obstacles).await?.is_ok() {
-                let why = complaint(&refusal);
                 return Err(Problem::blocked(format!(
-                    "{nearest} is in the way, and is not ours to remove: {why}"
+                    "what is in the way is not ours to remove: {}: {}",
+                    named.join(", "),
+                    complaint(&refusal)
                 )));
             }
         }
@@ -253,13 +256,33 @@ impl Repairer<'_> {
         }
     }
 
-    fn may_remove(&self, extra: &Extra) -> bool {
+    fn may_remove(&self, merged: &Merged, extra: &Extra) -> bool {
         let top = extra.pointer.split('/').nth(1).unwrap_or_default();
         let is_shared = self
             .others
             .iter()
             .any(|other| extra.managers.contains(&other.manager));
-        !UNTOUCHABLE.contains(&top) && !is_shared && !self.target.id.is_volume()
+        let mut managers = extra.managers.iter();
+        let is_a_strangers = managers.any(|manager| self.ownership.is_stranger(manager));
+        !UNTOUCHABLE.contains(&top)
+            && !is_shared
+            && !self.target.id.is_volume()
+            && (!is_a_strangers || self.takes_over_all || self.is_our_edited_port(merged, extra))
+    }
+
+    /// Whether it is a port of ours that someone gave another number. That is a conflict, and so is forced,
+    /// although the server takes the port for a new one.
+    fn is_our_edited_port(&self, merged: &Merged, extra: &Extra) -> bool {
+        let Past { had_this_content, was_edited, .. } = self.target.past;
+        let list = parent_of(&extra.pointer);
+        let (Some(port), Some(Value::Array(ours))) =
+            (merged.object.pointer(&extra.pointer), self.body.pointer(list))
+        else {
+            return false;
+        };
+        (had_this_content || was_edited)
+            && list.ends_with("/ports")
+            && ours.iter().any(|our| our["name"] == port["name"])
     }
 
     /// Whether a Service would stay headless: the server keeps an address that an update omits, even `None`.
@@ -267,7 +290,7 @@ impl Repairer<'_> {
         let drops_address = self.target.id.is(SERVICE)
             && self.body["spec"]["clusterIP"].is_null()
             && self.body["spec"]["type"] != "ExternalName"
-            && fields::holds(&live.metadata, &self.owner.manager, &["spec", "clusterIP"]);
+            && fields::holds(&live.metadata, &self.ownership.owner.manager, &["spec", "clusterIP"]);
         if !drops_address {
             return Ok(false);
         }
@@ -311,17 +334,10 @@ impl Replacement {
 
     /// A message that lists the removed fields and who set them, or `None` if there are none.
     pub fn removals(&self) -> Option<String> {
-        let described: Vec<_> = self.removed.iter().map(describe).collect();
+        let described: Vec<_> = self.removed.iter().map(Extra::describe).collect();
         (!described.is_empty())
             .then(|| format!("removing what is in the way: {}", described.join(", ")))
     }
-}
-
-fn describe(extra: &Extra) -> String {
-    if extra.managers.is_empty() {
-        return format!("{} (set by the server)", extra.path());
-    }
-    format!("{} (set by {})", extra.path(), extra.managers.join(", "))
 }
 
 fn immutable(refusal: &cluster::Error) -> Remedy {

@@ -26,8 +26,15 @@ pub struct Dependents<'a> {
     /// The inventory before anything was deleted.
     entries: BTreeMap<ObjectId, Entry>,
     doomed: HashSet<ObjectId>,
-    /// By the UID of a doomed object. It is found out before the first deletion, and only then.
-    by_owner: OnceCell<HashMap<String, Vec<Dependent>>>,
+    /// It is found out before the first deletion, and only then.
+    found: OnceCell<Found>,
+}
+
+struct Found {
+    /// By the UID of a doomed object.
+    by_owner: HashMap<String, Vec<Dependent>>,
+    /// A CRD whose instances cannot be listed, so that any object may own one.
+    unreadable: Option<String>,
 }
 
 #[derive(Clone)]
@@ -61,13 +68,15 @@ impl<'a> Dependents<'a> {
             policy,
             entries: inventory.objects.clone(),
             doomed: doomed.iter().cloned().collect(),
-            by_owner: OnceCell::new(),
+            found: OnceCell::new(),
         }
     }
 
-    /// Whether the search for dependents is done, so that asking costs no more requests.
-    pub fn are_known(&self) -> bool {
-        self.by_owner.initialized()
+    /// Why we cannot tell what a deletion would take along, if we cannot.
+    pub async fn doubt(&self, guard: &Guard<'_>) -> Result<Option<String>> {
+        let found = self.found.get_or_try_init(|| self.find(guard)).await?;
+        let unreadable = found.unreadable.as_ref().filter(|_| self.policy != RemovalPolicy::DeleteAll);
+        Ok(unreadable.map(|crd| format!("it may own an instance of {crd}, and those cannot be listed")))
     }
 
     /// A note that names the custom resources which `owner` controls and takes with it, if there are any.
@@ -115,14 +124,22 @@ impl<'a> Dependents<'a> {
     }
 
     async fn of(&self, guard: &Guard<'_>, owner: &Live) -> Result<&[Dependent]> {
-        let by_owner = self.by_owner.get_or_try_init(|| self.find(guard)).await?;
-        Ok(by_owner.get(&owner.metadata.uid).map_or(&[], Vec::as_slice))
+        let found = self.found.get_or_try_init(|| self.find(guard)).await?;
+        Ok(found.by_owner.get(&owner.metadata.uid).map_or(&[], Vec::as_slice))
     }
 
-    async fn find(&self, guard: &Guard<'_>) -> Result<HashMap<String, Vec<Dependent>>> {
+    async fn find(&self, guard: &Guard<'_>) -> Result<Found> {
         let discovery = self.app.cluster.discovery().await?;
         let (doomed, mut survivors) = self.sort_own_objects(guard, &discovery).await?;
-        survivors.extend(self.owned_instances(&discovery).await?);
+        let mut unreadable = None;
+        let crds = self.definitions_that_stay();
+        let lists = crds.iter().map(|crd| self.owned_instances(&discovery, crd));
+        for (crd, listed) in crds.iter().zip(concurrently(lists).await) {
+            match listed? {
+                Some(instances) => survivors.extend(instances),
+                None => unreadable = Some(crd.clone()),
+            }
+        }
         let mut lineage = Lineage {
             app: self.app,
             discovery: &discovery,
@@ -162,7 +179,7 @@ impl<'a> Dependents<'a> {
                 }
             }
         }
-        Ok(by_owner)
+        Ok(Found { by_owner, unreadable })
     }
 
     /// Splits our objects into the UIDs of those that may go, and those that stay and have an owner.
@@ -214,39 +231,41 @@ impl<'a> Dependents<'a> {
         Ok((doomed, survivors))
     }
 
-    /// Others' instances of those of our CRDs that stay for their sake.
-    async fn owned_instances(&self, discovery: &Discovery) -> Result<Vec<Survivor>> {
-        let cluster = &self.app.cluster;
-        let mut kinds = Vec::new();
+    /// The names of those of our CRDs that would stay for the sake of their instances.
+    fn definitions_that_stay(&self) -> Vec<String> {
+        let mut names = Vec::new();
         for (id, entry) in self.entries.iter().filter(|(id, _)| id.is(CRD)) {
             let goes = self.policy == RemovalPolicy::DeleteAll
                 && self.doomed.contains(id)
                 && !entry.declared.keep;
-            kinds.extend(
-                definitions::served_by(discovery, &id.name)
-                    .next()
-                    .filter(|_| !goes),
-            );
+            if !goes {
+                names.push(id.name.clone());
+            }
         }
-        let lists = kinds
-            .iter()
-            .map(async |kind| cluster.api(kind, None).list(&Query::default()).await);
-        let mut survivors = Vec::new();
-        for (kind, listed) in kinds.iter().zip(concurrently(lists).await) {
-            for live in unless_unreadable(listed)? {
+        names
+    }
+
+    /// Others' instances of a CRD that have an owner. `None` if no version of the kind can be listed.
+    async fn owned_instances(&self, discovery: &Discovery, crd: &str) -> Result<Option<Vec<Survivor>>> {
+        let cluster = &self.app.cluster;
+        // While the conversion webhook is down, the version that they are stored in may still answer.
+        for kind in definitions::served_by(discovery, crd) {
+            let instances = match cluster.api(kind, None).list(&Query::default()).await {
+                Err(error) if error.is_about_its_kind() => continue,
+                listed => listed?,
+            };
+            let mut survivors = Vec::new();
+            for live in instances {
                 let id = ObjectId::of(kind, &live);
                 if !live.metadata.owner_references.is_empty() && !self.entries.contains_key(&id) {
                     let api = cluster.api(kind, id.namespace.as_deref());
-                    survivors.push(Survivor {
-                        id,
-                        api,
-                        live,
-                        is_instance: true,
-                    });
+                    survivors.push(Survivor { id, api, live, is_instance: true });
                 }
             }
+            return Ok(Some(survivors));
         }
-        Ok(survivors)
+        let is_new_or_absent = definitions::cannot_have_instances(cluster, crd).await?;
+        Ok(is_new_or_absent.then(Vec::new))
     }
 }
 
@@ -311,7 +330,7 @@ impl Lineage<'_> {
     }
 }
 
-/// Takes a broken or forbidden kind for empty, as it must not stop every deletion for good.
+/// Takes someone else's broken or forbidden kind for empty, as it must not stop every deletion for good.
 fn unless_unreadable(listed: cluster::Result<Vec<Live>>) -> Result<Vec<Live>> {
     match listed {
         Err(error) if error.is_about_its_kind() => {

@@ -12,7 +12,7 @@ use crate::{
     },
     engine::{
         inventory::Inventory,
-        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, fields},
+        model::{Application, Cause, Entry, ObjectId, RemovalPolicy, Result, body, ownership},
         observe::{definitions, reads},
     },
 };
@@ -31,7 +31,7 @@ pub enum Verdict {
 
 pub struct Guard<'a> {
     app: &'a Application,
-    policy: RemovalPolicy,
+    pub policy: RemovalPolicy,
     neighbours: Neighbours<'a>,
     volumes: Volumes<'a>,
     /// The Namespaces and CRDs, by name, that objects which stay depend on.
@@ -43,6 +43,8 @@ pub struct Guard<'a> {
     doomed: HashSet<String>,
     /// For each Namespace that stays, an object that keeps it, as in the inventory.
     pub strangers: Mutex<BTreeMap<String, ObjectId>>,
+    /// Why nothing more may go, if something that stays needs all of it.
+    pub hold: Option<String>,
     /// In a dry run, doomed objects are still there when their turn has passed.
     pub is_dry_run: bool,
 }
@@ -65,6 +67,7 @@ impl<'a> Guard<'a> {
             wanted: HashSet::new(),
             doomed: HashSet::new(),
             strangers: Mutex::new(inventory.strangers.clone()),
+            hold: None,
             is_dry_run: false,
         };
         let doomed: HashSet<_> = doomed.iter().collect();
@@ -116,6 +119,10 @@ impl<'a> Guard<'a> {
         if id.is(NAMESPACE) && !entry.created {
             return release("we did not create it");
         }
+        let author = ownership::author_of_data(id, metadata, entry.created);
+        if let Some(author) = author.filter(|_| id.is(CRD)) {
+            return release(&format!("{author} installed it before us"));
+        }
         if metadata.is_deleting() {
             return Ok(Verdict::Delete);
         }
@@ -134,10 +141,13 @@ impl<'a> Guard<'a> {
         if self.policy == RemovalPolicy::DeleteAll {
             return Ok(Verdict::Delete);
         }
-        if !entry.created
-            && let Some(manager) = fields::others_manager_of_keys(id, metadata, &owner.manager)
-        {
-            return Ok(Verdict::Withdraw(format!("it holds keys of {manager}")));
+        match author {
+            Some(author) if id.is_custom() => return release(&format!("it holds data of {author}")),
+            Some(author) => return Ok(Verdict::Withdraw(format!("it holds keys of {author}"))),
+            None => {}
+        }
+        if let Some(why) = &self.hold {
+            return keep(why);
         }
         match self.data_held_by(id, live).await {
             Ok(None) => Ok(Verdict::Delete),
@@ -173,10 +183,6 @@ impl<'a> Guard<'a> {
         if let Some(volume) = self.volumes.owned_by(id, &live.metadata).await? {
             return Ok(Some(format!("deleting it would delete {volume}")));
         }
-        // Again, so that as little time as can be lies between this and the deletion.
-        if id.is(CRD) && self.has_instances(&id.name).await? {
-            return Ok(Some("it has instances".into()));
-        }
         if id.is(NAMESPACE)
             && let Some(stranger) = namespace::stranger_in(self.app, &id.name, &self.doomed).await?
         {
@@ -208,7 +214,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Whether a CRD has instances, in a dry run beyond the doomed. Only a complete list can say no.
-    async fn has_instances(&self, crd: &str) -> Result<bool> {
+    pub(super) async fn has_instances(&self, crd: &str) -> Result<bool> {
         let cluster = &self.app.cluster;
         if !self.is_dry_run {
             return Ok(!definitions::first_instances(cluster, crd, 1)

@@ -29,6 +29,11 @@ pub struct Inventory {
     /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub strangers: BTreeMap<String, ObjectId>,
+    /// What a prune found absent, and when it last found any.
+    #[serde(with = "entries", skip_serializing_if = "BTreeMap::is_empty")]
+    pub strays: BTreeMap<ObjectId, Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strays_noted: Option<Timestamp>,
     #[serde(with = "entries")]
     pub objects: BTreeMap<ObjectId, Entry>,
 }

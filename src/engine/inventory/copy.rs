@@ -66,6 +66,7 @@ pub async fn take_in(
     }
     inventory.sources.clear();
     inventory.strangers.clear();
+    inventory.strays.clear();
     inventory.changed = Some(Timestamp::now());
     Ok(inventory)
 }

@@ -15,9 +15,10 @@ mod format;
 mod learn_secrets;
 pub mod options;
 pub mod others;
-mod rebuild;
+pub mod rebuild;
 mod secret;
 mod store;
+pub mod strays;
 
 pub use contents::Inventory;
 pub use learn_secrets::learn_secrets;

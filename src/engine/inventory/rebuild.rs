@@ -2,7 +2,7 @@
 
 use super::Inventory;
 use crate::{
-    cluster::{Class, Live, Query, Resource, concurrently},
+    cluster::{Class, Live, Query, Resource, concurrently, kinds::{self, JOB}},
     engine::model::{Application, Declared, Entry, ObjectId, Result, fields, marks},
 };
 
@@ -17,7 +17,8 @@ pub async fn marked_objects(
         .stored_kinds()
         .filter(|kind| kind.kind != "Event" && !discovery.stale_groups().contains(&kind.group))
         .collect();
-    let lists = concurrently(kinds.iter().map(|kind| list_marked(app, kind))).await;
+    let selector = format!("!{},!{}", marks::INVENTORY_STATE, marks::STORE);
+    let lists = concurrently(kinds.iter().map(|kind| list_marked(app, kind, &selector))).await;
 
     let mut objects = Vec::new();
     for (kind, listed) in kinds.iter().zip(lists) {
@@ -48,8 +49,26 @@ pub async fn marked_objects(
     Ok(objects)
 }
 
-async fn list_marked(app: &Application, kind: &Resource) -> Result<Vec<Live>> {
-    let query = Query::labels(format!("{},!{}", app.owner.label, marks::INVENTORY_STATE));
+/// The Jobs that the application's actions have started, and that are still there. They go before any step.
+pub async fn jobs_of_actions(app: &Application) -> Result<Vec<(ObjectId, Entry)>> {
+    let kind = kinds::resource(JOB);
+    let mut jobs = Vec::new();
+    for live in list_marked(app, &kind, marks::ACTION).await? {
+        let id = ObjectId::of(&kind, &live);
+        // A copy of the namespace has the mark too.
+        if app.owner.proven_digest(&live.metadata).is_some() {
+            let mut entry = Entry::of_live(&kind, &live.metadata, &id, &app.owner.manager);
+            entry.declared.step = "actions".into();
+            entry.declared.position = u32::MAX as usize;
+            jobs.push((id, entry));
+        }
+    }
+    Ok(jobs)
+}
+
+/// The objects of a kind that have our label and fit `selector`.
+async fn list_marked(app: &Application, kind: &Resource, selector: &str) -> Result<Vec<Live>> {
+    let query = Query::labels(format!("{},{selector}", app.owner.label));
     let mut listed = app.cluster.api(kind, None).list(&query).await;
     // Whoever may not look everywhere has probably not written everywhere.
     if kind.namespaced

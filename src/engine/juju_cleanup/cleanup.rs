@@ -1,12 +1,12 @@
 //! One object's labels and owner reference, decided together.
 
 use super::{
-    labels::SweepLabels,
+    labels::{Subject, SweepLabels},
     owner_ref::{JujuOwnerRef, JujuOwners, untie},
 };
 use crate::{
     cluster::{Api, Live, Metadata},
-    engine::model::{Application, Declared, ObjectId, RemovalPolicy, Result},
+    engine::model::{Application, RemovalPolicy, Result},
 };
 
 /// Prepares an application's objects for Juju's clean-up, under one removal policy.
@@ -26,24 +26,23 @@ impl<'a> JujuCleanup<'a> {
     }
 
     /// Whether Juju and the garbage collector would already do with the object what they should.
-    pub fn is_right(&self, id: &ObjectId, declared: &Declared, live: &Metadata) -> bool {
-        let labels = SweepLabels::of(self.app, id, declared, self.policy, live);
+    pub fn is_right(&self, subject: Subject, live: &Metadata) -> bool {
+        let labels = SweepLabels::of(self.app, subject, self.policy, live);
         labels.is_met_by(live, &self.app.owner.manager)
-            && JujuOwnerRef::of(self.app, id, declared, labels, live).is_met_by(live)
+            && JujuOwnerRef::of(self.app, subject, labels, live).is_met_by(live)
     }
 
     /// Corrects the object's labels and owner reference, and returns it as it then is.
     pub async fn correct(
         &self,
         api: &Api,
-        id: &ObjectId,
-        declared: &Declared,
+        subject: Subject<'_>,
         live: Live,
     ) -> Result<Live> {
-        let labels = SweepLabels::of(self.app, id, declared, self.policy, &live.metadata);
+        let labels = SweepLabels::of(self.app, subject, self.policy, &live.metadata);
         let live = relabel(self.app, api, labels, live).await?;
         // Whether it needs a reference depends on the labels that it has now.
-        let owner_ref = JujuOwnerRef::of(self.app, id, declared, labels, &live.metadata);
+        let owner_ref = JujuOwnerRef::of(self.app, subject, labels, &live.metadata);
         owner_ref.enforce(&self.owners, api, live).await
     }
 }

@@ -15,13 +15,29 @@ use crate::{
         },
     },
     engine::model::{
-        Application, Declared, ObjectId, RemovalPolicy, Result, body, fields,
+        Application, Declared, ObjectId, RemovalPolicy, Result, Target, body, fields, ownership,
         marks::{
             JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, KEEP, LABELS_MANAGER,
             MANAGED_BY,
         },
     },
+    render::helm,
 };
+
+/// What we know of an object besides its live state.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub id: &'a ObjectId,
+    pub declared: &'a Declared,
+    /// Whether we or a predecessor created it.
+    pub created: bool,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(target: &'a Target) -> Self {
+        Self { id: &target.id, declared: &target.declared, created: target.past.created }
+    }
+}
 
 /// Whether Juju's clean-up may take an object.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,25 +49,18 @@ pub enum SweepLabels {
 }
 
 impl SweepLabels {
-    /// Shields what may be kept, is shared or holds others' keys, and leaves the rest to Juju's clean-up.
-    pub fn of(
-        app: &Application,
-        id: &ObjectId,
-        declared: &Declared,
-        policy: RemovalPolicy,
-        live: &Metadata,
-    ) -> Self {
+    /// Shields what may be kept, is shared or holds others' data, and leaves the rest to Juju's clean-up.
+    pub fn of(app: &Application, subject: Subject, policy: RemovalPolicy, live: &Metadata) -> Self {
+        let Subject { id, declared, created } = subject;
         let is_shared = app.owner.other_marks(live).next().is_some();
         // The hook `remove` would see these too, but may never run.
-        let manager = &app.owner.manager;
-        let is_kept_by_hand = body::has_flag(live, KEEP)
-            && !fields::holds(live, manager, &["metadata", "annotations", KEEP]);
-        let holds_others_keys = app.host.may_skip_removal()
-            && policy != RemovalPolicy::DeleteAll
-            && fields::others_manager_of_keys(id, live, manager).is_some();
+        let is_set_by_us = |annotation| fields::holds(live, &app.owner.manager, &["metadata", "annotations", annotation]);
+        let is_kept_by_hand = body::is_kept(live) && !is_set_by_us(KEEP) && !is_set_by_us(helm::RESOURCE_POLICY);
+        let holds_others_data = (policy != RemovalPolicy::DeleteAll || id.is(CRD))
+            && ownership::author_of_data(id, live, created).is_some();
         match Self::of_survivor(app, id) {
             Self::AsItIs => Self::AsItIs,
-            _ if is_kept_by_hand || holds_others_keys => Self::Shielded,
+            _ if is_kept_by_hand || holds_others_data => Self::Shielded,
             _ if declared.unswept || declared.may_be_kept(policy) || is_shared => Self::Shielded,
             _ => Self::Sweepable,
         }

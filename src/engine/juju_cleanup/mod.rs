@@ -11,7 +11,7 @@ mod labels;
 mod owner_ref;
 mod policy;
 
-pub use cleanup::JujuCleanup;
-pub use labels::SweepLabels;
+pub use cleanup::{JujuCleanup, relabel};
+pub use labels::{Subject, SweepLabels};
 pub use owner_ref::untie;
 pub use policy::{Inherited, change_policy, shield_inherited};

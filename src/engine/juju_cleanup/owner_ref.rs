@@ -10,22 +10,29 @@
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::labels::{SweepLabels, labels_for, takes};
+use super::labels::{Subject, SweepLabels, labels_for, takes};
 use crate::{
     cluster::{
         Api, Live, Metadata, OwnerReference,
-        kinds::{self, CLUSTER_ROLE, SERVICE_ACCOUNT},
+        kinds::{self, CLUSTER_ROLE, JOB, SERVICE, SERVICE_ACCOUNT},
     },
     engine::model::{
-        Application, Declared, ObjectId, Result, Tier, fields,
+        Application, Result, Tier, fields,
         marks::{JUJU_CREATED_BY, JUJU_OPT_OUT, LABELS_MANAGER},
     },
 };
+
+/// With this finalizer, the garbage collector leaves an object's dependents. A deletion that names a policy,
+/// as ours and kubectl's do, ignores it.
+const ORPHAN: &str = "orphan";
 
 /// Whether an object is to have an owner reference to Juju's account or role.
 #[derive(Clone, Copy, PartialEq)]
 pub enum JujuOwnerRef {
     Tied,
+    /// It also gets the finalizer `orphan`, so that it takes nothing along. Anyone may make it a claim's owner,
+    /// with no hook to notice.
+    TiedAlone,
     /// It also gets the labels that Juju's webhook is never asked to give it.
     TiedAndLabelled,
     Loose,
@@ -43,8 +50,7 @@ impl JujuOwnerRef {
     /// Ties an object that Juju's clean-up would miss, unless it is shielded or shared, or may hold data.
     pub fn of(
         app: &Application,
-        id: &ObjectId,
-        declared: &Declared,
+        Subject { id, declared, .. }: Subject,
         labels: SweepLabels,
         live: &Metadata,
     ) -> Self {
@@ -58,11 +64,9 @@ impl JujuOwnerRef {
         }
         // An operator may give any custom resource a volume, at any time.
         let may_own_data = declared.holds_data || id.is_custom();
-        let holds_others_keys =
-            fields::others_manager_of_keys(id, live, &app.owner.manager).is_some();
         // With a second owner, it would outlive its first.
         let has_owner = ties_on(live).len() < live.owner_references.len();
-        if may_own_data || holds_others_keys || has_owner || live.labels.contains_key(JUJU_OPT_OUT)
+        if may_own_data || has_owner || live.labels.contains_key(JUJU_OPT_OUT)
         {
             return Self::Loose;
         }
@@ -72,13 +76,18 @@ impl JujuOwnerRef {
         if takes(app, id, live) {
             return Self::AsItIs;
         }
-        Self::Tied
+        // What these spawn would run on, or lead nowhere.
+        let needs_its_dependents = id.tier() == Tier::Webhooks
+            || id.is(SERVICE)
+            || (id.makes_pods() && id.group != JOB.0);
+        if needs_its_dependents { Self::Tied } else { Self::TiedAlone }
     }
 
     /// Whether the object's owner references and labels already match.
     pub fn is_met_by(self, live: &Metadata) -> bool {
         match self {
             Self::Tied => !ties_on(live).is_empty(),
+            Self::TiedAlone => Self::Tied.is_met_by(live) && orphans(live),
             Self::TiedAndLabelled => {
                 Self::Tied.is_met_by(live) && live.labels.contains_key(JUJU_CREATED_BY)
             }
@@ -96,7 +105,10 @@ impl JujuOwnerRef {
             Self::TiedAndLabelled if !live.metadata.labels.contains_key(JUJU_CREATED_BY) => {
                 changes["labels"] = labels_for(owners.app, &live.metadata).await?;
             }
-            Self::Tied | Self::TiedAndLabelled => {}
+            Self::TiedAlone if !orphans(&live.metadata) => {
+                changes["finalizers"] = json!([&live.metadata.finalizers[..], &[ORPHAN.into()]].concat());
+            }
+            Self::Tied | Self::TiedAlone | Self::TiedAndLabelled => {}
         }
         if let Some(owner_ref) = owners.for_object(&live.metadata).await?
             && !is_tied_to(&live.metadata, owner_ref)
@@ -118,7 +130,14 @@ pub async fn untie(api: &Api, live: Live) -> Result<Live> {
     }
     let mut others = live.metadata.owner_references.clone();
     others.retain(|reference| ties.iter().all(|tie| tie.uid != reference.uid));
-    change_metadata(api, &live, json!({"ownerReferences": others})).await
+    let mut finalizers = live.metadata.finalizers.clone();
+    finalizers.retain(|finalizer| finalizer != ORPHAN);
+    let changes = json!({"ownerReferences": others, "finalizers": finalizers});
+    change_metadata(api, &live, changes).await
+}
+
+fn orphans(live: &Metadata) -> bool {
+    live.finalizers.iter().any(|finalizer| finalizer == ORPHAN)
 }
 
 fn is_tied_to(live: &Metadata, owner_ref: &Value) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{
     cleanup::{JujuCleanup, relabel},
-    labels::SweepLabels,
+    labels::{Subject, SweepLabels},
 };
 use crate::{
     cluster::{
@@ -66,7 +66,8 @@ async fn correct(
     };
     let discovery = app.cluster.discovery().await?;
     if let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) {
-        let corrected = cleanup.correct(&api, id, &entry.declared, live).await;
+        let subject = Subject { id, declared: &entry.declared, created: entry.created };
+        let corrected = cleanup.correct(&api, subject, live).await;
         corrected.map_err(|problem| problem.about(id))?;
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! From what a template says to what we send: less what others fill in, plus our marks.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{ObjectId, marks};
 use crate::{
@@ -99,6 +99,7 @@ pub fn drop_server_fields(object: &mut Value) {
 pub fn normalize(id: &ObjectId, body: &mut Value) {
     drop_server_fields(body);
     drop_proofs(body);
+    drop_blank_metadata(body);
     // A template that prints nothing there means no, which on a live object would be unclear.
     if body["metadata"]["annotations"][marks::KEEP] == "" {
         remove(&mut body["metadata"]["annotations"], marks::KEEP);
@@ -117,6 +118,17 @@ pub fn normalize(id: &ObjectId, body: &mut Value) {
     for holder in ca_bundle_holders(id, body) {
         if !is_certificate(&holder["caBundle"]) {
             remove(holder, "caBundle");
+        }
+    }
+}
+
+/// Drops what an empty loop leaves of labels and annotations. We would hold the blank map itself, and
+/// lose it to whoever adds the first key, which would look like drift.
+fn drop_blank_metadata(body: &mut Value) {
+    for path in ["/metadata", "/spec/template/metadata"] {
+        if let Some(Value::Object(metadata)) = body.pointer_mut(path) {
+            let is_blank = |value: &Value| value.is_null() || *value == json!({});
+            metadata.retain(|name, value| !(matches!(&**name, "labels" | "annotations") && is_blank(value)));
         }
     }
 }
@@ -185,8 +197,6 @@ fn is_certificate(bundle: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Members, ObjectId, body, digest};
-use crate::cluster::{
-    FieldsEntry, Live, Metadata,
-    kinds::{CONFIG_MAP, SECRET},
-};
+use super::{Members, body, digest};
+use crate::cluster::{FieldsEntry, Live, Metadata};
 
 /// The entry for what `manager` has applied.
 pub fn applied_by<'a>(metadata: &'a Metadata, manager: &str) -> Option<&'a FieldsEntry> {
@@ -51,30 +48,13 @@ pub fn holds_reference(metadata: &Metadata, manager: &str, uid: &str) -> bool {
     })
 }
 
-/// Who holds a key of a Secret or a ConfigMap that is not also ours. A predecessor holds none, as we
-/// have inherited its fields.
-pub fn others_manager_of_keys(
-    id: &ObjectId,
-    object: &Metadata,
-    our_manager: &str,
-) -> Option<String> {
-    if !id.is(SECRET) && !id.is(CONFIG_MAP) {
-        return None;
+/// The entry's fields. The server stores a Secret's `stringData` as `data`, but does not say so here.
+pub fn set_of(entry: &FieldsEntry) -> Value {
+    let mut set = entry.fields();
+    if let Some(keys) = body::remove(&mut set, "f:stringData") {
+        unite(&mut set, json!({"f:data": keys}));
     }
-    let ours = applied_by(object, our_manager)
-        .map(|entry| entry.fields())
-        .unwrap_or_default();
-    let is_ours =
-        |key: &String| !ours["f:data"][key].is_null() || !ours["f:binaryData"][key].is_null();
-    for entry in &object.managed_fields {
-        let set = entry.fields();
-        let maps = ["f:data", "f:binaryData", "f:stringData"].map(|map| set[map].as_object());
-        let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
-        if keys.any(|key| key != "." && !is_ours(key)) {
-            return Some(entry.manager.clone());
-        }
-    }
-    None
+    set
 }
 
 /// Whether `manager` still holds every field of `body`, which means that nobody has touched any. This

@@ -24,6 +24,11 @@ pub const INVENTORY_STATE: &str = "kubecharm/inventory";
 pub const LIVE: &str = "live";
 pub const TORN_DOWN: &str = "torn-down";
 
+/// The label on the Secrets that an application keeps beside its inventory, which says what each holds.
+pub const STORE: &str = "kubecharm/store";
+/// The label on a Job that an action has started.
+pub const ACTION: &str = "kubecharm/action";
+
 /// The type of the Secret that holds generated values.
 pub const GENERATED_TYPE: &str = "kubecharm/generated";
 /// The annotation on that Secret if the charm has storage, which a teardown cannot otherwise know.
@@ -39,6 +44,8 @@ pub const PLAIN_MANAGER: &str = "kubecharm";
 pub const LABELS_MANAGER: &str = "kubecharm-labels";
 /// Replaces an object to remove what an apply cannot. The apply that follows inherits its fields.
 pub const REPAIR_MANAGER: &str = "kubecharm-repair";
+/// Holds the schema of a CRD that refuses new instances, as it is about to be deleted.
+pub const SEAL_MANAGER: &str = "kubecharm-seal";
 /// Changes the ports of Juju's own Service.
 pub const PORTS_MANAGER: &str = "kubecharm-ports";
 /// Holds the annotation that rolls pods. Our own next apply would drop it, and so roll them again.
@@ -54,6 +61,7 @@ pub const JUJU_MODEL: &str = "model.juju.is/name";
 pub const JUJU_IDS: [&str; 2] = ["model.juju.is/id", "controller.juju.is/id"];
 /// What Juju's webhook sets, besides [`MANAGED_BY`].
 pub const JUJU_LABELS: [&str; 4] = [JUJU_CREATED_BY, JUJU_MODEL, JUJU_IDS[0], JUJU_IDS[1]];
+pub const APP_NAME: &str = "app.kubernetes.io/name";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// The Lease by which an application's controllers choose their leader.

@@ -149,6 +149,11 @@ impl Owner {
         names
     }
 
+    /// Whether the application's namespace is that of Juju's `model`.
+    pub fn is_in_model(&self, model: &str) -> bool {
+        self.namespace == model || (model == "controller" && self.namespace.starts_with("controller-"))
+    }
+
     /// Whether a Juju 3 controller takes this object for the remains of a pod-spec charm when it
     /// starts. It then deletes the application's pod and its access.
     pub fn is_fatal_under_juju_3(&self, id: &ObjectId) -> bool {

@@ -152,7 +152,7 @@ impl From<cluster::Error> for Problem {
                 );
             }
             Class::Unavailable | Class::Expired => Cause::Unavailable,
-            Class::NotServed | Class::NoNamespace | Class::Terminating | Class::WebhookDown => {
+            Class::NotServed | Class::NoNamespace | Class::NoAccount | Class::Terminating | Class::WebhookDown => {
                 Cause::Pending
             }
             Class::NotFound | Class::Stale | Class::FieldConflict => Cause::Raced,

@@ -21,10 +21,22 @@ pub struct Target {
     pub body: Option<Value>,
     /// The object as last read or written.
     pub live: Option<Live>,
+    pub past: Past,
     /// Whether it has to be applied.
     pub due: bool,
     /// When it turned healthy, if it was waited for.
     pub healthy_at: Option<Instant>,
+}
+
+/// What the inventory and the live object tell of how it came to be as it is.
+#[derive(Clone, Copy, Default)]
+pub struct Past {
+    /// We or a predecessor created it, or we are about to.
+    pub created: bool,
+    /// We have given it this very content before, so whatever differs now is drift.
+    pub had_this_content: bool,
+    /// Someone has edited or removed a field of ours since we applied it.
+    pub was_edited: bool,
 }
 
 impl Target {
@@ -39,6 +51,7 @@ impl Target {
             file: String::new(),
             body: None,
             live: None,
+            past: Past::default(),
             due: true,
             healthy_at: None,
         }

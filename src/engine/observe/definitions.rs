@@ -77,6 +77,19 @@ pub async fn is_undefined(cluster: &Cluster, plural: &str, group: &str) -> Resul
     Ok(crd.is_none())
 }
 
+/// Whether a CRD whose kind cannot be listed is sure to be empty: it is absent, was never established, or
+/// has only just come to be served and has none.
+pub async fn cannot_have_instances(cluster: &Cluster, crd: &str) -> Result<bool> {
+    let Some(live) = cluster.api_of(CRD, None).view(View::Whole).get(crd).await? else {
+        return Ok(true);
+    };
+    if health::of_definition(&live).is_err() {
+        return Ok(true);
+    }
+    let page = first_instances(cluster, crd, 1).await;
+    Ok(page.is_ok_and(|page| page.is_empty()))
+}
+
 /// The first instances of a CRD's kind. A busy server takes seconds to serve a new one.
 pub async fn first_instances(cluster: &Cluster, crd: &str, limit: usize) -> Result<Page> {
     let give_up = Instant::now() + scaled(TIMEOUT);

@@ -14,7 +14,7 @@ use crate::{
     engine::{
         inventory::Inventory,
         model::{
-            Application, Declared, Host, JujuRelease, ObjectId, Owner, Parent, RemovalPolicy,
+            Application, Declared, Host, JujuRelease, ObjectId, Owner, Parent, Past, RemovalPolicy,
             Target, body, digest, marks,
         },
     },
@@ -185,8 +185,13 @@ impl<'a> Planner<'a> {
 
     fn target(&self, source: &Source, manifest: Manifest, home: Home) -> Target {
         let id = self.identify(&manifest, home.namespaced);
-        let declared = declared_by(source, &id, &manifest, home.plural);
+        let mut declared = declared_by(source, &id, &manifest, home.plural);
         let mut body = manifest.object;
+        if declared.expires && !self.host.has_stored_inventory() {
+            // The Job itself is the only record that it has run.
+            body::remove(&mut body["spec"], "ttlSecondsAfterFinished");
+            declared.expires = false;
+        }
         body::normalize(&id, &mut body);
         self.add_marks(&id, &declared, &mut body);
         let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
@@ -203,6 +208,7 @@ impl<'a> Planner<'a> {
             file: source.file.name.clone(),
             body: Some(body),
             live: None,
+            past: Past::default(),
             due: true,
             healthy_at: None,
         }

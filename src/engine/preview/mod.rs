@@ -9,7 +9,7 @@ pub mod difference;
 pub mod displacement;
 
 use super::{
-    apply::{Applier, dry_run::DryRun},
+    apply::{Applier, dry_run::DryRun, trespass},
     inventory::{Inventory, Store, learn_secrets, options},
     model::{Application, Outcome, Problem, RemovalPolicy, Result, Target},
     observe::reads,
@@ -113,15 +113,26 @@ async fn preview_object(
     if !target.awaits_content() {
         return ObjectReport::new(id, Outcome::Unchanged);
     }
+    let mut trespass = Ok(());
+    if let Some(live) = target.live_metadata() {
+        trespass = trespass::check(applier, target, live, target.past).await;
+    }
     let dry_run = match DryRun::of(applier, target, due).await {
         Ok(dry_run) => dry_run,
-        Err(problem) => return ObjectReport::new(id, Outcome::Failed).with_problem(problem),
+        Err(problem) => {
+            let problem = trespass.err().unwrap_or(problem);
+            return ObjectReport::new(id, Outcome::Failed).with_problem(problem);
+        }
     };
     let exists = dry_run.before.is_some();
     let is_ours = target
         .live_metadata()
         .is_some_and(|live| app.owner.has_marked(live));
     let diff = difference::between(id, dry_run.before, Some(dry_run.after));
+    if let Err(problem) = trespass {
+        // The diff shows what taking it over would come to.
+        return ObjectReport { diff, ..ObjectReport::new(id, Outcome::Failed) }.with_problem(problem);
+    }
     let outcome = if !exists {
         Outcome::Created
     } else if dry_run.recreates {

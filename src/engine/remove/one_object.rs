@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::seal;
 use crate::{
     cluster::{Api, Live, kinds::CRD},
     engine::{
         guard::{Dependents, Guard, Verdict, sharing},
-        juju_cleanup::SweepLabels,
+        juju_cleanup::{SweepLabels, relabel},
         model::{
-            Application, Entry, Host, ObjectId, Outcome, Problem, Progress, Result, retry_races,
+            Application, Entry, Host, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, retry_races,
         },
         observe::{
             definitions,
@@ -48,6 +49,8 @@ pub struct RemovalResult {
     pub lingering: Option<Tracked>,
     /// Whether it stays in the inventory.
     pub is_listed: bool,
+    /// Whether it was not there to be deleted.
+    pub was_absent: bool,
 }
 
 impl RemovalResult {
@@ -56,6 +59,7 @@ impl RemovalResult {
             report,
             lingering: None,
             is_listed: false,
+            was_absent: false,
         }
     }
 
@@ -65,6 +69,7 @@ impl RemovalResult {
             report,
             lingering: None,
             is_listed: true,
+            was_absent: false,
         }
     }
 
@@ -79,7 +84,8 @@ impl RemovalResult {
     }
 
     fn already_gone(id: &ObjectId) -> Self {
-        Self::forgotten(ObjectReport::new(id, Outcome::Deleted).because("it was already gone"))
+        let report = ObjectReport::new(id, Outcome::Deleted).because("it was already gone");
+        Self { was_absent: true, ..Self::forgotten(report) }
     }
 }
 
@@ -134,18 +140,34 @@ impl Remover<'_> {
         .await
     }
 
+    /// The verdict, and the object as it then is. A CRD is left sealed exactly if it is to go.
+    async fn judge(&self, api: &Api, id: &ObjectId, entry: &Entry, mut live: Live) -> Result<(Verdict, Live)> {
+        let mut verdict = self.guard.judge(id, entry, &live).await;
+        let may_go = matches!(verdict, Ok(Verdict::Delete)) && !live.metadata.is_deleting();
+        if may_go && let Some(doubt) = self.dependents.doubt(self.guard).await? {
+            verdict = Ok(Verdict::Keep(doubt));
+        } else if may_go
+            && id.is(CRD)
+            && self.mode != RemovalMode::DryRun
+            && self.guard.policy != RemovalPolicy::DeleteAll
+        {
+            live = seal::seal(self.app, api, &live.metadata).await?;
+            verdict = self.guard.judge(id, entry, &live).await;
+        }
+        let stays = !matches!(verdict, Ok(Verdict::Delete));
+        if stays && seal::is_sealed(&live.metadata) && self.mode != RemovalMode::DryRun {
+            live = seal::open(api, &live.metadata).await?;
+        }
+        Ok((verdict?, live))
+    }
+
     async fn carry_out(
         &self,
         api: &Api,
         Doomed { id, entry }: &Doomed,
         live: Live,
     ) -> Result<RemovalResult> {
-        let mut verdict = self.guard.judge(id, entry, &live).await?;
-        // The search for dependents takes a while, and a CRD's verdict has to be fresh.
-        if matches!(verdict, Verdict::Delete) && id.is(CRD) && !self.dependents.are_known() {
-            self.dependents.going_with(self.guard, &live).await?;
-            verdict = self.guard.judge(id, entry, &live).await?;
-        }
+        let (verdict, live) = self.judge(api, id, entry, live).await?;
         let report = match &verdict {
             Verdict::Delete => ObjectReport {
                 note: self.dependents.going_with(self.guard, &live).await?,
@@ -166,11 +188,11 @@ impl Remover<'_> {
         match verdict {
             Verdict::NotOurs(_) => Ok(RemovalResult::forgotten(report)),
             Verdict::Keep(_) => {
-                labels.enforce(api, live, &owner.manager).await?;
+                relabel(self.app, api, labels, live).await?;
                 Ok(RemovalResult::listed(report))
             }
             Verdict::Release(_) => {
-                let live = labels.enforce(api, live, &owner.manager).await?;
+                let live = relabel(self.app, api, labels, live).await?;
                 sharing::release(api, &live, owner).await?;
                 Ok(RemovalResult::forgotten(report))
             }
@@ -178,7 +200,7 @@ impl Remover<'_> {
                 sharing::withdraw(api, id, &live, owner).await?;
                 // Only now, as our own opt-out has gone with our fields.
                 if let Some(live) = api.get(&id.name).await? {
-                    labels.enforce(api, live, &owner.manager).await?;
+                    relabel(self.app, api, labels, live).await?;
                 }
                 Ok(RemovalResult::forgotten(report))
             }

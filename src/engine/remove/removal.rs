@@ -23,8 +23,8 @@ use crate::{
         kinds::{CLUSTER_ROLE, CRD, NAMESPACE, POD},
     },
     engine::{
-        guard::{Dependents, Guard},
-        inventory::Inventory,
+        guard::{Dependents, Guard, conversion},
+        inventory::{Inventory, strays},
         model::{Application, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, Tier},
         observe::{
             reads::{self, Freshness, Read},
@@ -90,7 +90,13 @@ impl<'a> Removal<'a> {
         // A custom resource, a webhook or a workload that will not go, and so still needs what comes after it.
         let mut obstacle: Option<ObjectId> = None;
         let mut phases = self.phases(inventory, doomed);
+        let mut has_checked_conversion = self.policy != RemovalPolicy::KeepData;
         while let Some((phase, objects)) = phases.pop_first() {
+            // Only now is it clear which instances stay.
+            if phase >= Phase::Webhooks && !has_checked_conversion {
+                guard.hold = conversion::need_for(self.app, &guard, inventory, doomed).await?;
+                has_checked_conversion = true;
+            }
             let remover = Remover {
                 app: self.app,
                 guard: &guard,
@@ -123,6 +129,9 @@ impl<'a> Removal<'a> {
                 if !result.is_listed {
                     inventory.objects.remove(id);
                     inventory.changed = Some(Timestamp::now());
+                }
+                if result.was_absent && self.mode == RemovalMode::Prune {
+                    strays::note(inventory, id, entry);
                 }
                 if self.mode != RemovalMode::DryRun {
                     self.app.announce(Progress::Done { id, outcome });

@@ -14,6 +14,8 @@ pub struct Options {
     pub only_if_new: bool,
     /// Whether to prune although the steps may fail, and before them.
     pub force_prune: bool,
+    /// Whether to take over what is someone else's.
+    pub adopt: bool,
     /// Whether an earlier run should have left an inventory, so that a missing one is lost.
     pub follows_install: bool,
     /// Whether to delete what the run created in a step that fails.

@@ -11,9 +11,9 @@ use crate::{
         kinds::{CRD, NAMESPACE},
     },
     engine::{
-        apply::{Applier, Takeover, dry_run, due},
+        apply::{Applier, dry_run, due, trespass},
         inventory::{Inventory, Store, options},
-        model::{Application, Entry, Host, Problem, Result, Target},
+        model::{Application, Entry, Fingerprint, Host, Past, Problem, Result, Target},
         observe::reads::{self, Freshness},
         plan::{Planner, Sources},
     },
@@ -44,7 +44,7 @@ impl Preparation<'_> {
         let ahead = &mut targets[first..];
         self.find_due(ahead).await?;
         planner.load_bodies(ahead).map_err(Problem::in_charm)?;
-        self.check_agreement(ahead).await?;
+        self.check_ownership(ahead).await?;
         self.recover_inventory(ahead).await?;
 
         if matches!(self.app.host, Host::Standalone) {
@@ -54,9 +54,13 @@ impl Preparation<'_> {
             self.store.inventory.options.clear();
         }
         let must_save = self.record_intent(ahead);
+        let creates = ahead.iter().any(|target| target.due && target.live.is_none());
         count_sources(&mut self.store.inventory, &targets, sources.is_complete());
         if must_save {
             self.store.save().await?;
+        } else if self.app.host.has_stored_inventory() && creates {
+            // Another run may have pruned and forgotten what we are about to create.
+            self.store.fence().await?;
         }
         Ok(targets)
     }
@@ -82,6 +86,7 @@ impl Preparation<'_> {
 
     async fn decide(&self, targets: &mut [&mut Target]) -> Result<()> {
         for target in targets {
+            target.past = self.past_of(target);
             // After a restore the inventory's word is not enough, and without a proof that is all there is.
             let is_in_doubt = self.store.is_damaged()
                 && target
@@ -97,14 +102,47 @@ impl Preparation<'_> {
         Ok(())
     }
 
-    /// Fails if another application disagrees about an object that it shares with us.
-    async fn check_agreement(&self, targets: &[Target]) -> Result<()> {
+    fn past_of(&self, target: &Target) -> Past {
+        let Some(live) = target.live_metadata() else {
+            return Past { created: true, ..Past::default() };
+        };
+        let owner = &self.app.owner;
+        let known = self.store.inventory.objects.get(&target.id);
+        let entry = known.filter(|entry| entry.describes(live, owner));
+        let applied = entry.and_then(|entry| entry.applied.as_ref());
+        let last_digest = owner.proven_digest(live).or(applied.map(|applied| &*applied.digest));
+        // A namespace may hold what others have put there since.
+        let is_inherited = !target.id.is(NAMESPACE)
+            && self.applier.takeover.ownership.was_made_by_a_predecessor(live);
+        let is_edited = |seen: &Fingerprint| {
+            !seen.is_superseded() && !seen.has_same_fields(&Fingerprint::of(&target.id, live, &owner.manager))
+        };
+        let had_this_content = last_digest == Some(&target.digest);
+        Past {
+            created: is_inherited || entry.is_some_and(|entry| entry.created),
+            had_this_content,
+            // Only new content needs to know, and an idle run is spared the work.
+            was_edited: !had_this_content && applied.is_some_and(|applied| is_edited(&applied.seen)),
+        }
+    }
+
+    /// Fails if an apply would take what is someone else's, or if an application that shares the object disagrees.
+    async fn check_ownership(&self, targets: &[Target]) -> Result<()> {
         let changing = targets.iter().filter(|target| target.awaits_content());
         let checks = changing.map(async |target| {
-            let problem = dry_run::check_agreement(self.applier, target).await.err()?;
-            Some(problem.about(&target.id))
+            let live = target.live_metadata()?;
+            let check = async {
+                trespass::check(self.applier, target, live, target.past).await?;
+                dry_run::check_agreement(self.applier, target).await
+            };
+            Some(check.await.err()?.about(&target.id))
         });
-        match Problem::worst(concurrently(checks).await.iter().flatten()) {
+        let problems: Vec<_> = concurrently(checks).await.into_iter().flatten().collect();
+        // Whoever answers the first with `--adopt` should have seen the others.
+        for problem in problems.iter().skip(1).filter(|problem| problem.needs_a_person()) {
+            tracing::warn!("{problem}");
+        }
+        match Problem::worst(&problems) {
             Some(problem) => Err(problem),
             None => Ok(()),
         }
@@ -128,7 +166,7 @@ impl Preparation<'_> {
         let inventory = &mut self.store.inventory;
         let mut must_save = inventory.torn_down;
         for target in targets.iter().filter(|target| !target.is_unresolved()) {
-            must_save |= enrol(inventory, target, &self.applier.takeover);
+            must_save |= enrol(inventory, target);
             if target.awaits_content() {
                 must_save |= inventory.expect_content(&target.id, &target.digest);
             }
@@ -144,14 +182,9 @@ impl Preparation<'_> {
 }
 
 /// Puts the target in the inventory. Returns whether that changed its entry.
-fn enrol(inventory: &mut Inventory, target: &Target, takeover: &Takeover) -> bool {
+fn enrol(inventory: &mut Inventory, target: &Target) -> bool {
     let known = inventory.objects.get(&target.id);
-    let created = target.live_metadata().is_none_or(|live| {
-        let is_ours =
-            known.is_some_and(|entry| entry.created && entry.describes(live, takeover.owner));
-        // A namespace may hold what others have put there since.
-        is_ours || (!target.id.is(NAMESPACE) && takeover.was_made_by_a_predecessor(live))
-    });
+    let created = target.past.created;
     if known.is_some_and(|entry| entry.created == created && entry.declared == target.declared) {
         return false;
     }

@@ -17,7 +17,7 @@ use crate::{
     cluster::kinds::{CRD, NAMESPACE},
     engine::{
         apply::Applier,
-        inventory::Store,
+        inventory::{Store, strays},
         model::{
             Application, ObjectId, Outcome, Problem, Progress, Release, RemovalPolicy, Result,
             Target, digest,
@@ -61,9 +61,11 @@ impl<'a, 'r> Run<'a, 'r> {
         options: Options,
         report: &'r mut Report,
     ) -> Result<Self> {
+        let mut applier = Applier::new(app, sources.renderer, store.inventory.policy)?;
+        applier.takeover.is_asked_for = options.adopt;
         Ok(Self {
             app,
-            applier: Applier::new(app, sources.renderer, store.inventory.policy)?,
+            applier,
             sources,
             store,
             options,
@@ -388,6 +390,7 @@ impl<'a, 'r> Run<'a, 'r> {
     }
 
     async fn prune(&mut self) -> Result<()> {
+        strays::recall(self.app, &mut self.store.inventory).await?;
         let retired = self.retired();
         let removal = self.removal(self.store.inventory.policy.for_pruning());
         remove(&removal, &mut self.store, &retired, self.report).await

@@ -307,6 +307,8 @@ impl StepRun<'_> {
                 self.inventory.changed = Some(Timestamp::now());
             }
             if let Some(entry) = self.inventory.objects.get_mut(&target.id) {
+                // Someone else created it between our read and our write.
+                entry.created &= target.live.is_some() || written.outcome != Outcome::Adopted;
                 entry.applied = Some(Applied {
                     digest: target.digest.clone(),
                     source: Some(target.source.clone()),

@@ -1,0 +1,175 @@
+//! Refusing an apply that would take what is someone else's: an object that another application claims,
+//! a value that a stranger set, a claim that a stranger mounted, or a field of users' instances.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    Applier,
+    merge::{Extra, Merged},
+    pruning,
+};
+use crate::{
+    cluster::{
+        Live, Metadata, View,
+        kinds::{CRD, NAMESPACE},
+    },
+    engine::{
+        model::{Host, Past, Problem, Result, Target, Whose, body::items, body_of, ownership},
+        observe::reads,
+    },
+    pod_template,
+};
+
+/// Fails if applying the target to the object `live` would take anything of someone else's. It only reads.
+pub async fn check(applier: &Applier<'_>, target: &Target, live: &Metadata, past: Past) -> Result<()> {
+    // A parent has a stricter rule of its own.
+    if applier.takeover.is_asked_for || !applier.app.host.may_adopt() {
+        return Ok(());
+    }
+    let Some(trespass) = find(applier, target, live, past).await? else {
+        return Ok(());
+    };
+    let remedy = match applier.app.host {
+        Host::Juju(_) => "to take it over, run the action `reconcile adopt=true`",
+        Host::Standalone => "to take it over, run `up --adopt`",
+        _ => "delete it, or name its manager in `previous-managers`",
+    };
+    Err(Problem::blocked(format!("{trespass}; {remedy}")))
+}
+
+async fn find(applier: &Applier<'_>, target: &Target, live: &Metadata, past: Past) -> Result<Option<String>> {
+    let id = &target.id;
+    let whose = applier.takeover.ownership.of_object(live);
+    let is_shared = !applier.neighbours.of(id, live).await?.is_empty();
+    if let Whose::Claimed(claimant) = &whose
+        && !is_shared
+    {
+        return Ok(Some(format!("it belongs to {claimant}")));
+    }
+    if whose == Whose::Unclaimed && !is_shared && is_foreign_to_a_component(applier, target, live) {
+        return Ok(Some("it exists and belongs to no component".into()));
+    }
+    if id.is(CRD) {
+        return pruning::hidden_by(applier.app, &id.name, body_of(target)?).await;
+    }
+    if whose == Whose::Predecessor {
+        return Ok(None);
+    }
+    // A conflict on an object of our own is drift, which is forced.
+    if ownership::is_data(id) && !past.created && !past.had_this_content {
+        let is_inherited = whose == Whose::Ours || is_shared;
+        return overwritten_data(applier, target, is_inherited).await;
+    }
+    match mounter_of_claims(applier, live) {
+        Some(manager) => unmounted_claim(applier, target, manager).await,
+        None => Ok(None),
+    }
+}
+
+/// A component is switched on by an edit of its parent, so it takes over nothing that it would later delete.
+fn is_foreign_to_a_component(applier: &Applier, target: &Target, live: &Metadata) -> bool {
+    let Host::Component(label) = &applier.app.host else {
+        return false;
+    };
+    !(live.labels.contains_key(&label.key)
+        || applier.takeover.is_pending(target, live)
+        || target.declared.keep
+        || target.id.is(NAMESPACE))
+}
+
+/// The first value of a stranger's that the apply would replace. Unless the object `is_inherited` from
+/// another kubecharm application, that application is a stranger too.
+async fn overwritten_data(
+    applier: &Applier<'_>,
+    target: &Target,
+    is_inherited: bool,
+) -> Result<Option<String>> {
+    let Some((live, merged)) = merge(applier, target).await? else {
+        return Ok(None);
+    };
+    let ownership = &applier.takeover.ownership;
+    let is_stranger = |manager: &String| {
+        ownership.is_stranger(manager)
+            || (!is_inherited && ownership.owner.is_other_manager(manager))
+    };
+    let is_data = |value: &&Extra| !value.pointer.starts_with("/metadata");
+    for value in merged.overwritten.iter().filter(is_data) {
+        if value.managers.iter().any(is_stranger) {
+            return Ok(Some(format!("it would lose {}", value.describe())));
+        }
+        // Without a record of its managers, no value can be taken for a default.
+        if live.metadata.managed_fields.is_empty() {
+            return Ok(Some(format!("it would lose {}", value.path())));
+        }
+    }
+    Ok(None)
+}
+
+/// A stranger who has put a claim among the object's volumes.
+fn mounter_of_claims<'m>(applier: &Applier, live: &'m Metadata) -> Option<&'m str> {
+    let mounter = live.managed_fields.iter().find(|entry| {
+        let fields = entry.fields_v1.as_ref().map_or("", |fields| fields.get());
+        applier.takeover.ownership.is_stranger(&entry.manager) && fields.contains("\"f:claimName\"")
+    })?;
+    Some(&mounter.manager)
+}
+
+/// A claim that the object's pods would no longer mount, although no template of ours has let go of it.
+async fn unmounted_claim(
+    applier: &Applier<'_>,
+    target: &Target,
+    manager: &str,
+) -> Result<Option<String>> {
+    let Some((live, merged)) = merge(applier, target).await? else {
+        return Ok(None);
+    };
+    let manager_of_ours = &applier.app.owner.manager;
+    let strangers = Merged::new(&live, &Value::Object(Default::default()), manager_of_ours).object;
+    let mut lost = mounted_claims(&live.to_json());
+    lost.retain(|claim| claims_among_volumes(&strangers).any(|(_, each)| each == claim));
+    let lost = lost.difference(&mounted_claims(&merged.object)).next().cloned();
+    Ok(lost.map(|claim| format!("its pods would lose the claim {claim} (set by {manager})")))
+}
+
+/// The name of each volume that is a claim, and the claim's.
+fn claims_among_volumes(object: &Value) -> impl Iterator<Item = (&Value, &str)> {
+    let pods = pod_template::candidates(object).into_iter();
+    let volumes = pods.flat_map(|pod| items(&pod["spec"]["volumes"]));
+    volumes.filter_map(|volume| {
+        let claim = volume["persistentVolumeClaim"]["claimName"].as_str()?;
+        Some((&volume["name"], claim))
+    })
+}
+
+fn mounted_claims(object: &Value) -> BTreeSet<String> {
+    let pods = pod_template::candidates(object).into_iter();
+    let containers = pods.flat_map(|pod| items(&pod["spec"]["containers"]));
+    let mounts: Vec<_> = containers
+        .flat_map(|container| items(&container["volumeMounts"]))
+        .collect();
+    claims_among_volumes(object)
+        .filter(|(volume, _)| mounts.iter().any(|mount| mount["name"] == **volume))
+        .map(|(_, claim)| claim.to_owned())
+        .collect()
+}
+
+/// The whole live object, and what the apply would make of it. `None` if it has gone.
+async fn merge(applier: &Applier<'_>, target: &Target) -> Result<Option<(Live, Merged)>> {
+    let cluster = &applier.app.cluster;
+    let discovery = cluster.discovery().await?;
+    let Some(api) = reads::api_for(cluster, &discovery, &target.id, &target.declared.version)
+    else {
+        return Ok(None);
+    };
+    let api = api.view(View::Whole);
+    let Some(live) = api.get(&target.id.name).await? else {
+        return Ok(None);
+    };
+    let adapted = applier
+        .adapt(&api, target, body_of(target)?, Some(&live))
+        .await?;
+    let merged = Merged::new(&live, &adapted.body, &applier.app.owner.manager);
+    Ok(Some((live, merged)))
+}

@@ -33,7 +33,6 @@ relations:
     publish:
       cmr_data: "{'app_name': app_name, 'juju_model_name': namespace}"
 
-autoescape: true
 overrides: [images, image-registry, patches]
 # The Python charm applies its AuthorizationPolicy under the second name.
 previous-managers: [lightkube, "{{ app_name }}-{{ namespace }}"]

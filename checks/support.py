@@ -80,6 +80,7 @@ def write_corpus_charm(source: Path, context: Object, folder: Path) -> None:
     charm = {
         "name": source.name,
         "summary": "A published charm's templates",
+        "autoescape": False,
         "description": "Made by the checks.",
         "context": without_built_in_names(context),
         "steps": [{"name": "all", "templates": files}],

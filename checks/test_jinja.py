@@ -24,7 +24,8 @@ CONTEXT = {
 @pytest.mark.parametrize("case", CASES)
 def test_prints_what_jinja2_prints(case: str, tmp_path: Path) -> None:
     steps = [{"name": "all", "templates": ["map.j2"]}]
-    charm = {"name": "app", "summary": "s", "description": "d", "context": CONTEXT, "steps": steps}
+    about = {"name": "app", "summary": "s", "description": "d", "autoescape": False}
+    charm = {**about, "context": CONTEXT, "steps": steps}
     (tmp_path / "charm.yaml").write_text(json.dumps(charm))
     (tmp_path / "templates").mkdir()
     (tmp_path / "templates" / "map.j2").write_text(

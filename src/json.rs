@@ -72,6 +72,17 @@ pub fn parts(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten().chain(fields)
 }
 
+/// Every string in `value`, at any depth. Keys are none.
+pub fn strings(value: &Value) -> Vec<&str> {
+    let mut found = Vec::new();
+    let mut remaining = vec![value];
+    while let Some(value) = remaining.pop() {
+        found.extend(value.as_str());
+        remaining.extend(parts(value));
+    }
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -71,8 +71,16 @@ pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>)
         .unwrap_or_default()
 }
 
-/// `text` on one line of at most `limit` characters.
+/// `text` without the escape codes and control characters by which a program's output could steer a terminal.
+pub fn printable(text: &str) -> String {
+    let mut text = console::strip_ansi_codes(text).into_owned();
+    text.retain(|c| !c.is_control() || c == '\n' || c == '\t');
+    text
+}
+
+/// `text` on one printable line of at most `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
+    let text = printable(&text.replace('\r', " "));
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.chars().count() <= limit {
         return line;

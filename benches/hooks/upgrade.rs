@@ -42,7 +42,7 @@ pub async fn contest(work: &Work, runs: usize) -> Result<Table> {
 
 fn write_charm(dir: &Path, definitions: &[Value]) -> Result<()> {
     let steps = json!([{"name": "all", "templates": ["crds.yaml"]}]);
-    let spec = json!({"name": "crds", "summary": "s", "description": "d", "steps": steps});
+    let spec = json!({"name": "crds", "summary": "s", "description": "d", "autoescape": false, "steps": steps});
     fs::write(dir.join("charm.yaml"), spec.to_string())?;
     let documents = definitions.iter().map(serde_yaml::to_string);
     let text = documents.collect::<Result<Vec<_>, _>>()?.join("---\n");

@@ -30,7 +30,7 @@ impl Work {
     pub fn of_small_objects(count: usize) -> Result<Self> {
         let charm = TempDir::new()?;
         let steps = json!([{"name": "all", "templates": ["maps.j2"]}]);
-        let spec = json!({"name": "small", "summary": "s", "description": "d", "steps": steps});
+        let spec = json!({"name": "small", "summary": "s", "description": "d", "autoescape": false, "steps": steps});
         fs::write(charm.path().join("charm.yaml"), spec.to_string())?;
         fs::create_dir(charm.path().join("templates"))?;
         let object = "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{{ i }}\ndata:\n  key: value-{{ i }}\n";
@@ -90,7 +90,7 @@ impl Work {
 
     fn pack_python_charm(&self, charm: &Path, spec: &Value, config: &Value) -> Result<()> {
         let (mut files, mut work) = (Vec::new(), json!({"context": {}, "computed": {}}));
-        if spec["autoescape"] == true {
+        if spec["autoescape"] != false {
             // Jinja2 cannot render such templates, so it gets their output with the image as a variable.
             let template = match self.change.iter().flat_map(Map::keys).next() {
                 Some(option) => {

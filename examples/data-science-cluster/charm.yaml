@@ -6,7 +6,6 @@ description: |
   request to uninstall.
 assumes: [k8s-api]
 
-autoescape: true
 overrides: [image-registry, patches]
 
 bundle:

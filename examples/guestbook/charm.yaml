@@ -14,7 +14,6 @@ relations:
     # The request that the database answers.
     publish: {name: app_name}
 
-autoescape: true
 overrides: [image-registry, patches]
 
 validate:

@@ -17,7 +17,6 @@ storage:
 peers:
   units: {interface: noticeboard_peers}
 
-autoescape: true
 validate:
   port: {range: {min: 1, max: 38000}}
   removal-policy: {choices: [keep-data, delete-all, keep-all]}

@@ -5,7 +5,6 @@ description: |
   agents, a database and its migration, a gateway, and what needs the gateway's
   address. The images are placeholders. Needs `--trust` under Juju.
 version: 1.0.0
-autoescape: true
 workload-version: config.version
 
 validate:

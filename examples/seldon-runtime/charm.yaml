@@ -5,7 +5,6 @@ description: |
   and `controllers` is what it does for each SeldonRuntime.
 assumes: [k8s-api]
 
-autoescape: true
 overrides: [image-registry, patches]
 
 validate:

@@ -73,7 +73,8 @@ impl Spec {
             checks.push((key.clone(), generated.check(name).context(key)));
         }
         checks.extend(self.check_workloads(templates));
-        let message = "`controllers` needs `autoescape: true`, as parents come from tenants";
+        let message =
+            "a charm with `controllers` cannot turn `autoescape` off, as parents come from tenants";
         checks.push((
             "controllers".into(),
             require(

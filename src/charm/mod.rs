@@ -48,7 +48,7 @@ pub use expression::Expression;
 use faults::first;
 use files::locate;
 pub use files::{inside, read};
-pub use generated::{Generated, Initial};
+pub use generated::{Certificate, Generated, Initial, Password, Token};
 pub use image::{ImageRef, rehome};
 pub use interface::{Encoding, Interface, Role, SHIPPED, own_file, shipped_text};
 pub use kind::ObjectKind;
@@ -104,7 +104,7 @@ impl Charm {
         let dir = dir.canonicalize()?;
         let steps = json!([{"name": name, "templates": ["**/*.{yaml,yml,j2}"]}]);
         let spec: Spec = yaml::from_value(
-            json!({"name": name, "summary": "", "description": "", "autoescape": true, "steps": steps}),
+            json!({"name": name, "summary": "", "description": "", "steps": steps}),
         )?;
         let options = yaml::from_str("")?;
         let templates = Templates::list_in(&dir, dir.clone())?;

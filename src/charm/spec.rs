@@ -43,8 +43,8 @@ pub struct Spec {
     /// The ports to open on Juju's own Service.
     #[serde(default, skip_serializing)]
     pub ports: Vec<Port>,
-    /// Whether every printed value becomes a JSON scalar or structure.
-    #[serde(default, skip_serializing)]
+    /// Whether every printed value is quoted as its file needs. Turn it off for templates written for Python.
+    #[serde(default = "on", skip_serializing)]
     pub autoescape: bool,
     /// Field managers whose fields this charm takes over. Each may use `{{ }}`.
     #[serde(default, skip_serializing)]
@@ -110,6 +110,10 @@ pub struct Spec {
     pub tags: Option<Value>,
     pub terms: Option<Value>,
     website: Option<Value>,
+}
+
+fn on() -> bool {
+    true
 }
 
 fn default_base() -> String {

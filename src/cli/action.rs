@@ -6,6 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::{
+    Application,
+    application::require_relations,
+    memory,
     report::Output,
     session::{self, Access, Destination, Writing},
     up,
@@ -38,7 +41,13 @@ pub struct Arguments {
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     let name = arguments.action.as_str();
-    let listed: Map<String, Value> = charm::read(&charm.dir, "actions.yaml")?;
+    let mut listed: Map<String, Value> = charm::read(&charm.dir, "actions.yaml")?;
+    // It is the way out when a generated value is lost, whether or not the author foresaw that.
+    if !charm.spec.generated.is_empty() {
+        listed
+            .entry("rotate")
+            .or_insert(json!({"params": {"name": {"type": "string"}}}));
+    }
     let entry = listed.get(name).with_context(|| {
         let hint = did_you_mean(name, listed.keys().map(String::as_str));
         format!("actions.yaml has no action `{name}`{hint}")
@@ -52,20 +61,25 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     };
     session::run(async |display| {
         let engine = target.engine(access, display).await?;
-        let namespace = &engine.owner().namespace;
+        let (engine, inputs) = memory::recall(&engine, target.application, &charm).await?;
         let (results, report) = match declared {
-            Some(action) => {
-                let inputs = target.application.inputs(&charm, namespace)?;
-                match engine.act(&charm, &inputs, action, parameters).await {
-                    Ok(results) => (results, Report::default()),
-                    Err(problem) => (Results::new(), problem.into()),
-                }
-            }
+            Some(action) => match engine.act(&charm, &inputs, action, parameters).await {
+                Ok(results) => (results, Report::default()),
+                Err(problem) => (Results::new(), problem.into()),
+            },
             None => {
                 let action = Action::named(name)
                     .with_context(|| format!("charm.yaml has no `actions.{name}`"))?;
-                let inputs = target.application.complete_inputs(&charm, namespace)?;
-                built_in(&engine, &charm, inputs, action, &parameters).await?
+                let inputs = require_relations(&charm, inputs)?;
+                built_in(
+                    &engine,
+                    target.application,
+                    &charm,
+                    inputs,
+                    action,
+                    &parameters,
+                )
+                .await?
             }
         };
         display.finish();
@@ -100,6 +114,7 @@ fn parse(entry: &Value, words: &[String]) -> Result<Config> {
 
 async fn built_in(
     engine: &Engine,
+    application: &Application,
     charm: &Charm,
     mut inputs: Inputs,
     action: Action,
@@ -143,7 +158,7 @@ async fn built_in(
         Action::Pause | Action::Resume => engine.set_paused(action == Action::Pause).await?,
     }
     options.wait = Wait::EachStep(STEP_TIMEOUT);
-    let mut report = engine.install(charm, &inputs, options).await;
+    let mut report = memory::install((engine.clone(), inputs), application, charm, options).await?;
     if action == Action::Pause {
         report
             .problem

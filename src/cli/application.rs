@@ -1,17 +1,19 @@
 //! The flags that say which application a command is about, and how it is configured.
 
 use std::{
+    fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
 use super::config;
 use crate::{
-    charm::{Charm, Config, is_juju_name},
-    engine::placeholders,
+    charm::{Charm, Config, Resource, is_juju_name},
+    engine::{Given, GivenResource, placeholders},
     interfaces,
     render::{Inputs, OfflineFacts},
     text::did_you_mean,
@@ -35,6 +37,12 @@ pub struct Application {
     /// Read stand-ins for `lookups` and `relations` from a YAML file
     #[arg(long, value_name = "FILE", global = true)]
     stand_ins: Option<PathBuf>,
+    /// Forget an option, a resource or a stand-in that the application was given; may be repeated
+    #[arg(long, value_name = "NAME", global = true)]
+    reset: Vec<String>,
+    /// What the flags came to. A pipe can be read only once.
+    #[arg(skip)]
+    given: OnceLock<Given>,
 }
 
 /// What templates would get from a cluster or from Juju.
@@ -63,7 +71,51 @@ impl Application {
 
     /// The options that the flags give, with their types.
     pub fn overrides(&self, charm: &Charm) -> Result<Config> {
-        self.config.options(charm, self.name(charm)?)
+        let mut options = self.config.settings(charm, self.name(charm)?)?.clone();
+        options.retain(|_, value| !value.is_null());
+        Ok(options)
+    }
+
+    /// The names to forget: those of `--reset`, and the options that a file sets to null.
+    pub fn resets(&self, charm: &Charm) -> Result<Vec<String>> {
+        let settings = self.config.settings(charm, self.name(charm)?)?.iter();
+        let nulls =
+            settings.filter(|(name, value)| value.is_null() && charm.options.get(name).is_ok());
+        Ok(self
+            .reset
+            .iter()
+            .chain(nulls.map(|(name, _)| name))
+            .cloned()
+            .collect())
+    }
+
+    /// All that the flags give.
+    pub fn given(&self, charm: &Charm) -> Result<Given> {
+        if let Some(given) = self.given.get() {
+            return Ok(given.clone());
+        }
+        let StandIns { lookups, relations } = match &self.stand_ins {
+            Some(path) => yaml::read(path)?,
+            None => StandIns::default(),
+        };
+        let mut given = Given {
+            options: self.overrides(charm)?,
+            lookups,
+            relations,
+            ..Given::default()
+        };
+        for (name, value) in self.resources(charm)? {
+            let is_image = charm.spec.resource(&name).is_some_and(Resource::is_image);
+            // As for Juju, an image is a reference, or a file that has credentials too.
+            let resource = if is_image && !Path::new(&value).is_file() {
+                GivenResource::Image(value)
+            } else {
+                let content = fs::read(&value).with_context(|| format!("cannot read {value}"))?;
+                GivenResource::File(BASE64_STANDARD.encode(content))
+            };
+            given.resources.insert(name, resource);
+        }
+        Ok(self.given.get_or_init(|| given).clone())
     }
 
     /// The values that `--resource` gives.
@@ -97,10 +149,30 @@ impl Application {
         require_relations(charm, inputs)
     }
 
-    /// What templates see outside Juju.
+    /// What templates see outside Juju, from the flags alone.
     pub fn inputs(&self, charm: &Charm, default_namespace: &str) -> Result<Inputs> {
+        self.inputs_from(&self.given(charm)?, charm, default_namespace)
+    }
+
+    /// What templates see outside Juju, if the application has been `given` this.
+    pub fn inputs_from(
+        &self,
+        given: &Given,
+        charm: &Charm,
+        default_namespace: &str,
+    ) -> Result<Inputs> {
         let mut config = charm.options.defaults();
-        config.extend(self.overrides(charm)?);
+        // An earlier revision may have had other options, or other types.
+        for (name, value) in given
+            .options
+            .iter()
+            .filter(|(name, _)| charm.options.get(name).is_ok())
+        {
+            let typed = charm.options.typed(name, value.clone());
+            let typed =
+                typed.map_err(|error| anyhow!("{error}; give it again, or pass --reset {name}"))?;
+            config.insert(name.clone(), typed);
+        }
         for name in charm.options.secrets() {
             let default = charm.options.get(name)?.default.as_ref();
             let is_unset =
@@ -118,21 +190,24 @@ impl Application {
                 "option `{name}` is a secret; outside Juju, give a map of its content, as in `{name}={{key: value}}`"
             );
         }
-        let StandIns { lookups, relations } = match &self.stand_ins {
-            Some(path) => yaml::read(path)?,
-            None => StandIns::default(),
-        };
         let inputs = Inputs::new(
             self.name(charm)?,
             self.namespace.as_deref().unwrap_or(default_namespace),
             config,
         );
-        let mut given = OfflineFacts::new(&charm.spec, &inputs.app, &inputs.namespace);
-        given.resources.extend(self.resources(charm)?);
+        let mut facts = OfflineFacts::new(&charm.spec, &inputs.app, &inputs.namespace);
+        for (name, resource) in &given.resources {
+            match resource {
+                GivenResource::Image(image) => facts.set_image(name, image),
+                GivenResource::File(content) => {
+                    facts.set_file(name, &BASE64_STANDARD.decode(content)?)?
+                }
+            }
+        }
         Ok(Inputs {
-            facts: Arc::new(given),
-            relations,
-            stand_ins: lookups,
+            facts: Arc::new(facts),
+            relations: given.relations.clone(),
+            stand_ins: given.lookups.clone(),
             ..inputs
         })
     }
@@ -143,7 +218,8 @@ impl Application {
     }
 }
 
-fn require_relations(charm: &Charm, inputs: Inputs) -> Result<Inputs> {
+/// Fails unless `inputs` have the relations that the charm cannot do without.
+pub fn require_relations(charm: &Charm, inputs: Inputs) -> Result<Inputs> {
     for names in charm.spec.needed_endpoints() {
         ensure!(
             names

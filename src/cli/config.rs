@@ -24,9 +24,9 @@ pub struct Flags {
     /// Read config options from a YAML file, or with `-` from standard input; may be repeated
     #[arg(long, value_name = "FILE", global = true)]
     config: Vec<PathBuf>,
-    /// It can be read only once.
+    /// What the flags came to. A pipe can be read only once.
     #[arg(skip)]
-    input: OnceLock<String>,
+    settings: OnceLock<Config>,
 }
 
 impl Flags {
@@ -35,18 +35,28 @@ impl Flags {
         !(self.set.is_empty() && self.set_file.is_empty() && self.config.is_empty())
     }
 
-    /// The options that the flags give, with their types. A later one wins, and `--set` over all.
-    pub fn options(&self, charm: &Charm, app: &str) -> Result<Config> {
+    /// The options that the flags give, with their types. A later one wins, and `--set` over all. One that
+    /// a file sets to null is null.
+    pub fn settings(&self, charm: &Charm, app: &str) -> Result<&Config> {
+        if let Some(settings) = self.settings.get() {
+            return Ok(settings);
+        }
+        let settings = self.parse(charm, app)?;
+        Ok(self.settings.get_or_init(|| settings))
+    }
+
+    fn parse(&self, charm: &Charm, app: &str) -> Result<Config> {
+        let mut input = None;
         let mut options = Config::new();
         for path in &self.config {
-            let text = self.read(path)?;
+            let text = read(path, &mut input)?;
             add_file(&mut options, &text, charm, app).with_context(|| name_of(path))?;
         }
         for setting in &self.set_file {
             let (name, path) = setting
                 .split_once('=')
                 .context("--set-file takes KEY=FILE")?;
-            let mut text = self.read(Path::new(path))?;
+            let mut text = read(Path::new(path), &mut input)?;
             if charm.options.get(name)?.kind != OptionType::String {
                 text = text.trim().to_owned();
             }
@@ -58,17 +68,17 @@ impl Flags {
         }
         Ok(options)
     }
+}
 
-    fn read(&self, path: &Path) -> Result<String> {
-        if path != Path::new("-") {
-            return text::read(path);
-        }
-        if let Some(text) = self.input.get() {
-            return Ok(text.clone());
-        }
-        let text = text::read_input()?;
-        Ok(self.input.get_or_init(|| text).clone())
+/// The text of a file, or for `-` that of standard input, which is kept in `input`.
+fn read(path: &Path, input: &mut Option<String>) -> Result<String> {
+    if path != Path::new("-") {
+        return text::read(path);
     }
+    if input.is_none() {
+        *input = Some(text::read_input()?);
+    }
+    Ok(input.clone().unwrap_or_default())
 }
 
 fn name_of(path: &Path) -> String {
@@ -91,7 +101,7 @@ fn add_file(options: &mut Config, text: &str, charm: &Charm, app: &str) -> Resul
     }
     for (name, mut value) in given {
         if value.is_null() {
-            options.shift_remove(&name);
+            options.insert(name, value);
             continue;
         }
         match charm.options.get(&name)?.kind {

@@ -6,7 +6,8 @@ use anyhow::Result;
 use console::Style;
 
 use super::{
-    messages,
+    application::require_relations,
+    memory, messages,
     report::{Output, Subject, Wording},
     session::{self, Access, Destination},
 };
@@ -33,9 +34,8 @@ pub fn run(target: Destination, &Arguments { summary, output }: &Arguments) -> R
     let charm = Charm::load(target.charm_dir)?;
     session::run(async |display| {
         let engine = target.engine(Access::Read, display).await?;
-        let inputs = target
-            .application
-            .complete_inputs(&charm, &engine.owner().namespace)?;
+        let (engine, inputs) = memory::recall(&engine, target.application, &charm).await?;
+        let inputs = require_relations(&charm, inputs)?;
         let mut report = preview(&engine, &charm, &inputs).await;
         display.finish();
         let wording = Wording::new(&engine, Subject::Plan);

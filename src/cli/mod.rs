@@ -18,6 +18,7 @@ mod init;
 mod interfaces;
 mod lint;
 mod list;
+mod memory;
 mod messages;
 mod operate;
 mod pack;

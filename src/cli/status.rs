@@ -1,6 +1,6 @@
 //! `kubecharm status`.
 
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::Result;
 
@@ -9,7 +9,7 @@ use super::{
     session::{self, Access, Destination},
 };
 use crate::{
-    engine::{Report, Standing},
+    engine::{Report, Shown, Standing},
     text,
 };
 
@@ -68,10 +68,26 @@ fn heading(standing: &Standing) -> String {
     for (label, value) in lines {
         heading += &text::wrap(&format!("{:<16}", format!("{label}:")), &value, 16);
     }
-    let mut label = "Options:";
-    for (name, value) in &standing.options {
-        heading += &text::wrap(&format!("{label:<16}"), &format!("{name}={value}"), 18);
-        label = "";
+    let Shown {
+        options,
+        resources,
+        stand_ins,
+    } = &standing.given;
+    let settings = |values: &BTreeMap<String, String>| -> Vec<_> {
+        values
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
+    };
+    for (mut label, lines) in [
+        ("Options:", settings(options)),
+        ("Resources:", settings(resources)),
+        ("Stand-ins:", stand_ins.clone()),
+    ] {
+        for line in lines {
+            heading += &text::wrap(&format!("{label:<16}"), &line, 18);
+            label = "";
+        }
     }
     heading + "\n"
 }

@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    diff,
+    application::require_relations,
+    diff, memory,
     messages::say,
     report::{Output, Subject, Wording, place_of},
     session::{self, Access, Destination, Writing},
@@ -54,9 +55,8 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
         let engine = target
             .engine(Access::Write(arguments.writing), display)
             .await?;
-        let inputs = target
-            .application
-            .complete_inputs(&charm, &engine.owner().namespace)?;
+        let (engine, inputs) = memory::recall(&engine, target.application, &charm).await?;
+        let inputs = require_relations(&charm, inputs)?;
         let is_wanted = if arguments.ask {
             ask(&engine, &charm, &inputs).await?
         } else {
@@ -75,7 +75,13 @@ pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
             with_warnings: true,
             ..Options::default()
         };
-        let mut report = engine.install(&charm, &inputs, options).await;
+        let mut report = memory::install(
+            (engine.clone(), inputs),
+            target.application,
+            &charm,
+            options,
+        )
+        .await?;
         display.finish();
         let wording = Wording::new(&engine, Subject::Run);
         arguments

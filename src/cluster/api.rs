@@ -286,10 +286,20 @@ impl Api {
     }
 
     /// A JSON patch of the object, if it is still exactly as `seen`.
-    pub async fn patch(&self, seen: &Metadata, mut operations: Vec<Value>, manager: &str) -> Result<Live> {
+    pub async fn patch(
+        &self,
+        seen: &Metadata,
+        mut operations: Vec<Value>,
+        manager: &str,
+    ) -> Result<Live> {
         let version = &seen.resource_version;
-        operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
-        let request = self.request(Method::PATCH, Some(&seen.name), &[("fieldManager", manager)]);
+        operations
+            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        let request = self.request(
+            Method::PATCH,
+            Some(&seen.name),
+            &[("fieldManager", manager)],
+        );
         self.connection
             .send(&request.body("application/json-patch+json", &operations.into()))
             .await?
@@ -312,11 +322,11 @@ impl Api {
         self.connection.send(&request).await?.json()
     }
 
-    /// The end of what a pod's container has printed.
+    /// What a pod's container has printed. Of more than 1 MiB it is the end, under a line that says so.
     pub async fn log(&self, name: &str, container: &str) -> Result<String> {
         let (name, container) = (escape(name), escape(container));
-        let tail = async |lines: u32| {
-            let query = format!("container={container}&tailLines={lines}&limitBytes={LONGEST_LOG}");
+        let read = async |tail: &str| {
+            let query = format!("container={container}&limitBytes={LONGEST_LOG}{tail}");
             let request = Request::new(
                 Method::GET,
                 format!("{}/{name}/log?{query}", self.collection),
@@ -327,14 +337,20 @@ impl Api {
                 .await
                 .map(|reply| reply.text())
         };
+        let mut text = read("").await?;
+        let mut lines = text.lines().count();
+        if text.len() < LONGEST_LOG {
+            return Ok(text);
+        }
         // The limit cuts off the end, which says most. So ask for fewer lines until they fit.
-        let mut lines = 10_000;
         loop {
-            let text = tail(lines).await?;
+            lines = (lines / 2).max(1);
+            text = read(&format!("&tailLines={lines}")).await?;
             if text.len() < LONGEST_LOG || lines == 1 {
-                return Ok(text);
+                return Ok(format!(
+                    "[the log passes 1 MiB, so this is only its end]\n{text}"
+                ));
             }
-            lines /= 10;
         }
     }
 

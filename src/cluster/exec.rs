@@ -59,7 +59,9 @@ async fn drain(stream: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(mut stream) = stream {
         let _ = (&mut stream).take(MOST_BYTES).read_to_end(&mut bytes).await;
-        let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+        if let Ok(1..) = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await {
+            bytes.extend(b"\n[the output passes 1 MiB, so this is only its start]\n");
+        }
     }
     String::from_utf8_lossy(&bytes).into_owned()
 }

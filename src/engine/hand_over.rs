@@ -7,7 +7,10 @@ use serde_json::{Value, value::to_raw_value};
 
 use super::{
     guard::sharing,
-    inventory::Store,
+    inventory::{
+        Store,
+        vault::{self, Vault},
+    },
     juju_cleanup,
     model::{
         Application, Entry, ObjectId, Outcome, Owner, Problem, Result, body, fields, marks,
@@ -41,6 +44,7 @@ pub async fn hand_over(app: &Application, manager: &str, report: &mut Report) ->
         return Ok(());
     }
     store.fence().await?;
+    Vault::load(app, vault::GIVEN).await?.delete().await?;
     store.delete().await
 }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{
+    generated,
     inventory::{Inventory, Store, learn_secrets, others},
     model::{Application, Fingerprint, Outcome, Owner, Problem, Result, Target, marks},
     observe::{
@@ -69,7 +70,7 @@ fn standing(owner: &Owner, inventory: &Inventory) -> Standing {
         torn_down: inventory.torn_down,
         removal_policy: inventory.policy,
         release: inventory.release.clone(),
-        options: inventory.options.clone(),
+        given: inventory.given.clone(),
     }
 }
 
@@ -96,8 +97,9 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
         .map(|(id, entry)| Target::recorded(id, entry))
         .collect();
     targets.sort_by(Target::order);
-    let mut ailments = examine(app, &mut targets).await?;
+    // First, as a pod's last words are cut short once they are masked.
     learn_secrets(app, inventory).await?;
+    let mut ailments = examine(app, inventory, &mut targets).await?;
 
     for target in &targets {
         let outcome = state_of(target, inventory, &app.owner);
@@ -116,6 +118,11 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
         }
         report.add(&target.declared.step, [object]);
     }
+    if !inventory.torn_down
+        && let Some(ailing) = generated::examine(app, inventory).await?
+    {
+        report.add("generated", [ailing]);
+    }
     let is_unfinished = inventory.release.is_none() && !inventory.torn_down && !store.is_lost();
     if is_unfinished && report.objects().all(|object| object.problem.is_none()) {
         return Err(Problem::pending("not every step has been applied yet"));
@@ -124,10 +131,19 @@ async fn describe(app: &Application, report: &mut Report) -> Result<()> {
 }
 
 /// Reads the targets, and says what ails those that exist.
-async fn examine(app: &Application, targets: &mut [Target]) -> Result<Ailments> {
+async fn examine(
+    app: &Application,
+    inventory: &Inventory,
+    targets: &mut [Target],
+) -> Result<Ailments> {
     let mut present: Vec<_> = targets.iter_mut().collect();
     reads::read_targets(app, &mut present, Freshness::Consistent).await?;
     present.retain(|target| target.live.is_some());
+    for target in &present {
+        if let (Some(entry), Some(live)) = (inventory.objects.get(&target.id), &target.live) {
+            entry.learn_secrets_in(live);
+        }
+    }
     let present: Vec<_> = present.iter().map(|target| &**target).collect();
     let mut ailments = health::look(&app.cluster, &present).await;
     let crds = targets

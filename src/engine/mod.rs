@@ -47,10 +47,11 @@ pub use follow::InventorySummary;
 pub use generated::{GenerateMode, Values, placeholders};
 use indexmap::IndexMap;
 pub use inspect::{Listed, applications};
-pub use inventory::children::Child;
+pub use inventory::{children::Child, given::Recalled};
 pub use model::{
-    Cause, Containers, Converged, Host, JujuRelease, Label, ObjectId, Outcome, Owner, Parent,
-    Problem, Progress, RemovalPolicy, Turn, digest, marks, retry_races,
+    Cause, Containers, Converged, Given, GivenResource, Host, JujuRelease, Label, Memory, ObjectId,
+    Outcome, Owner, Parent, Problem, Progress, RemovalPolicy, Shown, Turn, digest, marks,
+    retry_races,
 };
 pub use preview::{difference, displacement::Installed};
 pub use reconcile::Reconciled;
@@ -82,6 +83,7 @@ impl Engine {
                 host,
                 listener,
                 containers: None,
+                memory: None,
             },
         }
     }
@@ -96,6 +98,20 @@ impl Engine {
     pub fn with_containers(mut self, containers: Arc<dyn Containers>) -> Self {
         self.app.containers = Some(containers);
         self
+    }
+
+    /// Has a reconcile store what the command line gives. It then fails if it loses a race, and does not start over.
+    pub fn with_memory(mut self, memory: Memory) -> Self {
+        self.app.memory = Some(Arc::new(memory));
+        self
+    }
+
+    /// What the command line has given the application so far. `None` if Juju runs it, and so remembers that.
+    pub async fn recall(&self) -> Result<Option<Recalled>> {
+        if self.app.host.is_juju() {
+            return Ok(None);
+        }
+        inventory::given::recall(&self.app).await.map(Some)
     }
 
     /// The application's name and namespace, and the marks on its objects.
@@ -155,7 +171,9 @@ impl Engine {
     ) -> Result<Inputs> {
         let mut inputs = inputs.clone();
         if !charm.spec.generated.is_empty() {
-            inputs.generated = Some(self.generate(charm, &inputs, mode).await?.by_name);
+            self.generate(charm, &inputs, mode)
+                .await?
+                .add_to(&mut inputs);
         }
         Ok(inputs)
     }

@@ -1,10 +1,10 @@
 //! Making the cluster equal the render: open the inventory, render, and run the steps.
 
 use super::{
-    inventory::Store,
+    inventory::{Store, given},
     juju_cleanup,
     juju_cleanup::Inherited,
-    model::{ATTEMPTS, Application, Cause, Outcome, Problem, RemovalPolicy, Result},
+    model::{ATTEMPTS, Application, Cause, Problem, RemovalPolicy, Result},
     observe::warnings,
     plan::Sources,
     report::Report,
@@ -31,10 +31,10 @@ impl From<Report> for Reconciled {
     }
 }
 
-/// Renders, applies and prunes. Outside a controller's pass, it starts over if it loses a race.
+/// Renders, applies and prunes. If it loses a race, it starts over unless that is for the driver to do.
 pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Options) -> Reconciled {
-    // A parent that changed needs a new renderer, which only its controller can make.
-    let mut retries = if app.host.is_in_a_pass() {
+    // A parent that changed, or options that another run gave, need a new renderer. Only the driver can make that.
+    let mut retries = if app.host.is_in_a_pass() || app.memory.is_some() {
         0
     } else {
         ATTEMPTS - 1
@@ -44,7 +44,7 @@ pub async fn reconcile(app: &Application, renderer: &Renderer<'_>, options: Opti
         let mut sources = Sources::new(app, renderer);
         let mut report = Report::default();
         let ending = attempt(app, &mut sources, options, &mut report).await;
-        report.carry_over(earlier, |object| object.outcome == Outcome::Deleted);
+        report.follow(earlier);
         if retries > 0 && ending.as_ref().is_err_and(Problem::is_race) {
             tracing::debug!("another run wrote the inventory; starting over");
             retries -= 1;
@@ -144,6 +144,9 @@ async fn open(app: &Application, mut store: Store, config: &Config) -> Result<St
     let policy = RemovalPolicy::resolve(RemovalPolicy::from_config(config), store.inventory.policy);
     juju_cleanup::change_policy(app, &mut store.inventory, policy).await?;
     if !store.is_lost() {
+        if RemovalPolicy::check(config).is_ok() {
+            given::save_policy(app, &store.inventory).await?;
+        }
         store.save().await?;
     }
     if store.inventory.paused {

@@ -1,14 +1,14 @@
 //! What a run did: one outcome per object, grouped by step.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     time::Duration,
 };
 
 use serde::{Serialize, Serializer};
 use tokio::time::Instant;
 
-use super::model::{ObjectId, Outcome, Problem, Release, RemovalPolicy, Result};
+use super::model::{ObjectId, Outcome, Problem, Release, RemovalPolicy, Result, Shown};
 use crate::redact;
 
 #[derive(Default, Serialize)]
@@ -32,6 +32,9 @@ pub struct Report {
     /// The version of the workload, once the templates that name it are applied.
     #[serde(skip)]
     pub workload_version: Option<String>,
+    /// Whether this run brought a rotated value to all that serves it, so that clients may now have it.
+    #[serde(skip)]
+    pub has_finished_rotation: bool,
 }
 
 #[derive(Serialize)]
@@ -44,9 +47,8 @@ pub struct Standing {
     pub torn_down: bool,
     pub removal_policy: RemovalPolicy,
     pub release: Option<Release>,
-    /// The options that the command line last gave.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub options: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub given: Shown,
 }
 
 /// One of the cluster's warning events.
@@ -193,7 +195,7 @@ impl Report {
             problems.push(&mut object.problem);
         }
         for text in texts {
-            *text = redact::hide(text);
+            *text = redact::hide_in_output(text);
         }
         for problem in problems.into_iter().flatten() {
             problem.redact();
@@ -234,6 +236,11 @@ impl Report {
                 self.add(&name, objects);
             }
         }
+    }
+
+    /// Takes in what an `earlier` run wrote, before it lost a race and had to start over.
+    pub fn follow(&mut self, earlier: Self) {
+        self.carry_over(earlier, |object| object.outcome == Outcome::Deleted);
     }
 
     /// Sums up the objects' problems, and that of the run itself.

@@ -6,8 +6,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    generated::vault::Vault,
-    inventory::{Inventory, Store, rebuild, strays},
+    inventory::{
+        Inventory, Store, rebuild, strays,
+        vault::{self, Vault},
+    },
     juju_cleanup,
     juju_cleanup::Inherited,
     model::{
@@ -153,18 +155,25 @@ async fn add_unlisted(app: &Application, inventory: &mut Inventory) -> Result<()
         return Ok(());
     }
     strays::recall(app, inventory).await?;
-    inventory.objects.extend(rebuild::jobs_of_actions(app).await?);
+    inventory
+        .objects
+        .extend(rebuild::jobs_of_actions(app).await?);
     Ok(())
 }
 
-/// Removes what the application made for itself and no template gives: its Lease and generated values.
+/// Removes what the application made for itself and no template gives: its Lease and its vaults.
 async fn remove_unlisted(
     removal: &Removal<'_>,
     remaining: &Inventory,
     report: &mut Report,
 ) -> Result<()> {
     remove_lease(removal, remaining, report).await?;
-    remove_generated(removal, remaining, report).await
+    let needy = remaining.objects.keys().next();
+    let needed = needy.map(|id| format!("{id} stays, and may need it"));
+    remove_vault(removal, vault::GIVEN, needed.clone(), report).await?;
+    let guarded = (removal.policy != RemovalPolicy::DeleteAll)
+        .then(|| "what its values guard may lie anywhere; only delete-all deletes it".to_owned());
+    remove_vault(removal, vault::GENERATED, guarded.or(needed), report).await
 }
 
 /// The Lease of its controllers goes once no workload stays that could be one of them.
@@ -196,23 +205,31 @@ async fn remove_lease(
     Ok(())
 }
 
-/// Deletes the generated values, last of all and only if nothing stays that could need them.
-async fn remove_generated(
+/// Deletes a vault, unless there is a reason to keep it.
+async fn remove_vault(
     removal: &Removal<'_>,
-    remaining: &Inventory,
+    purpose: &'static str,
+    why_keep: Option<String>,
     report: &mut Report,
 ) -> Result<()> {
-    let vault = Vault::load(removal.app).await?;
-    let Some(result) = vault.removal_result(remaining, removal.policy).await? else {
+    let vault = Vault::load(removal.app, purpose).await?;
+    if !vault.exists() {
         return Ok(());
-    };
-    if result.outcome == Outcome::Deleted && removal.mode != RemovalMode::DryRun {
+    }
+    if let Some(why) = why_keep {
+        report.add(
+            purpose,
+            [ObjectReport::new(&vault.id, Outcome::Kept).because(why)],
+        );
+        return Ok(());
+    }
+    if removal.mode != RemovalMode::DryRun {
         if !(removal.may_proceed)() {
             return Err(Problem::pending("removal was called off"));
         }
         vault.delete().await?;
     }
-    report.add("generated", [result]);
+    report.add(purpose, [ObjectReport::new(&vault.id, Outcome::Deleted)]);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::{
     charm::{Charm, RunOn},
     cluster::Cluster,
     engine::{Cause, Engine, Host, Owner, Problem},
-    render::Renderer,
+    render::{Inputs, Renderer, ports},
     time::{Backoff, scaled},
 };
 
@@ -42,6 +42,19 @@ pub enum Rendering<'a> {
 }
 
 impl<'a> Rendering<'a> {
+    /// Binds the charm to `inputs` as far as that goes. `lack` is what it needs besides, and does not have.
+    pub fn new(charm: &'a Charm, inputs: &Inputs, lack: Option<Problem>) -> Self {
+        let (renderer, failure) = match Renderer::as_far_as_possible(charm, inputs) {
+            Ok(rendered) => rendered,
+            Err(error) => return Self::Impossible(lack.unwrap_or(Problem::in_charm(error))),
+        };
+        let failure = failure.or_else(|| ports::wanted(&renderer).err());
+        match lack.or(failure.map(Problem::in_charm)) {
+            None => Self::Ready(renderer),
+            Some(problem) => Self::Partial(renderer, problem),
+        }
+    }
+
     /// The renderer, or the problem that keeps the steps from being rendered.
     pub fn ready(&self) -> Result<&Renderer<'a>, Problem> {
         match self {

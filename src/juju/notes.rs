@@ -27,6 +27,10 @@ pub struct Notes {
     pub is_paused: bool,
     /// What Juju last gave as the pod's address. It cannot say while a relation is being forced out.
     pub address: Option<String>,
+    /// The version of the generated values that this unit last told the others of.
+    pub announced: String,
+    /// What an earlier revision published, and this one does not, is withdrawn.
+    pub has_withdrawn: bool,
     /// The relations on which the last hook granted a secret, which Juju may have refused afterwards.
     pub grants: Vec<String>,
 }

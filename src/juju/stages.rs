@@ -18,8 +18,7 @@ use super::{
 };
 use crate::{
     engine::{Cause, Options, Problem, Reconciled, Report},
-    render,
-    render::{Renderer, Scope},
+    render::Scope,
 };
 
 fn is_paused(report: &Report) -> bool {
@@ -46,10 +45,11 @@ impl Hook {
         self.is_leader.get_or_init(|| snapshot.is_leader());
 
         // 2. Bind the templates to that, and to the generated values.
-        let rendering = self.render(&snapshot).await;
+        let (rendering, before_rotation) = self.render(&snapshot).await;
 
         // 3. Publish before anything can block: the other side may need our data to send its own.
-        let published = self.publish_early(&snapshot, &rendering);
+        let published =
+            self.publish_early(&snapshot, before_rotation.as_ref().unwrap_or(&rendering));
 
         // 4. Bring the cluster and this unit's containers in line.
         let steps = Steps {
@@ -62,14 +62,15 @@ impl Hook {
         // 5. Open and close ports.
         let opened = self.open_ports(&snapshot, &rendering, &report).await;
 
-        // 6. Publish what only the steps could tell, such as a looked-up address.
+        // 6. Publish what only the steps could tell: a looked-up address, or that a new password is in force.
         let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
+        let withdrawn = self.withdraw(&snapshot);
 
         // 7. Label Juju's own pod. That replaces it, so it comes last.
         let labelled = self.label_pod(&snapshot, &rendering, &report).await;
 
         // 8. Tell Juju how it went.
-        let failures: Vec<_> = [published, opened, published_again, labelled]
+        let failures: Vec<_> = [published, withdrawn, opened, published_again, labelled]
             .into_iter()
             .filter_map(Result::err)
             .collect();
@@ -101,7 +102,9 @@ impl Hook {
             Event::UpgradeCharm => {
                 notes.are_ports_due = true;
                 notes.has_shielded = false;
+                notes.has_withdrawn = false;
             }
+            Event::LeaderElected => notes.has_withdrawn = false,
             _ => {}
         }
         if removal::is_leaving(&self.context, &mut notes) {
@@ -111,26 +114,45 @@ impl Hook {
         Some(notes)
     }
 
-    async fn render(&self, snapshot: &Snapshot) -> Rendering<'_> {
+    /// Binds the templates. While a rotation is under way, it also binds them to the values that clients have.
+    async fn render(&self, snapshot: &Snapshot) -> (Rendering<'_>, Option<Rendering<'_>>) {
         let (config, charm) = match (&snapshot.config, &self.charm) {
             (Ok(config), Ok(charm)) => (config, charm),
-            (Err(problem), _) | (_, Err(problem)) => return Rendering::Impossible(problem.clone()),
+            (Err(problem), _) | (_, Err(problem)) => {
+                return (Rendering::Impossible(problem.clone()), None);
+            }
         };
         let mut lack = snapshot.lack.clone();
         let mut inputs = snapshot.inputs(&self.context, config);
+        let mut for_clients = None;
         match generate::values(self, snapshot, charm, &inputs).await {
-            Ok(values) => inputs.generated = values,
+            Ok(Some(values)) => {
+                values.add_to(&mut inputs);
+                for_clients = values.for_clients();
+            }
+            Ok(None) => {}
             Err(problem) => lack = lack.or(Some(problem)),
         }
-        let (renderer, failure) = match Renderer::as_far_as_possible(charm, &inputs) {
-            Ok(rendered) => rendered,
-            Err(error) => return Rendering::Impossible(lack.unwrap_or(Problem::in_charm(error))),
-        };
-        let failure = failure.or_else(|| render::ports::wanted(&renderer).err());
-        match lack.or(failure.map(Problem::in_charm)) {
-            None => Rendering::Ready(renderer),
-            Some(problem) => Rendering::Partial(renderer, problem),
+        let rendering = Rendering::new(charm, &inputs, lack.clone());
+        let before_rotation = for_clients.map(|values| {
+            inputs.generated = Some(values);
+            Rendering::new(charm, &inputs, lack)
+        });
+        (rendering, before_rotation)
+    }
+
+    /// Takes back what only an earlier revision published. It does so once for each pod and each election.
+    fn withdraw(&self, snapshot: &Snapshot) -> Result<(), Problem> {
+        // These may come before a new unit is told of its relations.
+        let is_early = matches!(self.context.event, Event::Install | Event::Pod);
+        if let Ok(charm) = &self.charm
+            && !snapshot.notes.has_withdrawn
+            && !is_early
+        {
+            relations::withdraw(&self.context, &charm.spec, snapshot.is_leader())?;
+            Notes::change(&self.context.charm_dir, |notes| notes.has_withdrawn = true);
         }
+        Ok(())
     }
 
     /// Publishes the relation data that needs no step: each unit its own, and the leader the application's.
@@ -183,17 +205,30 @@ impl Hook {
         scope: &Scope,
         report: &Report,
     ) -> Result<(), Problem> {
-        match rendering {
-            Rendering::Ready(renderer) if scope.is_complete => {
-                let publisher = Publisher {
-                    context: &self.context,
-                    snapshot,
-                    renderer,
-                };
-                publisher.after_steps(scope, report.problem.is_some())
+        let Rendering::Ready(renderer) = rendering else {
+            return Ok(());
+        };
+        let publisher = Publisher {
+            context: &self.context,
+            snapshot,
+            renderer,
+        };
+        if let Some(version) = &renderer.rotation {
+            if !report.has_finished_rotation {
+                return Ok(());
             }
-            _ => Ok(()),
+            generate::announce(
+                self,
+                snapshot,
+                renderer.charm,
+                &format!("{version}-in-force"),
+            );
+            publisher.before_steps(false)?;
         }
+        if !scope.is_complete {
+            return Ok(());
+        }
+        publisher.after_steps(scope, report.problem.is_some())
     }
 
     async fn label_pod(

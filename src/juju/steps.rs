@@ -12,9 +12,7 @@ use super::{
 };
 use crate::{
     charm::{Charm, Config, RunOn},
-    engine::{
-        Cause, Engine, InventorySummary, Options, Problem, Reconciled, Report, Wait,
-    },
+    engine::{Cause, Engine, InventorySummary, Options, Problem, Reconciled, Report, Wait},
     render::Renderer,
 };
 
@@ -60,7 +58,9 @@ impl Steps<'_> {
         let charm = self.hook.charm.as_ref();
         // Such a charm is seldom trusted, so it does not ask again in every hook.
         let needs_no_trust = charm.is_ok_and(|charm| !charm.spec.needs_the_cluster());
-        if self.snapshot.notes.has_shielded || (needs_no_trust && context.event != Event::UpgradeCharm) {
+        if self.snapshot.notes.has_shielded
+            || (needs_no_trust && context.event != Event::UpgradeCharm)
+        {
             return;
         }
         match engine.shield_inherited(config).await {

@@ -61,6 +61,15 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
         flaws.extend(webhooks::check(object, &objects, owner));
         object.report(flaws, renderer, findings);
     }
+    for output in &rendered.jobs {
+        for job in output
+            .manifests
+            .iter()
+            .map(|job| Object::new(output, job, owner))
+        {
+            job.report(fields::check(job.body), renderer, findings);
+        }
+    }
     if rendered.is_complete {
         check_overrides(renderer, rendered, findings);
     }

@@ -1,11 +1,11 @@
-//! Values printed with too few quotes, so that YAML would read a number or a map, or with too many.
+//! Values printed with too few quotes, so that YAML would read a number or a map. That takes `autoescape: false`.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Findings, Severity};
 use crate::{
     charm::{Charm, OptionType},
-    render::{Analysis, Mention, Role},
+    render::{Analysis, Mention},
 };
 
 /// The options whose rules leave an operator no free text.
@@ -68,8 +68,11 @@ impl<'a> Quoting<'a> {
         self.carriers.get(mention.name.as_str()).or(direct).cloned()
     }
 
-    /// Warns of free text that is printed unquoted, or under `autoescape` of JSON printed inside other text.
+    /// Warns of free text that is printed unquoted.
     pub fn check(&self, analysis: &Analysis, findings: &mut Findings) {
+        if self.charm.spec.autoescape {
+            return;
+        }
         let mut seen = HashSet::new();
         for mention in &analysis.mentions {
             let Some(at) = mention
@@ -78,58 +81,35 @@ impl<'a> Quoting<'a> {
             else {
                 continue;
             };
-            let place = || {
+            let is_bare = || {
                 let source = self
                     .charm
                     .templates
                     .read(&mention.template)
                     .ok()
                     .flatten()?;
-                source.get(..at).map(place_after)
+                source.get(..at).map(is_bare_after)
             };
-            let finding = match (self.charm.spec.autoescape, self.option_in(mention)) {
-                (true, _) if mention.role == Role::Variable && place() == Some(Place::Text) => {
-                    let fix = "make the whole value one expression, or add `| safe`";
-                    (
-                        "quoted-twice",
-                        format!(
-                            "`{}` is printed as JSON inside other text; {fix}",
-                            mention.name
-                        ),
-                    )
-                }
-                (false, Some(option)) if place() == Some(Place::Bare) => {
-                    let fix = "add `| tojson`, or use `autoescape`";
-                    (
-                        "unquoted-config",
-                        format!("option `{option}` is printed unquoted; {fix}"),
-                    )
-                }
-                _ => continue,
+            let Some(option) = self.option_in(mention).filter(|_| is_bare() == Some(true)) else {
+                continue;
             };
             seen.insert((&mention.template, at));
             let file = format!("templates/{}", mention.template);
             findings.add(
                 Severity::Warning,
-                finding.0,
+                "unquoted-config",
                 &file,
                 Some(mention.line),
-                finding.1,
+                format!(
+                    "option `{option}` is printed unquoted; add `| tojson`, or use `autoescape`"
+                ),
             );
         }
     }
 }
 
-#[derive(PartialEq)]
-enum Place {
-    Bare,
-    /// Between quotes, or in a block scalar.
-    Text,
-    Comment,
-}
-
-/// Where whatever follows `before` stands in the YAML.
-fn place_after(before: &str) -> Place {
+/// Whether what follows `before` stands outside quotes, block scalars and comments.
+fn is_bare_after(before: &str) -> bool {
     let mut lines = before.rsplit('\n');
     let line = lines.next().unwrap_or_default();
     let is_quoted = ['"', '\'']
@@ -146,14 +126,10 @@ fn place_after(before: &str) -> Place {
                 .trim_end_matches(['-', '+'])
                 .ends_with(['|', '>'])
             {
-                return Place::Text;
+                return false;
             }
             indent = indent_of(above);
         }
     }
-    match (line.trim_start().starts_with('#'), is_quoted) {
-        (true, _) => Place::Comment,
-        (_, true) => Place::Text,
-        _ => Place::Bare,
-    }
+    !line.trim_start().starts_with('#') && !is_quoted
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Findings, Severity, names::Names, quoting::Quoting};
 use crate::{
     charm::{Code, Expression},
-    render::{Analysis, Renderer, container::is_structured},
+    render::{Analysis, FileKind, Renderer},
 };
 
 /// Reports syntax errors, undefined names and bad quoting in all of the charm's Jinja. Returns the keys
@@ -37,7 +37,7 @@ pub fn check(
                 for name in templates.matching_any(patterns) {
                     let analysis = Analysis::of_template(templates, name);
                     read_template(&analysis, &names, findings);
-                    if is_structured(path, name) {
+                    if matches!(FileKind::of(path, name), FileKind::Yaml | FileKind::Json) {
                         quoting.check(&analysis, findings);
                     }
                 }

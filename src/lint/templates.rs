@@ -9,8 +9,8 @@ use super::{Findings, Severity, inputs::Gap, interfaces, layers};
 use crate::{
     charm::{Code, Expression, Step, Workload},
     render::{
-        Analysis, Container, InterfaceUse, Manifest, RenderedFile, Renderer, Scope, ports,
-        steps::StepRenderer, when_uses_computed,
+        Analysis, Container, INSIDE_OTHER_TEXT, InterfaceUse, Manifest, RenderedFile, Renderer,
+        Scope, ports, steps::StepRenderer, when_uses_computed,
     },
 };
 
@@ -26,6 +26,8 @@ pub struct Output {
 
 pub struct Rendered {
     pub outputs: Vec<Output>,
+    /// The Jobs of actions, which are no part of the application's objects.
+    pub jobs: Vec<Output>,
     /// Whether every template of an active step is among them.
     pub is_complete: bool,
 }
@@ -70,6 +72,7 @@ pub fn check<'a>(
         findings,
         rendered: Rendered {
             outputs: Vec::new(),
+            jobs: Vec::new(),
             is_complete: true,
         },
     };
@@ -83,6 +86,7 @@ pub fn check<'a>(
     for (position, step) in spec.steps.iter().enumerate() {
         checker.step(&format!("steps[{position}]"), step);
     }
+    checker.jobs_of_actions();
     for interface_use in InterfaceUse::all(renderer) {
         checker.interface(interface_use);
     }
@@ -125,6 +129,44 @@ impl<'a> Checker<'a> {
             let key = format!("{place}.containers.{name}");
             self.container(&key, idle, workload, is_active);
         }
+    }
+
+    fn jobs_of_actions(&mut self) {
+        for name in ["params", "ran", "lookups"] {
+            let what = format!("the real `{name}`");
+            self.gaps.push(Gap {
+                name: name.into(),
+                key: None,
+                what,
+                is_optional: false,
+            });
+        }
+        for (template, job) in self.renderer.sample_jobs() {
+            match job {
+                Ok((file, job)) => self.rendered.jobs.push(Output {
+                    file: Arc::new(file),
+                    manifests: vec![job],
+                    is_active: true,
+                }),
+                // No value can cure these.
+                Err(error) if is_about_the_form(&error) => {
+                    let file = format!("templates/{template}");
+                    self.findings.in_file(
+                        Severity::Error,
+                        "render",
+                        &file,
+                        "",
+                        format!("{error:#}"),
+                    );
+                }
+                Err(error) => {
+                    let is_complete = self.rendered.is_complete;
+                    self.report_failure(template, true, &error);
+                    self.rendered.is_complete = is_complete;
+                }
+            }
+        }
+        self.gaps.truncate(self.gaps.len() - 3);
     }
 
     fn container(&mut self, key: &str, idle: Container, workload: &Workload, is_active: bool) {
@@ -340,4 +382,9 @@ impl<'a> Checker<'a> {
         self.findings
             .in_file(Severity::Note, "not-rendered", &file, "", message);
     }
+}
+
+fn is_about_the_form(error: &Error) -> bool {
+    let message = error.to_string();
+    message.ends_with(INSIDE_OTHER_TEXT) || message.ends_with("and nothing else")
 }

@@ -123,5 +123,8 @@ async fn judge_check(
 async fn cause_of_failure(pebble: &Client, check: &Check) -> Option<String> {
     let change = pebble.change(&check.change_id).await.ok()?;
     let (_, why) = change.tasks.first()?.log.last()?.split_once(" ERROR ")?;
-    Some(text::one_line(&redact::hide(why), LONGEST_LAST_WORDS))
+    Some(text::one_line(
+        &redact::hide_in_output(why),
+        LONGEST_LAST_WORDS,
+    ))
 }

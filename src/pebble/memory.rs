@@ -1,6 +1,6 @@
 //! What Pebble cannot tell us about a container, and we have to remember. It holds no content of ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub struct Memory {
     pub labels: u32,
     /// The files that we may have pushed, and whether a change of each restarts the services.
     pub files: BTreeMap<String, bool>,
+    /// Where the layers and the files that we sent held confidential values.
+    pub traces: BTreeSet<String>,
     pub services: BTreeMap<String, Run>,
     /// Each check's successes and failures when a service was last started, until it has run again.
     pub counts: BTreeMap<String, (Option<u64>, u64)>,

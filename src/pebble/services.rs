@@ -126,7 +126,7 @@ pub fn failures_in(change: &Change, plan: &Layer) -> Failures {
 
 /// The last line of some output, which is where a program says why it ends.
 pub fn last_words(output: &str) -> Option<String> {
-    let output = redact::hide(output);
+    let output = redact::hide_in_output(output);
     let line = output.trim().lines().next_back()?;
     Some(text::one_line(line, LONGEST_LAST_WORDS))
 }

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     engine::{ObjectId, Problem, difference},
+    redact::traces,
     render::{Container, Layer},
     state_file::StateFile,
     time::{Backoff, scaled},
@@ -84,7 +85,14 @@ impl<'a> ContainerSync<'a> {
     /// Brings files, plan, checks and services in line, and lists each change in `deeds`. It awaits no health.
     pub async fn converge(&mut self) -> Result<()> {
         self.memory.image.get_or_insert_with(|| self.plan.clone());
-        self.memory.content = digest_of_content(self.container);
+        let content = digest_of_content(self.container);
+        if self.memory.content != content {
+            // The old ones stay, as a killed hook may leave old content.
+            self.memory
+                .traces
+                .extend(traces::of(&self.container.to_json()));
+            self.memory.content = content;
+        }
         let services = self.pebble.services().await?;
         services::take_stock(&mut self.memory, &self.plan, &services);
 
@@ -143,6 +151,7 @@ impl<'a> ContainerSync<'a> {
         let (before, after) =
             preview::before_and_after(&self.pebble, self.container, &self.plan, &self.memory)
                 .await?;
+        traces::follow(&Vec::from_iter(self.memory.traces.iter().cloned()), &before);
         let id = ObjectId::of_container(&self.container.name);
         Ok(difference::between(&id, Some(before), Some(after)))
     }

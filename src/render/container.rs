@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    Renderer, Scope, interface_use,
+    FileKind, Renderer, Scope, interface_use,
     layer::Layer,
     output::{Container, PushedFile},
 };
@@ -38,7 +38,8 @@ impl Container {
         };
         if let Some(pattern) = &workload.layer {
             let name = renderer.charm.templates.one(pattern)?;
-            container.layer = Layer::from_document(renderer.document(scope, name)?)
+            let file = renderer.file(scope, name)?;
+            container.layer = Layer::from_text(&file.text, renderer.first_document(&file)?)
                 .with_context(|| format!("templates/{name}"))?;
         }
         interface_use::add_to_layer(renderer, scope, &mut container.layer)?;
@@ -78,16 +79,6 @@ impl Container {
     }
 }
 
-/// Whether a pushed file is YAML or JSON, so that values are printed into it as into a manifest.
-pub fn is_structured(path: &str, template: &str) -> bool {
-    let has_ending = |name: &str| {
-        [".yaml", ".yml", ".json"]
-            .iter()
-            .any(|end| name.ends_with(end))
-    };
-    has_ending(path) || has_ending(without_jinja_ending(template))
-}
-
 fn without_jinja_ending(name: &str) -> &str {
     name.strip_suffix(".j2").unwrap_or(name)
 }
@@ -122,7 +113,7 @@ fn contents(
             let file_name = Path::new(name).file_name().unwrap_or_default();
             path += without_jinja_ending(&file_name.to_string_lossy());
         }
-        let text = renderer.pushed_text(scope, name, is_structured(&path, name))?;
+        let text = renderer.pushed_text(scope, name, FileKind::of(&path, name))?;
         contents.push((path, text.into_bytes()));
     }
     Ok(contents)

@@ -113,7 +113,20 @@ pub fn missing_computed(renderer: &Renderer, expression: &Expression) -> Option<
 
 /// Whether the expression rests on the cluster or the clock, even through a step's `computed`.
 pub(super) fn may_change(renderer: &Renderer, expression: &Expression) -> bool {
-    let mut changing = HashSet::from(["lookups", "parent", "probes", "now", "ran"]);
+    uses_any_of(
+        &["lookups", "parent", "probes", "now", "ran"],
+        renderer,
+        expression,
+    )
+}
+
+/// Whether the expression uses what an action's Job or command gave, even through a step's `computed`.
+pub fn uses_what_ran(renderer: &Renderer, expression: &Expression) -> bool {
+    uses_any_of(&["ran"], renderer, expression)
+}
+
+fn uses_any_of(names: &[&str], renderer: &Renderer, expression: &Expression) -> bool {
+    let mut changing: HashSet<_> = names.iter().copied().collect();
     let uses_any = |expression, names: &HashSet<&str>| {
         let mentions = mentions(expression);
         mentions

@@ -1,17 +1,24 @@
 //! One template's output, and the way back from it to the template's lines.
 
-use std::{io, sync::OnceLock};
+use std::{collections::HashSet, io, sync::OnceLock};
 
 use anyhow::{Result, anyhow, bail};
 use minijinja::{Environment, ErrorKind, OutputSpanKind, Value};
 
-use super::{jinja::environment::describe, watchdog};
+use super::{
+    jinja::{
+        environment::describe,
+        printing::{self, Printed},
+    },
+    watchdog,
+};
 use crate::{charm::Templates, text::MAX_BYTES};
 
 /// A template's output, not yet parsed.
 pub struct RenderedFile {
     pub name: String,
     pub text: String,
+    pub(super) printed: Printed,
     /// What it was rendered with.
     context: Value,
     /// This and `origins` are worked out when first needed, as only findings and errors need them.
@@ -39,19 +46,35 @@ impl RenderedFile {
     ) -> Result<Self> {
         let _watched = watchdog::watch(format!("templates/{name}"));
         let room = MAX_BYTES.saturating_sub(rendered_bytes);
-        let mut text = match plain_text(environment, templates, name) {
-            Some(text) if text.len() <= room => text,
-            _ => run_template(environment, context.clone(), name, room)?,
-        };
+        let (text, printed) =
+            printing::recording(|| match plain_text(environment, templates, name) {
+                Some(text) if text.len() <= room => Ok(text),
+                _ => run_template(environment, context.clone(), name, room),
+            });
+        let mut text = text?;
         // Jinja drops the final newline, which a closing block scalar needs back.
         text.push('\n');
         Ok(Self {
             name: name.to_owned(),
             text,
+            printed,
             context,
             line_starts: OnceLock::new(),
             origins: OnceLock::new(),
         })
+    }
+
+    /// Renders the template again, with marks in place of its quoted texts and of the `unquoted`. It also returns
+    /// what the marks stand for. `None` if the template goes on to use such a text, and fails on its mark.
+    pub(super) fn marked(
+        &self,
+        environment: &Environment,
+        unquoted: HashSet<String>,
+    ) -> Option<(String, Vec<String>)> {
+        let _watched = watchdog::watch(format!("templates/{}", self.name));
+        let render = || run_template(environment, self.context.clone(), &self.name, 2 * MAX_BYTES);
+        let (text, replaced) = printing::marking(unquoted, render);
+        Some((text.ok()? + "\n", replaced))
     }
 
     /// The text from the start of a line on.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{Decoration, Facts, OfflineFacts, Scope, facts};
 use crate::{
     charm::{Charm, Config},
-    redact,
+    json, redact,
 };
 
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Inputs {
     pub facts: Arc<dyn Facts>,
     /// The value of `generated` in templates, once it is known.
     pub generated: Option<Map<String, Value>>,
+    /// Their version, while a rotation has yet to reach whatever serves them.
+    pub rotation: Option<String>,
     /// For each endpoint that is related, a list of its relations.
     pub relations: Map<String, Value>,
     /// Results for lookups, where there is no cluster to read them from.
@@ -40,19 +42,35 @@ impl Inputs {
             juju,
             facts: Arc::new(OfflineFacts::default()),
             generated: None,
+            rotation: None,
             relations: Default::default(),
             stand_ins: Default::default(),
             decoration: Decoration::default(),
         }
     }
 
-    /// Makes messages hide the content of secret options, but never the application's name or namespace.
-    pub(super) fn learn_secret_options(&self, charm: &Charm) {
+    /// Makes messages hide the content of secret options and the credentials in relations, but never the application's name or namespace.
+    pub(super) fn learn_secrets(&self, charm: &Charm) {
         redact::allow_name(&self.app);
         redact::allow_name(&self.namespace);
         for name in charm.options.secrets() {
             if let Some(content) = self.config.get(name) {
                 redact::learn_values(content);
+            }
+        }
+        for (name, endpoint) in &charm.spec.relations {
+            let remotes = self.relations.get(name).unwrap_or_default();
+            let Some(interface) = &endpoint.interface else {
+                redact::learn_by_name(remotes);
+                continue;
+            };
+            // Stand-ins come with no interface having read them.
+            for (key, _) in interface
+                .gives
+                .iter()
+                .filter(|(_, field)| field.is_secret())
+            {
+                json::parts(remotes).for_each(|remote| redact::learn_values(&remote["data"][key]));
             }
         }
     }

@@ -27,7 +27,13 @@ const KEYS: [&str; 5] = [
 ];
 
 impl Layer {
-    /// Reads a layer template's output, and puts its entries in Pebble's form. Fails on an unknown section.
+    /// Reads a layer template's output, typed as Pebble would type it. `document` is what its `text` gives.
+    pub fn from_text(text: &str, mut document: Value) -> Result<Self> {
+        take_texts(&mut document, &yaml::all_as_text(text)?);
+        Self::from_document(document)
+    }
+
+    /// Puts a layer's entries in Pebble's form. Fails on an unknown section.
     pub fn from_document(document: Value) -> Result<Self> {
         let mut document = match document {
             Value::Null => Map::new(),
@@ -55,6 +61,47 @@ impl Layer {
     /// Whether the layer has no service, check or log target.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+}
+
+/// Gives every field that is text to Pebble the text that was `written`, such as `027` and not 23.
+fn take_texts(typed: &mut Value, written: &Value) {
+    const NUMBERS: [&str; 5] = ["user-id", "group-id", "backoff-factor", "threshold", "port"];
+    match (typed, written) {
+        (Value::Object(typed), Value::Object(written)) => {
+            let mut values = std::mem::take(typed);
+            for (key, text) in written {
+                // A key such as `ON` has been read as something else.
+                let mut value = values.shift_remove(key).unwrap_or_else(|| text.clone());
+                match (key.as_str(), &mut value, text) {
+                    (
+                        "environment" | "labels" | "headers",
+                        Value::Object(typed),
+                        Value::Object(written),
+                    ) => {
+                        // A list or a map stands for its JSON, in which a number stays one.
+                        let of = |(name, text): (&String, &Value)| {
+                            let structure = typed
+                                .get(name)
+                                .filter(|value| value.is_array() || value.is_object());
+                            (name.clone(), structure.unwrap_or(text).clone())
+                        };
+                        *typed = written.iter().map(of).collect();
+                    }
+                    (key, Value::Number(_), _) if NUMBERS.contains(&key) => {}
+                    _ => take_texts(&mut value, text),
+                }
+                typed.insert(key.clone(), value);
+            }
+        }
+        (Value::Array(typed), Value::Array(written)) => {
+            typed
+                .iter_mut()
+                .zip(written)
+                .for_each(|(value, text)| take_texts(value, text));
+        }
+        (typed, Value::String(_)) => *typed = written.clone(),
+        _ => {}
     }
 }
 

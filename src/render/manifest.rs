@@ -157,15 +157,10 @@ impl Manifest {
     }
 }
 
-/// The objects in text that is no template's output.
+/// The objects in a YAML text.
 pub fn manifests_in(text: &str) -> Result<Vec<Manifest>, yaml::Error> {
-    parse(text, yaml::Quotes::AreText)
-}
-
-/// The objects in rendered text.
-pub(super) fn parse(text: &str, quotes: yaml::Quotes) -> Result<Vec<Manifest>, yaml::Error> {
     let mut manifests = Vec::new();
-    for document in yaml::stream(text, quotes) {
+    for document in yaml::stream(text) {
         let yaml::Document { line, value } = document?;
         expand(value, line, &mut manifests).map_err(|error| yaml::Error {
             line,

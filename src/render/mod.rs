@@ -6,11 +6,13 @@
 //! [`Manifest`]s and applies the `overrides`. What is no object is in `output`. Without a cluster,
 //! `offline` goes through the steps with stand-ins for their lookups.
 //!
-//! A value is never rendered twice, and an error names its file and line. The values of each Secret
+//! A value is never rendered twice, a text arrives whole or not at all (`wholeness`), and an error names its file and line. The values of each Secret
 //! that passes through are learnt, so that later messages can hide them.
 
-pub mod container;
+mod action_jobs;
+mod container;
 mod dependence;
+mod exposure;
 mod facts;
 mod file;
 mod fragment;
@@ -35,8 +37,12 @@ pub mod steps;
 #[cfg(test)]
 mod tests;
 pub mod watchdog;
+mod wholeness;
 
-pub use dependence::{may_read_relations, missing_computed, needs_steps, when_uses_computed};
+pub use dependence::{
+    may_read_relations, missing_computed, needs_steps, uses_what_ran, when_uses_computed,
+};
+pub use exposure::options_near_secrets;
 pub use facts::{Facts, Image};
 pub use file::RenderedFile;
 pub use fragment::render_fragment;
@@ -45,6 +51,7 @@ pub use interface_use::InterfaceUse;
 pub use jinja::{
     analysis::{Analysis, Mention, Role},
     condition::holds,
+    file_kind::FileKind,
     filters::without_nulls,
     quantity,
 };
@@ -58,3 +65,4 @@ pub use overrides::{Decoration, images_in, repository_of};
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};
 pub use search::Search;
+pub use wholeness::INSIDE_OTHER_TEXT;

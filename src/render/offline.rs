@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::{
-    Container, MAX_OBJECTS, Manifest, Scope, helm, overrides,
+    Container, MAX_OBJECTS, Manifest, Scope,
+    action_jobs::SAMPLE,
+    helm, overrides,
     renderer::Renderer,
     steps::{Rendered, StepRenderer},
     too_many_objects,
@@ -47,6 +49,16 @@ impl<'a> Renderer<'a> {
                     .flat_map(|each| overrides::images_in(&each.object)),
             );
         }
+        for (template, job) in self.sample_jobs() {
+            match job {
+                Ok((_, job)) => images.extend(overrides::images_in(&job.object)),
+                Err(error) => {
+                    tracing::warn!("the images of templates/{template} are left out: {error:#}")
+                }
+            }
+        }
+        // Such an image is whatever the action is given.
+        images.retain(|image| !image.contains(SAMPLE));
         Ok(images)
     }
 }

@@ -1,17 +1,19 @@
 //! The facts about a unit where there is no Juju: what flags and `charm.yaml` say.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, io::Write, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::{Facts, Image};
-use crate::{charm::Spec, yaml};
+use crate::{charm::Spec, text, yaml};
 
 #[derive(Clone, Default)]
 pub struct OfflineFacts {
-    /// What each resource is set to: an image, or the path of a file.
-    pub resources: HashMap<String, String>,
+    images: HashMap<String, String>,
+    /// The resources that were given as files, which for an image is one with credentials.
+    files: HashMap<String, Arc<NamedTempFile>>,
     locations: HashMap<String, String>,
     fqdn: String,
 }
@@ -27,7 +29,7 @@ impl OfflineFacts {
             if let Some(resource) = resource.as_ref().filter(|each| each.is_image())
                 && let Some(image) = resource.upstream_source()
             {
-                given.resources.insert(name.clone(), image.to_owned());
+                given.set_image(name, image);
             }
         }
         for (name, storage) in spec.storage.iter().flatten() {
@@ -39,30 +41,46 @@ impl OfflineFacts {
         given
     }
 
-    fn resource(&self, name: &str) -> Result<&String> {
-        self.resources.get(name).with_context(|| {
-            format!(
-                "the resource `{name}` has no value; outside Juju, pass --resource {name}=VALUE"
-            )
-        })
+    /// Gives a resource its image reference.
+    pub fn set_image(&mut self, resource: &str, image: &str) {
+        self.images.insert(resource.into(), image.into());
+    }
+
+    /// Gives a resource its content, in a file that lasts as long as these facts.
+    pub fn set_file(&mut self, resource: &str, content: &[u8]) -> Result<()> {
+        let mut file = NamedTempFile::new()?;
+        file.write_all(content)?;
+        self.files.insert(resource.into(), Arc::new(file));
+        Ok(())
     }
 }
 
+fn without_value(name: &str) -> String {
+    format!("the resource `{name}` has no value; outside Juju, pass --resource {name}=VALUE")
+}
+
 impl Facts for OfflineFacts {
-    /// As for Juju, the value is a reference, or a file that has credentials too.
     fn image(&self, resource: &str) -> Result<Image> {
-        let value = self.resource(resource)?;
-        if PathBuf::from(value).is_file() {
-            return yaml::read(value.as_ref());
+        if let Some(file) = self.files.get(resource) {
+            return yaml::from_str(&text::read(file.path())?)
+                .with_context(|| format!("the resource `{resource}`"));
         }
+        let image = self
+            .images
+            .get(resource)
+            .with_context(|| without_value(resource))?;
         Ok(Image {
-            registrypath: value.clone(),
+            registrypath: image.clone(),
             ..Image::default()
         })
     }
 
     fn file(&self, resource: &str) -> Result<PathBuf> {
-        Ok(self.resource(resource)?.into())
+        let file = self
+            .files
+            .get(resource)
+            .with_context(|| without_value(resource))?;
+        Ok(file.path().into())
     }
 
     fn storage_location(&self, storage: &str) -> Result<String> {

@@ -2,16 +2,22 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Analysis, Facts, Inputs, Manifest, RenderedFile, Role, Scope, helm,
-    jinja::{compiler::Compiler, convert, environment},
-    manifest,
+    Analysis, Facts, Inputs, Manifest, RenderedFile, Role, Scope, exposure, helm,
+    jinja::{
+        compiler::Compiler,
+        convert, environment,
+        file_kind::{FileKind, has_a_sign},
+        printing::{Printed, opening},
+    },
+    manifests_in,
     overrides::Overrides,
     watchdog,
+    wholeness::{self, INSIDE_OTHER_TEXT},
 };
 use crate::{
     charm::{Charm, Config, Expression, Lookup, Step},
@@ -32,8 +38,8 @@ pub struct Renderer<'a> {
     /// Whether steps give only their containers, and no objects.
     pub(super) skips_objects: bool,
     compiler: Arc<Compiler>,
-    /// For files that are neither YAML nor JSON.
-    plain_environment: Arc<OnceLock<Environment<'static>>>,
+    /// For pushed files that are not YAML, by their [`FileKind`].
+    other_environments: Arc<[OnceLock<Environment<'static>>; FileKind::Unknown as usize + 1]>,
     /// The names before the first step.
     scope: Scope,
     /// Only kubecharm's names, without the charm's own, which may shadow them.
@@ -41,6 +47,8 @@ pub struct Renderer<'a> {
     /// Whether a `computed` value may remember what a template does with it.
     keeps_state: bool,
     relations: Arc<Map<String, Json>>,
+    /// The version of the generated values, while a rotation has yet to reach whatever serves them.
+    pub rotation: Option<String>,
     /// Where the unit is, as the observability charms expect it.
     pub topology: Json,
 }
@@ -60,7 +68,7 @@ impl<'a> Renderer<'a> {
         charm: &'a Charm,
         inputs: &Inputs,
     ) -> Result<(Self, Option<anyhow::Error>)> {
-        inputs.learn_secret_options(charm);
+        inputs.learn_secrets(charm);
         let mut inputs = inputs.clone();
         charm.options.restore_floats(&mut inputs.config);
         for (name, rules) in &charm.spec.validate {
@@ -84,15 +92,13 @@ impl<'a> Renderer<'a> {
             pinned: Map::new(),
             facts: inputs.facts.clone(),
             skips_objects: false,
-            compiler: Arc::new(Compiler::with(environment::new(
-                charm,
-                charm.spec.autoescape,
-            ))),
-            plain_environment: Arc::default(),
+            compiler: Arc::new(Compiler::with(environment::new(charm, FileKind::Yaml))),
+            other_environments: Arc::default(),
             scope: Scope::default(),
             built_in,
             keeps_state,
             relations: Arc::new(inputs.relations.clone()),
+            rotation: inputs.rotation.clone(),
             topology: json!({
                 "model": inputs.juju["model"],
                 "model_uuid": inputs.juju["model_uuid"],
@@ -348,27 +354,36 @@ impl<'a> Renderer<'a> {
     }
 
     /// Renders a template to be pushed into a container. It ends in a line break only if its source does.
-    pub(super) fn pushed_text(
-        &self,
-        scope: &Scope,
-        name: &str,
-        is_structured: bool,
-    ) -> Result<String> {
-        let environment = if is_structured {
-            self.compiler.environment()
-        } else {
-            self.plain_environment
-                .get_or_init(|| environment::new(self.charm, false))
+    pub(super) fn pushed_text(&self, scope: &Scope, name: &str, kind: FileKind) -> Result<String> {
+        let environment = match kind {
+            FileKind::Yaml => self.compiler.environment(),
+            _ => self.other_environments[kind as usize]
+                .get_or_init(|| environment::new(self.charm, kind)),
         };
         let templates = &self.charm.templates;
-        let mut text = RenderedFile::new(
+        let file = RenderedFile::new(
             environment,
             templates,
             scope.context(),
             scope.rendered_bytes(),
             name,
-        )?
-        .text;
+        )?;
+        let Printed { quoted, unquoted } = &file.printed;
+        let mut secrets = unquoted
+            .iter()
+            .filter(|text| redact::is_from_a_source(text));
+        if !matches!(kind, FileKind::Yaml | FileKind::Json) {
+            ensure!(
+                !secrets.any(|text| has_a_sign(text)),
+                "templates/{name}: a printed secret holds a quote or a shell's sign; pass it through a filter such as tojson or safe"
+            );
+        } else if !quoted.is_empty() || secrets.next().is_some() {
+            let documents =
+                yaml::of_any_dialect(&file.text).map_err(|error| self.blame(&file, &error))?;
+            wholeness::check(environment, &file, &Vec::from_iter(&documents))
+                .map_err(|error| self.blame(&file, &error))?;
+        }
+        let mut text = file.text;
         if !templates.read(name)?.unwrap_or_default().ends_with('\n') {
             text.pop();
         }
@@ -377,12 +392,18 @@ impl<'a> Renderer<'a> {
 
     /// Renders a template that gives one YAML document of any shape.
     pub fn document(&self, scope: &Scope, name: &str) -> Result<Json> {
-        let file = self.file(scope, name)?;
-        match yaml::stream(&file.text, yaml::Quotes::AreMisplaced).next() {
-            Some(Ok(document)) => Ok(document.value),
-            Some(Err(error)) => Err(self.blame(&file, &error)),
-            None => Ok(json!({})),
-        }
+        self.first_document(&self.file(scope, name)?)
+    }
+
+    /// The first document of a rendered file, or an empty map.
+    pub(super) fn first_document(&self, file: &RenderedFile) -> Result<Json> {
+        let Some(document) = yaml::stream(&file.text).next() else {
+            return Ok(json!({}));
+        };
+        let value = document.map_err(|error| self.blame(file, &error))?.value;
+        wholeness::check(self.compiler.environment(), file, &[&value])
+            .map_err(|error| self.blame(file, &error))?;
+        Ok(value)
     }
 
     /// The objects to apply from a rendered file. From here on, the values of its Secrets are known as such.
@@ -402,17 +423,15 @@ impl<'a> Renderer<'a> {
 
     /// As [`Renderer::parse`], but with omitted objects, and those of Helm's hooks that are never applied.
     pub fn parse_all(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
-        let quotes = if self.charm.spec.autoescape {
-            yaml::Quotes::AreMisplaced
-        } else {
-            yaml::Quotes::AreText
-        };
-        let manifests =
-            manifest::parse(&file.text, quotes).map_err(|error| self.blame(file, &error))?;
+        let manifests = manifests_in(&file.text).map_err(|error| self.blame(file, &error))?;
+        let objects: Vec<_> = manifests.iter().map(|manifest| &manifest.object).collect();
+        wholeness::check(self.compiler.environment(), file, &objects)
+            .map_err(|error| self.blame(file, &error))?;
         let manifests = self.overrides.apply(manifests, &self.namespace)?;
         for manifest in &manifests {
             redact::allow_name(manifest.name());
             redact::learn_secret(&manifest.object);
+            exposure::learn_options_in(&manifest.object, self.charm, &self.config);
         }
         Ok(manifests)
     }
@@ -424,7 +443,23 @@ impl<'a> Renderer<'a> {
     }
 
     fn blame(&self, file: &RenderedFile, error: &yaml::Error) -> anyhow::Error {
-        anyhow!("{}: {}", self.locate(file, error.line), error.message)
+        let line = file
+            .text_from(error.line)
+            .lines()
+            .next()
+            .unwrap_or_default();
+        let mut after_quotes = line.split('"').skip(1);
+        let has_printed_text = after_quotes.any(|rest| file.printed.quoted.contains(opening(rest)));
+        // The parser's own words for a quote too many name no cause.
+        let is_syntax = ["did not find", "could not find", "found "]
+            .iter()
+            .any(|start| error.message.starts_with(start));
+        let hint = if has_printed_text && is_syntax {
+            format!("; {INSIDE_OTHER_TEXT}")
+        } else {
+            String::new()
+        };
+        anyhow!("{}: {}{hint}", self.locate(file, error.line), error.message)
     }
 
     /// The functions that every template has.

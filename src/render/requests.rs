@@ -15,7 +15,7 @@ use super::{
     manifest,
     overrides::Overrides,
 };
-use crate::{pod_template, yaml};
+use crate::pod_template;
 
 /// The function that totals `files`. They are only parsed if it is called.
 pub fn function(
@@ -32,7 +32,7 @@ pub fn function(
 fn of_files(files: &[Arc<RenderedFile>], overrides: &Overrides, namespace: &str) -> Result<Json> {
     let mut manifests = Vec::new();
     for file in files {
-        let parsed = manifest::parse(&file.text, yaml::Quotes::AreText);
+        let parsed = manifest::manifests_in(&file.text);
         manifests.extend(parsed.with_context(|| format!("templates/{} is not valid", file.name))?);
     }
     total_requests(&overrides.apply(manifests, namespace)?)
@@ -96,7 +96,6 @@ fn requested(manifest: &Manifest, resource: &str) -> Result<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::Quotes;
 
     #[test]
     fn requests_are_totalled_as_the_scheduler_counts_them() {
@@ -131,8 +130,7 @@ mod tests {
                 &format!("containers: [{{{}}}]", cpu("50m")),
             ),
         ];
-        let totals =
-            total_requests(&manifest::parse(&text.concat(), Quotes::AreText).unwrap()).unwrap();
+        let totals = total_requests(&manifest::manifests_in(&text.concat()).unwrap()).unwrap();
         assert_eq!(
             totals,
             json!({"workloads": {"cpu": 5.3, "memory": 3072}, "daemonsets": {"cpu": 0.05, "memory": 0}})

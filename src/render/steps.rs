@@ -68,9 +68,11 @@ impl StepRenderer<'_> {
     /// Adds what this step's lookups `found` to `lookups`, and learns the values of any Secret among them.
     pub fn enter(&mut self, found: Map<String, Json>) {
         for (name, result) in found {
-            match result.as_array() {
-                Some(objects) => objects.iter().for_each(redact::learn_secret),
-                None => redact::learn_secret(&result),
+            let objects = result
+                .as_array()
+                .map_or(std::slice::from_ref(&result), Vec::as_slice);
+            for value in objects.iter().flat_map(redact::values_of_secret) {
+                redact::learn(&value);
             }
             self.scope.lookups.insert(name, Serde(result).into());
         }

@@ -64,6 +64,7 @@ pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
     for (key, value) in python.metadata.iter().filter(|(key, _)| *key != "name") {
         spec[key] = value.clone();
     }
+    spec["autoescape"] = false.into();
     spec["previous-managers"] = if is_charm || !draft.variables.is_empty() {
         json!(python.field_managers(&mut draft.remarks)?)
     } else {

@@ -1,11 +1,12 @@
 //! YAML as kubectl reads it. No other module touches `serde_yaml`.
 //!
 //! `parse` gives JSON values, typing each `scalar` as kubectl would, and `write` gives text that reads
-//! back as the same values. `locate` and `salvage` serve error messages.
+//! back as the same values. `foreign` reads YAML that is meant for other programs. `locate` and `salvage` serve error messages.
 //!
 //! A duplicate key is an error, and `limits` bound nesting and the expansion of aliases.
 
 mod error;
+mod foreign;
 mod limits;
 mod locate;
 mod parse;
@@ -19,18 +20,19 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 pub use error::Error;
+pub use foreign::{all_as_text, of_any_dialect};
 pub use locate::line_at;
-pub use parse::{Document, Quotes, stream};
+pub use parse::{Document, stream};
 pub use salvage::salvage;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use write::{to_flow, to_string};
+pub use write::{is_text, to_flow, to_string};
 
 use crate::text;
 
 /// The documents of `text` that are not empty.
 pub fn documents(text: &str) -> Result<Vec<Document>> {
-    Ok(stream(text, Quotes::AreText).collect::<Result<_, _>>()?)
+    Ok(stream(text).collect::<Result<_, _>>()?)
 }
 
 /// The only document of `text`, or null if it has none.

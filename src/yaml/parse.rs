@@ -24,21 +24,11 @@ fn refuse<E: de::Error>(message: impl fmt::Display) -> E {
     E::custom(format_args!("{OURS}{message}"))
 }
 
-/// What a double quote inside an unquoted string means.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Quotes {
-    /// It is text, as YAML has it.
-    AreText,
-    /// A JSON string was printed into the middle of a value, where its quotes protect nothing.
-    AreMisplaced,
-}
-
 /// Parses documents one at a time, skipping empty ones and ending after the first error.
-pub fn stream(text: &str, quotes: Quotes) -> impl Iterator<Item = Result<Document, Error>> {
+pub fn stream(text: &str) -> impl Iterator<Item = Result<Document, Error>> {
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
     let source = Source {
         text,
-        quotes,
         budget: Budget::new(text),
         first_offset: Cell::new(None),
     };
@@ -76,7 +66,6 @@ pub fn stream(text: &str, quotes: Quotes) -> impl Iterator<Item = Result<Documen
 
 struct Source<'a> {
     text: &'a str,
-    quotes: Quotes,
     budget: Budget,
     first_offset: Cell<Option<usize>>,
 }
@@ -172,11 +161,6 @@ impl<'de> Visitor<'de> for Node<'_> {
 
     fn visit_borrowed_str<E: de::Error>(self, value: &'de str) -> Result<Value, E> {
         let is_plain = self.source.is_plain(value);
-        if is_plain && self.source.quotes == Quotes::AreMisplaced && value.contains('"') {
-            return Err(refuse(
-                "an unquoted value holds a `\"`; print the whole value at once, joining its parts with `~`",
-            ));
-        }
         match is_plain.then(|| scalar::retype(value)).flatten() {
             Some(typed) => Ok(typed),
             None => self.visit_str(value),

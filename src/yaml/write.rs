@@ -81,9 +81,10 @@ fn fits_literal_block(text: &str) -> bool {
         && !text.contains(|c| c != '\n' && needs_escape(c))
 }
 
-fn string(text: &str) -> String {
+/// Whether every parser reads the text as that string, although it has no quotes.
+pub fn is_text(text: &str) -> bool {
     const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && text
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || " _-./:@=+,()".contains(c))
@@ -91,8 +92,11 @@ fn string(text: &str) -> String {
         && !text.contains(": ")
         && !KEYWORDS
             .iter()
-            .any(|keyword| keyword.eq_ignore_ascii_case(text));
-    if is_plain {
+            .any(|keyword| keyword.eq_ignore_ascii_case(text))
+}
+
+fn string(text: &str) -> String {
+    if is_text(text) {
         text.to_owned()
     } else {
         to_flow(&text.into())

@@ -17,7 +17,6 @@ const SPEC: &str = r#"
 name: app
 summary: s
 description: d
-autoescape: true
 steps: []
 controllers:
   - name: $MODEL

@@ -14,7 +14,6 @@ fn charm() -> Charm {
 name: app
 summary: s
 description: d
-autoescape: true
 generated: {admin: {password: {initial: "'open-sesame'"}}}
 steps: [{name: web, templates: [web.yaml]}]
 actions:

@@ -34,7 +34,7 @@ pub fn charm(objects: &[&str]) -> Charm {
 pub fn charm_of_steps(steps: &[(&str, &[&str])]) -> Charm {
     let charm = Charm::new(&[("config.yaml", OPTIONS)]);
     let mut spec =
-        "name: app\nsummary: s\ndescription: d\nprevious-managers: [predecessor]\nsteps:\n"
+        "name: app\nsummary: s\ndescription: d\nautoescape: false\nprevious-managers: [predecessor]\nsteps:\n"
             .to_owned();
     for (at, (settings, objects)) in steps.iter().enumerate() {
         spec += &format!("- {{name: step{at}, templates: [step{at}.yaml], {settings}}}\n");

@@ -16,7 +16,7 @@ const PASSWORD: &str = "admin: {password: {length: 20}}";
 /// It shows `value`, an expression, in the ConfigMap `shown`.
 fn charm(generated: &str, value: &str, more: &str) -> Charm {
     let spec = format!(
-        "{{name: app, summary: s, description: d, autoescape: true, generated: {{{generated}}},
+        "{{name: app, summary: s, description: d, generated: {{{generated}}},
            steps: [{{name: all, templates: [a.yaml]}}], {more}}}"
     );
     let template = format!(

@@ -68,10 +68,10 @@ impl Charm {
         charm
     }
 
-    /// A charm named `app`, whose one step has whatever is under `templates/`.
+    /// A charm named `app`, whose one step has whatever is under `templates/`. They print as in Python.
     pub fn of_templates(templates: &[(&str, &str)]) -> Self {
         let spec =
-            "{name: app, summary: s, description: d, steps: [{name: all, templates: ['*']}]}";
+            "{name: app, summary: s, description: d, autoescape: false, steps: [{name: all, templates: ['*']}]}";
         let charm = Self::new(&[("charm.yaml", spec)]);
         templates
             .iter()

@@ -13,7 +13,7 @@ use crate::{
 fn charm(rest: &str, shown: &str) -> Charm {
     let spec = json!({"name": "all", "computed": {"shown": shown}, "when": "shown", "templates": ["a.j2"]});
     let spec = format!(
-        "{{name: app, summary: s, description: d, autoescape: true, steps: [{spec}], {rest}}}"
+        "{{name: app, summary: s, description: d, steps: [{spec}], {rest}}}"
     );
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {value: {{ shown if shown is string else shown | tojson | text }} } }";
     Charm::new(&[

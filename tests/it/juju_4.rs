@@ -252,7 +252,7 @@ fn a_secret_that_is_not_granted_blocks_with_the_command() {
 fn a_refresh_may_not_drop_a_peer_endpoint_and_a_unit_has_no_private_address() {
     let spec = |peers: &str| {
         format!(
-            "{{name: app, summary: s, description: d, autoescape: true, requires: {{db: any}}, {peers}
+            "{{name: app, summary: s, description: d, requires: {{db: any}}, {peers}
               relations: {{db: {{}}}}, steps: [{{name: a, when: relations.db, templates: [a.j2]}}]}}"
         )
     };

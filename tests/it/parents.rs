@@ -101,7 +101,6 @@ fn no_parent_sees_what_another_left_in_a_computed_value() {
             name: sites
             summary: s
             description: d
-            autoescape: true
             computed: {computed}
             steps: []
             controllers:
@@ -190,7 +189,6 @@ fn rights_follow_what_the_controllers_declare() {
         name: app
         summary: s
         description: d
-        autoescape: true
         steps: [{name: all, templates: [rights.j2]}]
         controllers:
           - name: policies

@@ -13,7 +13,7 @@ use crate::{
 /// Keeps a ConfigMap for each relation on `db`, named after the other side and holding what it sent.
 fn charm(endpoint: &str) -> Charm {
     let spec = format!(
-        "{{name: app, summary: s, description: d, autoescape: true, steps: [{{name: all, templates: ['*.j2']}}],
+        "{{name: app, summary: s, description: d, steps: [{{name: all, templates: ['*.j2']}}],
           requires: {{db: {{interface: any}}, other: {{interface: any}}}}, relations: {{db: {endpoint}}}}}"
     );
     let template = "

@@ -25,7 +25,6 @@ fn charm(metadata: &str, steps: &str) -> Charm {
         "name: app
 summary: s
 description: d
-autoescape: true
 containers: {{server: {{resource: image, uid: 170, mounts: [{{storage: data, location: /data}}]}}}}
 resources: {{image: {{type: oci-image, upstream-source: 'example.com/server:1'}}, extra: {{type: oci-image}}, model: {{filename: model.bin}}}}
 storage: {{data: {{type: filesystem}}}}

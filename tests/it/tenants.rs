@@ -88,7 +88,6 @@ const SPEC: &str = r#"
 name: app
 summary: s
 description: d
-autoescape: true
 steps: [{name: all, templates: [own.j2]}]
 controllers:
   - name: $MODEL

@@ -74,10 +74,19 @@ fn read(path: Option<&Path>) -> Result<Kubeconfig> {
 /// Joins base64 that was saved in lines, as `base64` prints it. kubectl takes that, and kube does not.
 fn unwrap_base64(kubeconfig: &mut Kubeconfig) {
     let joined = |text: &str| text.split_whitespace().collect::<String>();
-    for cluster in kubeconfig.clusters.iter_mut().flat_map(|named| &mut named.cluster) {
-        cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(joined);
+    for cluster in kubeconfig
+        .clusters
+        .iter_mut()
+        .flat_map(|named| &mut named.cluster)
+    {
+        cluster.certificate_authority_data =
+            cluster.certificate_authority_data.as_deref().map(joined);
     }
-    for user in kubeconfig.auth_infos.iter_mut().flat_map(|named| &mut named.auth_info) {
+    for user in kubeconfig
+        .auth_infos
+        .iter_mut()
+        .flat_map(|named| &mut named.auth_info)
+    {
         user.client_certificate_data = user.client_certificate_data.as_deref().map(joined);
         let key = user.client_key_data.as_ref();
         user.client_key_data = key.map(|key| joined(key.expose_secret()).into());

@@ -39,7 +39,11 @@ pub async fn run(
     body::mark(&mut body, "labels", &app.owner.label, &app.owner.mark);
     body::mark(&mut body, "labels", marks::ACTION, "true");
     app.owner.add_proof(&id, "action", &mut body);
-    let api_of = |kind| app.cluster.api_of(kind, id.namespace.as_deref()).view(View::Whole);
+    let api_of = |kind| {
+        app.cluster
+            .api_of(kind, id.namespace.as_deref())
+            .view(View::Whole)
+    };
     let job = Job {
         jobs: api_of(JOB),
         pods: api_of(POD),
@@ -51,15 +55,7 @@ pub async fn run(
 }
 
 fn render(renderer: &Renderer, scope: &Scope, template: &str) -> anyhow::Result<Value> {
-    let file = renderer.file(scope, renderer.charm.templates.one(template)?)?;
-    let manifests = renderer.parse(&file)?;
-    let manifest = match &manifests[..] {
-        [manifest] if manifest.kind() == JOB.1 => manifest,
-        _ => anyhow::bail!(
-            "templates/{} must give one Job, and nothing else",
-            file.name
-        ),
-    };
+    let (_, manifest) = renderer.job(scope, template)?;
     let stem = manifest.name();
     let stem = stem[..stem.floor_char_boundary(LONGEST_STEM)].trim_end_matches(['-', '.']);
     let mut body = manifest.object.clone();

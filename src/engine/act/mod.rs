@@ -15,14 +15,17 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::{
+    inventory::{Store, learn_secrets},
     model::{Application, Problem, Result},
     plan::Lookups,
 };
 use crate::{
     charm::{DeclaredAction, Step},
+    redact,
     render::{
         Renderer, Scope,
         steps::{Rendered, StepRenderer},
+        uses_what_ran,
     },
     text,
     time::{Backoff, scaled},
@@ -42,6 +45,10 @@ pub async fn act(
         cluster: app.cluster.until(None),
         ..app.clone()
     };
+    // A charm that needs no trust has no Secrets either.
+    if action.runs_something() && renderer.charm.spec.needs_the_cluster() {
+        learn_secrets(app, &Store::load(app).await?.inventory).await?;
+    }
     let renderer = &renderer.for_action(&action.steps, parameters);
     let mut scope = renderer.scope().clone();
     let mut ran = Map::new();
@@ -70,7 +77,12 @@ pub async fn act(
         let value = value.with_context(|| format!("charm.yaml: the result `{key}`"));
         let value = value.map_err(Problem::in_charm)?;
         if !value.is_null() {
-            results.insert(key.clone(), text::of_value(&value));
+            let mut result = text::of_value(&value);
+            // A result that names a secret asks for it. A program may print one unasked.
+            if uses_what_ran(renderer, expression) {
+                result = redact::hide(&result);
+            }
+            results.insert(key.clone(), result);
         }
     }
     Ok(results)

@@ -25,8 +25,8 @@ use crate::{
         guard::sharing::{self, Neighbours},
         juju_cleanup::{JujuCleanup, Subject},
         model::{
-            Application, Outcome, Owner, Ownership, Past, Problem, RemovalPolicy, Result, Target, Whose, body, body_of, fields,
-            marks,
+            Application, Outcome, Owner, Ownership, Past, Problem, RemovalPolicy, Result, Target,
+            Whose, body, body_of, fields, marks,
         },
         observe::tracker,
     },
@@ -95,12 +95,20 @@ impl<'a> Applier<'a> {
             }
             let mut is_our_creation = false;
             if let Some(live) = &live
-                && target.live_metadata().is_none_or(|judged| judged.uid != live.metadata.uid)
+                && target
+                    .live_metadata()
+                    .is_none_or(|judged| judged.uid != live.metadata.uid)
             {
                 // The reply to our own creation may have been lost.
                 is_our_creation = self.app.owner.has_marked(&live.metadata);
                 if !is_our_creation && !target.declared.create_only {
-                    Box::pin(trespass::check(self, target, &live.metadata, Past::default())).await?;
+                    Box::pin(trespass::check(
+                        self,
+                        target,
+                        &live.metadata,
+                        Past::default(),
+                    ))
+                    .await?;
                 }
             }
             match self.attempt(&api, target, body, live.take()).await {
@@ -326,10 +334,7 @@ impl<'a> Applier<'a> {
 
     /// Sets and removes the marks that an apply cannot.
     async fn correct_marks(&self, api: &Api, target: &Target, live: Live) -> Result<Live> {
-        let live = self
-            .cleanup
-            .correct(api, Subject::of(target), live)
-            .await?;
+        let live = self.cleanup.correct(api, Subject::of(target), live).await?;
         let keep = ["metadata", "annotations", marks::KEEP];
         let was_create_only = fields::holds(&live.metadata, marks::LABELS_MANAGER, &keep);
         if was_create_only && !target.declared.keep {
@@ -342,10 +347,7 @@ impl<'a> Applier<'a> {
     async fn protect(&self, api: &Api, target: &Target, mut live: Live) -> Result<Written> {
         if self.lacks_protection(target, &live) {
             live = set_keep(api, &live, "true".into()).await?;
-            live = self
-                .cleanup
-                .correct(api, Subject::of(target), live)
-                .await?;
+            live = self.cleanup.correct(api, Subject::of(target), live).await?;
         }
         Ok(Written {
             live,
@@ -368,8 +370,7 @@ impl<'a> Applier<'a> {
 
     /// Whether Juju and the garbage collector would do with the object what they should.
     pub(super) fn has_right_marks(&self, target: &Target, live: &Live) -> bool {
-        self.cleanup
-            .is_right(Subject::of(target), &live.metadata)
+        self.cleanup.is_right(Subject::of(target), &live.metadata)
     }
 
     /// Fits `body` to the live object, with the autoscalers that this run has read.

@@ -13,10 +13,7 @@ use super::{
     send::{Answer, Sender},
 };
 use crate::{
-    cluster::{
-        self, Class, Live, View,
-        kinds::CRD,
-    },
+    cluster::{self, Class, Live, View, kinds::CRD},
     engine::{
         guard::sharing,
         model::{Problem, Result, Target, Whose, body, body_of, marks},
@@ -61,7 +58,9 @@ impl DryRun {
             None => Vec::new(),
         };
         let ownership = &applier.takeover.ownership;
-        let whose = live.as_ref().map_or(Whose::Ours, |live| ownership.of_object(&live.metadata));
+        let whose = live
+            .as_ref()
+            .map_or(Whose::Ours, |live| ownership.of_object(&live.metadata));
         let repairer = applier.repairer(&api, target, &adapted.body, &others, &whose);
         let mut after = match (answer, &live) {
             (Answer::Disagreed(problem), _) => return Err(problem),

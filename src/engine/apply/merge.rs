@@ -4,7 +4,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::{cluster::Live, engine::model::{Members, fields}};
+use crate::{
+    cluster::Live,
+    engine::model::{Members, fields},
+};
 
 pub struct Merged {
     pub object: Value,

@@ -23,7 +23,12 @@ pub async fn hidden_by(app: &Application, name: &str, wanted: &Value) -> Result<
     if first.is_ok_and(|page| page.is_empty()) {
         return Ok(None);
     }
-    let Some(live) = cluster.api_of(CRD, None).view(View::Whole).get(name).await? else {
+    let Some(live) = cluster
+        .api_of(CRD, None)
+        .view(View::Whole)
+        .get(name)
+        .await?
+    else {
         return Ok(None);
     };
     for kind in definitions::served_by(&discovery, name) {
@@ -43,7 +48,11 @@ pub async fn hidden_by(app: &Application, name: &str, wanted: &Value) -> Result<
             Err(error) if !error.is_about_its_kind() => return Err(error.into()),
             // This very release may be what repairs its conversion webhook.
             Err(_) if !new_schemas.iter().any(|new| lacks_a_field(old_schema, new)) => continue,
-            Err(_) => return Ok(Some("it would lose a field, and its instances cannot be read".into())),
+            Err(_) => {
+                return Ok(Some(
+                    "it would lose a field, and its instances cannot be read".into(),
+                ));
+            }
         };
         for instance in instances {
             // What only we set in an instance, its own template drops too.
@@ -83,7 +92,9 @@ fn is_identity(field: &str) -> bool {
 /// The schema of a map's field, or null.
 fn field_of<'s>(schema: &'s Value, name: &str) -> &'s Value {
     match &schema["properties"][name] {
-        Value::Null if schema["additionalProperties"].is_object() => &schema["additionalProperties"],
+        Value::Null if schema["additionalProperties"].is_object() => {
+            &schema["additionalProperties"]
+        }
         named => named,
     }
 }
@@ -97,7 +108,10 @@ fn first_dropped(old: &Value, new: &Value, value: &Value) -> Option<String> {
     if new["items"].is_object() {
         let mut items = items(value).iter().enumerate();
         return items.find_map(|(at, item)| {
-            Some(format!("[{at}]{}", first_dropped(&old["items"], &new["items"], item)?))
+            Some(format!(
+                "[{at}]{}",
+                first_dropped(&old["items"], &new["items"], item)?
+            ))
         });
     }
     value.as_object()?.iter().find_map(|(name, value)| {
@@ -149,14 +163,25 @@ mod tests {
             (of(json!({"b": {}})), json!({"a": 1}), Some(".a")),
             (of(json!({})), json!({"b": 1}), None),
             (of(json!({})), json!({"b": 2}), Some(".b")),
-            (of(json!({"c": {"items": {}}})), json!({"c": [{}, {"x": 1}]}), Some(".c[1].x")),
+            (
+                of(json!({"c": {"items": {}}})),
+                json!({"c": [{}, {"x": 1}]}),
+                Some(".c[1].x"),
+            ),
             (json!({"additionalProperties": {}}), json!({"a": 1}), None),
             (open.clone(), json!({"a": 1, "c": [{"x": 1}]}), None),
         ];
         for (new, value, dropped) in cases {
-            assert_eq!(first_dropped(&old, &new, &value).as_deref(), dropped, "{new}");
+            assert_eq!(
+                first_dropped(&old, &new, &value).as_deref(),
+                dropped,
+                "{new}"
+            );
         }
-        assert!(lacks_a_field(&old, &of(json!({"a": {}, "b": {}, "c": {"items": {}}}))));
+        assert!(lacks_a_field(
+            &old,
+            &of(json!({"a": {}, "b": {}, "c": {"items": {}}}))
+        ));
         assert!(lacks_a_field(&open, &old));
         assert!(!lacks_a_field(&old, &old) && !lacks_a_field(&old, &open));
     }

@@ -37,8 +37,11 @@ pub async fn make_way(
     if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
     }
-    if let Some(author) = ownership::author_of_data(&target.id, &live.metadata, target.past.created) {
-        return refuse(&format!("undo the change, as recreating the object would lose the data of {author}"));
+    if let Some(author) = ownership::author_of_data(&target.id, &live.metadata, target.past.created)
+    {
+        return refuse(&format!(
+            "undo the change, as recreating the object would lose the data of {author}"
+        ));
     }
     if !body::declares_flag(body, marks::RECREATE) {
         return refuse(&format!(
@@ -66,7 +69,9 @@ pub async fn make_way(
     let guard = Guard::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
     let dependents = Dependents::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
     if let Some(doubt) = dependents.doubt(&guard).await? {
-        return Err(Problem::pending(format!("it has to be recreated, but {doubt}")));
+        return Err(Problem::pending(format!(
+            "it has to be recreated, but {doubt}"
+        )));
     }
     dependents.detach_from(&guard, live).await?;
     tracing::info!("{}: recreating it, as {why}", target.id);

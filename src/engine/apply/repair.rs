@@ -140,7 +140,11 @@ impl Repairer<'_> {
         }
         let mut body = self.body.clone();
         body::drop_server_fields(&mut body);
-        match self.api.try_creating(&body, &self.ownership.owner.manager).await {
+        match self
+            .api
+            .try_creating(&body, &self.ownership.owner.manager)
+            .await
+        {
             Err(error) if error.class == Class::Unavailable => Err(error.into()),
             Err(error) if error.class == Class::Invalid => Ok(is_taken(&error)),
             _ => Ok(true),
@@ -212,10 +216,19 @@ impl Repairer<'_> {
             !self.may_remove(merged, extra) && !extra.managers.is_empty() && !is_status
         };
         let mut obstacles: Vec<_> = merged.extras.iter().filter(is_obstacle).cloned().collect();
-        if let Some(nearest) = obstacles.iter().map(|extra| nearness(extra, &refusal)).max() {
-            let suspects = obstacles.iter().filter(|extra| nearness(extra, &refusal) == nearest);
+        if let Some(nearest) = obstacles
+            .iter()
+            .map(|extra| nearness(extra, &refusal))
+            .max()
+        {
+            let suspects = obstacles
+                .iter()
+                .filter(|extra| nearness(extra, &refusal) == nearest);
             let named: Vec<_> = suspects.take(MOST_NAMED).map(Extra::describe).collect();
-            let removable = merged.extras.iter().filter(|extra| self.may_remove(merged, extra));
+            let removable = merged
+                .extras
+                .iter()
+                .filter(|extra| self.may_remove(merged, extra));
             obstacles.extend(removable.cloned());
             if self.try_without(merged, obstacles).await?.is_ok() {
                 return Err(Problem::blocked(format!(
@@ -273,11 +286,16 @@ impl Repairer<'_> {
     /// Whether it is a port of ours that someone gave another number. That is a conflict, and so is forced,
     /// although the server takes the port for a new one.
     fn is_our_edited_port(&self, merged: &Merged, extra: &Extra) -> bool {
-        let Past { had_this_content, was_edited, .. } = self.target.past;
+        let Past {
+            had_this_content,
+            was_edited,
+            ..
+        } = self.target.past;
         let list = parent_of(&extra.pointer);
-        let (Some(port), Some(Value::Array(ours))) =
-            (merged.object.pointer(&extra.pointer), self.body.pointer(list))
-        else {
+        let (Some(port), Some(Value::Array(ours))) = (
+            merged.object.pointer(&extra.pointer),
+            self.body.pointer(list),
+        ) else {
             return false;
         };
         (had_this_content || was_edited)
@@ -290,7 +308,11 @@ impl Repairer<'_> {
         let drops_address = self.target.id.is(SERVICE)
             && self.body["spec"]["clusterIP"].is_null()
             && self.body["spec"]["type"] != "ExternalName"
-            && fields::holds(&live.metadata, &self.ownership.owner.manager, &["spec", "clusterIP"]);
+            && fields::holds(
+                &live.metadata,
+                &self.ownership.owner.manager,
+                &["spec", "clusterIP"],
+            );
         if !drops_address {
             return Ok(false);
         }

@@ -23,7 +23,12 @@ use crate::{
 };
 
 /// Fails if applying the target to the object `live` would take anything of someone else's. It only reads.
-pub async fn check(applier: &Applier<'_>, target: &Target, live: &Metadata, past: Past) -> Result<()> {
+pub async fn check(
+    applier: &Applier<'_>,
+    target: &Target,
+    live: &Metadata,
+    past: Past,
+) -> Result<()> {
     // A parent has a stricter rule of its own.
     if applier.takeover.is_asked_for || !applier.app.host.may_adopt() {
         return Ok(());
@@ -39,7 +44,12 @@ pub async fn check(applier: &Applier<'_>, target: &Target, live: &Metadata, past
     Err(Problem::blocked(format!("{trespass}; {remedy}")))
 }
 
-async fn find(applier: &Applier<'_>, target: &Target, live: &Metadata, past: Past) -> Result<Option<String>> {
+async fn find(
+    applier: &Applier<'_>,
+    target: &Target,
+    live: &Metadata,
+    past: Past,
+) -> Result<Option<String>> {
     let id = &target.id;
     let whose = applier.takeover.ownership.of_object(live);
     let is_shared = !applier.neighbours.of(id, live).await?.is_empty();
@@ -129,7 +139,10 @@ async fn unmounted_claim(
     let strangers = Merged::new(&live, &Value::Object(Default::default()), manager_of_ours).object;
     let mut lost = mounted_claims(&live.to_json());
     lost.retain(|claim| claims_among_volumes(&strangers).any(|(_, each)| each == claim));
-    let lost = lost.difference(&mounted_claims(&merged.object)).next().cloned();
+    let lost = lost
+        .difference(&mounted_claims(&merged.object))
+        .next()
+        .cloned();
     Ok(lost.map(|claim| format!("its pods would lose the claim {claim} (set by {manager})")))
 }
 

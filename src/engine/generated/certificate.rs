@@ -43,6 +43,11 @@ struct Pair {
 }
 
 impl Issued {
+    /// When the certificate ends, in seconds since 1970.
+    pub fn expires(&self) -> i64 {
+        self.leaf.expires
+    }
+
     /// The `ca`, `crt` and `key` that templates see. From here on, the key is hidden in messages.
     pub fn to_value(&self) -> Value {
         redact::learn(&self.leaf.key);
@@ -89,9 +94,17 @@ pub fn renew(
         None => (Vec::new(), None),
     };
     authorities.retain(|authority| authority.expires > now);
+    for authority in &mut authorities {
+        // The lifetime has been raised. Under the same key and name, whoever trusts it goes on doing so.
+        let expires = authority.made + AUTHORITY_LIFETIMES * lifetime;
+        if authority.expires < expires {
+            *authority = self_signed(&key_of(authority)?, authority.made, expires)?;
+        }
+    }
     let newest = authorities.last();
     if newest.is_none_or(|newest| newest.expires - now < OVERLAP_LIFETIMES * lifetime) {
-        authorities.push(new_authority(now, now + AUTHORITY_LIFETIMES * lifetime)?);
+        let expires = now + AUTHORITY_LIFETIMES * lifetime;
+        authorities.push(self_signed(&KeyPair::generate()?, now, expires)?);
     }
     let is_current = |leaf: &Pair| {
         let span = (leaf.expires - leaf.made).min(lifetime);
@@ -115,10 +128,13 @@ pub fn renew(
     })
 }
 
-fn new_authority(made: i64, expires: i64) -> anyhow::Result<Pair> {
-    let key = KeyPair::generate()?;
+fn key_of(authority: &Pair) -> anyhow::Result<KeyPair> {
+    KeyPair::from_pem(&authority.key).context("the authority's key is damaged")
+}
+
+fn self_signed(key: &KeyPair, made: i64, expires: i64) -> anyhow::Result<Pair> {
     Ok(Pair {
-        crt: authority_params(made, expires).self_signed(&key)?.pem(),
+        crt: authority_params(made, expires).self_signed(key)?.pem(),
         key: key.serialize_pem(),
         made,
         expires,
@@ -150,8 +166,10 @@ fn new_leaf(signer: &Pair, names: &[String], made: i64, expires: i64) -> anyhow:
         ExtendedKeyUsagePurpose::ClientAuth,
     ];
     params.use_authority_key_identifier_extension = true;
-    let signing_key = KeyPair::from_pem(&signer.key).context("the authority's key is damaged")?;
-    let issuer = Issuer::new(authority_params(signer.made, signer.expires), signing_key);
+    let issuer = Issuer::new(
+        authority_params(signer.made, signer.expires),
+        key_of(signer)?,
+    );
     let key = KeyPair::generate()?;
     Ok(Pair {
         crt: params.signed_by(&key, &issuer)?.pem(),
@@ -227,6 +245,19 @@ mod tests {
             assert!(issued.authorities.len() <= 2);
         }
         assert!(!trusts(&first, &issued.to_value(), now));
+    }
+
+    #[test]
+    fn a_raised_lifetime_holds_from_the_next_renewal_and_old_clients_trust_it() {
+        let names = names(&["web".into()], "shop", Vec::new()).unwrap();
+        let now = 1_800_000_000;
+        let first = renew(None, names.clone(), Duration::from_secs(3), false, now).unwrap();
+        let before = first.to_value();
+        let year = Duration::from_secs(365 * DAY.unsigned_abs());
+        let second = renew(Some(first), names, year, false, now + 2).unwrap();
+        assert_eq!(second.expires(), now + 2 + 365 * DAY);
+        let after = second.to_value();
+        assert!(trusts(&before, &after, now + 2) && trusts(&after, &after, now + 364 * DAY));
     }
 
     #[test]

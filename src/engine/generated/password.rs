@@ -49,7 +49,17 @@ async fn read(app: &Application, name: &str, key: &str) -> Result<String> {
     let Some(secret) = secrets.view(View::Whole).get(name).await? else {
         return Ok(String::new());
     };
-    let encoded = secret["data"][key].as_str().unwrap_or_default();
+    // A random value would replace the one that is in use under its right name.
+    let Some(encoded) = secret["data"][key].as_str() else {
+        let keys = secret["data"]
+            .as_object()
+            .into_iter()
+            .flat_map(|data| data.keys());
+        let hint = text::did_you_mean(key, keys.map(String::as_str));
+        return Err(Problem::blocked(format!(
+            "`initial`: Secret/{name} has no key `{key}`{hint}"
+        )));
+    };
     String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default())
         .map_err(|_| Problem::blocked(format!("`{key}` of Secret/{name} is not text")))
 }

@@ -25,6 +25,8 @@ pub struct Granted {
     account_uid: String,
     /// In seconds since 1970.
     renew_at: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<i64>,
 }
 
 /// Returns `known`, or requests a new token if it is half spent or its audiences or account have changed.
@@ -85,5 +87,6 @@ pub async fn renew(
         audiences,
         account_uid,
         renew_at: now + (expiry.as_second() - now) / 2,
+        expires: Some(expiry.as_second()),
     })
 }

@@ -26,7 +26,9 @@ pub async fn need_for(
         return Ok(None);
     }
     let definitions = inventory.objects.keys().filter(|id| id.is(CRD));
-    let backends = definitions.clone().map(|crd| backend_in_use(app, guard, &crd.name));
+    let backends = definitions
+        .clone()
+        .map(|crd| backend_in_use(app, guard, &crd.name));
     for (crd, backend) in definitions.zip(concurrently(backends).await) {
         let Some(service) = backend? else {
             continue;
@@ -47,11 +49,21 @@ pub async fn need_for(
 }
 
 /// The Service of the CRD's conversion webhook, unless the CRD is known to have no instances.
-async fn backend_in_use(app: &Application, guard: &Guard<'_>, crd: &str) -> Result<Option<ObjectId>> {
+async fn backend_in_use(
+    app: &Application,
+    guard: &Guard<'_>,
+    crd: &str,
+) -> Result<Option<ObjectId>> {
     if let Ok(false) = guard.has_instances(crd).await {
         return Ok(None);
     }
-    let Some(live) = app.cluster.api_of(CRD, None).view(View::Whole).get(crd).await? else {
+    let Some(live) = app
+        .cluster
+        .api_of(CRD, None)
+        .view(View::Whole)
+        .get(crd)
+        .await?
+    else {
         return Ok(None);
     };
     let service = &live["spec"]["conversion"]["webhook"]["clientConfig"]["service"];

@@ -75,8 +75,12 @@ impl<'a> Dependents<'a> {
     /// Why we cannot tell what a deletion would take along, if we cannot.
     pub async fn doubt(&self, guard: &Guard<'_>) -> Result<Option<String>> {
         let found = self.found.get_or_try_init(|| self.find(guard)).await?;
-        let unreadable = found.unreadable.as_ref().filter(|_| self.policy != RemovalPolicy::DeleteAll);
-        Ok(unreadable.map(|crd| format!("it may own an instance of {crd}, and those cannot be listed")))
+        let unreadable = found
+            .unreadable
+            .as_ref()
+            .filter(|_| self.policy != RemovalPolicy::DeleteAll);
+        Ok(unreadable
+            .map(|crd| format!("it may own an instance of {crd}, and those cannot be listed")))
     }
 
     /// A note that names the custom resources which `owner` controls and takes with it, if there are any.
@@ -125,7 +129,10 @@ impl<'a> Dependents<'a> {
 
     async fn of(&self, guard: &Guard<'_>, owner: &Live) -> Result<&[Dependent]> {
         let found = self.found.get_or_try_init(|| self.find(guard)).await?;
-        Ok(found.by_owner.get(&owner.metadata.uid).map_or(&[], Vec::as_slice))
+        Ok(found
+            .by_owner
+            .get(&owner.metadata.uid)
+            .map_or(&[], Vec::as_slice))
     }
 
     async fn find(&self, guard: &Guard<'_>) -> Result<Found> {
@@ -179,7 +186,10 @@ impl<'a> Dependents<'a> {
                 }
             }
         }
-        Ok(Found { by_owner, unreadable })
+        Ok(Found {
+            by_owner,
+            unreadable,
+        })
     }
 
     /// Splits our objects into the UIDs of those that may go, and those that stay and have an owner.
@@ -246,7 +256,11 @@ impl<'a> Dependents<'a> {
     }
 
     /// Others' instances of a CRD that have an owner. `None` if no version of the kind can be listed.
-    async fn owned_instances(&self, discovery: &Discovery, crd: &str) -> Result<Option<Vec<Survivor>>> {
+    async fn owned_instances(
+        &self,
+        discovery: &Discovery,
+        crd: &str,
+    ) -> Result<Option<Vec<Survivor>>> {
         let cluster = &self.app.cluster;
         // While the conversion webhook is down, the version that they are stored in may still answer.
         for kind in definitions::served_by(discovery, crd) {
@@ -259,7 +273,12 @@ impl<'a> Dependents<'a> {
                 let id = ObjectId::of(kind, &live);
                 if !live.metadata.owner_references.is_empty() && !self.entries.contains_key(&id) {
                     let api = cluster.api(kind, id.namespace.as_deref());
-                    survivors.push(Survivor { id, api, live, is_instance: true });
+                    survivors.push(Survivor {
+                        id,
+                        api,
+                        live,
+                        is_instance: true,
+                    });
                 }
             }
             return Ok(Some(survivors));

@@ -142,7 +142,9 @@ impl<'a> Guard<'a> {
             return Ok(Verdict::Delete);
         }
         match author {
-            Some(author) if id.is_custom() => return release(&format!("it holds data of {author}")),
+            Some(author) if id.is_custom() => {
+                return release(&format!("it holds data of {author}"));
+            }
             Some(author) => return Ok(Verdict::Withdraw(format!("it holds keys of {author}"))),
             None => {}
         }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::model::{Applied, Entry, ObjectId, Release, RemovalPolicy, Target};
+use crate::{
+    charm::Spec,
+    engine::model::{Applied, Entry, ObjectId, Release, RemovalPolicy, Shown, Target},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -21,9 +24,11 @@ pub struct Inventory {
     /// What was last applied whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
-    /// The options that the command line last gave, masked and cut short.
+    #[serde(flatten)]
+    pub given: Shown,
+    /// The name of each generated value that was ever in use, and whether it still is.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub options: BTreeMap<String, String>,
+    pub generated: BTreeMap<String, bool>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
     /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.
@@ -55,6 +60,17 @@ impl Inventory {
             }
         }
         retired
+    }
+
+    /// Notes which generated values the charm uses. Returns whether any is new.
+    pub fn note_generated(&mut self, spec: &Spec) -> bool {
+        let known = self.generated.len();
+        self.generated
+            .values_mut()
+            .for_each(|is_in_use| *is_in_use = false);
+        self.generated
+            .extend(spec.generated.keys().map(|name| (name.clone(), true)));
+        self.generated.len() > known
     }
 
     /// What was last applied to the object. `None` if it is not recorded, or not known to be applied.

@@ -75,6 +75,7 @@ mod tests {
                     declared: Declared::default(),
                     created: true,
                     applied: Some(applied),
+                    rotated: None,
                 },
             )
         };

@@ -2,7 +2,10 @@
 
 use super::Inventory;
 use crate::{
-    cluster::{Class, Live, Query, Resource, concurrently, kinds::{self, JOB}},
+    cluster::{
+        Class, Live, Query, Resource, concurrently,
+        kinds::{self, JOB},
+    },
     engine::model::{Application, Declared, Entry, ObjectId, Result, fields, marks},
 };
 
@@ -42,6 +45,7 @@ pub async fn marked_objects(
                 declared: Declared::recovered(kind, &id, &live.metadata),
                 created: false,
                 applied: None,
+                rotated: None,
             };
             objects.push((id, entry));
         }

@@ -19,18 +19,27 @@ const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(1);
 
 /// Remembers an absent object that the inventory no longer lists.
 pub fn note(inventory: &mut Inventory, id: &ObjectId, entry: &Entry) {
-    let entry = Entry { applied: None, ..entry.clone() };
+    let entry = Entry {
+        applied: None,
+        ..entry.clone()
+    };
     inventory.strays.insert(id.clone(), entry);
     inventory.strays_noted = Some(Timestamp::now());
 }
 
 /// Lists again each stray that now exists with our mark. Without strays, it makes no request.
 pub async fn recall(app: &Application, inventory: &mut Inventory) -> Result<()> {
-    let Inventory { strays, objects, .. } = inventory;
+    let Inventory {
+        strays, objects, ..
+    } = inventory;
     strays.retain(|id, _| !objects.contains_key(id));
     let mut wanted = Vec::new();
     for (id, entry) in &*strays {
-        wanted.push(Read { id, version: &entry.declared.version, view: View::Metadata });
+        wanted.push(Read {
+            id,
+            version: &entry.declared.version,
+            view: View::Metadata,
+        });
     }
     let found = reads::read_all(app, &wanted, Freshness::Consistent).await?;
     for ((id, entry), found) in strays.iter().zip(found) {
@@ -41,7 +50,8 @@ pub async fn recall(app: &Application, inventory: &mut Inventory) -> Result<()> 
     strays.retain(|id, _| !objects.contains_key(id));
     // By the last change and not by the clock, so that forgetting them costs no idle run a write.
     let age = inventory.changed.zip(inventory.strays_noted);
-    if strays.is_empty() || age.is_some_and(|(now, noted)| now.duration_since(noted) > LONGEST_RUN) {
+    if strays.is_empty() || age.is_some_and(|(now, noted)| now.duration_since(noted) > LONGEST_RUN)
+    {
         strays.clear();
         inventory.strays_noted = None;
     }

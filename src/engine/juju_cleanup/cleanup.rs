@@ -33,12 +33,7 @@ impl<'a> JujuCleanup<'a> {
     }
 
     /// Corrects the object's labels and owner reference, and returns it as it then is.
-    pub async fn correct(
-        &self,
-        api: &Api,
-        subject: Subject<'_>,
-        live: Live,
-    ) -> Result<Live> {
+    pub async fn correct(&self, api: &Api, subject: Subject<'_>, live: Live) -> Result<Live> {
         let labels = SweepLabels::of(self.app, subject, self.policy, &live.metadata);
         let live = relabel(self.app, api, labels, live).await?;
         // Whether it needs a reference depends on the labels that it has now.

@@ -15,11 +15,12 @@ use crate::{
         },
     },
     engine::model::{
-        Application, Declared, ObjectId, RemovalPolicy, Result, Target, body, fields, ownership,
+        Application, Declared, ObjectId, RemovalPolicy, Result, Target, body, fields,
         marks::{
             JUJU_CREATED_BY, JUJU_IDS, JUJU_LABELS, JUJU_MODEL, JUJU_OPT_OUT, KEEP, LABELS_MANAGER,
             MANAGED_BY,
         },
+        ownership,
     },
     render::helm,
 };
@@ -35,7 +36,11 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn of(target: &'a Target) -> Self {
-        Self { id: &target.id, declared: &target.declared, created: target.past.created }
+        Self {
+            id: &target.id,
+            declared: &target.declared,
+            created: target.past.created,
+        }
     }
 }
 
@@ -51,11 +56,22 @@ pub enum SweepLabels {
 impl SweepLabels {
     /// Shields what may be kept, is shared or holds others' data, and leaves the rest to Juju's clean-up.
     pub fn of(app: &Application, subject: Subject, policy: RemovalPolicy, live: &Metadata) -> Self {
-        let Subject { id, declared, created } = subject;
+        let Subject {
+            id,
+            declared,
+            created,
+        } = subject;
         let is_shared = app.owner.other_marks(live).next().is_some();
         // The hook `remove` would see these too, but may never run.
-        let is_set_by_us = |annotation| fields::holds(live, &app.owner.manager, &["metadata", "annotations", annotation]);
-        let is_kept_by_hand = body::is_kept(live) && !is_set_by_us(KEEP) && !is_set_by_us(helm::RESOURCE_POLICY);
+        let is_set_by_us = |annotation| {
+            fields::holds(
+                live,
+                &app.owner.manager,
+                &["metadata", "annotations", annotation],
+            )
+        };
+        let is_kept_by_hand =
+            body::is_kept(live) && !is_set_by_us(KEEP) && !is_set_by_us(helm::RESOURCE_POLICY);
         let holds_others_data = (policy != RemovalPolicy::DeleteAll || id.is(CRD))
             && ownership::author_of_data(id, live, created).is_some();
         match Self::of_survivor(app, id) {

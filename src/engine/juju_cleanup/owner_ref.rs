@@ -66,8 +66,7 @@ impl JujuOwnerRef {
         let may_own_data = declared.holds_data || id.is_custom();
         // With a second owner, it would outlive its first.
         let has_owner = ties_on(live).len() < live.owner_references.len();
-        if may_own_data || has_owner || live.labels.contains_key(JUJU_OPT_OUT)
-        {
+        if may_own_data || has_owner || live.labels.contains_key(JUJU_OPT_OUT) {
             return Self::Loose;
         }
         if id.is_webhook_configuration() {
@@ -77,10 +76,13 @@ impl JujuOwnerRef {
             return Self::AsItIs;
         }
         // What these spawn would run on, or lead nowhere.
-        let needs_its_dependents = id.tier() == Tier::Webhooks
-            || id.is(SERVICE)
-            || (id.makes_pods() && id.group != JOB.0);
-        if needs_its_dependents { Self::Tied } else { Self::TiedAlone }
+        let needs_its_dependents =
+            id.tier() == Tier::Webhooks || id.is(SERVICE) || (id.makes_pods() && id.group != JOB.0);
+        if needs_its_dependents {
+            Self::Tied
+        } else {
+            Self::TiedAlone
+        }
     }
 
     /// Whether the object's owner references and labels already match.
@@ -106,7 +108,8 @@ impl JujuOwnerRef {
                 changes["labels"] = labels_for(owners.app, &live.metadata).await?;
             }
             Self::TiedAlone if !orphans(&live.metadata) => {
-                changes["finalizers"] = json!([&live.metadata.finalizers[..], &[ORPHAN.into()]].concat());
+                changes["finalizers"] =
+                    json!([&live.metadata.finalizers[..], &[ORPHAN.into()]].concat());
             }
             Self::Tied | Self::TiedAlone | Self::TiedAndLabelled => {}
         }

@@ -66,7 +66,11 @@ async fn correct(
     };
     let discovery = app.cluster.discovery().await?;
     if let Some(api) = reads::api_for(&app.cluster, &discovery, id, &entry.declared.version) {
-        let subject = Subject { id, declared: &entry.declared, created: entry.created };
+        let subject = Subject {
+            id,
+            declared: &entry.declared,
+            created: entry.created,
+        };
         let corrected = cleanup.correct(&api, subject, live).await;
         corrected.map_err(|problem| problem.about(id))?;
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Containers, Listener, ObjectId, Owner, Progress, owner::Label};
+use super::{Containers, Listener, Memory, ObjectId, Owner, Progress, owner::Label};
 use crate::cluster::{Cluster, Metadata, Resource};
 
 /// What every stage of the engine is given.
@@ -13,6 +13,8 @@ pub struct Application {
     pub host: Host,
     pub listener: Listener,
     pub containers: Option<Arc<dyn Containers>>,
+    /// What the command line gives it, which a reconcile stores.
+    pub memory: Option<Arc<Memory>>,
 }
 
 /// Who runs an application.

@@ -128,7 +128,9 @@ fn drop_blank_metadata(body: &mut Value) {
     for path in ["/metadata", "/spec/template/metadata"] {
         if let Some(Value::Object(metadata)) = body.pointer_mut(path) {
             let is_blank = |value: &Value| value.is_null() || *value == json!({});
-            metadata.retain(|name, value| !(matches!(&**name, "labels" | "annotations") && is_blank(value)));
+            metadata.retain(|name, value| {
+                !(matches!(&**name, "labels" | "annotations") && is_blank(value))
+            });
         }
     }
 }

@@ -7,6 +7,9 @@ pub const READY_WHEN: &str = "kubecharm/ready-when";
 /// The annotation that holds the digest of a child's body, as an inventory otherwise would.
 pub const DIGEST: &str = "kubecharm/digest";
 
+/// The annotation on a pod template by which a rotation rolls the pods.
+pub const ROTATED: &str = "kubecharm/rotated";
+
 /// How the label on an application's objects starts.
 pub const OWNER_PREFIX: &str = "kubecharm/owner.";
 /// How the annotation or label starts by which an object proves which content an application last gave it.
@@ -26,13 +29,10 @@ pub const TORN_DOWN: &str = "torn-down";
 
 /// The label on the Secrets that an application keeps beside its inventory, which says what each holds.
 pub const STORE: &str = "kubecharm/store";
+/// How the type of those Secrets starts.
+pub const VAULT_TYPE_PREFIX: &str = "kubecharm/";
 /// The label on a Job that an action has started.
 pub const ACTION: &str = "kubecharm/action";
-
-/// The type of the Secret that holds generated values.
-pub const GENERATED_TYPE: &str = "kubecharm/generated";
-/// The annotation on that Secret if the charm has storage, which a teardown cannot otherwise know.
-pub const HAS_STORAGE: &str = "kubecharm/has-storage";
 
 /// How an application's field manager starts.
 pub const MANAGER_PREFIX: &str = "kubecharm/";

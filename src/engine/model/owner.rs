@@ -151,7 +151,8 @@ impl Owner {
 
     /// Whether the application's namespace is that of Juju's `model`.
     pub fn is_in_model(&self, model: &str) -> bool {
-        self.namespace == model || (model == "controller" && self.namespace.starts_with("controller-"))
+        self.namespace == model
+            || (model == "controller" && self.namespace.starts_with("controller-"))
     }
 
     /// Whether a Juju 3 controller takes this object for the remains of a pod-spec charm when it

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::{Problem, Result};
 use crate::charm::Config;
 
-const OPTION: &str = "removal-policy";
+/// The option by which a charm offers the policy.
+pub const POLICY_OPTION: &str = "removal-policy";
 
 /// The policies, from the least strict to the strictest.
 #[derive(
@@ -38,17 +39,17 @@ pub enum RemovalPolicy {
 impl RemovalPolicy {
     /// The value of the option `removal-policy`, if it has a valid one.
     pub fn from_config(config: &Config) -> Option<Self> {
-        Self::deserialize(Value::from(config.get(OPTION)?.as_str()?.trim())).ok()
+        Self::deserialize(Value::from(config.get(POLICY_OPTION)?.as_str()?.trim())).ok()
     }
 
     /// Fails if the option is set, but to no policy.
     pub fn check(config: &Config) -> Result<()> {
         let is_set = config
-            .get(OPTION)
+            .get(POLICY_OPTION)
             .is_some_and(|value| value.as_str().map(str::trim) != Some(""));
         if is_set && Self::from_config(config).is_none() {
             return Err(Problem::blocked(format!(
-                "option `{OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"
+                "option `{POLICY_OPTION}` must be one of keep-data, delete-all, keep-all; correct it or reset it"
             )));
         }
         Ok(())

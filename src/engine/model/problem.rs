@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{self, Class},
-    redact,
+    redact, text,
 };
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -49,7 +49,8 @@ impl Problem {
     pub fn new(cause: Cause, message: impl Display) -> Self {
         Self {
             cause,
-            message: message.to_string(),
+            // It may quote a webhook, a pod or an event.
+            message: text::printable(&message.to_string()),
             lookup: None,
             changes_at: None,
         }
@@ -152,9 +153,11 @@ impl From<cluster::Error> for Problem {
                 );
             }
             Class::Unavailable | Class::Expired => Cause::Unavailable,
-            Class::NotServed | Class::NoNamespace | Class::NoAccount | Class::Terminating | Class::WebhookDown => {
-                Cause::Pending
-            }
+            Class::NotServed
+            | Class::NoNamespace
+            | Class::NoAccount
+            | Class::Terminating
+            | Class::WebhookDown => Cause::Pending,
             Class::NotFound | Class::Stale | Class::FieldConflict => Cause::Raced,
             Class::Denied | Class::Immutable | Class::Invalid => Cause::Blocked,
             Class::Forbidden => Cause::Forbidden,

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, Owner, RemovalPolicy, body, fields, marks};
-use crate::cluster::{Metadata, Resource, kinds::SECRET};
+use crate::{
+    cluster::{Live, Metadata, Resource, kinds::SECRET},
+    redact::traces,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -25,6 +28,9 @@ pub struct Entry {
     pub created: bool,
     /// Absent from the moment the object is recorded until it is known to be applied.
     pub applied: Option<Applied>,
+    /// What its pods are annotated with, once a rotation has changed a Secret that they read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotated: Option<String>,
 }
 
 /// What we know of an object from its template, and need when the template is not at hand.
@@ -62,6 +68,9 @@ pub struct Applied {
     pub source: Option<String>,
     #[serde(flatten)]
     pub seen: Fingerprint,
+    /// Where it held confidential values, unless it is a Secret.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<String>,
     /// `replicas` was left to an autoscaler.
     pub autoscaled: bool,
     /// An expiring Job was not seen to succeed, so its vanishing is no success.
@@ -154,6 +163,7 @@ impl Entry {
             declared: Declared::recovered(kind, id, live),
             created: true,
             applied: Some(applied),
+            rotated: None,
         }
     }
 
@@ -164,6 +174,17 @@ impl Entry {
                 .applied
                 .as_ref()
                 .is_some_and(|applied| applied.seen.uid == live.uid)
+    }
+
+    /// Learns the confidential values that we left in the object, from what it holds now.
+    pub fn learn_secrets_in(&self, live: &Live) {
+        if let Some(applied) = self
+            .applied
+            .as_ref()
+            .filter(|applied| !applied.traces.is_empty())
+        {
+            traces::follow(&applied.traces, &live.to_json());
+        }
     }
 
     /// Keeps the entry from standing in for the parsing of a file.

@@ -30,6 +30,8 @@ pub struct Planner<'a> {
     pub files: &'a [Source<'a>],
     /// Whether the files are those of every step.
     pub is_complete: bool,
+    /// The annotation for the pods of each workload that a rotation has rolled.
+    pub rotated: HashMap<ObjectId, String>,
 }
 
 /// Where the objects of a kind live.
@@ -45,7 +47,14 @@ type Vouched<'i> = HashMap<&'i str, Vec<Target>>;
 
 impl<'a> Planner<'a> {
     /// A planner for the files that `sources` has rendered so far.
-    pub fn new(app: &'a Application, sources: &'a Sources<'a>, policy: RemovalPolicy) -> Self {
+    pub fn new(
+        app: &'a Application,
+        sources: &'a Sources<'a>,
+        policy: RemovalPolicy,
+        inventory: &Inventory,
+    ) -> Self {
+        let entries = inventory.objects.iter();
+        let rotated = entries.filter_map(|(id, entry)| Some((id.clone(), entry.rotated.clone()?)));
         Self {
             owner: &app.owner,
             host: &app.host,
@@ -53,6 +62,7 @@ impl<'a> Planner<'a> {
             renderer: sources.renderer,
             files: &sources.files,
             is_complete: sources.is_complete(),
+            rotated: rotated.collect(),
         }
     }
 
@@ -219,6 +229,15 @@ impl<'a> Planner<'a> {
         if declared.keep {
             // On the object as well as in the inventory, which could be lost.
             body::mark(body, "annotations", marks::KEEP, "true");
+        }
+        if let Some(stamp) = self.rotated.get(id)
+            && let Some(pods) = body
+                .pointer_mut("/spec/template")
+                .filter(|pods| pods["metadata"].is_object())
+            && (pods["metadata"]["annotations"].is_null()
+                || pods["metadata"]["annotations"].is_object())
+        {
+            body::mark(pods, "annotations", marks::ROTATED, stamp);
         }
         match self.host {
             Host::Juju(_) => {

@@ -76,6 +76,7 @@ fn plan(
         renderer: &renderer,
         files: &files,
         is_complete: true,
+        rotated: Default::default(),
     };
     let served = [
         CLAIM,
@@ -244,6 +245,7 @@ fn a_file_is_parsed_unless_the_inventory_vouches_for_all_of_it() {
             ..Applied::default()
         };
         let entry = Entry {
+            rotated: None,
             declared: target.declared,
             created: true,
             applied: Some(applied),

@@ -43,7 +43,8 @@ pub async fn would_displace(
     let mut sources = Sources::new(app, renderer);
     sources.render_from(0).await?;
     let discovery = app.cluster.discovery().await?;
-    let planned = Planner::new(app, &sources, inventory.policy).targets(inventory, &discovery);
+    let planned =
+        Planner::new(app, &sources, inventory.policy, inventory).targets(inventory, &discovery);
     let targets = planned.map_err(Problem::in_charm)?;
     let mut ids = targets.iter().map(|target| &target.id);
     // Two charms that have nothing to do with each other may both give these.

@@ -8,10 +8,12 @@
 pub mod difference;
 pub mod displacement;
 
+use serde_json::Value;
+
 use super::{
     apply::{Applier, dry_run::DryRun, trespass},
-    inventory::{Inventory, Store, learn_secrets, options},
-    model::{Application, Outcome, Problem, RemovalPolicy, Result, Target},
+    inventory::{Inventory, Store, learn_secrets},
+    model::{Application, ObjectId, Outcome, Problem, RemovalPolicy, Result, Target},
     observe::reads,
     plan::{Planner, Sources},
     remove::{Removal, RemovalMode},
@@ -20,6 +22,7 @@ use super::{
 };
 use crate::{
     cluster::{Live, View, concurrently},
+    redact::traces,
     render::Renderer,
 };
 
@@ -39,7 +42,8 @@ pub async fn preview(
 
     // With no inventory to vouch for a file, all are parsed, which tells us every Secret.
     let discovery = app.cluster.discovery().await?;
-    let planned = Planner::new(app, &sources, policy).targets(&Inventory::default(), &discovery);
+    let planned = Planner::new(app, &sources, policy, &store.inventory)
+        .targets(&Inventory::default(), &discovery);
     let mut targets = planned.map_err(Problem::in_charm)?;
     let applier = Applier::new(app, renderer, policy)?;
     let mut preparation = Preparation {
@@ -52,12 +56,10 @@ pub async fn preview(
     preparation.recover_inventory(&targets).await?;
     learn_secrets(app, &store.inventory).await?;
 
-    options::warn_of_defaults(&store.inventory.options, renderer);
-
     let due: Vec<_> = targets.iter().filter(|target| target.due).collect();
     let previews = targets
         .iter()
-        .map(|target| preview_object(app, &applier, target, &due));
+        .map(|target| preview_object(app, &applier, &store.inventory, target, &due));
     for (target, preview) in targets.iter().zip(concurrently(previews).await) {
         report.add(&target.declared.step, [preview]);
     }
@@ -75,7 +77,7 @@ pub async fn preview(
     let retired = store.inventory.retire_all_but(&targets);
     let removal = Removal::new(app, policy.for_pruning(), RemovalMode::DryRun);
     removal.run(&mut store.inventory, &retired, report).await?;
-    show_deletions(app, report).await
+    show_deletions(app, &store.inventory, report).await
 }
 
 /// Renders the steps, with stand-ins for lookups that find nothing. Once the application is up, a reconcile
@@ -106,6 +108,7 @@ async fn render<'a>(
 async fn preview_object(
     app: &Application,
     applier: &Applier<'_>,
+    inventory: &Inventory,
     target: &Target,
     due: &[&Target],
 ) -> ObjectReport {
@@ -128,10 +131,14 @@ async fn preview_object(
     let is_ours = target
         .live_metadata()
         .is_some_and(|live| app.owner.has_marked(live));
-    let diff = difference::between(id, dry_run.before, Some(dry_run.after));
+    let diff = masked_diff(inventory, id, dry_run.before, Some(dry_run.after));
     if let Err(problem) = trespass {
         // The diff shows what taking it over would come to.
-        return ObjectReport { diff, ..ObjectReport::new(id, Outcome::Failed) }.with_problem(problem);
+        return ObjectReport {
+            diff,
+            ..ObjectReport::new(id, Outcome::Failed)
+        }
+        .with_problem(problem);
     }
     let outcome = if !exists {
         Outcome::Created
@@ -151,15 +158,37 @@ async fn preview_object(
     }
 }
 
+/// The diff of two states, which also hides the secrets that we once wrote into the first.
+fn masked_diff(
+    inventory: &Inventory,
+    id: &ObjectId,
+    before: Option<Value>,
+    after: Option<Value>,
+) -> Option<String> {
+    if let (Some(applied), Some(before)) = (inventory.applied(id), &before) {
+        traces::follow(&applied.traces, before);
+    }
+    difference::between(id, before, after)
+}
+
 /// Gives each object that would be deleted its diff.
-async fn show_deletions(app: &Application, report: &mut Report) -> Result<()> {
+async fn show_deletions(
+    app: &Application,
+    inventory: &Inventory,
+    report: &mut Report,
+) -> Result<()> {
     let discovery = app.cluster.discovery().await?;
     let objects = report.steps.iter_mut().flat_map(|step| &mut step.objects);
     let deleted = objects.filter(|object| object.outcome == Outcome::Deleted);
     let diffs = deleted.map(async |object| {
         if let Some(api) = reads::api_for(&app.cluster, &discovery, &object.id, "") {
             let live = api.view(View::Whole).get(&object.id.name).await?;
-            object.diff = difference::between(&object.id, live.as_ref().map(Live::to_json), None);
+            object.diff = masked_diff(
+                inventory,
+                &object.id,
+                live.as_ref().map(Live::to_json),
+                None,
+            );
         }
         Ok(())
     });

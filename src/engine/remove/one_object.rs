@@ -11,7 +11,8 @@ use crate::{
         guard::{Dependents, Guard, Verdict, sharing},
         juju_cleanup::{SweepLabels, relabel},
         model::{
-            Application, Entry, Host, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result, retry_races,
+            Application, Entry, Host, ObjectId, Outcome, Problem, Progress, RemovalPolicy, Result,
+            retry_races,
         },
         observe::{
             definitions,
@@ -85,7 +86,10 @@ impl RemovalResult {
 
     fn already_gone(id: &ObjectId) -> Self {
         let report = ObjectReport::new(id, Outcome::Deleted).because("it was already gone");
-        Self { was_absent: true, ..Self::forgotten(report) }
+        Self {
+            was_absent: true,
+            ..Self::forgotten(report)
+        }
     }
 }
 
@@ -141,7 +145,13 @@ impl Remover<'_> {
     }
 
     /// The verdict, and the object as it then is. A CRD is left sealed exactly if it is to go.
-    async fn judge(&self, api: &Api, id: &ObjectId, entry: &Entry, mut live: Live) -> Result<(Verdict, Live)> {
+    async fn judge(
+        &self,
+        api: &Api,
+        id: &ObjectId,
+        entry: &Entry,
+        mut live: Live,
+    ) -> Result<(Verdict, Live)> {
         let mut verdict = self.guard.judge(id, entry, &live).await;
         let may_go = matches!(verdict, Ok(Verdict::Delete)) && !live.metadata.is_deleting();
         if may_go && let Some(doubt) = self.dependents.doubt(self.guard).await? {

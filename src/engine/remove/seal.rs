@@ -52,14 +52,19 @@ async fn set_required(api: &Api, crd: &Metadata, is_sealed: bool) -> Result<Live
     };
     let mut operations = Vec::new();
     for (at, version) in items(&whole["spec"]["versions"]).iter().enumerate() {
-        let mut required: Vec<Value> = items(&version["schema"]["openAPIV3Schema"]["required"]).into();
+        let mut required: Vec<Value> =
+            items(&version["schema"]["openAPIV3Schema"]["required"]).into();
         required.retain(|field| field != SEAL);
         required.extend(is_sealed.then(|| SEAL.into()));
         let path = format!("/spec/versions/{at}/schema/openAPIV3Schema/required");
         operations.push(json!({"op": "add", "path": path, "value": required}));
     }
     // The next apply inherits what the repair manager holds.
-    let manager = if is_sealed { marks::SEAL_MANAGER } else { marks::REPAIR_MANAGER };
+    let manager = if is_sealed {
+        marks::SEAL_MANAGER
+    } else {
+        marks::REPAIR_MANAGER
+    };
     Ok(api.patch(crd, operations, manager).await?)
 }
 
@@ -69,7 +74,8 @@ async fn refuses_instances(app: &Application, crd: &str) -> Result<bool> {
     let Some(kind) = definitions::served_by(&discovery, crd).next() else {
         return Ok(false);
     };
-    let probe = json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": {"name": SEAL}});
+    let probe =
+        json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": {"name": SEAL}});
     let api = app.cluster.api(kind, Some(&app.owner.namespace));
     let trial = ApplyOptions::by(marks::SEAL_MANAGER).dry_run();
     Ok(api.apply(SEAL, &probe, trial).await.is_err_and(|refusal| {

@@ -14,6 +14,7 @@ mod obstacles;
 mod options;
 mod patience;
 pub mod prepare;
+mod rotation;
 #[expect(
     clippy::module_inception,
     reason = "the folder is named for its main type"

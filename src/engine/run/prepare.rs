@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::Options;
+use super::{Options, rotation};
 use crate::{
     cluster::{
         concurrently,
@@ -12,8 +12,8 @@ use crate::{
     },
     engine::{
         apply::{Applier, dry_run, due, trespass},
-        inventory::{Inventory, Store, options},
-        model::{Application, Entry, Fingerprint, Host, Past, Problem, Result, Target},
+        inventory::{Inventory, Store, given},
+        model::{Application, Entry, Fingerprint, Past, Problem, Result, Target},
         observe::reads::{self, Freshness},
         plan::{Planner, Sources},
     },
@@ -34,27 +34,28 @@ impl Preparation<'_> {
         sources: &Sources<'_>,
         position: usize,
     ) -> Result<Vec<Target>> {
-        let planner = Planner::new(self.app, sources, self.store.inventory.policy);
-        let discovery = self.app.cluster.discovery().await?;
-        let mut targets = planner
-            .targets(&self.store.inventory, &discovery)
-            .map_err(Problem::in_charm)?;
-
+        let mut targets = self.plan_and_read(sources, position).await?;
+        let mut must_save = false;
+        if sources.renderer.rotation.is_some()
+            && rotation::note_readers(&mut self.store.inventory, &targets)
+        {
+            targets = self.plan_and_read(sources, position).await?;
+            must_save = true;
+        }
         let first = targets.partition_point(|target| target.declared.position < position);
-        let ahead = &mut targets[first..];
-        self.find_due(ahead).await?;
-        planner.load_bodies(ahead).map_err(Problem::in_charm)?;
+        let ahead = &targets[first..];
         self.check_ownership(ahead).await?;
         self.recover_inventory(ahead).await?;
 
-        if matches!(self.app.host, Host::Standalone) {
-            options::warn_of_defaults(&self.store.inventory.options, sources.renderer);
-            self.store.inventory.options = options::given(sources.renderer);
-        } else {
-            self.store.inventory.options.clear();
-        }
-        let must_save = self.record_intent(ahead);
-        let creates = ahead.iter().any(|target| target.due && target.live.is_none());
+        given::save(self.app).await?;
+        let inventory = &mut self.store.inventory;
+        inventory.given = given::show(self.app, sources.renderer, &targets);
+        must_save |= self.app.host.runs_the_charms_steps()
+            && inventory.note_generated(&sources.renderer.charm.spec);
+        must_save |= self.record_intent(ahead);
+        let creates = ahead
+            .iter()
+            .any(|target| target.due && target.live.is_none());
         count_sources(&mut self.store.inventory, &targets, sources.is_complete());
         if must_save {
             self.store.save().await?;
@@ -62,6 +63,21 @@ impl Preparation<'_> {
             // Another run may have pruned and forgotten what we are about to create.
             self.store.fence().await?;
         }
+        Ok(targets)
+    }
+
+    /// The targets of every step. Those from `position` on are read, and have a body if they are due.
+    async fn plan_and_read(&self, sources: &Sources<'_>, position: usize) -> Result<Vec<Target>> {
+        let inventory = &self.store.inventory;
+        let planner = Planner::new(self.app, sources, inventory.policy, inventory);
+        let discovery = self.app.cluster.discovery().await?;
+        let mut targets = planner
+            .targets(inventory, &discovery)
+            .map_err(Problem::in_charm)?;
+        let first = targets.partition_point(|target| target.declared.position < position);
+        let ahead = &mut targets[first..];
+        self.find_due(ahead).await?;
+        planner.load_bodies(ahead).map_err(Problem::in_charm)?;
         Ok(targets)
     }
 
@@ -87,6 +103,16 @@ impl Preparation<'_> {
     async fn decide(&self, targets: &mut [&mut Target]) -> Result<()> {
         for target in targets {
             target.past = self.past_of(target);
+            // Its pods may still run with a secret that we no longer have.
+            if let Some((entry, live)) = self
+                .store
+                .inventory
+                .objects
+                .get(&target.id)
+                .zip(target.live.as_ref())
+            {
+                entry.learn_secrets_in(live);
+            }
             // After a restore the inventory's word is not enough, and without a proof that is all there is.
             let is_in_doubt = self.store.is_damaged()
                 && target
@@ -103,26 +129,39 @@ impl Preparation<'_> {
     }
 
     fn past_of(&self, target: &Target) -> Past {
-        let Some(live) = target.live_metadata() else {
-            return Past { created: true, ..Past::default() };
-        };
         let owner = &self.app.owner;
         let known = self.store.inventory.objects.get(&target.id);
+        let Some(live) = target.live_metadata() else {
+            // An instance may only be unreadable, so one that we adopted is not taken for ours.
+            let was_adopted = target.id.is_custom() && known.is_some_and(|entry| !entry.created);
+            return Past {
+                created: !was_adopted,
+                ..Past::default()
+            };
+        };
         let entry = known.filter(|entry| entry.describes(live, owner));
         let applied = entry.and_then(|entry| entry.applied.as_ref());
-        let last_digest = owner.proven_digest(live).or(applied.map(|applied| &*applied.digest));
+        let last_digest = owner
+            .proven_digest(live)
+            .or(applied.map(|applied| &*applied.digest));
         // A namespace may hold what others have put there since.
         let is_inherited = !target.id.is(NAMESPACE)
-            && self.applier.takeover.ownership.was_made_by_a_predecessor(live);
+            && self
+                .applier
+                .takeover
+                .ownership
+                .was_made_by_a_predecessor(live);
         let is_edited = |seen: &Fingerprint| {
-            !seen.is_superseded() && !seen.has_same_fields(&Fingerprint::of(&target.id, live, &owner.manager))
+            !seen.is_superseded()
+                && !seen.has_same_fields(&Fingerprint::of(&target.id, live, &owner.manager))
         };
         let had_this_content = last_digest == Some(&target.digest);
         Past {
             created: is_inherited || entry.is_some_and(|entry| entry.created),
             had_this_content,
             // Only new content needs to know, and an idle run is spared the work.
-            was_edited: !had_this_content && applied.is_some_and(|applied| is_edited(&applied.seen)),
+            was_edited: !had_this_content
+                && applied.is_some_and(|applied| is_edited(&applied.seen)),
         }
     }
 
@@ -139,7 +178,11 @@ impl Preparation<'_> {
         });
         let problems: Vec<_> = concurrently(checks).await.into_iter().flatten().collect();
         // Whoever answers the first with `--adopt` should have seen the others.
-        for problem in problems.iter().skip(1).filter(|problem| problem.needs_a_person()) {
+        for problem in problems
+            .iter()
+            .skip(1)
+            .filter(|problem| problem.needs_a_person())
+        {
             tracing::warn!("{problem}");
         }
         match Problem::worst(&problems) {
@@ -192,6 +235,7 @@ fn enrol(inventory: &mut Inventory, target: &Target) -> bool {
         declared: target.declared.clone(),
         created,
         applied: known.and_then(|entry| entry.applied.clone()),
+        rotated: known.and_then(|entry| entry.rotated.clone()),
     };
     entry.forget_source();
     inventory.objects.insert(target.id.clone(), entry);

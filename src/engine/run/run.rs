@@ -10,6 +10,7 @@ use super::{
     obstacles::Obstacle,
     patience::Patience,
     prepare::Preparation,
+    rotation,
     step::{Gate, StepRun},
 };
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
     cluster::kinds::{CRD, NAMESPACE},
     engine::{
         apply::Applier,
+        generated,
         inventory::{Store, strays},
         model::{
             Application, ObjectId, Outcome, Problem, Progress, Release, RemovalPolicy, Result,
@@ -99,6 +101,14 @@ impl<'a, 'r> Run<'a, 'r> {
             }
         }
         self.store.save().await?;
+        if let Some(version) = &self.sources.renderer.rotation
+            && ending.is_ok()
+            && self.is_all_applied()
+            && rotation::has_reached_the_pods(&self.store.inventory, self.report)
+        {
+            generated::finish_rotation(self.app, version).await?;
+            self.report.has_finished_rotation = true;
+        }
         ending
     }
 

@@ -8,7 +8,10 @@ use tokio::time::{Instant, sleep_until};
 use super::{obstacles::Obstacle, patience::Patience};
 use crate::{
     charm::Step,
-    cluster::{concurrently, kinds::CRD},
+    cluster::{
+        concurrently,
+        kinds::{CRD, SECRET},
+    },
     engine::{
         apply::{Applier, Written, lacks_its_ttl},
         inventory::Inventory,
@@ -23,6 +26,7 @@ use crate::{
         },
         report::ObjectReport,
     },
+    redact::traces,
     time::{Backoff, scaled},
 };
 
@@ -213,7 +217,11 @@ impl StepRun<'_> {
                 // A new webhook whose backend is missing could refuse every request that it matches.
                 let is_new_webhook =
                     item.target.id.tier() == Tier::Webhooks && item.target.live.is_none();
-                if has_failed && is_new_webhook {
+                // Pods roll once for a rotation, so their Secret has to be in place.
+                let entry = self.inventory.objects.get(&item.target.id);
+                let may_roll = entry.is_some_and(|entry| entry.rotated.is_some())
+                    && !item.target.past.had_this_content;
+                if has_failed && (is_new_webhook || may_roll) {
                     item.hold("an object before it failed");
                 } else {
                     due.push(item);
@@ -307,8 +315,10 @@ impl StepRun<'_> {
                 self.inventory.changed = Some(Timestamp::now());
             }
             if let Some(entry) = self.inventory.objects.get_mut(&target.id) {
-                // Someone else created it between our read and our write.
-                entry.created &= target.live.is_some() || written.outcome != Outcome::Adopted;
+                if target.live.is_none() {
+                    // Someone else may have created it between our read and our write.
+                    entry.created = written.outcome != Outcome::Adopted;
+                }
                 entry.applied = Some(Applied {
                     digest: target.digest.clone(),
                     source: Some(target.source.clone()),
@@ -317,6 +327,7 @@ impl StepRun<'_> {
                         &written.live.metadata,
                         &self.app.owner.manager,
                     ),
+                    traces: traces_in(target),
                     autoscaled: written.autoscaled,
                     failed: target.declared.expires,
                 });
@@ -345,6 +356,15 @@ impl StepRun<'_> {
             }
         }
     }
+}
+
+/// Where the body holds confidential values. A Secret is masked by its kind, and a CRD is large and has none.
+fn traces_in(target: &Target) -> Vec<String> {
+    let body = target
+        .body
+        .as_ref()
+        .filter(|_| !target.id.is(SECRET) && !target.id.is(CRD));
+    body.map(traces::of).unwrap_or_default()
 }
 
 /// Reports a problem that ended the step, rather than one object's apply.

@@ -28,9 +28,8 @@ pub fn set_data(key: &str, mut text: &str) -> Result<()> {
     let mut part = 1;
     while !text.is_empty() {
         let room = text.floor_char_boundary(MOST_BYTES_PER_CALL);
-        let end = text[..room]
-            .rfind('\n')
-            .map_or(room, |line_end| line_end + 1);
+        let last_break = text[..room].rfind('\n').filter(|_| room < text.len());
+        let end = last_break.map_or(room, |line_end| line_end + 1);
         let name = if part == 1 {
             key.to_owned()
         } else {

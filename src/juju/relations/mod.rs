@@ -2,7 +2,7 @@
 //!
 //! [`Relations::find`] lists them, [`read`] fetches the other sides' data for templates, and a
 //! [`Publisher`] writes ours, as `draft` works it out. `shared` and `request` keep the Juju secrets that
-//! go with it. The formats are in `interfaces`.
+//! go with it, and [`withdraw`] takes back what only an earlier revision published. The formats are in `interfaces`.
 //!
 //! A relation may vanish at any moment of a hook, which is no error. Only what changed is written,
 //! and a value that cannot be worked out yet leaves what is published as it is. One relation's trouble
@@ -13,11 +13,13 @@ mod publish;
 mod read;
 mod request;
 mod shared;
+mod withdraw;
 
 use indexmap::IndexMap;
 pub use publish::Publisher;
 pub use read::read;
 pub use shared::{Grants, unshare};
+pub use withdraw::withdraw;
 
 use super::{
     context::{Context, Event, RelationChange},
@@ -129,11 +131,10 @@ pub fn announce_leader(context: &Context) -> Result<(), ToolError> {
     Ok(())
 }
 
-/// Gives the other units a hook when the `version` of the generated values changes, if they are peers.
+/// Gives the other units a hook when the `version` of the generated values changes.
 pub fn announce_generated(charm: &Charm, app: &str, version: &str) -> Result<(), ToolError> {
-    let Some((endpoint, _)) = charm.spec.peers.iter().flatten().next() else {
-        return Ok(());
-    };
+    let own = charm.spec.peers.iter().flatten().next();
+    let endpoint = own.map_or(OWN_PEERS, |(endpoint, _)| endpoint);
     for id in tools::relation_ids(endpoint)? {
         if tools::relation_get(&id, app)?
             .get(GENERATED)

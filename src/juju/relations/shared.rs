@@ -146,15 +146,22 @@ pub fn unshare(context: &Context, charm: &Charm, relations: &Relations) -> Resul
     if sharing.is_empty() || matches!(context.event, Event::Install | Event::Pod) {
         return Ok(());
     }
+    remove_secrets(|endpoint, id| {
+        let is_related = relations
+            .ids
+            .get(endpoint)
+            .is_some_and(|ids| ids.contains(id));
+        sharing.iter().any(|name| *name == endpoint) && !is_related
+    })
+}
+
+/// Removes each shared secret for whose endpoint and relation `is_over` holds.
+pub fn remove_secrets(is_over: impl Fn(&str, &String) -> bool) -> Result<(), ToolError> {
     let ids = tools::secret_ids()?;
     for secret in tools::each(&ids, |id| tools::secret_with_uri(id)) {
         if let Some(secret) = secret?
             && let Some((endpoint, id)) = relation_in(&secret.label)
-            && sharing.iter().any(|name| *name == endpoint)
-            && !relations
-                .ids
-                .get(endpoint)
-                .is_some_and(|ids| ids.contains(&id))
+            && is_over(endpoint, &id)
         {
             tools::secret_remove(&format!("secret:{}", secret.id))?;
         }

@@ -47,6 +47,8 @@ pub struct Mention {
     pub line: usize,
     /// Whether it may be undefined here, as in a condition or before `default`.
     pub is_tested: bool,
+    /// Whether it only decides which branch of an `if` is taken.
+    pub is_condition: bool,
     /// The byte offset of the `{{ }}` that prints it as it is, if one does.
     pub printed_at: Option<usize>,
     /// The name and key of each mention in the conditions around it.
@@ -278,7 +280,14 @@ impl<'a> Walk<'a> {
     }
 
     fn branches(&mut self, condition: &Value, fields: &Value, around: &Mention) {
-        let inside = self.condition(condition, around);
+        let mut inside = self.condition(
+            condition,
+            &Mention {
+                is_condition: true,
+                ..around.clone()
+            },
+        );
+        inside.is_condition = around.is_condition;
         for branch in ["true_expr", "false_expr", "true_body", "false_body"] {
             self.node(&fields[branch], &inside);
         }

@@ -2,12 +2,14 @@
 
 use std::error::Error as _;
 
-use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value,
-};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 
-use super::{clock, convert, documents, filters, mutable, python, quantity, rewrite};
-use crate::{charm::Charm, yaml};
+use super::{
+    clock, convert, documents,
+    file_kind::{self, FileKind},
+    filters, mutable, printing, python, quantity, rewrite, secrecy,
+};
+use crate::charm::Charm;
 
 /// One unit is an instruction or 64 bytes, so this bounds a template's time and memory alike.
 const FUEL: u64 = 4_000_000;
@@ -15,18 +17,29 @@ const FUEL: u64 = 4_000_000;
 /// Any mode but `None` marks the output of macros and blocks as safe, so that it may span lines.
 const CHECKED_TEXT: AutoEscape = AutoEscape::Custom(std::borrow::Cow::Borrowed("text"));
 
-/// The environment for a charm's templates, which it loads on demand. `autoescape` prints values as JSON.
-pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
+/// The environment for those of a charm's templates that give this `kind` of file. It loads them on demand.
+pub fn new(charm: &Charm, kind: FileKind) -> Environment<'static> {
     let mut environment = bare();
     documents::register(&mut environment);
+    let autoescape = charm.spec.autoescape;
+    let is_scanned = autoescape && kind != FileKind::Yaml;
+    if is_scanned {
+        file_kind::register(&mut environment);
+    }
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
+        Ok(Some(source)) if is_scanned => {
+            // A syntax error is to be about what the author wrote.
+            rewrite::template(source.clone(), name)?;
+            rewrite::template(file_kind::with_quoting(&source, kind), name).map(Some)
+        }
         Ok(source) => source
             .map(|source| rewrite::template(source, name))
             .transpose(),
         Err(error) => Err(convert::invalid(format!("{error:#}"))),
     });
-    let mode = if autoescape {
+    // Where a text has quotes, `indent` is no way to print it without them.
+    let mode = if autoescape && matches!(kind, FileKind::Yaml | FileKind::Json) {
         AutoEscape::Json
     } else {
         CHECKED_TEXT
@@ -39,7 +52,7 @@ pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
             mode.clone()
         }
     });
-    environment.set_formatter(print);
+    environment.set_formatter(printing::print);
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment
 }
@@ -48,7 +61,7 @@ pub fn new(charm: &Charm, autoescape: bool) -> Environment<'static> {
 pub fn for_fragments() -> Environment<'static> {
     let mut environment = bare();
     environment.set_auto_escape_callback(|_| AutoEscape::Json);
-    environment.set_formatter(print);
+    environment.set_formatter(printing::print);
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment
 }
@@ -60,35 +73,13 @@ pub fn bare() -> Environment<'static> {
     environment.set_debug(true);
     environment.set_fuel(Some(FUEL));
     environment.set_recursion_limit(200);
+    secrecy::register(&mut environment);
     python::register(&mut environment);
     mutable::register(&mut environment);
     filters::register(&mut environment);
     clock::register(&mut environment);
     quantity::register(&mut environment);
     environment
-}
-
-fn print(out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
-    // The only undefined value that gets here is that of an `if` without `else`.
-    if value.is_undefined() {
-        return Ok(());
-    }
-    if value.is_safe() {
-        return Ok(out.write_str(value.as_str().unwrap_or_default())?);
-    }
-    if *state.auto_escape() == AutoEscape::Json {
-        // An apostrophe could end single quotes that a template wrongly put around the value.
-        return Ok(
-            out.write_str(&yaml::to_flow(&convert::to_json(value)?).replace('\'', "\\u0027"))?
-        );
-    }
-    let text = convert::to_text(value)?;
-    if text.contains(python::is_line_break) {
-        return Err(convert::invalid(
-            "a printed value holds a line break; remove it, or pass the value through tojson, toyaml or indent",
-        ));
-    }
-    Ok(out.write_str(&text)?)
 }
 
 /// The innermost cause of `error`, behind its file and line. It quotes no template or variable.

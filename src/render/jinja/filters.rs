@@ -8,7 +8,10 @@ use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::convert::{Text, invalid, to_json};
+use super::{
+    convert::{Text, invalid, to_json},
+    secrecy,
+};
 use crate::{
     charm::{ImageRef, rehome},
     redact, text, x509, yaml,
@@ -18,14 +21,19 @@ const MOST_PATTERNS: usize = 64;
 
 /// Adds kubecharm's own filters and tests, and the function `fail`.
 pub fn register(environment: &mut Environment) {
-    environment.add_filter("toyaml", toyaml);
-    // As Ansible and some Python charms spell it.
-    environment.add_filter("to_yaml", toyaml);
-    environment.add_filter("fromyaml", fromyaml);
-    environment.add_filter("fromjson", fromjson);
-    environment.add_filter("b64encode", |Text(text): Text| BASE64_STANDARD.encode(text));
-    environment.add_filter("b64decode", b64decode);
-    environment.add_filter("sha256", sha256);
+    let b64encode = |Text(text): Text| BASE64_STANDARD.encode(text);
+    for (name, filter) in [
+        ("toyaml", Value::from_function(toyaml)),
+        // As Ansible and some Python charms spell it.
+        ("to_yaml", Value::from_function(toyaml)),
+        ("fromyaml", Value::from_function(fromyaml)),
+        ("fromjson", Value::from_function(fromjson)),
+        ("b64encode", Value::from_function(b64encode)),
+        ("b64decode", Value::from_function(b64decode)),
+        ("sha256", Value::from_function(sha256)),
+    ] {
+        secrecy::add_filter(environment, name, filter);
+    }
     environment.add_filter("bcrypt", bcrypt);
     // The output of `tojson`, `toyaml` or a macro, as a string like any other.
     environment.add_filter("text", |Text(text): Text| text.to_owned());

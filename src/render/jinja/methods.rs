@@ -6,10 +6,23 @@ use minijinja::{
 };
 use minijinja_contrib::pycompat::unknown_method_callback;
 
-use super::{convert::invalid, mutable};
+use super::{convert::invalid, mutable, secrecy};
 
-/// Calls a Python method that minijinja does not know, trying ours before minijinja-contrib's.
+/// Calls a Python method that minijinja does not know.
 pub fn call(
+    state: &mut State,
+    value: &Value,
+    method: &str,
+    arguments: &[Value],
+) -> Result<Value, Error> {
+    let result = ours_or_contribs(state, value, method, arguments)?;
+    if value.as_str().is_some() {
+        secrecy::pass_on(value, &result);
+    }
+    Ok(result)
+}
+
+fn ours_or_contribs(
     state: &mut State,
     value: &Value,
     method: &str,

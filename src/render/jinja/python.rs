@@ -9,48 +9,27 @@ use minijinja::{
 use minijinja_contrib::filters as contrib;
 use serde_json::Value as Json;
 
-use super::{convert, methods, methods::refuse_undefined};
+use super::{convert, methods, methods::refuse_undefined, secrecy};
 
 /// Replaces minijinja's versions with ones that act as Jinja2's, and adds Python's methods.
 pub fn register(environment: &mut Environment) {
     environment.set_unknown_method_callback(methods::call);
-    environment.add_filter("tojson", tojson);
+    for (name, filter) in [
+        ("tojson", Value::from_function(tojson)),
+        ("escape", Value::from_function(escape)),
+        ("e", Value::from_function(escape)),
+        ("truncate", Value::from_function(truncate)),
+        ("wordwrap", Value::from_function(wordwrap)),
+        ("striptags", Value::from_function(contrib::striptags)),
+    ] {
+        secrecy::add_filter(environment, name, filter);
+    }
     environment.add_filter("indent", indent);
-    environment.add_filter("escape", escape);
-    environment.add_filter("e", escape);
     environment.add_filter("center", center);
     environment.add_filter("default", default);
     environment.add_filter("d", default);
     environment.add_filter("join", join);
-    environment.add_filter(
-        "truncate",
-        |state: &mut State, value: &Value, arguments: Rest<ValueOrKwargs>| {
-            contrib::truncate(
-                state,
-                value,
-                by_name(&["length", "killwords", "end", "leeway"], arguments)?,
-            )
-        },
-    );
-    environment.add_filter(
-        "wordwrap",
-        |value: &Value, arguments: Rest<ValueOrKwargs>| {
-            contrib::wordwrap(
-                value,
-                by_name(
-                    &[
-                        "width",
-                        "break_long_words",
-                        "wrapstring",
-                        "break_on_hyphens",
-                    ],
-                    arguments,
-                )?,
-            )
-        },
-    );
     environment.add_filter("wordcount", contrib::wordcount);
-    environment.add_filter("striptags", contrib::striptags);
     environment.add_filter("filesizeformat", contrib::filesizeformat);
     environment.add_test("sequence", |value: &Value| {
         matches!(
@@ -97,6 +76,25 @@ fn by_name(names: &[&'static str], arguments: Rest<ValueOrKwargs>) -> Result<Kwa
         .map(Ok)
         .chain(named)
         .collect()
+}
+
+fn truncate(
+    state: &mut State,
+    value: &Value,
+    arguments: Rest<ValueOrKwargs>,
+) -> Result<Value, Error> {
+    let named = by_name(&["length", "killwords", "end", "leeway"], arguments)?;
+    contrib::truncate(state, value, named).map(Value::from)
+}
+
+fn wordwrap(value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let names = [
+        "width",
+        "break_long_words",
+        "wrapstring",
+        "break_on_hyphens",
+    ];
+    contrib::wordwrap(value, by_name(&names, arguments)?)
 }
 
 fn default(value: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
@@ -199,7 +197,8 @@ fn indent(state: &State, value: &Value, arguments: Rest<ValueOrKwargs>) -> Resul
     })
 }
 
-fn escape(text: String) -> String {
+/// Escapes text for HTML and XML.
+pub fn escape(text: String) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")

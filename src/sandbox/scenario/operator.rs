@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
@@ -30,7 +31,7 @@ pub(super) struct Operator {
 }
 
 impl Operator {
-    /// Runs `operate` with the Deployment's service account, arguments and ConfigMaps. Returns once it leads.
+    /// Runs `operate` with the Deployment's service account, arguments, ConfigMaps and Secrets. Returns once it leads.
     pub async fn start(model: &Model, charm: &Path, deployment: &str) -> Result<Self> {
         let found = find(model, "Deployment", deployment).await?;
         let pod = &found["spec"]["template"]["spec"];
@@ -122,7 +123,7 @@ async fn find(model: &Model, kind: &str, name: &str) -> Result<Value> {
     found.with_context(|| format!("{object} does not exist"))
 }
 
-/// Writes the files of a mounted ConfigMap under `dir`, and returns their folder.
+/// Writes the files of a mounted ConfigMap or Secret under `dir`, and returns their folder.
 async fn mount_map(
     model: &Model,
     pod: &Value,
@@ -130,14 +131,24 @@ async fn mount_map(
     dir: &Path,
 ) -> Result<Option<PathBuf>> {
     let volume = json::parts(&pod["volumes"]).find(|volume| volume["name"] == mount["name"]);
-    let Some(name) = volume.and_then(|volume| volume["configMap"]["name"].as_str()) else {
-        return Ok(None);
+    let volume = volume.unwrap_or_default();
+    let (kind, name) = match (
+        volume["configMap"]["name"].as_str(),
+        volume["secret"]["secretName"].as_str(),
+    ) {
+        (Some(name), _) => ("ConfigMap", name),
+        (_, Some(name)) => ("Secret", name),
+        _ => return Ok(None),
     };
     let folder = dir.join("volumes").join(name);
     fs::create_dir_all(&folder)?;
-    let map = find(model, "ConfigMap", name).await?;
+    let map = find(model, kind, name).await?;
     for (file, content) in map["data"].as_object().into_iter().flatten() {
-        fs::write(folder.join(file), text_of(content))?;
+        let mut content = text_of(content).as_bytes().to_vec();
+        if kind == "Secret" {
+            content = BASE64_STANDARD.decode(content)?;
+        }
+        fs::write(folder.join(file), content)?;
     }
     Ok(Some(folder))
 }

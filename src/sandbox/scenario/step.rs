@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expectation::Expectation;
+use crate::redact;
 use crate::{
     sandbox::{
         Fault, ObjectRef, RemoteData,
@@ -189,6 +190,7 @@ impl Step {
         let name = keys[0].as_str();
         let argument = step[&keys[0]].take();
 
+        learn_secrets(&argument);
         let mut words = vec![name.to_owned()];
         words.extend(app.clone());
         words.push(summary(&argument));
@@ -285,6 +287,15 @@ impl Step {
                 | Expect(_)
         )
     }
+}
+
+/// Keeps the credentials that a step gives or expects out of the transcript.
+fn learn_secrets(argument: &Value) {
+    redact::learn_by_name(argument);
+    redact::learn_secret(argument);
+    redact::learn_values(&argument["content"]);
+    redact::learn_values(&argument["secrets"]);
+    redact::learn_values(&argument["relation"]["secrets"]);
 }
 
 fn summary(argument: &Value) -> String {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::step::Step;
 use crate::{
+    redact,
     sandbox::{Change, Exit, HookRun, Verb},
     yaml,
 };
@@ -17,16 +18,19 @@ const WIDTH: usize = 110;
 
 /// The heading of a step: an empty line, and its title in bold.
 pub(super) fn step(step: &Step) -> String {
-    format!("\n{}", style(truncate_str(&step.title, WIDTH, "…")).bold())
+    format!(
+        "\n{}",
+        style(truncate_str(&redact::hide(&step.title), WIDTH, "…")).bold()
+    )
 }
 
 /// The line with a tick for an expectation that was met.
 pub(super) fn met(step: &Step) -> String {
-    let title = step.title.trim_start_matches("expect").trim_start();
+    let title = redact::hide(step.title.trim_start_matches("expect").trim_start());
     format!(
         "  {} {}",
         style("✓").green(),
-        style(truncate_str(title, WIDTH - 4, "…")).dim()
+        style(truncate_str(&title, WIDTH - 4, "…")).dim()
     )
 }
 

@@ -68,8 +68,7 @@ pub fn draft(name: &str, origin: &Origin, upstream: &Upstream) -> Result<Draft> 
         ("$APP", app.clone()),
     ];
     for (path, text) in FILES {
-        let fill = |text: String, (blank, value): &(&str, String)| text.replace(blank, value);
-        files.insert(path.into(), blanks.iter().fold(text.to_owned(), fill));
+        files.insert(path.into(), fill(text, &blanks));
     }
     let app = (app != name).then_some(app);
     files.insert("scenarios/default.yaml".into(), scenario(&layout, app));
@@ -81,6 +80,20 @@ pub fn draft(name: &str, origin: &Origin, upstream: &Upstream) -> Result<Draft> 
         advice: release.advice,
         ..Draft::default()
     })
+}
+
+/// Fills in the blanks in one pass, so that a value which looks like one stays as it is.
+fn fill(mut form: &str, blanks: &[(&str, String)]) -> String {
+    let mut filled = String::new();
+    while let Some(at) = form.find('$') {
+        let blank = blanks
+            .iter()
+            .find(|(blank, _)| form[at..].starts_with(blank));
+        let (blank, value) = blank.map_or(("$", "$"), |(blank, value)| (*blank, value));
+        filled.extend([&form[..at], value]);
+        form = &form[at + blank.len()..];
+    }
+    filled + form
 }
 
 fn metadata(name: &str, release: &Release) -> Value {

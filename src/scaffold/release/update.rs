@@ -40,9 +40,13 @@ pub fn update(dir: &Path, origin: &Origin) -> Result<Changes> {
     let layout = release.layout()?;
     let spec = text::read(&charm.dir.join("charm.yaml"))?;
     let new_spec = steps::updated(&spec, &layout.phases).context("charm.yaml")?;
-    swap(&charm.dir, &layout.templates)?;
+    let write_spec =
+        |text| fs::write(charm.dir.join("charm.yaml"), text).context("cannot write charm.yaml");
     if new_spec != spec {
-        fs::write(charm.dir.join("charm.yaml"), new_spec).context("cannot write charm.yaml")?;
+        write_spec(&new_spec)?;
+    }
+    if let Err(error) = swap(&charm.dir, &layout.templates) {
+        return write_spec(&spec).and(Err(error));
     }
 
     let charm = Charm::load(dir)?;

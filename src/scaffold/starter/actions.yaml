@@ -8,4 +8,8 @@ reconcile:
       type: boolean
       default: false
       description: Delete what the templates no longer give, without waiting for the rest to be healthy.
+    adopt:
+      type: boolean
+      default: false
+      description: Take over objects and data that are someone else's.
   additionalProperties: false

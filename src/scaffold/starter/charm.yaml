@@ -4,9 +4,6 @@ summary: Runs a web server
 description: Runs a web server behind a Service. Needs `--trust`.
 assumes: [k8s-api]
 
-# Each {{ }} prints a whole YAML value, so an option cannot break a manifest.
-autoescape: true
-
 validate:
   image: {required: true, format: image}
   replicas: {range: {min: 0}}

@@ -17,7 +17,6 @@ requires:
   service-mesh: {interface: service_mesh, limit: 1}
   require-cmr-mesh: {interface: cross_model_mesh}
 
-autoescape: true
 generated:
   admin: {password: {}}
   user-id: {password: {}}

@@ -14,7 +14,6 @@ requires:
   service-mesh: {interface: service_mesh, limit: 1}
   require-cmr-mesh: {interface: cross_model_mesh}
 
-autoescape: true
 previous-managers: [lightkube]
 computed:
   gateway: relations['gateway-metadata'] | selectattr("ready") | map(attribute="data") | list

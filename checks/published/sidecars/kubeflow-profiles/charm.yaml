@@ -20,7 +20,6 @@ requires:
   service-mesh: {interface: service_mesh, limit: 1}
   require-cmr-mesh: {interface: cross_model_mesh}
 
-autoescape: true
 previous-managers: [lightkube]
 validate:
   security-policy: {choices: [privileged, baseline, restricted]}

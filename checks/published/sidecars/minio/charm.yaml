@@ -16,7 +16,6 @@ requires:
   service-mesh: {interface: service_mesh, limit: 1}
   require-cmr-mesh: {interface: cross_model_mesh}
 
-autoescape: true
 previous-managers: ["{{ app_name }}-{{ namespace }}"]
 validate:
   mode: {choices: [server, gateway]}

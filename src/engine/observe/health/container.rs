@@ -154,7 +154,7 @@ impl Container<'_> {
         }
         let words = format!("container {name} exited with code {}", crash["exitCode"]);
         // It may be the tail of a log, in which the last line says most.
-        let message = redact::hide(crash["message"].as_str().unwrap_or_default());
+        let message = redact::hide_in_output(crash["message"].as_str().unwrap_or_default());
         match message.trim().lines().next_back() {
             Some(line) => format!("{words}: {}", text::one_line(line, LONGEST_LAST_WORDS)),
             None => words,

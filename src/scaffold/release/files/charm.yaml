@@ -1,7 +1,6 @@
 # yaml-language-server: $schema=charm.schema.json
 $METADATA
 assumes: [k8s-api]
-autoescape: true
 
 # `kubecharm import` replaces templates/upstream/ with a newer release.
 $UPSTREAM

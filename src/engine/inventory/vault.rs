@@ -1,25 +1,25 @@
-//! The Secret that holds an application's generated values.
+//! The Secrets that an application keeps beside its inventory. They are apart from it, so that the loss of one
+//! shows in the other.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
+use super::secret::create_with_namespace;
 use crate::{
-    cluster::{
-        Api, Live, View,
-        kinds::{CLAIM, SECRET},
-    },
-    engine::{
-        inventory::{Inventory, create_with_namespace},
-        model::{Application, ObjectId, Outcome, Problem, RemovalPolicy, Result, marks},
-        report::ObjectReport,
-    },
+    cluster::{Api, Live, View, kinds::SECRET},
+    engine::model::{Application, ObjectId, Problem, Result, marks},
 };
+
+/// What a vault holds. It is the end of the Secret's name, and of its type.
+pub const GENERATED: &str = "generated";
+pub const GIVEN: &str = "given";
 
 pub struct Vault {
     app: Application,
     api: Api,
-    id: ObjectId,
+    pub id: ObjectId,
+    purpose: &'static str,
     stored: Option<Live>,
     /// In base64, as in the Secret.
     data: Map<String, Value>,
@@ -27,9 +27,9 @@ pub struct Vault {
 
 impl Vault {
     /// Reads the Secret with one request. A missing one gives an empty vault.
-    pub async fn load(app: &Application) -> Result<Self> {
+    pub async fn load(app: &Application, purpose: &'static str) -> Result<Self> {
         let namespace = Some(app.owner.namespace.as_str());
-        let name = format!("{}{}.generated", marks::INVENTORY_PREFIX, app.owner.app);
+        let name = format!("{}{}.{purpose}", marks::INVENTORY_PREFIX, app.owner.app);
         let api = app.cluster.api_of(SECRET, namespace).view(View::Whole);
         let stored = api.get(&name).await?;
         let data = stored
@@ -38,10 +38,21 @@ impl Vault {
         Ok(Self {
             app: app.clone(),
             id: ObjectId::new(SECRET, namespace, &name),
+            purpose,
             data: data.cloned().unwrap_or_default(),
             api,
             stored,
         })
+    }
+
+    /// Whether the Secret existed when it was last read or written.
+    pub fn exists(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// Every key, in alphabetical order.
+    pub fn keys(&self) -> Vec<String> {
+        self.data.keys().cloned().collect()
     }
 
     /// The Secret's resourceVersion, or empty if it does not exist.
@@ -73,7 +84,7 @@ impl Vault {
     /// The problem of an unreadable key. That is not an absent one, so it is never replaced unasked.
     fn damaged(&self, key: &str) -> Problem {
         Problem::blocked(format!(
-            "the key `{key}` of {} is damaged; restore it, or delete it to have it made anew",
+            "the key `{key}` of {} is damaged; restore it",
             self.id
         ))
     }
@@ -89,69 +100,38 @@ impl Vault {
         self.set_text(key, &json!(value).to_string());
     }
 
+    /// Drops `key`, in memory.
+    pub fn remove(&mut self, key: &str) {
+        self.data.shift_remove(key);
+    }
+
     /// Writes it if it changed. It fails if someone else has written it since it was read.
-    pub async fn save(&mut self, has_storage: bool) -> Result<()> {
-        let mut changes = json!({
-            "metadata": {"labels": {marks::JUJU_OPT_OUT: "true"}},
-            "data": self.data,
-        });
-        if has_storage {
-            changes["metadata"]["annotations"][marks::HAS_STORAGE] = "true".into();
-        }
-        let manager = &self.app.owner.manager;
+    pub async fn save(&mut self) -> Result<()> {
+        let owner = &self.app.owner;
+        // With the owner's label, a backup that goes by labels has it too.
+        let labels = json!({marks::JUJU_OPT_OUT: "true", marks::STORE: self.purpose, &owner.label: owner.mark});
+        let mut changes = json!({"metadata": {"labels": labels}, "data": self.data});
         let written = match &self.stored {
             Some(secret) => {
-                let is_marked = secret.metadata.annotations.contains_key(marks::HAS_STORAGE);
-                if secret["data"] == changes["data"] && (is_marked || !has_storage) {
+                if secret["data"] == changes["data"] && owner.has_marked(&secret.metadata) {
                     return Ok(());
                 }
+                for key in secret["data"].as_object().into_iter().flat_map(Map::keys) {
+                    changes["data"][key] = self.data.get(key).cloned().unwrap_or_default();
+                }
                 changes["metadata"]["resourceVersion"] = self.version().into();
-                self.api.merge(&self.id.name, &changes, manager).await
+                self.api
+                    .merge(&self.id.name, &changes, &owner.manager)
+                    .await
             }
             None => {
                 changes["metadata"]["name"] = self.id.name.as_str().into();
-                changes["type"] = marks::GENERATED_TYPE.into();
+                changes["type"] = format!("{}{}", marks::VAULT_TYPE_PREFIX, self.purpose).into();
                 create_with_namespace(&self.app, &self.api, &changes).await
             }
         };
         self.stored = Some(written.map_err(|error| Problem::from(error).about(&self.id))?);
         Ok(())
-    }
-
-    /// What a teardown does with the Secret, given the `remaining` entries. `None` if it does not exist.
-    pub async fn removal_result(
-        &self,
-        remaining: &Inventory,
-        policy: RemovalPolicy,
-    ) -> Result<Option<ObjectReport>> {
-        let Some(secret) = &self.stored else {
-            return Ok(None);
-        };
-        let keeps_data = policy != RemovalPolicy::DeleteAll;
-        let has_storage = secret.metadata.annotations.contains_key(marks::HAS_STORAGE);
-        let why = if policy == RemovalPolicy::KeepAll {
-            "the removal policy is keep-all".to_owned()
-        } else if let Some(id) = remaining.objects.keys().next() {
-            format!("{id} stays, and may need its values")
-        } else if keeps_data && has_storage {
-            "the charm's storage may need its values".to_owned()
-        } else if keeps_data && self.has_claims_beside().await? {
-            "a volume in its namespace may need its values".to_owned()
-        } else {
-            return Ok(Some(ObjectReport::new(&self.id, Outcome::Deleted)));
-        };
-        Ok(Some(
-            ObjectReport::new(&self.id, Outcome::Kept).because(why),
-        ))
-    }
-
-    /// Whether the namespace has any claim. A StatefulSet's claims outlive it, and no inventory lists them.
-    async fn has_claims_beside(&self) -> Result<bool> {
-        let claims = self
-            .app
-            .cluster
-            .api_of(CLAIM, Some(&self.app.owner.namespace));
-        Ok(!claims.first(1).await?.is_empty())
     }
 
     /// Deletes the Secret if it exists. Fails if it has changed since it was read.

@@ -190,6 +190,12 @@ impl Spec {
         self.workloads().next().is_some()
     }
 
+    /// Whether units that do not lead may use generated values, in their containers or their own bags.
+    pub fn has_generated_for_units(&self) -> bool {
+        let publishes = self.relations.values().any(Endpoint::has_unit_data);
+        !self.generated.is_empty() && (self.has_workloads() || publishes)
+    }
+
     /// Whether it has manifests, lookups or generated values, and so needs to be trusted.
     pub fn needs_the_cluster(&self) -> bool {
         let uses_it = |step: &Step| !step.templates.is_empty() || !step.lookups.is_empty();

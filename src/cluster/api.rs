@@ -11,6 +11,9 @@ const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// With this finalizer, the garbage collector leaves an object's dependents. A deletion that names a policy,
+/// as ours and kubectl's do, ignores it.
+pub const ORPHAN: &str = "orphan";
 const PAGE: usize = 2_000;
 const LONGEST_LOG: usize = 1 << 20;
 
@@ -425,9 +428,27 @@ impl Api {
     }
 
     async fn delete_with(&self, seen: &Metadata, propagation: &str) -> Result<Option<Live>> {
+        let mut version = seen.resource_version.clone();
+        // The server would take it off itself, and then find that the version has moved on.
+        if seen.finalizers.iter().any(|finalizer| finalizer == ORPHAN) {
+            let others: Vec<_> = seen
+                .finalizers
+                .iter()
+                .filter(|each| *each != ORPHAN)
+                .collect();
+            let patch = json!({"metadata": {"resourceVersion": version, "finalizers": others}});
+            let request = self.request(Method::PATCH, Some(&seen.name), &[]);
+            match self
+                .send_if_present(&request.body("application/merge-patch+json", &patch))
+                .await?
+            {
+                Some(live) => version = live.metadata.resource_version,
+                None => return Ok(None),
+            }
+        }
         let options = json!({
             "propagationPolicy": propagation,
-            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+            "preconditions": {"uid": seen.uid, "resourceVersion": version},
         });
         let request = self
             .request(Method::DELETE, Some(&seen.name), &[])

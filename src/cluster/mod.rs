@@ -20,7 +20,7 @@ mod live;
 mod transport;
 mod watch;
 
-pub use api::{Api, ApplyOptions, ApplyReply, Page, Query, View};
+pub use api::{Api, ApplyOptions, ApplyReply, ORPHAN, Page, Query, View};
 pub use cache::{Cache, Collection, Pick, Subscriber};
 pub use clock::server_time;
 pub use concurrency::{concurrently, concurrently_up_to};

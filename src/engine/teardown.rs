@@ -168,12 +168,18 @@ async fn remove_unlisted(
     report: &mut Report,
 ) -> Result<()> {
     remove_lease(removal, remaining, report).await?;
-    let needy = remaining.objects.keys().next();
-    let needed = needy.map(|id| format!("{id} stays, and may need it"));
-    remove_vault(removal, vault::GIVEN, needed.clone(), report).await?;
-    let guarded = (removal.policy != RemovalPolicy::DeleteAll)
-        .then(|| "what its values guard may lie anywhere; only delete-all deletes it".to_owned());
-    remove_vault(removal, vault::GENERATED, guarded.or(needed), report).await
+    remove_generated(removal, remaining, report).await?;
+    // Like the inventory, it stays for as long as any object does, and is worth no word.
+    if remaining.objects.is_empty()
+        && removal.mode != RemovalMode::DryRun
+        && !removal.app.host.is_juju()
+    {
+        Vault::load(removal.app, vault::GIVEN)
+            .await?
+            .delete()
+            .await?;
+    }
+    Ok(())
 }
 
 /// The Lease of its controllers goes once no workload stays that could be one of them.
@@ -205,31 +211,31 @@ async fn remove_lease(
     Ok(())
 }
 
-/// Deletes a vault, unless there is a reason to keep it.
-async fn remove_vault(
+/// Deletes the generated values, only under `delete-all` and only if nothing stays that could need them.
+async fn remove_generated(
     removal: &Removal<'_>,
-    purpose: &'static str,
-    why_keep: Option<String>,
+    remaining: &Inventory,
     report: &mut Report,
 ) -> Result<()> {
-    let vault = Vault::load(removal.app, purpose).await?;
+    let vault = Vault::load(removal.app, vault::GENERATED).await?;
     if !vault.exists() {
         return Ok(());
     }
-    if let Some(why) = why_keep {
-        report.add(
-            purpose,
-            [ObjectReport::new(&vault.id, Outcome::Kept).because(why)],
-        );
-        return Ok(());
-    }
-    if removal.mode != RemovalMode::DryRun {
+    let kept = ObjectReport::new(&vault.id, Outcome::Kept);
+    let result = if removal.policy != RemovalPolicy::DeleteAll {
+        kept.because("data anywhere may need its values; only delete-all deletes it")
+    } else if let Some(id) = remaining.objects.keys().next() {
+        kept.because(format!("{id} stays, and may need its values"))
+    } else {
+        ObjectReport::new(&vault.id, Outcome::Deleted)
+    };
+    if result.outcome == Outcome::Deleted && removal.mode != RemovalMode::DryRun {
         if !(removal.may_proceed)() {
             return Err(Problem::pending("removal was called off"));
         }
         vault.delete().await?;
     }
-    report.add(purpose, [ObjectReport::new(&vault.id, Outcome::Deleted)]);
+    report.add("generated", [result]);
     Ok(())
 }
 

@@ -88,8 +88,8 @@ pub enum Event {
     UpgradeCharm,
     Start,
     LeaderElected,
-    /// Another unit has said that it leads.
-    LeaderChanged,
+    /// Another unit has said that it leads, or that a generated value has changed.
+    LeadersNews,
     SecretChanged,
     /// Nobody reads this revision of a secret of ours any more.
     SecretRemove(Revision),
@@ -168,9 +168,7 @@ impl Event {
             // Juju 4 waits for a dying unit only while it is in a relation. An agent that has restarted
             // leaves this one before `remove`, so this is the last hook that is sure to run to its end.
             RelationChange::Broken if is_under_juju_4() => Self::Remove,
-            RelationChange::Changed if optional("JUJU_REMOTE_UNIT").is_empty() => {
-                Self::LeaderChanged
-            }
+            RelationChange::Changed if optional("JUJU_REMOTE_UNIT").is_empty() => Self::LeadersNews,
             _ => Self::Other,
         }
     }

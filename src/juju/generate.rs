@@ -5,7 +5,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    charm::{Charm, Endpoint},
+    charm::Charm,
     engine::{Cause, GenerateMode, Problem, Values},
     render::Inputs,
 };
@@ -46,9 +46,7 @@ pub async fn values(
 /// Gives the other units a hook, if they have a use for the values and this `version` of them is news.
 pub fn announce(hook: &Hook, snapshot: &Snapshot, charm: &Charm, version: &str) {
     let Context { app, charm_dir, .. } = &hook.context;
-    let have_a_use =
-        charm.spec.has_workloads() || charm.spec.relations.values().any(Endpoint::has_unit_data);
-    if !have_a_use || snapshot.notes.announced == version {
+    if !charm.spec.has_generated_for_units() || snapshot.notes.announced == version {
         return;
     }
     match relations::announce_generated(charm, app, version) {

@@ -90,6 +90,15 @@ impl Hook {
         workloads.any(|(_, each)| each.run_on == RunOn::Leader)
     }
 
+    /// Whether a follower has anything to do when another unit comes to lead, or a generated value changes.
+    pub fn heeds_its_leader(&self) -> bool {
+        self.has_leaders_work()
+            || self
+                .charm
+                .as_ref()
+                .is_ok_and(|charm| charm.spec.has_generated_for_units())
+    }
+
     /// Tries `work` again while its problem is a refusal that trust, which may be on its way, would cure.
     pub async fn once_trusted<T>(
         &self,

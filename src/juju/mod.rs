@@ -84,7 +84,7 @@ fn handle(event: Event, log: Log) -> Result<()> {
         match &hook.context.event {
             Event::Other => Ok(()),
             Event::Pod if !hook.has_use_for_its_pod() => Ok(()),
-            Event::LeaderChanged if !hook.has_leaders_work() || tools::is_leader() == Ok(true) => {
+            Event::LeadersNews if !hook.heeds_its_leader() || tools::is_leader() == Ok(true) => {
                 Ok(())
             }
             Event::Action(name) => actions::run(&hook, name).await,

@@ -133,6 +133,10 @@ impl Hook {
             Ok(None) => {}
             Err(problem) => lack = lack.or(Some(problem)),
         }
+        // The other units change when the clients do, however long the leader is held back.
+        if !snapshot.is_leader() && for_clients.is_some() {
+            inputs.generated = for_clients.take();
+        }
         let rendering = Rendering::new(charm, &inputs, lack.clone());
         let before_rotation = for_clients.map(|values| {
             inputs.generated = Some(values);
@@ -213,7 +217,7 @@ impl Hook {
             snapshot,
             renderer,
         };
-        if let Some(version) = &renderer.rotation {
+        if let Some(version) = renderer.rotation.as_ref().filter(|_| snapshot.is_leader()) {
             if !report.has_finished_rotation {
                 return Ok(());
             }

@@ -20,7 +20,7 @@ pub(super) fn learn_options_in(object: &Value, charm: &Charm, config: &Config) {
     let defaults = charm.options.defaults();
     for (name, value) in config {
         // A shorter text may be there by chance.
-        if let Some(text) = value.as_str().filter(|text| text.len() >= 6)
+        if let Some(text) = value.as_str().filter(|text| text.len() >= 8)
             && defaults.get(name) != Some(value)
             && values.iter().any(|value| value.contains(text))
         {

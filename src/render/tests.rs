@@ -187,19 +187,13 @@ fn an_operators_text_stays_text() {
 #[test]
 fn a_value_printed_into_the_middle_of_another_adds_no_yaml() {
     let context = json!({"text": "a', evil: 1, z: 'b"});
-    let error = render(true, context.clone(), "{k: x-{{ text }} }").unwrap_err();
-    assert!(
-        error.starts_with("templates/t.j2:4: an unquoted value holds a"),
-        "{error}"
-    );
-    assert_eq!(
-        render(true, context, "{k: '{{ text }}'}")
-            .unwrap()
-            .as_object()
-            .unwrap()
-            .len(),
-        1
-    );
+    for body in ["{k: x-{{ text }} }", "{k: '{{ text }}'}"] {
+        let error = render(true, context.clone(), body).unwrap_err();
+        assert!(
+            error.starts_with("templates/t.j2:4: each `{{ }}` must be a whole value"),
+            "{error}"
+        );
+    }
 }
 
 #[test]

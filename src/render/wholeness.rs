@@ -26,7 +26,7 @@ pub fn check(
     file: &RenderedFile,
     documents: &[&Value],
 ) -> Result<(), yaml::Error> {
-    if shows_quotes(file, documents) {
+    if shows_quotes(file, documents) || may_double_quotes(environment, file) {
         check_quoted(environment, file)?;
     }
     let unquoted = &file.printed.unquoted;
@@ -58,6 +58,15 @@ fn shows_quotes(file: &RenderedFile, documents: &[&Value]) -> bool {
         && documents
             .iter()
             .any(|document| find_text(document, "", &look).is_some())
+}
+
+/// Whether a text may stand between a template's own double quotes. Some texts make valid YAML even of that.
+fn may_double_quotes(environment: &Environment, file: &RenderedFile) -> bool {
+    !file.printed.quoted.is_empty()
+        && file.text.contains("\"\"")
+        && environment
+            .templates()
+            .any(|(_, template)| template.source().contains("\"{{"))
 }
 
 fn check_quoted(environment: &Environment, file: &RenderedFile) -> Result<(), yaml::Error> {

@@ -460,7 +460,7 @@ fn it_survives_a_restart_of_the_api_server() {
 fn a_controller_that_could_be_injected_into_is_refused() {
     let spec = SPEC
         .replace("$MODEL", "site")
-        .replace("autoescape: true", "");
+        .replace("steps: []", "steps: []\nautoescape: false");
     let charm = Charm::new(&[
         ("charm.yaml", &spec),
         ("templates/children.j2", CHILDREN),
@@ -469,7 +469,7 @@ fn a_controller_that_could_be_injected_into_is_refused() {
     charm
         .command()
         .arg("operate")
-        .fails_with("`controllers` needs `autoescape: true`");
+        .fails_with("cannot turn `autoescape` off");
 }
 
 #[test]
@@ -500,4 +500,23 @@ fn a_kind_that_comes_as_another_goes_is_noticed() {
         - expect: {objects: {ConfigMap/a: {data: {colour: red}}}, within: 60s}
         ",
     );
+}
+
+#[test]
+fn a_child_job_runs_once_although_it_asks_to_expire() {
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {ttlSecondsAfterFinished: 0,
+      template: {spec: {restartPolicy: Never, containers: [{name: main, image: once}]} } } }";
+    let charm = Charm::new(&[("templates/job.j2", job)]);
+    let mut model = charm.model();
+    let controller = "{name: $MODEL, watch: {api-version: $MODEL.test/v1, kind: Site},
+      children: [{api-version: batch/v1, kind: Job}], steps: [{name: all, templates: [job.j2]}]}";
+    let spec = format!(
+        "{{name: app, summary: s, description: d, steps: [], controllers: [{controller}]}}"
+    );
+    charm.write("charm.yaml", &spec.replace("$MODEL", model.name()));
+    model.play(&format!(
+        "[apply: {CRD}, apply: {{apiVersion: $MODEL.test/v1, kind: Site, metadata: {{name: a}}}}]"
+    ));
+    let _operator = Operator::start(&model, charm.path(), &[]);
+    model.play("[expect: {objects: {Job/once: {status: {succeeded: 1}}}, within: 60s}, sleep: 3s, expect: {same-uid: [Job/once]}]");
 }

@@ -54,7 +54,7 @@ fn a_default_that_is_in_the_way_goes_and_the_diff_says_so() {
     assert_eq!(spec["minReadySeconds"], 1);
     assert_eq!(model.list("ReplicaSet", "").len(), 1);
     // Nothing but the template holds the field, so dropping it brings the default back.
-    shell.report("up", 0);
+    shell.report("up --reset enabled", 0);
     assert_eq!(
         model.get("Deployment/web")["spec"]["strategy"]["type"],
         "RollingUpdate"
@@ -79,12 +79,16 @@ fn an_edited_list_key_is_repaired_and_a_harmless_item_stays() {
 }
 
 #[test]
-fn another_managers_choice_in_a_union_gives_way() {
+fn another_managers_choice_in_a_union_gives_way_only_when_asked() {
     let schema = "properties: {a: {type: string}, b: {type: string}, c: {type: string}}, oneOf: [required: [a], required: [b]]";
-    deployed(&charm(&[&definition_with(schema), &thing_with("a: ours")])).play(
+    let charm = charm(&[&definition_with(schema), &thing_with("a: ours")]);
+    charm.write("actions.yaml", RECONCILE);
+    deployed(&charm).play(
         "
         - patch: {object: Thing.$MODEL.test/a, merge: {spec: {a: null, b: theirs, c: harmless}}}
         - update-status
+        - expect: {status: blocked, message: 'spec.b (set by kubectl)', objects: {Thing.$MODEL.test/a: {spec: {b: theirs}}}}
+        - action: {name: reconcile, params: {adopt: true}}
         - expect: {status: active, objects: {Thing.$MODEL.test/a: {spec: {a: ours, b: null, c: harmless}}}}
         ",
     );
@@ -284,18 +288,22 @@ fn an_edited_protocol_is_repaired() {
 }
 
 #[test]
-fn of_anothers_sidecar_only_the_mount_of_a_dropped_volume_goes() {
+fn of_anothers_sidecar_only_the_mount_of_a_dropped_volume_goes_and_only_when_asked() {
     let volumes = switch(
         "volumes: [{name: tmp, emptyDir: {} }], containers:",
         "containers:",
     );
-    deployed(&charm(&[&deployment().replace("{containers:", &format!("{{ {volumes}"))])).play(
+    let charm = charm(&[&deployment().replace("{containers:", &format!("{{ {volumes}"))]);
+    charm.write("actions.yaml", RECONCILE);
+    deployed(&charm).play(
         "
         - patch:
             object: Deployment/web
             strategic: {spec: {template: {spec: {volumes: [{name: theirs, emptyDir: {}}], containers: [
               {name: side, image: side, volumeMounts: [{name: theirs, mountPath: /data}, {name: tmp, mountPath: /tmp}]}]}}}}
         - config: {enabled: false}
+        - expect: {status: blocked, message: 'containers[1] (set by kubectl)'}
+        - action: {name: reconcile, params: {adopt: true}}
         - expect:
             status: active
             objects: {Deployment/web: {spec: {template: {spec: {containers: [name: main, volumeMounts: [name: theirs]]}}}}}

@@ -103,7 +103,7 @@ fn run_does_any_action_without_juju() {
     assert_eq!(shell.report("run list-resources", 0)["total"], "1");
     assert_eq!(
         shell.report("run list-images", 0),
-        json!({"images": "web\n", "total": "1"})
+        json!({"images": "copy\nweb\n", "total": "2"})
     );
     assert_eq!(shell.report("run diff", 0)["changed"], "0");
     shell.report("run pause", 0);

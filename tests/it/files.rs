@@ -10,7 +10,7 @@ use crate::{
 const FILES: [(&str, &str); 3] = [
     (
         "charm.yaml",
-        "name: app\nsummary: Café ☕\ndescription: d\ncontext:\n  mode: 0644\nsteps:\n- name: all\n  templates: ['*']\n",
+        "name: app\nsummary: Café ☕\ndescription: d\nautoescape: false\ncontext:\n  mode: 0644\nsteps:\n- name: all\n  templates: ['*']\n",
     ),
     (
         "config.yaml",

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine as _};
 use serde_json::Value;
 
 use crate::{
-    fixtures::{CLAIM, create, deployed},
+    fixtures::deployed,
     harness::{Charm, Model},
     output::Run,
     shell::Shell,
@@ -83,7 +83,6 @@ fn a_password_is_stored_before_it_is_used_and_changes_only_when_it_is_rotated() 
     assert_eq!(shown(&model), first);
     model.play("[action: {name: rotate, params: {name: admin}}]");
     assert!(!shown(&model).contains(password));
-    model.play(&format!("[remove, expect: {{absent: [{VAULT}]}}]"));
 }
 
 #[test]
@@ -118,21 +117,9 @@ fn two_runs_that_race_end_with_one_value_and_diff_stores_none() {
             BASE64_STANDARD.encode(shown(&model))
         );
         shell.run("diff").exits_with(0);
-        shell.report("down --yes", 0);
+        shell.report("down --yes --removal-policy delete-all", 0);
         assert!(model.find(VAULT).is_none());
     }
-}
-
-#[test]
-fn values_stay_while_data_may_need_them() {
-    let mut model = deployed(&charm(PASSWORD, "generated.admin", ""));
-    let first = shown(&model);
-    create(&mut model, CLAIM);
-    model.play(&format!("[remove, expect: {{log: may need its values, present: [{VAULT}]}}, deploy: {{trust: true}}]"));
-    assert_eq!(shown(&model), first);
-    model.play(&format!(
-        "[config: {{removal-policy: delete-all}}, scale: 0, expect: {{absent: [{VAULT}]}}]"
-    ));
 }
 
 #[test]
@@ -229,7 +216,7 @@ fn a_token_is_the_applications_own_and_is_renewed_with_its_account() {
     let charm = charm(
         "token: {token: {audience: \"'pipelines'\"}}",
         "generated.token",
-        "storage: {data: {type: filesystem}}",
+        "",
     );
     let mut model = deployed(&charm);
     let first = shown(&model);

@@ -70,8 +70,7 @@ impl Charm {
 
     /// A charm named `app`, whose one step has whatever is under `templates/`. They print as in Python.
     pub fn of_templates(templates: &[(&str, &str)]) -> Self {
-        let spec =
-            "{name: app, summary: s, description: d, autoescape: false, steps: [{name: all, templates: ['*']}]}";
+        let spec = "{name: app, summary: s, description: d, autoescape: false, steps: [{name: all, templates: ['*']}]}";
         let charm = Self::new(&[("charm.yaml", spec)]);
         templates
             .iter()

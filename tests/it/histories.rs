@@ -64,13 +64,20 @@ struct History {
     owners: BTreeSet<String>,
 }
 
+/// The number in an environment variable.
+pub fn number(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+/// The seeds to play, each of which is printed as its turn comes.
+pub fn seeds() -> impl Iterator<Item = u64> {
+    let seeds = (number("KUBECHARM_SEED", 1)..).take(number("KUBECHARM_HISTORIES", 2) as usize);
+    seeds.inspect(|seed| println!("KUBECHARM_SEED={seed}"))
+}
+
 #[test]
 fn no_history_loses_a_job_or_ends_in_a_false_active() {
-    let number =
-        |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
-    let first = number("KUBECHARM_SEED", 1);
-    for seed in (first..).take(number("KUBECHARM_HISTORIES", 2) as usize) {
-        println!("KUBECHARM_SEED={seed}");
+    for seed in seeds() {
         let (rng, config, jobs) = (Rng::with_seed(seed), BTreeMap::new(), BTreeMap::new());
         History {
             shop: richer_shop(),

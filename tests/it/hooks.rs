@@ -9,7 +9,7 @@ fn settings_charm() -> Charm {
         (
             "charm.yaml",
             "
-            {name: app, summary: s, description: d, autoescape: true,
+            {name: app, summary: s, description: d,
              provides: {db: {interface: any}},
              steps: [{name: all, templates: ['*']}]}
             ",

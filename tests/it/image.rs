@@ -122,7 +122,7 @@ fn image_of(charm: &Charm) -> Image {
 fn bundling(bundle: Value) -> Charm {
     let charm = small_charm();
     let steps = json!([{"name": "all", "templates": ["*"]}]);
-    let spec = json!({"name": "app", "summary": "s", "description": "d", "steps": steps, "bundle": bundle});
+    let spec = json!({"name": "app", "summary": "s", "description": "d", "autoescape": false, "steps": steps, "bundle": bundle});
     charm.write("charm.yaml", &spec.to_string());
     charm
 }

@@ -12,9 +12,7 @@ use crate::{
 /// While `shown`, an expression, has a value, the ConfigMap of that name holds it as JSON.
 fn charm(rest: &str, shown: &str) -> Charm {
     let spec = json!({"name": "all", "computed": {"shown": shown}, "when": "shown", "templates": ["a.j2"]});
-    let spec = format!(
-        "{{name: app, summary: s, description: d, steps: [{spec}], {rest}}}"
-    );
+    let spec = format!("{{name: app, summary: s, description: d, steps: [{spec}], {rest}}}");
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {value: {{ shown if shown is string else shown | tojson | text }} } }";
     Charm::new(&[
         ("charm.yaml", &spec),

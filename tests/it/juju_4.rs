@@ -279,7 +279,7 @@ fn a_refresh_may_not_drop_a_peer_endpoint_and_a_unit_has_no_private_address() {
 #[test]
 fn a_unit_with_storage_removes_the_application_before_its_agent_can_crash() {
     let charm = charm(&[CRD]);
-    let spec = "{name: app, summary: s, description: d, storage: {data: {type: filesystem}},
+    let spec = "{name: app, summary: s, description: d, autoescape: false, storage: {data: {type: filesystem}},
       steps: [{name: all, templates: ['*']}]}";
     charm.write("charm.yaml", spec);
     charm.model_with(JUJU_4).play(&format!(
@@ -292,4 +292,19 @@ fn a_unit_with_storage_removes_the_application_before_its_agent_can_crash() {
         - expect: {{hooks: [data-storage-detaching], absent: [{DEFINITION}, Secret/kubecharm.app]}}
         "
     ));
+}
+
+#[test]
+fn a_claim_outlasts_the_object_of_ours_that_a_user_made_its_owner() {
+    let charm = charm(&[CRON_JOB]);
+    for mut model in [refreshed_to(&charm), deployed_with(&charm, JUJU_4)] {
+        let claim = owned_by(CLAIM, &model.get("CronJob/nightly"));
+        create(&mut model, &claim);
+        model.play("[remove, sleep: 5s]");
+        let claim = model.get("PersistentVolumeClaim/data");
+        let has_owner = !claim["metadata"]["ownerReferences"].is_null();
+        assert_eq!(claim["metadata"]["deletionTimestamp"], json!(null));
+        // Either the hook has kept the owner, or the garbage collector has let go of the claim.
+        assert_eq!(model.find("CronJob/nightly").is_some(), has_owner);
+    }
 }

@@ -197,3 +197,15 @@ fn a_plugin_runs_once_and_its_failures_are_plain() {
         &["`no-such-plugin` is not installed", "Get it from the shop"],
     );
 }
+
+#[test]
+fn base64_may_be_wrapped_in_lines() {
+    let mut setup = Setup::new();
+    let authority = &mut setup.cluster["certificate-authority-data"];
+    let lines = authority.as_str().unwrap().as_bytes().chunks(76);
+    *authority = lines
+        .map(|line| String::from_utf8_lossy(line) + "\n")
+        .collect::<String>()
+        .into();
+    assert!(setup.up().output().unwrap().status.success());
+}

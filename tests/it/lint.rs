@@ -297,7 +297,7 @@ fn clashes_with_juju_and_missing_roles_are_warnings() {
         apiVersion: rbac.authorization.k8s.io/v1
         kind: RoleBinding
         metadata: {name: 'to-{{ loop.index }}'}
-        roleRef: {kind: ClusterRole, name: '{{ role }}'}
+        roleRef: {kind: ClusterRole, name: {{ role }} }
         {% endfor %}
     ";
     assert_finds(
@@ -382,7 +382,7 @@ fn only_a_webhook_that_fails_closed_on_its_own_pods_or_the_inventory_is_a_deadlo
 }
 
 #[test]
-fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
+fn too_few_quotes_around_a_value_are_a_warning_and_too_many_an_error() {
     let config =
         "options: {motd: {default: hi}, size: {default: s}, port: {type: int, default: 1}}";
     let spec = format!(
@@ -412,14 +412,14 @@ fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
         "templates/a.j2:5 warning unquoted-config",
     ];
     assert_finds(
-        &charm(&spec, &files),
+        &charm(&format!("autoescape: false\n{spec}"), &files),
         &expected.map(|place| (place, "`motd`")),
     );
     assert_finds(
-        &charm(&format!("autoescape: true\n{spec}"), &files),
+        &charm(&spec, &files),
         &[
-            ("templates/a.j2:11 warning quoted-twice", "`config`"),
-            ("templates/b.j2:5 warning quoted-twice", "safe"),
+            ("templates/a.j2:11 error render", "a whole value"),
+            ("templates/b.j2:5 error render", "a whole value"),
         ],
     );
 }
@@ -427,7 +427,6 @@ fn a_value_printed_with_too_few_quotes_or_too_many_is_a_warning() {
 #[test]
 fn what_only_a_deployment_supplies_causes_no_error_and_hides_none() {
     let spec = "\
-autoescape: true
 requires: {db: {interface: db}}
 relations: {db: {required: [host]}}
 validate: {domain: {required: true, pattern: '.+[.]com'}}
@@ -538,7 +537,7 @@ fn pack_refuses_errors_and_passes_warnings_on() {
 
 #[test]
 fn a_controllers_templates_and_expressions_are_read() {
-    let spec = "autoescape: true\nsteps: []\ncontrollers:
+    let spec = "steps: []\ncontrollers:
 - name: site
   watch: {api-version: v1, kind: Pod}
   steps: [{name: all, computed: {own: parent.spec}, templates: [a.j2]}]
@@ -558,7 +557,6 @@ fn a_controllers_templates_and_expressions_are_read() {
 #[test]
 fn a_name_that_kubecharm_defines_too_is_refused() {
     let spec = "\
-autoescape: true
 context: {now: 1, fine: 2}
 computed: {config: 1}
 steps: [{name: a, computed: {objects: 1}}]
@@ -580,7 +578,6 @@ controllers:
 #[test]
 fn a_key_without_effect_is_reported() {
     let spec = "\
-autoescape: true
 steps:
 - name: a
   keep: true

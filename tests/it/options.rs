@@ -18,7 +18,7 @@ const OPTIONS: &str = "options:
 fn charm(settings: &str, object: &str) -> Charm {
     let charm = fixtures::charm(&[object]);
     let spec = format!(
-        "{{name: app, summary: s, description: d, steps: [{{name: all, templates: ['*']}}], {settings}}}"
+        "{{name: app, summary: s, description: d, autoescape: false, steps: [{{name: all, templates: ['*']}}], {settings}}}"
     );
     charm.write("charm.yaml", &spec);
     charm.write("config.yaml", OPTIONS);
@@ -28,9 +28,9 @@ fn charm(settings: &str, object: &str) -> Charm {
 
 /// Puts the secret where only its being a Juju secret can hide it.
 fn secret_charm() -> Charm {
-    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {colour: {{ config.colour }} }},
-      data: {url: {{ 'db://' ~ (config.key.password if config.key else 'anonymous') }} }}";
-    charm("autoescape: true", map)
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {colour: {{ config.colour | tojson }} }},
+      data: {url: {{ ('db://' ~ (config.key.password if config.key else 'anonymous')) | tojson }} }}";
+    charm("", map)
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn a_restored_inventory_neither_hides_other_content_nor_orphans_an_object() {
         let first = "--set value=a --set enabled=false";
         shell.report(&format!("up {first}"), 0);
         let saved = model.get(INVENTORY);
-        shell.report("up --set value=b", 0);
+        shell.report("up --set value=b --reset enabled", 0);
         if is_deleted_first {
             model.play(&format!("[delete: {INVENTORY}]"));
         }

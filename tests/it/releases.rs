@@ -267,9 +267,12 @@ fn a_take_over_from_helm_shows_what_goes_and_what_to_do_about_the_release() {
         ",
     );
     let shell = Shell::new(charm.path(), &model);
-    shell.run("diff").fails_with("-  dropped: c");
     assert_shows(
-        &shell.run("up").succeeds(),
+        &shell.run("diff").exits_with(2),
+        &["- dropped: c", "the Helm release old"],
+    );
+    assert_shows(
+        &shell.run("up --adopt").succeeds(),
         &[
             "delete secret -l owner=helm,name=old",
             "`script` keeps the fields",

@@ -2,14 +2,13 @@
 //!
 //! `KUBECHARM_REVISIONS` says how many steps to take for each kind, and `KUBECHARM_SEED` is the seed.
 
-use std::env;
-
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::{
     fixtures::{self, CRD},
     harness::Model,
+    histories::number,
     shell::Shell,
 };
 
@@ -152,13 +151,12 @@ fn a_custom_resource_converges() {
 
 impl Family {
     fn explore(self) {
-        let number =
-            |name, default| env::var(name).map_or(default, |text| text.parse().expect(name));
         let mut rng = Rng::with_seed(number("KUBECHARM_SEED", 1));
         let charm = fixtures::charm(&[]);
         let mut model = charm.model();
         let fresh = model.sibling();
         let [shell, fresh_shell] = [&model, &fresh].map(|model| Shell::new(charm.path(), model));
+        let mut is_edited = false;
         for _ in 0..number("KUBECHARM_REVISIONS", 5) {
             let mut template = self.template.clone();
             for choices in &self.choices {
@@ -166,7 +164,13 @@ impl Family {
             }
             println!("{template}");
             fixtures::write_step(&charm, 0, &[&template]);
-            let output = shell.run("up").output().unwrap();
+            let mut output = shell.run("up").output().unwrap();
+            if String::from_utf8_lossy(&output.stderr).contains("(set by kubectl)")
+                && !output.status.success()
+            {
+                assert!(is_edited);
+                output = shell.run("up --adopt").output().unwrap();
+            }
             if !output.status.success() {
                 let errors = String::from_utf8_lossy(&output.stderr);
                 assert!(
@@ -185,6 +189,7 @@ impl Family {
             assert_eq!(shell.writes_during(|| shell.report("up", 0)), [""; 0]);
 
             if rng.bool() {
+                is_edited = true;
                 let edit = rng.choice(self.edits).unwrap();
                 model.play(&format!(
                     "[patch: {{object: {}, merge: {{spec: {edit}}}}}]",

@@ -66,7 +66,6 @@ fn generated_values_and_a_certificate_request_of_format_1_outlast_a_refresh() {
         request["csr"].as_str().unwrap().trim()
     );
 
-    model.play(&format!(
-        "[scale: 0, expect: {{absent: [Deployment/bank, {GENERATED}, Secret/kubecharm.app]}}]"
-    ));
+    model.play("[scale: 0, expect: {absent: [Deployment/bank, Secret/kubecharm.app]}]");
+    assert_eq!(model.get(GENERATED)["data"], stored[0]);
 }

@@ -194,7 +194,7 @@ fn cleaning_up_deletes_only_what_this_run_created_in_the_failed_step() {
     model.play("[node: {image: typo, pods: ImagePullBackOff}]");
 
     let output = shell
-        .run("up --cleanup-on-failure --set value=typo")
+        .run("up --cleanup-on-failure --adopt --set value=typo")
         .fails_with("ImagePullBackOff");
     assert_shows(
         &output,
@@ -209,7 +209,9 @@ fn cleaning_up_deletes_only_what_this_run_created_in_the_failed_step() {
     model.play(
         "[expect: {present: [ConfigMap/early, ConfigMap/old, ConfigMap/adopted], absent: [ConfigMap/new, Deployment/web]}]",
     );
-    shell.run("up --cleanup-on-failure").succeeds();
+    shell
+        .run("up --cleanup-on-failure --reset value")
+        .succeeds();
     model.play("[expect: {present: [ConfigMap/new, Deployment/web]}]");
 }
 

@@ -14,11 +14,11 @@ use super::{
     refusal::refusal_of,
     repair::{Remedy, Repairer},
     send::{Answer, Sender},
-    trespass,
+    trespass::{self, Checker},
 };
 use crate::{
     cluster::{
-        self, Api, ApplyReply, Live, View,
+        self, Api, ApplyReply, Live, Metadata, View,
         kinds::{AUTOSCALER, CRD},
     },
     engine::{
@@ -102,13 +102,7 @@ impl<'a> Applier<'a> {
                 // The reply to our own creation may have been lost.
                 is_our_creation = self.app.owner.has_marked(&live.metadata);
                 if !is_our_creation && !target.declared.create_only {
-                    Box::pin(trespass::check(
-                        self,
-                        target,
-                        &live.metadata,
-                        Past::default(),
-                    ))
-                    .await?;
+                    Box::pin(self.check_trespass(target, &live.metadata, Past::default())).await?;
                 }
             }
             match self.attempt(&api, target, body, live.take()).await {
@@ -123,6 +117,17 @@ impl<'a> Applier<'a> {
             }
         }
         Err(obstacle)
+    }
+
+    /// Fails if applying the target to `live`, which has this `past`, would take what is someone else's.
+    pub async fn check_trespass(&self, target: &Target, live: &Metadata, past: Past) -> Result<()> {
+        let checker = Checker {
+            app: self.app,
+            takeover: &self.takeover,
+            neighbours: &self.neighbours,
+            autoscalers: &self.autoscalers,
+        };
+        trespass::check(&checker, target, live, past).await
     }
 
     /// Applies the target once. `None` if it only repaired the object, which the next attempt can then apply.

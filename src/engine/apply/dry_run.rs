@@ -166,14 +166,16 @@ async fn after_takeover(
 fn excuse(refusal: &cluster::Error, target: &Target, due: &[&Target]) -> Option<String> {
     match refusal.class {
         Class::NoNamespace => Some("its namespace does not exist yet".into()),
-        Class::WebhookDown | Class::NoAccount | Class::NotFound | Class::NotServed => {
+        Class::WebhookDown | Class::NotFound | Class::NotServed => {
             Some(Problem::from(refusal.clone()).message)
         }
         _ => {
             let earlier = due
                 .iter()
-                .find(|earlier| may_cure(earlier, target, refusal))?;
-            Some(format!("it needs {} to be applied first", earlier.id))
+                .find(|earlier| may_cure(earlier, target, refusal));
+            let cure =
+                earlier.map(|earlier| format!("it needs {} to be applied first", earlier.id));
+            cure.or((refusal.class == Class::NoAccount).then(|| refusal.message.clone()))
         }
     }
 }
@@ -186,7 +188,7 @@ fn may_cure(earlier: &Target, target: &Target, refusal: &cluster::Error) -> bool
     let id = &earlier.id;
     match refusal.class {
         Class::Invalid => id.is(CRD) && id.name == target.declared.definition_name(&target.id),
-        Class::Denied => {
+        Class::Denied | Class::NoAccount => {
             let message = refusal.message.to_lowercase();
             earlier.live.is_none()
                 && message.contains(&id.kind.to_lowercase())

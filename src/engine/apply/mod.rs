@@ -1,6 +1,6 @@
 //! Writing one object.
 //!
-//! [`due`] says whether an object needs it, and [`trespass`] whether that would take what is someone else's.
+//! [`due`] says whether an object needs it, and `trespass` whether that would take what is someone else's.
 //! [`Applier::apply`] then inherits a predecessor's fields
 //! (`adoption`), leaves out what is others' to set (`adapt`, `autoscaler`), and applies, forcing a conflict
 //! (`send`). If a valid body is refused, it removes what is in the way (`repair`, `merge`), or recreates the
@@ -22,7 +22,7 @@ pub(super) mod recreate;
 pub(super) mod refusal;
 pub(super) mod repair;
 pub(super) mod send;
-pub mod trespass;
+mod trespass;
 
 pub use adapt::lacks_its_ttl;
 pub use applier::{Applier, Written};

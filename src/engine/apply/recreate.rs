@@ -37,12 +37,6 @@ pub async fn make_way(
     if target.declared.holds_data || is_kept || app.is_jujus(&target.id) || !others.is_empty() {
         return refuse("undo the change, as this object is never recreated");
     }
-    if let Some(author) = ownership::author_of_data(&target.id, &live.metadata, target.past.created)
-    {
-        return refuse(&format!(
-            "undo the change, as recreating the object would lose the data of {author}"
-        ));
-    }
     if !body::declares_flag(body, marks::RECREATE) {
         return refuse(&format!(
             "undo the change, delete the object, or annotate it with {}: \"true\"",
@@ -65,6 +59,14 @@ pub async fn make_way(
         return Err(error.into());
     }
     let inventory = Store::load(app).await?.inventory;
+    if let Some(entry) = inventory.objects.get(&target.id)
+        && let Some(author) =
+            ownership::loser_by_deletion(&target.id, entry, &live.metadata, &app.owner.manager)
+    {
+        return refuse(&format!(
+            "undo the change, as recreating the object would lose the data of {author}"
+        ));
+    }
     let doomed = [target.id.clone()];
     let guard = Guard::new(app, RemovalPolicy::KeepData, &inventory, &doomed);
     let dependents = Dependents::new(app, RemovalPolicy::KeepData, &inventory, &doomed);

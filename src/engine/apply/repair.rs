@@ -276,7 +276,11 @@ impl Repairer<'_> {
             .iter()
             .any(|other| extra.managers.contains(&other.manager));
         let mut managers = extra.managers.iter();
-        let is_a_strangers = managers.any(|manager| self.ownership.is_stranger(manager));
+        let is_a_strangers = managers.any(|manager| self.ownership.is_stranger(manager))
+            && !merged
+                .object
+                .pointer(&extra.pointer)
+                .is_some_and(is_only_a_ca_bundle);
         !UNTOUCHABLE.contains(&top)
             && !is_shared
             && !self.target.id.is_volume()
@@ -360,6 +364,16 @@ impl Replacement {
         (!described.is_empty())
             .then(|| format!("removing what is in the way: {}", described.join(", ")))
     }
+}
+
+/// Whether it is all that is left of a webhook that we dropped, whose authority we left to an injector.
+fn is_only_a_ca_bundle(value: &Value) -> bool {
+    value.as_object().is_some_and(|fields| {
+        !fields.is_empty()
+            && fields
+                .iter()
+                .all(|(name, value)| name == "caBundle" || is_only_a_ca_bundle(value))
+    })
 }
 
 fn immutable(refusal: &cluster::Error) -> Remedy {

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    Applier,
+    adapt::adapt,
+    adoption::Takeover,
+    autoscaler::Autoscalers,
     merge::{Extra, Merged},
     pruning,
 };
@@ -16,27 +18,39 @@ use crate::{
         kinds::{CRD, NAMESPACE},
     },
     engine::{
-        model::{Host, Past, Problem, Result, Target, Whose, body::items, body_of, ownership},
+        guard::sharing::Neighbours,
+        model::{
+            Application, Host, Past, Problem, Result, Target, Whose, body::items, body_of,
+            ownership,
+        },
         observe::reads,
     },
     pod_template,
 };
 
+/// What the checks of one run share with its applies.
+pub struct Checker<'a> {
+    pub app: &'a Application,
+    pub takeover: &'a Takeover<'a>,
+    pub neighbours: &'a Neighbours<'a>,
+    pub autoscalers: &'a Autoscalers<'a>,
+}
+
 /// Fails if applying the target to the object `live` would take anything of someone else's. It only reads.
 pub async fn check(
-    applier: &Applier<'_>,
+    checker: &Checker<'_>,
     target: &Target,
     live: &Metadata,
     past: Past,
 ) -> Result<()> {
     // A parent has a stricter rule of its own.
-    if applier.takeover.is_asked_for || !applier.app.host.may_adopt() {
+    if checker.takeover.is_asked_for || !checker.app.host.may_adopt() {
         return Ok(());
     }
-    let Some(trespass) = find(applier, target, live, past).await? else {
+    let Some(trespass) = find(checker, target, live, past).await? else {
         return Ok(());
     };
-    let remedy = match applier.app.host {
+    let remedy = match checker.app.host {
         Host::Juju(_) => "to take it over, run the action `reconcile adopt=true`",
         Host::Standalone => "to take it over, run `up --adopt`",
         _ => "delete it, or name its manager in `previous-managers`",
@@ -45,24 +59,24 @@ pub async fn check(
 }
 
 async fn find(
-    applier: &Applier<'_>,
+    checker: &Checker<'_>,
     target: &Target,
     live: &Metadata,
     past: Past,
 ) -> Result<Option<String>> {
     let id = &target.id;
-    let whose = applier.takeover.ownership.of_object(live);
-    let is_shared = !applier.neighbours.of(id, live).await?.is_empty();
+    let whose = checker.takeover.ownership.of_object(live);
+    let is_shared = !checker.neighbours.of(id, live).await?.is_empty();
     if let Whose::Claimed(claimant) = &whose
         && !is_shared
     {
         return Ok(Some(format!("it belongs to {claimant}")));
     }
-    if whose == Whose::Unclaimed && !is_shared && is_foreign_to_a_component(applier, target, live) {
+    if whose == Whose::Unclaimed && !is_shared && is_foreign_to_a_component(checker, target, live) {
         return Ok(Some("it exists and belongs to no component".into()));
     }
     if id.is(CRD) {
-        return pruning::hidden_by(applier.app, &id.name, body_of(target)?).await;
+        return pruning::hidden_by(checker.app, &id.name, body_of(target)?).await;
     }
     if whose == Whose::Predecessor {
         return Ok(None);
@@ -70,21 +84,21 @@ async fn find(
     // A conflict on an object of our own is drift, which is forced.
     if ownership::is_data(id) && !past.created && !past.had_this_content {
         let is_inherited = whose == Whose::Ours || is_shared;
-        return overwritten_data(applier, target, is_inherited).await;
+        return overwritten_data(checker, target, is_inherited).await;
     }
-    match mounter_of_claims(applier, live) {
-        Some(manager) => unmounted_claim(applier, target, manager).await,
+    match mounter_of_claims(checker, live) {
+        Some(manager) => unmounted_claim(checker, target, manager).await,
         None => Ok(None),
     }
 }
 
 /// A component is switched on by an edit of its parent, so it takes over nothing that it would later delete.
-fn is_foreign_to_a_component(applier: &Applier, target: &Target, live: &Metadata) -> bool {
-    let Host::Component(label) = &applier.app.host else {
+fn is_foreign_to_a_component(checker: &Checker, target: &Target, live: &Metadata) -> bool {
+    let Host::Component(label) = &checker.app.host else {
         return false;
     };
     !(live.labels.contains_key(&label.key)
-        || applier.takeover.is_pending(target, live)
+        || checker.takeover.is_pending(target, live)
         || target.declared.keep
         || target.id.is(NAMESPACE))
 }
@@ -92,14 +106,14 @@ fn is_foreign_to_a_component(applier: &Applier, target: &Target, live: &Metadata
 /// The first value of a stranger's that the apply would replace. Unless the object `is_inherited` from
 /// another kubecharm application, that application is a stranger too.
 async fn overwritten_data(
-    applier: &Applier<'_>,
+    checker: &Checker<'_>,
     target: &Target,
     is_inherited: bool,
 ) -> Result<Option<String>> {
-    let Some((live, merged)) = merge(applier, target).await? else {
+    let Some((live, merged)) = merge(checker, target).await? else {
         return Ok(None);
     };
-    let ownership = &applier.takeover.ownership;
+    let ownership = &checker.takeover.ownership;
     let is_stranger = |manager: &String| {
         ownership.is_stranger(manager)
             || (!is_inherited && ownership.owner.is_other_manager(manager))
@@ -118,24 +132,24 @@ async fn overwritten_data(
 }
 
 /// A stranger who has put a claim among the object's volumes.
-fn mounter_of_claims<'m>(applier: &Applier, live: &'m Metadata) -> Option<&'m str> {
+fn mounter_of_claims<'m>(checker: &Checker, live: &'m Metadata) -> Option<&'m str> {
     let mounter = live.managed_fields.iter().find(|entry| {
         let fields = entry.fields_v1.as_ref().map_or("", |fields| fields.get());
-        applier.takeover.ownership.is_stranger(&entry.manager) && fields.contains("\"f:claimName\"")
+        checker.takeover.ownership.is_stranger(&entry.manager) && fields.contains("\"f:claimName\"")
     })?;
     Some(&mounter.manager)
 }
 
 /// A claim that the object's pods would no longer mount, although no template of ours has let go of it.
 async fn unmounted_claim(
-    applier: &Applier<'_>,
+    checker: &Checker<'_>,
     target: &Target,
     manager: &str,
 ) -> Result<Option<String>> {
-    let Some((live, merged)) = merge(applier, target).await? else {
+    let Some((live, merged)) = merge(checker, target).await? else {
         return Ok(None);
     };
-    let manager_of_ours = &applier.app.owner.manager;
+    let manager_of_ours = &checker.app.owner.manager;
     let strangers = Merged::new(&live, &Value::Object(Default::default()), manager_of_ours).object;
     let mut lost = mounted_claims(&live.to_json());
     lost.retain(|claim| claims_among_volumes(&strangers).any(|(_, each)| each == claim));
@@ -169,8 +183,8 @@ fn mounted_claims(object: &Value) -> BTreeSet<String> {
 }
 
 /// The whole live object, and what the apply would make of it. `None` if it has gone.
-async fn merge(applier: &Applier<'_>, target: &Target) -> Result<Option<(Live, Merged)>> {
-    let cluster = &applier.app.cluster;
+async fn merge(checker: &Checker<'_>, target: &Target) -> Result<Option<(Live, Merged)>> {
+    let cluster = &checker.app.cluster;
     let discovery = cluster.discovery().await?;
     let Some(api) = reads::api_for(cluster, &discovery, &target.id, &target.declared.version)
     else {
@@ -180,9 +194,16 @@ async fn merge(applier: &Applier<'_>, target: &Target) -> Result<Option<(Live, M
     let Some(live) = api.get(&target.id.name).await? else {
         return Ok(None);
     };
-    let adapted = applier
-        .adapt(&api, target, body_of(target)?, Some(&live))
-        .await?;
-    let merged = Merged::new(&live, &adapted.body, &applier.app.owner.manager);
+    let manager = &checker.app.owner.manager;
+    let adapted = adapt(
+        &api,
+        checker.autoscalers,
+        manager,
+        target,
+        body_of(target)?,
+        Some(&live),
+    )
+    .await?;
+    let merged = Merged::new(&live, &adapted.body, manager);
     Ok(Some((live, merged)))
 }

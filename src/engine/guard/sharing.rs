@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 use tokio::sync::Mutex;
 
 use crate::{
@@ -117,6 +117,18 @@ pub fn unmark(patch: &mut Value, owner: &Owner) {
 
 /// Takes our keys and marks out of someone else's Secret or ConfigMap.
 pub async fn withdraw(api: &Api, id: &ObjectId, live: &Live, owner: &Owner) -> Result<()> {
+    // Otherwise a key that someone gave as `stringData`, and we as `data`, would go as if it were only ours.
+    let mut entries = live.metadata.managed_fields.clone();
+    for entry in &mut entries {
+        entry.fields_v1 = to_raw_value(&fields::set_of(entry)).ok();
+    }
+    let live = api
+        .merge(
+            &id.name,
+            &fields::replacement(&live.metadata, &entries),
+            &owner.manager,
+        )
+        .await?;
     let nothing = json!({
         "apiVersion": "v1",
         "kind": id.kind,

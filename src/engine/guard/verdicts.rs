@@ -119,7 +119,7 @@ impl<'a> Guard<'a> {
         if id.is(NAMESPACE) && !entry.created {
             return release("we did not create it");
         }
-        let author = ownership::author_of_data(id, metadata, entry.created);
+        let author = ownership::loser_by_deletion(id, entry, metadata, &owner.manager);
         if let Some(author) = author.filter(|_| id.is(CRD)) {
             return release(&format!("{author} installed it before us"));
         }

@@ -72,11 +72,16 @@ impl SweepLabels {
         };
         let is_kept_by_hand =
             body::is_kept(live) && !is_set_by_us(KEEP) && !is_set_by_us(helm::RESOURCE_POLICY);
-        let holds_others_data = (policy != RemovalPolicy::DeleteAll || id.is(CRD))
-            && ownership::author_of_data(id, live, created).is_some();
+        let keeps_data = policy != RemovalPolicy::DeleteAll;
+        let was_someones =
+            !created && (keeps_data || id.is(CRD)) && ownership::author_of_data(id, live).is_some();
+        let holds_others_keys = keeps_data
+            && app.host.may_skip_removal()
+            && id.has_keys()
+            && ownership::holder_of_other_keys(live, &app.owner.manager).is_some();
         match Self::of_survivor(app, id) {
             Self::AsItIs => Self::AsItIs,
-            _ if is_kept_by_hand || holds_others_data => Self::Shielded,
+            _ if is_kept_by_hand || was_someones || holds_others_keys => Self::Shielded,
             _ if declared.unswept || declared.may_be_kept(policy) || is_shared => Self::Shielded,
             _ => Self::Sweepable,
         }

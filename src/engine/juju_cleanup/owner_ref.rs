@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::labels::{Subject, SweepLabels, labels_for, takes};
 use crate::{
     cluster::{
-        Api, Live, Metadata, OwnerReference,
+        Api, Live, Metadata, ORPHAN, OwnerReference,
         kinds::{self, CLUSTER_ROLE, JOB, SERVICE, SERVICE_ACCOUNT},
     },
     engine::model::{
@@ -21,10 +21,6 @@ use crate::{
         marks::{JUJU_CREATED_BY, JUJU_OPT_OUT, LABELS_MANAGER},
     },
 };
-
-/// With this finalizer, the garbage collector leaves an object's dependents. A deletion that names a policy,
-/// as ours and kubectl's do, ignores it.
-const ORPHAN: &str = "orphan";
 
 /// Whether an object is to have an owner reference to Juju's account or role.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,9 +8,9 @@ use crate::{
     cluster::{
         Live, Resource, View,
         kinds::{
-            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT,
-            GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER, SECRET,
-            SERVICE, STATEFUL_SET, VOLUME,
+            self, ADMISSION, API_SERVICE, AUTOSCALER, CLAIM, CONFIG_MAP, CRD, CRON_JOB, DAEMON_SET,
+            DEPLOYMENT, GroupKind, JOB, NAMESPACE, POD, RBAC, REPLICA_SET, REPLICATION_CONTROLLER,
+            SECRET, SERVICE, STATEFUL_SET, VOLUME,
         },
     },
     redact,
@@ -69,6 +69,11 @@ impl ObjectId {
     /// Whether it is a PersistentVolume or a PersistentVolumeClaim.
     pub fn is_volume(&self) -> bool {
         self.is(CLAIM) || self.is(VOLUME)
+    }
+
+    /// Whether it is a Secret or a ConfigMap.
+    pub fn has_keys(&self) -> bool {
+        self.is(SECRET) || self.is(CONFIG_MAP)
     }
 
     /// Whether any object of its kind may hold users' data.

@@ -3,9 +3,11 @@
 //! Someone else's data is never overwritten, hidden, repaired away or deleted unasked. Whatever writes or
 //! deletes asks here. The evidence is on the live object, so a lost inventory changes no verdict.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use super::{ObjectId, Owner, fields, marks};
+use super::{Entry, ObjectId, Owner, digest, fields, marks};
 use crate::{
     cluster::{
         FieldsEntry, Metadata,
@@ -105,19 +107,14 @@ impl Ownership<'_> {
 
 /// Whether objects of this kind are themselves data, so that overwriting a field can lose some.
 pub fn is_data(id: &ObjectId) -> bool {
-    id.is(SECRET) || id.is(CONFIG_MAP) || id.is_custom()
+    id.has_keys() || id.is_custom()
 }
 
-/// The manager whose data would go with an object that bears our mark. By then a predecessor holds no
+/// The stranger whose data an object held before it came to bear our mark. By now a predecessor holds no
 /// field, as we have inherited them.
-///
-/// On an object that we `created`, only a person's keys count. A program's are its workings, such as the
-/// certificate that an operator puts in our Secret.
-pub fn author_of_data<'m>(id: &ObjectId, live: &'m Metadata, created: bool) -> Option<&'m str> {
+pub fn author_of_data<'m>(id: &ObjectId, live: &'m Metadata) -> Option<&'m str> {
     let holds_data = |entry: &FieldsEntry| match id.group_kind() {
-        SECRET | CONFIG_MAP if created => is_a_person(&entry.manager) && holds_keys(entry),
-        SECRET | CONFIG_MAP => holds_keys(entry),
-        _ if created => false,
+        SECRET | CONFIG_MAP => !keys_of(entry).is_empty(),
         // Only its author sets the group. Others add a `caBundle` at most.
         CRD => !entry.fields()["f:spec"]["f:group"].is_null(),
         _ => id.is_custom() && holds_content(entry),
@@ -125,6 +122,48 @@ pub fn author_of_data<'m>(id: &ObjectId, live: &'m Metadata, created: bool) -> O
     let mut entries = live.managed_fields.iter();
     let author = entries.find(|entry| !is_kubecharms(&entry.manager) && holds_data(entry))?;
     Some(&author.manager)
+}
+
+/// Whose data would go with a recorded object. On one that we created, that is only a key which a person has
+/// added. A program's keys are its workings, such as the certificate that an operator puts in our Secret.
+pub fn loser_by_deletion<'m>(
+    id: &ObjectId,
+    entry: &Entry,
+    live: &'m Metadata,
+    our_manager: &str,
+) -> Option<&'m str> {
+    if !entry.created {
+        return author_of_data(id, live);
+    }
+    let ours = entry.applied.as_ref()?.keys.as_ref()?;
+    let mut entries = live.managed_fields.iter();
+    let person = entries.find(|entry| is_a_person(&entry.manager) && !keys_of(entry).is_empty())?;
+    // Whoever edits a key of ours takes it over, which leaves the names as they were.
+    let is_counted = |manager: &str| manager == our_manager || is_a_person(manager);
+    (digest_of_keys(live, is_counted) != *ours).then_some(&person.manager)
+}
+
+/// Who holds a key of a Secret or a ConfigMap that we do not hold.
+pub fn holder_of_other_keys<'m>(live: &'m Metadata, our_manager: &str) -> Option<&'m str> {
+    let ours = fields::applied_by(live, our_manager)
+        .map(keys_of)
+        .unwrap_or_default();
+    let mut entries = live.managed_fields.iter();
+    Some(
+        &entries
+            .find(|entry| !keys_of(entry).is_subset(&ours))?
+            .manager,
+    )
+}
+
+/// A short digest of the names of the keys that some managers hold.
+pub fn digest_of_keys(live: &Metadata, is_counted: impl Fn(&str) -> bool) -> String {
+    let entries = live
+        .managed_fields
+        .iter()
+        .filter(|entry| is_counted(&entry.manager));
+    let keys: BTreeSet<_> = entries.flat_map(keys_of).collect();
+    digest(keys.iter().map(String::as_bytes))[..6].to_owned()
 }
 
 fn is_kubecharms(manager: &str) -> bool {
@@ -135,11 +174,11 @@ fn is_a_person(manager: &str) -> bool {
     manager.starts_with("kubectl")
 }
 
-fn holds_keys(entry: &FieldsEntry) -> bool {
+fn keys_of(entry: &FieldsEntry) -> BTreeSet<String> {
     let set = fields::set_of(entry);
     let maps = ["f:data", "f:binaryData"].map(|map| set[map].as_object());
-    let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
-    keys.any(|key| key != ".")
+    let keys = maps.into_iter().flatten().flat_map(|map| map.keys());
+    keys.filter(|key| *key != ".").cloned().collect()
 }
 
 /// Whether the entry has more than metadata and a status.

@@ -68,6 +68,9 @@ pub struct Applied {
     pub source: Option<String>,
     #[serde(flatten)]
     pub seen: Fingerprint,
+    /// For a Secret or a ConfigMap, a digest of the names of our keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
     /// Where it held confidential values, unless it is a Secret.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<String>,

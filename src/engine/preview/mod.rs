@@ -11,7 +11,7 @@ pub mod displacement;
 use serde_json::Value;
 
 use super::{
-    apply::{Applier, dry_run::DryRun, trespass},
+    apply::{Applier, dry_run::DryRun},
     inventory::{Inventory, Store, learn_secrets},
     model::{Application, ObjectId, Outcome, Problem, RemovalPolicy, Result, Target},
     observe::reads,
@@ -118,7 +118,7 @@ async fn preview_object(
     }
     let mut trespass = Ok(());
     if let Some(live) = target.live_metadata() {
-        trespass = trespass::check(applier, target, live, target.past).await;
+        trespass = applier.check_trespass(target, live, target.past).await;
     }
     let dry_run = match DryRun::of(applier, target, due).await {
         Ok(dry_run) => dry_run,

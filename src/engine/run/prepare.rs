@@ -11,7 +11,7 @@ use crate::{
         kinds::{CRD, NAMESPACE},
     },
     engine::{
-        apply::{Applier, dry_run, due, trespass},
+        apply::{Applier, dry_run, due},
         inventory::{Inventory, Store, given},
         model::{Application, Entry, Fingerprint, Past, Problem, Result, Target},
         observe::reads::{self, Freshness},
@@ -171,7 +171,9 @@ impl Preparation<'_> {
         let checks = changing.map(async |target| {
             let live = target.live_metadata()?;
             let check = async {
-                trespass::check(self.applier, target, live, target.past).await?;
+                self.applier
+                    .check_trespass(target, live, target.past)
+                    .await?;
                 dry_run::check_agreement(self.applier, target).await
             };
             Some(check.await.err()?.about(&target.id))

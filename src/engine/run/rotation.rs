@@ -1,7 +1,7 @@
 //! Bringing a rotated value to the pods that read it, and telling when they all have it.
 
 use crate::{
-    cluster::kinds::{CONFIG_MAP, DAEMON_SET, DEPLOYMENT, SECRET, STATEFUL_SET},
+    cluster::kinds::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET},
     engine::{
         inventory::Inventory,
         model::{Target, digest},
@@ -15,7 +15,7 @@ use crate::{
 pub fn note_readers(inventory: &mut Inventory, targets: &[Target]) -> bool {
     let changing: Vec<_> = targets
         .iter()
-        .filter(|target| target.id.is(SECRET) || target.id.is(CONFIG_MAP))
+        .filter(|target| target.id.has_keys())
         .filter(|target| {
             target.live.is_some() && target.awaits_content() && !target.past.had_this_content
         })

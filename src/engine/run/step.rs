@@ -17,7 +17,7 @@ use crate::{
         inventory::Inventory,
         model::{
             Application, Applied, Cause, Fingerprint, Outcome, Problem, Progress, Result, Target,
-            Tier,
+            Tier, ownership,
         },
         observe::{
             definitions,
@@ -159,6 +159,10 @@ impl StepRun<'_> {
             let has_failures = items.iter().any(Item::has_failed);
             let will_retry =
                 has_failures && self.may_retry(items, deadline.max(start + scaled(LEAST_RETRY)));
+            let failure = items.iter().find_map(|item| item.report.problem.as_ref());
+            if let Some(problem) = failure.filter(|_| will_retry) {
+                self.app.announce(Progress::Waiting(&problem.message));
+            }
             let next_try = applied_at + backoff.pause();
             let is_awaited = self.step.wait && self.may_wait();
             let until = if will_retry {
@@ -327,6 +331,11 @@ impl StepRun<'_> {
                         &written.live.metadata,
                         &self.app.owner.manager,
                     ),
+                    keys: target.id.has_keys().then(|| {
+                        ownership::digest_of_keys(&written.live.metadata, |manager| {
+                            manager == self.app.owner.manager
+                        })
+                    }),
                     traces: traces_in(target),
                     autoscaled: written.autoscaled,
                     failed: target.declared.expires,

@@ -28,6 +28,9 @@ impl Model {
             ..Event::default()
         };
         let run = self.run(app, unit, &event).await?;
+        // What it has put in a peer relation gives the other units a hook.
+        self.state
+            .with(|state| state.stirred.insert(app.to_owned()));
         self.settle_stirred().await?;
         Ok(run)
     }

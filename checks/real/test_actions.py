@@ -14,12 +14,11 @@ PLATFORM = ROOT / "examples" / "platform"
 def test_a_job_gives_its_log_and_a_parameter_stays_one_argument(bench):
     image = bench.own_image("idle", IDLE)
     charm = charm_of(bench, [named("Pod", "web", spec=pod(image, {}))])
-    chatter = "[ $0 != 5 ] || yes $(printf %0999d 0) | head -n 3000"
-    counting = {
-        "command": ["sh", "-c", f'{chatter}; echo "counted $0"; exit $0', "{{ params.code }}"]
-    }
+    chatter = "[ $0 != 5 ] || yes $(printf %0999d 0) | head -n 3000; [ $0 != 0 ] || seq 12000"
+    counting = {"command": ["sh", "-c", f'{chatter}; echo "counted $0"; exit $0', "CODE"]}
     template = job("count", pod(image, counting, restartPolicy="Never"), retries=0)
-    (charm / "templates" / "job.j2").write_text(json.dumps(template, indent=1))
+    text = json.dumps(template, indent=1).replace('"CODE"', "{{ params.code | string }}")
+    (charm / "templates" / "job.j2").write_text(text)
     script = '\'printf "[%s]" "$@"; echo why >&2; exit $0\''
     command = ["'sh'", "'-c'", script, "params.code", "params.text"]
     exec_step = {"name": "it", "exec": {"pod": "'web'", "container": "'main'", "command": command}}
@@ -37,7 +36,8 @@ def test_a_job_gives_its_log_and_a_parameter_stays_one_argument(bench):
     output = bench.kubecharm(charm, "run", "echo", f"text={text}", "-o", "json").exits(0)
     assert json.loads(output) == {"out": f"[{text}]"}
     bench.kubecharm(charm, "run", "echo", "text=a", "code=3").exits(1, "exited with code 3: why")
-    bench.kubecharm(charm, "run", "count").exits(0, "counted 0")
+    log = json.loads(bench.kubecharm(charm, "run", "count", "-o", "json").exits(0))["log"]
+    assert log.splitlines() == [*map(str, range(1, 12001)), "counted 0"]
     bench.kubecharm(charm, "run", "count", "code=4").exits(1, "counted 4")
     # Of a log of several megabytes, it is the end that counts.
     bench.kubecharm(charm, "run", "count", "code=5").exits(1, "counted 5")

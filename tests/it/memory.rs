@@ -5,7 +5,7 @@ use std::{fs, process::Stdio};
 use serde_json::json;
 
 use crate::{
-    harness::{Charm, Model},
+    harness::{Charm, Model, ROOT},
     output::Run,
     shell::{Shell, assert_shows},
 };
@@ -181,5 +181,15 @@ fn an_option_that_a_revision_drops_or_retypes_stops_nothing_silently() {
     shell.report("up --reset colour", 0);
     charm.write("config.yaml", &options);
     shell.report("up --set extra=true", 0);
+    assert_eq!(model.get("Secret/extra")["data"]["key"], "aHVudGVyMjI=");
+}
+
+#[test]
+fn what_was_given_in_format_1_opens_whole() {
+    let charm = charm();
+    let mut model = charm.model();
+    model.play(&format!("[apply: {{file: {ROOT}/tests/fixtures/given-v1.yaml}}]"));
+    Shell::new(charm.path(), &model).report("up", 0);
+    assert_eq!(data(&model), json!({"shown": "db:17 2 red", "cache": "redis", "seed": "select 1"}));
     assert_eq!(model.get("Secret/extra")["data"]["key"], "aHVudGVyMjI=");
 }

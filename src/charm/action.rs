@@ -1,5 +1,10 @@
 //! The actions that kubecharm implements. A charm offers one by listing it in `actions.yaml`.
 
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+
+use super::{Charm, read};
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     Diff,
@@ -39,4 +44,34 @@ impl Action {
     pub fn only_reads(self) -> bool {
         matches!(self, Self::Diff | Self::ListImages | Self::ListResources)
     }
+}
+
+/// The content of `actions.yaml`, with the ways out that statuses advise, whether or not the author foresaw them.
+pub fn listed_actions(charm: &Charm) -> Result<Map<String, Value>> {
+    let mut listed: Map<String, Value> = read(&charm.dir, "actions.yaml")?;
+    let adopt = json!({"type": "boolean", "default": false, "description": "Take over objects and data that are someone else's."});
+    let name = json!({"type": "string", "description": "The name of the generated value."});
+    let mut offer = |action: &str, description: &str, parameter: &str, schema: Value| {
+        let entry = listed
+            .entry(action)
+            .or_insert(json!({"description": description}));
+        let has_room = |value: &Value| value.is_object() || value.is_null();
+        let is_lacking =
+            has_room(entry) && has_room(&entry["params"]) && entry["params"][parameter].is_null();
+        if is_lacking && !charm.spec.actions.contains_key(action) {
+            entry["params"][parameter] = schema;
+        }
+    };
+    if charm
+        .spec
+        .steps
+        .iter()
+        .any(|step| !step.templates.is_empty())
+    {
+        offer("reconcile", "Apply every object now.", "adopt", adopt);
+    }
+    if !charm.spec.generated.is_empty() {
+        offer("rotate", "Make a generated value anew.", "name", name);
+    }
+    Ok(listed)
 }

@@ -67,7 +67,7 @@ impl OptionType {
     fn parse(self, text: &str) -> Option<Value> {
         match self {
             Self::String => None,
-            Self::Secret => crate::yaml::value(text).ok().filter(Value::is_object),
+            Self::Secret => crate::yaml::all_as_text(text).ok().filter(Value::is_object),
             Self::Int => text.parse::<i64>().ok().map(Value::from),
             Self::Float => text
                 .parse()

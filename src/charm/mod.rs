@@ -37,7 +37,7 @@ mod workload;
 
 use std::path::{Path, PathBuf};
 
-pub use action::Action;
+pub use action::{Action, listed_actions};
 use anyhow::{Context, Result};
 pub use argument::Argument;
 pub use audit::Audit;

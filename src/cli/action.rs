@@ -3,7 +3,7 @@
 use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     Application,
@@ -41,13 +41,7 @@ pub struct Arguments {
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(target.charm_dir)?;
     let name = arguments.action.as_str();
-    let mut listed: Map<String, Value> = charm::read(&charm.dir, "actions.yaml")?;
-    // It is the way out when a generated value is lost, whether or not the author foresaw that.
-    if !charm.spec.generated.is_empty() {
-        listed
-            .entry("rotate")
-            .or_insert(json!({"params": {"name": {"type": "string"}}}));
-    }
+    let listed = charm::listed_actions(&charm)?;
     let entry = listed.get(name).with_context(|| {
         let hint = did_you_mean(name, listed.keys().map(String::as_str));
         format!("actions.yaml has no action `{name}`{hint}")

@@ -202,6 +202,9 @@ impl Application {
                 GivenResource::File(content) => {
                     facts.set_file(name, &BASE64_STANDARD.decode(content)?)?
                 }
+                GivenResource::TooLarge => bail!(
+                    "the file `{name}` was too large to remember; give it again, or pass --reset {name}"
+                ),
             }
         }
         Ok(Inputs {

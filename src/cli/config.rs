@@ -109,6 +109,11 @@ fn add_file(options: &mut Config, text: &str, charm: &Charm, app: &str) -> Resul
             OptionType::String if value.is_object() || value.is_array() => {
                 value = yaml::to_flow(&value).into();
             }
+            // As in a Juju secret, every value is text.
+            OptionType::Secret if value.is_object() => {
+                let written = yaml::all_as_text(text)?;
+                value = path.iter().fold(&written, |map, key| &map[key])[&name].clone();
+            }
             // `010` is ten, as it is by `--set`.
             OptionType::Int => {
                 let written = yaml::as_written(text, &[&path[..], &[&name]].concat());

@@ -20,7 +20,10 @@ use super::{
     report::{ObjectReport, Report},
 };
 use crate::{
-    cluster::{Class, Discovery, Live, kinds::LEASE},
+    cluster::{
+        Class, Discovery, Live,
+        kinds::{CLAIM, LEASE},
+    },
     time::{Backoff, scaled},
 };
 
@@ -169,17 +172,25 @@ async fn remove_unlisted(
 ) -> Result<()> {
     remove_lease(removal, remaining, report).await?;
     remove_generated(removal, remaining, report).await?;
-    // Like the inventory, it stays for as long as any object does, and is worth no word.
-    if remaining.objects.is_empty()
-        && removal.mode != RemovalMode::DryRun
-        && !removal.app.host.is_juju()
-    {
-        Vault::load(removal.app, vault::GIVEN)
-            .await?
-            .delete()
-            .await?;
+    remove_given(removal, remaining).await
+}
+
+/// What the application was given stays, without a word, for as long as any data may. Data that a later
+/// version wrote must not meet the default image.
+async fn remove_given(removal: &Removal<'_>, remaining: &Inventory) -> Result<()> {
+    let app = removal.app;
+    if !remaining.objects.is_empty() || removal.mode == RemovalMode::DryRun || app.host.is_juju() {
+        return Ok(());
     }
-    Ok(())
+    let vault = Vault::load(app, vault::GIVEN).await?;
+    // No inventory lists the claims of a StatefulSet.
+    if vault.exists() && removal.policy != RemovalPolicy::DeleteAll {
+        let claims = app.cluster.api_of(CLAIM, Some(&app.owner.namespace));
+        if !claims.first(1).await.is_ok_and(|page| page.is_empty()) {
+            return Ok(());
+        }
+    }
+    vault.delete().await
 }
 
 /// The Lease of its controllers goes once no workload stays that could be one of them.

@@ -15,7 +15,7 @@ use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter, write::SimpleFileO
 
 use super::executable;
 use crate::{
-    charm::{Charm, OWN_PEERS, inside, own_file, read},
+    charm::{Charm, OWN_PEERS, inside, listed_actions, own_file},
     yaml,
 };
 
@@ -137,7 +137,7 @@ fn files_for_juju(
     }
     let (system, channel) = charm.spec.base.split_once('@').unwrap_or_default();
     let base = json!({"name": system, "channel": channel, "architectures": [architecture]});
-    let actions: Map<String, Value> = read(&charm.dir, "actions.yaml")?;
+    let actions = listed_actions(charm)?;
     Ok(vec![
         ("metadata.yaml", metadata.into()),
         ("manifest.yaml", json!({"bases": [base]})),

@@ -16,6 +16,7 @@ pub fn of(value: &str) -> Vec<String> {
         value.to_owned(),
         text::printable(value),
         quoted[1..quoted.len() - 1].to_owned(),
+        quoted[1..quoted.len() - 1].replace('\'', r"\u0027"),
         BASE64_STANDARD.encode(value),
         bytes.join(", "),
         as_part_of_url(value),
@@ -40,7 +41,9 @@ pub fn of(value: &str) -> Vec<String> {
 
 /// The `PASSWORD` of an address such as `mysql://user:PASSWORD@host` or `user:PASSWORD@tcp(host)`.
 pub fn password_in(text: &str) -> Option<&str> {
-    let (before, _) = text.rsplit_once('@')?;
+    let (before, _) = text
+        .rsplit_once('@')
+        .filter(|(_, host)| !host.starts_with("sha256:"))?;
     let login = before.split_once("://").map_or(before, |(_, login)| login);
     let (user, password) = login.split_once(':')?;
     let is_one_word = !login.contains(char::is_whitespace) && !user.contains('/');

@@ -49,8 +49,9 @@ pub fn learn_by_name(data: &Value) {
         Value::Array(items) => items.iter().for_each(learn_by_name),
         Value::Object(fields) => {
             for (name, value) in fields {
-                match value.as_str() {
-                    Some(text) if names_a_secret(name) => learn(text),
+                match value {
+                    Value::String(text) if names_a_secret(name) => learn(text),
+                    Value::Number(number) if names_a_secret(name) => learn(&number.to_string()),
                     _ => learn_by_name(value),
                 }
             }
@@ -95,7 +96,10 @@ pub fn values_of_secret(object: &Value) -> Vec<String> {
 /// Learns the values of `object`, if it is a Secret that we write.
 pub fn learn_secret(object: &Value) {
     for value in values_of_secret(object) {
-        learn_written(&value);
+        // A switch is no secret, and hiding its words would garble every message.
+        if !matches!(&*value, "true" | "false") {
+            learn_written(&value);
+        }
     }
 }
 

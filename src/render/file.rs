@@ -70,11 +70,11 @@ impl RenderedFile {
         &self,
         environment: &Environment,
         unquoted: HashSet<String>,
-    ) -> Option<(String, Vec<String>)> {
+    ) -> Option<(String, printing::Marks)> {
         let _watched = watchdog::watch(format!("templates/{}", self.name));
         let render = || run_template(environment, self.context.clone(), &self.name, 2 * MAX_BYTES);
-        let (text, replaced) = printing::marking(unquoted, render);
-        Some((text.ok()? + "\n", replaced))
+        let (text, marks) = printing::marking(unquoted, render);
+        Some((text.ok()? + "\n", marks))
     }
 
     /// The text from the start of a line on.

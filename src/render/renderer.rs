@@ -11,8 +11,9 @@ use super::{
     jinja::{
         compiler::Compiler,
         convert, environment,
-        file_kind::{FileKind, has_a_sign},
+        file_kind::FileKind,
         printing::{Printed, opening},
+        quoting::has_a_sign,
     },
     manifests_in,
     overrides::Overrides,
@@ -368,7 +369,9 @@ impl<'a> Renderer<'a> {
             scope.rendered_bytes(),
             name,
         )?;
-        let Printed { quoted, unquoted } = &file.printed;
+        let Printed {
+            quoted, unquoted, ..
+        } = &file.printed;
         let mut secrets = unquoted
             .iter()
             .filter(|text| redact::is_from_a_source(text));

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     RenderedFile,
-    jinja::printing::{number_of, opening},
+    jinja::printing::{Marks, number_of, opening},
 };
 use crate::{json, redact, text, yaml};
 
@@ -26,7 +26,7 @@ pub fn check(
     file: &RenderedFile,
     documents: &[&Value],
 ) -> Result<(), yaml::Error> {
-    if shows_quotes(file, documents) || may_double_quotes(environment, file) {
+    if shows_quotes(file, documents) || file.printed.needs_a_second_look {
         check_quoted(environment, file)?;
     }
     let unquoted = &file.printed.unquoted;
@@ -60,19 +60,19 @@ fn shows_quotes(file: &RenderedFile, documents: &[&Value]) -> bool {
             .any(|document| find_text(document, "", &look).is_some())
 }
 
-/// Whether a text may stand between a template's own double quotes. Some texts make valid YAML even of that.
-fn may_double_quotes(environment: &Environment, file: &RenderedFile) -> bool {
-    !file.printed.quoted.is_empty()
-        && file.text.contains("\"\"")
-        && environment
-            .templates()
-            .any(|(_, template)| template.source().contains("\"{{"))
-}
-
 fn check_quoted(environment: &Environment, file: &RenderedFile) -> Result<(), yaml::Error> {
-    let Some((marked, _)) = file.marked(environment, HashSet::new()) else {
+    let Some((marked, marks)) = file.marked(environment, HashSet::new()) else {
         return Ok(());
     };
+    if marks
+        .filtered
+        .iter()
+        .any(|text| misplaced_mark(".yaml", text).is_some())
+    {
+        let message =
+            format!("in a block or a macro that goes through a filter, {INSIDE_OTHER_TEXT}");
+        return Err(yaml::Error { line: 1, message });
+    }
     let documents = yaml::of_any_dialect(&marked).map_err(|error| yaml::Error {
         message: INSIDE_OTHER_TEXT.into(),
         ..error
@@ -110,7 +110,7 @@ fn check_unquoted(
     if texts.is_empty() {
         return Ok(());
     }
-    let Some((marked, replaced)) = file.marked(environment, texts) else {
+    let Some((marked, Marks { replaced, .. })) = file.marked(environment, texts) else {
         return Ok(());
     };
     // Otherwise a filter has taken charge of a block that holds a mark.

@@ -82,7 +82,6 @@ fn an_edited_list_key_is_repaired_and_a_harmless_item_stays() {
 fn another_managers_choice_in_a_union_gives_way_only_when_asked() {
     let schema = "properties: {a: {type: string}, b: {type: string}, c: {type: string}}, oneOf: [required: [a], required: [b]]";
     let charm = charm(&[&definition_with(schema), &thing_with("a: ours")]);
-    charm.write("actions.yaml", RECONCILE);
     deployed(&charm).play(
         "
         - patch: {object: Thing.$MODEL.test/a, merge: {spec: {a: null, b: theirs, c: harmless}}}
@@ -294,7 +293,6 @@ fn of_anothers_sidecar_only_the_mount_of_a_dropped_volume_goes_and_only_when_ask
         "containers:",
     );
     let charm = charm(&[&deployment().replace("{containers:", &format!("{{ {volumes}"))]);
-    charm.write("actions.yaml", RECONCILE);
     deployed(&charm).play(
         "
         - patch:

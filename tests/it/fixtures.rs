@@ -19,7 +19,6 @@ pub const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata:
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
 /// An `actions.yaml` by which an operator can have the charm take over what is someone else's.
-pub const RECONCILE: &str = "reconcile: {params: {adopt: {type: boolean}}}";
 
 /// The settings of a step that the option `enabled` turns off.
 pub const OPTIONAL: &str = "when: config.enabled";

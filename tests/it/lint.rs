@@ -457,7 +457,7 @@ steps:
     }
     let expected = [
         (
-            "charm.yaml:8 note not-rendered",
+            "charm.yaml:7 note not-rendered",
             "the option `domain` and the secret `login`",
         ),
         ("templates/b.j2:5 note not-rendered", "the secret `login`"),
@@ -568,9 +568,9 @@ controllers:
     assert_finds(
         &charm(spec, &[]),
         &[
-            ("charm.yaml:5 error invalid-file", "`now`"),
-            ("charm.yaml:6 error invalid-file", "`config`"),
-            ("charm.yaml:11 error invalid-file", "`objects`"),
+            ("charm.yaml:4 error invalid-file", "`now`"),
+            ("charm.yaml:5 error invalid-file", "`config`"),
+            ("charm.yaml:10 error invalid-file", "`objects`"),
         ],
     );
 }
@@ -594,11 +594,11 @@ controllers:
     assert_finds(
         &charm(spec, &[]),
         &[
-            ("charm.yaml:7 warning no-effect", "without templates"),
-            ("charm.yaml:8 warning no-effect", "pin has no effect"),
-            ("charm.yaml:9 warning no-effect", "retry has no effect"),
-            ("charm.yaml:15 warning no-effect", "never wait"),
-            ("charm.yaml:16 error undefined-name", "`unknown`"),
+            ("charm.yaml:6 warning no-effect", "without templates"),
+            ("charm.yaml:7 warning no-effect", "pin has no effect"),
+            ("charm.yaml:8 warning no-effect", "retry has no effect"),
+            ("charm.yaml:14 warning no-effect", "never wait"),
+            ("charm.yaml:15 error undefined-name", "`unknown`"),
         ],
     );
 }

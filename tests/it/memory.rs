@@ -188,8 +188,39 @@ fn an_option_that_a_revision_drops_or_retypes_stops_nothing_silently() {
 fn what_was_given_in_format_1_opens_whole() {
     let charm = charm();
     let mut model = charm.model();
-    model.play(&format!("[apply: {{file: {ROOT}/tests/fixtures/given-v1.yaml}}]"));
+    model.play(&format!(
+        "[apply: {{file: {ROOT}/tests/fixtures/given-v1.yaml}}]"
+    ));
     Shell::new(charm.path(), &model).report("up", 0);
-    assert_eq!(data(&model), json!({"shown": "db:17 2 red", "cache": "redis", "seed": "select 1"}));
+    assert_eq!(
+        data(&model),
+        json!({"shown": "db:17 2 red", "cache": "redis", "seed": "select 1"})
+    );
     assert_eq!(model.get("Secret/extra")["data"]["key"], "aHVudGVyMjI=");
+}
+
+#[test]
+fn what_was_given_outlasts_a_removal_while_any_claim_does() {
+    let charm = charm();
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up --resource db=db:17", 0);
+    crate::fixtures::create(&mut model, crate::fixtures::CLAIM);
+    shell.report("down --yes", 0);
+    shell.report("up", 0);
+    assert_eq!(data(&model)["shown"], "db:17 1 red");
+}
+
+#[test]
+fn a_file_that_is_too_large_to_remember_works_and_is_asked_for_again() {
+    let charm = charm();
+    charm.write("seed.sql", &"select 1; ".repeat(80_000));
+    let model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up --set size=2 --resource seed=seed.sql", 0);
+    shell
+        .run("up")
+        .fails_with("the file `seed` was too large to remember");
+    assert_eq!(data(&model)["seed"].as_str().unwrap().len(), 800_000);
+    shell.report("up --reset seed --reset size", 0);
 }

@@ -94,7 +94,6 @@ fn a_predecessors_data_needs_no_flag_and_juju_has_an_action_for_the_rest() {
     let own_label = "labels: {app.juju.is/created-by: app}";
     let maps = ["of-helm", "of-juju", "listed", "strangers"].map(config_map);
     let charm = charm(&maps.each_ref().map(String::as_str));
-    charm.write("actions.yaml", RECONCILE);
     let mut model = charm.model();
     theirs(&mut model, &with_metadata(&maps[0], own_release), "helm");
     theirs(&mut model, &with_metadata(&maps[1], own_label), "lightkube");
@@ -216,8 +215,7 @@ fn a_users_entries_are_not_repaired_away() {
 
 #[test]
 fn a_claim_that_a_user_mounted_stays_mounted() {
-    let pods = "volumes: [{name: data, emptyDir: {} }], containers: [{volumeMounts: [{name: data, mountPath: /data}], ";
-    let charm = charm(&[&deployment().replace("containers: [{", pods)]);
+    let charm = charm(&[&deployment().replace("containers: [{", SCRATCH)]);
     let claim = "persistentVolumeClaim: {claimName: data}";
     let in_place = format!(
         "[{{op: replace, path: /spec/template/spec/volumes/0, value: {{name: data, {claim}}}}}]"
@@ -435,4 +433,88 @@ fn a_run_after_two_that_raced_converges() {
             ]
         );
     }
+}
+
+const SCRATCH: &str = "volumes: [{name: data, emptyDir: {} }], containers: [{volumeMounts: [{name: data, mountPath: /data}], ";
+const MOUNT_A_CLAIM: &str = "[patch: {object: Deployment/web, manager: kubectl-edit, json:
+    [{op: replace, path: /spec/template/spec/volumes/0, value: {name: data, persistentVolumeClaim: {claimName: data}}}]}]";
+const SET_A_PASSWORD: &str =
+    "[patch: {object: Secret/db, merge: {stringData: {password: mine}}, manager: kubectl-patch}]";
+
+fn mounts_the_claim(model: &Model) -> bool {
+    model.get("Deployment/web")["spec"]["template"]["spec"]["volumes"][0]["emptyDir"].is_null()
+}
+
+#[test]
+fn what_a_person_set_on_a_predecessors_object_is_not_the_predecessors() {
+    let workload = deployment().replace("containers: [{", SCRATCH);
+    let charm = charm(&[&workload, SECRET]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    let by_juju = "labels: {app.juju.is/created-by: app}";
+    let plain = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {run: web}},
+        template: {metadata: {labels: {run: web}}, spec: {containers: [{name: main, image: old}]}}}}";
+    for object in [&plain.replace("containers: [{", SCRATCH), SECRET] {
+        theirs(&mut model, &with_metadata(object, by_juju), "lightkube");
+    }
+    model.play(MOUNT_A_CLAIM);
+    model.play(SET_A_PASSWORD);
+    shell
+        .run("up")
+        .fails_with("data.password (set by lightkube, kubectl-patch)");
+    assert_eq!(model.get("Secret/db")["data"]["password"], "bWluZQ==");
+    model.play("[delete: Secret/db]");
+    shell.run("up").fails_with("Claim (set by kubectl-edit)");
+    assert!(mounts_the_claim(&model));
+}
+
+#[test]
+fn adopting_covers_only_the_refusal_that_was_shown() {
+    let workload = deployment().replace("containers: [{", SCRATCH);
+    let charm = charm(&[&workload]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up", 0);
+    create(&mut model, CLAIM);
+    model.play(MOUNT_A_CLAIM);
+    theirs(&mut model, SECRET, "terraform");
+    write_step(&charm, 0, &[&workload, SECRET]);
+    shell.run("up").fails_with("Secret/db");
+    shell
+        .run("up --adopt")
+        .fails_with("Claim (set by kubectl-edit)");
+    assert!(mounts_the_claim(&model));
+    shell.report("up --adopt", 0);
+    assert!(!mounts_the_claim(&model));
+}
+
+#[test]
+fn a_key_that_a_person_added_is_theirs_when_a_revision_comes_to_set_it() {
+    let charm = charm(&[&SECRET.replace("password", "user")]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.report("up", 0);
+    model.play(SET_A_PASSWORD);
+    write_step(
+        &charm,
+        0,
+        &[&SECRET.replace("password", "user: u, password")],
+    );
+    shell
+        .run("up")
+        .fails_with("data.password (set by kubectl-patch)");
+    assert_eq!(model.get("Secret/db")["data"]["password"], "bWluZQ==");
+    shell.report("up --adopt", 0);
+    // Now that the key is ours, an edit of it is drift.
+    model.play(SET_A_PASSWORD);
+    shell.report("up --set value=new", 0);
+    assert_eq!(model.get("Secret/db")["data"]["password"], "bmV3");
+}
+
+#[test]
+fn a_crd_whose_deletion_is_refused_takes_instances_again() {
+    let mut model = deployed(&charm(&[CRD]));
+    model.play("[fault: {effect: 403, method: DELETE, path: customresourcedefinitions}, remove, clear-faults]");
+    let schema = &model.get(DEFINITION)["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    assert_eq!(schema["required"], json!(null));
 }

@@ -229,10 +229,8 @@ fn where_the_quoting_is_unknown_only_a_harmless_text_is_printed() {
             template.replace("{{ config.v }}", "0123456")
         );
         for text in ["it's", "a\"b", "$HOME", "a;b", "two\nlines"] {
-            assert_shows(
-                &file(text).unwrap_err(),
-                &["templates/t.j2:", "a quote or a shell's sign"],
-            );
+            let cause = if path == "/a.sh" { "only one plain word" } else { "a quote or a shell's sign" };
+            assert_shows(&file(text).unwrap_err(), &["templates/t.j2:", cause]);
         }
     }
     assert_eq!(
@@ -341,4 +339,83 @@ fn an_actions_job_is_listed_linted_and_removed_like_any_object() {
     shell.report("up", 0);
     assert_shows(&shell.run("down --yes").succeeds(), &["deleted Job/add-"]);
     assert_eq!(model.list("Job", ""), [Value::Null; 0]);
+}
+
+#[test]
+fn a_filter_or_a_macro_is_no_way_around_the_quoting_of_a_place() {
+    let text = "$(echo no)\" <b>; it's";
+    let json = "\"$(echo no)\\\" \\u003cb\\u003e; it\\u0027s\"";
+    for (script, printed) in [
+        ("{% set x = config.v | tojson %}printf %s {{ x }}", json),
+        ("printf %s \"{{ config.v | tojson }}\"", json),
+        ("printf %s {{ config.v | indent }}", text),
+        (
+            "# `a` <<\ncd \"$(dirname \"/\")\"\nsh -c true\nprintf %s {{ config.v }}",
+            text,
+        ),
+    ] {
+        let script = pushed("", "/a.sh", script)(text).unwrap();
+        let output = Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(
+            String::from_utf8(output.stdout).unwrap(),
+            printed,
+            "{script}"
+        );
+    }
+    for (path, template) in [
+        ("/a.sh", "echo \"$(\n echo {{ config.v }})\""),
+        ("/a.sh", "sh -c '\n echo {{ config.v }}'"),
+        (
+            "/a.sh",
+            "{% macro m() %}{{ config.v }}{% endmacro %}echo '{{ m() }}'",
+        ),
+        (
+            "/a.toml",
+            "a = {% if config.v %}\"{% endif %}{{ config.v }}{% if config.v %}\"{% endif %}",
+        ),
+        ("/a.toml", "a = \"{% include 't.j2' %}\""),
+    ] {
+        assert!(pushed("", path, template)(text).is_err(), "{template}");
+    }
+    let escaped = pushed(
+        "",
+        "/a.html",
+        "{{ config.v | e }} {{ config.v }} {{ config.v | safe }}",
+    );
+    assert_eq!(escaped("<").unwrap(), "&lt; &lt; <");
+}
+
+#[test]
+fn a_block_does_not_carry_its_quotes_through_a_filter_unnoticed() {
+    for filter in ["b64encode", "text"] {
+        let through = |block: &str| {
+            let data = format!("a: {{% set x %}}{block}{{% endset %}}{{{{ x | {filter} }}}}");
+            render(&manifest("", "ConfigMap", &data), "a")
+        };
+        assert_shows(
+            &through("user={{ config.v }}").unwrap_err(),
+            &["must be a whole value"],
+        );
+        through("user: {{ config.v }}").unwrap();
+    }
+}
+
+#[test]
+fn a_secret_options_value_is_the_text_that_was_written() {
+    let charm = manifest("", "Secret", "a: {{ config.token.pw }}");
+    for text in ["0123456", "1.10", "off", "1e3"] {
+        charm.write("given.yaml", &format!("token: {{pw: {text}}}"));
+        for flag in [
+            format!("--set=token={{pw: {text}}}"),
+            format!("--config={}", charm.path().join("given.yaml").display()),
+        ] {
+            let output = charm
+                .command()
+                .args(["render", "-o", "json", &flag])
+                .output()
+                .unwrap();
+            let objects: Value = serde_json::from_slice(&output.stdout).unwrap();
+            assert_eq!(objects[0]["stringData"]["a"], text, "{flag}");
+        }
+    }
 }

@@ -207,3 +207,59 @@ fn status_tells_of_an_expired_certificate_and_a_raised_lifetime_holds() {
         364
     );
 }
+
+#[test]
+fn no_other_command_makes_a_lost_value_look_new() {
+    let charm = charm(
+        "admin: {password: {}}, other: {password: {}}",
+        "templates: [server.yaml]",
+    );
+    charm.write("actions.yaml", "{pause: {}, resume: {}}");
+    for detour in [&["run rotate name=other"][..], &["run pause", "run resume"]] {
+        let mut model = charm.model();
+        let shell = Shell::new(charm.path(), &model);
+        shell.report("up", 0);
+        let secret = model.get("Secret/login")["data"].take();
+        model.play(&format!("[delete: {VAULT}, delete: {INVENTORY}]"));
+        for command in detour {
+            shell.run(command).output().unwrap();
+        }
+        shell.run("up").fails_with("rotate name=admin");
+        assert_eq!(model.get("Secret/login")["data"], secret);
+    }
+}
+
+#[test]
+fn a_failure_that_has_nothing_to_do_with_a_password_does_not_keep_it_from_clients() {
+    let charm = charm(
+        "admin: {password: {}}",
+        "templates: [server.yaml]}, {name: last, templates: [last.yaml]",
+    );
+    let port = "{{ 99999 if config['removal-policy'] == 'keep-all' else 80 }}";
+    charm.write("templates/last.yaml", &format!("{{apiVersion: v1, kind: Service, metadata: {{name: s}}, spec: {{ports: [port: {port} ]}} }}"));
+    charm.write("actions.yaml", "{}");
+    let mut model = deployed(&charm);
+    model.play("[integrate: db, config: {removal-policy: keep-all}]");
+    let first = published(&model);
+    model.play("[action: {name: rotate, params: {name: admin}}, expect: {failed: Service/s}]");
+    assert!(published(&model) != first && published(&model) == stored(&model));
+}
+
+#[test]
+fn clients_wait_for_pods_that_only_the_user_replaces() {
+    let charm = with_secret();
+    let server = workload("server", "db", FROM_SECRET)
+        .replace("Deployment", "StatefulSet")
+        .replace(
+            "spec: {selector",
+            "spec: {updateStrategy: {type: OnDelete}, selector",
+        );
+    charm.write("templates/server.yaml", &format!("{SECRET}\n---\n{server}"));
+    let mut model = deployed(&charm);
+    model.play("[integrate: db]");
+    let first = published(&model);
+    model.play("[action: {name: rotate, params: {name: admin}}, expect: {failed: outdated pods of StatefulSet/server}, update-status, expect: {status: waiting}]");
+    assert_eq!(published(&model), first);
+    model.play("[delete: Pod/server-0, expect: {objects: {StatefulSet/server: {status: {updatedReplicas: 1, readyReplicas: 1}}}}, update-status, expect: {status: active}]");
+    assert!(published(&model) != first && published(&model) == stored(&model));
+}

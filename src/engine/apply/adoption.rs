@@ -12,7 +12,7 @@ use crate::{
         kinds::{NAMESPACE, SECRET},
         version_of,
     },
-    engine::model::{Owner, Ownership, Target, body, fields, marks},
+    engine::model::{ObjectId, Owner, Ownership, Target, body, fields, marks},
     render::helm,
 };
 
@@ -23,6 +23,8 @@ pub struct Takeover<'a> {
     pub succeeds_applications: bool,
     /// Whether the user has asked for this run to take over what is someone else's.
     pub is_asked_for: bool,
+    /// The objects that this run would have refused, had the user not asked.
+    pub waived: Mutex<HashSet<ObjectId>>,
     /// What has been said already, as many objects give the same advice.
     pub said: Mutex<HashSet<String>>,
 }
@@ -33,6 +35,20 @@ impl Takeover<'_> {
         live.managed_fields
             .iter()
             .any(|entry| self.is_previous(entry) && is_comparable(entry, target))
+    }
+
+    /// Notes that the user's request covers a refusal of this object.
+    pub fn waive(&self, id: &ObjectId) {
+        if let Ok(mut waived) = self.waived.lock() {
+            waived.insert(id.clone());
+        }
+    }
+
+    /// Whether the user has asked for strangers' fields on this object to go. A request answers the refusal that
+    /// the user saw, and one that comes before any write names no other object.
+    pub fn is_asked_of(&self, id: &ObjectId) -> bool {
+        let waived = self.waived.lock();
+        self.is_asked_for && waived.is_ok_and(|waived| waived.is_empty() || waived.contains(id))
     }
 
     fn is_previous(&self, entry: &FieldsEntry) -> bool {

@@ -72,6 +72,7 @@ impl<'a> Applier<'a> {
                 },
                 is_asked_for: false,
                 succeeds_applications: app.host.may_adopt(),
+                waived: Default::default(),
                 said: Default::default(),
             },
             neighbours: Neighbours::new(app),
@@ -251,7 +252,7 @@ impl<'a> Applier<'a> {
         target: &'r Target,
         body: &'r Value,
         others: &'r [Owner],
-        whose: &Whose,
+        whose: &'r Whose,
     ) -> Repairer<'r> {
         Repairer {
             api,
@@ -259,7 +260,8 @@ impl<'a> Applier<'a> {
             body,
             ownership: &self.takeover.ownership,
             others,
-            takes_over_all: self.takeover.is_asked_for || *whose == Whose::Predecessor,
+            whose,
+            takes_over_all: self.takeover.is_asked_of(&target.id),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
         kinds::{CRON_JOB, SERVICE},
         version_of,
     },
-    engine::model::{Owner, Ownership, Past, Problem, Result, Target, body, fields, marks},
+    engine::model::{Owner, Ownership, Past, Problem, Result, Target, Whose, body, fields, marks},
     json,
 };
 
@@ -50,7 +50,8 @@ pub struct Repairer<'a> {
     pub ownership: &'a Ownership<'a>,
     /// The other applications that share the object.
     pub others: &'a [Owner],
-    /// Whether strangers' fields may go too, as the object is a predecessor's or the user has asked for that.
+    pub whose: &'a Whose,
+    /// Whether strangers' fields may go too, as the user has asked for that.
     pub takes_over_all: bool,
 }
 
@@ -232,7 +233,7 @@ impl Repairer<'_> {
             obstacles.extend(removable.cloned());
             if self.try_without(merged, obstacles).await?.is_ok() {
                 return Err(Problem::blocked(format!(
-                    "what is in the way is not ours to remove: {}: {}",
+                    "what is in the way is not ours to remove: {}: {}; remove it, or list its manager in `previous-managers`",
                     named.join(", "),
                     complaint(&refusal)
                 )));
@@ -276,7 +277,8 @@ impl Repairer<'_> {
             .iter()
             .any(|other| extra.managers.contains(&other.manager));
         let mut managers = extra.managers.iter();
-        let is_a_strangers = managers.any(|manager| self.ownership.is_stranger(manager))
+        let is_a_strangers = managers
+            .any(|manager| self.ownership.is_stranger_on(self.whose, manager))
             && !merged
                 .object
                 .pointer(&extra.pointer)

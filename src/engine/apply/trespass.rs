@@ -44,12 +44,16 @@ pub async fn check(
     past: Past,
 ) -> Result<()> {
     // A parent has a stricter rule of its own.
-    if checker.takeover.is_asked_for || !checker.app.host.may_adopt() {
+    if !checker.app.host.may_adopt() {
         return Ok(());
     }
     let Some(trespass) = find(checker, target, live, past).await? else {
         return Ok(());
     };
+    if checker.takeover.is_asked_for {
+        checker.takeover.waive(&target.id);
+        return Ok(());
+    }
     let remedy = match checker.app.host {
         Host::Juju(_) => "to take it over, run the action `reconcile adopt=true`",
         Host::Standalone => "to take it over, run `up --adopt`",
@@ -78,16 +82,32 @@ async fn find(
     if id.is(CRD) {
         return pruning::hidden_by(checker.app, &id.name, body_of(target)?).await;
     }
-    if whose == Whose::Predecessor {
-        return Ok(None);
+    let ownership = &checker.takeover.ownership;
+    let is_inherited = whose == Whose::Ours || is_shared;
+    let is_predecessors = whose == Whose::Predecessor;
+    // A conflict on a field of our own is drift, which is forced.
+    let may_hold_others_data = is_predecessors || !past.created || past.has_added_keys;
+    if ownership::is_data(id) && may_hold_others_data && !past.had_this_content {
+        if is_predecessors || past.created {
+            return overwritten_data(checker, target, |manager| {
+                manager.is_some_and(|manager| ownership.is_a_strange_person(manager))
+            })
+            .await;
+        }
+        return overwritten_data(checker, target, |manager| {
+            manager.is_none_or(|manager| {
+                ownership.is_stranger(manager)
+                    || (!is_inherited && ownership.owner.is_other_manager(manager))
+            })
+        })
+        .await;
     }
-    // A conflict on an object of our own is drift, which is forced.
-    if ownership::is_data(id) && !past.created && !past.had_this_content {
-        let is_inherited = whose == Whose::Ours || is_shared;
-        return overwritten_data(checker, target, is_inherited).await;
-    }
-    match mounter_of_claims(checker, live) {
-        Some(manager) => unmounted_claim(checker, target, manager).await,
+    let mounter = live.managed_fields.iter().find(|entry| {
+        let fields = entry.fields_v1.as_ref().map_or("", |fields| fields.get());
+        ownership.is_stranger_on(&whose, &entry.manager) && fields.contains("\"f:claimName\"")
+    });
+    match mounter {
+        Some(entry) => unmounted_claim(checker, target, &entry.manager).await,
         None => Ok(None),
     }
 }
@@ -103,41 +123,30 @@ fn is_foreign_to_a_component(checker: &Checker, target: &Target, live: &Metadata
         || target.id.is(NAMESPACE))
 }
 
-/// The first value of a stranger's that the apply would replace. Unless the object `is_inherited` from
-/// another kubecharm application, that application is a stranger too.
+/// The first value that the apply would replace, and whose manager `is_stranger`. That is asked of `None` for an
+/// object without a record of its managers, where no value can be taken for a default.
 async fn overwritten_data(
     checker: &Checker<'_>,
     target: &Target,
-    is_inherited: bool,
+    is_stranger: impl Fn(Option<&str>) -> bool,
 ) -> Result<Option<String>> {
     let Some((live, merged)) = merge(checker, target).await? else {
         return Ok(None);
     };
-    let ownership = &checker.takeover.ownership;
-    let is_stranger = |manager: &String| {
-        ownership.is_stranger(manager)
-            || (!is_inherited && ownership.owner.is_other_manager(manager))
-    };
     let is_data = |value: &&Extra| !value.pointer.starts_with("/metadata");
     for value in merged.overwritten.iter().filter(is_data) {
-        if value.managers.iter().any(is_stranger) {
+        if value
+            .managers
+            .iter()
+            .any(|manager| is_stranger(Some(manager)))
+        {
             return Ok(Some(format!("it would lose {}", value.describe())));
         }
-        // Without a record of its managers, no value can be taken for a default.
-        if live.metadata.managed_fields.is_empty() {
+        if live.metadata.managed_fields.is_empty() && is_stranger(None) {
             return Ok(Some(format!("it would lose {}", value.path())));
         }
     }
     Ok(None)
-}
-
-/// A stranger who has put a claim among the object's volumes.
-fn mounter_of_claims<'m>(checker: &Checker, live: &'m Metadata) -> Option<&'m str> {
-    let mounter = live.managed_fields.iter().find(|entry| {
-        let fields = entry.fields_v1.as_ref().map_or("", |fields| fields.get());
-        checker.takeover.ownership.is_stranger(&entry.manager) && fields.contains("\"f:claimName\"")
-    })?;
-    Some(&mounter.manager)
 }
 
 /// A claim that the object's pods would no longer mount, although no template of ours has let go of it.

@@ -19,7 +19,8 @@ pub async fn check_never_made(app: &Application, vault: &Vault, name: &str) -> R
     let store = Store::read(app).await?;
     let is_unrecorded = store.is_lost() && store.inventory.objects.is_empty();
     let was_in_use = store.inventory.generated.contains_key(name)
-        || (is_unrecorded && !vault.exists() && has_objects(app).await?);
+        || store.inventory.generated_unknown
+        || (is_unrecorded && has_objects(app).await?);
     if !was_in_use {
         return Ok(());
     }

@@ -29,6 +29,9 @@ pub struct Inventory {
     /// The name of each generated value that was ever in use, and whether it still is.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub generated: BTreeMap<String, bool>,
+    /// Whether it was rebuilt since `generated` was last noted, so that any value may have been in use.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub generated_unknown: bool,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
     /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.
@@ -65,6 +68,7 @@ impl Inventory {
     /// Notes which generated values the charm uses. Returns whether any is new.
     pub fn note_generated(&mut self, spec: &Spec) -> bool {
         let known = self.generated.len();
+        self.generated_unknown = false;
         self.generated
             .values_mut()
             .for_each(|is_in_use| *is_in_use = false);

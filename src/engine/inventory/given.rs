@@ -123,6 +123,7 @@ async fn store(app: &Application, given: &Given) -> Result<()> {
     };
     let mut vault = Vault::load(app, vault::GIVEN).await?;
     let stored: Given = vault.json(KEY)?.unwrap_or_default();
+    let given = &without_large_files(given);
     if stored == *given {
         return Ok(());
     }
@@ -134,11 +135,31 @@ async fn store(app: &Application, given: &Given) -> Result<()> {
     let content = serde_json::json!(given).to_string();
     if content.len() > MOST_BYTES {
         return Err(Problem::blocked(
-            "the options, files and stand-ins pass the limit of 1 MB that an application remembers",
+            "the options and stand-ins pass the limit of 1 MB that an application remembers",
         ));
     }
     vault.set_text(KEY, &content);
     vault.save().await
+}
+
+/// Leaves out the content of the largest files, until the rest fits.
+fn without_large_files(given: &Given) -> Given {
+    let size = |resource: &GivenResource| match resource {
+        GivenResource::File(content) => content.len(),
+        _ => 0,
+    };
+    let mut given = given.clone();
+    while serde_json::json!(given).to_string().len() > MOST_BYTES {
+        let files = given
+            .resources
+            .values_mut()
+            .filter(|resource| size(resource) > 0);
+        match files.max_by_key(|resource| size(resource)) {
+            Some(largest) => *largest = GivenResource::TooLarge,
+            None => break,
+        }
+    }
+    given
 }
 
 /// Learns the given values that `shown` masks.
@@ -191,7 +212,7 @@ pub fn show(app: &Application, renderer: &Renderer, targets: &[Target]) -> Shown
     for (name, resource) in &given.resources {
         let text = match resource {
             GivenResource::Image(image) => image,
-            GivenResource::File(_) => A_FILE,
+            GivenResource::File(_) | GivenResource::TooLarge => A_FILE,
         };
         shown.resources.insert(name.clone(), text.into());
     }
@@ -224,5 +245,9 @@ fn is_public(text: &str, targets: &[Target]) -> bool {
         .iter()
         .filter(|target| !target.id.is(SECRET) && files.contains(&target.file));
     let mut bodies = beside.filter_map(|target| target.body.as_ref());
-    bodies.any(|body| json::strings(body).contains(&text))
+    bodies.any(|body| {
+        json::strings(body)
+            .iter()
+            .any(|string| string.contains(text))
+    })
 }

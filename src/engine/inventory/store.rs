@@ -68,6 +68,7 @@ impl Store {
         if !marked.is_empty() {
             let count = marked.len();
             tracing::warn!("the inventory was lost; rebuilt it from {count} marked objects");
+            self.inventory.generated_unknown = true;
         }
         self.inventory.objects.extend(marked);
         self.allow_names();

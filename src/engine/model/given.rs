@@ -24,6 +24,8 @@ pub enum GivenResource {
     Image(String),
     /// A file's content in base64, as the next command may run on another machine.
     File(String),
+    /// A file that did not fit among what is remembered, and has to be given each time.
+    TooLarge,
 }
 
 /// What an application was given before a run, and what it is to have after it.

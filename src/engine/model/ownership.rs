@@ -63,6 +63,20 @@ impl Ownership<'_> {
         !is_kubecharms(manager) && !self.previous.iter().any(|previous| previous == manager)
     }
 
+    /// Whether `manager` is a person at `kubectl`, and no predecessor. A predecessor's object may have managers
+    /// of its own that the charm does not list, and programs keep their workings in ours, so there only these count.
+    pub fn is_a_strange_person(&self, manager: &str) -> bool {
+        is_a_person(manager) && self.is_stranger(manager)
+    }
+
+    /// Whether what `manager` set on an object with this verdict is someone else's.
+    pub fn is_stranger_on(&self, whose: &Whose, manager: &str) -> bool {
+        match whose {
+            Whose::Predecessor => self.is_a_strange_person(manager),
+            _ => self.is_stranger(manager),
+        }
+    }
+
     /// Whether a previous manager created the object, so that it is as much ours as one that we created.
     /// That shows only while its entry has the time of the creation, and no other entry has.
     pub fn was_made_by_a_predecessor(&self, live: &Metadata) -> bool {

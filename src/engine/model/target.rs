@@ -37,6 +37,8 @@ pub struct Past {
     pub had_this_content: bool,
     /// Someone has edited or removed a field of ours since we applied it.
     pub was_edited: bool,
+    /// A person has added a key to a Secret or a ConfigMap that we created.
+    pub has_added_keys: bool,
 }
 
 impl Target {

@@ -215,9 +215,12 @@ impl Remover<'_> {
                 Ok(RemovalResult::forgotten(report))
             }
             Verdict::Delete => {
-                self.dependents.detach_from(self.guard, &live).await?;
+                let lingers = self.delete(api, id, &live).await;
+                if lingers.is_err() && seal::is_sealed(&live.metadata) {
+                    seal::open(api, &live.metadata).await?;
+                }
                 let mut result = RemovalResult::forgotten(report);
-                if self.delete(api, id, &live).await? {
+                if lingers? {
                     result.lingering = Some(Tracked {
                         id: id.clone(),
                         api: api.clone(),
@@ -231,6 +234,7 @@ impl Remover<'_> {
 
     /// Deletes the object, and returns whether it lingers and is worth waiting for.
     async fn delete(&self, api: &Api, id: &ObjectId, live: &Live) -> Result<bool> {
+        self.dependents.detach_from(self.guard, live).await?;
         let Some(deleted_at) = live.metadata.deletion_timestamp else {
             self.app.announce(Progress::Deleting);
             let lingering = if self.awaits_pods && id.makes_pods() {

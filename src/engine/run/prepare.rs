@@ -13,7 +13,7 @@ use crate::{
     engine::{
         apply::{Applier, dry_run, due},
         inventory::{Inventory, Store, given},
-        model::{Application, Entry, Fingerprint, Past, Problem, Result, Target},
+        model::{Application, Entry, Fingerprint, Past, Problem, Result, Target, ownership},
         observe::reads::{self, Freshness},
         plan::{Planner, Sources},
     },
@@ -50,8 +50,9 @@ impl Preparation<'_> {
         given::save(self.app).await?;
         let inventory = &mut self.store.inventory;
         inventory.given = given::show(self.app, sources.renderer, &targets);
-        must_save |= self.app.host.runs_the_charms_steps()
-            && inventory.note_generated(&sources.renderer.charm.spec);
+        if self.app.host.runs_the_charms_steps() {
+            must_save |= inventory.note_generated(&sources.renderer.charm.spec);
+        }
         must_save |= self.record_intent(ahead);
         let creates = ahead
             .iter()
@@ -162,6 +163,12 @@ impl Preparation<'_> {
             // Only new content needs to know, and an idle run is spared the work.
             was_edited: !had_this_content
                 && applied.is_some_and(|applied| is_edited(&applied.seen)),
+            has_added_keys: !had_this_content
+                && entry.is_some_and(|entry| {
+                    entry.created
+                        && ownership::loser_by_deletion(&target.id, entry, live, &owner.manager)
+                            .is_some()
+                }),
         }
     }
 

@@ -4,7 +4,8 @@ use crate::{
     cluster::kinds::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET},
     engine::{
         inventory::Inventory,
-        model::{Target, digest},
+        model::{ObjectId, Problem, Target, digest},
+        observe::health,
         report::Report,
     },
     json,
@@ -45,17 +46,35 @@ pub fn note_readers(inventory: &mut Inventory, targets: &[Target]) -> bool {
     has_news
 }
 
-/// Whether every workload that reads a Secret or holds a secret has finished its rollout. One that does
-/// neither may ail for reasons of its own.
-pub fn has_reached_the_pods(inventory: &Inventory, report: &Report) -> bool {
-    let mut ailing = report.objects().filter(|object| object.problem.is_some());
-    !ailing.any(|object| {
-        inventory.objects.get(&object.id).is_some_and(|entry| {
-            let holds_secrets = entry
-                .applied
-                .iter()
-                .any(|applied| !applied.traces.is_empty());
-            entry.rotated.is_some() || holds_secrets
-        })
-    })
+/// Whether everything that may hold a generated value is applied, and has finished its rollout. An object that
+/// neither holds nor reads a secret may ail for reasons of its own.
+pub fn has_reached_the_objects(inventory: &Inventory, report: &Report) -> bool {
+    let mut ailing = report
+        .objects()
+        .filter(|object| object.problem.is_some() || object.outcome.is_unapplied());
+    !ailing.any(|object| may_serve(inventory, &object.id))
+}
+
+/// What a rotation still waits for, if a healthy workload leaves it to the user to replace its pods.
+pub fn awaited_pods(inventory: &Inventory, targets: &[Target]) -> Option<Problem> {
+    let lagging = targets
+        .iter()
+        .find(|target| health::has_outdated_pods(target) && may_serve(inventory, &target.id))?;
+    Some(Problem::pending(format!(
+        "clients get the rotated value once the outdated pods of {} are replaced",
+        lagging.id
+    )))
+}
+
+/// Whether a generated value may reach its server through this object, or this container.
+fn may_serve(inventory: &Inventory, id: &ObjectId) -> bool {
+    let Some(entry) = inventory.objects.get(id) else {
+        return true;
+    };
+    let holds_secrets = entry
+        .applied
+        .iter()
+        .any(|applied| !applied.traces.is_empty());
+    let is_new_workload = entry.applied.is_none() && id.makes_pods();
+    entry.rotated.is_some() || holds_secrets || is_new_workload || id.has_keys()
 }

@@ -103,9 +103,12 @@ impl<'a, 'r> Run<'a, 'r> {
         self.store.save().await?;
         if let Some(version) = &self.sources.renderer.rotation
             && ending.is_ok()
-            && self.is_all_applied()
-            && rotation::has_reached_the_pods(&self.store.inventory, self.report)
+            && self.sources.is_complete()
+            && rotation::has_reached_the_objects(&self.store.inventory, self.report)
         {
+            if let Some(problem) = rotation::awaited_pods(&self.store.inventory, &self.targets) {
+                return Err(problem);
+            }
             generated::finish_rotation(self.app, version).await?;
             self.report.has_finished_rotation = true;
         }

@@ -5,9 +5,8 @@ use std::error::Error as _;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 
 use super::{
-    clock, convert, documents,
-    file_kind::{self, FileKind},
-    filters, mutable, printing, python, quantity, rewrite, secrecy,
+    clock, convert, documents, file_kind::FileKind, filters, mutable, printing, python, quantity,
+    quoting, rewrite, secrecy,
 };
 use crate::charm::Charm;
 
@@ -24,14 +23,14 @@ pub fn new(charm: &Charm, kind: FileKind) -> Environment<'static> {
     let autoescape = charm.spec.autoescape;
     let is_scanned = autoescape && kind != FileKind::Yaml;
     if is_scanned {
-        file_kind::register(&mut environment);
+        quoting::register(&mut environment);
     }
     let templates = charm.templates.clone();
     environment.set_loader(move |name| match templates.read(name) {
         Ok(Some(source)) if is_scanned => {
             // A syntax error is to be about what the author wrote.
             rewrite::template(source.clone(), name)?;
-            rewrite::template(file_kind::with_quoting(&source, kind), name).map(Some)
+            rewrite::template(quoting::with_quoting(&source, kind)?, name).map(Some)
         }
         Ok(source) => source
             .map(|source| rewrite::template(source, name))
@@ -39,7 +38,7 @@ pub fn new(charm: &Charm, kind: FileKind) -> Environment<'static> {
         Err(error) => Err(convert::invalid(format!("{error:#}"))),
     });
     // Where a text has quotes, `indent` is no way to print it without them.
-    let mode = if autoescape && matches!(kind, FileKind::Yaml | FileKind::Json) {
+    let mode = if autoescape && kind != FileKind::Unknown {
         AutoEscape::Json
     } else {
         CHECKED_TEXT

@@ -3,14 +3,17 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use minijinja::{Environment, Error, State, Value, value::Serde};
+use minijinja::{
+    Environment, Error, State, Value,
+    value::{ArgType, Serde},
+};
 use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::{
     convert::{Text, invalid, to_json},
-    secrecy,
+    printing, secrecy,
 };
 use crate::{
     charm::{ImageRef, rehome},
@@ -21,7 +24,7 @@ const MOST_PATTERNS: usize = 64;
 
 /// Adds kubecharm's own filters and tests, and the function `fail`.
 pub fn register(environment: &mut Environment) {
-    let b64encode = |Text(text): Text| BASE64_STANDARD.encode(text);
+    let b64encode = |value: &Value| text_of_block(value).map(|text| BASE64_STANDARD.encode(text));
     for (name, filter) in [
         ("toyaml", Value::from_function(toyaml)),
         // As Ansible and some Python charms spell it.
@@ -36,7 +39,9 @@ pub fn register(environment: &mut Environment) {
     }
     environment.add_filter("bcrypt", bcrypt);
     // The output of `tojson`, `toyaml` or a macro, as a string like any other.
-    environment.add_filter("text", |Text(text): Text| text.to_owned());
+    environment.add_filter("text", |value: &Value| {
+        text_of_block(value).map(str::to_owned)
+    });
     environment.add_filter("merge", |base: &Value, over: &Value| {
         combine(base, over, false)
     });
@@ -53,6 +58,12 @@ pub fn register(environment: &mut Environment) {
     environment.add_test("matching", matches);
     environment.add_test("certifying", x509::certifies);
     environment.add_function("fail", |message: &str| Err::<Value, _>(invalid(message)));
+}
+
+/// The text of a value that a block or a macro may have printed.
+fn text_of_block(value: &Value) -> Result<&str, Error> {
+    printing::note_filtered(value);
+    Ok(Text::from_value(Some(value))?.0)
 }
 
 fn from_json(json: Json) -> Value {

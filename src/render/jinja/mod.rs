@@ -4,8 +4,8 @@
 //! then runs in an [`environment`] that has Python's filters and methods and our own. [`convert`] turns
 //! its values into JSON or text. [`analysis`] reads the same tree to say which names it needs.
 //!
-//! An operator's text never becomes syntax unless a filter says so ([`printing`], [`file_kind`]), and every evaluation is bounded in
-//! work and size. `rewrite` rests on a syntax tree that minijinja may change, so it takes on no more.
+//! An operator's text never becomes syntax unless a filter says so ([`printing`], [`quoting`]), and every
+//! evaluation is bounded in work and size. `rewrite` rests on a syntax tree that minijinja may change, so it takes on no more.
 
 pub mod analysis;
 mod clock;
@@ -21,6 +21,7 @@ mod mutable;
 pub mod printing;
 mod python;
 pub mod quantity;
+pub mod quoting;
 pub mod rewrite;
 mod secrecy;
 mod syntax;

@@ -21,7 +21,7 @@ enum Observer {
     /// Prints a mark in place of every quoted text, or else of these unquoted ones.
     Mark {
         unquoted: HashSet<String>,
-        replaced: Vec<String>,
+        marks: Marks,
     },
 }
 
@@ -32,6 +32,17 @@ pub struct Printed {
     pub quoted: HashSet<String>,
     /// Those that were printed as they are, and that YAML could read as something else.
     pub unquoted: HashSet<String>,
+    /// Whether a text may be misplaced although no quote of its own shows in the result.
+    pub needs_a_second_look: bool,
+}
+
+/// What a rendering with marks has found.
+#[derive(Default)]
+pub struct Marks {
+    /// What the marks stand for, by their numbers.
+    pub replaced: Vec<String>,
+    /// The output of blocks and macros that went on through a filter, where its marks no longer show.
+    pub filtered: Vec<String>,
 }
 
 /// Runs `render`, and also returns what it printed.
@@ -42,19 +53,30 @@ pub fn recording<T>(render: impl FnOnce() -> T) -> (T, Printed) {
     }
 }
 
-/// Runs `render` with a mark in place of each quoted text, and of each of the `unquoted`. It also returns what
-/// the marks stand for, by their numbers.
-pub fn marking<T>(unquoted: HashSet<String>, render: impl FnOnce() -> T) -> (T, Vec<String>) {
-    match observing(
-        Observer::Mark {
-            unquoted,
-            replaced: Vec::new(),
-        },
-        render,
-    ) {
-        (result, Some(Observer::Mark { replaced, .. })) => (result, replaced),
-        (result, _) => (result, Vec::new()),
+/// Runs `render` with a mark in place of each quoted text, and of each of the `unquoted`.
+pub fn marking<T>(unquoted: HashSet<String>, render: impl FnOnce() -> T) -> (T, Marks) {
+    let marks = Marks::default();
+    match observing(Observer::Mark { unquoted, marks }, render) {
+        (result, Some(Observer::Mark { marks, .. })) => (result, marks),
+        (result, _) => (result, Marks::default()),
     }
+}
+
+/// Notes that a filter takes a value for text. If a block or a macro printed it, its quotes go along.
+pub fn note_filtered(value: &Value) {
+    let Some(text) = value
+        .as_str()
+        .filter(|text| value.is_safe() && text.contains('"'))
+    else {
+        return;
+    };
+    OBSERVER.with_borrow_mut(|observer| match observer {
+        Some(Observer::Record(printed)) => {
+            printed.needs_a_second_look |= !printed.quoted.is_empty()
+        }
+        Some(Observer::Mark { marks, .. }) => marks.filtered.push(text.to_owned()),
+        None => {}
+    });
 }
 
 /// The number of a mark. `None` for any other character.
@@ -99,8 +121,8 @@ pub fn print(out: &mut Output, state: &mut State, value: &Value) -> Result<(), E
                 printed.unquoted.insert(text.clone());
                 text
             }
-            Some(Observer::Mark { unquoted, replaced }) if unquoted.contains(&text) => {
-                mark(replaced, &text).map_or(text, String::from)
+            Some(Observer::Mark { unquoted, marks }) if unquoted.contains(&text) => {
+                mark(&mut marks.replaced, &text).map_or(text, String::from)
             }
             _ => text,
         });
@@ -116,12 +138,14 @@ fn quoted(value: &Json) -> String {
     };
     let marked = OBSERVER.with_borrow_mut(|observer| match observer.as_mut()? {
         Observer::Record(printed) => {
+            // Between a template's own double quotes, these would still make valid YAML.
+            printed.needs_a_second_look |= first_text.starts_with([' ', ',', ']', '}', ':', '#']);
             if !printed.quoted.contains(opening(first_text)) {
                 printed.quoted.insert(opening(first_text).into());
             }
             None
         }
-        Observer::Mark { replaced, .. } => mark(replaced, ""),
+        Observer::Mark { marks, .. } => mark(&mut marks.replaced, ""),
     });
     match (marked, value) {
         (None, _) => json,

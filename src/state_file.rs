@@ -5,6 +5,8 @@
 
 use std::{
     fs,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -36,7 +38,15 @@ impl StateFile {
             return Ok(());
         }
         let draft = self.path.with_extension("new");
-        fs::write(&draft, &content)
+        // Some hold what a container was given.
+        let private = fs::File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&draft);
+        private
+            .and_then(|mut file| file.write_all(&content))
             .and_then(|()| fs::rename(&draft, &self.path))
             .with_context(|| format!("cannot write {}", self.path.display()))?;
         self.saved = content;

@@ -1,10 +1,13 @@
 """Images under the names that the root charm and the examples ask for."""
 
+import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from node import images
+from node import images, packages
 from node.images import IDLE
+from node.process import run
 
 OPERATORS = [
     "docker.io/charmedkubeflow/training-operator:1.9.3-9e9ea13",
@@ -27,11 +30,6 @@ def serving(*ports: int | str) -> str:
     return f"mkdir -p /tmp/www; cd /tmp/www; touch {pages}; {servers}{IDLE}"
 
 
-# It stays in the foreground, so that Pebble's stop ends it.
-NOTICEBOARD = """#!/bin/sh
-mkdir -p /tmp/www && touch /tmp/www/healthz
-exec httpd -f -h /tmp/www -p "$(sed -n 's/^port: //p' "$3")"
-"""
 SCRIPTS = {
     "registry.example/guestbook/migrate:1.4": "true",
     "registry.example/guestbook/web:1.4": serving(8080),
@@ -49,12 +47,25 @@ SCRIPTS = {
 }
 
 
+def nginx() -> dict[str, bytes]:
+    """The distribution's nginx, with the libraries and the few files that it needs."""
+    with tempfile.TemporaryDirectory() as folder:
+        packages.unpack(Path(folder), ["nginx"])
+        program = Path(folder, "usr/sbin/nginx")
+        libraries = re.findall(r"/\S+", run("ldd", program))
+        return {path[1:]: Path(path).read_bytes() for path in libraries} | {
+            "bin/nginx": program.read_bytes(),
+            "etc/passwd": b"root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+            "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
+            "var/lib/nginx/.keep": b"",
+        }
+
+
 def archives(operator: Path | None) -> Iterator[bytes]:
     """All but the controllers'. `operator` is the Training Operator's own executable."""
     manager = operator.read_bytes() if operator else f"#!/bin/sh\n{serving(8080, 8081)}".encode()
     for name in OPERATORS:
         yield images.archive(name, [], {"manager": manager})
-    program = {"bin/noticeboard": NOTICEBOARD.encode()}
-    yield images.archive("registry.example/noticeboard:2.1", [], program)
+    yield images.archive("docker.io/library/nginx:1.27", [], nginx())
     for name, script in SCRIPTS.items():
         yield images.archive(name, ["/bin/sh", "-c", script, "sh"])

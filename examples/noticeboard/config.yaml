@@ -6,7 +6,15 @@ options:
   banner:
     type: string
     default: ""
-    description: A text to show above the notices. The server reads it without a restart.
+    description: A text to serve as /banner.txt.
+  expires:
+    type: string
+    default: 5m
+    description: How long a browser may keep a notice, in nginx's words, such as 1h or off.
+  memory:
+    type: string
+    default: ""
+    description: The most memory that the server may use, such as 256Mi. Changing it replaces the pods.
   removal-policy:
     type: string
     default: keep-data

@@ -46,7 +46,10 @@ impl Audit {
                 });
             }
         }
-        let templates = match Templates::list(&dir) {
+        let templates = match Templates::list(
+            &dir,
+            &spec.iter().flat_map(Spec::pushed_globs).collect::<Vec<_>>(),
+        ) {
             Ok(templates) => Some(templates),
             Err(error) => {
                 faults.push(Fault {

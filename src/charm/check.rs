@@ -137,8 +137,8 @@ impl Spec {
             "it is not under the top-level `containers`{}",
             did_you_mean(name, declared())
         );
-        if let Some(layer) = &workload.layer {
-            templates.one(layer)?;
+        for template in workload.layer.iter().chain(&workload.commands) {
+            templates.one(template)?;
         }
         let is_file = |name: &str| self.resource(name).is_some_and(|known| !known.is_image());
         for (path, file) in &workload.files {

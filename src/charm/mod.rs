@@ -85,7 +85,7 @@ impl Charm {
         let mut spec: Spec = read(&dir, "charm.yaml")?;
         let options: Options = read(&dir, "config.yaml")?;
         first(options.faults()).context("config.yaml")?;
-        let templates = Templates::list(&dir)?;
+        let templates = Templates::list(&dir, &spec.pushed_globs())?;
         first(spec.faults(&options, &templates)).context("charm.yaml")?;
         first(endpoints::complete(&mut spec, &dir, &templates)).context("charm.yaml")?;
         Ok(Self {

@@ -86,7 +86,7 @@ impl Spec {
                 self.relations.values().any(Endpoint::has_expressions),
             ),
             ("params", !self.actions.is_empty()),
-            ("ran", !self.actions.is_empty()),
+            ("ran", !self.actions.is_empty() || self.has_commands()),
         ];
         let is_taken = |name, stage| {
             // The charm's own steps and a controller never see each other's names.
@@ -139,7 +139,24 @@ fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
         }
     }
     walk.push("patches".into(), Code::Templates(&spec.patches), None);
+    for (position, step) in spec.steps.iter().enumerate() {
+        for (name, workload) in &step.containers {
+            let limits = workload
+                .limits
+                .iter()
+                .flat_map(|limits| limits.cpu.iter().chain(&limits.memory));
+            walk.add(
+                &format!("steps[{position}].containers.{name}.limits"),
+                limits,
+            );
+        }
+    }
+    let without_ran = walk.visible.clone();
+    walk.visible
+        .defined
+        .extend(spec.has_commands().then_some("ran"));
     walk.add("workload-version", &spec.workload_version);
+    walk.visible = without_ran;
     for (name, endpoint) in &spec.relations {
         walk.visible.defined.push("relation");
         for (key, expression) in &endpoint.publish_unit {
@@ -254,6 +271,8 @@ impl<'a> Walk<'a> {
     fn workload(&mut self, place: &str, workload: &'a Workload) {
         let layer = Code::Templates(workload.layer.as_slice());
         self.push(format!("{place}.layer"), layer, None);
+        let commands = Code::Templates(workload.commands.as_slice());
+        self.push(format!("{place}.commands"), commands, None);
         for (path, file) in &workload.files {
             let key = format!("{place}.files");
             self.add(&key, &file.content);

@@ -49,7 +49,7 @@ pub struct Spec {
     /// Field managers whose fields this charm takes over. Each may use `{{ }}`.
     #[serde(default, skip_serializing)]
     pub previous_managers: Vec<String>,
-    /// An expression for the version that `juju status` shows.
+    /// An expression for the version that `juju status` shows. It sees what the containers' commands printed under `ran`.
     #[serde(skip_serializing)]
     pub workload_version: Option<Expression>,
     /// Rules for config options, by option.
@@ -188,6 +188,17 @@ impl Spec {
     /// Whether any step runs a container of Juju's own pod.
     pub fn has_workloads(&self) -> bool {
         self.workloads().next().is_some()
+    }
+
+    /// Whether any container has commands.
+    pub fn has_commands(&self) -> bool {
+        self.workloads().any(|(_, each)| each.commands.is_some())
+    }
+
+    /// The names and globs of the templates that are pushed into containers.
+    pub(super) fn pushed_globs(&self) -> Vec<&str> {
+        let files = self.workloads().flat_map(|(_, each)| each.files.values());
+        files.filter_map(|file| file.template.as_deref()).collect()
     }
 
     /// Whether units that do not lead may use generated values, in their containers or their own bags.

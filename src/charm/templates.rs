@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobMatcher};
 use indexmap::IndexSet;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::inside;
 use crate::text;
@@ -27,22 +27,35 @@ pub struct Templates {
 }
 
 impl Templates {
-    /// Lists the files under the charm's `templates/`, which may be missing.
-    pub(super) fn list(charm_dir: &Path) -> Result<Self> {
-        Self::list_in(charm_dir, charm_dir.join("templates"))
+    /// Lists the files under the charm's `templates/`, which may be missing. A hidden file counts only if one of
+    /// the globs in `pushed` names it, as a container may need its `.htaccess`.
+    pub(super) fn list(charm_dir: &Path, pushed: &[&str]) -> Result<Self> {
+        let globs: Vec<_> = pushed
+            .iter()
+            .filter_map(|pattern| glob(pattern.trim_start_matches("./")).ok())
+            .collect();
+        Self::list_with(charm_dir, charm_dir.join("templates"), &globs)
     }
 
     /// Lists the files under `root`, but for hidden ones and backups. Fails if a link leaves `charm_dir`.
     pub fn list_in(charm_dir: &Path, root: PathBuf) -> Result<Self> {
+        Self::list_with(charm_dir, root, &[])
+    }
+
+    fn list_with(charm_dir: &Path, root: PathBuf, hidden: &[GlobMatcher]) -> Result<Self> {
+        let is_listed = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let path = entry.path().strip_prefix(&root).unwrap_or(entry.path());
+            !is_editor_litter(&name)
+                && (!name.starts_with('.') || hidden.iter().any(|glob| glob.is_match(path)))
+        };
         let mut names = Vec::new();
         if root.exists() {
             let walk = WalkDir::new(&root)
                 .follow_links(true)
                 .sort_by_file_name()
                 .into_iter();
-            for entry in
-                walk.filter_entry(|entry| !is_editor_litter(&entry.file_name().to_string_lossy()))
-            {
+            for entry in walk.filter_entry(is_listed) {
                 let entry = entry.context("cannot list templates/")?;
                 if entry.path_is_symlink() || entry.depth() == 0 {
                     inside(charm_dir, entry.path().strip_prefix(charm_dir)?)?;
@@ -89,10 +102,7 @@ impl Templates {
                 found.insert(name);
                 continue;
             }
-            let glob = GlobBuilder::new(pattern)
-                .literal_separator(true)
-                .build()?
-                .compile_matcher();
+            let glob = glob(pattern)?;
             let mut matches = self.names().filter(|name| glob.is_match(name)).peekable();
             if matches.peek().is_none() {
                 bail!(
@@ -130,6 +140,18 @@ impl Templates {
     }
 }
 
+fn glob(pattern: &str) -> Result<GlobMatcher> {
+    Ok(GlobBuilder::new(pattern)
+        .literal_separator(true)
+        .build()?
+        .compile_matcher())
+}
+
 fn is_editor_litter(name: &str) -> bool {
-    name.starts_with('.') || name.ends_with('~')
+    let is_swap_file = name.starts_with('.') && name.ends_with(".swp");
+    [".#", "._", ".git", ".DS_Store"]
+        .iter()
+        .any(|start| name.starts_with(start))
+        || name.ends_with('~')
+        || is_swap_file
 }

@@ -15,6 +15,10 @@ use super::{Expression, Templates};
 pub struct Workload {
     /// A template under `templates/` that gives a Pebble layer.
     pub layer: Option<String>,
+    /// A template under `templates/` that gives commands by name. Each runs once for each change, before the services.
+    pub commands: Option<String>,
+    /// The most that the container may use. Changing them replaces the pods.
+    pub limits: Option<Limits>,
     /// The units on which it runs.
     #[serde(default)]
     pub run_on: RunOn,
@@ -22,6 +26,14 @@ pub struct Workload {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, File>")]
     pub files: IndexMap<String, File>,
+}
+
+/// Expressions for quantities, such as `500m` or `2Gi`. One that gives nothing sets no limit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub cpu: Option<Expression>,
+    pub memory: Option<Expression>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
@@ -49,7 +61,12 @@ pub struct File {
     /// Whether a change restarts the container's services.
     #[serde(default = "enabled")]
     pub restart: bool,
+    /// A signal, such as `HUP`, that a change sends to the container's services instead of restarting them.
+    pub signal: Option<String>,
 }
+
+/// The signals that programs take for a call to read their files again.
+const SIGNALS: [&str; 7] = ["HUP", "USR1", "USR2", "INT", "QUIT", "TERM", "WINCH"];
 
 fn enabled() -> bool {
     true
@@ -85,6 +102,11 @@ impl File {
         let mode = self.mode.as_deref().unwrap_or("644");
         let digits = mode.strip_prefix('0').filter(|rest| rest.len() == 3);
         digits.unwrap_or(mode).to_owned()
+    }
+
+    /// The name of the file's signal, without `SIG`.
+    pub fn signal(&self) -> Option<&str> {
+        Some(self.signal.as_deref()?.trim_start_matches("SIG"))
     }
 
     /// The user, and perhaps the group. Either is a name or a number.
@@ -139,6 +161,11 @@ impl File {
                 "`{name}` is not one of `resources` with `type: file`"
             );
         }
+        ensure!(
+            self.signal().is_none_or(|signal| SIGNALS.contains(&signal)),
+            "its signal must be one of {}",
+            SIGNALS.join(", ")
+        );
         let digits = self.permissions();
         ensure!(
             digits.len() == 3 && digits.chars().all(|digit| digit.is_digit(8)),

@@ -27,6 +27,7 @@ pub use concurrency::{concurrently, concurrently_up_to};
 pub use connect::{Access, pods_namespace};
 pub use discovery::Discovery;
 pub use error::{Class, Error, Result, manager_named_by};
+pub use exec::Ended;
 pub use handle::Cluster;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 pub use kinds::{GroupKind, Resource, group_of, version_of};

@@ -8,7 +8,7 @@ use std::{
 use serde::{Serialize, Serializer};
 use tokio::time::Instant;
 
-use super::model::{ObjectId, Outcome, Problem, Release, RemovalPolicy, Result, Shown};
+use super::model::{Cause, ObjectId, Outcome, Problem, Release, RemovalPolicy, Result, Shown};
 use crate::redact;
 
 #[derive(Default, Serialize)]
@@ -154,6 +154,13 @@ impl Report {
     /// Whether any object had this outcome.
     pub fn has(&self, outcome: Outcome) -> bool {
         self.objects().any(|object| object.outcome == outcome)
+    }
+
+    /// Whether the run did nothing, as the application is paused.
+    pub fn is_paused(&self) -> bool {
+        self.problem
+            .as_ref()
+            .is_some_and(|problem| problem.cause == Cause::Paused)
     }
 
     /// Whether no object failed or was held back.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Bag, Data, JUJUS_KEYS, decode};
@@ -24,7 +24,7 @@ pub struct Remote {
 }
 
 /// One relation as Juju has it.
-#[derive(Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Bags {
     pub id: String,
     pub app: String,

@@ -88,7 +88,7 @@ pub enum Event {
     UpgradeCharm,
     Start,
     LeaderElected,
-    /// Another unit has said that it leads, or that a generated value has changed.
+    /// Another unit has said that it leads, that a generated value has changed, or that a container has.
     LeadersNews,
     SecretChanged,
     /// Nobody reads this revision of a secret of ours any more.

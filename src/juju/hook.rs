@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use tokio::{sync::OnceCell, time::Instant};
 
-use super::{context::Context, log::Log, status::Status};
+use super::{context::Context, limits, log::Log, rollout, status::Status};
 use crate::{
     charm::{Charm, RunOn},
     cluster::Cluster,
@@ -38,20 +38,44 @@ pub enum Rendering<'a> {
     Ready(Renderer<'a>),
     /// It lacks something that its steps need, but can publish what it has.
     Partial(Renderer<'a>, Problem),
+    /// It lacks only the data of an optional relation, which is bad. That holds objects back, and no container.
+    WithGap(Renderer<'a>, Problem),
     Impossible(Problem),
 }
 
 impl<'a> Rendering<'a> {
     /// Binds the charm to `inputs` as far as that goes. `lack` is what it needs besides, and does not have.
-    pub fn new(charm: &'a Charm, inputs: &Inputs, lack: Option<Problem>) -> Self {
+    /// `gap` says which optional data the inputs leave out.
+    pub fn new(
+        charm: &'a Charm,
+        inputs: &Inputs,
+        lack: Option<Problem>,
+        gap: Option<Problem>,
+    ) -> Self {
         let (renderer, failure) = match Renderer::as_far_as_possible(charm, inputs) {
             Ok(rendered) => rendered,
-            Err(error) => return Self::Impossible(lack.unwrap_or(Problem::in_charm(error))),
+            Err(error) => {
+                return Self::Impossible(lack.or(gap).unwrap_or(Problem::in_charm(error)));
+            }
         };
-        let failure = failure.or_else(|| ports::wanted(&renderer).err());
-        match lack.or(failure.map(Problem::in_charm)) {
-            None => Self::Ready(renderer),
-            Some(problem) => Self::Partial(renderer, problem),
+        let failure = failure
+            .or_else(|| ports::wanted(&renderer).err())
+            .map(Problem::in_charm);
+        let failure = failure.or_else(|| limits::wanted(&renderer).err());
+        match (lack, failure, gap) {
+            (None, None, None) => Self::Ready(renderer),
+            (None, None, Some(gap)) => Self::WithGap(renderer, gap),
+            (Some(problem), ..) | (_, Some(_), Some(problem)) | (_, Some(problem), _) => {
+                Self::Partial(renderer, problem)
+            }
+        }
+    }
+
+    /// The renderer, or the problem that keeps this unit's containers and ports from being rendered.
+    pub fn for_the_pod(&self) -> Result<&Renderer<'a>, Problem> {
+        match self {
+            Self::WithGap(renderer, _) => Ok(renderer),
+            _ => self.ready(),
         }
     }
 
@@ -59,7 +83,9 @@ impl<'a> Rendering<'a> {
     pub fn ready(&self) -> Result<&Renderer<'a>, Problem> {
         match self {
             Self::Ready(renderer) => Ok(renderer),
-            Self::Partial(_, problem) | Self::Impossible(problem) => Err(problem.clone()),
+            Self::Partial(_, problem) | Self::WithGap(_, problem) | Self::Impossible(problem) => {
+                Err(problem.clone())
+            }
         }
     }
 }
@@ -90,13 +116,13 @@ impl Hook {
         workloads.any(|(_, each)| each.run_on == RunOn::Leader)
     }
 
-    /// Whether a follower has anything to do when another unit comes to lead, or a generated value changes.
+    /// Whether a follower has anything to do when another unit comes to lead, or the leader has news.
     pub fn heeds_its_leader(&self) -> bool {
         self.has_leaders_work()
-            || self
-                .charm
-                .as_ref()
-                .is_ok_and(|charm| charm.spec.has_generated_for_units())
+            || self.charm.as_ref().is_ok_and(|charm| {
+                charm.spec.has_generated_for_units()
+                    || !rollout::led_containers(&charm.spec).is_empty()
+            })
     }
 
     /// Tries `work` again while its problem is a refusal that trust, which may be on its way, would cure.

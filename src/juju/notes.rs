@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::tools::{self, ToolError};
 use crate::state_file::StateFile;
 
 const NAME: &str = "unit";
+const PAUSED: &str = "kubecharm-paused";
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -46,6 +48,20 @@ impl Notes {
         let mut notes = Self::read(charm_dir);
         change(&mut notes);
         notes.write(charm_dir);
+    }
+
+    /// Pauses or resumes this unit alone. The unit's state keeps that for its next pod.
+    pub fn set_pause(charm_dir: &Path, is_paused: bool) -> Result<(), ToolError> {
+        if Self::read(charm_dir).is_paused != is_paused {
+            tools::state_set(PAUSED, &is_paused.to_string())?;
+            Self::change(charm_dir, |notes| notes.is_paused = is_paused);
+        }
+        Ok(())
+    }
+
+    /// Takes over the pause of an earlier pod.
+    pub fn recall_pause(&mut self) {
+        self.is_paused |= tools::state_get(PAUSED).is_ok_and(|state| state == "true");
     }
 
     /// Saves the notes for later hooks. A failure is only logged.

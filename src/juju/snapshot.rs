@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{
     context::{Context, Event},
     facts::UnitFacts,
@@ -12,7 +14,7 @@ use super::{
 };
 use crate::{
     charm::{Charm, Config, Endpoint, RunOn, Spec},
-    engine::Problem,
+    engine::{Problem, digest},
     interfaces::Data,
     render::Inputs,
 };
@@ -35,6 +37,12 @@ pub struct Snapshot {
     remotes: Data,
     /// What the charm needs before its steps can be rendered, and does not have.
     pub lack: Option<Problem>,
+    /// An optional relation has bad data. Templates see its last good data, or else it is left out.
+    pub bad_data: Option<Problem>,
+    /// Whether the charm is known to be without a relation that it requires.
+    pub misses_a_relation: bool,
+    /// A digest of the options, which is the same on every unit.
+    pub options_version: String,
 }
 
 pub enum Role {
@@ -122,6 +130,9 @@ impl Snapshot {
             notes,
             facts: None,
             is_complete: false,
+            bad_data: None,
+            misses_a_relation: false,
+            options_version: options_version(&config),
             config: config.map_err(Problem::from),
             relations: Relations::default(),
             knows_relations: false,
@@ -173,9 +184,17 @@ impl Snapshot {
         self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
+        self.bad_data = remotes.bad_data;
+        self.misses_a_relation = remotes.misses_one;
         self.relations = relations;
         self.knows_relations = true;
         self.is_complete = context.event != Event::Install && !remotes.has_gaps;
         Ok(())
     }
+}
+
+fn options_version(config: &Result<Config, ToolError>) -> String {
+    let mut options = config.as_ref().cloned().unwrap_or_default();
+    options.sort_keys();
+    digest([Value::from(options).to_string().as_bytes()])
 }

@@ -6,7 +6,7 @@ use super::{
     context::{Context, Event},
     generate,
     hook::{Hook, Rendering},
-    log,
+    limits, log,
     notes::Notes,
     pod_labels, ports, relations,
     relations::Publisher,
@@ -17,14 +17,9 @@ use super::{
     tools,
 };
 use crate::{
-    engine::{Cause, Options, Problem, Reconciled, Report},
+    engine::{Options, Problem, Reconciled, Report},
     render::Scope,
 };
-
-fn is_paused(report: &Report) -> bool {
-    let problem = report.problem.as_ref();
-    problem.is_some_and(|problem| problem.cause == Cause::Paused)
-}
 
 impl Hook {
     /// Handles any hook that may have news, by running the stages with the default options.
@@ -52,11 +47,7 @@ impl Hook {
             self.publish_early(&snapshot, before_rotation.as_ref().unwrap_or(&rendering));
 
         // 4. Bring the cluster and this unit's containers in line.
-        let steps = Steps {
-            hook: self,
-            snapshot: &snapshot,
-            rendering: &rendering,
-        };
+        let steps = Steps::new(self, &snapshot, &rendering);
         let Reconciled { mut report, scope } = steps.run(options).await;
 
         // 5. Open and close ports.
@@ -66,14 +57,23 @@ impl Hook {
         let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
         let withdrawn = self.withdraw(&snapshot);
 
-        // 7. Label Juju's own pod. That replaces it, so it comes last.
+        // 7. Label and limit Juju's own pod. That replaces it, so it comes last.
         let labelled = self.label_pod(&snapshot, &rendering, &report).await;
+        let limited = self.limit_pod(&snapshot, &rendering, &report).await;
 
         // 8. Tell Juju how it went.
-        let failures: Vec<_> = [published, withdrawn, opened, published_again, labelled]
-            .into_iter()
-            .filter_map(Result::err)
-            .collect();
+        let failures: Vec<_> = [
+            published,
+            withdrawn,
+            opened,
+            published_again,
+            labelled,
+            limited,
+        ]
+        .into_iter()
+        .filter_map(Result::err)
+        .chain(snapshot.bad_data.clone())
+        .collect();
         self.conclude(&snapshot, &mut report, &failures)?;
         Notes::change(&self.context.charm_dir, |notes| {
             notes.grants = snapshot.grants.made()
@@ -103,6 +103,7 @@ impl Hook {
                 notes.are_ports_due = true;
                 notes.has_shielded = false;
                 notes.has_withdrawn = false;
+                notes.recall_pause();
             }
             Event::LeaderElected => notes.has_withdrawn = false,
             _ => {}
@@ -123,6 +124,7 @@ impl Hook {
             }
         };
         let mut lack = snapshot.lack.clone();
+        let gap = snapshot.bad_data.clone().filter(|_| !snapshot.is_complete);
         let mut inputs = snapshot.inputs(&self.context, config);
         let mut for_clients = None;
         match generate::values(self, snapshot, charm, &inputs).await {
@@ -137,10 +139,10 @@ impl Hook {
         if !snapshot.is_leader() && for_clients.is_some() {
             inputs.generated = for_clients.take();
         }
-        let rendering = Rendering::new(charm, &inputs, lack.clone());
+        let rendering = Rendering::new(charm, &inputs, lack.clone(), gap.clone());
         let before_rotation = for_clients.map(|values| {
             inputs.generated = Some(values);
-            Rendering::new(charm, &inputs, lack)
+            Rendering::new(charm, &inputs, lack, gap)
         });
         (rendering, before_rotation)
     }
@@ -179,7 +181,7 @@ impl Hook {
         let outcome = outcome.map_err(Problem::from);
         let (renderer, is_waiting) = match rendering {
             Rendering::Ready(renderer) => (renderer, false),
-            Rendering::Partial(renderer, _) => (renderer, true),
+            Rendering::Partial(renderer, _) | Rendering::WithGap(renderer, _) => (renderer, true),
             Rendering::Impossible(_) => return outcome,
         };
         let publisher = Publisher {
@@ -196,8 +198,8 @@ impl Hook {
         rendering: &Rendering<'_>,
         report: &Report,
     ) -> Result<(), Problem> {
-        match rendering.ready() {
-            Ok(renderer) if !is_paused(report) => ports::converge(self, snapshot, renderer).await,
+        match rendering.for_the_pod() {
+            Ok(renderer) if !report.is_paused() => ports::converge(self, snapshot, renderer).await,
             _ => Ok(()),
         }
     }
@@ -244,7 +246,7 @@ impl Hook {
         let Ok(renderer) = rendering.ready() else {
             return Ok(());
         };
-        if !snapshot.is_leader() || !snapshot.is_complete || is_paused(report) {
+        if !snapshot.is_leader() || !snapshot.is_complete || report.is_paused() {
             return Ok(());
         }
         let Some(wanted) = pod_labels::wanted(renderer)? else {
@@ -252,6 +254,23 @@ impl Hook {
         };
         let engine = self.engine().await?;
         pod_labels::converge(engine.cluster(), engine.owner(), &wanted).await
+    }
+
+    async fn limit_pod(
+        &self,
+        snapshot: &Snapshot,
+        rendering: &Rendering<'_>,
+        report: &Report,
+    ) -> Result<(), Problem> {
+        let Ok(renderer) = rendering.for_the_pod() else {
+            return Ok(());
+        };
+        let wanted = limits::wanted(renderer)?;
+        if wanted.is_null() || !snapshot.is_leader() || report.is_paused() {
+            return Ok(());
+        }
+        let engine = self.engine().await?;
+        limits::converge(engine.cluster(), engine.owner(), &wanted).await
     }
 
     /// Logs the report and sets the status. `failures` are those of the stages around the steps.
@@ -272,7 +291,7 @@ impl Hook {
             }
             return Status::after(report.problem.as_ref(), &self.context.app).set_on_unit();
         }
-        if !is_paused(report) {
+        if !report.is_paused() {
             report.problem = Problem::most_pressing(report.problem.iter().chain(failures)).cloned();
         }
         if let Some(facts) = &snapshot.facts {

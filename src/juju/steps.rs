@@ -7,22 +7,54 @@ use super::{
     hook::{Hook, Rendering, WAIT},
     leader_wait::LeaderWait,
     notes::Notes,
-    pod::Pod,
+    pod::{Fallback, Pod},
+    rollout,
     snapshot::{Role, Snapshot},
 };
 use crate::{
     charm::{Charm, Config, RunOn},
-    engine::{Cause, Engine, InventorySummary, Options, Problem, Reconciled, Report, Wait},
+    engine::{Engine, InventorySummary, Options, Problem, Reconciled, Report, Wait},
     render::Renderer,
 };
 
 pub struct Steps<'a> {
-    pub hook: &'a Hook,
-    pub snapshot: &'a Snapshot,
-    pub rendering: &'a Rendering<'a>,
+    hook: &'a Hook,
+    snapshot: &'a Snapshot,
+    rendering: &'a Rendering<'a>,
+    /// Absent if the charm does not load.
+    pod: Option<Arc<Pod>>,
 }
 
-impl Steps<'_> {
+impl<'a> Steps<'a> {
+    /// On a follower, this asks how far the leader has got.
+    pub fn new(hook: &'a Hook, snapshot: &'a Snapshot, rendering: &'a Rendering<'a>) -> Self {
+        let context = &hook.context;
+        let pod = hook.charm.as_ref().ok().map(|charm| {
+            let mut pod = Pod::new(
+                context,
+                charm,
+                snapshot.is_leader(),
+                wait_limit(&context.event),
+            );
+            if !snapshot.is_leader() {
+                let held_back = rollout::held_back(context, &charm.spec, &snapshot.options_version);
+                pod.held_back = held_back.unwrap_or_else(|_| {
+                    rollout::led_containers(&charm.spec)
+                        .into_iter()
+                        .cloned()
+                        .collect()
+                });
+            }
+            Arc::new(pod)
+        });
+        Self {
+            hook,
+            snapshot,
+            rendering,
+            pod,
+        }
+    }
+
     /// Reconciles on the leader, and runs only the containers on a follower. Any problem is in the report.
     pub async fn run(&self, options: Options) -> Reconciled {
         let outcome = match &self.snapshot.role {
@@ -30,7 +62,46 @@ impl Steps<'_> {
             Role::Follower => self.follow().await,
             Role::Unknown(problem) => Err(problem.clone()),
         };
-        outcome.unwrap_or_else(|problem| Report::from(problem).into())
+        let mut reconciled = outcome.unwrap_or_else(|problem| Report::from(problem).into());
+        if let Some(pod) = &self.pod {
+            self.finish_pod(pod, &mut reconciled.report).await;
+        }
+        reconciled
+    }
+
+    /// Keeps running the containers that the steps did not reach, and passes on what became of the others.
+    async fn finish_pod(&self, pod: &Pod, report: &mut Report) {
+        let fallback = if report.is_paused() || self.snapshot.notes.is_paused {
+            Fallback::OnlyRestart
+        } else if self.snapshot.misses_a_relation {
+            Fallback::Stop
+        } else {
+            Fallback::Keep
+        };
+        let rest = pod.see_to_the_rest(fallback).await;
+        if !rest.is_empty() {
+            report.add("containers", rest);
+        }
+        let (Ok(renderer), true) = (self.rendering.for_the_pod(), self.snapshot.is_leader()) else {
+            return;
+        };
+        let spec = &renderer.charm.spec;
+        let given = pod.given();
+        if let Err(error) = rollout::announce(
+            &self.hook.context,
+            spec,
+            &self.snapshot.options_version,
+            &given,
+        ) {
+            tracing::warn!("cannot tell the other units of the containers: {error}");
+        }
+        if renderer.has_version_from_commands() && given.len() == spec.workloads().count() {
+            match renderer.workload_version_after(pod.outputs().into()) {
+                Ok(version) => report.workload_version = version,
+                // A step that is off has run no command, and a killed hook loses what one printed.
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
     }
 
     async fn lead(&self, options: Options) -> Result<Reconciled, Problem> {
@@ -42,12 +113,30 @@ impl Steps<'_> {
         {
             let summary = self.summary(&engine, charm).await?;
             if !summary.has_objects {
-                return Ok(engine.follow(self.rendering.ready()?, Some(&summary)).await);
+                return Ok(engine
+                    .follow(self.rendering.for_the_pod()?, Some(&summary))
+                    .await);
             }
         }
         match self.rendering.ready() {
             Ok(renderer) => Ok(self.reconcile(&engine, renderer, options).await),
-            Err(problem) => Ok(engine.record_policy(problem, config).await.into()),
+            Err(problem) => {
+                let mut report = engine.record_policy(problem, config).await;
+                if let Ok(renderer) = self.rendering.for_the_pod()
+                    && !report.is_paused()
+                    && renderer.charm.spec.has_workloads()
+                {
+                    // Objects wait for the bad data to be put right, and so do the containers that follow them.
+                    let renderer = renderer.for_containers();
+                    let summary = engine
+                        .summary()
+                        .await
+                        .ok()
+                        .filter(|_| rollout::led_containers(&renderer.charm.spec).is_empty());
+                    report.absorb(engine.follow(&renderer, summary.as_ref()).await.report);
+                }
+                Ok(report.into())
+            }
         }
     }
 
@@ -77,20 +166,9 @@ impl Steps<'_> {
     ) -> Reconciled {
         let options = self.options_for_event(options);
         let reconcile = async || engine.reconcile(renderer, options).await;
-        let mut reconciled = self
-            .hook
+        self.hook
             .once_trusted(reconcile, |done| done.report.problem.as_mut())
-            .await;
-        // A container that restarts during an outage need not stay down until that is over.
-        let report = &mut reconciled.report;
-        let is_cut_off = report
-            .problem
-            .as_ref()
-            .is_some_and(|problem| problem.is_the_servers() || problem.cause == Cause::Forbidden);
-        if is_cut_off && report.steps.is_empty() && renderer.charm.spec.has_workloads() {
-            report.absorb(engine.follow(&renderer.for_containers(), None).await.report);
-        }
-        reconciled
+            .await
     }
 
     fn options_for_event(&self, options: Options) -> Options {
@@ -98,7 +176,7 @@ impl Steps<'_> {
         let is_blind = *event == Event::Install && self.snapshot.notes.is_starting;
         let awaits_units = !self.snapshot.notes.unjoined.is_empty() && !event.ends_a_relation();
         Options {
-            wait: self.wait_limit().map_or(Wait::No, Wait::AfterChange),
+            wait: wait_limit(event).map_or(Wait::No, Wait::AfterChange),
             follows_install: *event != Event::Install,
             // `install` is told of no relation, and what remote units will send once they join may
             // bring an object back.
@@ -110,10 +188,10 @@ impl Steps<'_> {
 
     async fn follow(&self) -> Result<Reconciled, Problem> {
         let idle = Problem::pending("Waiting for leadership");
-        let Ok(charm) = &self.hook.charm else {
+        let (Ok(charm), Some(pod)) = (&self.hook.charm, &self.pod) else {
             return Err(idle);
         };
-        let mut report = self.pod(charm).stand_down(&charm.spec).await;
+        let mut report = pod.stand_down().await;
         if charm
             .spec
             .workloads()
@@ -128,24 +206,13 @@ impl Steps<'_> {
     }
 
     async fn follow_steps(&self, charm: &Charm) -> Result<Report, Problem> {
-        let renderer = self.rendering.ready()?.for_containers();
+        let renderer = self.rendering.for_the_pod()?.for_containers();
         let engine = self.engine().await?;
         let mut wait = LeaderWait::new(&self.hook.context.event);
         loop {
-            match self.summary(&engine, charm).await {
-                Ok(summary) => {
-                    if summary.is_ready_for(&renderer, renderer.steps.len())
-                        || !wait.goes_on().await
-                    {
-                        return Ok(engine.follow(&renderer, Some(&summary)).await.report);
-                    }
-                }
-                Err(problem) if problem.cause == Cause::Paused => return Err(problem),
-                Err(problem) => {
-                    let mut report = Report::from(problem);
-                    report.absorb(engine.follow(&renderer, None).await.report);
-                    return Ok(report);
-                }
+            let summary = self.summary(&engine, charm).await?;
+            if summary.is_ready_for(&renderer, renderer.steps.len()) || !wait.goes_on().await {
+                return Ok(engine.follow(&renderer, Some(&summary)).await.report);
             }
         }
     }
@@ -168,22 +235,13 @@ impl Steps<'_> {
 
     async fn engine(&self) -> Result<Engine, Problem> {
         let engine = self.hook.engine().await?;
-        Ok(match &self.hook.charm {
-            Ok(charm) => engine.with_containers(Arc::new(self.pod(charm))),
-            Err(_) => engine,
+        Ok(match &self.pod {
+            Some(pod) => engine.with_containers(pod.clone()),
+            None => engine,
         })
     }
+}
 
-    fn pod(&self, charm: &Charm) -> Pod {
-        Pod::new(
-            &self.hook.context,
-            &charm.spec,
-            self.snapshot.is_leader(),
-            self.wait_limit(),
-        )
-    }
-
-    fn wait_limit(&self) -> Option<Duration> {
-        (self.hook.context.event != Event::UpdateStatus).then_some(WAIT)
-    }
+fn wait_limit(event: &Event) -> Option<Duration> {
+    (*event != Event::UpdateStatus).then_some(WAIT)
 }

@@ -1,5 +1,8 @@
 //! What Pebble would refuse in a layer, and what would leave a service's status a guess.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{Findings, PLACEHOLDER, Severity};
@@ -49,6 +52,14 @@ const CHOICES: [(&str, &[&str]); 3] = [
     ("level", &["alive", "ready"]),
 ];
 
+const DURATIONS: [&str; 5] = [
+    "backoff-delay",
+    "backoff-limit",
+    "kill-delay",
+    "period",
+    "timeout",
+];
+
 /// Reports against `file` what Pebble would refuse, a service that never starts, and a lack of checks.
 pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
     let mut problems = Vec::new();
@@ -85,6 +96,10 @@ pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
             findings.add(Severity::Warning, "no-effect", file, None, message);
         }
     }
+    if layer.is_empty() {
+        let message = "the layer is empty, so the container runs nothing";
+        findings.add(Severity::Warning, "no-effect", file, None, message.into());
+    }
     if !layer.services.is_empty() && layer.checks.is_empty() {
         let message = "the layer has no check, so a service counts as healthy once it has run for a \
                        second, and no hook follows its crash";
@@ -104,8 +119,22 @@ fn field_problems(section: &str, entries: &Map<String, Value>, known: &[&str]) -
             {
                 let words = words.join(" or ");
                 problems.push(format!("{section}.{name}.{field} must be {words}"));
+            } else if DURATIONS.contains(&field.as_str())
+                && !value.as_str().is_some_and(is_duration)
+            {
+                problems.push(format!(
+                    "{section}.{name}.{field} must be a duration such as 10s or 1m30s"
+                ));
             }
         }
     }
     problems
+}
+
+/// Whether Go's `time.ParseDuration` takes the text.
+fn is_duration(text: &str) -> bool {
+    static DURATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)$").expect("the pattern is valid")
+    });
+    DURATION.is_match(text)
 }

@@ -79,7 +79,11 @@ pub fn check<'a>(
     for (name, expression) in &spec.computed {
         checker.computed("computed", name, expression);
     }
-    if let Some(version) = &spec.workload_version {
+    if let Some(version) = spec
+        .workload_version
+        .as_ref()
+        .filter(|_| !renderer.has_version_from_commands())
+    {
         checker.evaluate("workload-version", version);
     }
     checker.ports();
@@ -176,7 +180,10 @@ impl<'a> Checker<'a> {
                     "templates/{}",
                     workload.layer.as_deref().unwrap_or_default()
                 );
-                return layers::check(&container.layer, &file, self.findings);
+                if workload.layer.is_some() {
+                    layers::check(&container.layer, &file, self.findings);
+                }
+                return;
             }
             Err(error) => format!("{error:#}"),
         };
@@ -185,7 +192,12 @@ impl<'a> Checker<'a> {
         }
         let templates = &self.renderer.charm.templates;
         let mut used = Analysis::default();
-        let mut patterns = workload.layer.as_slice().to_vec();
+        let mut patterns: Vec<_> = workload
+            .layer
+            .iter()
+            .chain(&workload.commands)
+            .cloned()
+            .collect();
         for file in workload.files.values() {
             patterns.extend(file.template.clone());
             let content = file.content.iter();

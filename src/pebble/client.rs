@@ -1,6 +1,6 @@
 //! Pebble's API, on its socket. A failure may come as an error, in a change, or for one path of many.
 
-use std::{path::PathBuf, time::Duration};
+use std::{borrow::Cow, path::PathBuf, sync::LazyLock, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -10,6 +10,7 @@ use http::{
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
+use regex::Regex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{net::UnixStream, time::timeout};
@@ -23,7 +24,7 @@ use crate::{
 };
 
 /// How long to wait for a change, as a service may take its `kill-delay` to stop.
-const CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
+pub const CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -58,6 +59,9 @@ pub struct Check {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Change {
+    pub id: String,
+    /// Such as `restart` or `exec`.
+    pub kind: String,
     pub tasks: Vec<Task>,
     pub err: String,
 }
@@ -70,11 +74,15 @@ pub struct Task {
     pub status: String,
     /// Each entry has a time and a level before its text.
     pub log: Vec<String>,
+    pub data: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct FileInfo {
+    /// Such as `file` or `directory`.
+    #[serde(rename = "type")]
+    pub kind: String,
     pub size: Option<usize>,
     pub permissions: String,
     pub user: String,
@@ -86,6 +94,25 @@ pub struct FileInfo {
 struct Reply {
     content_type: String,
     body: Bytes,
+}
+
+impl Change {
+    /// The code with which an `exec` ended, unless it never ran. The change itself is done whatever that is.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.tasks.first()?.data["exit-code"]
+            .as_i64()?
+            .try_into()
+            .ok()
+    }
+
+    /// Why it failed, without Pebble's preamble.
+    pub fn cause(&self) -> &str {
+        let within = self
+            .err
+            .split_once(" (")
+            .and_then(|(_, cause)| cause.strip_suffix(')'));
+        within.unwrap_or(&self.err)
+    }
 }
 
 impl Service {
@@ -117,7 +144,8 @@ impl Client {
     pub async fn plan(&self) -> Result<Layer> {
         let text: String = self.get("/v1/plan?format=yaml").await?;
         // Not the parser's message, which could quote a password.
-        yaml::from_str(&text).map_err(|_| Problem::pending("Pebble's plan cannot be read"))
+        yaml::from_str(&with_stated_indents(&text))
+            .map_err(|_| Problem::pending("Pebble's plan cannot be read"))
     }
 
     /// Adds a layer, or combines it with the one that has this label. No service is started or stopped.
@@ -143,9 +171,42 @@ impl Client {
 
     /// Waits up to two minutes for a change to end. One that failed is an answer like any other.
     pub async fn wait_for(&self, change: &str) -> Result<Change> {
+        self.wait_up_to(change, patience(CHANGE_TIMEOUT)).await
+    }
+
+    /// Waits for a change to end, for as long as `limit`.
+    pub async fn wait_up_to(&self, change: &str, limit: Duration) -> Result<Change> {
         let request = Request::get(format!("/v1/changes/{change}/wait"));
-        let reply = self.send(request, Vec::new(), CHANGE_TIMEOUT).await?;
+        let reply = self.send(request, Vec::new(), limit).await?;
         result_of(envelope(&reply.body)?)
+    }
+
+    /// The changes that have not ended.
+    pub async fn changes_in_progress(&self) -> Result<Vec<Change>> {
+        let changes: Option<_> = self.get("/v1/changes?select=in-progress").await?;
+        Ok(changes.unwrap_or_default())
+    }
+
+    /// What tells this run of Pebble from the last.
+    pub async fn boot_id(&self) -> Result<String> {
+        let info: Value = self.get("/v1/system-info").await?;
+        Ok(info["boot-id"].as_str().unwrap_or_default().to_owned())
+    }
+
+    /// Sends a signal, such as `HUP`, to the main process of a service that is running.
+    pub async fn signal(&self, signal: &str, service: &str) -> Result<()> {
+        self.post(
+            "/v1/signals",
+            &json!({"signal": format!("SIG{signal}"), "services": [service]}),
+        )
+        .await?;
+        Ok(())
+    }
+
+    /// Asks for a program to be run. Pebble calls an unknown user or folder its own failure, so any refusal blocks.
+    pub async fn post_exec(&self, request: &Value) -> Result<Value> {
+        let reply = self.send_json("/v1/exec", request).await?;
+        envelope(&reply.body).map_err(|problem| Problem::blocked(problem.message))
     }
 
     /// A change as it stands now, without waiting for it.
@@ -170,7 +231,9 @@ impl Client {
     pub async fn output_of(&self, service: &str) -> Result<Vec<String>> {
         let query = query(&[("services", service), ("n", "5")]);
         let request = Request::get(format!("/v1/logs?{query}"));
-        let reply = self.send(request, Vec::new(), REQUEST_TIMEOUT).await?;
+        let reply = self
+            .send(request, Vec::new(), patience(REQUEST_TIMEOUT))
+            .await?;
         let entries = serde_json::Deserializer::from_slice(&reply.body).into_iter::<Value>();
         let messages = entries.flatten().map(|entry| entry["message"].clone());
         Ok(messages
@@ -196,7 +259,9 @@ impl Client {
         let query = query(&[("action", "read"), ("path", path)]);
         let request =
             Request::get(format!("/v1/files?{query}")).header(ACCEPT, "multipart/form-data");
-        let reply = self.send(request, Vec::new(), REQUEST_TIMEOUT).await?;
+        let reply = self
+            .send(request, Vec::new(), patience(REQUEST_TIMEOUT))
+            .await?;
         if !reply.content_type.starts_with("multipart/") {
             envelope(&reply.body)?;
         }
@@ -222,7 +287,7 @@ impl Client {
         let request = json!({"action": "write", "files": [options]});
         let (content_type, body) = multipart::upload(&request, path, &file.content);
         let request = Request::post("/v1/files").header(CONTENT_TYPE, content_type);
-        let reply = self.send(request, body, REQUEST_TIMEOUT).await?;
+        let reply = self.send(request, body, patience(REQUEST_TIMEOUT)).await?;
         match envelope(&reply.body)?["result"][0]["error"]["message"].as_str() {
             Some(why) => Err(Problem::blocked(format!("cannot write {path}: {why}"))),
             None => Ok(()),
@@ -244,17 +309,19 @@ impl Client {
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         let reply = self
-            .send(Request::get(path), Vec::new(), REQUEST_TIMEOUT)
+            .send(Request::get(path), Vec::new(), patience(REQUEST_TIMEOUT))
             .await?;
         result_of(envelope(&reply.body)?)
     }
 
     async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        envelope(&self.send_json(path, body).await?.body)
+    }
+
+    async fn send_json(&self, path: &str, body: &Value) -> Result<Reply> {
         let request = Request::post(path).header(CONTENT_TYPE, "application/json");
-        let reply = self
-            .send(request, body.to_string().into(), REQUEST_TIMEOUT)
-            .await?;
-        envelope(&reply.body)
+        self.send(request, body.to_string().into(), patience(REQUEST_TIMEOUT))
+            .await
     }
 
     async fn send(
@@ -277,13 +344,24 @@ impl Client {
                 body: body.collect().await?.to_bytes(),
             })
         };
-        // Tests scale our patience, but not the second that Pebble takes to start a service.
-        match timeout(scaled(limit).max(Duration::from_secs(10)), exchange).await {
+        match timeout(limit, exchange).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(error)) => Err(Problem::pending(format!("Pebble went away: {error}"))),
             Err(_) => Err(Problem::pending("Pebble does not answer")),
         }
     }
+}
+
+/// Tests scale our patience, but not the second that Pebble takes to start a service.
+pub fn patience(limit: Duration) -> Duration {
+    scaled(limit).max(Duration::from_secs(10))
+}
+
+/// Pebble writes a text that starts with a tab as a block that no parser reads, unless its indent is stated.
+fn with_stated_indents(plan: &str) -> Cow<'_, str> {
+    static BLOCK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r": \|([-+]?\n +\t)").expect("the pattern is valid"));
+    BLOCK.replace_all(plan, ": |4$1")
 }
 
 /// The JSON around every answer, unless it is that of an error.

@@ -15,6 +15,13 @@ use crate::{engine::Problem, redact, render::Layer, text, time::scaled};
 /// How long a service must stay up once Pebble has restarted it.
 const SETTLING: Duration = Duration::from_secs(8);
 
+/// How long a service may take to pass a check for the first time.
+const STARTING: Duration = Duration::from_secs(100);
+/// A service that keeps exiting soon has longer pauses than this.
+const SHORT_PAUSE: Duration = Duration::from_secs(4);
+/// A check that takes longer than this to give its first result is not waited for.
+const RARE: Duration = Duration::from_secs(30);
+
 /// The most pressing problem, if there is one. `failures` are those of a start just now.
 pub async fn judge(
     pebble: &Client,
@@ -31,6 +38,11 @@ pub async fn judge(
             "it has restarted, and lost its plan",
         )));
     }
+    let mut checks = Vec::new();
+    if !plan.checks.is_empty() {
+        checks = pebble.checks().await?;
+        checks.retain(|check| plan::is_check_enabled(plan, &check.name));
+    }
     for service in &services {
         let name = &service.name;
         let has_run_once = plan::runs_once(plan, name) && memory.services.contains_key(name);
@@ -38,6 +50,8 @@ pub async fn judge(
             problems.push(Problem::blocked(format!(
                 "service {name} does not start: {why}"
             )));
+        } else if let Some(problem) = restarted_for_a_check(plan, service, &checks, memory) {
+            problems.push(problem);
         } else if service.is_active() {
             problems.extend(unsettled(service, memory));
         } else if !(has_run_once && service.current == "inactive") {
@@ -45,15 +59,43 @@ pub async fn judge(
         }
     }
     // A check that fails for want of its service is no news.
-    if problems.iter().any(Problem::needs_a_person) || plan.checks.is_empty() {
-        return Ok(Problem::worst(&problems));
-    }
-    for check in pebble.checks().await? {
-        if plan::is_check_enabled(plan, &check.name) {
-            problems.extend(judge_check(pebble, plan, &check, memory).await);
+    if !problems.iter().any(Problem::needs_a_person) {
+        for check in &checks {
+            problems.extend(judge_check(pebble, plan, check, memory).await);
         }
     }
     Ok(Problem::worst(&problems))
+}
+
+/// A pending problem for a service that Pebble is restarting, as its `on-check-failure` asks. That is a start like
+/// ours, so the check gets its time anew.
+fn restarted_for_a_check(
+    plan: &Layer,
+    service: &Service,
+    checks: &[Check],
+    memory: &mut Memory,
+) -> Option<Problem> {
+    let definition = plan.services.get(&service.name)?;
+    let asks = |check: &&Check| definition["on-check-failure"][&check.name] == "restart";
+    let check = checks
+        .iter()
+        .filter(asks)
+        .max_by_key(|check| check.status == "down")?;
+    if check.status == "down" && memory.passed.remove(&check.name) {
+        memory.changed = Some(Timestamp::now());
+        memory
+            .counts
+            .insert(check.name.clone(), (check.successes, 0));
+    }
+    let left = scaled(SHORT_PAUSE).checked_sub(age_of(service)?)?;
+    let message = format!("service {} is being restarted", service.name);
+    (!service.is_active()).then(|| Problem::pending(message).changing_in(left))
+}
+
+/// How long the service has been in its present state.
+fn age_of(service: &Service) -> Option<Duration> {
+    let age = Timestamp::now().duration_since(service.current_since?);
+    Some(Duration::try_from(age).unwrap_or_default())
 }
 
 /// A pending problem for a service that has only just restarted, as one that keeps crashing is active in
@@ -63,8 +105,7 @@ fn unsettled(service: &Service, memory: &mut Memory) -> Option<Problem> {
     if run.since == service.current_since {
         return None;
     }
-    let age = Timestamp::now().duration_since(service.current_since?);
-    let left = scaled(SETTLING).saturating_sub(Duration::try_from(age).unwrap_or_default());
+    let left = scaled(SETTLING).saturating_sub(age_of(service)?);
     if left.is_zero() {
         run.since = service.current_since;
         return None;
@@ -93,30 +134,45 @@ async fn judge_check(
     memory: &mut Memory,
 ) -> Option<Problem> {
     let name = &check.name;
+    let round = plan::longest_round(plan, name);
+    let since_change = memory.since_change();
+    let left_of = |time| scaled(time).checked_sub(since_change);
     let counts = (check.successes, check.failures);
-    let is_counted = check.successes.is_some();
-    if is_counted && memory.counts.get(name) == Some(&counts) {
-        return Some(Problem::pending(format!("check {name} has yet to run")));
+    let at_start = memory.counts.get(name).copied().unwrap_or((Some(0), 0));
+    let has_run = match check.successes {
+        Some(_) => counts != at_start && counts != (Some(0), 0),
+        // Pebble before 1.23 counts no successes, so only time tells that a check has run and not failed.
+        None => check.failures != at_start.1 || left_of(round).is_none(),
+    };
+    let is_up = check.status == "up";
+    if has_run && is_up && (check.failures == 0 || check.successes > at_start.0) {
+        memory.counts.remove(name);
+        memory.passed.insert(name.clone());
+    } else if counts == (Some(0), 0) {
+        // Its definition has changed.
+        memory.passed.remove(name);
     }
-    memory.counts.remove(name);
-    if check.status == "down" {
-        let why = cause_of_failure(pebble, check).await;
-        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-        return Some(Problem::blocked(format!("check {name} fails{why}")));
-    }
-    let has_passed = check.status == "up" && check.successes != Some(0) && check.failures == 0;
-    if !has_passed {
-        return Some(Problem::pending(format!("check {name} has yet to pass")));
-    }
-    if is_counted {
+    let has_passed = memory.passed.contains(name);
+    if has_passed && is_up {
         return None;
     }
-    // Pebble before 1.23 counts no successes, so only time tells that a check has run and not failed.
-    let age = Timestamp::now()
-        .duration_since(memory.changed?)
-        .unsigned_abs();
-    let left = scaled(plan::longest_round(plan, name)).checked_sub(age)?;
-    Some(Problem::pending(format!("check {name} has yet to run")).changing_in(left))
+    if !has_run {
+        let problem = Problem::pending(format!("check {name} has yet to run"));
+        if round > RARE && is_up {
+            return Some(problem.changing_in(left_of(SETTLING)?));
+        }
+        return Some(problem.changing_in(left_of(round).unwrap_or_default()));
+    }
+    let starting = Problem::pending(format!("check {name} has yet to pass"));
+    if is_up {
+        return Some(starting);
+    }
+    if let Some(left) = left_of(STARTING).filter(|_| !has_passed) {
+        return Some(starting.changing_in(left));
+    }
+    let why = cause_of_failure(pebble, check).await;
+    let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+    Some(Problem::blocked(format!("check {name} fails{why}")))
 }
 
 /// Why a check fails. Pebble has that only from the first failure after the check went down.

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    FileKind, Renderer, Scope, interface_use,
+    FileKind, Renderer, Scope,
+    command::Command,
+    interface_use,
     layer::Layer,
-    output::{Container, PushedFile},
+    output::{Container, Effect, PushedFile},
 };
 use crate::{
     charm::{File, RunOn, Workload},
@@ -37,10 +39,7 @@ impl Container {
             ..idle
         };
         if let Some(pattern) = &workload.layer {
-            let name = renderer.charm.templates.one(pattern)?;
-            let file = renderer.file(scope, name)?;
-            container.layer = Layer::from_text(&file.text, renderer.first_document(&file)?)
-                .with_context(|| format!("templates/{name}"))?;
+            container.layer = read(renderer, scope, pattern, Layer::from_text)?;
         }
         interface_use::add_to_layer(renderer, scope, &mut container.layer)?;
         for (path, file) in &workload.files {
@@ -54,12 +53,56 @@ impl Container {
                     permissions: file.permissions(),
                     user,
                     group,
-                    restarts: file.restart,
+                    effect: match file.signal() {
+                        Some(signal) => Effect::Signal(signal.into()),
+                        None if file.restart => Effect::Restart,
+                        None => Effect::Nothing,
+                    },
                 };
-                container.files.insert(path, pushed);
+                container.add_file(path, pushed)?;
+            }
+        }
+        if let Some(pattern) = &workload.commands {
+            container.commands = read(renderer, scope, pattern, Command::all_in)?;
+        }
+        for command in &container.commands {
+            for path in &command.files {
+                let is_about = |declared: &String| {
+                    Path::new(declared).starts_with(path)
+                        || (declared.ends_with('/') && path.starts_with(declared))
+                };
+                ensure!(
+                    workload.files.keys().any(is_about),
+                    "the command `{}` names {path}, which is not among the container's `files`",
+                    command.name
+                );
             }
         }
         Ok(container)
+    }
+
+    /// Whether it is to run nothing and to hold no file of ours.
+    pub fn is_idle(&self) -> bool {
+        self.layer.is_empty() && self.files.is_empty() && self.commands.is_empty()
+    }
+
+    fn add_file(&mut self, path: String, file: PushedFile) -> Result<()> {
+        let folder = format!("{path}/");
+        let mut above = Path::new(&path).ancestors().filter_map(Path::to_str);
+        let below = self
+            .files
+            .range(folder.clone()..)
+            .next()
+            .map(|(path, _)| path.as_str());
+        match above
+            .find(|path| self.files.contains_key(*path))
+            .or(below.filter(|path| path.starts_with(&folder)))
+        {
+            Some(other) if other == path => bail!("charm.yaml: the file {path} is given twice"),
+            Some(other) => bail!("charm.yaml: {path} and {other} cannot both be files"),
+            None => self.files.insert(path, file),
+        };
+        Ok(())
     }
 
     /// The container as the pseudo-object that `kubecharm render` prints.
@@ -68,15 +111,36 @@ impl Container {
         for (path, file) in &self.files {
             files[path] = file.to_json();
         }
-        json!({
+        let mut object = json!({
             "apiVersion": "kubecharm/v1",
             "kind": "Container",
             "metadata": {"name": self.name},
             "run-on": if self.run_on == RunOn::Leader { "leader" } else { "all" },
             "layer": self.layer,
             "files": files,
-        })
+        });
+        if !self.commands.is_empty() {
+            object["commands"] = json!(self.commands);
+        }
+        object
     }
+}
+
+/// Renders a template that gives one document, and has `parse` read its text and its value.
+fn read<T>(
+    renderer: &Renderer,
+    scope: &Scope,
+    pattern: &str,
+    parse: fn(&str, Value) -> Result<T>,
+) -> Result<T> {
+    let name = renderer.charm.templates.one(pattern)?;
+    let file = renderer.file(scope, name)?;
+    let document = renderer.first_document(&file)?;
+    ensure!(
+        yaml::stream(&file.text).nth(1).is_none(),
+        "templates/{name}: it must give one document, and gives more"
+    );
+    parse(&file.text, document).with_context(|| format!("templates/{name}"))
 }
 
 fn without_jinja_ending(name: &str) -> &str {

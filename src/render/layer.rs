@@ -65,7 +65,7 @@ impl Layer {
 }
 
 /// Gives every field that is text to Pebble the text that was `written`, such as `027` and not 23.
-fn take_texts(typed: &mut Value, written: &Value) {
+pub(super) fn take_texts(typed: &mut Value, written: &Value) {
     const NUMBERS: [&str; 5] = ["user-id", "group-id", "backoff-factor", "threshold", "port"];
     match (typed, written) {
         (Value::Object(typed), Value::Object(written)) => {
@@ -106,7 +106,7 @@ fn take_texts(typed: &mut Value, written: &Value) {
 }
 
 /// Gives an entry the form that Pebble takes, whichever the template used.
-fn tidy(entry: &mut Value) -> Result<()> {
+pub(super) fn tidy(entry: &mut Value) -> Result<()> {
     let fields = entry.as_object_mut().context("it is not a map")?;
     fields.retain(|_, value| !value.is_null());
     for (key, value) in fields {

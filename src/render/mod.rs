@@ -10,6 +10,7 @@
 //! that passes through are learnt, so that later messages can hide them.
 
 mod action_jobs;
+mod command;
 mod container;
 mod dependence;
 mod exposure;
@@ -39,6 +40,7 @@ mod tests;
 pub mod watchdog;
 mod wholeness;
 
+pub use command::Command;
 pub use dependence::{
     may_read_relations, missing_computed, needs_steps, uses_what_ran, when_uses_computed,
 };
@@ -60,7 +62,7 @@ pub use manifest::{
     CREATE_ONLY, KEEP, MAX_OBJECTS, Manifest, OMIT, RECREATE, flag, manifests_in, too_many_objects,
 };
 pub use offline_facts::OfflineFacts;
-pub use output::{Container, Labelling, PushedFile};
+pub use output::{Container, Effect, Labelling, PushedFile};
 pub use overrides::{Decoration, images_in, repository_of};
 pub use renderer::Renderer;
 pub use scope::{Refusal, Scope};

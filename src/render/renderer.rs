@@ -287,13 +287,37 @@ impl<'a> Renderer<'a> {
         self.compiler.evaluate(&expression.0, scope.context())
     }
 
-    /// The version for `juju status`, if the charm has one to show.
+    /// The version for `juju status`, if the charm has one to show that needs no command's output.
     pub fn workload_version(&self) -> Result<Option<String>> {
+        if self.has_version_from_commands() {
+            return Ok(None);
+        }
+        self.workload_version_in(&self.scope)
+    }
+
+    /// Whether the version can only be told once the containers' commands have run.
+    pub fn has_version_from_commands(&self) -> bool {
+        let spec = &self.charm.spec;
+        spec.has_commands()
+            && spec.workload_version.as_ref().is_some_and(|version| {
+                let mentions = Analysis::of_expression(&version.0).mentions;
+                mentions.iter().any(|mention| mention.name == "ran")
+            })
+    }
+
+    /// The version for `juju status`, given the output of each command that `ran`.
+    pub fn workload_version_after(&self, ran: Json) -> Result<Option<String>> {
+        let mut scope = self.scope.clone();
+        scope.define_json([("ran", ran)]);
+        self.workload_version_in(&scope)
+    }
+
+    fn workload_version_in(&self, scope: &Scope) -> Result<Option<String>> {
         let Some(expression) = &self.charm.spec.workload_version else {
             return Ok(None);
         };
         let version = self
-            .evaluate(&self.scope, expression)
+            .evaluate(scope, expression)
             .context("charm.yaml: workload-version")?;
         // It is stored in the inventory, and shown by processes that know no secrets.
         Ok(version

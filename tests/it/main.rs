@@ -72,6 +72,7 @@ mod shell;
 mod shop;
 mod sidecars;
 mod status;
+mod staying_up;
 mod stored_data;
 mod sweep;
 mod tenants;

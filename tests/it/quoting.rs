@@ -229,7 +229,11 @@ fn where_the_quoting_is_unknown_only_a_harmless_text_is_printed() {
             template.replace("{{ config.v }}", "0123456")
         );
         for text in ["it's", "a\"b", "$HOME", "a;b", "two\nlines"] {
-            let cause = if path == "/a.sh" { "only one plain word" } else { "a quote or a shell's sign" };
+            let cause = if path == "/a.sh" {
+                "only one plain word"
+            } else {
+                "a quote or a shell's sign"
+            };
             assert_shows(&file(text).unwrap_err(), &["templates/t.j2:", cause]);
         }
     }

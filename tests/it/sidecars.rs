@@ -10,7 +10,7 @@ use crate::{
     shell::Shell,
 };
 
-const QUICK: &str = "timeout-scale: 0.05";
+pub const QUICK: &str = "timeout-scale: 0.05";
 const LAYER: &str = "
     services:
       web: {override: replace, startup: enabled, command: [serve, {{ config.value }}]}
@@ -20,7 +20,7 @@ const LAYER: &str = "
 const SERVER: &str = "server: {layer: layer.j2, files: {/etc/app.conf: {content: config.file}}}";
 
 /// `metadata` and `steps` are parts of charm.yaml.
-fn charm(metadata: &str, steps: &str) -> Charm {
+pub fn charm(metadata: &str, steps: &str) -> Charm {
     let spec = format!(
         "name: app
 summary: s

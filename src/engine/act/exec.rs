@@ -6,12 +6,13 @@ use tokio::time::{Instant, timeout_at};
 use super::output::last_words;
 use crate::{
     charm::{Exec, Expression},
-    engine::model::{Application, Problem, Result},
+    engine::model::{Application, ObjectId, Problem, Result},
     render::{Renderer, Scope},
     text,
 };
 
 /// Runs the command once, by default in the unit's own pod, and returns its `code`, `stdout` and `stderr`.
+/// In one of the charm's own containers it goes through Pebble, which needs no trust.
 pub async fn run(
     app: &Application,
     renderer: &Renderer<'_>,
@@ -25,7 +26,7 @@ pub async fn run(
             .map_err(Problem::in_charm)
     };
     let own_pod = text::of_value(&renderer.topology["unit"]).replace('/', "-");
-    let pod = exec.pod.as_ref().map_or(Ok(own_pod), text_of)?;
+    let pod = exec.pod.as_ref().map_or(Ok(own_pod.clone()), text_of)?;
     if pod.is_empty() {
         return Err(Problem::blocked(
             "`exec` needs a `pod`, as there is no unit outside Juju",
@@ -46,14 +47,31 @@ pub async fn run(
         }
     };
 
-    let running = app.cluster.exec(&namespace, &pod, &container, &command);
-    let ended = match timeout_at(deadline, running).await {
-        Ok(ended) => ended.map_err(Problem::from),
-        Err(_) => Err(Problem::pending(
-            "time is up, and the command may still be running",
-        )),
+    let is_our_own = pod == own_pod
+        && namespace == app.owner.namespace
+        && renderer
+            .charm
+            .spec
+            .containers
+            .iter()
+            .any(|all| all.contains_key(&container));
+    let ended = match &app.containers {
+        Some(containers) if is_our_own => {
+            let limit = deadline.saturating_duration_since(Instant::now());
+            let ended = containers.exec(&container, &command, limit).await;
+            ended.map_err(|problem| problem.about(ObjectId::of_container(&container)))?
+        }
+        _ => {
+            let running = app.cluster.exec(&namespace, &pod, &container, &command);
+            let ended = match timeout_at(deadline, running).await {
+                Ok(ended) => ended.map_err(Problem::from),
+                Err(_) => Err(Problem::pending(
+                    "time is up, and the command may still be running",
+                )),
+            };
+            ended.map_err(|problem| problem.about(format!("Pod/{pod}")))?
+        }
     };
-    let ended = ended.map_err(|problem| problem.about(format!("Pod/{pod}")))?;
     if ended.code != 0 && !exec.may_fail {
         return Err(Problem::blocked(format!(
             "the command exited with code {}{}",

@@ -1,13 +1,23 @@
 //! The containers of Juju's own pod, which take their turn among the steps. Only a hook can reach them.
 
+use std::time::Duration;
+
 use futures::future::BoxFuture;
 
 use super::{ObjectId, Outcome, Problem};
-use crate::render::Container;
+use crate::{cluster::Ended, render::Container};
 
 pub trait Containers: Send + Sync {
     /// Brings one to what is declared, and says how it fares.
     fn converge<'a>(&'a self, container: &'a Container, turn: Turn) -> BoxFuture<'a, Converged>;
+
+    /// Runs a program in one, for as long as `limit`.
+    fn exec<'a>(
+        &'a self,
+        container: &'a str,
+        words: &'a [String],
+        limit: Duration,
+    ) -> BoxFuture<'a, Result<Ended, Problem>>;
 }
 
 /// How far a container may be taken.

@@ -50,6 +50,8 @@ pub const SEAL_MANAGER: &str = "kubecharm-seal";
 pub const PORTS_MANAGER: &str = "kubecharm-ports";
 /// Holds the annotation that rolls pods. Our own next apply would drop it, and so roll them again.
 pub const RESTART_MANAGER: &str = "kubecharm-restart";
+/// Sets the limits of the containers in Juju's own pod.
+pub const LIMITS_MANAGER: &str = "kubecharm-limits";
 /// Holds `replicas` from when we drop it until an autoscaler scales. Unheld, it would reset to 1.
 pub const AUTOSCALED_MANAGER: &str = "kubecharm-autoscaled";
 

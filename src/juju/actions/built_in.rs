@@ -123,14 +123,14 @@ async fn has_objects(hook: &Hook) -> Result<bool> {
 
 /// The health and the pending changes of each container that runs on this unit.
 async fn examine_containers(hook: &Hook, renderer: &Renderer<'_>) -> Result<Vec<ObjectReport>> {
-    let spec = &renderer.charm.spec;
+    let charm = hook.charm.clone()?;
     let mut reports = Vec::new();
-    if !spec.has_workloads() {
+    if !charm.spec.has_workloads() {
         return Ok(reports);
     }
-    let pod = Pod::new(&hook.context, spec, tools::is_leader()?, None);
+    let pod = Pod::new(&hook.context, &charm, tools::is_leader()?, None);
     for container in hook.engine().await?.render_containers(renderer).await? {
-        if pod.runs(&container) {
+        if pod.runs(container.run_on) {
             reports.push(pod.examine(&container).await?);
         }
     }
@@ -151,7 +151,7 @@ async fn restart(hook: &Hook, action: &str) -> Result<()> {
     if is_leader && has_objects(hook).await? {
         restarted = actions::restart(&engine).await?;
     }
-    let pod = Pod::new(&hook.context, &charm.spec, is_leader, None);
+    let pod = Pod::new(&hook.context, &charm, is_leader, None);
     for (name, _) in charm.spec.workloads() {
         for service in pod.call_for_restart(name).await? {
             restarted += &format!("Container/{name}/{service}\n");
@@ -185,10 +185,10 @@ async fn set_paused(hook: &Hook, action: &str, is_paused: bool) -> Result<()> {
         require_leader(hook, action)?;
         engine.set_paused(is_paused).await?;
     }
-    Notes::change(&hook.context.charm_dir, |notes| {
-        notes.is_paused = is_paused && is_local;
-    });
-    Ok(())
+    Ok(Notes::set_pause(
+        &hook.context.charm_dir,
+        is_paused && is_local,
+    )?)
 }
 
 async fn rotate(hook: &Hook) -> Result<()> {

@@ -7,9 +7,11 @@
 mod built_in;
 mod results;
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 
-use super::{hook::Hook, snapshot::Snapshot, status::Status, tools};
+use super::{hook::Hook, pod::Pod, snapshot::Snapshot, status::Status, tools};
 use crate::{
     charm::Action,
     engine::{Cause, Problem},
@@ -34,7 +36,8 @@ async fn perform(hook: &Hook, name: &str) -> Result<()> {
         && let Some(action) = charm.spec.actions.get(name)
     {
         let inputs = Snapshot::inputs_so_far(&hook.context, charm, action.runs_something())?;
-        let engine = hook.engine().await?;
+        let pod = Pod::new(&hook.context, charm, false, None);
+        let engine = hook.engine().await?.with_containers(Arc::new(pod));
         return results::set(
             &engine
                 .act(charm, &inputs, action, tools::action_get()?)

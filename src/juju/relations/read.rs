@@ -1,6 +1,9 @@
 //! The other side's data, as templates see it.
 
-use std::{cell::LazyCell, collections::HashMap};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, HashMap},
+};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -15,12 +18,17 @@ use crate::{
         tools::{self, ToolError, unless_gone},
     },
     redact,
+    state_file::StateFile,
 };
 
 pub struct Remotes {
     by_endpoint: IndexMap<String, Vec<Remote>>,
     /// The reason not to render, if there is one.
     pub lack: Option<Problem>,
+    /// The problem of an optional relation with bad data, which is no such reason.
+    pub bad_data: Option<Problem>,
+    /// Whether a required relation is known to be missing.
+    pub misses_one: bool,
     /// Whether a relation is left out, as it could not be understood.
     pub has_gaps: bool,
 }
@@ -67,41 +75,66 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
         )));
     }
     let mut fetched = fetch_all(relations, charm);
+    let needed = charm.spec.needed_endpoints();
+    let mut bad_data = None;
+    // Leaving out what a relation gave so far could restart a service without its database, or prune objects.
+    let (mut state_file, last_good): (_, BTreeMap<String, Bags>) =
+        StateFile::open(&context.charm_dir, "relations");
+    let mut good = BTreeMap::new();
     for (name, endpoint) in &charm.spec.relations {
         if !endpoint.is_read() {
             continue;
         }
         let mut remotes = Vec::new();
         for id in relations.ids.get(name).into_iter().flatten() {
-            let understood = match fetched.remove(id) {
-                Some(Ok(bags)) => {
-                    let about = format!("relation `{name}` with {}", bags.app);
-                    understand(context, name, endpoint, bags).map_err(|why| why.about(about))
-                }
+            let is_optional = !needed.iter().flatten().any(|needed| needed == name);
+            let understand = |bags: &Bags| {
+                let about = format!("relation `{name}` with {}", bags.app);
+                let remote = understand(context, name, endpoint, bags.clone())
+                    .map_err(|why| why.about(about))?;
+                Ok((remote, bags.clone()))
+            };
+            let mut understood = match fetched.remove(id) {
+                Some(Ok(bags)) => understand(&bags),
                 Some(Err(error)) => Err(Problem::from(error).about(format!("relation `{name}`"))),
                 None => continue,
             };
-            match understood {
-                Ok(remote) => remotes.push(remote),
-                Err(problem) => {
-                    relations.unread.push(id.clone());
-                    unclear.push(name.clone());
-                    problems.push(problem);
+            match &understood {
+                Err(problem) if is_optional && problem.needs_a_person() => {
+                    bad_data = bad_data.or(Some(problem.clone()));
+                    understood = last_good.get(id).map_or(understood, understand);
                 }
+                Err(problem) => problems.push(problem.clone()),
+                Ok(_) => {}
+            }
+            if let Ok((remote, bags)) = understood {
+                remotes.push(remote);
+                good.extend(is_optional.then(|| (id.clone(), bags)));
+            } else {
+                relations.unread.push(id.clone());
+                unclear.push(name.clone());
+                good.extend(last_good.get(id).map(|bags| (id.clone(), bags.clone())));
             }
         }
         // So that `relations.NAME[0]` of a required endpoint always has its data.
         remotes.sort_by_key(|remote| !remote.ready);
         by_endpoint.insert(name.clone(), remotes);
     }
-    for names in charm.spec.needed_endpoints() {
+    if let Err(error) = state_file.save(&good) {
+        tracing::warn!("{error:#}");
+    }
+    let mut misses_one = false;
+    for names in needed {
         if !unclear.iter().any(|name| names.contains(&name.as_str())) {
             problems.extend(unmet(&names, charm, &by_endpoint, &context.app));
+            misses_one |= names.iter().all(|name| by_endpoint[*name].is_empty());
         }
     }
     Remotes {
         by_endpoint,
         lack: Problem::worst(&problems),
+        bad_data,
+        misses_one,
         has_gaps: !unclear.is_empty(),
     }
 }

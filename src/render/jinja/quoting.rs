@@ -18,12 +18,10 @@ use super::{
 use crate::{redact, yaml};
 
 /// The filters whose output prints as it is, each with the quotings that it satisfies. Anywhere else it is text.
-const ENCODERS: [(&str, &[Quoting]); 5] = [
+const ENCODERS: [(&str, &[Quoting]); 3] = [
     ("tojson", &[Quoting::Json, Quoting::Toml, Quoting::Unknown]),
     ("toyaml", &[Quoting::Unknown]),
     ("to_yaml", &[Quoting::Unknown]),
-    ("e", &[Quoting::Xml, Quoting::Unknown]),
-    ("escape", &[Quoting::Xml, Quoting::Unknown]),
 ];
 const AS_TEXT: &str = "_text_of_";
 
@@ -38,7 +36,7 @@ pub fn with_quoting(source: &str, kind: FileKind) -> Result<String, Error> {
             Token::TemplateData(text) => scan.read(text),
             Token::VariableStart => insertions.push((span.end_offset, "(".to_owned())),
             Token::VariableEnd if is_vouched_for => {
-                insertions.push((span.start_offset, ")".into()))
+                insertions.push((span.start_offset, ")|safe".into()))
             }
             Token::VariableEnd => {
                 insertions.push((span.start_offset, format!(")|_quoted({})", json!(quoting))));
@@ -59,7 +57,11 @@ pub fn with_quoting(source: &str, kind: FileKind) -> Result<String, Error> {
             }
             _ => {}
         }
-        is_vouched_for = starts_filter && matches!(token, Token::Ident("safe"));
+        is_vouched_for = match token {
+            Token::Ident("safe") => starts_filter,
+            Token::Ident("e" | "escape") => starts_filter && quoting == Quoting::Xml,
+            _ => false,
+        };
         starts_tag = matches!(token, Token::BlockStart);
         starts_filter = matches!(token, Token::Pipe);
     }

@@ -91,17 +91,17 @@ impl Model {
             self.cluster.delete(object).await?;
         }
 
-        let is_trusted = self.state.with(|state| {
+        let (is_trusted, workloads) = self.state.with(|state| {
             let application = state.app(app)?;
             let charm = application.charm.clone();
             for unit in application.live_units() {
                 unit.is_lost = !undeleted.is_empty();
                 unit.replace_pod(true, &charm);
             }
-            anyhow::Ok(application.is_trusted)
+            anyhow::Ok((application.is_trusted, charm.containers()))
         })?;
         if undeleted.is_empty() {
-            let token = self.create_own_objects(app, is_trusted).await?;
+            let token = self.create_own_objects(app, &workloads, is_trusted).await?;
             self.state
                 .with(|state| state.app(app).map(|app| app.token = token))?;
             self.settle(app).await?;

@@ -5,14 +5,22 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::Model;
-use crate::sandbox::poll::{PATIENCE, until_ok};
+use crate::sandbox::{
+    pebble::Image,
+    poll::{PATIENCE, until_ok},
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 impl Model {
     /// Creates Juju's own objects for an application, and returns a token for its service account.
-    pub(super) async fn create_own_objects(&self, app: &str, trusted: bool) -> Result<String> {
-        let objects = self.own_objects(app);
+    pub(super) async fn create_own_objects(
+        &self,
+        app: &str,
+        workloads: &[Image],
+        trusted: bool,
+    ) -> Result<String> {
+        let objects = self.own_objects(app, workloads);
         try_join_all(objects.iter().map(|object| self.apply(object, "juju"))).await?;
         self.set_permissions(app, trusted).await?;
         self.token_of(app).await
@@ -34,7 +42,11 @@ impl Model {
 
     /// Deletes the StatefulSet, Services, Secret, account and RBAC objects that Juju made for an application.
     pub(super) async fn delete_own_objects(&self, app: &str) -> Result<()> {
-        for object in self.own_objects(app).iter().chain(&self.roles(app, false)) {
+        for object in self
+            .own_objects(app, &[])
+            .iter()
+            .chain(&self.roles(app, false))
+        {
             self.cluster
                 .remove(&self.cluster.path_of(object).await?)
                 .await?;
@@ -96,7 +108,7 @@ impl Model {
         format!("system:serviceaccount:{}:{app}", self.namespace())
     }
 
-    fn own_objects(&self, app: &str) -> Vec<Value> {
+    fn own_objects(&self, app: &str, workloads: &[Image]) -> Vec<Value> {
         let selector = json!({"app.kubernetes.io/name": app});
         let endpoints = format!("{app}-endpoints");
         let binding = |kind: &str, name: &str| {
@@ -106,6 +118,12 @@ impl Model {
             });
             object(app, &format!("{kind}Binding"), name, fields)
         };
+        let mut containers = vec![json!({"name": "charm", "image": "charm-base"})];
+        containers.extend(
+            workloads
+                .iter()
+                .map(|image| json!({"name": image.name, "image": "workload"})),
+        );
         let stateful_set = json!({"spec": {
             "replicas": 0,
             "serviceName": endpoints,
@@ -115,7 +133,7 @@ impl Model {
                 "metadata": {"labels": selector},
                 "spec": {
                     "serviceAccountName": app,
-                    "containers": [{"name": "charm", "image": "charm-base"}],
+                    "containers": containers,
                 },
             },
         }});

@@ -64,7 +64,9 @@ impl Model {
             );
             charm.configure(&Map::new(), config, &state.secrets)
         })?;
-        let token = self.create_own_objects(&app, trust).await?;
+        let token = self
+            .create_own_objects(&app, &charm.containers(), trust)
+            .await?;
         self.start_labelling(&app, &token).await?;
         self.state.with(|state| {
             let application = Application {

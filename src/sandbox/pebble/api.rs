@@ -6,17 +6,21 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use http::{
     Method, Request, Response, StatusCode,
-    header::{ACCEPT, CONTENT_TYPE, HeaderName},
+    header::{
+        ACCEPT, CONNECTION, CONTENT_TYPE, HeaderName, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+        UPGRADE,
+    },
 };
 use http_body_util::{BodyExt, Full};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use rustix::process::{Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::{net::UnixListener, sync::Notify, task::JoinSet};
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
-use super::{Daemon, files::Failure, plan, rules::Fault};
+use super::{Daemon, exec, files::Failure, plan, rules::Fault};
 use crate::{sandbox::shared::Shared, yaml};
 
 type Reply = Response<Full<Bytes>>;
@@ -29,7 +33,7 @@ pub async fn serve(listener: UnixListener, daemon: Shared<Daemon>, ending: Arc<N
             Ok((stream, _)) = listener.accept() => {
                 let (daemon, ending) = (daemon.clone(), ending.clone());
                 let service = service_fn(move |request| handle(request, daemon.clone(), ending.clone()));
-                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades());
             }
             Some(_) = connections.join_next() => {}
             () = ending.notified() => return,
@@ -39,17 +43,18 @@ pub async fn serve(listener: UnixListener, daemon: Shared<Daemon>, ending: Arc<N
 
 /// Answers one request, unless a fault strikes it. An error drops the connection.
 async fn handle(
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
     daemon: Shared<Daemon>,
     ending: Arc<Notify>,
 ) -> Result<Reply> {
+    let upgrade = hyper::upgrade::on(&mut request);
     let (head, body) = request.into_parts();
     let request = Request::from_parts(head, body.collect().await?.to_bytes());
     let (rules, name) = daemon.with(|daemon| (daemon.rules.clone(), daemon.image.name.clone()));
     let fault = rules.with(|rules| rules.strike(&name));
     let mut reply = None;
     if matches!(fault, None | Some(Fault::KillAfter)) {
-        let answered = answer(&request, &daemon).await;
+        let answered = answer(&request, &daemon, upgrade).await;
         reply = Some(
             answered.unwrap_or_else(|error| refusal(400, json!({"message": format!("{error:#}")}))),
         );
@@ -69,9 +74,24 @@ async fn handle(
     bail!("injected fault")
 }
 
-async fn answer(request: &Request<Bytes>, daemon: &Shared<Daemon>) -> Result<Reply> {
+async fn answer(
+    request: &Request<Bytes>,
+    daemon: &Shared<Daemon>,
+    upgrade: OnUpgrade,
+) -> Result<Reply> {
     let path = request.uri().path();
     daemon.with(Daemon::catch_up);
+    if let Some(stream) = path.strip_prefix("/v1/tasks/") {
+        exec::serve_stream(daemon, stream, upgrade).context("cannot find the task")?;
+        let key = derive_accept_key(header(request, SEC_WEBSOCKET_KEY).as_bytes());
+        let switching = Response::builder()
+            .status(101)
+            .header(CONNECTION, "Upgrade")
+            .header(UPGRADE, "websocket");
+        return Ok(switching
+            .header(SEC_WEBSOCKET_ACCEPT, key)
+            .body(Full::default())?);
+    }
     if request.method() == Method::GET {
         return match path.strip_prefix("/v1/changes/") {
             Some(rest) => Ok(change(daemon, rest).await),
@@ -113,6 +133,13 @@ fn get(daemon: &Daemon, request: &Request<Bytes>) -> Result<Reply> {
         }
         "/v1/services" => named(daemon.services()),
         "/v1/checks" => named(daemon.checks()),
+        "/v1/changes" => {
+            let unready = daemon
+                .changes
+                .iter()
+                .filter(|(ready_at, _)| *ready_at > Timestamp::now());
+            success(unready.map(|(_, change)| change.clone()).collect())
+        }
         "/v1/health" => {
             let is_healthy = daemon.is_healthy(&first("level"));
             let code = if is_healthy { 200 } else { 502 };
@@ -156,6 +183,16 @@ fn post(daemon: &mut Daemon, path: &str, body: &Value) -> Result<Reply> {
             accepted["change"] = daemon.act(action, names("services"))?.into();
             json_reply(202, &accepted)
         }
+        ("/v1/exec", _) => {
+            let id = daemon.request_exec(body)?;
+            let mut accepted = envelope("async", 202, json!({"task-id": id}));
+            accepted["change"] = id.into();
+            json_reply(202, &accepted)
+        }
+        ("/v1/signals", _) => match daemon.signal(text("signal"), names("services")) {
+            Ok(()) => success(true.into()),
+            Err(error) => refusal(500, json!({"message": error.to_string()})),
+        },
         ("/v1/checks", action) => {
             success(json!({"changed": daemon.switch_checks(action, names("checks"))?}))
         }

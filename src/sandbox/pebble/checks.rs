@@ -144,7 +144,9 @@ impl Daemon {
     }
 
     fn run_check(&mut self, name: &str, at: Timestamp) {
-        let failure = self.failure_of(name);
+        let failure = self.failure_of(name).or(self
+            .is_any_starting(at)
+            .then(|| "connection refused".into()));
         let next_at = at + self.period_of(name);
         let check = &mut self.checks[name];
         let was_down = check.is_down();

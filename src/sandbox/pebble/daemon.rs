@@ -11,7 +11,7 @@ use super::{
     PebbleSettings, Rules,
     files::Files,
     plan::Layers,
-    state::{Check, Process},
+    state::{Check, Execution, Process},
 };
 use crate::sandbox::shared::Shared;
 
@@ -32,6 +32,10 @@ pub(in crate::sandbox) struct Daemon {
     pub last_write: Option<Instant>,
     /// Each service that a request started, and when.
     pub(super) starts: Vec<(Instant, String)>,
+    /// Each program that an `exec` has started, and each signal that was sent, and when.
+    pub(super) ran: Vec<(Instant, String)>,
+    pub(super) signals: Vec<(Instant, String)>,
+    pub(super) executions: IndexMap<String, Execution>,
     /// The checks that have gone down (`false`) or come back (`true`), until Juju has heard.
     pub notices: Vec<(String, bool)>,
     pub(super) boot_id: u64,
@@ -54,6 +58,9 @@ impl Daemon {
             files: Files::default(),
             last_write: None,
             starts: Vec::new(),
+            ran: Vec::new(),
+            signals: Vec::new(),
+            executions: IndexMap::new(),
             notices: Vec::new(),
             boot_id: 0,
             rules,

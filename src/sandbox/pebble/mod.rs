@@ -1,7 +1,7 @@
 //! Simulates the Pebble of one container. It runs no command, and writes no file of the host.
 //!
 //! The `api` answers on a socket, from a `daemon` that holds the `plan`, `services`, `checks` and `files`.
-//! What a command does is scripted by a scenario's `rules`. Time is worked out when someone asks.
+//! What a service or an `exec` does is scripted by a scenario's `rules`. Time is worked out when someone asks.
 //!
 //! It has the real one's traps: nothing leaves a plan, the plan is respelled, replan restarts a service
 //! that was just disabled, a failed change answers 200, and a check is up before it has run.
@@ -10,6 +10,7 @@ mod api;
 mod checks;
 mod daemon;
 mod duration;
+mod exec;
 mod files;
 mod plan;
 mod rules;

@@ -17,6 +17,12 @@ pub(in crate::sandbox) struct PebbleSettings {
     pub command: Option<String>,
     pub exits: Option<Exit>,
     pub missing: bool,
+    /// How long after its start every check still fails.
+    #[serde(with = "humantime_serde")]
+    pub listens_after: Option<Duration>,
+    /// How long it takes to go when a failed check restarts it.
+    #[serde(with = "humantime_serde")]
+    pub stops_after: Option<Duration>,
     /// A check's name.
     pub check: Option<String>,
     pub fails: Option<bool>,
@@ -83,8 +89,11 @@ impl Rules {
             "give one of `command`, `check`, `read-only`, `image-layer` and `fault`"
         );
         ensure!(
-            settings.command.is_some() || (settings.exits.is_none() && !settings.missing),
-            "`exits` and `missing` are about a `command`"
+            settings.command.is_some()
+                || (settings.exits.is_none()
+                    && settings.stops_after.or(settings.listens_after).is_none()
+                    && !settings.missing),
+            "`exits`, `listens-after`, `stops-after` and `missing` are about a `command`"
         );
         ensure!(
             settings.check.is_some() == settings.fails.is_some(),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -40,7 +40,7 @@ impl Daemon {
                 entry["current"] = match process.state {
                     State::Active(_) => "active",
                     State::Backoff(_) => "backoff",
-                    State::Inactive => "inactive",
+                    State::Inactive | State::Terminating(_) => "inactive",
                     State::Error => "error",
                 }
                 .into();
@@ -55,6 +55,21 @@ impl Daemon {
     /// Whether any service is running, which is what lets an HTTP or TCP check pass.
     pub(super) fn is_any_active(&self) -> bool {
         self.processes.values().any(Process::is_active)
+    }
+
+    /// Whether a service is running at this time, and does not listen yet.
+    pub(super) fn is_any_starting(&self, at: Timestamp) -> bool {
+        self.processes
+            .values()
+            .filter(|process| process.is_active())
+            .any(|process| {
+                let command = process.definition["command"].as_str().unwrap_or_default();
+                let rule = self
+                    .rules
+                    .with(|rules| rules.of_command(&self.image.name, command));
+                rule.listens_after
+                    .is_some_and(|delay| at < process.since + self.scaled(delay))
+            })
     }
 
     /// The last lines that a service printed as it exited, each with its time.
@@ -139,7 +154,9 @@ impl Daemon {
     }
 
     fn stop(&mut self, name: String) -> Task {
-        if let Some(process) = self.processes.get_mut(&name) {
+        if let Some(process) = self.processes.get_mut(&name)
+            && !matches!(process.state, State::Terminating(_))
+        {
             process.enter(State::Inactive, Timestamp::now());
         }
         Task::new("stop", name)
@@ -156,6 +173,10 @@ impl Daemon {
             backoffs: 0,
             output: Vec::new(),
         });
+        if matches!(process.state, State::Terminating(_)) {
+            task.error = Some("cannot start service while terminating".into());
+            return task;
+        }
         // A running one is not restarted, but a later replan takes it for current.
         process.definition = definition;
         if process.is_active() {
@@ -242,6 +263,7 @@ impl Daemon {
                         self.exit(&name, *at, exit.clone())
                     }
                     State::Backoff(until) if *until <= now => drop(self.launch(&name, *until)),
+                    State::Terminating(until) if *until <= now => self.back_off(&name, *until),
                     _ => break,
                 }
             }
@@ -284,8 +306,36 @@ impl Daemon {
         };
         let asking = self.processes.iter().filter(|(_, process)| asks(process));
         for name in asking.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.back_off(&name, at);
+            let command = self.processes[&name].definition["command"]
+                .as_str()
+                .unwrap_or_default();
+            match self
+                .rules
+                .with(|rules| rules.of_command(&self.image.name, command))
+                .stops_after
+            {
+                Some(delay) => {
+                    let until = at + self.scaled(delay);
+                    self.processes[&name].enter(State::Terminating(until), at);
+                }
+                None => self.back_off(&name, at),
+            }
         }
+    }
+
+    /// Sends a signal such as `SIGHUP`, which every service survives. Fails if one is not running.
+    pub(super) fn signal(&mut self, signal: &str, names: Vec<String>) -> Result<()> {
+        let name = signal
+            .strip_prefix("SIG")
+            .with_context(|| format!("invalid signal name {signal:?}"))?;
+        for service in names {
+            ensure!(
+                self.processes.get(&service).is_some_and(Process::is_active),
+                "cannot send signal to {service:?}: service is not running"
+            );
+            self.signals.push((Instant::now(), name.into()));
+        }
+        Ok(())
     }
 
     fn record(&mut self, action: &str, tasks: &[Task]) -> String {

@@ -1,4 +1,6 @@
-//! The state of one service's process, and of one check.
+//! The state of one service's process, of one check, and of one program that is run once.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -61,6 +63,19 @@ pub(super) enum State {
     Active(Option<(Timestamp, Exit)>),
     /// Waiting until this time to be restarted.
     Backoff(Timestamp),
+    /// Pebble has sent it SIGTERM, to restart it once it has gone at this time. It shows as inactive.
+    Terminating(Timestamp),
     Inactive,
     Error,
+}
+
+/// A program that was asked for by `POST /v1/exec`.
+#[derive(Clone)]
+pub(super) struct Execution {
+    pub(super) line: String,
+    pub(super) exit: Exit,
+    pub(super) limit: Duration,
+    pub(super) has_stderr: bool,
+    /// How many of its streams have yet to be connected.
+    pub(super) unconnected: usize,
 }

@@ -18,6 +18,9 @@ pub(in crate::sandbox) struct ContainerView {
     /// The services that the last operation started, in alphabetical order.
     #[serde(default)]
     pub started: Vec<String>,
+    /// The command lines that it ran, and the signals that it sent, in order. A real Pebble keeps no such record.
+    pub ran: Option<Vec<String>>,
+    pub signals: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -43,11 +46,19 @@ impl Daemon {
                 );
             }
         }
+        let recent = |events: &[(Instant, String)]| {
+            let recent = events
+                .iter()
+                .filter(|(at, _)| since.is_some_and(|since| *at >= since));
+            Some(recent.map(|(_, what)| what.clone()).collect())
+        };
         self.is_up.then(|| ContainerView {
             plan: self.plan.clone(),
             services: self.services(),
             checks: self.checks(),
             files,
+            ran: recent(&self.ran),
+            signals: recent(&self.signals),
             started: since
                 .map(|since| self.starts_since(since))
                 .unwrap_or_default(),

@@ -23,6 +23,10 @@ pub(super) struct ContainerState {
     files: IndexMap<String, Option<FileState>>,
     /// Exactly the services that the last Juju operation started or restarted.
     started: Option<BTreeSet<String>>,
+    /// A part of each command that it ran, in order.
+    ran: Option<Vec<String>>,
+    /// Exactly the signals that it sent.
+    signals: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,7 +46,8 @@ impl ContainerState {
     pub fn is_empty(&self) -> bool {
         let has_maps =
             !self.services.is_empty() || !self.checks.is_empty() || !self.files.is_empty();
-        self.plan.is_none() && self.started.is_none() && !has_maps
+        let has_events = self.started.is_some() || self.ran.is_some() || self.signals.is_some();
+        self.plan.is_none() && !has_events && !has_maps
     }
 
     /// The paths of the files that it asks about.
@@ -78,6 +83,26 @@ impl ContainerState {
         );
         if let Some(expected) = &self.started {
             compare("started", &json!(expected), &json!(found.started));
+        }
+        for (label, expected, found) in [
+            ("ran", &self.ran, &found.ran),
+            ("signals", &self.signals, &found.signals),
+        ] {
+            match (expected, found) {
+                (Some(_), None) => {
+                    lines.push(format!("{label}: only the simulated Pebble can tell"))
+                }
+                (Some(expected), Some(found))
+                    if expected.len() != found.len()
+                        || expected
+                            .iter()
+                            .zip(found)
+                            .any(|(part, whole)| !whole.contains(part)) =>
+                {
+                    lines.push(format!("{label}: expected {expected:?}, found {found:?}"));
+                }
+                _ => {}
+            }
         }
         for (path, expected) in &self.files {
             match (expected, found.files.get(path)) {

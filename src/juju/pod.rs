@@ -31,6 +31,8 @@ pub struct Pod {
     patience: Option<Duration>,
     /// The containers that the leader has yet to bring to the present options, and that this follower holds back too.
     pub held_back: Vec<String>,
+    /// Whether a relation is left out for its bad data. A step that is off for want of it has not ended.
+    pub has_gap: bool,
     /// For each container that has had its turn in this hook: the output of its commands, if it got what is declared.
     turns: Mutex<HashMap<String, Option<Map<String, Value>>>>,
 }
@@ -50,6 +52,7 @@ impl Pod {
             is_leader,
             patience,
             held_back: Vec::new(),
+            has_gap: false,
             turns: Mutex::default(),
         }
     }
@@ -87,7 +90,7 @@ impl Pod {
                     let Ok(Some(mut sync)) = self.connect(name).await else {
                         continue;
                     };
-                    if fallback == Fallback::Keep || sync.is_new() || sync.has_lost_its_plan() {
+                    if fallback == Fallback::Keep || sync.is_empty() {
                         self.bring_back(&mut sync, name).await;
                     }
                     after(&sync, Ok(None))
@@ -181,7 +184,11 @@ impl Pod {
         let replaces_one = || {
             sync.is_new() && tools::state_get(&state_key(name)).is_ok_and(|state| !state.is_empty())
         };
-        if turn == Turn::Repair && !sync.has_had(container) && !replaces_one() {
+        let is_news = !sync.has_had(container);
+        // Loading it also hides the secrets that its services may still print.
+        let has_record = is_news && self.last_had(name).load().is_some();
+        let waits_for_the_leader = has_record && self.held_back.contains(name);
+        if turn == Turn::Repair && is_news && (waits_for_the_leader || !replaces_one()) {
             self.bring_back(&mut sync, name).await;
             return Converged {
                 note: Some("something before it is not ready".into()),
@@ -286,7 +293,7 @@ pub enum Fallback {
 impl Containers for Pod {
     fn converge<'a>(&'a self, container: &'a Container, turn: Turn) -> BoxFuture<'a, Converged> {
         Box::pin(async move {
-            if !self.runs(container.run_on) {
+            if !self.runs(container.run_on) || (self.has_gap && container.is_idle()) {
                 return Converged {
                     outcome: Outcome::Unchanged,
                     note: None,
@@ -306,6 +313,8 @@ impl Containers for Pod {
         limit: Duration,
     ) -> BoxFuture<'a, Result<Ended, Problem>> {
         Box::pin(async move {
+            // It may print a secret that the container still has, and the options no longer name.
+            self.last_had(container).load();
             self.connect(container)
                 .await?
                 .ok_or_else(not_up)?

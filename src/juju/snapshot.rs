@@ -169,6 +169,8 @@ impl Snapshot {
         // relations to go by, nothing is published either.
         if let Err(problem) = secrets::resolve(charm, &context.app, config) {
             self.lack = Some(problem);
+            self.misses_a_relation =
+                Relations::find(context, charm).is_ok_and(|found| found.miss_one(context, charm));
         } else if let Err(error) = self.read_relations(context, charm) {
             self.lack = Some(error.into());
         }
@@ -185,7 +187,7 @@ impl Snapshot {
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.bad_data = remotes.bad_data;
-        self.misses_a_relation = remotes.misses_one;
+        self.misses_a_relation = relations.miss_one(context, charm);
         self.relations = relations;
         self.knows_relations = true;
         self.is_complete = context.event != Event::Install && !remotes.has_gaps;

@@ -36,6 +36,7 @@ impl<'a> Steps<'a> {
                 snapshot.is_leader(),
                 wait_limit(&context.event),
             );
+            pod.has_gap = matches!(rendering, Rendering::WithGap(..));
             if !snapshot.is_leader() {
                 let held_back = rollout::held_back(context, &charm.spec, &snapshot.options_version);
                 pod.held_back = held_back.unwrap_or_else(|_| {
@@ -71,14 +72,13 @@ impl<'a> Steps<'a> {
 
     /// Keeps running the containers that the steps did not reach, and passes on what became of the others.
     async fn finish_pod(&self, pod: &Pod, report: &mut Report) {
-        let fallback = if report.is_paused() || self.snapshot.notes.is_paused {
-            Fallback::OnlyRestart
-        } else if self.snapshot.misses_a_relation {
-            Fallback::Stop
-        } else {
-            Fallback::Keep
+        let is_paused = report.is_paused() || self.snapshot.notes.is_paused;
+        let rest = match (is_paused, self.snapshot.misses_a_relation) {
+            (false, false) => pod.see_to_the_rest(Fallback::Keep).await,
+            (false, true) => pod.see_to_the_rest(Fallback::Stop).await,
+            (true, false) => pod.see_to_the_rest(Fallback::OnlyRestart).await,
+            (true, true) => Vec::new(),
         };
-        let rest = pod.see_to_the_rest(fallback).await;
         if !rest.is_empty() {
             report.add("containers", rest);
         }
@@ -128,11 +128,9 @@ impl<'a> Steps<'a> {
                 {
                     // Objects wait for the bad data to be put right, and so do the containers that follow them.
                     let renderer = renderer.for_containers();
-                    let summary = engine
-                        .summary()
-                        .await
-                        .ok()
-                        .filter(|_| rollout::led_containers(&renderer.charm.spec).is_empty());
+                    let follows_objects =
+                        renderer.steps.iter().any(|step| !step.templates.is_empty());
+                    let summary = engine.summary().await.ok().filter(|_| !follows_objects);
                     report.absorb(engine.follow(&renderer, summary.as_ref()).await.report);
                 }
                 Ok(report.into())

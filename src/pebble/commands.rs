@@ -48,16 +48,20 @@ pub async fn take_stock(
     let Some(running) = visit.memory.running.clone() else {
         return Ok(());
     };
-    let left =
-        Duration::try_from(running.deadline.duration_since(Timestamp::now())).unwrap_or_default();
-    let ending = tokio::time::timeout(
-        left + exec::GRACE,
-        visit.pebble.wait_up_to(&running.change, Duration::MAX),
-    );
-    match ending
-        .await
-        .map_err(|_| about(&running.name, exec::overdue()))?
-    {
+    let left = running
+        .deadline
+        .duration_since(Timestamp::now())
+        .checked_add(exec::GRACE.try_into().unwrap_or_default());
+    let left = left
+        .and_then(|left| Duration::try_from(left).ok())
+        .unwrap_or_default();
+    let ending = visit.pebble.wait_up_to(&running.change, Duration::MAX);
+    // One that is overdue holds back other commands, and nothing else.
+    let Ok(ending) = tokio::time::timeout(left.max(Duration::from_millis(500)), ending).await
+    else {
+        return Ok(());
+    };
+    match ending {
         Ok(change) if change.exit_code() == Some(0) => note_success(visit, running, ""),
         Err(problem) if !problem.needs_a_person() => return Err(problem),
         // It never started, it failed, or Pebble has forgotten it. So it is still due.
@@ -80,9 +84,17 @@ pub async fn run(
         if done.is_some_and(|done| done.definition == definition || aim == Aim::LastHad) {
             continue;
         }
+        if let Some(running) = &visit.memory.running {
+            return Err(about(&running.name, exec::overdue()));
+        }
+        if visit.failed_command.as_ref() == Some(&definition) {
+            return Err(about(&command.name, Problem::blocked("it has just failed")));
+        }
         announce(&format!("command {} is running", command.name));
-        let ran = run_one(visit, command, definition).await;
-        ran.map_err(|problem| about(&command.name, problem))?;
+        if let Err(problem) = run_one(visit, command, definition.clone()).await {
+            visit.failed_command = Some(definition);
+            return Err(about(&command.name, problem));
+        }
     }
     if aim == Aim::Declared {
         let is_declared = |name: &String| {

@@ -19,6 +19,8 @@ use crate::{
 pub struct Memory {
     /// The plan before our first layer, which is the image's own.
     pub image: Option<Layer>,
+    /// Whether the container has yet to get its services since it started.
+    pub is_empty: bool,
     /// The digest of all that the container was last to have.
     pub content: String,
     /// The digests of the layer that we last sent, and of the plan that Pebble made of it. The plan is
@@ -90,6 +92,8 @@ pub struct Run {
     pub is_stale: bool,
     /// For each file that has changed since, or was about to: the version that the service has read.
     pub has_read: BTreeMap<String, Version>,
+    /// Since when it had been running before any of those changed.
+    pub reader_since: Option<Timestamp>,
     /// Since when it is known to have run without a break.
     pub since: Option<Timestamp>,
     /// A restart has been asked for, or was about to be.

@@ -172,7 +172,7 @@ fn effects_due(run: &Run, service: &Service, container: &Container) -> BTreeSet<
     for (path, read) in &run.has_read {
         let file = container.files.get(path);
         if file.map(digest_of_file).unwrap_or_default() != read.digest
-            || service.current_since != run.since
+            || service.current_since != run.reader_since
         {
             effects.insert(file.map_or(&read.effect, |file| &file.effect).clone());
         }
@@ -199,6 +199,11 @@ pub fn take_stock(memory: &mut Memory, plan: &Layer, services: &[Service]) {
                 run.is_restarting = false;
             }
             _ => {}
+        }
+        if let Some(run) = memory.services.get_mut(&service.name)
+            && run.has_read.is_empty()
+        {
+            run.reader_since = service.current_since;
         }
     }
 }

@@ -55,8 +55,13 @@ impl ContainerSync {
         self.visit.memory.image.is_none()
     }
 
-    /// Whether the container has restarted since it got a layer, and so has nothing of ours.
-    pub fn has_lost_its_plan(&self) -> bool {
+    /// Whether the container has yet to get its services since it started.
+    pub fn is_empty(&self) -> bool {
+        self.is_new() || self.has_lost_its_plan() || self.visit.memory.is_empty
+    }
+
+    /// Whether the container has restarted since it got a layer.
+    fn has_lost_its_plan(&self) -> bool {
         let memory = &self.visit.memory;
         memory.image.as_ref() == Some(&self.plan)
             && !memory.plan.is_empty()
@@ -101,6 +106,7 @@ impl ContainerSync {
         announce: &(dyn Fn(&str) + Sync),
     ) -> Result<()> {
         let has_lost_its_plan = self.has_lost_its_plan();
+        self.visit.memory.is_empty = self.is_empty();
         let memory = &mut self.visit.memory;
         memory.image.get_or_insert_with(|| self.plan.clone());
         if has_lost_its_plan {
@@ -136,6 +142,7 @@ impl ContainerSync {
         let wanted = plan::services_to_run(&self.plan);
         services.retain(|service| wanted.contains(&*service.name));
         self.failures = services::start(&mut self.visit, &self.plan, container, services).await?;
+        self.visit.memory.is_empty = false;
         self.visit.remember()
     }
 

@@ -16,6 +16,8 @@ pub struct Visit {
     pub memory: Memory,
     /// What was done, such as `restarted web`.
     pub deeds: Vec<String>,
+    /// The definition of a command that has failed in this hook, and is not worth a second try.
+    pub failed_command: Option<String>,
     pub charm_dir: PathBuf,
     state_file: StateFile,
 }
@@ -28,6 +30,7 @@ impl Visit {
             pebble,
             memory,
             deeds: Vec::new(),
+            failed_command: None,
             charm_dir: charm_dir.into(),
             state_file,
         }

@@ -331,3 +331,103 @@ fn diff_shows_a_changed_binary_file_and_a_digest_restarts_for_a_config_map() {
         ",
     );
 }
+
+fn with_a_command(metadata: &str, step: &str) -> Charm {
+    let containers = "{server: {layer: layer.j2, commands: commands.j2, files: {/etc/app.conf: {content: config.file}}}}";
+    let charm = charm(
+        metadata,
+        &format!("[{{name: run, {step} containers: {containers}}}]"),
+    );
+    charm.write(
+        "templates/commands.j2",
+        "check: {command: [ctl], files: [/etc/app.conf]}",
+    );
+    charm
+}
+
+#[test]
+fn a_failed_command_runs_once_in_a_hook_and_is_tried_again_during_a_pause() {
+    with_a_command("", "").model_with(QUICK).play(&format!(
+        "
+        - deploy
+        - pebble: {{command: ctl, exits: {{output: db down}}}}
+        - restart-container
+        - expect: {{status: blocked, container: {{ran: [ctl], services: {{web: null}}}}}}
+        - action: pause
+        - pebble: {{command: ctl}}
+        - update-status
+        - expect: {{status: maintenance, {IS_UP}}}
+        "
+    ));
+}
+
+#[test]
+fn a_refused_file_restarts_no_service_that_has_restarted_by_itself() {
+    with_a_command("", "").model_with(QUICK).play(
+        "
+        - deploy
+        - pebble: {command: ctl, exits: {output: bad}}
+        - config: {file: two}
+        - pebble: {command: serve, exits: {after: 1s}}
+        - pebble: {command: serve}
+        - sleep: 300ms
+        - update-status
+        - expect: {status: blocked, container: {started: []}}
+        ",
+    );
+}
+
+#[test]
+fn a_follower_in_a_new_pod_still_waits_for_its_leader() {
+    with_a_command("", "").model_with(QUICK).play(&format!(
+        "
+        - deploy: {{units: 2}}
+        - pebble: {{command: ctl, exits: {{output: bad}}}}
+        - config: {{file: two}}
+        - pebble: {{command: ctl}}
+        - replace-pod: {{unit: 1}}
+        - expect: {{unit: 1, status: waiting, {IS_UP}}}
+        "
+    ));
+}
+
+#[test]
+fn bad_data_in_a_new_pod_ends_no_step_and_freezes_no_option() {
+    let start = format!("deploy: {{trust: true}}, integrate: logs, {MALFORMED}, replace-pod");
+    with_a_command(LOKI, "when: relations.logs,")
+        .model_with(QUICK)
+        .play(&format!("[{start}, expect: {{{IS_UP}}}]"));
+    with_a_command(&format!("{LOKI}\ngenerated: {{a: {{password: {{}}}}}}"), "")
+        .model_with(QUICK)
+        .play(&format!("[{start}, config: {{file: two}}, expect: {{container: {{files: {{/etc/app.conf: {{content: two}}}}}}}}]"));
+}
+
+#[test]
+fn a_secret_that_only_the_container_still_has_stays_hidden_and_one_without_a_grant_hides_no_end_of_a_relation()
+ {
+    let metadata = "requires: {db: any}\nrelations: {db: {required: true}}
+actions: {show: {steps: [{name: cat, exec: {container: \"'server'\", command: [\"'cat'\"]}}], results: {out: ran.cat.stdout}}}";
+    let charm = with_file(metadata, "config.key.pass");
+    charm.write(
+        "config.yaml",
+        "options: {value: {default: first}, key: {type: secret}}",
+    );
+    charm.write("actions.yaml", "show: {}");
+    charm.model_with(QUICK).play(
+        "
+        - deploy
+        - secret: {name: key, content: {pass: hunter2222}}
+        - config: {key: 'secret:key'}
+        - integrate: {endpoint: db, app-data: {a: b}}
+        - pebble: {command: cat, exits: {code: 0, output: hunter2222}}
+        - config: {key: null}
+        - action: show
+        - expect: {results: {out: '***'}}
+        - secret: {name: other, content: {pass: other}, grant: false}
+        - config: {key: 'secret:other'}
+        - expect: {status: blocked, container: {services: {web: active}}}
+        - remove-relation: db
+        - expect: {container: {services: {web: inactive}}}
+        ",
+    );
+}

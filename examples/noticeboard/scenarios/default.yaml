@@ -30,7 +30,9 @@ steps:
       status: blocked
       message: [command check, test failed]
       container: {started: [], files: {/etc/noticeboard/nginx.conf: {contains: expires 5m}}}
-  - expect: {unit: 1, status: waiting, container: {files: {/etc/noticeboard/nginx.conf: {contains: expires 5m}}}}
+  # Only the simulated Juju always elects unit 0.
+  - {juju: simulated, expect: {unit: 1, status: waiting, message: leader}}
+  - expect: {unit: 1, container: {files: {/etc/noticeboard/nginx.conf: {contains: expires 5m}}}}
   - {juju: simulated, pebble: {command: nginx -t}}
 
   # An invalid option keeps nothing down.

@@ -85,6 +85,16 @@ impl Relations {
         read
     }
 
+    /// Whether a relation that the charm requires is not among these. `install` is told of none, and cannot say.
+    pub fn miss_one(&self, context: &Context, charm: &Charm) -> bool {
+        let is_missing = |names: &Vec<&str>| {
+            names
+                .iter()
+                .all(|name| self.ids.get(*name).is_none_or(Vec::is_empty))
+        };
+        context.event != Event::Install && charm.spec.needed_endpoints().iter().any(is_missing)
+    }
+
     /// Whether templates lack a relation of this endpoint, as it could not be read.
     fn has_unread(&self, endpoint: &str) -> bool {
         let mut ids = self.ids.get(endpoint).into_iter().flatten();

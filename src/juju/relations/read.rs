@@ -27,8 +27,6 @@ pub struct Remotes {
     pub lack: Option<Problem>,
     /// The problem of an optional relation with bad data, which is no such reason.
     pub bad_data: Option<Problem>,
-    /// Whether a required relation is known to be missing.
-    pub misses_one: bool,
     /// Whether a relation is left out, as it could not be understood.
     pub has_gaps: bool,
 }
@@ -123,18 +121,15 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
     if let Err(error) = state_file.save(&good) {
         tracing::warn!("{error:#}");
     }
-    let mut misses_one = false;
     for names in needed {
         if !unclear.iter().any(|name| names.contains(&name.as_str())) {
             problems.extend(unmet(&names, charm, &by_endpoint, &context.app));
-            misses_one |= names.iter().all(|name| by_endpoint[*name].is_empty());
         }
     }
     Remotes {
         by_endpoint,
         lack: Problem::worst(&problems),
         bad_data,
-        misses_one,
         has_gaps: !unclear.is_empty(),
     }
 }

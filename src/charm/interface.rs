@@ -19,6 +19,8 @@ macro_rules! shipped {
 /// The interfaces built into the executable, each as its name and its YAML text.
 pub const SHIPPED: &[(&str, &str)] = shipped![
     "certificate-transfer",
+    "cross-model-mesh",
+    "cross-model-mesh-provider",
     "dashboard-links",
     "grafana-dashboard",
     "ingress",

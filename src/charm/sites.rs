@@ -135,7 +135,7 @@ fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
         let key = format!("ports[{position}]");
         match port {
             Port::Same(port) => walk.add(&key, [port]),
-            Port::Mapped { port, target } => walk.add(&key, [port, target]),
+            Port::Mapped { port, target, .. } => walk.add(&key, [port].into_iter().chain(target)),
         }
     }
     walk.push("patches".into(), Code::Templates(&spec.patches), None);

@@ -84,15 +84,17 @@ pub enum Owner {
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "an expression, or a map with expressions under `port` and `target`"
+    expecting = "an expression, or a map with expressions under `port` and `target`, and a `name`"
 )]
 pub enum Port {
     /// An expression for `8080` or `"53/udp"`, for a list of them, or for none.
     Same(Expression),
-    /// A port that leads to another of the pod.
+    /// A port that has a name, or that leads to another of the pod.
     Mapped {
         port: Expression,
-        target: Expression,
+        target: Option<Expression>,
+        /// Plain text, such as `grpc-api`.
+        name: Option<String>,
     },
 }
 

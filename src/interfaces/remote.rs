@@ -164,6 +164,54 @@ mod tests {
     }
 
     #[test]
+    fn unusual_data_is_read_as_the_other_sides_library_means_it() {
+        let read = |name: &str, of_app: Value, of_unit: Value, request: Value| {
+            let bags = Bags {
+                of_app: serde_json::from_value(of_app).unwrap(),
+                of_units: [("remote/0".into(), serde_json::from_value(of_unit).unwrap())].into(),
+                ..Bags::default()
+            };
+            Remote::read(&endpoint(name), &bags, &request).unwrap()
+        };
+        let plain = |name: &str, of_app: Value| read(name, of_app, json!({}), json!({}));
+        assert_eq!(
+            plain("s3", json!({"endpoint": "minio.storage:9000"})).data["secure"],
+            false
+        );
+        assert!(
+            !plain(
+                "postgresql",
+                json!({"endpoints": ":5432", "username": "a", "password": "abcd"})
+            )
+            .ready
+        );
+        let authority = "-----BEGIN CERTIFICATE-----";
+        let version_0 = json!({"ca": json!(authority).to_string(), "chain": "[]"});
+        assert_eq!(
+            read("certificate-transfer", json!({}), version_0, json!({})).data["certificates"],
+            json!([authority])
+        );
+
+        let made = rcgen::generate_simple_self_signed(["a".into()]).unwrap();
+        let (leaf, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        for chain in [
+            vec![&*leaf, "middle", "root"],
+            vec!["root", "middle", &leaf],
+            vec!["middle", "root"],
+            vec!["root", "middle"],
+        ] {
+            let issued = json!([{"certificate_signing_request": "csr", "certificate": leaf, "ca": "root", "chain": chain}]);
+            let remote = read(
+                "tls-certificates",
+                json!({"certificates": issued.to_string()}),
+                json!({}),
+                json!({"csr": "csr", "key": key}),
+            );
+            assert_eq!(remote.data["chain"], format!("{leaf}\nmiddle\nroot"));
+        }
+    }
+
+    #[test]
     fn malformed_data_is_an_error_that_does_not_quote_it() {
         let serialized = |data| format!("{{_supported_versions: '[v1]', data: '{data}'}}");
         for (name, bag) in [

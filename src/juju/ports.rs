@@ -1,7 +1,7 @@
 //! The ports of Juju's own Service.
 //!
-//! Each unit opens its ports, and Juju puts them on the Service. It knows no target other than the port
-//! itself, and keeps every port that it did not name. So the leader adds those with another target, and
+//! Each unit opens its ports, and Juju puts them on the Service. It knows no name or target other than
+//! its own, and keeps every port that it did not name. So the leader adds those that have either, and
 //! clears away what an earlier charm patched in, which would collide with Juju's.
 
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::{
     render,
     render::{
         Renderer,
-        ports::{Port, Ports},
+        ports::{Port, Ports, Route},
     },
     text,
 };
@@ -73,7 +73,7 @@ fn open(wanted: &Ports) -> Result<bool, Problem> {
         .iter()
         .filter_map(|text| Port::parse(text))
         .collect();
-    let is_wanted = |port: &Port| wanted.get(port) == Some(&port.number);
+    let is_wanted = |port: &Port| wanted.get(port).is_some_and(|route| route.is_plain(*port));
     let mut has_changed = false;
     for port in opened.iter().filter(|port| !is_wanted(port)) {
         tools::close_port(&port.to_string())?;
@@ -134,19 +134,23 @@ fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
             text::of_value(&entry["protocol"])
         ));
         match port.and_then(|port| missing.remove_entry(&port)) {
-            Some((port, target)) => ports.push(describe(entry.clone(), port, target)),
+            Some((port, route)) => ports.push(describe(entry.clone(), port, route)),
             None if name == OUR_PLACEHOLDER && !wanted.is_empty() => {}
             None if entry["port"] == PLACEHOLDER || name.starts_with(JUJUS_PREFIX) => {
                 ports.push(entry.clone())
             }
             None if name.starts_with(OUR_PREFIX)
+                || wanted
+                    .values()
+                    .any(|route| route.name.as_deref() == Some(name))
+                || is_held_by(&service.metadata, entry, &[PORTS_MANAGER.into()])
                 || is_held_by(&service.metadata, entry, predecessors) => {}
             None => ports.push(entry.clone()),
         }
     }
-    for (port, target) in missing {
-        if target != port.number || ports.is_empty() {
-            ports.push(describe(json!({}), port, target));
+    for (port, route) in missing {
+        if !route.is_plain(port) || ports.is_empty() {
+            ports.push(describe(json!({}), port, route));
         }
     }
     // Kubernetes would refuse the Service once Juju had closed its last port.
@@ -157,16 +161,19 @@ fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
     ports.into()
 }
 
-fn describe(mut entry: Value, port: Port, target: u16) -> Value {
-    let prefix = if target == port.number {
+fn describe(mut entry: Value, port: Port, route: Route) -> Value {
+    let prefix = if route.is_plain(port) {
         JUJUS_PREFIX
     } else {
         OUR_PREFIX
     };
-    entry["name"] = format!("{prefix}{}-{}", port.number, port.protocol).into();
+    entry["name"] = route
+        .name
+        .unwrap_or(format!("{prefix}{}-{}", port.number, port.protocol))
+        .into();
     entry["protocol"] = port.protocol.to_uppercase().into();
     entry["port"] = port.number.into();
-    entry["targetPort"] = target.into();
+    entry["targetPort"] = route.target.into();
     entry
 }
 

@@ -15,8 +15,22 @@ pub struct Port {
     pub protocol: &'static str,
 }
 
-/// For each port of the Service, the pod's port that it leads to.
-pub type Ports = BTreeMap<Port, u16>;
+/// How the Service is to have one port.
+#[derive(Clone, PartialEq)]
+pub struct Route {
+    /// The pod's port that it leads to.
+    pub target: u16,
+    pub name: Option<String>,
+}
+
+pub type Ports = BTreeMap<Port, Route>;
+
+impl Route {
+    /// Whether Juju can put it on the Service. It knows no name, and no target but the port itself.
+    pub fn is_plain(&self, port: Port) -> bool {
+        self.target == port.number && self.name.is_none()
+    }
+}
 
 impl Port {
     /// Parses `8080` or `53/udp`. `None` for port 0, or a protocol other than TCP and UDP.
@@ -50,18 +64,51 @@ pub fn wanted(renderer: &Renderer) -> Result<Ports> {
 fn add(renderer: &Renderer, declared: &charm::Port, ports: &mut Ports) -> Result<()> {
     let evaluate =
         |expression| listed_in(&renderer.optional_value_in(renderer.scope(), expression)?);
-    let (outer, target) = match declared {
-        charm::Port::Same(port) => (evaluate(port)?, None),
-        charm::Port::Mapped { port, target } => (evaluate(port)?, evaluate(target)?.pop()),
+    let (outer, target, name) = match declared {
+        charm::Port::Same(port) => (evaluate(port)?, None, None),
+        charm::Port::Mapped { port, target, name } => {
+            let target = target.as_ref().map(evaluate).transpose()?;
+            (
+                evaluate(port)?,
+                target.unwrap_or_default().pop(),
+                name.clone(),
+            )
+        }
     };
     for port in outer {
-        let target = target.unwrap_or(port).number;
-        let earlier = ports.insert(port, target);
+        if let Some(name) = &name {
+            check_name(name)?;
+            let mut others = ports.iter().filter(|(other, _)| **other != port);
+            ensure!(
+                others.all(|(_, route)| route.name.as_ref() != Some(name)),
+                "two ports are named `{name}`"
+            );
+        }
+        let route = Route {
+            target: target.unwrap_or(port).number,
+            name: name.clone(),
+        };
+        let earlier = ports.insert(port, route.clone());
         ensure!(
-            earlier.is_none_or(|earlier| earlier == target),
-            "{port} has two targets"
+            earlier.is_none_or(|earlier| earlier == route),
+            "{port} has two targets or two names"
         );
     }
+    Ok(())
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    ensure!(
+        (1..=63).contains(&name.len())
+            && name.chars().all(is_allowed)
+            && name.trim_matches('-') == name,
+        "the name `{name}` must be plain text of lower-case letters, digits and inner hyphens"
+    );
+    ensure!(
+        !name.starts_with("juju-"),
+        "Juju drops a port named `{name}`, as it takes it for its own"
+    );
     Ok(())
 }
 

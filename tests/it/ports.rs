@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Charm, Model};
+use crate::{
+    harness::{Charm, Model},
+    output::Run,
+};
 
 fn charm(ports: &str) -> Charm {
     let spec = format!("{{name: app, summary: s, description: d, steps: [], ports: {ports}}}");
@@ -98,4 +101,43 @@ fn what_a_python_charm_patched_in_gives_way_and_a_port_can_have_another_target()
             "kubecharm-443-tcp 443 7001"
         ]
     );
+}
+
+#[test]
+fn a_named_port_keeps_its_name_through_a_refresh_and_follows_its_option() {
+    let charm = charm("[{port: config.port, name: grpc-api}, 9090]");
+    charm.write_archive(
+        "python.charm",
+        &[("dispatch", "#!/bin/sh"), ("metadata.yaml", "name: app")],
+    );
+    let mut model = charm.model();
+    model.play(
+        "
+        - deploy: {charm: python.charm}
+        - patch: {object: Service/app, manager: python-httpx, merge: {spec: {ports: [{name: grpc-api, port: 8080}]}}}
+        - refresh: {charm: .}
+        - update-status
+        - expect: {status: active, wrote: []}
+        ",
+    );
+    assert_eq!(
+        on_service(&model),
+        ["grpc-api 8080 8080", "juju-9090-tcp 9090 9090"]
+    );
+    model.play("[config: {port: 6789}, expect: {status: active}]");
+    assert_eq!(
+        on_service(&model),
+        ["grpc-api 6789 6789", "juju-9090-tcp 9090 9090"]
+    );
+    for (ports, cause) in [
+        ("[{port: 80, name: \"'http'\"}]", "must be plain text"),
+        (
+            "[{port: 80, name: a}, {port: 81, name: a}]",
+            "two ports are named `a`",
+        ),
+        ("[{port: 80, name: juju-a}]", "Juju drops"),
+    ] {
+        let findings = self::charm(ports).command().arg("lint").exits_with(1);
+        assert!(findings.contains(cause), "{findings}");
+    }
 }

@@ -8,7 +8,7 @@ read: |
   {% set found = (remote.data.certificates | default("") | fromjson or []) | list %}
   {% if not found %}
   {% for bag in remote.units.values() %}
-  {% set _ = found.extend(bag.chain | default("") | fromjson or []) %}
+  {% set _ = found.extend(bag.chain | default("") | fromjson or [bag.ca | default("") | fromjson] | select | list) %}
   {% endfor %}
   {% endif %}
   {% if found | reject("matching", "(?s)\\s*-----BEGIN .*") | list %}{{ fail("a certificate is not PEM") }}{% endif %}

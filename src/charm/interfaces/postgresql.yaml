@@ -3,10 +3,10 @@ interface: postgresql_client
 role: requires
 arguments:
   database: {about: Its name}
-  roles: {about: "Further roles for the user, such as admin", default: null}
+  roles: {about: "Further roles for the user, such as admin, or a list of them", default: null}
 publish: |
   database: {{ args.database }}
-  extra-user-roles: {{ args.roles }}
+  extra-user-roles: {{ args.roles if args.roles is none or args.roles is string else args.roles | join(",") or none }}
   requested-secrets: [username, password, tls, tls-ca, uris]
 secrets: [secret-user, secret-tls]
 gives:
@@ -27,7 +27,7 @@ read: |
   {% endfor %}
   {% if sent.endpoints %}
   {% set first = sent.endpoints.split(",")[0] %}
-  host: {{ first.split(":")[:-1] | join(":") }}
+  host: {{ first.split(":")[:-1] | join(":") or none }}
   port: {{ first.split(":")[-1] | int(false) }}
   endpoints: {{ sent.endpoints.split(",") }}
   {% endif %}

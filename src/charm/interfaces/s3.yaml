@@ -29,7 +29,7 @@ read: |
   {% if sent.endpoint %}
   url: {{ sent.endpoint }}
   endpoint: {{ sent.endpoint.split("://")[-1].rstrip("/") }}
-  secure: {{ not sent.endpoint.startswith("http://") }}
+  secure: {{ sent.endpoint.startswith("https://") }}
   {% endif %}
   uri-style: {{ sent['s3-uri-style'] or none }}
   ca: {{ (sent['tls-ca-chain'] | default("") | fromjson or []) | join("\n") or none }}

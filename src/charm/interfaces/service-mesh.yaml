@@ -11,9 +11,15 @@ publish: |
   policies: [
   {% for policy in args.policies %}
   {% for source in policy['from'] %}
+    {% set real = [] %}
+    {% for others in relations.values() %}
+    {% for other in others if other.app == source.app and other.data['source-model'] %}
+    {% set _ = real.append(other.data) %}
+    {% endfor %}
+    {% endfor %}
     {
-      source_namespace: {{ juju.model }},
-      source_app_name: {{ source.app }},
+      source_namespace: {{ real[0]['source-model'] if real else juju.model }},
+      source_app_name: {{ real[0]['source-app'] if real else source.app }},
       target_namespace: {{ juju.model }},
       target_app_name: {{ app_name }},
       target_selector_labels: null,

@@ -11,7 +11,7 @@ publish-unit: |
     {% if request.previous and relation.data.csr != request.csr %}
     - {certificate_signing_request: {{ request.previous }}, ca: false}
     {% endif %}
-gives: {crt: string, key: secret, ca: string, chain: string, csr: string}
+gives: {crt: string, key: secret, ca: string, chain: string, csr: string, refusal: string?}
 read: |
   {% set issued = (remote.data.certificates | default("") | fromjson or []) | rejectattr("revoked") | list %}
   {% set found = [] %}
@@ -25,8 +25,16 @@ read: |
   crt: {{ found[0].certificate }}
   key: {{ request.key }}
   ca: {{ found[0].ca }}
-  chain: {{ found[0].chain | join("\n") }}
+  {% set leaf, chain = found[0].certificate | trim, found[0].chain | list %}
+  {% set ends = chain | map("trim") | list %}
+  {% if ends | length > 1 and (ends[-1] == leaf or (ends[0] != leaf and ends[0] == found[0].ca | trim)) %}
+  {% set chain = chain | reverse | list %}
+  {% endif %}
+  chain: {{ (chain if leaf in ends else [found[0].certificate] + chain) | join("\n") }}
   csr: {{ found[0].certificate_signing_request | trim }}
   {% endif %}
+  {% for entry in (remote.data.request_errors | default("") | fromjson or []) if entry.csr | trim == request.csr %}
+  {% if loop.first %}refusal: {{ entry.error.reason or entry.error.message }}{% endif %}
+  {% endfor %}
 example:
   gives: {crt: example-certificate, key: example-key, ca: example-authority, chain: example-chain, csr: example-request}

@@ -25,7 +25,7 @@ pub struct Remotes {
     by_endpoint: IndexMap<String, Vec<Remote>>,
     /// The reason not to render, if there is one.
     pub lack: Option<Problem>,
-    /// The problem of an optional relation with bad data, which is no such reason.
+    /// The problem of an optional relation with bad data, or of a refused renewal. Neither is such a reason.
     pub bad_data: Option<Problem>,
     /// Whether a relation is left out, as it could not be understood.
     pub has_gaps: bool,
@@ -74,7 +74,7 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
     }
     let mut fetched = fetch_all(relations, charm);
     let needed = charm.spec.needed_endpoints();
-    let mut bad_data = None;
+    let (mut bad_data, mut refused) = (None, None);
     // Leaving out what a relation gave so far could restart a service without its database, or prune objects.
     let (mut state_file, last_good): (_, BTreeMap<String, Bags>) =
         StateFile::open(&context.charm_dir, "relations");
@@ -106,6 +106,13 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
                 Ok(_) => {}
             }
             if let Ok((remote, bags)) = understood {
+                // It leaves the relation readable, as asking for something else is the way out.
+                match refusal_in(name, endpoint, &remote) {
+                    Some(refusal) if is_optional || remote.ready => {
+                        refused = refused.or(Some(refusal))
+                    }
+                    refusal => problems.extend(refusal),
+                }
                 remotes.push(remote);
                 good.extend(is_optional.then(|| (id.clone(), bags)));
             } else {
@@ -129,7 +136,7 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
     Remotes {
         by_endpoint,
         lack: Problem::worst(&problems),
-        bad_data,
+        bad_data: bad_data.or(refused),
         has_gaps: !unclear.is_empty(),
     }
 }
@@ -202,6 +209,19 @@ fn understand(
         }
     }
     Remote::read(endpoint, &bags, &request).map_err(Problem::in_charm)
+}
+
+/// The other side's reason for not serving our request, if its interface gives one.
+fn refusal_in(name: &str, endpoint: &Endpoint, remote: &Remote) -> Option<Problem> {
+    let reason = remote
+        .data
+        .get("refusal")
+        .filter(|_| endpoint.interface.is_some())?
+        .as_str()?;
+    Some(Problem::blocked(format!(
+        "{} refuses the request on the relation `{name}`: {reason}",
+        remote.app
+    )))
 }
 
 /// The problem, unless exactly one of the endpoints `names` is related and has a relation that is ready.

@@ -84,7 +84,7 @@ fn truncate(
     arguments: Rest<ValueOrKwargs>,
 ) -> Result<Value, Error> {
     let named = by_name(&["length", "killwords", "end", "leeway"], arguments)?;
-    contrib::truncate(state, value, named).map(Value::from)
+    contrib::truncate(state, value, named)
 }
 
 fn wordwrap(value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {

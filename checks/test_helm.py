@@ -112,3 +112,12 @@ def test_helm_can_be_made_to_forget_a_release_that_was_taken_over(chart, tmp_pat
         path = f"/api/v1/namespaces/{MODEL}/configmaps/shop-settings"
         managers = cluster.request("GET", path)[1]["metadata"]["managedFields"]
         assert [entry["manager"] for entry in managers] == [f"kubecharm/{MODEL}/shop"]
+
+
+def test_a_description_stays_text(chart, tmp_path):
+    about = "Keeps its data in $APP_HOME"
+    (chart / "Chart.yaml").write_text(
+        json.dumps({"apiVersion": "v2", "name": "shop", "version": "1.0.0", "description": about})
+    )
+    kubecharm("-C", tmp_path, "init", "shop", "--from", chart)
+    assert about in (tmp_path / "shop/charm.yaml").read_text()

@@ -83,7 +83,8 @@ def webhook_charm(bench):
 
 
 def with_certificate(charm, **certificate):
-    spec = json.loads((charm / "charm.yaml").read_text())
+    # Its templates are written as YAML, which puts each expression in quotes.
+    spec = json.loads((charm / "charm.yaml").read_text()) | {"autoescape": False}
     spec["generated"] = {"tls": {"certificate": {"service": "'web'", **certificate}}}
     (charm / "charm.yaml").write_text(json.dumps(spec))
 

@@ -34,14 +34,7 @@ steps:
   - {juju: simulated, expect: {unit: 1, status: waiting, message: leader}}
   - expect: {unit: 1, container: {files: {/etc/noticeboard/nginx.conf: {contains: expires 5m}}}}
   - {juju: simulated, pebble: {command: nginx -t}}
-
-  # An invalid option keeps nothing down.
-  - config: {port: 0}
-  - restart-container
-  - expect: {status: blocked, message: port, container: {services: {server: active}}}
-  - replace-pod: {unit: 1}
-  - expect: {unit: 1, status: blocked, container: {services: {server: active}}}
-  - config: {port: 9000, expires: 1h}
+  - config: {expires: 1h}
   - expect: {status: active}
   - expect: {unit: 1, status: active, container: {files: {/etc/noticeboard/nginx.conf: {contains: expires 1h}}}}
 
@@ -49,6 +42,13 @@ steps:
   - expect: {container: {started: []}}
   - update-status
   - expect: {status: active, wrote: []}
+
+  # An invalid option keeps nothing down.
+  - config: {port: 0}
+  - restart-container
+  - expect: {status: blocked, message: port, container: {services: {server: active}}}
+  - replace-pod: {unit: 1}
+  - expect: {unit: 1, status: blocked, container: {services: {server: active}}}
 
   # The volume may outlive the application, and so do the values that it may need.
   - remove

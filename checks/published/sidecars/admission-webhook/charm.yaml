@@ -25,6 +25,7 @@ relations:
   logging: {use: loki}
   service-mesh: {use: service-mesh}
 
+autoescape: false
 steps:
   - {name: api, templates: [crds.yaml.j2, auth_manifests.yaml.j2]}
   - {name: mesh, when: "relations['service-mesh']", templates: [allow-all.yaml.j2]}

@@ -34,6 +34,7 @@ relations:
   metrics-endpoint: {use: prometheus, with: {ports: [9090], alert-rules: "'alerts'"}}
   grafana-dashboard: {use: grafana-dashboard, with: {dashboards: "'dashboards'"}}
 
+autoescape: false
 steps:
   - {name: api, templates: [crds.yaml]}
   - name: controller

@@ -43,6 +43,7 @@ relations:
         - from: relations['dex-oidc-config']
         - {from: "relations['metrics-endpoint']", to: "'unit'"}
 
+autoescape: false
 steps:
   - name: server
     containers:

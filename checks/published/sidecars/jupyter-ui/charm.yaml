@@ -46,6 +46,7 @@ relations:
   logging: {use: loki}
   service-mesh: {use: service-mesh}
 
+autoescape: false
 steps:
   - name: server
     templates: [auth_manifests.yaml.j2]

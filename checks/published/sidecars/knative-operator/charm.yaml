@@ -34,6 +34,7 @@ relations:
       targets: '[lookups.export.spec.clusterIP ~ ":8889"] if lookups.export and relations["otel-collector"]'
       alert-rules: "'alerts'"
 
+autoescape: false
 steps:
   - {name: api, templates: ["*_manifests.yaml.j2", service_account.yaml.j2]}
   - name: servers

@@ -46,6 +46,7 @@ relations:
         - from: relations['kubeflow-profiles']
         - {from: "relations['metrics-endpoint']", to: "'unit'"}
 
+autoescape: false
 steps:
   - {name: api, templates: [crds.yaml.j2]}
   - name: servers

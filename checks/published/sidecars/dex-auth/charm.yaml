@@ -43,7 +43,6 @@ relations:
         - from: relations['dex-oidc-config']
         - {from: "relations['metrics-endpoint']", to: "'unit'"}
 
-autoescape: false
 steps:
   - name: server
     containers:

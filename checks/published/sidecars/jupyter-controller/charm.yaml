@@ -28,7 +28,6 @@ relations:
     use: service-mesh
     with: {policies: [{from: "relations['metrics-endpoint']", to: "'unit'"}]}
 
-autoescape: false
 steps:
   - {name: api, templates: [crds.yaml.j2, auth_manifests.yaml.j2]}
   - {name: controller, containers: {jupyter-controller: {layer: layer.yaml.j2, run-on: leader}}}

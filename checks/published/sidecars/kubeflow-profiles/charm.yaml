@@ -46,7 +46,6 @@ relations:
         - from: relations['kubeflow-profiles']
         - {from: "relations['metrics-endpoint']", to: "'unit'"}
 
-autoescape: false
 steps:
   - {name: api, templates: [crds.yaml.j2]}
   - name: servers

@@ -47,7 +47,6 @@ relations:
       label-selector: {app.kubernetes.io/name: app_name}
   service-mesh: {use: service-mesh}
 
-autoescape: false
 steps:
   - {name: mesh, when: "relations['service-mesh']", templates: [allow-all.yaml.j2]}
   - name: server

@@ -18,8 +18,6 @@ pub const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}
 pub const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
 
-/// An `actions.yaml` by which an operator can have the charm take over what is someone else's.
-
 /// The settings of a step that the option `enabled` turns off.
 pub const OPTIONAL: &str = "when: config.enabled";
 

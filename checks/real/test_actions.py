@@ -15,7 +15,8 @@ def test_a_job_gives_its_log_and_a_parameter_stays_one_argument(bench):
     image = bench.own_image("idle", IDLE)
     charm = charm_of(bench, [named("Pod", "web", spec=pod(image, {}))])
     chatter = "[ $0 != 5 ] || yes $(printf %0999d 0) | head -n 3000; [ $0 != 0 ] || seq 12000"
-    counting = {"command": ["sh", "-c", f'{chatter}; echo "counted $0"; exit $0', "CODE"]}
+    # The runtime may drop what it has yet to copy when a container exits.
+    counting = {"command": ["sh", "-c", f'{chatter}; sleep 1; echo "counted $0"; exit $0', "CODE"]}
     template = job("count", pod(image, counting, restartPolicy="Never"), retries=0)
     text = json.dumps(template, indent=1).replace('"CODE"', "{{ params.code | string }}")
     (charm / "templates" / "job.j2").write_text(text)

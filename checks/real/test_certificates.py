@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import threading
+import time
 from pathlib import Path
 
 from .bench import until
@@ -89,6 +90,18 @@ def with_certificate(charm, **certificate):
     (charm / "charm.yaml").write_text(json.dumps(spec))
 
 
+def age_the_authority(bench):
+    """Makes the stored authority look as if it had less than three lifetimes left."""
+    name = "kubecharm.shop.generated"
+    (vault,) = bench.get("secrets", f"--field-selector=metadata.name={name}")
+    issued = json.loads(base64.b64decode(vault["data"]["tls.certificate"]))
+    (authority,) = issued["authorities"]
+    age = authority["expires"] - int(time.time()) - 9000
+    authority |= {"made": authority["made"] - age, "expires": authority["expires"] - age}
+    patch = json.dumps({"stringData": {"tls.certificate": json.dumps(issued)}})
+    bench.run("kubectl", "-n", bench.namespace, "patch", "secret", name, "-p", patch).exits(0)
+
+
 def served_and_trusted(bench):
     (secret,) = bench.get("secrets", "--field-selector=metadata.name=tls")
     (configuration,) = bench.get(
@@ -120,9 +133,11 @@ def test_no_call_fails_across_a_renewal_and_a_new_authority(bench):
         until("the webhook answers", lambda: "Warning: vetted" in bench.run(*create).output)
         caller = threading.Thread(target=keep_calling)
         caller.start()
-        # Other names make the certificate due, and a longer life the authority.
-        for lifetime, names in [("1h", ["'other.example'"]), ("4h", [])]:
-            with_certificate(charm, lifetime=lifetime, names=names)
+        # Other names make the certificate due, and its age the authority.
+        for is_old, names in [(False, ["'other.example'"]), (True, [])]:
+            with_certificate(charm, lifetime="1h", names=names)
+            if is_old:
+                age_the_authority(bench)
             bench.kubecharm(charm, "up").exits(0)
             until("the old pod has gone", lambda: len(bench.get("pods")) == 1)
         is_over.set()

@@ -33,9 +33,12 @@ pub fn check(
     let secrets = unquoted
         .iter()
         .filter(|text| redact::is_from_a_source(text));
-    check_unquoted(environment, file, secrets.cloned().collect(), |document| {
-        document.clone()
-    })?;
+    check_unquoted(
+        environment,
+        file,
+        secrets.cloned().collect(),
+        |document, _| document.clone(),
+    )?;
     if documents
         .iter()
         .any(|document| document["kind"] == "Secret")
@@ -100,12 +103,13 @@ fn misplaced_mark(key: &str, text: &str) -> Option<char> {
     Some(mark)
 }
 
-/// Fails unless the `part` of each document is the same when YAML has no say over the `texts`.
+/// Fails unless the `part` of each document is the same when YAML has no say over the `texts`. `part` is
+/// also given that second reading.
 fn check_unquoted(
     environment: &Environment,
     file: &RenderedFile,
     texts: HashSet<String>,
-    part: fn(&Value) -> Value,
+    part: fn(&Value, &Value) -> Value,
 ) -> Result<(), yaml::Error> {
     if texts.is_empty() {
         return Ok(());
@@ -117,18 +121,21 @@ fn check_unquoted(
     if unmark(&marked, &replaced) != file.text {
         return Ok(());
     }
-    let parts = |text| {
-        Some(
-            yaml::documents(text)
-                .ok()?
-                .iter()
-                .map(|document| part(&document.value))
-                .collect(),
-        )
-    };
-    let (Some(wanted), Some(actual)) = (parts(&marked), parts(&file.text)) else {
+    let (Ok(wanted), Ok(actual)) = (yaml::documents(&marked), yaml::documents(&file.text)) else {
         return Ok(());
     };
+    let parts = |documents: &[yaml::Document]| -> Value {
+        let shapes = wanted
+            .iter()
+            .map(|document| &document.value)
+            .chain(std::iter::repeat(&Value::Null));
+        documents
+            .iter()
+            .zip(shapes)
+            .map(|(document, shape)| part(&document.value, shape))
+            .collect()
+    };
+    let (wanted, actual) = (parts(&wanted), parts(&actual));
     let Some(changed) = first_change(&wanted, &actual, &replaced) else {
         return Ok(());
     };
@@ -143,14 +150,15 @@ fn check_unquoted(
     ))
 }
 
-fn data_of_secret(object: &Value) -> Value {
-    if object["kind"] != "Secret" {
+/// A text that stands for all of the data, such as `{}`, is meant as YAML.
+fn data_of_secret(object: &Value, marked: &Value) -> Value {
+    if marked["kind"] != "Secret" {
         return Value::Null;
     }
-    [&object["data"], &object["stringData"]]
+    let maps = ["data", "stringData"]
         .into_iter()
-        .cloned()
-        .collect()
+        .filter(|field| marked[field].is_object());
+    maps.map(|field| object[field].clone()).collect()
 }
 
 /// The innermost part of `marked` that differs from `actual`, once its marks are replaced.

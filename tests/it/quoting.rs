@@ -423,3 +423,9 @@ fn a_secret_options_value_is_the_text_that_was_written() {
         }
     }
 }
+
+#[test]
+fn without_autoescape_a_text_may_be_all_of_a_secrets_data() {
+    let charm = manifest("autoescape: false,", "Secret", "{{ '{}' }}");
+    assert_eq!(render(&charm, "a").unwrap()["stringData"], json!({}));
+}

@@ -1,7 +1,7 @@
 //! Passing secrecy on: what a filter or a method makes of a confidential text is confidential too.
 
 use minijinja::{
-    Environment, State, Value, filters,
+    Environment, Error, State, Value, filters,
     value::{Rest, ValueOrKwargs},
 };
 
@@ -14,7 +14,7 @@ pub fn register(environment: &mut Environment) {
         ("capitalize", Value::from_function(filters::capitalize)),
         ("lower", Value::from_function(filters::lower)),
         ("pprint", Value::from_function(filters::pprint)),
-        ("replace", Value::from_function(filters::replace)),
+        ("replace", Value::from_function(replace)),
         ("reverse", Value::from_function(filters::reverse)),
         ("split", Value::from_function(filters::split)),
         ("title", Value::from_function(filters::title)),
@@ -24,6 +24,17 @@ pub fn register(environment: &mut Environment) {
     ] {
         add_filter(environment, name, filter);
     }
+}
+
+/// minijinja's function of this name lacks the count that its filter takes.
+fn replace(state: &mut State, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let arguments = arguments.into_values();
+    if arguments.len() == 3 {
+        return Value::from_function(filters::replace).call(state, &arguments);
+    }
+    Environment::new()
+        .empty_state()
+        .apply_filter("replace", &arguments)
 }
 
 /// Adds a filter that passes secrecy on.

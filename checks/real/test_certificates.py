@@ -90,14 +90,14 @@ def with_certificate(charm, **certificate):
     (charm / "charm.yaml").write_text(json.dumps(spec))
 
 
-def age_the_authority(bench):
-    """Makes the stored authority look as if it had less than three lifetimes left."""
+def age_the_authority(bench, due):
+    """Has the next `up` sign the authority anew, as one that needs a successor at `due`."""
     name = "kubecharm.shop.generated"
     (vault,) = bench.get("secrets", f"--field-selector=metadata.name={name}")
     issued = json.loads(base64.b64decode(vault["data"]["tls.certificate"]))
     (authority,) = issued["authorities"]
-    age = authority["expires"] - int(time.time()) - 9000
-    authority |= {"made": authority["made"] - age, "expires": authority["expires"] - age}
+    # It lasts ten lifetimes, and gets a successor after seven.
+    authority |= {"made": due - 7 * 3600, "expires": due + 3600}
     patch = json.dumps({"stringData": {"tls.certificate": json.dumps(issued)}})
     bench.run("kubectl", "-n", bench.namespace, "patch", "secret", name, "-p", patch).exits(0)
 
@@ -127,6 +127,11 @@ def test_no_call_fails_across_a_renewal_and_a_new_authority(bench):
     with_certificate(charm, lifetime="1h")
     try:
         bench.kubecharm(charm, "up").exits(0)
+        due = int(time.time()) + 30
+        age_the_authority(bench, due)
+        with_certificate(charm, lifetime="1h", names=["'aged.example'"])
+        bench.kubecharm(charm, "up").exits(0)
+        until("the old pod has gone", lambda: len(bench.get("pods")) == 1)
         first, authorities = served_and_trusted(bench)
         assert authorities == 1
         # The first call may come before the node has routed the new Service.
@@ -137,7 +142,7 @@ def test_no_call_fails_across_a_renewal_and_a_new_authority(bench):
         for is_old, names in [(False, ["'other.example'"]), (True, [])]:
             with_certificate(charm, lifetime="1h", names=names)
             if is_old:
-                age_the_authority(bench)
+                until("the authority is due", lambda: time.time() > due + 1)
             bench.kubecharm(charm, "up").exits(0)
             until("the old pod has gone", lambda: len(bench.get("pods")) == 1)
         is_over.set()

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -143,9 +144,20 @@ class Jupyter:
         header = {"msg_id": "1", "msg_type": "execute_request", "session": "s", "version": "5.3"}
         message = {"header": header, "parent_header": {}, "metadata": {}, "channel": "shell"}
         with closing(self.connect(f"api/{path}/channels")) as channels:
-            channels.send(json.dumps(message | {"content": {"code": code, "silent": False}}))
-            while json.loads(channels.recv())["msg_type"] != "execute_input":
-                pass
+
+            def start(source: str) -> None:
+                unique = {"header": header | {"msg_id": str(time.monotonic_ns())}}
+                content = {"content": {"code": source, "silent": False}}
+                channels.send(json.dumps(message | unique | content))
+                while json.loads(channels.recv())["msg_type"] != "execute_input":
+                    pass
+
+            # Until the server hears the new kernel, it misses its news and calls it `starting`.
+            while self.call(path)["execution_state"] != "idle":
+                start("pass")
+                time.sleep(0.3)
+            time.sleep(1)
+            start(code)
             yield path
 
     def annotations(self) -> Object:

@@ -427,6 +427,11 @@ impl Api {
         self.delete_with(seen, "Foreground").await
     }
 
+    /// As [`Api::delete`], but all that the object owns stays.
+    pub async fn delete_alone(&self, seen: &Metadata) -> Result<Option<Live>> {
+        self.delete_with(seen, "Orphan").await
+    }
+
     async fn delete_with(&self, seen: &Metadata, propagation: &str) -> Result<Option<Live>> {
         let mut version = seen.resource_version.clone();
         // The server would take it off itself, and then find that the version has moved on.

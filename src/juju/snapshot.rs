@@ -68,10 +68,6 @@ impl Snapshot {
         {
             snapshot.read_sources(context, charm);
         }
-        // A unit that never joins must not hold up pruning for good.
-        if *event == Event::UpdateStatus {
-            snapshot.notes.unjoined.clear();
-        }
         snapshot.notes.is_starting &= !matches!(event, Event::Start | Event::UpdateStatus);
         snapshot
     }
@@ -183,7 +179,9 @@ impl Snapshot {
             self.notes.unjoined = relations.read_by(charm, self.notes.has_fellows);
         }
         let remotes = relations::read(&mut relations, charm, context);
-        self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined);
+        // An application without units must not hold up pruning for good.
+        let may_guess = context.event != Event::UpdateStatus;
+        self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined, may_guess);
         self.remotes = remotes.to_json();
         self.lack = remotes.lack;
         self.bad_data = remotes.bad_data;

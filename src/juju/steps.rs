@@ -172,7 +172,7 @@ impl<'a> Steps<'a> {
     fn options_for_event(&self, options: Options) -> Options {
         let event = &self.hook.context.event;
         let is_blind = *event == Event::Install && self.snapshot.notes.is_starting;
-        let awaits_units = !self.snapshot.notes.unjoined.is_empty() && !event.ends_a_relation();
+        let awaits_units = !self.snapshot.notes.unjoined.is_empty();
         Options {
             wait: wait_limit(event).map_or(Wait::No, Wait::AfterChange),
             follows_install: *event != Event::Install,

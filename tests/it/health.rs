@@ -255,3 +255,29 @@ fn an_old_pod_does_not_satisfy_a_readiness_condition() {
 fn an_application_without_units_is_not_active() {
     deployed(&charm(&[&deployment()])).play("[scale: 0, expect: {app-status: maintenance}]");
 }
+
+#[test]
+fn a_custom_resource_replaces_one_with_a_status_only_once_it_has_one_too() {
+    let charm = charm(&[&thing("$VALUE")]);
+    let mut model = charm.model_with("timeout-scale: 0.02");
+    create(&mut model, CRD);
+    let serve = |name| {
+        format!("patch: {{object: Thing.$MODEL.test/{name}, merge: {{status: {{phase: Up}}}}}}")
+    };
+    model.play(&format!(
+        "
+        - deploy: {{trust: true}}
+        - config: {{value: second}}
+        - expect: {{status: active, absent: [Thing.$MODEL.test/first]}}
+        - {}
+        - config: {{value: third}}
+        - update-status
+        - expect: {{status: waiting, message: has not seen, present: [Thing.$MODEL.test/second]}}
+        - {}
+        - update-status
+        - expect: {{status: active, absent: [Thing.$MODEL.test/second]}}
+        ",
+        serve("second"),
+        serve("third")
+    ));
+}

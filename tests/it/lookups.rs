@@ -276,3 +276,23 @@ fn an_object_of_any_depth_stops_no_lookup_and_no_removal() {
     assert_eq!(model.get("ConfigMap/result")["data"]["key"], "2");
     assert_shows(&shell.run("down --yes").succeeds(), &["it has instances"]);
 }
+
+#[test]
+fn a_lookup_that_cannot_work_blocks_instead_of_finding_nothing() {
+    for (kind, message) in [
+        (
+            "api-version: v1, kind: ConfigMaps",
+            "did you mean `ConfigMap`",
+        ),
+        (
+            "api-version: batch/v1beta1, kind: CronJob",
+            "another version, such as v1",
+        ),
+    ] {
+        let charm = charm_of_steps(&[(&format!("lookups: {{found: {{{kind}}}}}"), &[])]);
+        let model = charm.model();
+        Shell::new(charm.path(), &model)
+            .run("up")
+            .fails_with(message);
+    }
+}

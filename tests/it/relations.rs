@@ -143,7 +143,7 @@ fn a_relation_that_vanishes_in_mid_hook_is_no_error() {
 }
 
 #[test]
-fn a_step_for_an_optional_relation_comes_and_goes_with_its_data() {
+fn a_step_for_an_optional_relation_comes_with_its_data_and_goes_only_with_the_relation() {
     let step = "{name: db, when: 'relations.db and relations.db[0].ready',
       computed: {host: 'relations.db[0].data.host'}, templates: [a.j2]}";
     let spec = format!(
@@ -160,6 +160,14 @@ fn a_step_for_an_optional_relation_comes_and_goes_with_its_data() {
         - expect: {status: active, absent: [ConfigMap/a]}
         - remote-data: {endpoint: db, app-data: {host: db.example}}
         - expect: {status: active, objects: {ConfigMap/a: {data: {host: db.example}}}}
+        - remote-data: {endpoint: db, app-data: {host: ''}}
+        - scale: 2
+        - elect: 1
+        - update-status
+        - expect: {status: active, message: Pruning ConfigMap/a waits for remote to send its data, same-uid: [ConfigMap/a]}
+        - remote-data: {endpoint: db, app-data: {host: db.example}}
+        - expect: {status: active, same-uid: [ConfigMap/a]}
+        - remote-data: {endpoint: db, app-data: {host: ''}}
         - remove-relation: db
         - expect: {status: active, absent: [ConfigMap/a]}
         ",

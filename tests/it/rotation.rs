@@ -263,3 +263,26 @@ fn clients_wait_for_pods_that_only_the_user_replaces() {
     model.play("[delete: Pod/server-0, expect: {objects: {StatefulSet/server: {status: {updatedReplicas: 1, readyReplicas: 1}}}}, update-status, expect: {status: active}]");
     assert!(published(&model) != first && published(&model) == stored(&model));
 }
+
+#[test]
+fn pods_roll_after_their_secret_even_if_that_is_in_a_later_step() {
+    let charm = with_secret();
+    charm.write(
+        "templates/first.yaml",
+        &workload("server", "db", FROM_SECRET),
+    );
+    charm.write("templates/server.yaml", SECRET);
+    let mut model = deployed(&charm);
+    model.play("[integrate: db]");
+    let hooks = model.play("[action: {name: rotate, params: {name: admin}}]");
+    let writes: Vec<_> = hooks.iter().flat_map(|hook| hook.writes()).collect();
+    let last = |end: &str| {
+        writes
+            .iter()
+            .rposition(|write| write.path.ends_with(end))
+            .unwrap()
+    };
+    assert!(last("/secrets/login") < last("/deployments/server"));
+    assert_eq!(published(&model), stored(&model));
+    model.play("[update-status, expect: {status: active, wrote: []}]");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    fixtures::{config_map, create, definition, nested, with_metadata},
+    fixtures::{CLAIM, config_map, create, definition, nested, owned_by, thing, with_metadata},
     harness::{Charm, Model},
     notebook_site::{Site, plain_pod},
     operator::{Operator, eventually},
@@ -116,8 +116,7 @@ struct Tasks {
 impl Tasks {
     /// Under the account and the rights that the charm derives.
     fn start() -> Self {
-        let child =
-            "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ parent.metadata.name }} }}";
+        let child = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ parent.spec.child or parent.metadata.name }} }}";
         let own = r#"{% with image = "app:1", settings = {} %}{% include "kubecharm/operator.yaml.j2" %}{% endwith %}
 {% include "kubecharm/rights.yaml.j2" %}"#;
         let charm = Charm::new(&[("templates/child.j2", child), ("templates/own.j2", own)]);
@@ -208,4 +207,25 @@ fn a_pass_that_never_ends_holds_up_neither_other_parents_nor_the_lease() {
     }
     assert!(tasks.model.find("ConfigMap/endless").is_none());
     assert!(tasks.operator.terminate().success());
+}
+
+#[test]
+fn a_child_that_may_own_a_claim_through_an_unreadable_owner_goes_alone() {
+    let mut tasks = Tasks::start();
+    tasks.put("a", "{}");
+    tasks.await_pass("a");
+    let model = &mut tasks.model;
+    let group = format!("{}.test", model.name());
+    model.apply(&definition(&group, "Thing", &["v1"]), "site");
+    let database = owned_by(&thing("db"), &model.get("ConfigMap/a"));
+    create(model, &database);
+    let claim = owned_by(CLAIM, &model.get("Thing.$MODEL.test/db"));
+    create(model, &claim);
+    tasks.put("a", "{child: b}");
+    tasks.model.play(
+        "
+        - expect: {present: [ConfigMap/b], absent: [ConfigMap/a], within: 90s}
+        - expect: {present: [PersistentVolumeClaim/data], objects: {Thing.$MODEL.test/db: {metadata: {ownerReferences: null}}}}
+        ",
+    );
 }

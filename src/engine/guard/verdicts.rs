@@ -8,7 +8,7 @@ use super::{Volumes, namespace, sharing::Neighbours};
 use crate::{
     cluster::{
         Live,
-        kinds::{CRD, NAMESPACE},
+        kinds::{CRD, NAMESPACE, SERVICE},
     },
     engine::{
         inventory::Inventory,
@@ -160,6 +160,12 @@ impl<'a> Guard<'a> {
             // The object stays just the same, but this is worth trying again.
             Err(problem) => Err(problem),
         }
+    }
+
+    /// Whether an object that is to go has to leave what it owns behind, as that may include a volume. A workload's
+    /// pods and a Service's endpoints must not stay.
+    pub async fn must_go_alone(&self, id: &ObjectId) -> bool {
+        !id.makes_pods() && !id.is(SERVICE) && self.volumes.is_in_doubt(&id.namespace).await
     }
 
     fn is_needed(&self, id: &ObjectId) -> bool {

@@ -60,6 +60,15 @@ impl<'a> Volumes<'a> {
         }
     }
 
+    /// Whether an object of this namespace may own a volume through an owner that cannot be read.
+    pub async fn is_in_doubt(&self, namespace: &Option<String>) -> bool {
+        let known = self.by_scope.lock().await;
+        matches!(
+            known.get(namespace),
+            Some(Ok(Owners { doubt: Some(_), .. }))
+        )
+    }
+
     /// Follows the owner references upwards from every volume.
     async fn owners(&self, namespace: Option<&str>) -> Result<Owners> {
         let discovery = self.app.cluster.discovery().await?;

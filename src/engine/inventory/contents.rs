@@ -1,6 +1,6 @@
 //! What an inventory holds.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,9 @@ pub struct Inventory {
     /// Whether it was rebuilt since `generated` was last noted, so that any value may have been in use.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub generated_unknown: bool,
+    /// The ids of the relations that have been ready since the last prune, or were then.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ready_relations: BTreeSet<String>,
     /// For the digest of each rendered file, how many objects it gave.
     pub sources: BTreeMap<String, usize>,
     /// For each dropped Namespace that stays, an object that keeps it. Finding one takes a list of every kind.

@@ -39,6 +39,8 @@ pub struct Past {
     pub was_edited: bool,
     /// A person has added a key to a Secret or a ConfigMap that we created.
     pub has_added_keys: bool,
+    /// An object of its kind that awaits pruning has a status, so this one is to get one too.
+    pub expects_status: bool,
 }
 
 impl Target {

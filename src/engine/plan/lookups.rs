@@ -4,13 +4,14 @@ use serde_json::{Map, Value};
 
 use crate::{
     charm::{Lookup, Step},
-    cluster::{Class, Cluster, Live, Pick, Resource, group_of},
+    cluster::{Class, Cluster, Live, Pick, Resource, group_of, kinds},
     engine::{
         model::{Problem, Result},
         observe::definitions,
     },
     json,
     render::{Renderer, Scope, Search},
+    text,
 };
 
 pub struct Lookups<'a> {
@@ -66,6 +67,23 @@ impl Lookups<'_> {
             if discovery.stale_groups().contains(group) {
                 return Err(Problem::pending(format!(
                     "the API group {group} does not answer"
+                )));
+            }
+            if let Some(served) = discovery.preferred(group, &lookup.kind) {
+                return Err(Problem::blocked(format!(
+                    "the cluster serves {} only in another version, such as {}",
+                    lookup.kind, served.version
+                )));
+            }
+            // Kubernetes has kinds that a cluster may lack, but none so close to another's name.
+            let known = discovery
+                .group(group)
+                .map(|resource| resource.kind.as_str());
+            let hint = text::did_you_mean(&lookup.kind, known);
+            if kinds::is_built_in(group) && !hint.is_empty() {
+                return Err(Problem::blocked(format!(
+                    "there is no kind {}{hint}",
+                    lookup.kind
                 )));
             }
             return Ok(lookup.nothing());

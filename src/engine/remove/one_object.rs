@@ -239,6 +239,8 @@ impl Remover<'_> {
             self.app.announce(Progress::Deleting);
             let lingering = if self.awaits_pods && id.makes_pods() {
                 api.delete_after_dependents(&live.metadata).await?
+            } else if self.guard.must_go_alone(id).await {
+                api.delete_alone(&live.metadata).await?
             } else {
                 api.delete(&live.metadata).await?
             };

@@ -21,6 +21,7 @@ mod rotation;
 )]
 mod run;
 mod step;
+mod withdrawal;
 
 pub use options::{Options, Wait};
 pub use run::Run;

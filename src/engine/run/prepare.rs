@@ -1,10 +1,10 @@
 //! What a reconcile does before it applies anything: read, decide, check, and record its intent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Options, rotation};
+use super::{Options, rotation, withdrawal};
 use crate::{
     cluster::{
         concurrently,
@@ -42,6 +42,7 @@ impl Preparation<'_> {
             targets = self.plan_and_read(sources, position).await?;
             must_save = true;
         }
+        self.note_successors(&mut targets).await?;
         let first = targets.partition_point(|target| target.declared.position < position);
         let ahead = &targets[first..];
         self.check_ownership(ahead).await?;
@@ -52,6 +53,9 @@ impl Preparation<'_> {
         inventory.given = given::show(self.app, sources.renderer, &targets);
         if self.app.host.runs_the_charms_steps() {
             must_save |= inventory.note_generated(&sources.renderer.charm.spec);
+        }
+        if self.app.host.is_juju() {
+            must_save |= withdrawal::note_ready(inventory, sources.renderer);
         }
         must_save |= self.record_intent(ahead);
         let creates = ahead
@@ -160,6 +164,7 @@ impl Preparation<'_> {
         Past {
             created: is_inherited || entry.is_some_and(|entry| entry.created),
             had_this_content,
+            expects_status: false,
             // Only new content needs to know, and an idle run is spared the work.
             was_edited: !had_this_content
                 && applied.is_some_and(|applied| is_edited(&applied.seen)),
@@ -170,6 +175,44 @@ impl Preparation<'_> {
                             .is_some()
                 }),
         }
+    }
+
+    /// Marks each custom resource that takes the place of one with a status. Many kinds never get a status, but this
+    /// one does, so the old one must not go before its controller has seen the new one.
+    async fn note_successors(&self, targets: &mut [Target]) -> Result<()> {
+        let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
+        let kinds: HashSet<_> = wanted.iter().map(|id| id.group_kind()).collect();
+        let mut retired = Vec::new();
+        for (id, entry) in &self.store.inventory.objects {
+            if id.is_custom()
+                && !wanted.contains(id)
+                && kinds.contains(&id.group_kind())
+                && !entry
+                    .declared
+                    .may_be_kept(self.store.inventory.policy.for_pruning())
+            {
+                retired.push(Target::recorded(id, entry));
+            }
+        }
+        if retired.is_empty() {
+            return Ok(());
+        }
+        reads::read_targets(
+            self.app,
+            &mut Vec::from_iter(&mut retired),
+            Freshness::Consistent,
+        )
+        .await?;
+        retired.retain(|old| {
+            old.live
+                .as_ref()
+                .is_some_and(|live| !live["status"].is_null())
+        });
+        for target in targets {
+            let kind = target.id.group_kind();
+            target.past.expects_status = retired.iter().any(|old| old.id.group_kind() == kind);
+        }
+        Ok(())
     }
 
     /// Fails if an apply would take what is someone else's, or if an application that shares the object disagrees.

@@ -11,6 +11,9 @@ use crate::{
     json,
 };
 
+/// Ends the stamp of a workload that rolls before a later step changes its Secret, and so has to roll again.
+const EARLY: &str = "-early";
+
 /// Gives a new stamp to each workload whose pods name a Secret or ConfigMap that is about to change, as they
 /// read it only when they start. Returns whether any got one, and so has to be planned again.
 pub fn note_readers(inventory: &mut Inventory, targets: &[Target]) -> bool {
@@ -22,7 +25,10 @@ pub fn note_readers(inventory: &mut Inventory, targets: &[Target]) -> bool {
         })
         .collect();
     let mut has_news = false;
-    for Target { id, live, .. } in targets {
+    for Target {
+        id, live, declared, ..
+    } in targets
+    {
         let (DEPLOYMENT | STATEFUL_SET | DAEMON_SET, Some(live), Some(entry)) =
             (id.group_kind(), live, inventory.objects.get_mut(id))
         else {
@@ -34,16 +40,33 @@ pub fn note_readers(inventory: &mut Inventory, targets: &[Target]) -> bool {
             .filter(|source| {
                 source.id.namespace == id.namespace && names.contains(&&*source.id.name)
             })
-            .map(|source| source.digest.as_bytes())
             .collect();
-        let stamp = Some(digest(read.iter().copied()));
-        if !read.is_empty() && entry.rotated != stamp {
+        let mut stamp = digest(read.iter().map(|source| source.digest.as_bytes()));
+        if read
+            .iter()
+            .any(|source| source.declared.position > declared.position)
+        {
+            stamp += EARLY;
+        }
+        let stamp = match &entry.rotated {
+            Some(old) if read.is_empty() => Some(old.trim_end_matches(EARLY).to_owned()),
+            _ => (!read.is_empty()).then_some(stamp),
+        };
+        if entry.rotated != stamp {
             entry.rotated = stamp;
             entry.forget_source();
             has_news = true;
         }
     }
     has_news
+}
+
+/// Whether a workload has rolled before its Secret changed.
+pub fn has_early_readers(inventory: &Inventory, targets: &[Target]) -> bool {
+    let mut stamps = targets
+        .iter()
+        .filter_map(|target| inventory.objects.get(&target.id)?.rotated.as_ref());
+    stamps.any(|stamp| stamp.ends_with(EARLY))
 }
 
 /// Whether everything that may hold a generated value is applied, and has finished its rollout. An object that

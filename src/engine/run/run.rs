@@ -12,6 +12,7 @@ use super::{
     prepare::Preparation,
     rotation,
     step::{Gate, StepRun},
+    withdrawal,
 };
 use crate::{
     charm::Step,
@@ -98,6 +99,10 @@ impl<'a, 'r> Run<'a, 'r> {
             } else {
                 self.report.awaiting_prune = self.awaiting_prune();
                 self.report.prune_postponed_for = self.reason_to_postpone();
+                // A relation that nothing rested on must not hold up later prunes.
+                if self.app.host.is_juju() && ending.is_ok() && self.retired().is_empty() {
+                    withdrawal::forget(&mut self.store.inventory, self.sources.renderer);
+                }
             }
         }
         self.store.save().await?;
@@ -108,6 +113,11 @@ impl<'a, 'r> Run<'a, 'r> {
         {
             if let Some(problem) = rotation::awaited_pods(&self.store.inventory, &self.targets) {
                 return Err(problem);
+            }
+            if rotation::has_early_readers(&self.store.inventory, &self.targets) {
+                return Err(Problem::raced(
+                    "pods have to roll again, now that their Secret has changed",
+                ));
             }
             generated::finish_rotation(self.app, version).await?;
             self.report.has_finished_rotation = true;
@@ -124,8 +134,8 @@ impl<'a, 'r> Run<'a, 'r> {
 
     /// What a prune waits for although the steps have succeeded.
     fn reason_to_postpone(&self) -> Option<String> {
-        if self.options.postpones_pruning {
-            return Some("related units to join".into());
+        if let Some(awaited) = self.awaited_input() {
+            return Some(awaited);
         }
         let steps = &self.sources.renderer.steps;
         let mut awaited = self
@@ -137,6 +147,14 @@ impl<'a, 'r> Run<'a, 'r> {
             "the outdated pods of {} to be replaced",
             lagging.id
         ))
+    }
+
+    /// What has yet to arrive, and may bring back an object that the templates do not give just now.
+    fn awaited_input(&self) -> Option<String> {
+        if self.options.postpones_pruning {
+            return Some("related units to join".into());
+        }
+        withdrawal::awaited(&self.store.inventory, self.sources.renderer)
     }
 
     fn is_all_applied(&self) -> bool {
@@ -200,7 +218,7 @@ impl<'a, 'r> Run<'a, 'r> {
         if has_work
             && self.gate == Gate::Open
             && self.sources.is_complete()
-            && !self.options.postpones_pruning
+            && self.awaited_input().is_none()
         {
             obstacles = Obstacle::among(self.app, &self.awaiting_prune()).await?;
         }
@@ -406,7 +424,11 @@ impl<'a, 'r> Run<'a, 'r> {
         strays::recall(self.app, &mut self.store.inventory).await?;
         let retired = self.retired();
         let removal = self.removal(self.store.inventory.policy.for_pruning());
-        remove(&removal, &mut self.store, &retired, self.report).await
+        remove(&removal, &mut self.store, &retired, self.report).await?;
+        if self.app.host.is_juju() {
+            withdrawal::forget(&mut self.store.inventory, self.sources.renderer);
+        }
+        Ok(())
     }
 
     /// Deletes what this run created in a step that failed, under the same guards as any deletion.

@@ -40,14 +40,14 @@ impl Remotes {
             .collect()
     }
 
-    /// Those of `ids` on which some unit has yet to join this one.
-    pub fn unjoined_among(&self, ids: &[String]) -> Vec<String> {
+    /// Those of `ids` on which some unit has yet to join this one. `may_guess` that one will if there is none at all.
+    pub fn unjoined_among(&self, ids: &[String], may_guess: bool) -> Vec<String> {
         let goal = LazyCell::new(|| tools::goal_state().ok());
         let mut unjoined = Vec::new();
         for (endpoint, remotes) in &self.by_endpoint {
             for remote in remotes.iter().filter(|remote| ids.contains(&remote.id)) {
                 // Of a unit in another model, `goal-state` says nothing.
-                let is_unjoined = remote.units.is_empty()
+                let is_unjoined = (may_guess && remote.units.is_empty())
                     || goal.as_ref().is_some_and(|goal| {
                         goal.units_of(endpoint, &remote.app) > remote.units.len()
                     });

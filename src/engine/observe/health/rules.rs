@@ -33,6 +33,9 @@ pub fn of_target(target: &Target) -> Result<()> {
         Some(expression) if !live.metadata.is_deleting() => {
             by_expression(expression, &target.id, live)
         }
+        None if target.past.expects_status && live["status"].is_null() => {
+            Err(Problem::pending(NOT_SEEN))
+        }
         _ => by_kind(&target.id, live),
     }
 }

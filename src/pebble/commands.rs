@@ -8,7 +8,6 @@ use super::{
     client::Result,
     exec::{self, Execution},
     memory::{Running, Success, digest_of, digest_of_file},
-    services::last_words,
     visit::Visit,
 };
 use crate::{
@@ -143,11 +142,10 @@ async fn run_one(visit: &mut Visit, command: &Command, definition: String) -> Re
     }
     visit.remember()?;
     if ended.code != 0 {
-        let words = last_words(&ended.stdout).map(|words| format!(": {words}"));
         return Err(Problem::blocked(format!(
             "it exited with code {}{}",
             ended.code,
-            words.unwrap_or_default()
+            redact::last_words(&ended.stdout)
         )));
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::{
     client::{Check, Client, Result, Service},
     memory::Memory,
     plan,
-    services::{Failures, LONGEST_LAST_WORDS, last_words},
+    services::Failures,
 };
 use crate::{engine::Problem, redact, render::Layer, text, time::scaled};
 
@@ -52,6 +52,8 @@ pub async fn judge(
             )));
         } else if let Some(problem) = restarted_for_a_check(plan, service, &checks, memory) {
             problems.push(problem);
+        } else if let Some(problem) = ended_by_a_signal(service, memory) {
+            problems.push(problem);
         } else if service.is_active() {
             problems.extend(unsettled(service, memory));
         } else if !(has_run_once && service.current == "inactive") {
@@ -92,6 +94,18 @@ fn restarted_for_a_check(
     (!service.is_active()).then(|| Problem::pending(message).changing_in(left))
 }
 
+/// A pending problem for a service that has not survived our signal. Pebble starts it again, with the new file.
+fn ended_by_a_signal(service: &Service, memory: &Memory) -> Option<Problem> {
+    let signalled = memory.services.get(&service.name)?.signalled?;
+    let age = Timestamp::now().duration_since(signalled).unsigned_abs();
+    let left = scaled(SHORT_PAUSE).checked_sub(age)?;
+    let message = format!(
+        "service {} has ended on a signal, and is being restarted",
+        service.name
+    );
+    (service.current == "backoff").then(|| Problem::pending(message).changing_in(left))
+}
+
 /// How long the service has been in its present state.
 fn age_of(service: &Service) -> Option<Duration> {
     let age = Timestamp::now().duration_since(service.current_since?);
@@ -120,11 +134,11 @@ async fn describe_exit(pebble: &Client, service: &Service) -> Result<Problem> {
         "error" => "has exited",
         _ => "is not running",
     };
-    let mut message = format!("service {} {what}", service.name);
-    if let Some(words) = last_words(&pebble.output_of(&service.name).await?.join("\n")) {
-        message += &format!(": {words}");
-    }
-    Ok(Problem::blocked(message))
+    let words = redact::last_words(&pebble.output_of(&service.name).await?.join("\n"));
+    Ok(Problem::blocked(format!(
+        "service {} {what}{words}",
+        service.name
+    )))
 }
 
 async fn judge_check(
@@ -181,6 +195,6 @@ async fn cause_of_failure(pebble: &Client, check: &Check) -> Option<String> {
     let (_, why) = change.tasks.first()?.log.last()?.split_once(" ERROR ")?;
     Some(text::one_line(
         &redact::hide_in_output(why),
-        LONGEST_LAST_WORDS,
+        redact::LONGEST_LAST_WORDS,
     ))
 }

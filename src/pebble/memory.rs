@@ -31,6 +31,8 @@ pub struct Memory {
     pub labels: u32,
     /// The files that we may have pushed.
     pub files: BTreeMap<String, Version>,
+    /// Whether certificate authorities were pushed after Pebble may have read them.
+    pub has_old_authorities: bool,
     /// Tells this container from the one before its restart. It is only known if there are commands.
     pub boot_id: String,
     /// The commands that have succeeded in this container, by name.
@@ -98,6 +100,8 @@ pub struct Run {
     pub since: Option<Timestamp>,
     /// A restart has been asked for, or was about to be.
     pub is_restarting: bool,
+    /// When it last got a signal, which ends a process that has no handler for it.
+    pub signalled: Option<Timestamp>,
 }
 
 /// A digest of the value's JSON that does not depend on the order of its keys.

@@ -18,7 +18,6 @@ use crate::{
     engine::Problem,
     redact,
     render::{Container, Effect, Layer},
-    text,
 };
 
 /// Why each service that failed to start did so, by its name.
@@ -83,6 +82,9 @@ pub async fn start(
             if let Effect::Signal(signal) = effect {
                 visit.pebble.signal(&signal, &service.name).await?;
                 visit.did(format!("sent {signal} to {}", service.name));
+                if let Some(run) = visit.memory.services.get_mut(&service.name) {
+                    run.signalled = Some(Timestamp::now());
+                }
             }
         }
     }
@@ -298,19 +300,8 @@ fn failures_in(change: &Change, plan: &Layer) -> Failures {
             .trim_start_matches("cannot start service: ")
             .trim_end_matches(", will restart")
             .to_owned();
-        if let Some(words) = entry("Most recent service output:").and_then(last_words) {
-            why += &format!(": {words}");
-        }
+        why += &redact::last_words(entry("Most recent service output:").unwrap_or_default());
         failures.insert(name.to_owned(), why);
     }
     failures
 }
-
-/// The last line of some output, which is where a program says why it ends.
-pub fn last_words(output: &str) -> Option<String> {
-    let output = redact::hide_in_output(output);
-    let line = output.trim().lines().next_back()?;
-    Some(text::one_line(line, LONGEST_LAST_WORDS))
-}
-
-pub(super) const LONGEST_LAST_WORDS: usize = 200;

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{
+    authorities,
     client::{Client, Result},
     commands::{self, Aim},
     exec::Execution,
@@ -121,6 +122,7 @@ impl ContainerSync {
         commands::take_stock(&mut self.visit, container, has_lost_its_plan).await?;
         let mut services = services::at_rest(&self.visit, &self.plan).await?;
         services::take_stock(&mut self.visit.memory, &self.plan, &services);
+        authorities::take_stock(&mut self.visit, &self.plan, container);
 
         // Services that are about to stop may need their files until then.
         if !container.is_idle() {
@@ -128,6 +130,7 @@ impl ContainerSync {
         }
         files::push(&mut self.visit, container).await?;
         commands::run(&mut self.visit, container, aim, announce).await?;
+        authorities::restart_if_needed(&mut self.visit, container).await?;
         self.send_layer(container).await?;
         self.switch_checks().await?;
         if !self.visit.deeds.is_empty() {

@@ -19,6 +19,9 @@ pub use self::forms::password_in;
 use self::{forms::SHORTEST_BARE_VALUE, redactor::Redactor};
 use crate::{json, text};
 
+/// How much of a program's line a message quotes.
+pub const LONGEST_LAST_WORDS: usize = 200;
+
 static OF_PROCESS: LazyLock<Mutex<Redactor>> = LazyLock::new(Mutex::default);
 
 tokio::task_local! {
@@ -151,6 +154,14 @@ pub fn hide(text: &str) -> String {
 /// What a program printed, fit to be quoted. Colours go first, as they may lie within a value.
 pub fn hide_in_output(output: &str) -> String {
     hide(&text::printable(output))
+}
+
+/// `: ` and the last line that a program printed, which is where it says why it ends. Empty if it printed nothing.
+pub fn last_words(output: &str) -> String {
+    match hide_in_output(output).trim().lines().next_back() {
+        Some(line) => format!(": {}", text::one_line(line, LONGEST_LAST_WORDS)),
+        None => String::new(),
+    }
 }
 
 /// Whether `text` holds a confidential value, even one that is also a name.

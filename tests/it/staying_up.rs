@@ -59,6 +59,9 @@ fn an_outage_keeps_no_container_down_and_its_password_is_stored_sealed() {
         base64::Engine::decode(&base64::prelude::BASE64_STANDARD, encoded.as_str().unwrap())
             .unwrap();
     let password = String::from_utf8(password).unwrap();
+    let state = model.unit_state("app", 0).unwrap();
+    assert!(state["kubecharm-last-server"].contains(" sealed "));
+    assert!(state.values().all(|value| !value.contains(&password)));
     model.play("[fault: {effect: 503}]");
     let has_it = format!(
         "container: {{services: {{web: active}}, files: {{/etc/pw: {{content: '{password}'}}}}}}"

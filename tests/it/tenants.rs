@@ -217,6 +217,10 @@ fn a_child_that_may_own_a_claim_through_an_unreadable_owner_goes_alone() {
     let model = &mut tasks.model;
     let group = format!("{}.test", model.name());
     model.apply(&definition(&group, "Thing", &["v1"]), "site");
+    // The garbage collector takes a while to learn of a new kind.
+    let gone = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gone", "uid": "gone"}});
+    create(model, &owned_by(&thing("probe"), &gone));
+    model.play("[expect: {absent: [Thing.$MODEL.test/probe], within: 90s}]");
     let database = owned_by(&thing("db"), &model.get("ConfigMap/a"));
     create(model, &database);
     let claim = owned_by(CLAIM, &model.get("Thing.$MODEL.test/db"));

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::output::last_words;
 use crate::{
     charm::{Exec, Expression},
     engine::model::{Application, ObjectId, Problem, Result},
+    redact,
     render::{Renderer, Scope},
     text,
 };
@@ -76,7 +76,7 @@ pub async fn run(
         return Err(Problem::blocked(format!(
             "the command exited with code {}{}",
             ended.code,
-            last_words(&ended.stderr)
+            redact::last_words(&ended.stderr)
         )));
     }
     Ok(json!({"code": ended.code, "stdout": ended.stdout, "stderr": ended.stderr}))

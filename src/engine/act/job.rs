@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::output::last_words;
 use crate::{
     cluster::{
         Api, Live, Query, View,
@@ -13,6 +12,7 @@ use crate::{
         model::{Application, ObjectId, Problem, Result, body, marks},
         observe::health::NO_IMAGE,
     },
+    redact,
     render::{Renderer, Scope},
     text,
     time::Backoff,
@@ -93,7 +93,10 @@ impl Job<'_> {
                 self.delete().await;
                 return match ending {
                     Ok(()) => Ok(log),
-                    Err(why) => Err(Problem::blocked(format!("{why}{}", last_words(&log)))),
+                    Err(why) => Err(Problem::blocked(format!(
+                        "{why}{}",
+                        redact::last_words(&log)
+                    ))),
                 };
             }
             if Instant::now() >= deadline {

@@ -5,7 +5,6 @@
 
 mod exec;
 mod job;
-mod output;
 
 use std::time::Duration;
 

@@ -157,9 +157,15 @@ impl State {
 }
 
 impl Unit {
-    /// Queues a hook for each check that has gone down or come back.
+    /// Queues a hook for each check that has gone down or come back, and the restart of a Pebble that has ended.
     pub(super) fn hear_notices(&mut self) {
         for (name, pebble) in &self.containers {
+            if pebble
+                .daemon
+                .with(|daemon| std::mem::take(&mut daemon.has_shut_down))
+            {
+                self.queue.extend(starting(name));
+            }
             let notices = pebble.daemon.with(|daemon| {
                 daemon.catch_up();
                 let notices = std::mem::take(&mut daemon.notices);

@@ -31,7 +31,7 @@ mod tool_fault;
 mod tools;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -284,6 +284,12 @@ impl Model {
     pub fn unit_status(&self, app: &str, unit: u32) -> Result<Status> {
         self.state
             .with(|state| Ok(state.app(app)?.unit(unit)?.shown_status()))
+    }
+
+    /// What a unit has stored with `state-set`.
+    pub fn unit_state(&self, app: &str, unit: u32) -> Result<BTreeMap<String, String>> {
+        self.state
+            .with(|state| Ok(state.app(app)?.unit(unit)?.stored.clone()))
     }
 
     /// The application status that the leader last set; `unknown` until it sets one.

@@ -26,6 +26,8 @@ pub(in crate::sandbox) struct Image {
 pub(in crate::sandbox) struct Daemon {
     pub image: Image,
     pub is_up: bool,
+    /// Whether a service has had it shut down, so that its container is to restart.
+    pub has_shut_down: bool,
     pub plan: Value,
     pub files: Files,
     /// When it last got a request that could change anything.
@@ -54,6 +56,7 @@ impl Daemon {
         Self {
             image,
             is_up: false,
+            has_shut_down: false,
             plan: json!({}),
             files: Files::default(),
             last_write: None,

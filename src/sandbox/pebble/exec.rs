@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures::SinkExt;
+use futures::{SinkExt, StreamExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
@@ -34,17 +34,24 @@ impl Daemon {
         let has_stderr = request["split-stderr"] == true;
         let execution = Execution {
             line,
-            exit: rule.exits.unwrap_or(Exit {
-                code: 0,
-                after: Duration::ZERO,
-                output: String::new(),
-            }),
+            exit: rule.exits.unwrap_or(Exit::at_once(0)),
             limit: duration::parse(&request["timeout"]).unwrap_or(Duration::MAX),
             has_stderr,
             unconnected: if has_stderr { 2 } else { 1 },
         };
         self.executions.insert(id.clone(), execution);
         Ok(id)
+    }
+
+    /// Makes a program end of SIGPIPE, as it prints and its client has gone.
+    fn break_pipe(&mut self, id: &str) {
+        if let Some((_, change)) = self
+            .changes
+            .iter_mut()
+            .find(|(_, change)| change["id"] == id)
+        {
+            change["tasks"][0]["data"]["exit-code"] = 141.into();
+        }
     }
 
     /// Notes that a stream is connected, and starts the program if it was the last. Returns what the stream will
@@ -93,11 +100,15 @@ impl Daemon {
 pub fn serve_stream(daemon: &Shared<Daemon>, path: &str, upgrade: OnUpgrade) -> Option<()> {
     let (id, stream) = path.split_once("/websocket/")?;
     let (output, takes) = daemon.with(|daemon| daemon.connect(id, stream))?;
+    let (daemon, id) = (daemon.clone(), id.to_owned());
     tokio::spawn(async move {
         let mut socket =
             WebSocketStream::from_raw_socket(TokioIo::new(upgrade.await?), Role::Server, None)
                 .await;
-        tokio::time::sleep(takes).await;
+        let client_goes = async { while let Some(Ok(_)) = socket.next().await {} };
+        if tokio::time::timeout(takes, client_goes).await.is_ok() && !output.is_empty() {
+            daemon.with(|daemon| daemon.break_pipe(&id));
+        }
         socket.send(Message::binary(output)).await?;
         anyhow::Ok(socket.send(Message::text(r#"{"command":"end"}"#)).await?)
     });

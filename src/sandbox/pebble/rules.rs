@@ -17,6 +17,8 @@ pub(in crate::sandbox) struct PebbleSettings {
     pub command: Option<String>,
     pub exits: Option<Exit>,
     pub missing: bool,
+    /// Whether it has no handler for signals.
+    pub dies_of_signals: bool,
     /// How long after its start every check still fails.
     #[serde(with = "humantime_serde")]
     pub listens_after: Option<Duration>,
@@ -45,6 +47,17 @@ pub(in crate::sandbox) struct Exit {
     /// What it prints first.
     #[serde(default)]
     pub output: String,
+}
+
+impl Exit {
+    /// An exit without delay or output.
+    pub(super) fn at_once(code: u8) -> Self {
+        Self {
+            code,
+            after: Duration::ZERO,
+            output: String::new(),
+        }
+    }
 }
 
 fn failure() -> u8 {
@@ -92,8 +105,9 @@ impl Rules {
             settings.command.is_some()
                 || (settings.exits.is_none()
                     && settings.stops_after.or(settings.listens_after).is_none()
-                    && !settings.missing),
-            "`exits`, `listens-after`, `stops-after` and `missing` are about a `command`"
+                    && !settings.missing
+                    && !settings.dies_of_signals),
+            "`exits`, `listens-after`, `stops-after`, `dies-of-signals` and `missing` are about a `command`"
         );
         ensure!(
             settings.check.is_some() == settings.fails.is_some(),

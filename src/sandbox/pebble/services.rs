@@ -219,9 +219,14 @@ impl Daemon {
             .as_str()
             .unwrap_or_default()
             .to_owned();
-        let rule = self
+        let mut rule = self
             .rules
             .with(|rules| rules.of_command(&self.image.name, &command));
+        // This is Pebble's own executable, whose behaviour no scenario has to tell.
+        if command == "/proc/self/exe version" {
+            rule.exits = Some(Exit::at_once(0));
+            self.has_shut_down = self.processes[name].action_after(0) == "shutdown";
+        }
         let exit = rule
             .exits
             .clone()
@@ -323,7 +328,7 @@ impl Daemon {
         }
     }
 
-    /// Sends a signal such as `SIGHUP`, which every service survives. Fails if one is not running.
+    /// Sends a signal such as `SIGHUP`, which a service survives unless a rule says otherwise. Fails if one is not running.
     pub(super) fn signal(&mut self, signal: &str, names: Vec<String>) -> Result<()> {
         let name = signal
             .strip_prefix("SIG")
@@ -334,6 +339,16 @@ impl Daemon {
                 "cannot send signal to {service:?}: service is not running"
             );
             self.signals.push((Instant::now(), name.into()));
+            let command = self.processes[&service].definition["command"]
+                .as_str()
+                .unwrap_or_default();
+            if self
+                .rules
+                .with(|rules| rules.of_command(&self.image.name, command))
+                .dies_of_signals
+            {
+                self.exit(&service, Timestamp::now(), Exit::at_once(128));
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::{
     conditions::explain,
     symptom::{Outlook, Symptom, time_left, time_of},
 };
-use crate::{engine::model::Problem, redact, text, time::scaled};
+use crate::{engine::model::Problem, redact, time::scaled};
 
 /// How long a container must stay up if no probe vouches for it, or if it has just crashed.
 pub const SETTLING: Duration = Duration::from_secs(8);
@@ -20,7 +20,6 @@ pub const SETTLING: Duration = Duration::from_secs(8);
 const SHORT_RUN: Duration = Duration::from_secs(60);
 /// The kubelet's back-off makes this about half a minute of crashing.
 const RESTARTS_OF_A_LOOP: i64 = 3;
-const LONGEST_LAST_WORDS: usize = 200;
 
 /// Why a container waits whose image cannot be had.
 pub const NO_IMAGE: [&str; 4] = [
@@ -152,13 +151,11 @@ impl Container<'_> {
         if crash["reason"] == "OOMKilled" {
             return format!("OOMKilled: container {name} needs a higher memory limit");
         }
-        let words = format!("container {name} exited with code {}", crash["exitCode"]);
-        // It may be the tail of a log, in which the last line says most.
-        let message = redact::hide_in_output(crash["message"].as_str().unwrap_or_default());
-        match message.trim().lines().next_back() {
-            Some(line) => format!("{words}: {}", text::one_line(line, LONGEST_LAST_WORDS)),
-            None => words,
-        }
+        let words = redact::last_words(crash["message"].as_str().unwrap_or_default());
+        format!(
+            "container {name} exited with code {}{words}",
+            crash["exitCode"]
+        )
     }
 
     fn running_since(&self) -> Option<Timestamp> {

@@ -224,3 +224,13 @@ fn a_file_that_is_too_large_to_remember_works_and_is_asked_for_again() {
     assert_eq!(data(&model)["seed"].as_str().unwrap().len(), 800_000);
     shell.report("up --reset seed --reset size", 0);
 }
+
+#[test]
+fn a_padded_option_is_not_recovered_without_its_padding() {
+    let charm = crate::fixtures::charm(&[&crate::fixtures::config_map("a")]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    shell.run("up --set").arg("value= padded ").succeeds();
+    model.play("[delete: Secret/kubecharm.app.given]");
+    shell.run("up").fails_with("was given `value`");
+}

@@ -49,7 +49,6 @@ pub async fn recall(app: &Application) -> Result<Recalled> {
     if stored.is_some() || inventory.torn_down {
         return Ok(recalled);
     }
-    let is_whole = |shown: &str| shown != MASK && !shown.contains([' ', '…']);
     let Shown {
         options,
         resources,
@@ -74,6 +73,11 @@ pub async fn recall(app: &Application) -> Result<Recalled> {
     }
     recalled.lost.extend(stand_ins);
     Ok(recalled)
+}
+
+/// Whether a value is sure to be shown as it was given.
+fn is_whole(shown: &str) -> bool {
+    shown != MASK && !shown.contains([' ', '…'])
 }
 
 /// Stores what this run was given, if it is the command line's. Fails if another run has given something else
@@ -205,7 +209,13 @@ pub fn show(app: &Application, renderer: &Renderer, targets: &[Target]) -> Shown
         let text = if is_masked {
             MASK.into()
         } else {
-            text::one_line(&text, LONGEST_VALUE)
+            // What has lost its padding must not pass for the whole value.
+            let line = text::one_line(&text, LONGEST_VALUE);
+            if line == text || !is_whole(&line) {
+                line
+            } else {
+                format!("{line}…")
+            }
         };
         shown.options.insert(name.clone(), text);
     }

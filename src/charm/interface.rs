@@ -22,6 +22,7 @@ pub const SHIPPED: &[(&str, &str)] = shipped![
     "cross-model-mesh",
     "cross-model-mesh-provider",
     "dashboard-links",
+    "gateway-metadata",
     "grafana-dashboard",
     "ingress",
     "istio-ingress-route",
@@ -63,6 +64,9 @@ pub struct Interface {
     pub encoding: Encoding,
     pub publish: Option<String>,
     pub publish_unit: Option<String>,
+    /// The keys of the application's bag that cannot change once any of them is published.
+    #[serde(default)]
+    pub fixed: Vec<String>,
     /// For keys of the application's bag, the content of a Juju secret that the key is to name.
     #[serde(default)]
     pub shares: IndexMap<String, String>,

@@ -157,16 +157,6 @@ fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
         .extend(spec.has_commands().then_some("ran"));
     walk.add("workload-version", &spec.workload_version);
     walk.visible = without_ran;
-    for (name, endpoint) in &spec.relations {
-        walk.visible.defined.push("relation");
-        for (key, expression) in &endpoint.publish_unit {
-            walk.add(
-                &format!("relations.{name}.publish-unit.{key}"),
-                [expression],
-            );
-        }
-        walk.visible.defined.pop();
-    }
     let before_steps = walk.visible.clone();
     // These are evaluated before the values exist, or where nothing reads them.
     let mut without_generated = before_steps.clone();
@@ -197,7 +187,6 @@ fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
     }
     walk.visible = before_steps;
     walk.steps("steps", &spec.steps, Stage::Steps);
-    // Only the leader runs the steps, so only the application's data can use what they found.
     walk.visible.defined.push("relation");
     for (name, endpoint) in &spec.relations {
         for (key, argument) in &endpoint.with {
@@ -205,6 +194,12 @@ fn sites_of(spec: &Spec) -> Vec<Site<'_>> {
         }
         for (key, expression) in &endpoint.publish {
             walk.add(&format!("relations.{name}.publish.{key}"), [expression]);
+        }
+        for (key, expression) in &endpoint.publish_unit {
+            walk.add(
+                &format!("relations.{name}.publish-unit.{key}"),
+                [expression],
+            );
         }
     }
     walk.sites

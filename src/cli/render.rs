@@ -13,6 +13,7 @@ use super::{Application, messages};
 use crate::{
     charm::Charm,
     controller::Sample,
+    interfaces,
     render::{Renderer, manifests_in},
     text, yaml,
 };
@@ -38,14 +39,15 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     let charm = Charm::load(charm_dir)?;
     let inputs = application.offline_inputs(&charm)?;
     let renderer = Renderer::new(&charm, &inputs)?;
-    let objects = match &arguments.parent {
-        Some(file) => of_parents(&renderer, file)?,
+    let (objects, published) = match &arguments.parent {
+        Some(file) => (of_parents(&renderer, file)?, String::new()),
         None => of_charm(&renderer)?,
     };
     let objects = objects.into_iter();
     let text = match arguments.output {
         Format::Yaml => objects
             .map(|object| format!("---\n{}", yaml::to_string(&object)))
+            .chain([published])
             .collect(),
         Format::Json => format!("{:#}\n", objects.collect::<Value>()),
     };
@@ -53,11 +55,17 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -
     Ok(ExitCode::SUCCESS)
 }
 
-fn of_charm(renderer: &Renderer) -> Result<Vec<Value>> {
-    let (manifests, containers) = renderer.all_with_containers()?;
+/// The objects and containers, and what the charm publishes. That is a comment, so that `kubectl` takes the output.
+fn of_charm(renderer: &Renderer) -> Result<(Vec<Value>, String)> {
+    let (manifests, scope) = renderer.all_with_scope()?;
     let objects = manifests.into_iter().map(|manifest| manifest.object);
-    let containers = containers.iter().map(|container| container.to_json());
-    Ok(objects.chain(containers).collect())
+    let containers = scope.containers.iter().map(|container| container.to_json());
+    let mut published = String::new();
+    for (endpoint, bags) in interfaces::preview(renderer, &scope) {
+        published += &format!("\n# Published on the relation `{endpoint}`:\n");
+        published += &textwrap::indent(&yaml::to_string(&bags), "#   ");
+    }
+    Ok((objects.chain(containers).collect(), published))
 }
 
 /// Each parent's children, and then the parent with only its status.

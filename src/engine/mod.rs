@@ -63,7 +63,7 @@ use self::model::{Application, Result};
 use crate::{
     charm::{Charm, Config, DeclaredAction},
     cluster::Cluster,
-    render::{Container, Inputs, Renderer},
+    render::{Container, Inputs, Renderer, Scope},
 };
 
 /// What can be done with one application.
@@ -226,8 +226,8 @@ impl Engine {
         reconcile::shield_inherited(&self.app, config).await
     }
 
-    /// Carries out the lookups of steps that have no templates. Fails with what they wait for.
-    pub async fn look_up(&self, renderer: &Renderer<'_>) -> Result<()> {
+    /// Carries out the lookups of the steps, and returns the names after them. Fails with what they wait for.
+    pub async fn look_up(&self, renderer: &Renderer<'_>) -> Result<Scope> {
         reconcile::look_up(&self.app, renderer).await
     }
 

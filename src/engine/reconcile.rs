@@ -121,12 +121,12 @@ pub async fn shield_inherited(app: &Application, config: &Config) -> Result<()> 
 }
 
 /// Runs the steps' lookups and checks without applying. Fails with what a step waits for.
-pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<()> {
+pub async fn look_up(app: &Application, renderer: &Renderer<'_>) -> Result<Scope> {
     let mut sources = Sources::new(app, renderer);
     sources.render_from(0).await?;
     match sources.first_unrendered {
         Some(unrendered) => Err(unrendered.why),
-        None => Ok(()),
+        None => Ok(sources.reached),
     }
 }
 

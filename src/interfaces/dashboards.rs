@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lzma_rust2::{XzOptions, XzWriter};
 use serde_json::{Map, Value, json};
@@ -47,7 +47,7 @@ pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
         let key = format!("file:{stem}");
         let dashboard = json!({
             "charm": charm.spec.name,
-            "content": compress(&charm.templates.read(name)?.unwrap_or_default())?,
+            "content": compress(&with_own_uid(charm, name, path)?)?,
             "juju_topology": topology,
             "inject_dropdowns": true,
             "dashboard_alt_uid": hex::encode(shake::<8>(&format!("{}-{key}", charm.spec.name))),
@@ -69,6 +69,20 @@ pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
         &id[20..]
     );
     Ok(json!({"templates": templates, "uuid": uuid}))
+}
+
+/// The dashboard, with a UID that no other charm's has. It is the one that the Python library gives it, which also
+/// keeps a UID of that form.
+fn with_own_uid(charm: &Charm, name: &str, path: &str) -> Result<String> {
+    check(charm, name).with_context(|| format!("templates/{name}"))?;
+    let mut dashboard: Value =
+        serde_json::from_str(&charm.templates.read(name)?.unwrap_or_default())?;
+    let uid = dashboard["uid"].as_str().unwrap_or_default();
+    if uid.len() != 40 || hex::decode(uid).is_err() {
+        let place = format!("{}-src/grafana_dashboards/{path}", charm.spec.name);
+        dashboard["uid"] = hex::encode(shake::<20>(&place)).into();
+    }
+    Ok(python_json(&dashboard))
 }
 
 fn compress(dashboard: &str) -> Result<String> {

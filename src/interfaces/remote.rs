@@ -36,8 +36,8 @@ pub struct Bags {
 
 impl Remote {
     /// Decodes the other side's bags, and fails if they are malformed. `request` is this unit's certificate
-    /// request, if it has one.
-    pub fn read(endpoint: &Endpoint, bags: &Bags, request: &Value) -> Result<Self> {
+    /// request, if it has one. `args` are the interface's arguments, as far as they are known.
+    pub fn read(endpoint: &Endpoint, bags: &Bags, request: &Value, args: &Value) -> Result<Self> {
         let mut data = decode(endpoint, &bags.of_app, &bags.of_app)?;
         data.extend(bags.of_secrets.clone());
         let mut units = IndexMap::new();
@@ -47,8 +47,11 @@ impl Remote {
         let ready;
         if let Some(interface) = &endpoint.interface {
             let remote = json!({"app": bags.app, "data": data, "units": units});
-            data = fields(interface, &json!({"remote": remote, "request": request}))
-                .context("its data is malformed")?;
+            data = fields(
+                interface,
+                &json!({"remote": remote, "request": request, "args": args}),
+            )
+            .context("its data is malformed")?;
             ready = endpoint.required_keys().all(|key| data.contains_key(key));
         } else {
             ready =
@@ -78,8 +81,8 @@ impl Remote {
         for (key, text) in example.secrets.into_values().flatten() {
             bags.of_secrets.insert(key, text.into());
         }
-        let mut remote =
-            Self::read(endpoint, &bags, &json!({})).context("the interface's example")?;
+        let mut remote = Self::read(endpoint, &bags, &json!({}), &json!({}))
+            .context("the interface's example")?;
         if let Some(data) = example.gives {
             (remote.data, remote.ready) = (data, true);
         }
@@ -158,7 +161,8 @@ mod tests {
                 Remote::example(&endpoint, interface).expect(name).ready,
                 "{name}"
             );
-            let silent = Remote::read(&endpoint, &Bags::default(), &json!({})).expect(name);
+            let silent =
+                Remote::read(&endpoint, &Bags::default(), &json!({}), &json!({})).expect(name);
             assert_eq!(silent.ready, interface.gives.is_empty(), "{name}");
         }
     }
@@ -171,7 +175,7 @@ mod tests {
                 of_units: [("remote/0".into(), serde_json::from_value(of_unit).unwrap())].into(),
                 ..Bags::default()
             };
-            Remote::read(&endpoint(name), &bags, &request).unwrap()
+            Remote::read(&endpoint(name), &bags, &request, &json!({})).unwrap()
         };
         let plain = |name: &str, of_app: Value| read(name, of_app, json!({}), json!({}));
         assert_eq!(
@@ -238,7 +242,7 @@ mod tests {
                 of_app: yaml::from_str(&bag).unwrap(),
                 ..Bags::default()
             };
-            let Err(error) = Remote::read(&endpoint(name), &bags, &json!({})) else {
+            let Err(error) = Remote::read(&endpoint(name), &bags, &json!({}), &json!({})) else {
                 panic!("{name} takes {bag}");
             };
             assert!(

@@ -178,7 +178,12 @@ impl Snapshot {
             self.notes.has_fellows |= relations.has_fellows;
             self.notes.unjoined = relations.read_by(charm, self.notes.has_fellows);
         }
-        let remotes = relations::read(&mut relations, charm, context);
+        let remotes = relations::read(
+            &mut relations,
+            charm,
+            context,
+            self.config.as_ref().unwrap_or(&Config::new()),
+        );
         // An application without units must not hold up pruning for good.
         let may_guess = context.event != Event::UpdateStatus;
         self.notes.unjoined = remotes.unjoined_among(&self.notes.unjoined, may_guess);

@@ -54,7 +54,9 @@ impl Hook {
         let opened = self.open_ports(&snapshot, &rendering, &report).await;
 
         // 6. Publish what only the steps could tell: a looked-up address, or that a new password is in force.
-        let published_again = self.publish_again(&snapshot, &rendering, &scope, &report);
+        let published_again = self
+            .publish_again(&snapshot, &rendering, &scope, &report)
+            .await;
         let withdrawn = self.withdraw(&snapshot);
 
         // 7. Label and limit Juju's own pod. That replaces it, so it comes last.
@@ -204,10 +206,10 @@ impl Hook {
         }
     }
 
-    fn publish_again(
+    async fn publish_again(
         &self,
         snapshot: &Snapshot,
-        rendering: &Rendering,
+        rendering: &Rendering<'_>,
         scope: &Scope,
         report: &Report,
     ) -> Result<(), Problem> {
@@ -219,7 +221,19 @@ impl Hook {
             snapshot,
             renderer,
         };
-        if let Some(version) = renderer.rotation.as_ref().filter(|_| snapshot.is_leader()) {
+        if !snapshot.is_leader() {
+            // It has gone through no more steps than its containers need.
+            if !publisher.has_unit_data_from_steps() {
+                return Ok(());
+            }
+            let scope = self
+                .engine()
+                .await?
+                .look_up(&renderer.without_objects())
+                .await?;
+            return publisher.after_steps(&scope, false);
+        }
+        if let Some(version) = &renderer.rotation {
             if !report.has_finished_rotation {
                 return Ok(());
             }

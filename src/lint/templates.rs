@@ -40,6 +40,8 @@ struct Checker<'a> {
     unsound: HashSet<String>,
     /// Whether the expressions at hand are those of a step that is off.
     is_in_idle_step: bool,
+    /// Whether a check has failed, so that a run would not get to what follows.
+    is_behind_a_check: bool,
     findings: &'a mut Findings,
     rendered: Rendered,
 }
@@ -69,6 +71,7 @@ pub fn check<'a>(
         gaps,
         unsound,
         is_in_idle_step: false,
+        is_behind_a_check: false,
         findings,
         rendered: Rendered {
             outputs: Vec::new(),
@@ -117,6 +120,9 @@ impl<'a> Checker<'a> {
             Some(when) => self.evaluate(&format!("{place}.when"), when) == Some(true),
             None => true,
         };
+        let mut checks = step.checks.iter().filter(|_| is_active);
+        self.is_behind_a_check |= checks
+            .any(|check| !matches!(self.renderer.is_true(&self.scope, &check.that), Ok(true)));
         for name in self.renderer.charm.templates.matching_any(&step.templates) {
             match self.render(name, is_active) {
                 Ok(output) => {
@@ -370,7 +376,15 @@ impl<'a> Checker<'a> {
             .into_iter()
             .map(|gap| gap.what.as_str())
             .collect();
-        (!missing.is_empty()).then(|| format!("it needs {}", Vec::from_iter(missing).join(" and ")))
+        if missing.is_empty() {
+            return self
+                .is_behind_a_check
+                .then(|| "a check before it does not hold".into());
+        }
+        Some(format!(
+            "it needs {}",
+            Vec::from_iter(missing).join(" and ")
+        ))
     }
 
     fn report_failure(&mut self, name: &str, is_active: bool, error: &Error) {

@@ -50,9 +50,14 @@ pub fn pack(charm: &Charm, dispatch: &Path, peers: PeerEndpoint, out: &Path) -> 
 }
 
 /// Packs an archive to be unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
-pub fn pack_for_this_machine(charm: &Charm, dispatch: &Path, out: &Path) -> Result<()> {
+pub fn pack_for_this_machine(
+    charm: &Charm,
+    dispatch: &Path,
+    peers: PeerEndpoint,
+    out: &Path,
+) -> Result<()> {
     executable::glibc_of(&charm.spec.base)?;
-    let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE, PeerEndpoint::Added)?;
+    let files = all_but_dispatch(charm, executable::THIS_ARCHITECTURE, peers)?;
     let dispatch = std::path::absolute(dispatch)?;
     write_whole(out, |file| {
         let mut archive = add_files(&files, file, CompressionMethod::Stored)?;

@@ -164,6 +164,26 @@ pub fn last_words(output: &str) -> String {
     }
 }
 
+/// Relation data or the like, fit to be shown: what is named like a secret counts as one, and long texts are cut.
+pub fn for_display(data: &Value) -> Value {
+    learn_by_name(data);
+    hide_each(data)
+}
+
+fn hide_each(data: &Value) -> Value {
+    match data {
+        Value::Array(items) => items.iter().map(hide_each).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (hide(key), hide_each(value)))
+            .collect(),
+        // In quotes, as a very short value is only recognised so.
+        _ if hide(&format!("\"{}\"", text::of_value(data))) == "\"***\"" => "***".into(),
+        Value::String(text) => text::one_line(&hide(text), LONGEST_LAST_WORDS).into(),
+        other => other.clone(),
+    }
+}
+
 /// Whether `text` holds a confidential value, even one that is also a name.
 pub fn is_in(text: &str) -> bool {
     with_redactor(|redactor| redactor.forms.find_in(text).next().is_some())

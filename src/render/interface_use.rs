@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value as Json, json};
 
-use super::{Layer, Renderer, Scope, fragment, missing_computed};
+use super::{Inputs, Layer, Renderer, Scope, fragment, missing_computed};
 use crate::{
-    charm::{Endpoint, Interface},
+    charm::{Charm, Endpoint, Interface},
     redact,
 };
 
@@ -99,6 +99,10 @@ impl<'a> InterfaceUse<'a> {
         scope.define_json([
             ("endpoint", json!(self.name)),
             ("relation", relation.clone()),
+            (
+                "has_containers",
+                self.renderer.charm.spec.has_workloads().into(),
+            ),
             ("topology", self.renderer.topology.clone()),
         ]);
         scope.define_json(more);
@@ -116,6 +120,25 @@ impl<'a> InterfaceUse<'a> {
         }
         Ok(outputs)
     }
+}
+
+/// The value of `args` for an interface's `read`. It comes before the relations, so it is empty if one needs them.
+pub fn arguments_for_reading(
+    charm: &Charm,
+    inputs: impl FnOnce() -> Inputs,
+    endpoint: &str,
+) -> Json {
+    let evaluate = || {
+        let interface = charm.spec.relations[endpoint].interface.as_ref()?;
+        let source = interface
+            .read
+            .as_ref()
+            .filter(|source| source.contains("args"))?;
+        let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs()).ok()?;
+        let used = InterfaceUse::of(&renderer, endpoint)?;
+        used.arguments(source, renderer.scope(), &Json::Null).ok()
+    };
+    evaluate().unwrap_or_default().into()
 }
 
 /// Adds to `layer` what the relations give every container. The charm's own entries win.

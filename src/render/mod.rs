@@ -49,7 +49,7 @@ pub use facts::{Facts, Image};
 pub use file::RenderedFile;
 pub use fragment::render_fragment;
 pub use inputs::Inputs;
-pub use interface_use::InterfaceUse;
+pub use interface_use::{InterfaceUse, arguments_for_reading};
 pub use jinja::{
     analysis::{Analysis, Mention, Role},
     condition::holds,

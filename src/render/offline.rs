@@ -1,14 +1,11 @@
 //! Rendering every step without a cluster, where lookups give their stand-ins.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
 use super::{
-    Container, MAX_OBJECTS, Manifest, Scope,
+    MAX_OBJECTS, Manifest, Scope,
     action_jobs::SAMPLE,
     helm, overrides,
     renderer::Renderer,
@@ -22,10 +19,10 @@ impl<'a> Renderer<'a> {
         all_objects(self, &all_steps(self)?)
     }
 
-    /// Every object, as from [`Renderer::all`], and every container.
-    pub fn all_with_containers(&self) -> Result<(Vec<Manifest>, Vec<Arc<Container>>)> {
+    /// Every object, as from [`Renderer::all`], and all that the steps have defined, such as the containers.
+    pub fn all_with_scope(&self) -> Result<(Vec<Manifest>, Scope)> {
         let scope = all_steps(self)?;
-        Ok((all_objects(self, &scope)?, scope.containers))
+        Ok((all_objects(self, &scope)?, scope))
     }
 
     /// Every container image that the templates name, or that Juju's own pod runs, sorted.

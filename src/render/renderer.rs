@@ -211,6 +211,13 @@ impl<'a> Renderer<'a> {
             .rposition(|step| !step.containers.is_empty());
         Self {
             steps: &self.steps[..last.map_or(0, |position| position + 1)],
+            ..self.without_objects()
+        }
+    }
+
+    /// A renderer of every step's lookups and expressions.
+    pub fn without_objects(&self) -> Self {
+        Self {
             skips_objects: true,
             ..self.clone()
         }

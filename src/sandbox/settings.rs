@@ -1,6 +1,6 @@
 //! What a scenario may choose about its model.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
@@ -18,12 +18,19 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     pub hook_timeout: Duration,
     pub credentials: Credentials,
+    /// Whether a charm that kubecharm did not pack finds its containers, token and host name where a pod has them.
+    pub pod_paths: bool,
     /// Without the proxy there are no faults and no record of requests.
     pub proxy: bool,
     /// Added to every hook's environment.
     pub env: BTreeMap<String, String>,
     /// A command that runs `dispatch`, such as `[/usr/bin/time, -v]`.
     pub wrapper: Vec<String>,
+    /// The differences from an old charm that are meant, each with its reason.
+    pub accept: BTreeMap<String, String>,
+    /// In a comparison, the folder of our charm. Both sides get its interfaces' examples, and the same model UUID.
+    #[serde(skip)]
+    pub compared: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -35,6 +42,9 @@ impl Default for Settings {
             timeout_scale: None,
             hook_timeout: Duration::from_secs(600),
             credentials: Credentials::InCluster,
+            pod_paths: false,
+            accept: BTreeMap::new(),
+            compared: None,
             proxy: true,
             env: BTreeMap::new(),
             wrapper: Vec::new(),

@@ -8,6 +8,8 @@ publish: |
   database: {{ args.database }}
   extra-user-roles: {{ args.roles if args.roles is none or args.roles is string else args.roles | join(",") or none }}
   requested-secrets: [username, password, tls, tls-ca, uris]
+# A provider serves the first request only.
+fixed: [database, extra-user-roles]
 secrets: [secret-user, secret-tls]
 gives:
   host: string

@@ -4,6 +4,7 @@ role: requires
 requests-certificate: true
 arguments:
   names: {about: "Its host names and addresses. The first is its common name"}
+  key-type: {about: "rsa or ecdsa. A unit keeps the key that it has", default: rsa}
 # During a renewal the earlier request stays, so that its certificate does.
 publish-unit: |
   certificate_signing_requests:

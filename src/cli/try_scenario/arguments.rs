@@ -12,6 +12,9 @@ pub struct Arguments {
     /// Play it in a new model of the controller that `juju` points at
     #[arg(long, group = "elsewhere")]
     pub(super) juju: bool,
+    /// Play it with this old charm too, and show what differs. Exits with 1 if anything does
+    #[arg(long, value_name = "OLD.charm", conflicts_with_all = ["elsewhere", "keep"])]
+    pub(super) against: Option<PathBuf>,
     /// Do not ask before using the cluster or the controller
     #[arg(short, long, requires = "elsewhere")]
     pub(super) yes: bool,

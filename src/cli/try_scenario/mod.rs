@@ -1,8 +1,9 @@
 //! `kubecharm try`: plays a scenario in the sandbox, on the user's cluster, or on their Juju.
 //!
 //! The `trial` is read first, so that a mistake in it waits for no server. Then `simulated` or `real`
-//! gives it a model, and removes that whatever has happened.
+//! gives it a model, and removes that whatever has happened. `against` plays it with an old charm too.
 
+mod against;
 mod arguments;
 mod output;
 mod real;
@@ -20,11 +21,13 @@ use super::session::{Destination, interruption};
 
 /// Plays the scenario where the flags say, until it ends or a signal stops it, and then cleans up.
 pub fn run(target: Destination, arguments: &Arguments) -> Result<ExitCode> {
-    let trial = Trial::new(target, arguments.scenario.as_deref())?;
+    let trial = Trial::new(target, arguments)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let code = runtime.block_on(async {
         let stop = pin!(interruption_or_hang_up()?);
-        if arguments.juju {
+        if let Some(old) = &arguments.against {
+            against::run(target, &trial, old, stop).await
+        } else if arguments.juju {
             real::run(target, &trial, arguments, stop).await
         } else {
             simulated::run(target, &trial, arguments, stop).await

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use console::style;
 use serde_json::{Map, Value};
 
-use super::output::print;
+use super::{Arguments, output::print};
 use crate::{
     charm::Charm,
     cli::{messages, session::Destination},
-    sandbox::{HookRun, Scenario},
+    sandbox::{HookRun, Scenario, default_scenario},
     text,
 };
 
@@ -27,8 +27,8 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Reads the scenario in `file`, or else the charm's `scenarios/default.yaml`, or else the built-in one.
-    pub fn new(target: Destination<'a>, file: Option<&Path>) -> Result<Self> {
+    /// Reads the scenario that is named, or else the charm's `scenarios/default.yaml`, or else the built-in one.
+    pub fn new(target: Destination<'a>, arguments: &Arguments) -> Result<Self> {
         let Destination {
             charm_dir,
             archive,
@@ -41,12 +41,15 @@ impl<'a> Trial<'a> {
         let resources = application.resources(&charm)?.into_iter();
         let own_default =
             Some(charm_dir.join("scenarios/default.yaml")).filter(|path| path.exists());
-        let (name, text) = match file.or(own_default.as_deref()) {
+        let (name, text) = match arguments.scenario.as_deref().or(own_default.as_deref()) {
             Some(path) => {
                 let name = path.strip_prefix(".").unwrap_or(path);
                 (name.display().to_string(), text::read(path)?)
             }
-            None => ("the default scenario".into(), Scenario::DEFAULT.into()),
+            None => (
+                "the default scenario".into(),
+                default_scenario(&charm.spec, arguments.against.is_some()),
+            ),
         };
         let mut scenario = Scenario::parse(&text).context(name.clone())?;
         if let Some(namespace) = &application.namespace {

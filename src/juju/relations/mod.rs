@@ -1,14 +1,13 @@
 //! The relations that `charm.yaml` declares.
 //!
 //! [`Relations::find`] lists them, [`read`] fetches the other sides' data for templates, and a
-//! [`Publisher`] writes ours, as `draft` works it out. `shared` and `request` keep the Juju secrets that
+//! [`Publisher`] writes ours. `shared` and `request` keep the Juju secrets that
 //! go with it, and [`withdraw`] takes back what only an earlier revision published. The formats are in `interfaces`.
 //!
 //! A relation may vanish at any moment of a hook, which is no error. Only what changed is written,
 //! and a value that cannot be worked out yet leaves what is published as it is. One relation's trouble
 //! holds up only the values that rest on it.
 
-mod draft;
 mod publish;
 mod read;
 mod request;

@@ -2,15 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    draft::{Draft, Drafter, Progress},
-    request::Request,
-    shared::Sharing,
-};
+use super::{request::Request, shared::Sharing};
 use crate::{
     charm::Endpoint,
     engine::Problem,
-    interfaces::{self, Bag, JUJUS_KEYS},
+    interfaces::{self, Bag, Draft, Drafter, JUJUS_KEYS, Progress},
     juju::{
         context::Context,
         snapshot::Snapshot,
@@ -35,6 +31,8 @@ struct Update<'a> {
     mode: Mode,
     /// The versions of a serialized endpoint. They rest on no input, so they are written in every mode.
     versions: Bag,
+    /// The keys that the other side reads only once.
+    fixed: &'a [String],
 }
 
 /// How far `wanted` can be trusted, and so what it may do to the keys that are published.
@@ -63,7 +61,7 @@ impl<'a> Publisher<'a> {
         write_all(updates)
     }
 
-    /// Publishes the application's data again, where it uses what the steps defined in `scope`.
+    /// Publishes the data again, where it uses what the steps defined in `scope`.
     /// `is_waiting` if they did not all finish, so that a lookup may have been read too early.
     pub fn after_steps(&self, scope: &'a Scope, is_waiting: bool) -> Result<(), Problem> {
         let progress = Progress {
@@ -78,8 +76,34 @@ impl<'a> Publisher<'a> {
             if expressions.any(|expression| needs_steps(self.renderer, expression)) {
                 updates.extend(self.of_application(name, progress));
             }
+            if self.unit_data_needs_steps(name) {
+                updates.extend(self.of_unit(name, progress));
+            }
         }
         write_all(updates)
+    }
+
+    /// Whether this unit publishes anything that only the steps can tell.
+    pub fn has_unit_data_from_steps(&self) -> bool {
+        let mut names = self.snapshot.relations.ids.keys();
+        names.any(|name| self.unit_data_needs_steps(name))
+    }
+
+    fn unit_data_needs_steps(&self, name: &str) -> bool {
+        let endpoint = self.endpoint(name);
+        let reads_arguments = endpoint.interface.as_ref().is_some_and(|each| {
+            each.requests_certificate
+                || each
+                    .publish_unit
+                    .iter()
+                    .any(|source| source.contains("args"))
+        });
+        let arguments = endpoint.with.values().filter(|_| reads_arguments);
+        let mut expressions = endpoint
+            .publish_unit
+            .values()
+            .chain(arguments.map(|argument| &argument.0));
+        expressions.any(|expression| needs_steps(self.renderer, expression))
     }
 
     fn of_application(
@@ -100,7 +124,10 @@ impl<'a> Publisher<'a> {
                 endpoint: name,
                 id,
             };
-            let draft = drafter.application((!is_doubtful).then_some(&sharing))?;
+            let draft = drafter.application(|key, content| match is_doubtful {
+                true => Ok(None),
+                false => sharing.share(key, content),
+            })?;
             let mut wanted = Bag::new();
             if endpoint.has_app_data() {
                 wanted.extend(interfaces::encode(
@@ -116,6 +143,7 @@ impl<'a> Publisher<'a> {
                 wanted,
                 mode,
                 versions: versions.clone(),
+                fixed: endpoint.interface.as_ref().map_or(&[], |each| &each.fixed),
             })
         })
     }
@@ -130,7 +158,12 @@ impl<'a> Publisher<'a> {
             if self.snapshot.relations.has_unread(name) {
                 return Vec::new();
             }
-            request = match Request::renew(self.context, used) {
+            let scope = match progress.after_steps {
+                _ if !self.unit_data_needs_steps(name) => self.renderer.scope(),
+                Some(scope) if !progress.is_waiting => scope,
+                _ => return Vec::new(),
+            };
+            request = match Request::renew(self.context, used, scope) {
                 Ok(request) => json!(request),
                 Err(_) if progress.is_waiting => return Vec::new(),
                 Err(problem) => return vec![Err(problem.about(format!("relations.{name}")))],
@@ -149,6 +182,7 @@ impl<'a> Publisher<'a> {
                 wanted,
                 mode,
                 versions: Bag::new(),
+                fixed: &[],
             })
         })
     }
@@ -239,6 +273,14 @@ impl Update<'_> {
             return Ok(());
         };
         let changes = self.changes(&current);
+        if self.fixed.iter().any(|key| current.contains_key(key))
+            && let Some(key) = self.fixed.iter().find(|key| changes.contains_key(*key))
+        {
+            let endpoint = self.id.split(':').next().unwrap_or_default();
+            return Err(Problem::blocked(format!(
+                "`{key}` cannot change on the relation `{endpoint}`; change it back, or remove the relation and integrate again"
+            )));
+        }
         if !changes.is_empty() {
             unless_gone(tools::relation_set(self.id, self.owner, &changes))?;
         }

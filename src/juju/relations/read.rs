@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Relations, request::Request};
 use crate::{
-    charm::{Charm, Endpoint},
+    charm::{Charm, Config, Endpoint},
     engine::Problem,
     interfaces::{Bags, Data, Remote},
     juju::{
@@ -18,6 +18,7 @@ use crate::{
         tools::{self, ToolError, unless_gone},
     },
     redact,
+    render::arguments_for_reading,
     state_file::StateFile,
 };
 
@@ -62,7 +63,12 @@ impl Remotes {
 
 /// Fetches and decodes the other sides' data, at three hook tools for each relation and one for each unit.
 /// It takes out of `relations` those that have ended, and notes those that could not be read.
-pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remotes {
+pub fn read(
+    relations: &mut Relations,
+    charm: &Charm,
+    context: &Context,
+    config: &Config,
+) -> Remotes {
     let mut by_endpoint = IndexMap::new();
     let mut problems = Vec::new();
     // The endpoints of which it is not known what they have.
@@ -84,11 +90,13 @@ pub fn read(relations: &mut Relations, charm: &Charm, context: &Context) -> Remo
             continue;
         }
         let mut remotes = Vec::new();
+        let args =
+            LazyCell::new(|| arguments_for_reading(charm, || context.inputs(config.clone()), name));
         for id in relations.ids.get(name).into_iter().flatten() {
             let is_optional = !needed.iter().flatten().any(|needed| needed == name);
             let understand = |bags: &Bags| {
                 let about = format!("relation `{name}` with {}", bags.app);
-                let remote = understand(context, name, endpoint, bags.clone())
+                let remote = understand(context, name, endpoint, bags.clone(), &args)
                     .map_err(|why| why.about(about))?;
                 Ok((remote, bags.clone()))
             };
@@ -174,6 +182,7 @@ fn understand(
     name: &str,
     endpoint: &Endpoint,
     mut bags: Bags,
+    args: &Value,
 ) -> Result<Remote, Problem> {
     let mut request = Value::Null;
     if let Some(interface) = &endpoint.interface {
@@ -205,10 +214,10 @@ fn understand(
             bags.of_secrets.extend(content);
         }
         if interface.requests_certificate {
-            request = json!(Request::load(context, name)?.unwrap_or_default());
+            request = json!(Request::load(context, name, &bags.id)?.unwrap_or_default());
         }
     }
-    Remote::read(endpoint, &bags, &request).map_err(Problem::in_charm)
+    Remote::read(endpoint, &bags, &request, args).map_err(Problem::in_charm)
 }
 
 /// The other side's reason for not serving our request, if its interface gives one.

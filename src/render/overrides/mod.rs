@@ -4,7 +4,8 @@
 //! registry. A patch or an image that matches nothing is an error.
 
 pub(super) mod images;
-pub(super) mod patch;
+pub(super) mod merge;
+mod patch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

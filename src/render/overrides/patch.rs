@@ -1,14 +1,12 @@
 //! A part of an object, to be merged into it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use super::merge::merge;
 use crate::{
     pod_template,
-    render::{
-        Manifest,
-        manifest::{CONTAINER_LISTS, Identity},
-    },
+    render::{Manifest, manifest::Identity},
     text, yaml,
 };
 
@@ -108,10 +106,11 @@ impl Patch {
             if manifest.kind() == "CronJob" {
                 changes["spec"]["jobTemplate"]["spec"] = spec;
             } else if let Some(pod) = take(&mut spec, "template") {
-                merge(&mut manifest.object, pod, "")?;
+                merge(&mut manifest.object, pod, "", false)?;
             }
         }
-        merge(&mut manifest.object, changes, "")?;
+        let is_service = manifest.kind() == "Service" && manifest.api_version() == "v1";
+        merge(&mut manifest.object, changes, "", is_service)?;
         manifest.check()
     }
 
@@ -137,108 +136,4 @@ impl Patch {
 
 fn take(map: &mut Value, key: &str) -> Option<Value> {
     map.as_object_mut()?.shift_remove(key)
-}
-
-/// Merges `patch` into `base`, where null deletes. A list is replaced, unless its items have an identity
-/// or only add up.
-fn merge(base: &mut Value, patch: Value, field: &str) -> Result<()> {
-    let identity = match field {
-        "env" | "volumes" | "imagePullSecrets" => Some("name"),
-        "volumeMounts" => Some("mountPath"),
-        _ => CONTAINER_LISTS.contains(&field).then_some("name"),
-    };
-    match (base, patch, identity) {
-        (base, Value::Object(patch), _) => {
-            if !base.is_object() {
-                *base = Value::Object(Default::default());
-            }
-            for (key, value) in patch {
-                match value {
-                    Value::Null => {
-                        if let Some(fields) = base.as_object_mut() {
-                            fields.shift_remove(&key);
-                        }
-                    }
-                    _ if key == "$patch" => {
-                        bail!("`$patch` is for an object or a list's item; `null` deletes a key")
-                    }
-                    // Every container of a list that is not there, or an item to delete from it.
-                    value
-                        if base.get(&key).is_none()
-                            && (value[0]["name"] == "*" || value[0]["$patch"] == "delete") => {}
-                    value => merge(&mut base[&key], value, &key)?,
-                }
-            }
-        }
-        (Value::Array(base), Value::Array(patch), Some(key)) => {
-            for item in patch {
-                let name = item[key]
-                    .as_str()
-                    .with_context(|| format!("each of `{field}` needs a {key}"))?
-                    .to_owned();
-                if item["$patch"] == "delete" {
-                    base.retain(|known| known[key] != name);
-                    continue;
-                }
-                if name == "*" && CONTAINER_LISTS.contains(&field) {
-                    merge_into_each(base, item)?;
-                    continue;
-                }
-                match base.iter_mut().find(|known| known[key] == name) {
-                    Some(known) if CONTAINER_LISTS.contains(&field) => merge(known, item, "")?,
-                    // `value` and `valueFrom`, like a volume's sources, exclude each other.
-                    Some(known) => *known = item,
-                    None if CONTAINER_LISTS.contains(&field) && item["image"].is_null() => {
-                        let hint = text::did_you_mean(
-                            &name,
-                            base.iter().filter_map(|known| known[key].as_str()),
-                        );
-                        bail!("it has no container `{name}` to patch{hint}");
-                    }
-                    None => base.push(item),
-                }
-            }
-        }
-        (Value::Array(base), Value::Array(patch), None) if field == "tolerations" => {
-            base.retain(|known| !patch.contains(known));
-            base.extend(patch);
-        }
-        (base, patch, _) => *base = patch,
-    }
-    Ok(())
-}
-
-fn merge_into_each(containers: &mut [Value], mut patch: Value) -> Result<()> {
-    take(&mut patch, "name");
-    for container in containers {
-        merge(container, patch.clone(), "")?;
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patches_merge_by_the_meaning_of_each_list() {
-        let cases = "
-- [{a: 1, b: {c: 2}}, {a: null, b: {d: 3}, e: {f: null}}, {b: {c: 2, d: 3}, e: {}}]
-- [{env: [{name: a}, {name: b}]}, {env: [{name: a, $patch: delete}]}, {env: [{name: b}]}]
-- [{args: [a]}, {args: [b]}, {args: [b]}]
-- [{tolerations: [{key: a}, {key: b}]}, {tolerations: [{key: b}, {key: c}]}, {tolerations: [{key: a}, {key: b}, {key: c}]}]
-- - {containers: [{name: a, image: x, env: [{name: K, value: v}]}]}
-  - {containers: [{name: a, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
-  - {containers: [{name: a, image: x, env: [{name: K, valueFrom: {}}]}, {name: b, image: z}]}
-- - {containers: [{name: a}, {name: b}]}
-  - {containers: [{name: '*', tty: true}], initContainers: [{name: '*', tty: true}]}
-  - {containers: [{name: a, tty: true}, {name: b, tty: true}]}
-";
-        for (mut base, patch, expected) in
-            yaml::from_str::<Vec<(Value, Value, Value)>>(cases).unwrap()
-        {
-            merge(&mut base, patch, "").unwrap();
-            assert_eq!(base, expected);
-        }
-    }
 }

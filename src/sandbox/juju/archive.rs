@@ -198,6 +198,27 @@ impl Archive {
         Ok(config)
     }
 
+    /// The options and actions that it has and `next` lacks, and the options whose default `next` changes.
+    pub fn dropped_by(&self, next: &Self) -> Vec<String> {
+        let mut dropped = Vec::new();
+        for (name, option) in &self.options {
+            match next.options.get(name) {
+                None => dropped.push(format!("the option `{name}`")),
+                Some(other) if other["default"] != option["default"] => {
+                    dropped.push(format!("its default of `{name}`"))
+                }
+                Some(_) => {}
+            }
+        }
+        let actions = self.actions.as_object().into_iter().flat_map(Map::keys);
+        dropped.extend(
+            actions
+                .filter(|name| next.actions.get(name).is_none())
+                .map(|name| format!("the action `{name}`")),
+        );
+        dropped
+    }
+
     /// Fails for an unknown option, or a value of the wrong type.
     pub fn check_config(&self, changes: &Map<String, Value>) -> Result<()> {
         self.configure(&Map::new(), changes, &[]).map(drop)

@@ -8,14 +8,16 @@ use std::{
 use anyhow::{Context, Result};
 use rcgen::{
     BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, PKCS_ECDSA_P256_SHA256,
-    PublicKeyData, SignatureAlgorithm,
+    PKCS_RSA_SHA256, PublicKeyData, SignatureAlgorithm,
 };
 use serde_json::{Value, json};
 use x509_parser::{
     certification_request::X509CertificationRequest, pem::parse_x509_pem, prelude::FromDer,
+    public_key::PublicKey,
 };
 
 use super::record::Bag;
+use crate::x509;
 
 pub(in crate::sandbox) struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -67,33 +69,33 @@ impl Authority {
         Ok(Bag::from([("certificates".into(), text)]))
     }
 
-    /// Issues a certificate for the request's key and common name.
+    /// Issues a certificate for the request's key and names.
     fn sign(&self, request: &str) -> Result<String> {
         let (_, pem) = parse_x509_pem(request.as_bytes())
             .ok()
             .context("a request is not PEM")?;
         let (_, parsed) = X509CertificationRequest::from_der(&pem.contents)?;
         let info = parsed.certification_request_info;
-        let names = info
-            .subject
-            .iter_common_name()
-            .filter_map(|name| name.as_str().ok());
-        let mut params = CertificateParams::new(names.map(str::to_owned).collect::<Vec<_>>())?;
+        let mut params = CertificateParams::new(x509::names_in(request).unwrap_or_default())?;
         params.not_before = SystemTime::now().into();
         params.not_after = (SystemTime::now() + self.lifetime).into();
-        let key = EcdsaKey(&info.subject_pki.subject_public_key.data);
+        let algorithm = match info.subject_pki.parsed()? {
+            PublicKey::RSA(_) => &PKCS_RSA_SHA256,
+            _ => &PKCS_ECDSA_P256_SHA256,
+        };
+        let key = RequestedKey(&info.subject_pki.subject_public_key.data, algorithm);
         Ok(params.signed_by(&key, &self.issuer)?.pem())
     }
 }
 
-struct EcdsaKey<'a>(&'a [u8]);
+struct RequestedKey<'a>(&'a [u8], &'static SignatureAlgorithm);
 
-impl PublicKeyData for EcdsaKey<'_> {
+impl PublicKeyData for RequestedKey<'_> {
     fn der_bytes(&self) -> &[u8] {
         self.0
     }
 
     fn algorithm(&self) -> &'static SignatureAlgorithm {
-        &PKCS_ECDSA_P256_SHA256
+        self.1
     }
 }

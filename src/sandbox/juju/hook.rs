@@ -34,8 +34,9 @@ impl Model {
         let revision = self.cluster.revision().await;
 
         let charm_dir = self.charm_dir(app, unit);
-        let wrapper = self.settings.wrapper.iter().map(Into::into);
-        let words: Vec<_> = wrapper.chain([charm_dir.join("dispatch")]).collect();
+        let mut words = self.pod_wrapper(app, unit, dir.path());
+        words.extend(self.settings.wrapper.iter().map(Into::into));
+        words.push(charm_dir.join("dispatch").into());
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])
@@ -75,8 +76,18 @@ impl Model {
                 message: format!("cannot apply changes: {refusal}"),
             });
         }
-        if exit == Exit::Code(0) && self.state.with(|state| context.commit(state))? {
-            self.update_service(app).await?;
+        let mut published = Vec::new();
+        if exit == Exit::Code(0) {
+            published = self.state.with(|state| context.publications(state));
+            if self.state.with(|state| context.commit(state))? {
+                self.update_service(app).await?;
+            }
+        }
+        if !published.is_empty() && !self.learn_secrets().await {
+            published
+                .iter_mut()
+                .flat_map(|(_, bag)| bag.values_mut())
+                .for_each(|value| *value = "***".into());
         }
         let mut status = self
             .state
@@ -105,6 +116,7 @@ impl Model {
             statuses: context.statuses,
             status,
             changes,
+            published,
             requests,
             results: context.results,
             failure: context.failure,

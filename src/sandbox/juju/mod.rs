@@ -17,6 +17,8 @@ mod environment;
 mod hook;
 mod objects;
 mod operations;
+mod outcome;
+mod pod_paths;
 mod ports;
 mod record;
 mod refresh;
@@ -50,6 +52,7 @@ pub(super) use self::{
     archive::Archive,
     authority::Authority,
     operations::Deployment,
+    outcome::Outcome,
     refresh::Refresh,
     relations::Integration,
     tool_fault::ToolFault,
@@ -66,6 +69,8 @@ use super::{
     poll::{PATIENCE, until_ok},
     shared::Shared,
 };
+
+const COMPARED_UUID: &str = "c0ffee00-0000-4000-8000-000000000000";
 
 type ToolCost = fn(&str) -> Duration;
 type Observer = Box<dyn Fn(&HookRun) + Send>;
@@ -126,11 +131,12 @@ impl Model {
         })
         .await?;
 
+        let uuid = match settings.compared {
+            Some(_) => COMPARED_UUID,
+            None => namespace["metadata"]["uid"].as_str().unwrap_or_default(),
+        };
         let model = Self {
-            uuid: namespace["metadata"]["uid"]
-                .as_str()
-                .unwrap_or_default()
-                .into(),
+            uuid: uuid.into(),
             proxy: Proxy::new(&control_plane)?,
             state: Shared::new(State::new(settings.juju_version)),
             pebble_rules: Shared::default(),
@@ -164,7 +170,7 @@ impl Model {
         self.settings.juju_version
     }
 
-    /// The model's UUID, which here is the UID of its namespace.
+    /// The model's UUID.
     pub fn uuid(&self) -> &str {
         &self.uuid
     }
@@ -295,6 +301,11 @@ impl Model {
     /// The application status that the leader last set; `unknown` until it sets one.
     pub fn app_status(&self, app: &str) -> Result<Status> {
         self.state.with(|state| Ok(state.app(app)?.status.clone()))
+    }
+
+    /// The charm that an application runs.
+    pub(super) fn charm_of(&self, app: &str) -> Result<Arc<Archive>> {
+        self.state.with(|state| Ok(state.app(app)?.charm.clone()))
     }
 
     /// What the charm last gave `application-version-set`; empty until then.

@@ -36,6 +36,8 @@ pub struct HookRun {
     pub requests: Vec<ApiRequest>,
     /// The objects that it wrote, each once.
     pub changes: Vec<Change>,
+    /// The keys of relation data that it changed, by endpoint. An empty value was withdrawn.
+    pub published: Vec<(String, Bag)>,
     pub results: Map<String, Value>,
     /// The message given to `action-fail`.
     pub failure: Option<String>,
@@ -59,6 +61,7 @@ impl HookRun {
             status: Status::default(),
             requests: Vec::new(),
             changes: Vec::new(),
+            published: Vec::new(),
             results: Map::new(),
             failure: None,
         }

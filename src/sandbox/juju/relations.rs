@@ -230,7 +230,18 @@ impl Model {
     /// The interface that the deployed charm uses on an endpoint, if it uses one.
     fn interface_on(&self, app: &str, endpoint: &str) -> Option<Interface> {
         let unit = self.unit_or_main(app, None).ok()?;
-        let mut charm = Charm::load(&self.charm_dir(app, unit)).ok()?;
+        let deployed = Charm::load(&self.charm_dir(app, unit)).ok();
+        let compared = self
+            .settings
+            .compared
+            .as_ref()
+            .and_then(|folder| Charm::load(folder).ok());
+        let is_a_third = |other: &Charm| {
+            compared
+                .as_ref()
+                .is_none_or(|ours| ours.spec.name != other.spec.name)
+        };
+        let mut charm = deployed.filter(is_a_third).or(compared)?;
         charm.spec.relations.shift_remove(endpoint)?.interface
     }
 }

@@ -34,6 +34,11 @@ impl Files {
         self.files.get(path)
     }
 
+    /// Every file, by its path.
+    pub fn all(&self) -> &BTreeMap<String, File> {
+        &self.files
+    }
+
     /// Drops everything outside `mounts`, as a container's restart does, and makes those folders exist.
     pub(super) fn keep_only(&mut self, mounts: &[String]) {
         self.files.retain(|path, _| is_under_any(path, mounts));

@@ -7,7 +7,9 @@
 //! Any trouble fails a scenario unless an expectation asks for it, and no expectation is empty.
 
 mod check;
+mod compared;
 mod container;
+mod default;
 mod expectation;
 mod http;
 mod juju;
@@ -22,6 +24,8 @@ mod transcript;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+pub(super) use self::compared::Side;
+pub(crate) use self::default::default_scenario;
 pub use self::player::Player;
 use self::step::{Only, Step};
 use super::Settings;
@@ -33,9 +37,6 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// The scenario for a charm that has none of its own.
-    pub const DEFAULT: &str = include_str!("default.yaml");
-
     /// Reads a list of steps, or a map of settings with such a list under `steps`.
     pub fn parse(text: &str) -> Result<Self> {
         let (settings, steps) = match yaml::from_str(text)? {

@@ -34,10 +34,12 @@ pub struct Player<J = Model> {
     /// The controllers that run, by application. They end before the model does.
     operators: BTreeMap<String, Operator>,
     model: J,
-    /// The charm to deploy unless a step names another. Paths in steps are relative to it.
+    /// The charm to deploy unless a step names another.
+    charm: PathBuf,
+    /// Paths in steps are relative to this.
     folder: PathBuf,
     /// The application of steps that name none.
-    app: Option<String>,
+    pub(super) app: Option<String>,
     /// Options for every deployment of that charm, which override the step's.
     overrides: Map<String, Value>,
     /// Resources, likewise.
@@ -46,7 +48,7 @@ pub struct Player<J = Model> {
     sources: BTreeMap<String, PathBuf>,
     /// Where in the model's history the last Juju operation began.
     first_hook: usize,
-    uids: BTreeMap<ObjectRef, Value>,
+    pub(super) uids: BTreeMap<ObjectRef, Value>,
     print: fn(&str),
 }
 
@@ -59,6 +61,7 @@ impl<J: Juju> Player<J> {
         Self {
             operators: BTreeMap::new(),
             model,
+            charm: folder.into(),
             folder: folder.into(),
             app,
             overrides,
@@ -67,6 +70,14 @@ impl<J: Juju> Player<J> {
             first_hook: 0,
             uids,
             print,
+        }
+    }
+
+    /// Has steps deploy this charm in place of the folder's.
+    pub fn with_charm(self, charm: &Path) -> Self {
+        Self {
+            charm: charm.into(),
+            ..self
         }
     }
 
@@ -87,35 +98,49 @@ impl<J: Juju> Player<J> {
     /// Plays the steps of a scenario, in which `$MODEL` stands for the model's name, and returns
     /// the hooks that ran. Its settings are not looked at: they were needed to make the model.
     pub async fn play(&mut self, text: &str) -> Result<Vec<HookRun>> {
-        let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
+        let steps = self.steps_in(text)?;
         let first_hook = self.model.hook_count();
+        for index in 0..steps.len() {
+            self.play_step(&steps, index).await?;
+        }
+        Ok(self.model.hooks_since(first_hook))
+    }
+
+    /// The steps that are played under this Juju, each with its number.
+    pub(super) fn steps_in(&self, text: &str) -> Result<Vec<(usize, Step)>> {
+        let steps = Scenario::parse(&text.replace("$MODEL", self.model.name()))?.steps;
         let (major, is_real) = (
             self.model.major_version(),
             self.model.simulation().is_none(),
         );
-        let is_played = |step: &&Step| step.juju.is_none_or(|only| only.admits(major, is_real));
-        for (index, step) in steps.iter().enumerate().filter(|(_, step)| is_played(step)) {
-            let following: Vec<_> = steps[index + 1..]
-                .iter()
-                .filter(is_played)
-                .map_while(Step::expectation)
-                .collect();
-            let outcome = match step.expectation() {
-                Some(expected) => {
-                    let follows_step = steps[..index].iter().any(|s| s.expectation().is_none());
-                    ensure!(
-                        follows_step || expected.refused.is_none(),
-                        "nothing was refused"
-                    );
-                    self.expect(step, expected).await
-                }
-                None => self.attempt(step, &following).await,
-            };
-            let fence = self.model.cluster().fence();
-            let outcome = fence.map_or(Ok(()), Fence::check).and(outcome);
-            outcome.with_context(|| format!("step {} ({})", index + 1, step.name()))?;
-        }
-        Ok(self.model.hooks_since(first_hook))
+        let mut steps: Vec<_> = (1..).zip(steps).collect();
+        steps.retain(|(_, step)| step.juju.is_none_or(|only| only.admits(major, is_real)));
+        Ok(steps)
+    }
+
+    /// Plays one of `steps`. The expectations that follow it say which trouble is meant.
+    pub(super) async fn play_step(&mut self, steps: &[(usize, Step)], index: usize) -> Result<()> {
+        let (number, step) = &steps[index];
+        let following: Vec<_> = steps[index + 1..]
+            .iter()
+            .map_while(|(_, step)| step.expectation())
+            .collect();
+        let outcome = match step.expectation() {
+            Some(expected) => {
+                let follows_step = steps[..index]
+                    .iter()
+                    .any(|(_, step)| step.expectation().is_none());
+                ensure!(
+                    follows_step || expected.refused.is_none(),
+                    "nothing was refused"
+                );
+                self.expect(step, expected).await
+            }
+            None => self.attempt(step, &following).await,
+        };
+        let fence = self.model.cluster().fence();
+        let outcome = fence.map_or(Ok(()), Fence::check).and(outcome);
+        outcome.with_context(|| format!("step {number} ({})", step.name()))
     }
 
     /// Warns of each fault in force that has never struck, and so has tested nothing.
@@ -209,7 +234,7 @@ impl<J: Juju> Player<J> {
         Ok(())
     }
 
-    async fn perform(&mut self, step: &Step) -> Result<()> {
+    pub(super) async fn perform(&mut self, step: &Step) -> Result<()> {
         let named = step.app.clone().or(self.app.clone());
         let app = || named.as_deref().context("nothing is deployed yet");
         let model = &self.model;
@@ -331,7 +356,7 @@ impl<J: Juju> Player<J> {
     }
 
     fn resolve(&self, path: Option<&Path>) -> PathBuf {
-        path.map_or_else(|| self.folder.clone(), |path| self.folder.join(path))
+        path.map_or_else(|| self.charm.clone(), |path| self.folder.join(path))
     }
 
     /// Packs a folder as it is now. A file is taken to be packed already.

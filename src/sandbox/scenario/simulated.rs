@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     charm::Charm,
-    pack::pack_for_this_machine,
+    pack::{PeerEndpoint, pack_for_this_machine},
     sandbox::{
         Cluster, HookRun, Model, Status,
         juju::{Bag, Deployment, Refresh},
@@ -65,7 +65,12 @@ impl Juju for Model {
         let folder = folder.to_owned();
         let dispatch = self.control_plane().executable().to_owned();
         tokio::task::spawn_blocking(move || {
-            pack_for_this_machine(&Charm::load(&folder)?, &dispatch, &archive)?;
+            pack_for_this_machine(
+                &Charm::load(&folder)?,
+                &dispatch,
+                PeerEndpoint::Added,
+                &archive,
+            )?;
             Ok(archive)
         })
         .await?

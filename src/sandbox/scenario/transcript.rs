@@ -8,8 +8,8 @@ use serde_json::json;
 use super::step::Step;
 use crate::{
     redact,
-    sandbox::{Change, Exit, HookRun, Verb},
-    yaml,
+    sandbox::{Change, Exit, HookRun, Verb, tidy},
+    text, yaml,
 };
 
 /// More changes than this in one hook are only counted.
@@ -39,7 +39,7 @@ pub(super) fn warning(text: &str) -> String {
     format!("  {} {text}", style("warning:").yellow().bold())
 }
 
-/// A hook's line with its unit, time and status, and below it what it changed, warned of and returned.
+/// A hook's line with its unit, time and status, and below it what it changed, published, warned of and returned.
 pub(super) fn hook(run: &HookRun) -> String {
     let (outcome, colour) = match (run.exit, run.status.name.as_str()) {
         (Exit::Killed, _) => ("killed".into(), Style::new().red()),
@@ -90,6 +90,18 @@ fn lines_of(changes: &[Change]) -> Vec<String> {
 
 fn details(run: &HookRun) -> Vec<String> {
     let mut lines = lines_of(&run.changes);
+    for (endpoint, changes) in &run.published {
+        let values = redact::for_display(&tidy::bag(changes).into());
+        for (key, value) in values.as_object().into_iter().flatten() {
+            let line = match text::of_value(value) {
+                value if value.is_empty() => {
+                    format!("{} {endpoint}: {key}", style("withdrew ").red())
+                }
+                value => format!("{} {endpoint}: {key}={value}", style("published").green()),
+            };
+            lines.push(truncate_str(&line, 2 * WIDTH, "…").into());
+        }
+    }
     let faults = run
         .requests
         .iter()

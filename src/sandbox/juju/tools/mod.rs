@@ -39,7 +39,7 @@ use super::{
     secret::Secret,
     state::{Event, State, Task},
 };
-use crate::sandbox::shared::Shared;
+use crate::{charm::OWN_PEERS, sandbox::shared::Shared};
 
 /// What one hook has said so far, and the changes that wait for its success.
 #[derive(Default)]
@@ -116,6 +116,21 @@ impl HookContext {
             }
         }
         Ok(has_new_ports)
+    }
+
+    /// The keys that `relation-set` is about to change, by endpoint. An empty value deletes its key.
+    pub fn publications(&self, state: &State) -> Vec<(String, Bag)> {
+        let mut publications = Vec::new();
+        for ((id, owner), changes) in &self.relation_writes {
+            let relation = &state.relations[*id];
+            let known = |key: &str| relation.bags.get(owner).and_then(|bag| bag.get(key));
+            let mut changes = changes.clone();
+            changes.retain(|key, value| known(key.as_str()).map_or("", String::as_str) != value);
+            if !changes.is_empty() && relation.endpoint != OWN_PEERS {
+                publications.push((relation.endpoint.clone(), changes));
+            }
+        }
+        publications
     }
 
     async fn answer(&mut self, mut stream: UnixStream, state: &Shared<State>) -> Result<()> {
@@ -196,13 +211,14 @@ impl HookContext {
         format!("{}/{}", self.app, self.unit)
     }
 
-    fn address(unit: u32) -> String {
-        std::net::Ipv4Addr::from_bits(0x7f42_0001 + unit).to_string()
-    }
-
     fn is_leader(&self, state: &mut State) -> Result<bool> {
         Ok(state.app(&self.app)?.leader == Some(self.unit))
     }
+}
+
+/// The address of a unit's pod.
+pub(super) fn address(unit: u32) -> String {
+    std::net::Ipv4Addr::from_bits(0x7f42_0001 + unit).to_string()
 }
 
 /// One key of a map, or for `-` and no key the whole of it.

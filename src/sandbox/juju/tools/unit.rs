@@ -188,7 +188,7 @@ impl HookContext {
         if let Some(id) = self.event.relation {
             ensure!(!state.relations[id].has_vanished, "relation {id} not found");
         }
-        let address = Self::address(self.unit);
+        let address = super::address(self.unit);
         if args.flag("bind-address") || args.flag("ingress-address") {
             return Ok(address.into());
         }

@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
-use super::shared::Sharing;
+use super::{Bag, Data, outgoing, plain_bag};
 use crate::{
     charm::{Endpoint, Expression},
     engine::Problem,
-    interfaces::{self, Data},
     render::{InterfaceUse, Renderer, Scope, needs_steps},
 };
 
@@ -38,20 +37,22 @@ pub struct Drafter<'a> {
 }
 
 impl Drafter<'_> {
-    /// Drafts the application's bag. Without `sharing`, no secret is made or changed.
-    pub fn application(&self, sharing: Option<&Sharing>) -> Result<Draft, Problem> {
+    /// Drafts the application's bag. `share` puts a key's content in a secret, and gives its URI if it can.
+    pub fn application(
+        &self,
+        share: impl Fn(&str, &Bag) -> Result<Option<String>, Problem>,
+    ) -> Result<Draft, Problem> {
         let mut draft = Draft::default();
         if let Some(used) = InterfaceUse::of(self.renderer, self.name) {
             draft = self.render(used, used.interface.publish.as_deref(), &Value::Null)?;
-            match self.share_secrets(used, sharing)? {
+            match self.share_secrets(used, share)? {
                 Some(uris) => draft.values.extend(uris),
                 // The rest of the interface's data would point the other side to a secret that is not there.
                 None => draft = Draft::unknown(),
             }
         }
         for (key, expression) in &self.endpoint.publish {
-            let uses_steps = needs_steps(self.renderer, expression);
-            self.evaluate(key, expression, uses_steps, &mut draft)?;
+            self.evaluate(key, expression, &mut draft)?;
         }
         Ok(draft)
     }
@@ -63,7 +64,7 @@ impl Drafter<'_> {
             draft = self.render(used, used.interface.publish_unit.as_deref(), request)?;
         }
         for (key, expression) in &self.endpoint.publish_unit {
-            self.evaluate(key, expression, false, &mut draft)?;
+            self.evaluate(key, expression, &mut draft)?;
         }
         Ok(draft)
     }
@@ -72,7 +73,7 @@ impl Drafter<'_> {
     fn share_secrets(
         &self,
         used: InterfaceUse,
-        sharing: Option<&Sharing>,
+        share: impl Fn(&str, &Bag) -> Result<Option<String>, Problem>,
     ) -> Result<Option<Data>, Problem> {
         let mut uris = Data::new();
         for (key, source) in &used.interface.shares {
@@ -83,10 +84,7 @@ impl Drafter<'_> {
             if content.values.is_empty() {
                 continue;
             }
-            let Some(sharing) = sharing else {
-                return Ok(None);
-            };
-            let Some(uri) = sharing.share(key, &interfaces::plain_bag(&content.values))? else {
+            let Some(uri) = share(key, &plain_bag(&content.values))? else {
                 return Ok(None);
             };
             uris.insert(key.clone(), uri.into());
@@ -114,7 +112,7 @@ impl Drafter<'_> {
         let Some(scope) = self.scope(uses_steps) else {
             return Ok(Draft::unknown());
         };
-        match interfaces::outgoing(used, source, scope, self.relation, request) {
+        match outgoing(used, source, scope, self.relation, request) {
             Ok(values) => Ok(Draft {
                 values,
                 is_partial: false,
@@ -129,9 +127,9 @@ impl Drafter<'_> {
         &self,
         key: &str,
         expression: &Expression,
-        uses_steps: bool,
         draft: &mut Draft,
     ) -> Result<(), Problem> {
+        let uses_steps = needs_steps(self.renderer, expression);
         let Some(scope) = self.scope(uses_steps) else {
             draft.is_partial = true;
             return Ok(());

@@ -1,5 +1,0 @@
-- deploy: {trust: true}
-- expect: {status: active}
-- refresh
-- expect: {status: active}
-- remove

@@ -56,6 +56,15 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
             "lint found {}, so nothing was packed",
             counted(errors, "error")
         );
+        let placeholders = findings
+            .iter()
+            .filter(|finding| finding.rule == "placeholder")
+            .count();
+        ensure!(
+            placeholders == 0,
+            "the charm still has {}, so nothing was packed",
+            counted(placeholders, "placeholder")
+        );
     }
     let charm = Charm::load(charm_dir)?;
     let dispatch = match arguments.dispatch {

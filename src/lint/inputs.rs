@@ -19,6 +19,9 @@ use crate::{
 /// Stands for a value that nobody has given yet. It is a valid name, label and image.
 pub const PLACEHOLDER: &str = "change-me";
 
+/// How a note begins to name a placeholder.
+pub const PLACEHOLDER_GAP: &str = "a real value for";
+
 /// A value that templates may mention, and that is missing or made up here.
 pub struct Gap {
     pub name: String,
@@ -133,6 +136,12 @@ pub fn complete(charm: &Charm, inputs: &mut Inputs, findings: &mut Findings) -> 
         .iter()
         .filter(|(_, value)| *value == PLACEHOLDER)
     {
+        gaps.push(Gap {
+            name: name.clone(),
+            key: None,
+            what: format!("{PLACEHOLDER_GAP} `{name}`"),
+            is_optional: false,
+        });
         let key = format!("context.{name}");
         findings.in_file(
             Severity::Warning,

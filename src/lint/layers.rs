@@ -75,7 +75,8 @@ pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
         if stands_alone(service) && !service["command"].is_string() {
             problems.push(format!("services.{name} needs a `command`"));
         } else if service["command"] == PLACEHOLDER {
-            problems.push(format!("services.{name} needs a real `command`"));
+            let message = format!("services.{name} needs a real `command`");
+            findings.add(Severity::Warning, "placeholder", file, None, message);
         }
     }
     for (name, check) in layer.checks.iter().filter(|(_, check)| stands_alone(check)) {
@@ -100,7 +101,11 @@ pub fn check(layer: &Layer, file: &str, findings: &mut Findings) {
         let message = "the layer is empty, so the container runs nothing";
         findings.add(Severity::Warning, "no-effect", file, None, message.into());
     }
-    if !layer.services.is_empty() && layer.checks.is_empty() {
+    let is_written = layer
+        .services
+        .values()
+        .any(|service| service["command"] != PLACEHOLDER);
+    if is_written && layer.checks.is_empty() {
         let message = "the layer has no check, so a service counts as healthy once it has run for a \
                        second, and no hook follows its crash";
         findings.add(Severity::Warning, "no-check", file, None, message.into());

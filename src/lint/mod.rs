@@ -112,5 +112,10 @@ pub fn check(
             ),
         }
     }
-    Ok(findings.into_sorted())
+    let mut findings = findings.into_sorted();
+    // The placeholder is reported itself, and what it makes fail is no news.
+    findings.retain(|finding| {
+        finding.severity != Severity::Note || !finding.message.contains(inputs::PLACEHOLDER_GAP)
+    });
+    Ok(findings)
 }

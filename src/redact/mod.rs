@@ -77,6 +77,10 @@ pub fn names_a_secret(name: &str) -> bool {
         "token",
     ];
     let name = name.to_lowercase();
+    // In S3 that is the user's name.
+    if name.replace(['-', '_'], "") == "accesskey" {
+        return false;
+    }
     name.contains("password") || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 

@@ -6,11 +6,13 @@
 //! which is behind `import`, changes a charm that exists.
 
 mod draft;
+mod libraries;
 mod manifests;
 mod python;
 pub mod release;
 mod sidecar;
 mod templated;
+mod twelve_factor;
 
 use anyhow::{Result, ensure};
 pub use draft::{Draft, Source, Variable};

@@ -7,11 +7,12 @@ use indexmap::IndexSet;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::manifests::files_in;
+use super::{libraries::Libraries, manifests::files_in, twelve_factor::Framework};
 use crate::{charm, text, yaml};
 
 /// Keys of `charmcraft.yaml` that only say how to build, or that are read by name.
-const BUILD_KEYS: [&str; 10] = [
+const BUILD_KEYS: [&str; 11] = [
+    "extensions",
     "type",
     "parts",
     "platforms",
@@ -34,6 +35,8 @@ pub struct PythonCharm {
     pub actions: Map<String, Value>,
     /// All of its Python under `src/`.
     pub code: String,
+    pub libraries: Libraries,
+    pub framework: Option<Framework>,
 }
 
 impl PythonCharm {
@@ -53,7 +56,8 @@ impl PythonCharm {
         if metadata.is_none() && charmcraft.is_none() {
             return Ok(None);
         }
-        let all: Value = charmcraft.into_iter().chain(metadata).flatten().collect();
+        let mut all: Value = charmcraft.into_iter().chain(metadata).flatten().collect();
+        let framework = Framework::expand(&mut all, remarks)?;
         let config = match dir.join("config.yaml") {
             path if path.exists() => Some(text::read(&path)?),
             _ => all.get("config").map(yaml::to_string),
@@ -63,16 +67,19 @@ impl PythonCharm {
                 .clone();
         let sources = dir.join("src");
         let code = files_in(&sources).filter(|(name, _)| name.ends_with(".py"));
+        let code: String = code
+            .filter_map(|(_, path)| text::read(&path).ok())
+            .collect();
         Ok(Some(Self {
+            libraries: Libraries::read(dir, &all["charm-libs"], &code)?,
+            framework,
             metadata: carried_over(&all, remarks),
             options: options.as_object().cloned().unwrap_or_default(),
             config,
             actions: read("actions.yaml")?
                 .or(all["actions"].as_object().cloned())
                 .unwrap_or_default(),
-            code: code
-                .filter_map(|(_, path)| text::read(&path).ok())
-                .collect(),
+            code,
         }))
     }
 
@@ -111,6 +118,13 @@ impl PythonCharm {
             |name| format!("the field manager `{name}`: add its value to `previous-managers`");
         remarks.extend(unknown.iter().map(remark));
         Ok(managers)
+    }
+
+    /// Whether the code has this text as a string, as it has the names that it gives its templates.
+    pub fn spells_out(&self, text: &str) -> bool {
+        [format!("\"{text}\""), format!("'{text}'")]
+            .iter()
+            .any(|quoted| self.code.contains(quoted))
     }
 
     /// The name and interface of each endpoint.

@@ -9,16 +9,6 @@ use crate::{
     yaml,
 };
 
-/// Shipped interfaces that share their name in Juju with another, each with what its library's import holds.
-const LIBRARIES: [(&str, &str); 6] = [
-    ("ingress", "traefik_k8s.v2.ingress"),
-    ("istio-pilot-ingress", "serialized_data_interface"),
-    ("k8s-service-info", "k8s_service_info"),
-    ("k8s-service-info-provider", "k8s_service_info"),
-    ("k8s-service", ""),
-    ("k8s-service-provider", ""),
-];
-
 /// The folders under a Python charm's `src/` that libraries publish: each with its shipped interface,
 /// and the argument that names it there.
 pub const PUBLISHED_FOLDERS: [(&str, &str, &str); 3] = [
@@ -54,18 +44,31 @@ pub fn entry_for(
     has_files: impl Fn(&str) -> bool,
     context: &mut Value,
 ) -> Option<Value> {
-    let (name, interface) = shipped_for(python, endpoint)?;
+    let Some((name, interface)) = shipped_for(python, endpoint) else {
+        return serialized(python, endpoint);
+    };
     let mut entry = json!({"use": name});
+    if name == "kubernetes-manifest" && python.libraries.sends_manifests_in_the_clear() {
+        entry["with"]["in-the-clear"] = true.into();
+    }
+    // Without these, the interface would work and do nothing useful.
+    let is_wanted = |argument: &str| match (name, argument) {
+        ("prometheus", "ports") => python.metadata.contains_key("containers"),
+        ("prometheus", "targets") | ("ingress", "service") => {
+            !python.metadata.contains_key("containers")
+        }
+        ("istio-ingress-route", "routes") => true,
+        _ => false,
+    };
     for (argument, parameter) in &interface.arguments {
         let mut folders = PUBLISHED_FOLDERS.iter();
         match folders.find(|(_, of, named)| *of == name && named == argument) {
             Some((folder, ..)) if has_files(folder) => {
                 entry["with"][argument] = format!("'{folder}'").into();
             }
-            _ if parameter.default.is_some() => {}
-            // A folder cannot be made up, and neither can a list of links.
+            _ if parameter.default.is_some() && !is_wanted(argument) => {}
+            // A folder cannot be made up.
             Some(_) => return None,
-            None if argument == "links" => entry["with"][argument] = json!([]),
             None => {
                 let variable = format!("{endpoint}_{argument}").replace('-', "_");
                 entry["with"][argument] = variable.as_str().into();
@@ -76,28 +79,28 @@ pub fn entry_for(
     Some(entry)
 }
 
+/// The shipped interface that speaks as the endpoint does. One of serialized-data-interface lists its versions.
 fn shipped_for(python: &PythonCharm, endpoint: &str) -> Option<(&'static str, Interface)> {
-    let mut fitting = Vec::new();
-    for (name, text) in SHIPPED {
+    SHIPPED.iter().find_map(|(name, text)| {
         let interface: Interface = yaml::from_str(text).ok()?;
-        let Some(declared) = python
-            .metadata
-            .get(interface.role?.name())
-            .and_then(|all| all.get(endpoint))
-        else {
-            continue;
+        let declared = python.metadata.get(interface.role?.name())?.get(endpoint)?;
+        let has_its_version = match (&interface.serialized, declared["versions"].as_array()) {
+            (Some(ours), Some(theirs)) => {
+                ours.iter().any(|version| theirs.contains(&json!(version)))
+            }
+            (Some(_), None) => false,
+            (None, theirs) => theirs.is_none() && python.libraries.speak(name),
         };
-        let library = LIBRARIES.iter().position(|(known, _)| known == name);
-        // An endpoint of serialized-data-interface lists its versions.
-        let has_library = match library {
-            _ if declared.get("versions").is_some() => interface.serialized.is_some(),
-            Some(at) => python.code.contains(LIBRARIES[at].1),
-            None => true,
-        };
-        if has_library && *declared.get("interface").unwrap_or(declared) == *interface.interface {
-            fitting.push((library, *name, interface));
-        }
-    }
-    let (_, name, interface) = fitting.into_iter().min_by_key(|(library, ..)| *library)?;
-    Some((name, interface))
+        let fits = has_its_version
+            && *declared.get("interface").unwrap_or(declared) == *interface.interface;
+        fits.then_some((*name, interface))
+    })
+}
+
+/// The entry for an endpoint of serialized-data-interface that no shipped interface fits.
+fn serialized(python: &PythonCharm, endpoint: &str) -> Option<Value> {
+    let declared = ["provides", "requires"]
+        .iter()
+        .find_map(|role| python.metadata.get(*role)?.get(endpoint))?;
+    Some(json!({"serialized": declared.get("versions")?}))
 }

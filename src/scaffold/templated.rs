@@ -22,6 +22,24 @@ use crate::{
 /// Where Python charms keep their manifests.
 const CHARM_FOLDERS: [&str; 4] = ["src/", "templates/", "manifests/", "files/"];
 
+/// How Python code gives its Service a port.
+const PORT_CALLS: [&str; 3] = ["ServicePort(", ".set_ports(", ".open_port("];
+/// Signs of what Python code does besides, each with what to do about it.
+const CODE_TO_MOVE: [(&[&str], &str); 3] = [
+    (
+        &[".push(", "ContainerFileTemplate("],
+        "the files that it pushes: list them under the container's `files`",
+    ),
+    (
+        &[".exec("],
+        "the commands that it runs: declare them under the container's `commands`",
+    ),
+    (
+        &["StoredState(", ".add_secret("],
+        "the values that it stores: declare passwords and certificates under `generated`",
+    ),
+];
+
 /// Drafts a charm from the folder `from`. `None` if it has neither Jinja nor a Python charm.
 pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
     let mut draft = Draft::default();
@@ -41,9 +59,7 @@ pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
         // Elsewhere `{{namespace}}` is as likely a Grafana legend.
         (is_charm && ["app_name", "namespace"].contains(&name))
             || expression_for(name, &python).is_some()
-            || [format!("\"{name}\""), format!("'{name}'")]
-                .iter()
-                .any(|quoted| python.code.contains(quoted))
+            || python.spells_out(name)
     };
     let (files, others): (Vec<_>, Vec<_>) = files_in(from).partition(|(path, _)| is_wanted(path));
     let manifests = Manifests::collect(files.into_iter(), is_supplied, &mut draft.remarks)?;
@@ -81,6 +97,9 @@ pub fn draft(name: &str, from: &Path) -> Result<Option<Draft>> {
         carry_over(name, from, &python, &mut spec, &mut draft)?;
     }
     let workload = sidecar::workload_step(&python, &mut draft);
+    if let Some(framework) = &python.framework {
+        framework.fill_in(&mut spec, &mut draft);
+    }
     let mut steps = Vec::new();
     if !manifests.roots.is_empty() || workload.is_none() {
         steps.push(json!({"name": "manifests", "templates": manifests.roots}));
@@ -142,7 +161,8 @@ fn variables(
                 Source::BuiltIn
             }
             Some(expression) => Source::Computed(expression),
-            None if is_optional => Source::Optional,
+            // Leaving it undefined would drop a branch that the Python charm takes.
+            None if is_optional && !python.spells_out(&mention.name) => Source::Optional,
             None => Source::Placeholder,
         };
         if sources.get(&mention.name) != Some(&Source::Placeholder) {
@@ -236,13 +256,24 @@ fn carry_over(
             if !context.is_null() {
                 spec["context"] = context;
             }
-            let used = text::of_value(&entry["use"]);
-            advice =
-                format!("it uses `{used}`; `kubecharm interfaces {used}` shows what `with` takes");
+            advice = match entry["use"].as_str() {
+                Some(used) => format!(
+                    "it uses `{used}`; `kubecharm interfaces {used}` shows what `with` takes"
+                ),
+                None => "it speaks its versions; put any data under `publish`".into(),
+            };
             spec["relations"][name] = entry;
         }
         remarks.push(format!("the code of endpoint `{name}`: {advice}"));
     }
+    if PORT_CALLS.iter().any(|call| python.code.contains(call)) {
+        spec["context"]["service_ports"] = PLACEHOLDER.into();
+        spec["ports"] = json!(["service_ports"]);
+    }
+    let found = CODE_TO_MOVE
+        .iter()
+        .filter(|(signs, _)| signs.iter().any(|sign| python.code.contains(sign)));
+    remarks.extend(found.map(|(_, remark)| (*remark).to_owned()));
     if !python.code.is_empty() {
         remarks.push(
             "the Python under src/: move the values that it computes to `context` and `computed`"

@@ -67,6 +67,8 @@ pub(super) struct Unit {
     pub scope: BTreeMap<usize, BTreeSet<String>>,
     /// The revision that it reads of each secret, by URI.
     pub secret_revisions: BTreeMap<String, usize>,
+    /// The URI of each secret that it reads under a label of its own.
+    pub secret_labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone)]

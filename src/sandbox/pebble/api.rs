@@ -149,6 +149,13 @@ fn get(daemon: &Daemon, request: &Request<Bytes>) -> Result<Reply> {
             )
         }
         "/v1/logs" => logs(daemon, &first("services"), first("n").parse().unwrap_or(30)),
+        "/v1/notices" => success(json!([])),
+        "/v1/files"
+            if first("itself") == "true"
+                && let Some(folder) = daemon.files.folder_info(&first("path")) =>
+        {
+            success(json!([folder]))
+        }
         "/v1/files" if first("action") == "list" => match daemon.files.list(&first("path")) {
             Ok(listed) => success(listed.into()),
             Err(failure) => refusal(404, describe(failure)),
@@ -195,6 +202,15 @@ fn post(daemon: &mut Daemon, path: &str, body: &Value) -> Result<Reply> {
         },
         ("/v1/checks", action) => {
             success(json!({"changed": daemon.switch_checks(action, names("checks"))?}))
+        }
+        ("/v1/files", "make-dirs") => {
+            let mut results = Vec::new();
+            for entry in body["dirs"].as_array().into_iter().flatten() {
+                let path = entry["path"].as_str().unwrap_or_default();
+                daemon.files.make_folder(path);
+                results.push(result_for(path, None));
+            }
+            success(results.into())
         }
         ("/v1/files", "remove") => {
             let read_only = daemon

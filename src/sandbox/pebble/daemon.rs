@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -85,6 +85,16 @@ impl Daemon {
             boot_id: fastrand::u64(..),
             ..Self::new(self.image.clone(), self.rules.clone(), self.scale)
         };
+        for (path, text) in self.rules.with(|rules| rules.image_files(&self.image.name)) {
+            let options = json!({"path": path, "make-dirs": true});
+            match path.strip_suffix('/') {
+                Some(folder) => self.files.make_folder(folder),
+                None => self
+                    .files
+                    .write(&options, text.into(), self.image.uid, &[])
+                    .map_err(|failure| anyhow!(failure.message))?,
+            }
+        }
         if let Some(layer) = self.rules.with(|rules| rules.image_layer(&self.image.name)) {
             self.add_layer("image", false, &layer.to_string())
                 .context("the image's layer")?;

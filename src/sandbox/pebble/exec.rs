@@ -99,6 +99,15 @@ impl Daemon {
 /// Serves the stream that `path` names, as `ID/websocket/STREAM`, once the connection is upgraded.
 pub fn serve_stream(daemon: &Shared<Daemon>, path: &str, upgrade: OnUpgrade) -> Option<()> {
     let (id, stream) = path.split_once("/websocket/")?;
+    if stream == "control" {
+        // It carries only signals, and stays open until the client closes it.
+        tokio::spawn(async move {
+            let socket =
+                WebSocketStream::from_raw_socket(TokioIo::new(upgrade.await?), Role::Server, None);
+            anyhow::Ok(socket.await.count().await)
+        });
+        return Some(());
+    }
     let (output, takes) = daemon.with(|daemon| daemon.connect(id, stream))?;
     let (daemon, id) = (daemon.clone(), id.to_owned());
     tokio::spawn(async move {

@@ -63,6 +63,22 @@ impl Files {
         Ok(within.map(|(_, file)| file.info.clone()).collect())
     }
 
+    /// Describes the folder at `path`, if there is one.
+    pub(super) fn folder_info(&self, path: &str) -> Option<Value> {
+        let name = path.rsplit('/').next();
+        let info = json!({"path": path, "name": name, "type": "directory", "permissions": "755", "last-modified": Timestamp::now()});
+        self.is_folder(path).then_some(info)
+    }
+
+    /// Makes a folder, and those above it.
+    pub(super) fn make_folder(&mut self, path: &str) {
+        self.folders.extend(
+            Path::new(path)
+                .ancestors()
+                .map(|folder| folder.display().to_string()),
+        );
+    }
+
     /// Writes a file as a push with these `options` does, or fails as Pebble would. `uid` is Pebble's own.
     pub(super) fn write(
         &mut self,
@@ -89,9 +105,7 @@ impl Files {
             return Err(denied(format!("open {draft}: permission denied")));
         }
         if options["make-dirs"] == true {
-            let above = Path::new(path).ancestors().skip(1);
-            self.folders
-                .extend(above.map(|folder| folder.display().to_string()));
+            self.make_folder(parent_of(path));
         }
         if !self.is_folder(parent_of(path)) {
             return Err(missing("open", &draft));

@@ -1,6 +1,6 @@
 //! What a scenario says of the things that a container's image would decide.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use rustix::process::Pid;
@@ -32,6 +32,8 @@ pub(in crate::sandbox) struct PebbleSettings {
     pub read_only: Option<Vec<String>>,
     /// The image's own layer, from its next start on.
     pub image_layer: Option<Value>,
+    /// The text of the image's own files by path, likewise. A path that ends in `/` is a folder.
+    pub image_files: Option<BTreeMap<String, String>>,
     pub fault: Option<Fault>,
     /// How many requests pass before the fault.
     pub skip: usize,
@@ -95,11 +97,12 @@ impl Rules {
             settings.check.is_some(),
             settings.read_only.is_some(),
             settings.image_layer.is_some(),
+            settings.image_files.is_some(),
             settings.fault.is_some(),
         ];
         ensure!(
             matters.iter().filter(|given| **given).count() == 1,
-            "give one of `command`, `check`, `read-only`, `image-layer` and `fault`"
+            "give one of `command`, `check`, `read-only`, `image-layer`, `image-files` and `fault`"
         );
         ensure!(
             settings.command.is_some()
@@ -174,6 +177,13 @@ impl Rules {
     pub(super) fn image_layer(&self, container: &str) -> Option<Value> {
         self.last_first(container)
             .find_map(|rule| rule.image_layer.clone())
+    }
+
+    /// The files that the container's image comes with, as far as the scenario tells.
+    pub(super) fn image_files(&self, container: &str) -> BTreeMap<String, String> {
+        self.last_first(container)
+            .find_map(|rule| rule.image_files.clone())
+            .unwrap_or_default()
     }
 
     fn last_first(&self, container: &str) -> impl Iterator<Item = &PebbleSettings> {

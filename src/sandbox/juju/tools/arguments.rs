@@ -9,7 +9,7 @@ use super::client::Call;
 use crate::{sandbox::juju::Bag, yaml};
 
 /// Each tool with its options. Those that end in `=` take a value.
-const SYNTAX: [(&str, &[&str]); 32] = [
+const SYNTAX: [(&str, &[&str]); 35] = [
     ("action-fail", &[]),
     ("action-get", &[]),
     ("action-log", &[]),
@@ -25,26 +25,49 @@ const SYNTAX: [(&str, &[&str]); 32] = [
         &["relation=", "bind-address", "ingress-address"],
     ),
     ("open-port", &[]),
-    ("opened-ports", &[]),
+    ("opened-ports", &["endpoints"]),
     ("relation-get", &["relation=", "app"]),
     ("relation-ids", &[]),
     ("relation-list", &["relation=", "app"]),
+    ("relation-model-get", &["relation="]),
     ("relation-set", &["relation=", "app", "file="]),
     ("resource-get", &[]),
-    ("secret-add", &["owner=", "label=", "expire=", "file="]),
+    (
+        "secret-add",
+        &[
+            "owner=",
+            "label=",
+            "description=",
+            "expire=",
+            "rotate=",
+            "file=",
+        ],
+    ),
     ("secret-get", &["refresh", "peek", "label="]),
-    ("secret-grant", &["relation="]),
+    ("secret-grant", &["relation=", "unit="]),
     ("secret-ids", &[]),
     ("secret-info-get", &["label="]),
     ("secret-remove", &["revision="]),
-    ("secret-set", &["file="]),
+    ("secret-revoke", &["relation=", "unit=", "app="]),
+    (
+        "secret-set",
+        &[
+            "label=",
+            "description=",
+            "expire=",
+            "rotate=",
+            "owner=",
+            "file=",
+        ],
+    ),
     ("state-delete", &[]),
     ("state-get", &[]),
     ("state-set", &["file="]),
     ("status-get", &["application", "include-data"]),
     ("status-set", &["application"]),
-    ("storage-get", &["storage="]),
+    ("storage-get", &["storage=", "help"]),
     ("storage-list", &[]),
+    ("unit-get", &[]),
 ];
 
 pub const TOOLS: [&str; SYNTAX.len()] = {
@@ -142,7 +165,12 @@ impl<'a> Arguments<'a> {
     /// The map in `--file`, overridden by the `key=value` words.
     pub fn pairs(&self) -> Result<Bag> {
         let mut pairs = self.file_pairs()?;
-        for word in &self.words {
+        // The first word of `secret-set` is the secret.
+        for word in self
+            .words
+            .iter()
+            .filter(|word| !word.starts_with("secret:"))
+        {
             let pair = word.split_once('=').filter(|(key, _)| !key.is_empty());
             let (key, value) =
                 pair.ok_or_else(|| Usage(format!("expected key=value, got {word:?}")))?;

@@ -42,10 +42,15 @@ pub fn call_tool(tool: &str) -> ExitCode {
 }
 
 fn call(tool: &str) -> Result<Reply> {
-    let args: Vec<String> = env::args_os()
+    let mut args: Vec<String> = env::args_os()
         .skip(1)
         .map(|arg| arg.to_string_lossy().into())
         .collect();
+    for arg in args.iter_mut().filter(|_| tool.starts_with("secret-")) {
+        if let Some((key, path)) = arg.split_once("#file=") {
+            *arg = format!("{key}={}", fs::read_to_string(path)?);
+        }
+    }
     let mut options = args
         .iter()
         .map(String::as_str)

@@ -49,6 +49,7 @@ pub(super) struct HookContext {
     event: Event,
     stored: Bag,
     ports: BTreeSet<String>,
+    pub model_uuid: String,
     pub resources_dir: PathBuf,
     pub tool_cost: Option<ToolCost>,
     /// What `relation-set` has written, by relation id and by the bag's owner.
@@ -184,6 +185,7 @@ impl HookContext {
             "relation-get" => self.relation_get(args, state),
             "relation-ids" => self.relation_ids(args, state),
             "relation-list" => self.relation_list(args, state),
+            "relation-model-get" => Ok(json!({"uuid": self.model_uuid})),
             "relation-set" => silent(self.relation_set(args, state)),
             "resource-get" => self.resource_get(args, state),
             "secret-add" => self.secret_add(args, state),
@@ -192,6 +194,7 @@ impl HookContext {
             "secret-ids" => self.secret_ids(state),
             "secret-info-get" => self.secret_info_get(args, state),
             "secret-remove" => silent(self.secret_remove(args, state)),
+            "secret-revoke" => silent(self.secret_revoke(args, state)),
             "secret-set" => silent(self.secret_set(args, state)),
             "state-delete" => silent(self.state_delete(args)),
             "state-get" => Ok(pick(
@@ -203,6 +206,7 @@ impl HookContext {
             "status-set" => silent(self.status_set(args, state)),
             "storage-get" => self.storage_get(args, state),
             "storage-list" => self.storage_list(args, state),
+            "unit-get" => Ok(address(self.unit).into()),
             _ => bail!("unknown command {tool:?}"),
         }
     }

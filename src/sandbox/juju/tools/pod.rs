@@ -60,8 +60,17 @@ impl HookContext {
 
     /// Answers `storage-get` with the kind and location of the attached storage that `-s` names.
     pub(super) fn storage_get(&self, args: &Arguments, state: &mut State) -> Result<Value> {
+        let mut variables = self.event.variables.iter();
+        let of_event = variables
+            .find(|(name, _)| *name == "JUJU_STORAGE_ID")
+            .map(|(_, id)| id.as_str());
+        // This is how Python charms learn which storage their hook is about.
+        if args.flag("help") {
+            return Ok(format!("Options:\n-s  (= {})", of_event.unwrap_or_default()).into());
+        }
         let id = args
             .value("storage")
+            .or(of_event)
             .ok_or_else(|| Usage("no storage instance specified".into()))?;
         let name = id.split('/').next().unwrap_or_default();
         let separator = if state.version.is_4() { '-' } else { '/' };

@@ -1,8 +1,9 @@
 //! The `secret-*` tools. What they change takes effect only if the hook succeeds.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -39,6 +40,9 @@ impl HookContext {
         let mut revision = secret.revisions.len() - 1;
         // Even a peek makes the unit a reader of the revision that it first sees.
         let unit = state.app(&self.app)?.unit(self.unit)?;
+        if let Some(label) = args.value("label") {
+            unit.secret_labels.insert(label.into(), secret.uri.clone());
+        }
         let pinned = unit
             .secret_revisions
             .entry(secret.uri.clone())
@@ -86,10 +90,7 @@ impl HookContext {
         let id: String = std::iter::repeat_with(fastrand::lowercase)
             .take(20)
             .collect();
-        let lifetime = args
-            .value("expire")
-            .map(humantime::parse_duration)
-            .transpose()?;
+        let lifetime = args.value("expire").map(lifetime).transpose()?;
         let secret = Secret {
             expires_at: lifetime.map(|lifetime| Instant::now() + lifetime),
             name: args.value("label").unwrap_or_default().into(),
@@ -106,14 +107,19 @@ impl HookContext {
     /// Answers `secret-set` with a new revision, unless the content is the same as the stored one.
     pub(super) fn secret_set(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let mut secret = self.own_secret(args, state)?;
-        let content = content(args)?;
-        // One hook makes one revision.
-        let stored = state.secrets.iter().find(|known| known.uri == secret.uri);
-        secret
-            .revisions
-            .truncate(stored.map_or(0, |stored| stored.revisions.len()));
-        if secret.revisions.last() != Some(&content) {
-            secret.revisions.push(content);
+        if let Some(label) = args.value("label") {
+            secret.name = label.into();
+        }
+        if args.value("file").is_some() || args.words.len() > 1 {
+            let content = content(args)?;
+            // One hook makes one revision.
+            let stored = state.secrets.iter().find(|known| known.uri == secret.uri);
+            secret
+                .revisions
+                .truncate(stored.map_or(0, |stored| stored.revisions.len()));
+            if secret.revisions.last() != Some(&content) {
+                secret.revisions.push(content);
+            }
         }
         self.secret_writes.insert(secret.uri.clone(), secret);
         Ok(())
@@ -123,6 +129,14 @@ impl HookContext {
     pub(super) fn secret_grant(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
         let mut secret = self.own_secret(args, state)?;
         secret.granted_on.insert(self.relation(args, state)?);
+        self.secret_writes.insert(secret.uri.clone(), secret);
+        Ok(())
+    }
+
+    /// Answers `secret-revoke` for a relation.
+    pub(super) fn secret_revoke(&mut self, args: &Arguments, state: &mut State) -> Result<()> {
+        let mut secret = self.own_secret(args, state)?;
+        secret.granted_on.remove(&self.relation(args, state)?);
         self.secret_writes.insert(secret.uri.clone(), secret);
         Ok(())
     }
@@ -184,7 +198,18 @@ impl HookContext {
     fn secret(&self, args: &Arguments, state: &State) -> Result<Secret> {
         let mut secrets = self.secrets(state);
         if let (None, Some(label)) = (args.words.first(), args.value("label")) {
-            let found = secrets.find(|each| self.owns(each) && each.name == label);
+            let unit = state
+                .apps
+                .get(&self.app)
+                .and_then(|app| app.units.get(&self.unit));
+            let as_reader = unit.and_then(|unit| unit.secret_labels.get(label));
+            let found = secrets.find(|each| {
+                if self.owns(each) {
+                    each.name == label
+                } else {
+                    Some(&each.uri) == as_reader
+                }
+            });
             return found
                 .cloned()
                 .with_context(|| format!("consumer label {label:?} not found"));
@@ -237,12 +262,23 @@ fn check_grant(id: usize, state: &State) -> Result<()> {
     Ok(())
 }
 
+/// How long it is until `expire`, which is a duration or a time.
+fn lifetime(expire: &str) -> Result<Duration> {
+    match expire.parse::<Timestamp>() {
+        Ok(time) => Ok(time
+            .duration_since(Timestamp::now())
+            .try_into()
+            .unwrap_or_default()),
+        Err(_) => Ok(humantime::parse_duration(expire)?),
+    }
+}
+
 fn content(args: &Arguments) -> Result<Bag> {
     ensure!(
         args.value("file") != Some("-"),
         "open -: no such file or directory"
     );
-    let content = args.file_pairs()?;
+    let content = args.pairs()?;
     ensure!(
         !content.is_empty(),
         Usage("missing secret value or filename".into())

@@ -147,8 +147,8 @@ def database_case(use):
     return Case(
         use,
         database,
-        {"database": "'orders'", "roles": "'admin'"},
-        library_reads=["orders", "admin"],
+        {"database": "'orders'", "roles": "['admin', 'backup']"},
+        library_reads=["orders", "admin,backup"],
         charm_reads={
             "host": "one.test",
             "port": 1234,

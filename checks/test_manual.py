@@ -7,6 +7,7 @@ after it, in which `…` stands for anything.
 import os
 import re
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,7 +27,8 @@ class Reader:
         self.terminals = terminals
         (home / ".bin").mkdir()
         (home / ".bin/kubecharm").symlink_to(os.environ["KUBECHARM"])
-        path = f"{home}/.bin:{os.environ['PATH']}"
+        # One page needs a Python that has ops.
+        path = f"{home}/.bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
         self.env = os.environ | {"PATH": path, "KUBECONFIG": f"{home}/no-cluster-yet"}
 
     def start(self, script):

@@ -30,7 +30,7 @@ pub fn new_rsa_key() -> Result<String> {
 
 /// Generates an ECDSA key, as PEM.
 pub fn new_ecdsa_key() -> Result<String> {
-    Ok(KeyPair::generate()?.serialize_pem())
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem())
 }
 
 /// Reads a key in PKCS #8, or in the PKCS #1 that Python charms have.

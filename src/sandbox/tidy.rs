@@ -162,7 +162,8 @@ fn content(name: &str, bytes: &[u8]) -> Value {
     };
     let is_structured = [".yaml", ".yml", ".json"]
         .iter()
-        .any(|ending| name.ends_with(ending));
+        .any(|ending| name.ends_with(ending))
+        || serde_json::from_str::<Map<_, _>>(text).is_ok();
     match yaml::documents(text).ok().filter(|_| is_structured) {
         Some(mut documents) if documents.len() == 1 => documents.remove(0).value,
         _ => text.into(),

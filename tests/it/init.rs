@@ -374,3 +374,60 @@ fn a_sidecar_charm_gives_its_containers_interfaces_and_managers() {
     );
     charm.command().arg("lint").succeeds();
 }
+
+#[test]
+fn a_librarys_version_decides_and_placeholders_are_all_that_lint_finds() {
+    let metadata = "{name: shop, summary: s, description: d, containers: {web: {}},
+      requires: {out: {interface: kubernetes_manifest}, old: {interface: ingress}, pilot: {interface: ingress, versions: [v1]}}}";
+    let (charm, _) = init(Some(&Charm::new(&[
+        ("metadata.yaml", metadata),
+        (
+            "lib/charms/resource_dispatcher/v0/kubernetes_manifests.py",
+            "LIBPATCH = 1",
+        ),
+        ("lib/charms/traefik_k8s/v1/ingress.py", "LIBPATCH = 17"),
+    ])));
+    let relations = read(&charm, "charm.yaml")["relations"].take();
+    assert_eq!(relations["out"]["with"]["in-the-clear"], true);
+    assert_eq!(
+        (&relations["old"], &relations["pilot"]["use"]),
+        (&Value::Null, &json!("istio-pilot-ingress"))
+    );
+    let findings: Vec<Value> =
+        serde_json::from_str(&charm.command().args(["lint", "-o", "json"]).succeeds()).unwrap();
+    assert_eq!(
+        Vec::from_iter(findings.iter().map(|finding| &finding["rule"])),
+        ["placeholder"; 4]
+    );
+    charm
+        .command()
+        .arg("pack")
+        .fails_with("still has 4 placeholders");
+}
+
+#[test]
+fn each_twelve_factor_extension_gives_a_charm_that_runs_its_application() {
+    for (framework, container, prefix) in [
+        ("flask", "flask-app", "FLASK"),
+        ("django", "django-app", "DJANGO"),
+        ("go", "app", "APP"),
+        ("fastapi", "app", "APP"),
+        ("expressjs", "app", "APP"),
+        ("spring-boot", "app", "APP"),
+    ] {
+        let charmcraft = format!(
+            "{{name: shop, type: charm, summary: s, description: d, extensions: [{framework}-framework],
+              config: {{options: {{page-size: {{type: int, default: 5}}}}}}, requires: {{db: {{interface: mysql_client, optional: false}}}}}}"
+        );
+        let (charm, _) = init(Some(&Charm::new(&[("charmcraft.yaml", &charmcraft)])));
+        assert_eq!(
+            charm.command().arg("lint").succeeds(),
+            "0 errors, 0 warnings\n"
+        );
+        let rendered = render(&charm)[0].take();
+        assert_eq!(rendered["metadata"]["name"], container);
+        let environment = &rendered["layer"]["services"][framework]["environment"];
+        assert_eq!(environment[format!("{prefix}_PAGE_SIZE")], "5");
+        assert_eq!(environment["MYSQL_DB_HOSTNAME"], "mysql-primary.example");
+    }
+}

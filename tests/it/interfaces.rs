@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// While `shown`, an expression, has a value, the ConfigMap of that name holds it as JSON.
-fn charm(rest: &str, shown: &str) -> Charm {
+pub fn charm(rest: &str, shown: &str) -> Charm {
     let spec = json!({"name": "all", "computed": {"shown": shown}, "when": "shown", "templates": ["a.j2"]});
     let spec = format!("{{name: app, summary: s, description: d, steps: [{spec}], {rest}}}");
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {value: {{ shown if shown is string else shown | tojson | text }} } }";
@@ -21,7 +21,7 @@ fn charm(rest: &str, shown: &str) -> Charm {
     ])
 }
 
-fn shown(model: &Model) -> String {
+pub fn shown(model: &Model) -> String {
     let value = &model.get("ConfigMap/shown")["data"]["value"];
     value.as_str().unwrap().to_owned()
 }
@@ -504,50 +504,4 @@ fn bad_targets_folders_and_links_are_named() {
             "{cause}: {findings}"
         );
     }
-}
-
-#[test]
-fn an_authoritys_refusal_blocks_until_something_else_is_asked_for() {
-    let charm = charm(
-        "requires: {tls: tls-certificates}, relations: {tls: {use: tls-certificates, required: true, with: {names: [config.value]}}}",
-        "relations.tls[0].data.crt",
-    );
-    let mut model = charm.model();
-    model.play("[deploy: {trust: true}, integrate: {endpoint: tls, app-data: {}}]");
-    let bags = model.relation_data("app", "tls", None).unwrap();
-    let requests: serde_json::Value =
-        serde_json::from_str(&bags["app/0"]["certificate_signing_requests"]).unwrap();
-    let error = serde_json::json!({"code": 102, "name": "DOMAIN_NOT_ALLOWED", "message": "that domain is not allowed"});
-    let errors =
-        serde_json::json!([{"csr": requests[0]["certificate_signing_request"], "error": error}]);
-    let refusal = serde_json::json!({"remote-data": {"endpoint": "tls", "app-data": {"request_errors": errors.to_string()}}});
-    model.play(&format!(
-        "[{refusal}, expect: {{status: blocked, message: 'remote refuses the request on the relation `tls`: that domain'}},
-          config: {{value: second}}, update-status, expect: {{status: waiting}}]"
-    ));
-}
-
-#[test]
-fn a_policy_names_an_application_in_another_model_and_roles_are_joined() {
-    let charm = charm(
-        "requires: {mesh: service_mesh, require-cmr-mesh: cross_model_mesh, db: postgresql_client},
-         provides: {metrics: any, provide-cmr-mesh: cross_model_mesh},
-         relations: {metrics: {}, mesh: {use: service-mesh, with: {policies: [{from: relations.metrics}]}},
-           provide-cmr-mesh: {use: cross-model-mesh-provider}, require-cmr-mesh: {use: cross-model-mesh},
-           db: {use: postgresql, with: {database: app_name, roles: [\"'admin'\", \"'a'\"]}}}",
-        "'a'",
-    );
-    deployed(&charm).play(
-        "
-        - integrate: mesh
-        - integrate: {endpoint: metrics, remote: offered}
-        - expect: {relation: {endpoint: mesh, app-data: {policies: [{source_app_name: offered, source_namespace: $MODEL}]}}}
-        - integrate: {endpoint: provide-cmr-mesh, remote: offered}
-        - expect: {relation: {endpoint: mesh, app-data: {policies: [{source_app_name: prometheus, source_namespace: cos}]}}}
-        - integrate: require-cmr-mesh
-        - expect: {relation: {endpoint: require-cmr-mesh, app-data: {cmr_data: {app_name: app, juju_model_name: $MODEL}}}}
-        - integrate: db
-        - expect: {relation: {endpoint: db, app-data: {extra-user-roles: 'admin,a'}}}
-        ",
-    );
 }

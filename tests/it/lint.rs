@@ -604,22 +604,6 @@ controllers:
 }
 
 #[test]
-fn only_the_applications_data_may_use_what_steps_define() {
-    let spec = "\
-provides: {db: {interface: any}}
-relations:
-  db:
-    publish: {host: address}
-    publish-unit: {host: address}
-steps: [{name: a, computed: {address: 1}}]
-";
-    assert_finds(
-        &charm(spec, &[]),
-        &[("charm.yaml:8 error undefined-name", "`address`")],
-    );
-}
-
-#[test]
 fn metadata_is_judged_as_jujus_own_reader_judges_it() {
     let volume = "storage: {d: {type: filesystem}}\n";
     let refused = [

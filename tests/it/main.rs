@@ -4,6 +4,7 @@
 
 mod access;
 mod actions;
+mod against;
 mod apply;
 mod architecture;
 mod commands;
@@ -82,3 +83,4 @@ mod try_cluster;
 mod try_juju;
 mod turns;
 mod up;
+mod wire;

@@ -38,26 +38,36 @@ fn dashboard_stem(path: &str) -> Option<&str> {
 }
 
 /// Every dashboard in `folder`, compressed.
-pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
+pub fn pack(
+    charm: &Charm,
+    folder: Option<&str>,
+    keeps_uids: bool,
+    topology: &Topology,
+) -> Result<Value> {
     let mut templates = Map::new();
-    for (name, path) in charm.templates.under(folder) {
+    for (name, path) in folder
+        .into_iter()
+        .flat_map(|folder| charm.templates.under(folder))
+    {
         let Some(stem) = dashboard_stem(path) else {
             continue;
         };
         let key = format!("file:{stem}");
         let dashboard = json!({
             "charm": charm.spec.name,
-            "content": compress(&with_own_uid(charm, name, path)?)?,
+            "content": compress(&with_own_uid(charm, name, path, keeps_uids)?)?,
             "juju_topology": topology,
             "inject_dropdowns": true,
             "dashboard_alt_uid": hex::encode(shake::<8>(&format!("{}-{key}", charm.spec.name))),
         });
         templates.insert(key, dashboard);
     }
-    ensure!(
-        !templates.is_empty(),
-        "templates/{folder} has no .json or .tmpl file"
-    );
+    if let Some(folder) = folder {
+        ensure!(
+            !templates.is_empty(),
+            "templates/{folder} has no .json or .tmpl file"
+        );
+    }
     // Python charms draw it at random. Ours follows the content, so that unchanged data is not written again.
     let id = hex::encode(shake::<16>(&python_json(&templates)));
     let uuid = format!(
@@ -73,12 +83,12 @@ pub fn pack(charm: &Charm, folder: &str, topology: &Topology) -> Result<Value> {
 
 /// The dashboard, with a UID that no other charm's has. It is the one that the Python library gives it, which also
 /// keeps a UID of that form.
-fn with_own_uid(charm: &Charm, name: &str, path: &str) -> Result<String> {
+fn with_own_uid(charm: &Charm, name: &str, path: &str, keeps_uid: bool) -> Result<String> {
     check(charm, name).with_context(|| format!("templates/{name}"))?;
     let mut dashboard: Value =
         serde_json::from_str(&charm.templates.read(name)?.unwrap_or_default())?;
     let uid = dashboard["uid"].as_str().unwrap_or_default();
-    if uid.len() != 40 || hex::decode(uid).is_err() {
+    if !keeps_uid && (uid.len() != 40 || hex::decode(uid).is_err()) {
         let place = format!("{}-src/grafana_dashboards/{path}", charm.spec.name);
         dashboard["uid"] = hex::encode(shake::<20>(&place)).into();
     }

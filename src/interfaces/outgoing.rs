@@ -33,10 +33,9 @@ pub fn outgoing(
         };
         rules["groups"] = alert_rules::groups(charm, folder, &topology, language)?.into();
     }
-    let mut packed = Value::Null;
-    if let Some(folder) = folder(charm, &arguments, "dashboards")? {
-        packed = dashboards::pack(charm, folder, &topology)?;
-    }
+    let keeps_uids = arguments.get("keep-uids").is_some_and(|keep| keep == true);
+    let boards = folder(charm, &arguments, "dashboards")?;
+    let packed = dashboards::pack(charm, boards, keeps_uids, &topology)?;
     let names = vec![
         ("args", arguments.into()),
         ("alert_rules", rules),

@@ -49,7 +49,11 @@ pub fn object(mut object: Value) -> Value {
     if object["kind"] == "Service"
         && let Value::Array(ports) = object["spec"]["ports"].take()
     {
-        for port in ports {
+        // Juju's Service has it for as long as Juju has opened no port. Nothing listens there.
+        for port in ports
+            .into_iter()
+            .filter(|port| port["name"] != "placeholder")
+        {
             let key = format!(
                 "{}/{}",
                 port["port"],

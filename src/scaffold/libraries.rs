@@ -59,6 +59,13 @@ impl Libraries {
         }
     }
 
+    /// Whether the charm sends each dashboard under the UID in its file.
+    pub fn keeps_dashboard_uids(&self) -> bool {
+        self.0
+            .get("grafana_k8s.grafana_dashboard")
+            .is_some_and(|version| *version <= (0, 37))
+    }
+
     /// Whether the charm sends its manifests in the bag, as the other side then may know no Juju secrets.
     pub fn sends_manifests_in_the_clear(&self) -> bool {
         self.0

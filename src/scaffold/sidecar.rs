@@ -51,6 +51,9 @@ pub fn entry_for(
     if name == "kubernetes-manifest" && python.libraries.sends_manifests_in_the_clear() {
         entry["with"]["in-the-clear"] = true.into();
     }
+    if name == "grafana-dashboard" && python.libraries.keeps_dashboard_uids() {
+        entry["with"]["keep-uids"] = true.into();
+    }
     // Without these, the interface would work and do nothing useful.
     let is_wanted = |argument: &str| match (name, argument) {
         ("prometheus", "ports") => python.metadata.contains_key("containers"),
@@ -67,9 +70,7 @@ pub fn entry_for(
                 entry["with"][argument] = format!("'{folder}'").into();
             }
             _ if parameter.default.is_some() && !is_wanted(argument) => {}
-            // A folder cannot be made up.
-            Some(_) => return None,
-            None => {
+            _ => {
                 let variable = format!("{endpoint}_{argument}").replace('-', "_");
                 entry["with"][argument] = variable.as_str().into();
                 context[variable] = PLACEHOLDER.into();

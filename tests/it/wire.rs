@@ -216,3 +216,35 @@ fn manifests_are_sent_with_their_secret_or_not_at_all() {
         ",
     );
 }
+
+#[test]
+fn one_value_is_sent_as_a_list_and_a_bucket_is_asked_for_only_where_it_must_be() {
+    let charm = charm(
+        "requires: {mesh: service_mesh, store: s3}, provides: {api: any, backup: velero_backup_config, boards: grafana_dashboard},
+         relations: {api: {}, store: {use: s3}, boards: {use: grafana-dashboard},
+           mesh: {use: service-mesh, with: {policies: [{from: relations.api, ports: 8080}]}},
+           backup: {use: velero-backup, with: {include-namespaces: namespace}}}",
+        "'a'",
+    );
+    let mut model = deployed(&charm);
+    model.play(
+        "
+        - integrate: mesh
+        - integrate: api
+        - expect: {relation: {endpoint: mesh, app-data: {policies: [{endpoints: [{ports: [8080]}]}]}}}
+        - integrate: backup
+        - expect: {relation: {endpoint: backup, app-data: {spec: {include_namespaces: [$MODEL]}}}}
+        - integrate: boards
+        - expect: {relation: {endpoint: boards, app-data: {dashboards: {templates: {}}}}}
+        - integrate: store
+        ",
+    );
+    let bucket = |model: &Model| {
+        model.relation_data("app", "store", None).unwrap()["app"]
+            .get("bucket")
+            .cloned()
+    };
+    assert_eq!(bucket(&model), None);
+    model.play("[remove-relation: store, integrate: {endpoint: store, app-data: {data: '{}'}}]");
+    assert!(bucket(&model).unwrap().starts_with("relation-"));
+}

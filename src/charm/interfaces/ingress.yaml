@@ -8,9 +8,10 @@ arguments:
   scheme: {about: "http, https or h2c", default: http}
   strip-prefix: {about: Whether the URL's own path is taken off each request, default: false}
   redirect-https: {about: Whether plain requests are redirected, default: false}
+# Istio's gateway routes to the Service of this name, and Traefik to each unit's host.
 publish: |
   model: {{ juju.model }}
-  name: {{ app_name }}
+  name: {{ args.service or app_name }}
   port: {{ args.port | int }}
   scheme: {{ args.scheme if args.scheme != "http" else none }}
   strip-prefix: {{ args['strip-prefix'] or none }}

@@ -2,10 +2,10 @@ summary: Tells a backup integrator what to back up
 interface: k8s_backup_target
 role: provides
 arguments:
-  include-namespaces: {about: A list, default: null}
-  include-resources: {about: A list, default: null}
-  exclude-namespaces: {about: A list, default: null}
-  exclude-resources: {about: A list, default: null}
+  include-namespaces: {about: A list, default: []}
+  include-resources: {about: A list, default: []}
+  exclude-namespaces: {about: A list, default: []}
+  exclude-resources: {about: A list, default: []}
   label-selector: {about: A map, default: null}
   include-cluster-resources: {about: true or false, default: null}
   ttl: {about: "How long a backup is kept, such as 24h", default: null}
@@ -16,5 +16,5 @@ publish: |
       relation_name: {{ endpoint }}
       spec:
       {% for name, value in args.items() %}
-        {{ name | replace("-", "_") }}: {{ value }}
+        {{ name | replace("-", "_") }}: {{ none if value == [] else value }}
       {% endfor %}

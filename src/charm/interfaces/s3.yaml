@@ -2,12 +2,13 @@ summary: Asks for a bucket and its keys
 interface: s3
 role: requires
 arguments:
-  bucket: {about: The provider may choose another}
+  bucket: {about: "The provider may make it, or choose another", default: null}
   path: {about: A folder in the bucket, default: null}
+# A provider that sends no version answers only a request for some bucket.
 publish: |
   version: "1"
   requested-secrets: [access-key, secret-key]
-  bucket: {{ args.bucket }}
+  bucket: {{ args.bucket or ("relation-" ~ relation.id if relation.data.unversioned else none) }}
   path: {{ args.path }}
 secrets: [secret-extra]
 gives:
@@ -21,6 +22,7 @@ gives:
   region: string?
   uri-style: string?
   ca: string?
+  unversioned: boolean?
 read: |
   {% set sent = remote.data %}
   {% for key in ["access-key", "secret-key", "bucket", "path", "region"] %}
@@ -29,8 +31,9 @@ read: |
   {% if sent.endpoint %}
   url: {{ sent.endpoint }}
   endpoint: {{ sent.endpoint.split("://")[-1].rstrip("/") }}
-  secure: {{ sent.endpoint.startswith("https://") }}
+  secure: {{ sent.endpoint.startswith("https://") or ("://" not in sent.endpoint and sent.endpoint.endswith(":443")) }}
   {% endif %}
+  unversioned: {{ true if sent and not sent.version else none }}
   uri-style: {{ sent['s3-uri-style'] or none }}
   ca: {{ (sent['tls-ca-chain'] | default("") | fromjson or []) | join("\n") or none }}
 example:

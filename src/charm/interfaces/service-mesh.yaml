@@ -10,6 +10,9 @@ arguments:
 publish: |
   policies: [
   {% for policy in args.policies %}
+  {% if policy.to == "unit" and (policy.service or policy.methods or policy.paths) %}
+    {{ fail("a policy to a unit can only limit `ports`") }}
+  {% endif %}
   {% for source in policy['from'] %}
     {% set real = [] %}
     {% for others in relations.values() %}
@@ -27,7 +30,12 @@ publish: |
       target_type: {{ policy.to or "app" }},
       endpoints: [
       {% if policy.ports or policy.methods or policy.paths %}
-        {hosts: null, ports: {{ policy.ports or none }}, methods: {{ policy.methods or none }}, paths: {{ policy.paths or none }} }
+        {
+          hosts: null,
+          {% for key in ["ports", "methods", "paths"] %}
+          {{ key }}: {{ ([policy[key]] if policy[key] is string or policy[key] is number else policy[key]) or none }},
+          {% endfor %}
+        }
       {% endif %}
       ]
     },

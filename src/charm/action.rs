@@ -62,12 +62,7 @@ pub fn listed_actions(charm: &Charm) -> Result<Map<String, Value>> {
             entry["params"][parameter] = schema;
         }
     };
-    if charm
-        .spec
-        .steps
-        .iter()
-        .any(|step| !step.templates.is_empty())
-    {
+    if charm.spec.steps.iter().any(|step| step.gives_objects()) {
         offer("reconcile", "Apply every object now.", "adopt", adopt);
     }
     if !charm.spec.generated.is_empty() {

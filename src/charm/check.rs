@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
-    OWN_PEERS, OptionType, Options, Place, Spec, Templates, Workload,
+    OWN_PEERS, OptionType, Options, Place, Spec, Templates, VALUES_OPTION, Workload,
     faults::{Faults, failures, require},
     is_juju_name,
     step_keys::check_steps,
@@ -44,6 +44,15 @@ impl Spec {
                 .is_ok_and(|option| option.kind == OptionType::String);
             let message = format!("`overrides` needs a string option `{name}` in config.yaml");
             checks.push(("overrides".into(), require(is_declared, message)));
+        }
+        if self.chart().is_some()
+            && let Ok(option) = options.get(VALUES_OPTION)
+        {
+            let message = format!("a chart needs the option `{VALUES_OPTION}` to be a string");
+            checks.push((
+                "steps".into(),
+                require(option.kind == OptionType::String, message),
+            ));
         }
         let patches = templates.matching(&self.patches);
         checks.push(("patches".into(), patches.map(drop).context("patches")));

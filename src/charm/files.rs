@@ -23,7 +23,7 @@ pub fn read<T: DeserializeOwned>(dir: &Path, name: &'static str) -> Result<T> {
 }
 
 /// The text of one of the charm's files, or an empty string if it is missing.
-pub(super) fn read_text(dir: &Path, name: &str) -> Result<String> {
+pub fn read_text(dir: &Path, name: &str) -> Result<String> {
     if dir.join(name).exists() {
         text::read(&inside(dir, name)?)
     } else {

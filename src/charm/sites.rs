@@ -257,6 +257,13 @@ impl<'a> Walk<'a> {
                 Code::Templates(&step.templates),
                 None,
             );
+            if let Some(chart) = &step.chart {
+                self.push(
+                    format!("{place}.chart.values"),
+                    Code::Templates(chart.values.as_slice()),
+                    None,
+                );
+            }
             for (name, workload) in &step.containers {
                 self.workload(&format!("{place}.containers.{name}"), workload);
             }

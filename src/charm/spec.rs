@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Container, Controller, DeclaredAction, Endpoint, Generated, Place, Port, Resource, Step,
+    Chart, Container, Controller, DeclaredAction, Endpoint, Generated, Place, Port, Resource, Step,
     Storage, Workload, expression::Expression, rules::Rules,
 };
 
@@ -124,9 +124,9 @@ fn default_base() -> String {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Upstream {
-    /// For a Helm chart, the release's name. The default is the charm's.
+    /// The Helm release that the templates were rendered as, whose objects the charm may take over.
     pub release: Option<String>,
-    /// For a Helm chart, files of values, relative to the charm's folder.
+    /// The files of values that they were rendered with.
     pub values: Vec<PathBuf>,
     /// For manifests, the namespace that becomes the application's. The default is the commonest.
     pub namespace: Option<String>,
@@ -207,9 +207,14 @@ impl Spec {
         !self.generated.is_empty() && (self.has_workloads() || publishes)
     }
 
+    /// How its Helm chart is released, if it has one.
+    pub fn chart(&self) -> Option<&Chart> {
+        self.steps.iter().find_map(|step| step.chart.as_ref())
+    }
+
     /// Whether it has manifests, lookups or generated values, and so needs to be trusted.
     pub fn needs_the_cluster(&self) -> bool {
-        let uses_it = |step: &Step| !step.templates.is_empty() || !step.lookups.is_empty();
+        let uses_it = |step: &Step| step.gives_objects() || !step.lookups.is_empty();
         !self.generated.is_empty() || self.steps.iter().any(uses_it)
     }
 

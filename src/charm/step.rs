@@ -9,6 +9,13 @@ use serde_json::Value;
 
 use super::{Argument, Expression, Workload, kind::ObjectKind};
 
+/// The folder of a charm that holds its Helm chart.
+pub const CHART: &str = "chart";
+/// The author's values for the chart.
+pub const VALUES_FILE: &str = "values.yaml";
+/// The operator's.
+pub const VALUES_OPTION: &str = "values";
+
 /// Templates that are applied together, and turn healthy before the next step starts.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -18,6 +25,8 @@ pub struct Step {
     /// Files or globs under `templates/`.
     #[serde(default)]
     pub templates: Vec<String>,
+    /// Has Helm render the chart in `chart/`, whose objects join the step's.
+    pub chart: Option<Chart>,
     /// What the containers of Juju's own pod hold and run, on each unit, once the templates are applied.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Workload>")]
@@ -61,7 +70,22 @@ pub struct Step {
     pub timeout: Option<Duration>,
 }
 
+/// How the charm's Helm chart is released.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Chart {
+    /// A template under `templates/` that gives values. They go over `values.yaml`, and under the option `values`.
+    pub values: Option<String>,
+    /// The release's name. The default is the application's.
+    pub release: Option<String>,
+}
+
 impl Step {
+    /// Whether the step has templates or a chart.
+    pub fn gives_objects(&self) -> bool {
+        !self.templates.is_empty() || self.chart.is_some()
+    }
+
     /// Whether the step has a `job` or an `exec`, as only an action's may.
     pub fn runs_something(&self) -> bool {
         self.job.is_some() || self.exec.is_some()

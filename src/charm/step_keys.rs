@@ -20,7 +20,8 @@ pub enum Place {
 type Rule = (&'static str, &'static [Place]);
 
 /// The keys that get a charm refused anywhere else, as it would not do what it says.
-const REFUSED_ELSEWHERE: [Rule; 5] = [
+const REFUSED_ELSEWHERE: [Rule; 6] = [
+    ("chart", &[Charm]),
     ("templates", &[Charm, Controller]),
     ("containers", &[Charm]),
     ("label", &[Charm]),
@@ -59,7 +60,7 @@ impl Step {
             ("wait", !self.wait && self.containers.is_empty()),
         ];
         for (key, is_given) in about_objects {
-            if is_given && self.templates.is_empty() {
+            if is_given && !self.gives_objects() {
                 idle.push((key.into(), "in a step without templates"));
             }
         }
@@ -72,6 +73,7 @@ impl Step {
             (String::new(), "templates", !self.templates.is_empty()),
             (String::new(), "containers", !self.containers.is_empty()),
             (String::new(), "label", !self.label.is_empty()),
+            (String::new(), "chart", self.chart.is_some()),
             (String::new(), "job", self.job.is_some()),
             (String::new(), "exec", self.exec.is_some()),
             (String::new(), "timeout", self.timeout.is_some()),
@@ -128,6 +130,16 @@ pub(super) fn check_steps(
         }
         for pattern in step.templates.chunks(1) {
             check("templates", templates.matching(pattern).map(drop));
+        }
+        if let Some(chart) = &step.chart {
+            let is_first = steps[..position].iter().all(|step| step.chart.is_none());
+            check(
+                "chart",
+                require(is_first, "only one step can have the chart".into()),
+            );
+            if let Some(values) = &chart.values {
+                check("chart.values", templates.one(values).map(drop));
+            }
         }
         if let Some(job) = &step.job {
             check("job", templates.one(job).map(drop));

@@ -4,7 +4,7 @@ use std::{io::Write, path::Path, process::ExitCode};
 
 use anyhow::Result;
 
-use super::{Application, lint::Format};
+use super::{Application, lint::Format, messages};
 use crate::{charm::Charm, render::Renderer};
 
 #[derive(clap::Args)]
@@ -21,6 +21,7 @@ pub struct Arguments {
 /// Renders the charm without a cluster, and prints its images in sorted order.
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
+    messages::say_what_is_assumed(&charm);
     let images = Renderer::new(&charm, &application.offline_inputs(&charm)?)?.images()?;
     let text = match arguments.output {
         Format::Text => images.iter().flat_map(|image| [image, "\n"]).collect(),

@@ -13,7 +13,7 @@ use crate::scaffold::release::{self, Changes, Origin};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-A chart is rendered with the values that `upstream` names in charm.yaml.
+A chart replaces chart/, and manifests replace templates/upstream/.
 Exits with 1 if one of your patches does not fit the new release.
 
 Examples:
@@ -49,7 +49,13 @@ fn describe(changes: &Changes) -> String {
     let counts = counts.map(|(names, word)| (names.len(), word));
     let counts = [&counts[..], &[(changes.relabelled, "only relabelled")]].concat();
     if counts.iter().all(|(count, _)| *count == 0) && changes.misfits.is_empty() {
-        return "The charm has this release already.\n".into();
+        let mut text = String::new();
+        section(
+            &mut text,
+            "About this release:",
+            changes.advice.iter().map(|line| item(line)),
+        );
+        return text + "No object changes.\n";
     }
     let sections = [
         ("Added:", &changes.added),

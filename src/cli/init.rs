@@ -14,7 +14,7 @@ use super::{
     report::{item, section},
 };
 use crate::{
-    charm::Upstream,
+    charm::{CHART, Upstream},
     scaffold::{Draft, Source, Variable, release::Origin},
     text::counted,
 };
@@ -37,7 +37,7 @@ pub struct Arguments {
     /// A file of values for the chart; may be repeated
     #[arg(short = 'f', long, value_name = "FILE", requires = "from")]
     values: Vec<PathBuf>,
-    /// The name of the chart's release [default: the charm's name]
+    /// The name of the chart's release [default: the application's name]
     #[arg(long, value_name = "NAME", requires = "from")]
     release: Option<String>,
     /// The version of a chart in a repository
@@ -102,6 +102,9 @@ fn written(draft: &Draft) -> Vec<String> {
     }
     for (folder, count) in counts {
         lines.push(format!("{folder}/: {}", counted(count, "object")));
+    }
+    if !draft.chart.is_empty() {
+        lines.push(format!("{CHART}/: {}", counted(draft.chart.len(), "file")));
     }
     lines
 }

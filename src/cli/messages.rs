@@ -6,7 +6,7 @@ use console::style;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
-use crate::{redact, text};
+use crate::{charm::Charm, redact, render::ASSUMED_OF_A_CHART, text};
 
 /// Writes redacted text to stderr. A closed stderr stops no command.
 pub fn say(text: &str) {
@@ -26,6 +26,13 @@ pub fn line(message: &str) -> String {
         text::wrap("", &redact::hide(message), 2)
     } else {
         format!("{message}\n")
+    }
+}
+
+/// Says how a command without a cluster renders the charm's chart, if it has one.
+pub fn say_what_is_assumed(charm: &Charm) {
+    if charm.spec.chart().is_some() {
+        say(&line(&format!("note: {ASSUMED_OF_A_CHART}")));
     }
 }
 

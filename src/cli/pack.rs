@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Another build of kubecharm to use as the dispatch, such as one for arm64
     #[arg(long, value_name = "EXECUTABLE")]
     dispatch: Option<PathBuf>,
+    /// For a chart, another build of Helm 4 than your own, such as one for arm64
+    #[arg(long, value_name = "EXECUTABLE", conflicts_with = "image")]
+    helm: Option<PathBuf>,
     /// Write an OCI image that runs `operate`
     #[arg(long)]
     image: bool,
@@ -88,7 +91,7 @@ pub fn run(charm_dir: &Path, application: &Application, arguments: Arguments) ->
         } else {
             PeerEndpoint::Added
         };
-        pack::pack(&charm, &dispatch, peers, &output)?;
+        pack::pack(&charm, &dispatch, arguments.helm.as_deref(), peers, &output)?;
         if let Some(why) = pack::why_not_on_every_base(&std::fs::read(&dispatch)?) {
             messages::say(&format!(
                 "warning: a refresh keeps the application's base unless it has --base, \

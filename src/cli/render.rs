@@ -37,6 +37,7 @@ enum Format {
 /// Prints the objects and containers unredacted, or with `--parent` what the controllers make of it.
 pub fn run(charm_dir: &Path, application: &Application, arguments: &Arguments) -> Result<ExitCode> {
     let charm = Charm::load(charm_dir)?;
+    messages::say_what_is_assumed(&charm);
     let inputs = application.offline_inputs(&charm)?;
     let renderer = Renderer::new(&charm, &inputs)?;
     let (objects, published) = match &arguments.parent {

@@ -65,6 +65,11 @@ impl Discovery {
         discovery
     }
 
+    /// Every served version of every kind.
+    pub fn all(&self) -> impl Iterator<Item = &Resource> {
+        self.groups.values().flatten()
+    }
+
     /// Every served version of every kind in `group`.
     pub fn group(&self, group: &str) -> impl Iterator<Item = &Resource> {
         self.groups.get(group).into_iter().flatten()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    Live, Query, View,
+    Live, Login, Query, View,
     api::Api,
     cache::{Cache, Pick, Subscriber},
     discovery::Discovery,
@@ -24,6 +24,7 @@ pub struct Cluster {
     /// What a person knows it by: the kubeconfig's context, or else its address.
     pub name: Arc<str>,
     pub address: Arc<str>,
+    pub login: Arc<Login>,
     pub(super) discovery: Arc<Mutex<Option<Arc<Discovery>>>>,
     pub(super) reader: Option<(Arc<Cache>, Subscriber)>,
 }
@@ -53,6 +54,13 @@ impl Cluster {
         let fresh = Arc::new(Discovery::read(&self.connection, earlier.as_deref()).await?);
         *self.discovery.lock().await = Some(fresh.clone());
         Ok(fresh)
+    }
+
+    /// The version of Kubernetes, such as `v1.34.1`.
+    pub async fn version(&self) -> Result<String> {
+        let request = Request::new(Method::GET, "/version".to_owned());
+        let reply: Value = self.connection.send(&request).await?.json()?;
+        Ok(reply["gitVersion"].as_str().unwrap_or_default().to_owned())
     }
 
     /// The objects of one kind, in a namespace or else in all.

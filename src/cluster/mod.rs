@@ -17,6 +17,7 @@ mod exec;
 mod handle;
 pub mod kinds;
 mod live;
+mod login;
 mod transport;
 mod watch;
 
@@ -32,5 +33,6 @@ pub use handle::Cluster;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 pub use kinds::{GroupKind, Resource, group_of, version_of};
 pub use live::{FieldsEntry, Live, Metadata};
+pub use login::{Credentials, Login};
 use transport::Request;
 pub use watch::Change;

@@ -47,7 +47,7 @@ impl InventorySummary {
             return true;
         };
         let mut awaited = renderer.steps.iter().take(position + 1).skip(first);
-        awaited.all(|step| step.templates.is_empty())
+        awaited.all(|step| !step.gives_objects())
     }
 }
 

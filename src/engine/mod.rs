@@ -11,6 +11,7 @@
 //! | `generated` | Make passwords, certificates and tokens, once |
 //! | `juju_cleanup` | Say what Juju's own clean-up may take |
 //! | `guard` | Say what may be deleted |
+//! | `chart` | Have Helm render a release, keep it, and run its hooks |
 //! | `plan` | Turn templates into targets |
 //! | `apply` | Write one object |
 //! | `remove` | Delete recorded objects, in a safe order |
@@ -23,6 +24,7 @@
 
 mod act;
 mod apply;
+mod chart;
 mod follow;
 mod generated;
 mod guard;

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    chart,
     inventory::{
         Inventory, Store, rebuild, strays,
         vault::{self, Vault},
@@ -101,6 +102,23 @@ async fn attempt(
         tracing::warn!("cannot relabel for the policy {policy}: {problem}");
     }
 
+    let mut release = chart::removal::installed(app, policy).await?;
+    if let Some(release) = &mut release {
+        if policy != RemovalPolicy::DeleteAll {
+            chart::removal::describe_hooks(release, policy)
+                .inspect(|note| tracing::warn!("{note}"));
+        } else if (options.may_proceed)() {
+            Box::pin(chart::removal::run_hooks(
+                app,
+                release,
+                "pre-delete",
+                deadline,
+                report,
+            ))
+            .await?;
+        }
+    }
+
     add_unlisted(app, &mut store.inventory).await?;
     let doomed = store.inventory.ids();
     let removal = Removal {
@@ -111,6 +129,9 @@ async fn attempt(
         may_proceed: options.may_proceed,
     };
     let mut ending = removal.run(&mut store.inventory, &doomed, report).await;
+    if let Some(release) = release.as_mut().filter(|_| ending.is_ok()) {
+        ending = Box::pin(finish_release(&removal, release, report)).await;
+    }
     if ending.is_ok() && app.host.has_stored_inventory() {
         ending = remove_unlisted(&removal, &store.inventory, report).await;
     }
@@ -131,6 +152,22 @@ async fn attempt(
     ending.and(saved)
 }
 
+/// Runs a chart's last hooks, and removes what all its hooks have left.
+async fn finish_release(
+    removal: &Removal<'_>,
+    release: &mut chart::ChartRelease,
+    report: &mut Report,
+) -> Result<()> {
+    let app = removal.app;
+    if removal.policy == RemovalPolicy::DeleteAll {
+        chart::removal::run_hooks(app, release, "post-delete", removal.deadline, report).await?;
+    }
+    let mut left = chart::removal::left_by_hooks(app, release).await?;
+    let doomed = left.ids();
+    removal.run(&mut left, &doomed, report).await?;
+    chart::removal::uninstall(release).await
+}
+
 /// Adds to `report` what a teardown would do with each object. Nothing is written.
 pub async fn preview(
     app: &Application,
@@ -140,6 +177,11 @@ pub async fn preview(
     let mut inventory = Store::load_or_rebuild(app).await?.inventory;
     let policy = RemovalPolicy::resolve(policy, inventory.policy);
     add_unlisted(app, &mut inventory).await?;
+    if let Some(release) = chart::removal::installed(app, policy).await? {
+        report
+            .notes
+            .extend(chart::removal::describe_hooks(&release, policy));
+    }
     let doomed = inventory.ids();
     let removal = Removal::new(app, policy, RemovalMode::DryRun);
     removal.run(&mut inventory, &doomed, report).await?;
@@ -171,7 +213,9 @@ async fn remove_unlisted(
     report: &mut Report,
 ) -> Result<()> {
     remove_lease(removal, remaining, report).await?;
-    remove_generated(removal, remaining, report).await?;
+    for purpose in [vault::GENERATED, vault::RELEASE] {
+        remove_generated(removal, purpose, remaining, report).await?;
+    }
     remove_given(removal, remaining).await
 }
 
@@ -222,13 +266,14 @@ async fn remove_lease(
     Ok(())
 }
 
-/// Deletes the generated values, only under `delete-all` and only if nothing stays that could need them.
+/// Deletes a vault with generated values, only under `delete-all` and only if nothing stays that could need them.
 async fn remove_generated(
     removal: &Removal<'_>,
+    purpose: &'static str,
     remaining: &Inventory,
     report: &mut Report,
 ) -> Result<()> {
-    let vault = Vault::load(removal.app, vault::GENERATED).await?;
+    let vault = Vault::load(removal.app, purpose).await?;
     if !vault.exists() {
         return Ok(());
     }
@@ -246,7 +291,7 @@ async fn remove_generated(
         }
         vault.delete().await?;
     }
-    report.add("generated", [result]);
+    report.add(purpose, [result]);
     Ok(())
 }
 

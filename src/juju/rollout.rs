@@ -17,7 +17,7 @@ pub fn led_containers(spec: &Spec) -> Vec<&String> {
     let mut names = Vec::new();
     let mut follows_objects = false;
     for step in &spec.steps {
-        follows_objects |= !step.templates.is_empty();
+        follows_objects |= step.gives_objects();
         for (name, workload) in &step.containers {
             if workload.run_on == RunOn::All && (follows_objects || workload.commands.is_some()) {
                 names.push(name);

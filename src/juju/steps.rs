@@ -128,8 +128,7 @@ impl<'a> Steps<'a> {
                 {
                     // Objects wait for the bad data to be put right, and so do the containers that follow them.
                     let renderer = renderer.for_containers();
-                    let follows_objects =
-                        renderer.steps.iter().any(|step| !step.templates.is_empty());
+                    let follows_objects = renderer.steps.iter().any(|step| step.gives_objects());
                     let summary = engine.summary().await.ok().filter(|_| !follows_objects);
                     report.absorb(engine.follow(&renderer, summary.as_ref()).await.report);
                 }

@@ -9,6 +9,7 @@
 
 mod actions;
 mod assumes;
+mod chart;
 mod controllers;
 mod fields;
 mod finding;

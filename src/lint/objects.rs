@@ -11,7 +11,8 @@ use super::{
 use crate::{
     cluster::kinds::RBAC,
     engine::{ObjectId, Owner, marks::READY_WHEN},
-    render::{Analysis, Renderer, helm},
+    helm,
+    render::{Analysis, Renderer, is_of_the_chart},
 };
 
 /// Reports the flaws of every rendered object, and, if all was rendered, overrides that match nothing.
@@ -25,7 +26,11 @@ pub fn check(renderer: &Renderer, rendered: &Rendered, owner: &Owner, findings: 
         })
         .collect();
     let mut seen = HashMap::new();
-    for object in &objects {
+    // A chart's objects are its makers' work, and may be others on a real cluster.
+    for object in objects
+        .iter()
+        .filter(|object| !is_of_the_chart(&object.output.file.name))
+    {
         let mut flaws = fields::check(object.body);
         if !object.output.is_active {
             // The values that turn a step on may be the very ones that it prints.
@@ -101,7 +106,7 @@ fn helms_hook(object: &Object) -> Option<Flaw> {
         return None;
     }
     let message = format!(
-        "it is Helm's hook for {events}, but runs with the rest of its step; `init --from` makes steps of hooks"
+        "it is Helm's hook for {events}, but runs with the rest of its step; give `init --from` the chart itself"
     );
     Some(Flaw::warning("helm-hook", path, message))
 }

@@ -5,12 +5,12 @@ use std::{collections::HashSet, sync::Arc};
 use anyhow::{Error, Result};
 use indexmap::IndexSet;
 
-use super::{Findings, Severity, inputs::Gap, interfaces, layers};
+use super::{Findings, Severity, chart, inputs::Gap, interfaces, layers};
 use crate::{
-    charm::{Code, Expression, Step, Workload},
+    charm::{Chart, Code, Expression, Step, Workload},
     render::{
-        Analysis, Container, INSIDE_OTHER_TEXT, InterfaceUse, Manifest, RenderedFile, Renderer,
-        Scope, ports, steps::StepRenderer, when_uses_computed,
+        ASSUMED_OF_A_CHART, Analysis, Container, INSIDE_OTHER_TEXT, InterfaceUse, Manifest,
+        RenderedFile, Renderer, Scope, ports, steps::StepRenderer, when_uses_computed,
     },
 };
 
@@ -134,10 +134,40 @@ impl<'a> Checker<'a> {
                 Err(error) => self.report_failure(name, is_active, &error),
             }
         }
+        if let Some(chart) = &step.chart {
+            self.chart(&format!("{place}.chart"), chart, is_active);
+        }
         for (name, workload) in &step.containers {
             let idle = Container::idle(name, &step.name);
             let key = format!("{place}.containers.{name}");
             self.container(&key, idle, workload, is_active);
+        }
+    }
+
+    fn chart(&mut self, key: &str, chart: &Chart, is_active: bool) {
+        match chart::render(self.renderer, &self.scope, chart) {
+            Ok(files) => {
+                let note = ASSUMED_OF_A_CHART.to_owned();
+                self.findings
+                    .in_file(Severity::Note, "chart", "charm.yaml", key, note);
+                let outputs = files.into_iter().map(|(file, manifests)| Output {
+                    file: Arc::new(file),
+                    manifests,
+                    is_active,
+                });
+                self.rendered.outputs.extend(outputs);
+            }
+            Err(error) => {
+                self.rendered.is_complete = false;
+                let template = chart.values.as_deref().unwrap_or_default();
+                let used = Analysis::of_template(&self.renderer.charm.templates, template);
+                let excuse = chart::excuse(self.renderer, &error).or(self.excuse(&used));
+                self.report(
+                    key,
+                    &format!("{error:#}"),
+                    excuse.or((!is_active).then(|| STEP_IS_OFF.into())),
+                );
+            }
         }
     }
 

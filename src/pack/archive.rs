@@ -15,7 +15,8 @@ use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter, write::SimpleFileO
 
 use super::executable;
 use crate::{
-    charm::{Charm, OWN_PEERS, inside, listed_actions, own_file},
+    charm::{Charm, OWN_PEERS, VALUES_FILE, inside, listed_actions, own_file, read_text},
+    helm::{self, executable::PACKED},
     yaml,
 };
 
@@ -30,8 +31,15 @@ pub enum PeerEndpoint {
     LeftOut,
 }
 
-/// Packs `charm` with the executable at `dispatch`. The same inputs always give the same bytes.
-pub fn pack(charm: &Charm, dispatch: &Path, peers: PeerEndpoint, out: &Path) -> Result<()> {
+/// Packs `charm` with the executable at `dispatch`, and for a chart with `helm` or else the user's own. The same
+/// inputs always give the same bytes.
+pub fn pack(
+    charm: &Charm,
+    dispatch: &Path,
+    helm: Option<&Path>,
+    peers: PeerEndpoint,
+    out: &Path,
+) -> Result<()> {
     let executable =
         fs::read(dispatch).with_context(|| format!("cannot read {}", dispatch.display()))?;
     let architecture =
@@ -44,12 +52,43 @@ pub fn pack(charm: &Charm, dispatch: &Path, peers: PeerEndpoint, out: &Path) -> 
         })?;
     let mut files = all_but_dispatch(charm, architecture, peers)?;
     files.insert("dispatch".into(), executable);
+    if charm.spec.chart().is_some() {
+        files.insert(PACKED.into(), read_helm(charm, helm, architecture)?);
+        files.insert(
+            format!("{PACKED}.LICENSE"),
+            helm::executable::LICENCE.into(),
+        );
+    } else {
+        ensure!(
+            helm.is_none(),
+            "no step has a `chart`, so the charm needs no Helm"
+        );
+    }
     write_whole(out, |file| {
         finish(add_files(&files, file, CompressionMethod::Deflated)?)
     })
 }
 
-/// Packs an archive to be unpacked here and at once: its `dispatch` is a link, and nothing is compressed.
+/// The executable of Helm, once it is known to start wherever the dispatch does.
+fn read_helm(charm: &Charm, given: Option<&Path>, architecture: &str) -> Result<Vec<u8>> {
+    let path = match given {
+        Some(path) => path.to_owned(),
+        None => helm::executable::for_charm(&charm.dir)?,
+    };
+    let read = || {
+        helm::executable::check(&path)?;
+        let bytes = fs::read(&path)?;
+        let built_for = executable::architecture_on(&charm.spec.base, &bytes)?;
+        ensure!(
+            built_for == architecture,
+            "it is for {built_for}, and the dispatch for {architecture}; name another with --helm"
+        );
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot pack {}", path.display()))
+}
+
+/// Packs an archive to be unpacked here and at once: its executables are links, and nothing is compressed.
 pub fn pack_for_this_machine(
     charm: &Charm,
     dispatch: &Path,
@@ -63,11 +102,15 @@ pub fn pack_for_this_machine(
         let mut archive = add_files(&files, file, CompressionMethod::Stored)?;
         let target = dispatch.to_string_lossy();
         archive.add_symlink("dispatch", target, SimpleFileOptions::default())?;
+        if charm.spec.chart().is_some() {
+            let helm = helm::executable::for_charm(&charm.dir)?;
+            archive.add_symlink(PACKED, helm.to_string_lossy(), SimpleFileOptions::default())?;
+        }
         finish(archive)
     })
 }
 
-/// The files of a `.charm`, but for its executable, in a temporary folder.
+/// The files of a `.charm`, but for its executables, in a temporary folder.
 pub fn unpack(archive: &Path) -> Result<TempDir> {
     let unpack = || {
         let mut zip = ZipArchive::new(File::open(archive)?).context("it is no .charm")?;
@@ -79,7 +122,7 @@ pub fn unpack(archive: &Path) -> Result<TempDir> {
         for index in 0..zip.len() {
             let mut entry = zip.by_index(index)?;
             let name = entry.enclosed_name().context("a path leads out of it")?;
-            if entry.is_file() && name != Path::new("dispatch") {
+            if entry.is_file() && !is_executable(&name.to_string_lossy()) {
                 let path = folder.path().join(name);
                 fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
                 io::copy(&mut entry, &mut File::create(path)?)?;
@@ -90,8 +133,19 @@ pub fn unpack(archive: &Path) -> Result<TempDir> {
     unpack().with_context(|| format!("cannot read {}", archive.display()))
 }
 
+fn is_executable(name: &str) -> bool {
+    name == "dispatch" || name == PACKED
+}
+
 fn all_but_dispatch(charm: &Charm, architecture: &str, peers: PeerEndpoint) -> Result<Files> {
     let mut files = own_files(charm)?;
+    if charm.spec.chart().is_some() {
+        files.extend(helm::chart::Files::read(&charm.dir)?.0);
+        files.insert(
+            VALUES_FILE.into(),
+            read_text(&charm.dir, VALUES_FILE)?.into(),
+        );
+    }
     for (name, content) in files_for_juju(charm, architecture, peers)? {
         files.insert(name.into(), yaml::to_string(&content).into_bytes());
     }
@@ -161,7 +215,7 @@ fn add_files<'a>(files: &Files, file: &'a File, method: CompressionMethod) -> Re
     for (name, content) in files {
         archive.start_file(
             name,
-            options.unix_permissions(if name == "dispatch" { 0o755 } else { 0o644 }),
+            options.unix_permissions(if is_executable(name) { 0o755 } else { 0o644 }),
         )?;
         archive.write_all(content)?;
     }

@@ -10,9 +10,30 @@ use super::{
         environment::describe,
         printing::{self, Printed},
     },
+    manifest::{Manifest, manifests_with},
     watchdog,
 };
-use crate::{charm::Templates, text::MAX_BYTES};
+use crate::{
+    charm::Templates,
+    text::MAX_BYTES,
+    yaml::{self, Duplicates},
+};
+
+/// The name of a file is its path from `templates/`, so this starts those of the chart.
+const BESIDE_TEMPLATES: &str = "../";
+
+/// Whether Helm rendered the file of this name.
+pub fn is_of_the_chart(name: &str) -> bool {
+    name.starts_with(BESIDE_TEMPLATES)
+}
+
+/// The path in the charm of the file of this name.
+pub fn path_of(name: &str) -> String {
+    match name.strip_prefix(BESIDE_TEMPLATES) {
+        Some(path) => path.to_owned(),
+        None => format!("templates/{name}"),
+    }
+}
 
 /// A template's output, not yet parsed.
 pub struct RenderedFile {
@@ -62,6 +83,28 @@ impl RenderedFile {
             line_starts: OnceLock::new(),
             origins: OnceLock::new(),
         })
+    }
+
+    /// What Helm rendered from the template at `path` in the charm.
+    pub fn of_chart(path: &str, text: &str) -> Self {
+        Self {
+            name: format!("{BESIDE_TEMPLATES}{path}"),
+            text: text.to_owned(),
+            printed: Printed::default(),
+            context: Value::UNDEFINED,
+            line_starts: OnceLock::new(),
+            origins: OnceLock::new(),
+        }
+    }
+
+    /// The objects as the text has them, before any override.
+    pub fn manifests(&self) -> Result<Vec<Manifest>, yaml::Error> {
+        let duplicates = if is_of_the_chart(&self.name) {
+            Duplicates::LastWins
+        } else {
+            Duplicates::Refused
+        };
+        manifests_with(&self.text, duplicates)
     }
 
     /// Renders the template again, with marks in place of its quoted texts and of the `unquoted`. It also returns

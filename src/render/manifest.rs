@@ -159,8 +159,16 @@ impl Manifest {
 
 /// The objects in a YAML text.
 pub fn manifests_in(text: &str) -> Result<Vec<Manifest>, yaml::Error> {
+    manifests_with(text, yaml::Duplicates::Refused)
+}
+
+/// As [`manifests_in`], with a choice on duplicate keys.
+pub fn manifests_with(
+    text: &str,
+    duplicates: yaml::Duplicates,
+) -> Result<Vec<Manifest>, yaml::Error> {
     let mut manifests = Vec::new();
-    for document in yaml::stream(text) {
+    for document in yaml::stream_with(text, duplicates) {
         let yaml::Document { line, value } = document?;
         expand(value, line, &mut manifests).map_err(|error| yaml::Error {
             line,

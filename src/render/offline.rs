@@ -1,17 +1,21 @@
 //! Rendering every step without a cluster, where lookups give their stand-ins.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail};
 
 use super::{
     MAX_OBJECTS, Manifest, Scope,
     action_jobs::SAMPLE,
-    helm, overrides,
+    is_of_the_chart, overrides,
     renderer::Renderer,
     steps::{Rendered, StepRenderer},
     too_many_objects,
 };
+use crate::helm;
 
 impl<'a> Renderer<'a> {
     /// Every object of every step, as the templates give it. Lookups give their stand-ins.
@@ -39,7 +43,9 @@ impl<'a> Renderer<'a> {
         // What is omitted now may be applied later, so a mirror needs its images too.
         for file in &scope.files {
             let mut manifests = self.parse_all(file)?;
-            manifests.retain(|manifest| !helm::is_for_another_time(&manifest.object));
+            manifests.retain(|manifest| {
+                is_of_the_chart(&file.name) || !helm::is_for_another_time(&manifest.object)
+            });
             images.extend(
                 manifests
                     .iter()
@@ -75,6 +81,16 @@ pub(super) fn all_steps(renderer: &Renderer) -> Result<Scope> {
                 "{why}; without a cluster, its lookups need a `stand-in` in charm.yaml or from --stand-ins"
             ),
             Err(failure) => return Err(failure.error),
+        }
+        if let Some((chart, values)) = step.chart.as_ref().zip(scope.chart.take()) {
+            for file in renderer.chart_offline(chart, values)? {
+                StepRenderer {
+                    renderer,
+                    step,
+                    scope: &mut scope,
+                }
+                .add(Arc::new(file));
+            }
         }
     }
     Ok(scope)

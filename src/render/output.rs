@@ -1,4 +1,4 @@
-//! What steps give besides objects: the contents of containers, and labels for others' objects.
+//! What steps give besides objects: the contents of containers, a chart's values, and labels for others' objects.
 
 use std::collections::BTreeMap;
 
@@ -69,6 +69,15 @@ impl PushedFile {
         }
         file
     }
+}
+
+/// The values for a step's Helm chart.
+#[derive(Clone)]
+pub struct ChartValues {
+    /// Those of `values.yaml`, and then those of the step's template.
+    pub authors: Vec<Value>,
+    /// Those of the option.
+    pub operators: Value,
 }
 
 /// One object, and how its labels differ from what a step wants.

@@ -7,7 +7,7 @@ use minijinja::{Environment, Value, value::Serde};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Analysis, Facts, Inputs, Manifest, RenderedFile, Role, Scope, exposure, helm,
+    Analysis, Facts, Inputs, Manifest, RenderedFile, Role, Scope, exposure, is_of_the_chart,
     jinja::{
         compiler::Compiler,
         convert, environment,
@@ -15,14 +15,13 @@ use super::{
         printing::{Printed, opening},
         quoting::has_a_sign,
     },
-    manifests_in,
     overrides::Overrides,
-    watchdog,
+    path_of, watchdog,
     wholeness::{self, INSIDE_OTHER_TEXT},
 };
 use crate::{
     charm::{Charm, Config, Expression, Lookup, Step},
-    redact, text, yaml,
+    helm, redact, text, yaml,
 };
 
 #[derive(Clone)]
@@ -444,6 +443,10 @@ impl<'a> Renderer<'a> {
     pub fn parse(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
         let mut manifests = self.parse_all(file)?;
         manifests.retain(|manifest| !manifest.is_omitted());
+        if is_of_the_chart(&file.name) {
+            // They are run, and not applied.
+            manifests.retain(|manifest| helm::hook_events(&manifest.object).is_empty());
+        }
         for hook in manifests.extract_if(.., |each| helm::is_for_another_time(&each.object)) {
             tracing::warn!(
                 "{}/{} is left out, as it is Helm's hook for {}",
@@ -457,7 +460,7 @@ impl<'a> Renderer<'a> {
 
     /// As [`Renderer::parse`], but with omitted objects, and those of Helm's hooks that are never applied.
     pub fn parse_all(&self, file: &RenderedFile) -> Result<Vec<Manifest>> {
-        let manifests = manifests_in(&file.text).map_err(|error| self.blame(file, &error))?;
+        let manifests = file.manifests().map_err(|error| self.blame(file, &error))?;
         let objects: Vec<_> = manifests.iter().map(|manifest| &manifest.object).collect();
         wholeness::check(self.compiler.environment(), file, &objects)
             .map_err(|error| self.blame(file, &error))?;
@@ -472,6 +475,10 @@ impl<'a> Renderer<'a> {
 
     /// The template and line that produced a line of output. It renders again, so it is for errors.
     pub fn locate(&self, file: &RenderedFile, line: usize) -> String {
+        if is_of_the_chart(&file.name) {
+            // Helm does not tell which line gave what.
+            return path_of(&file.name);
+        }
         let source = file.source_of(self.compiler.environment(), line);
         source.unwrap_or_else(|| format!("templates/{}:{line}", file.name))
     }

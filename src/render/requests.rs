@@ -12,8 +12,8 @@ use super::{
         convert,
         quantity::{parse, plain},
     },
-    manifest,
     overrides::Overrides,
+    path_of,
 };
 use crate::pod_template;
 
@@ -32,8 +32,8 @@ pub fn function(
 fn of_files(files: &[Arc<RenderedFile>], overrides: &Overrides, namespace: &str) -> Result<Json> {
     let mut manifests = Vec::new();
     for file in files {
-        let parsed = manifest::manifests_in(&file.text);
-        manifests.extend(parsed.with_context(|| format!("templates/{} is not valid", file.name))?);
+        let parsed = file.manifests();
+        manifests.extend(parsed.with_context(|| format!("{} is not valid", path_of(&file.name)))?);
     }
     total_requests(&overrides.apply(manifests, namespace)?)
 }
@@ -130,7 +130,7 @@ mod tests {
                 &format!("containers: [{{{}}}]", cpu("50m")),
             ),
         ];
-        let totals = total_requests(&manifest::manifests_in(&text.concat()).unwrap()).unwrap();
+        let totals = total_requests(&crate::render::manifests_in(&text.concat()).unwrap()).unwrap();
         assert_eq!(
             totals,
             json!({"workloads": {"cpu": 5.3, "memory": 3072}, "daemonsets": {"cpu": 0.05, "memory": 0}})

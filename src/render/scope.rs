@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Value, value::Serde};
 
-use super::{Container, Labelling, RenderedFile, jinja::convert};
+use super::{ChartValues, Container, Labelling, RenderedFile, jinja::convert};
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -15,6 +15,8 @@ pub struct Scope {
     pub(super) files: Vec<Arc<RenderedFile>>,
     /// The containers of every step so far. One whose step is off is idle.
     pub containers: Vec<Arc<Container>>,
+    /// The values of a step whose chart is on, until whoever runs Helm takes them.
+    pub chart: Option<ChartValues>,
     pub labellings: Vec<Arc<Labelling>>,
     /// The check that failed, if one did.
     pub refusal: Option<Refusal>,

@@ -202,6 +202,11 @@ impl StepRenderer<'_> {
             self.add(file.clone());
             files.push(file);
         }
+        if let Some(chart) = &self.step.chart {
+            let values = self.renderer.chart_values(self.scope, chart);
+            let template = chart.values.as_deref().unwrap_or_default();
+            self.scope.chart = Some(values.map_err(|error| Failure::in_template(template, error))?);
+        }
         Ok(files)
     }
 

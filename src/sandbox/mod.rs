@@ -46,6 +46,8 @@ pub(crate) use scenario::default_scenario;
 pub use scenario::{Player, Scenario};
 pub use settings::{Credentials, JujuVersion, Settings};
 
+pub use crate::helm::executable::of_user as helm;
+
 /// Acts as a hook tool or as the reaper, if the sandbox started this process under such a name.
 ///
 /// This comes before anything else, because hooks pay for every tool's start-up.

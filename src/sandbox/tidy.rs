@@ -99,9 +99,27 @@ pub fn bag(bag: &Bag) -> Map<String, Value> {
         if key == "dashboards" {
             unpack_dashboards(&mut value);
         }
+        if key == "alert_rules" {
+            rename_groups(&mut value);
+        }
         values.insert(key.clone(), value);
     }
     values
+}
+
+/// Each release of the libraries spells a group's name in its own way, and nothing goes by it.
+fn rename_groups(rules: &mut Value) {
+    for group in rules
+        .get_mut("groups")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        if let Some(Value::String(name)) = group.get_mut("name") {
+            let stem = name.strip_suffix("_rules").or(name.strip_suffix("_alerts"));
+            *name = stem.unwrap_or(name).replace('-', "_");
+        }
+    }
 }
 
 fn unpack_dashboards(dashboards: &mut Value) {

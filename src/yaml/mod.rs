@@ -3,7 +3,7 @@
 //! `parse` gives JSON values, typing each `scalar` as kubectl would, and `write` gives text that reads
 //! back as the same values. `foreign` reads YAML that is meant for other programs. `locate` and `salvage` serve error messages.
 //!
-//! A duplicate key is an error, and `limits` bound nesting and the expansion of aliases.
+//! A duplicate key is an error except in a chart, and `limits` bound nesting and the expansion of aliases.
 
 mod error;
 mod foreign;
@@ -22,7 +22,7 @@ use anyhow::{Result, anyhow, bail};
 pub use error::Error;
 pub use foreign::{all_as_text, of_any_dialect};
 pub use locate::line_at;
-pub use parse::{Document, stream};
+pub use parse::{Document, Duplicates, stream, stream_with};
 pub use salvage::salvage;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -26,9 +26,26 @@ fn refuse<E: de::Error>(message: impl fmt::Display) -> E {
 
 /// Parses documents one at a time, skipping empty ones and ending after the first error.
 pub fn stream(text: &str) -> impl Iterator<Item = Result<Document, Error>> {
+    stream_with(text, Duplicates::Refused)
+}
+
+/// What becomes of a key that a map has twice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duplicates {
+    Refused,
+    /// As under Helm.
+    LastWins,
+}
+
+/// As [`stream`], with a choice on duplicate keys.
+pub fn stream_with(
+    text: &str,
+    duplicates: Duplicates,
+) -> impl Iterator<Item = Result<Document, Error>> {
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
     let source = Source {
         text,
+        duplicates,
         budget: Budget::new(text),
         first_offset: Cell::new(None),
     };
@@ -66,6 +83,7 @@ pub fn stream(text: &str) -> impl Iterator<Item = Result<Document, Error>> {
 
 struct Source<'a> {
     text: &'a str,
+    duplicates: Duplicates,
     budget: Budget,
     first_offset: Cell<Option<usize>>,
 }
@@ -222,7 +240,7 @@ impl Key<'_> {
             Value::String(key) => key,
             other => other.to_string(),
         };
-        if self.siblings.contains_key(&key) {
+        if self.siblings.contains_key(&key) && self.node.source.duplicates == Duplicates::Refused {
             return Err(refuse(format_args!("duplicate key `{key}`")));
         }
         Ok(Some(key))

@@ -77,7 +77,7 @@ fn each_difference_is_named_and_can_be_accepted_and_a_random_value_is_none() {
         &[
             "files.*.mode (1): private",
             "names no difference with `Relation/x`",
-            "Nothing differs.",
+            "Nothing else differs.",
         ],
     );
 }

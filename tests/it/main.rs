@@ -7,6 +7,7 @@ mod actions;
 mod against;
 mod apply;
 mod architecture;
+mod charts;
 mod commands;
 mod controller;
 mod converge;

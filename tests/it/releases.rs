@@ -1,4 +1,4 @@
-//! A charm made of someone else's release. Charts need `helm`, so `checks/test_helm.py` has those.
+//! A charm made of someone else's release. `charts` has those of a Helm chart.
 
 use std::{fs, process::Stdio};
 
@@ -62,8 +62,6 @@ fn release(tag: &str) -> String {
     let objects = [
         RELEASE.replace("$TAG", tag),
         hook("check", "post-install,post-upgrade"),
-        hook("migrate", "pre-upgrade").replace("/tool", "/migrator"),
-        hook("seed", "pre-install"),
         hook("uninstall", "pre-delete"),
     ];
     objects.join("\n---\n")
@@ -88,15 +86,14 @@ fn import(charm: &Charm, release: &str, code: i32) -> String {
 }
 
 #[test]
-fn a_release_needs_no_edit_and_its_hooks_run_in_helms_order() {
+fn a_release_needs_no_edit() {
     let (charm, output) = init(&release("1"));
     assert_shows(
         &output,
         &[
             "namespace shop is now in the application's",
             "Left out: Job/uninstall, Helm's hook for pre-delete",
-            "Secret/login may hold a random value",
-            "`generated`",
+            "Give --from the chart itself",
         ],
     );
     assert_eq!(
@@ -113,18 +110,11 @@ fn a_release_needs_no_edit_and_its_hooks_run_in_helms_order() {
         done.retain(|each| each.contains("Job/") || each.contains("Deployment/"));
         done
     };
-    assert_eq!(
-        up(),
-        [
-            "created Job/seed",
-            "created Deployment/web",
-            "created Job/check"
-        ]
-    );
+    assert_eq!(up(), ["created Deployment/web", "created Job/check"]);
     model.play(
         "
         - expect:
-            absent: [Job/uninstall, Job/migrate]
+            absent: [Job/uninstall]
             objects:
               RoleBinding/web: {subjects: [{namespace: $MODEL}]}
               ConfigMap/orders: {data: {url: 'http://web.$MODEL.svc/{{ path }}'}}
@@ -132,16 +122,7 @@ fn a_release_needs_no_edit_and_its_hooks_run_in_helms_order() {
     );
 
     import(&charm, &release("2"), 0);
-    let mut upgrade = up();
-    upgrade.retain(|each| each != "deleted Job/seed");
-    assert_eq!(
-        upgrade,
-        [
-            "created Job/migrate",
-            "updated Deployment/web",
-            "recreated Job/check"
-        ]
-    );
+    assert_eq!(up(), ["updated Deployment/web", "unchanged Job/check"]);
     assert_eq!(shell.writes_during(up), [""; 0]);
 
     shell
@@ -171,10 +152,7 @@ fn import_keeps_the_authors_patches_and_says_what_changed() {
             "1 only relabelled",
         ],
     );
-    assert_eq!(
-        import(&charm, &newer, 0),
-        "The charm has this release already.\n"
-    );
+    assert!(import(&charm, &newer, 0).ends_with("No object changes.\n"));
     let objects = charm.command().args(["render", "-o", "json"]).succeeds();
     let objects: Vec<Value> = serde_json::from_str(&objects).unwrap();
     let of_kind = |kind| objects.iter().find(|object| object["kind"] == kind);
@@ -211,7 +189,7 @@ fn an_operator_changes_any_image_and_every_workload() {
     let mut patch = with_secrets.clone();
     patch["kind"] = "Workload".into();
     let steps = json!([
-        {"config": {"images": "{shop.example/helper: 'm.example/h:9', shop.example/migrator: m.example/m}"}},
+        {"config": {"images": "{shop.example/helper: 'm.example/h:9'}"}},
         {"expect": {"objects": {"Deployment/web": pod(["shop.example/web:1", "m.example/h:9"], Value::Null)}}},
         {"config": {"images": "shop.example/helpr: m.example/h:9"}},
         {"expect": {"status": "blocked", "wrote": [], "message": ["option `images`", "did you mean `shop.example/helper`"]}},
@@ -225,21 +203,12 @@ fn an_operator_changes_any_image_and_every_workload() {
 }
 
 #[test]
-fn a_name_of_jujus_and_a_missing_helm_come_with_their_remedy() {
+fn a_name_of_jujus_comes_with_its_remedy() {
     let (_, output) = init(&SERVICE.replace("name: web", "name: shop"));
     assert_shows(
         &output,
         &["for its own: Service/shop", "./shop.charm shop-k8s --trust"],
     );
-
-    let parent = Charm::new(&[("chart/Chart.yaml", "name: shop")]);
-    parent
-        .command()
-        .args(["init", "shop", "--from"])
-        .arg(parent.path().join("chart"))
-        .env("PATH", "")
-        .fails_with("needs `helm`, which is not on PATH");
-    assert!(!parent.path().join("shop").exists());
 }
 
 #[test]

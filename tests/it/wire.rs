@@ -220,9 +220,10 @@ fn manifests_are_sent_with_their_secret_or_not_at_all() {
 #[test]
 fn one_value_is_sent_as_a_list_and_a_bucket_is_asked_for_only_where_it_must_be() {
     let charm = charm(
-        "requires: {mesh: service_mesh, store: s3}, provides: {api: any, backup: velero_backup_config, boards: grafana_dashboard},
+        "requires: {mesh: service_mesh, store: s3}, provides: {api: any, backup: velero_backup_config, idle: velero_backup_config, boards: grafana_dashboard},
          relations: {api: {}, store: {use: s3}, boards: {use: grafana-dashboard},
            mesh: {use: service-mesh, with: {policies: [{from: relations.api, ports: 8080}]}},
+           idle: {use: velero-backup, with: {include-namespaces: []}},
            backup: {use: velero-backup, with: {include-namespaces: namespace}}}",
         "'a'",
     );
@@ -237,8 +238,11 @@ fn one_value_is_sent_as_a_list_and_a_bucket_is_asked_for_only_where_it_must_be()
         - integrate: boards
         - expect: {relation: {endpoint: boards, app-data: {dashboards: {templates: {}}}}}
         - integrate: store
+        - integrate: idle
         ",
     );
+    let bags = model.relation_data("app", "idle", None).unwrap();
+    assert!(bags.get("app").is_none_or(|bag| bag.is_empty()), "{bags:?}");
     let bucket = |model: &Model| {
         model.relation_data("app", "store", None).unwrap()["app"]
             .get("bucket")

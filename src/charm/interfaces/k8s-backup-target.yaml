@@ -2,19 +2,22 @@ summary: Tells a backup integrator what to back up
 interface: k8s_backup_target
 role: provides
 arguments:
-  include-namespaces: {about: A list, default: []}
-  include-resources: {about: A list, default: []}
-  exclude-namespaces: {about: A list, default: []}
-  exclude-resources: {about: A list, default: []}
+  include-namespaces: {about: "A list. While it is empty, nothing is asked for", default: null}
+  include-resources: {about: A list, default: null}
+  exclude-namespaces: {about: A list, default: null}
+  exclude-resources: {about: A list, default: null}
   label-selector: {about: A map, default: null}
   include-cluster-resources: {about: true or false, default: null}
   ttl: {about: "How long a backup is kept, such as 24h", default: null}
+# To Velero, an empty list of namespaces means all of them.
 publish: |
+  {% if args['include-namespaces'] != [] %}
   backup_targets:
     - app: {{ app_name }}
       model: {{ juju.model }}
       relation_name: {{ endpoint }}
       spec:
       {% for name, value in args.items() %}
-        {{ name | replace("-", "_") }}: {{ none if value == [] else value }}
+        {{ name | replace("-", "_") }}: {{ [value] if value is string and name != "ttl" else value }}
       {% endfor %}
+  {% endif %}

@@ -25,7 +25,7 @@ use kube::{
 use tower::{BoxError, ServiceBuilder};
 
 use self::{proxy::Connector, renewal::Renewal};
-use super::{Cluster, transport::Connection};
+use super::{Cluster, Credentials, Login, transport::Connection};
 
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -34,6 +34,7 @@ const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount
 pub struct Access {
     /// The name of the kubeconfig's context.
     pub context: String,
+    credentials: Credentials,
     config: Config,
     proxy: Option<proxy::Proxy>,
     renewal: Option<Arc<Renewal>>,
@@ -104,6 +105,10 @@ impl Cluster {
             }
             .into(),
             address: address.into(),
+            login: Arc::new(Login {
+                credentials: access.credentials.clone(),
+                is_direct: access.proxy.is_none(),
+            }),
             discovery: Default::default(),
             reader: None,
         })
@@ -121,6 +126,10 @@ impl Access {
         let proxy = proxy::Proxy::for_server(&config.cluster_url, proxy_url.as_deref())?;
         let renewal = Renewal::start(&mut config.auth_info)?.map(Arc::new);
         Ok(Self {
+            credentials: Credentials::Kubeconfig {
+                path: path.map(Path::to_owned),
+                context: context.clone(),
+            },
             context,
             config,
             proxy,
@@ -140,7 +149,8 @@ impl Access {
             host
         };
         let folder = service_account_dir();
-        let mut config = Config::new(format!("https://{host}:{port}").parse()?);
+        let server = format!("https://{host}:{port}");
+        let mut config = Config::new(server.parse()?);
         // The file is what counts. Without this, kube would load the system's certificates as well.
         config.root_cert = Some(Vec::new());
         config.root_cert_file = Some(folder.join("ca.crt"));
@@ -150,6 +160,7 @@ impl Access {
         config.auth_info.token_file = Some(folder.join("token").display().to_string());
         Ok(Self {
             context: String::new(),
+            credentials: Credentials::ServiceAccount { server, folder },
             config,
             proxy: None,
             renewal: None,

@@ -12,8 +12,9 @@ use crate::{
         kinds::{NAMESPACE, SECRET},
         version_of,
     },
-    engine::model::{ObjectId, Owner, Ownership, Target, body, fields, marks},
-    render::helm,
+    engine::model::{ObjectId, Owner, Ownership, Target, Whose, body, fields, marks},
+    helm,
+    render::is_of_the_chart,
 };
 
 /// Whose fields an application inherits on one object.
@@ -59,6 +60,8 @@ impl Takeover<'_> {
     pub fn advise(&self, target: &Target, body: &Value, live: &Metadata) {
         if let Some(release) = live.annotations.get(helm::RELEASE_NAME)
             && let Some(namespace) = live.annotations.get(helm::RELEASE_NAMESPACE)
+            // Helm is made to forget the release that a chart succeeds.
+            && !(is_of_the_chart(&target.file) && self.ownership.of_object(live) == Whose::Predecessor)
             && self.is_news(release)
         {
             tracing::warn!(

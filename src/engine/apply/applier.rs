@@ -61,6 +61,11 @@ impl<'a> Applier<'a> {
         if app.host.may_adopt() {
             previous = renderer.previous_managers().map_err(Problem::in_charm)?;
         }
+        let of_chart = renderer
+            .charm
+            .spec
+            .chart()
+            .and_then(|chart| chart.release.clone());
         let upstream = renderer.charm.spec.upstream.as_ref();
         Ok(Self {
             app,
@@ -68,7 +73,8 @@ impl<'a> Applier<'a> {
                 ownership: Ownership {
                     owner: &app.owner,
                     previous,
-                    helm_release: upstream.and_then(|upstream| upstream.release.clone()),
+                    helm_release: of_chart
+                        .or(upstream.and_then(|upstream| upstream.release.clone())),
                 },
                 is_asked_for: false,
                 succeeds_applications: app.host.may_adopt(),

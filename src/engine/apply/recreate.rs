@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use crate::{
     cluster::{Api, Class, Live},
     engine::{
         guard::{Dependents, Guard, Volumes},
         inventory::Store,
         model::{
-            Application, ObjectId, Owner, Problem, RemovalPolicy, Result, Target, body, body_of,
-            marks, ownership,
+            Application, Owner, Problem, RemovalPolicy, Result, Target, body, body_of, marks,
+            ownership,
         },
-        observe::tracker::{self, Tracked},
+        observe::tracker,
     },
     time::scaled,
 };
@@ -77,32 +75,11 @@ pub async fn make_way(
     }
     dependents.detach_from(&guard, live).await?;
     tracing::info!("{}: recreating it, as {why}", target.id);
-    delete_and_wait(api, &target.id, &live.metadata.uid).await
-}
-
-async fn delete_and_wait(api: &Api, id: &ObjectId, uid: &str) -> Result<()> {
-    // Its status may have moved on since we read it, so only its identity is pinned.
-    let live = match api.get(&id.name).await? {
-        Some(live) if live.metadata.uid == uid => live,
-        _ => return Ok(()),
-    };
-    // Otherwise the old pods would run beside the new ones.
-    let lingering = if id.makes_pods() {
-        api.delete_after_dependents(&live.metadata).await?
-    } else {
-        api.delete(&live.metadata).await?
-    };
-    if lingering.is_none() {
-        return Ok(());
-    }
-    let lingering = vec![Tracked {
-        id: id.clone(),
-        api: api.clone(),
-        live,
-    }];
-    let deadline = Instant::now() + scaled(DELETION_TIMEOUT);
-    match tracker::until_gone(lingering, deadline, drop).await.pop() {
-        Some((_, problem)) => Err(problem),
-        None => Ok(()),
-    }
+    tracker::delete_and_wait(
+        api,
+        &target.id,
+        &live.metadata.uid,
+        scaled(DELETION_TIMEOUT),
+    )
+    .await
 }

@@ -14,6 +14,7 @@ use crate::{
 /// What a vault holds. It is the end of the Secret's name, and of its type.
 pub const GENERATED: &str = "generated";
 pub const GIVEN: &str = "given";
+pub const RELEASE: &str = "release";
 
 pub struct Vault {
     app: Application,
@@ -63,12 +64,17 @@ impl Vault {
             .collect()
     }
 
+    /// What is under `key`, unless it is absent.
+    pub fn bytes(&self, key: &str) -> Option<Vec<u8>> {
+        let encoded = self.data.get(key)?.as_str()?;
+        Some(BASE64_STANDARD.decode(encoded).unwrap_or_default())
+    }
+
     /// The text under `key`, or `None` if it is absent. Fails if it is empty or not UTF-8.
     pub fn text(&self, key: &str) -> Result<Option<String>> {
-        let Some(encoded) = self.data.get(key).and_then(Value::as_str) else {
+        let Some(bytes) = self.bytes(key) else {
             return Ok(None);
         };
-        let bytes = BASE64_STANDARD.decode(encoded).unwrap_or_default();
         match String::from_utf8(bytes) {
             Ok(text) if !text.is_empty() => Ok(Some(text)),
             _ => Err(self.damaged(key)),
@@ -82,7 +88,7 @@ impl Vault {
     }
 
     /// The problem of an unreadable key. That is not an absent one, so it is never replaced unasked.
-    fn damaged(&self, key: &str) -> Problem {
+    pub fn damaged(&self, key: &str) -> Problem {
         Problem::blocked(format!(
             "the key `{key}` of {} is damaged; restore it",
             self.id
@@ -90,9 +96,14 @@ impl Vault {
     }
 
     /// Sets `key` in memory, until [`Self::save`] writes it.
-    pub fn set_text(&mut self, key: &str, text: &str) {
+    pub fn set_bytes(&mut self, key: &str, bytes: &[u8]) {
         self.data
-            .insert(key.to_owned(), BASE64_STANDARD.encode(text).into());
+            .insert(key.to_owned(), BASE64_STANDARD.encode(bytes).into());
+    }
+
+    /// Sets `key` to a text, in memory.
+    pub fn set_text(&mut self, key: &str, text: &str) {
+        self.set_bytes(key, text.as_bytes());
     }
 
     /// Sets `key` to the JSON of `value`, in memory.

@@ -22,7 +22,7 @@ use crate::{
         },
         ownership,
     },
-    render::helm,
+    helm,
 };
 
 /// What we know of an object besides its live state.

@@ -9,8 +9,7 @@ use crate::{
         Metadata,
         kinds::{ADMISSION, API_SERVICE, CLUSTER_ROLE, CRD, SECRET},
     },
-    pod_template,
-    render::{self, helm},
+    helm, pod_template, render,
 };
 
 /// What `kubectl get -o yaml` adds, and a template made from its output may still hold.

@@ -34,6 +34,11 @@ pub const VAULT_TYPE_PREFIX: &str = "kubecharm/";
 /// The label on a Job that an action has started.
 pub const ACTION: &str = "kubecharm/action";
 
+/// The label on the object of a chart's hook, with a digest of the application's namespace and name.
+pub const HOOK_OF: &str = "kubecharm/hook-of";
+/// The annotation that tells which run of the hook the object is.
+pub const HOOK_ATTEMPT: &str = "kubecharm/hook-attempt";
+
 /// How an application's field manager starts.
 pub const MANAGER_PREFIX: &str = "kubecharm/";
 /// How a controller's field manager starts.
@@ -71,5 +76,5 @@ pub fn lease_name(app: &str) -> String {
     format!("kubecharm.{app}")
 }
 
-/// `APP-history` is the ConfigMap by which an imported release knows whether it is the first.
+/// `APP-history` is the ConfigMap by which a chart that was imported as templates knows whether it is the first.
 pub const HISTORY: &str = "history";

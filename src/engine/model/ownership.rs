@@ -13,7 +13,7 @@ use crate::{
         FieldsEntry, Metadata,
         kinds::{CONFIG_MAP, CRD, SECRET},
     },
-    render::helm,
+    helm,
 };
 
 #[derive(PartialEq)]

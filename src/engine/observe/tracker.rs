@@ -1,6 +1,6 @@
 //! Following known objects by watch, with one watch for each kind and namespace.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use futures::{
     StreamExt,
@@ -169,5 +169,33 @@ pub fn still_deleting(live: &Live) -> Problem {
             "it is still being deleted, held by the finalizers {}",
             finalizers.join(", ")
         )),
+    }
+}
+
+/// Deletes the object with this `uid`, and waits until it and its pods have gone.
+pub async fn delete_and_wait(api: &Api, id: &ObjectId, uid: &str, timeout: Duration) -> Result<()> {
+    // Its status may have moved on since we read it, so only its identity is pinned.
+    let live = match api.get(&id.name).await? {
+        Some(live) if live.metadata.uid == uid => live,
+        _ => return Ok(()),
+    };
+    // Otherwise the old pods would run beside the new ones.
+    let lingering = if id.makes_pods() {
+        api.delete_after_dependents(&live.metadata).await?
+    } else {
+        api.delete(&live.metadata).await?
+    };
+    if lingering.is_none() {
+        return Ok(());
+    }
+    let lingering = vec![Tracked {
+        id: id.clone(),
+        api: api.clone(),
+        live,
+    }];
+    let deadline = Instant::now() + timeout;
+    match until_gone(lingering, deadline, drop).await.pop() {
+        Some((_, problem)) => Err(problem),
+        None => Ok(()),
     }
 }

@@ -18,7 +18,7 @@ use crate::{
             Target, body, digest, marks,
         },
     },
-    render::{self, MAX_OBJECTS, Manifest, Renderer, too_many_objects},
+    render::{self, MAX_OBJECTS, Manifest, Renderer, is_of_the_chart, path_of, too_many_objects},
 };
 
 /// Turns a charm's rendered text into targets.
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
                 && let Some(expression) = &target.declared.ready_when
             {
                 render::holds(expression, &Value::Null)
-                    .with_context(|| format!("templates/{file}: {} of {id}", marks::READY_WHEN))?;
+                    .with_context(|| format!("{}: {} of {id}", path_of(file), marks::READY_WHEN))?;
             }
             if let Host::Parent(parent) = self.host {
                 check_child(parent, target)?;
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
                 );
             }
             if let Some(first) = files.insert(id, file) {
-                bail!("{id} is in both templates/{first} and templates/{file}");
+                bail!("{id} is in both {} and {}", path_of(first), path_of(file));
             }
         }
         if self.is_complete {
@@ -203,6 +203,9 @@ impl<'a> Planner<'a> {
             declared.expires = false;
         }
         body::normalize(&id, &mut body);
+        if is_of_the_chart(&source.file.name) {
+            self.adapt_charts(&id, &mut body);
+        }
         self.add_marks(&id, &declared, &mut body);
         let digest = digest([serde_json::to_vec(&body).unwrap_or_default().as_slice()]);
         if !self.host.has_stored_inventory() {
@@ -221,6 +224,18 @@ impl<'a> Planner<'a> {
             past: Past::default(),
             due: true,
             healthy_at: None,
+        }
+    }
+
+    /// Makes up for the ways in which a chart counts on Helm.
+    fn adapt_charts(&self, id: &ObjectId, body: &mut Value) {
+        // Its pods are often labelled with the chart's version, which cannot be changed in a Job.
+        if id.is(JOB) && body["metadata"]["annotations"][marks::RECREATE].is_null() {
+            body::mark(body, "annotations", marks::RECREATE, "true");
+        }
+        // Juju sets this label itself, and its clean-up goes by it.
+        if self.host.is_juju() && body["metadata"]["labels"][marks::MANAGED_BY] == "Helm" {
+            body::remove(&mut body["metadata"]["labels"], marks::MANAGED_BY);
         }
     }
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::lookups::Lookups;
 use crate::{
     charm::Step,
-    engine::model::{Application, Cause, Host, Problem, Result, digest},
+    engine::{
+        chart::{self, ChartRelease},
+        model::{Application, Cause, Host, Problem, Result, digest},
+    },
     render::{
         RenderedFile, Renderer, Scope,
         steps::{Rendered, StepRenderer},
@@ -70,6 +73,8 @@ pub struct Sources<'a> {
     pub uses_stand_ins: bool,
     /// The names as far as rendering last got, even if it failed.
     pub reached: Scope,
+    /// That of the chart, once its step is rendered and if that is on.
+    pub release: Option<ChartRelease>,
 }
 
 impl<'a> Sources<'a> {
@@ -83,6 +88,7 @@ impl<'a> Sources<'a> {
             first_unrendered: None,
             uses_stand_ins: false,
             reached: renderer.scope().clone(),
+            release: None,
         }
     }
 
@@ -104,6 +110,15 @@ impl<'a> Sources<'a> {
     pub async fn render_from(&mut self, first: usize) -> Result<()> {
         self.files.retain(|source| source.position < first);
         self.scopes.truncate(first + 1);
+        if self
+            .renderer
+            .steps
+            .iter()
+            .skip(first)
+            .any(|step| step.chart.is_some())
+        {
+            self.release = None;
+        }
         self.first_unrendered = None;
         self.reached = self.scopes.last().unwrap_or(self.renderer.scope()).clone();
         // The lookups that found nothing, but might once the steps before them have run.
@@ -160,7 +175,7 @@ impl<'a> Sources<'a> {
                     self.files
                         .push(Source::new(renderer, &self.app.host, position, file));
                 }
-                Ok(None)
+                self.render_chart(position, is_ahead_of_turn).await
             }
             Ok(Rendered::Waiting(why)) => Ok(Some(Problem::pending(why))),
             Err(failure)
@@ -170,5 +185,48 @@ impl<'a> Sources<'a> {
             }
             Err(failure) => Err(Problem::in_charm(failure.error)),
         }
+    }
+
+    /// Adds the files of the step's chart, if it has one. Returns why the step has to wait, if it does.
+    async fn render_chart(
+        &mut self,
+        position: usize,
+        is_ahead_of_turn: bool,
+    ) -> Result<Option<Problem>> {
+        let (app, renderer) = (self.app, self.renderer);
+        let step = &renderer.steps[position];
+        let Some((chart, values)) = step.chart.as_ref().zip(self.reached.chart.take()) else {
+            return Ok(None);
+        };
+        let request = chart::Request {
+            app,
+            renderer,
+            chart,
+            values,
+        };
+        let release = match Box::pin(chart::release_for(&request)).await {
+            Ok(release) => release,
+            // Before a first install, its `lookup` may need what an earlier step has yet to create.
+            Err(problem)
+                if is_ahead_of_turn
+                    && problem.cause == Cause::Blocked
+                    && !ChartRelease::load(app).await?.record.is_installed() =>
+            {
+                return Ok(Some(problem));
+            }
+            Err(problem) => return Err(problem),
+        };
+        for file in release.record.rendered_files().map(Arc::new) {
+            StepRenderer {
+                renderer,
+                step,
+                scope: &mut self.reached,
+            }
+            .add(file.clone());
+            self.files
+                .push(Source::new(renderer, &app.host, position, file));
+        }
+        self.release = Some(release);
+        Ok(None)
     }
 }

@@ -74,7 +74,11 @@ pub async fn preview(
         ));
         return Ok(());
     }
-    let retired = store.inventory.retire_all_but(&targets);
+    let mut retired = store.inventory.retire_all_but(&targets);
+    if let Some(release) = &sources.release {
+        release.record.spare_hooks(&mut retired);
+        report.notes.extend(release.record.describe_hooks());
+    }
     let removal = Removal::new(app, policy.for_pruning(), RemovalMode::DryRun);
     removal.run(&mut store.inventory, &retired, report).await?;
     show_deletions(app, &store.inventory, report).await

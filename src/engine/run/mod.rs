@@ -8,6 +8,7 @@
 //! after one that is unhealthy only drift is repaired. Nothing is pruned unless every step is
 //! rendered and [`Run::may_prune`] agrees, but for `obstacles` that make an apply fail.
 
+mod chart;
 pub mod containers;
 pub mod labels;
 mod obstacles;

@@ -42,17 +42,17 @@ const KIND_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIES_PAST_OBSTACLES: usize = 8;
 
 pub struct Run<'a, 'r> {
-    app: &'a Application,
-    applier: Applier<'a>,
-    sources: &'r mut Sources<'a>,
-    store: Store,
+    pub(super) app: &'a Application,
+    pub(super) applier: Applier<'a>,
+    pub(super) sources: &'r mut Sources<'a>,
+    pub(super) store: Store,
     options: Options,
-    patience: Patience,
+    pub(super) patience: Patience,
     /// Of every step that is rendered, in order.
-    targets: Vec<Target>,
+    pub(super) targets: Vec<Target>,
     /// How the steps so far have fared.
-    gate: Gate,
-    report: &'r mut Report,
+    pub(super) gate: Gate,
+    pub(super) report: &'r mut Report,
 }
 
 impl<'a, 'r> Run<'a, 'r> {
@@ -161,7 +161,7 @@ impl<'a, 'r> Run<'a, 'r> {
         self.sources.is_complete() && self.report.is_all_applied()
     }
 
-    async fn plan_from(&mut self, position: usize) -> Result<()> {
+    pub(super) async fn plan_from(&mut self, position: usize) -> Result<()> {
         let mut preparation = Preparation {
             app: self.app,
             applier: &self.applier,
@@ -184,7 +184,14 @@ impl<'a, 'r> Run<'a, 'r> {
                 (Gate::RepairOnly, Some(_)) => return Ok(()),
                 _ => {}
             }
-            let mut objects = self.run_step_past_obstacles(step, position).await?;
+            let mut objects =
+                if gate == Gate::Open && step.chart.is_some() && self.sources.release.is_some() {
+                    Box::pin(self.run_chart_step(step, position)).await?
+                } else {
+                    self.run_step_past_obstacles(step, position).await?
+                };
+            // A chart's hook may have shut it.
+            let gate = self.gate;
             // The step's own objects may be waiting for its containers, so they need not be healthy.
             let is_open = gate == Gate::Open && gate.after(step, &objects) != Gate::Closed;
             let scope = &self.sources.reached;
@@ -206,7 +213,7 @@ impl<'a, 'r> Run<'a, 'r> {
     }
 
     /// Prunes early what makes an apply fail, and tries again until the server has noticed.
-    async fn run_step_past_obstacles(
+    pub(super) async fn run_step_past_obstacles(
         &mut self,
         step: &Step,
         position: usize,
@@ -246,7 +253,7 @@ impl<'a, 'r> Run<'a, 'r> {
         Ok(objects)
     }
 
-    async fn run_step(
+    pub(super) async fn run_step(
         &mut self,
         step: &Step,
         position: usize,
@@ -266,7 +273,10 @@ impl<'a, 'r> Run<'a, 'r> {
 
     /// Waits for what a step needs from those before it, and plans again if there is news.
     async fn await_turn(&mut self, step: &Step, position: usize) -> Result<()> {
-        if self.await_lookups(step, position).await? || self.await_kinds(position).await? {
+        if self.await_lookups(step, position).await?
+            || self.render_chart_again(step, position).await?
+            || self.await_kinds(position).await?
+        {
             self.plan_from(position).await?;
         }
         Ok(())
@@ -324,7 +334,7 @@ impl<'a, 'r> Run<'a, 'r> {
         }
     }
 
-    fn deadline(&mut self, timeout: Option<Duration>) -> Instant {
+    pub(super) fn deadline(&mut self, timeout: Option<Duration>) -> Instant {
         self.patience
             .deadline(timeout, Instant::now(), &self.store.inventory)
     }
@@ -405,6 +415,9 @@ impl<'a, 'r> Run<'a, 'r> {
         if self.app.host.serves_a_tenant() {
             retired.retain(|id| !id.is(NAMESPACE));
         }
+        if let Some(release) = &self.sources.release {
+            release.record.spare_hooks(&mut retired);
+        }
         retired
     }
 
@@ -468,7 +481,7 @@ fn created_among(objects: &[ObjectReport]) -> Vec<ObjectId> {
     created.map(|object| object.id.clone()).collect()
 }
 
-fn of_step(targets: &mut [Target], position: usize) -> &mut [Target] {
+pub(super) fn of_step(targets: &mut [Target], position: usize) -> &mut [Target] {
     let start = targets.partition_point(|target| target.declared.position < position);
     let end = targets.partition_point(|target| target.declared.position <= position);
     &mut targets[start..end]

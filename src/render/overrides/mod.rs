@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::images::{images_in, repository_of};
 use self::{images::Replacements, patch::Patch};
-use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifest::Identity, manifests_in};
+use super::{CREATE_ONLY, KEEP, Manifest, RenderedFile, manifest::Identity};
 use crate::charm::{Config, Override, rehome};
 
 #[derive(Clone, Default)]
@@ -187,7 +187,7 @@ impl Overrides {
             {
                 break;
             }
-            for manifest in manifests_in(&file.text)? {
+            for manifest in file.manifests()? {
                 known_images.extend(images_in(&manifest.object));
                 self.change(manifest, namespace, &mut matched)?;
             }

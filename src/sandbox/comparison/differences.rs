@@ -166,7 +166,7 @@ impl Difference {
 /// Whether `pattern` names this difference, or something above it. In it, `*` stands for any text.
 pub fn is_named(pattern: &str, name: &str) -> bool {
     let pattern = regex::escape(pattern).replace(r"\*", ".*");
-    Regex::new(&format!("^{pattern}($|[ .])")).is_ok_and(|pattern| pattern.is_match(name))
+    Regex::new(&format!("^{pattern}($|[ ./])")).is_ok_and(|pattern| pattern.is_match(name))
 }
 
 fn sorted(value: &Value) -> Value {
@@ -217,6 +217,7 @@ mod tests {
             ("Container/db", true),
             ("Container/d", false),
             ("* files.*.mode", true),
+            ("Container/db files./etc", true),
             ("files", false),
         ] {
             assert_eq!(is_named(pattern, name), expected, "{pattern}");

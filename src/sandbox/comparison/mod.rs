@@ -148,6 +148,9 @@ impl Comparison<'_> {
             });
         }
         lines.push(match verdict.count() {
+            0 if !verdict.accepted.is_empty() => {
+                format!("\n{}", style("Nothing else differs.").green().bold())
+            }
             0 => format!("\n{}", style("Nothing differs.").green().bold()),
             count => format!(
                 "\n{} To accept one, name it under `accept` in the scenario.",

@@ -110,7 +110,7 @@ impl State {
         }
         // What peers tell each other is the charm's own business.
         for (_, relation) in self.live_relations(app).filter(|(_, each)| !each.is_peer()) {
-            let mut bags = json!({});
+            let mut bags = json!({"app-data": {}, "unit-0": {}});
             for (owner, bag) in &relation.bags {
                 let key = match owner.strip_prefix(app) {
                     Some("") => "app-data".to_owned(),
@@ -149,7 +149,7 @@ fn container(daemon: &mut Daemon) -> Value {
         }
     }
     for (path, file) in daemon.files.all() {
-        container["files"][path] = tidy::file(path, &file.content, &file.info);
+        container["files"][path.replace("//", "/")] = tidy::file(path, &file.content, &file.info);
     }
     container
 }

@@ -72,6 +72,7 @@ impl Juju for RealModel {
             pack(
                 &Charm::load(&folder)?,
                 &std::env::current_exe()?,
+                None,
                 PeerEndpoint::Added,
                 &archive,
             )?;

@@ -1,102 +1,74 @@
-//! Someone else's release as the files under `templates/upstream/`.
+//! Someone else's release as a charm: a Helm `chart` as it is, or manifests as the files under `templates/upstream/`.
 //!
-//! A [`Release`] is read from its `origin`, perhaps through `helm`. Its objects move to the application's
-//! `namespace`, fall into `phases`, and each becomes a `template`. `new_charm` writes a charm around
-//! them, and `update` swaps them into one that exists, and gives the `changes`.
+//! A [`Release`] of manifests is read from its `origin`. Its objects move to the application's `namespace`,
+//! and each becomes a `template`. `new_charm` writes a charm around either kind, and `update` swaps a newer one
+//! into a charm that exists, and gives the `changes`.
 //!
-//! The same release gives the same files. Of the author's files, only the `steps` of `charm.yaml` are
-//! ever edited. Whatever is left out, or may not work, is said.
+//! The same release gives the same files, and none of the author's files is ever edited. Whatever is left out, or
+//! may not work, is said.
 
 mod changes;
-mod helm;
+mod chart;
 mod namespace;
 mod new_charm;
 mod objects;
 mod origin;
-mod phases;
-mod random;
-mod steps;
 mod template;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use objects::{HOME, name_of};
 
 pub use self::{changes::Changes, new_charm::draft, origin::Origin, update::update};
-use self::{helm::Chart, phases::Phase};
 use crate::{
-    charm::Upstream,
     engine::{ObjectId, Owner},
+    helm,
     render::Manifest,
 };
 
 struct Release {
     objects: Vec<Manifest>,
-    /// If Helm rendered it.
-    chart: Option<Chart>,
-    /// The fields that Helm fills anew each time.
-    random: Vec<random::Field>,
     advice: Vec<String>,
 }
 
-/// What a release adds to a charm.
-struct Layout {
-    phases: Vec<Phase>,
-    /// By their paths under the release's folder.
-    templates: BTreeMap<String, String>,
-}
-
 impl Release {
-    fn read(charm: &str, origin: &Origin, upstream: &Upstream) -> Result<Self> {
-        let mut release = Self {
-            objects: Vec::new(),
-            chart: None,
-            random: Vec::new(),
-            advice: Vec::new(),
-        };
-        let mut again = None;
-        if let Origin::Chart { chart, version } = origin {
-            ensure!(
-                upstream.namespace.is_none(),
-                "a chart is rendered for the application's namespace, so it takes no other"
-            );
-            let helm = helm::Call {
-                chart,
-                version: version.as_deref(),
-                release: upstream.release.as_deref().unwrap_or(charm),
-                values: &upstream.values,
-            };
-            release.objects = helm.render()?;
-            again = Some(helm.render()?);
-            release.chart = Some(helm.describe()?);
-        } else {
-            release.objects = origin.manifests(&mut release.advice)?;
-            let home = upstream.namespace.as_deref();
-            namespace::move_home(&mut release.objects, home, &mut release.advice)?;
+    /// `home` is the namespace that becomes the application's.
+    fn read(origin: &Origin, home: Option<&str>) -> Result<Self> {
+        let mut advice = Vec::new();
+        let mut objects = origin.manifests(&mut advice)?;
+        namespace::move_home(&mut objects, home, &mut advice)?;
+        for hook in objects.extract_if(.., |each| helm::is_for_another_time(&each.object)) {
+            let events = helm::hook_events(&hook.object).join(", ");
+            advice.push(format!(
+                "Left out: {}, Helm's hook for {events}.",
+                name_of(&hook)
+            ));
         }
-        phases::leave_out_others(&mut release.objects, &mut release.advice);
         ensure!(
-            !release.objects.is_empty(),
+            !objects.is_empty(),
             "{origin} holds no Kubernetes manifests"
         );
-        namespace::settle(&mut release.objects, &mut release.advice);
-        if let Some(mut again) = again {
-            phases::leave_out_others(&mut again, &mut Vec::new());
-            namespace::settle(&mut again, &mut Vec::new());
-            release.random = random::between(&release.objects, &again);
+        let mut seen = HashSet::new();
+        objects.retain(|each| seen.insert(each.object.to_string()));
+        namespace::settle(&mut objects, &mut advice);
+        let is_helms = |each: &Manifest| {
+            let has_data = each.kind() == "Secret"
+                && each.object["metadata"]["labels"]
+                    .to_string()
+                    .to_lowercase()
+                    .contains("helm");
+            has_data || !helm::hook_events(&each.object).is_empty()
+        };
+        if objects.iter().any(is_helms) {
+            advice.push(
+                "This is Helm's output. Its hooks are applied with the rest, and every deployment would share a \
+                 random value in its Secrets. Give --from the chart itself."
+                    .into(),
+            );
         }
-        let advice = random::advice(&release.objects, &release.random, release.chart.is_some());
-        release.advice.extend(advice);
-        Ok(release)
-    }
-
-    fn layout(&self) -> Result<Layout> {
-        let phases = phases::of(&self.objects, self.chart.is_some())?;
-        let digest = random::digest_without(&self.objects, &self.random);
-        let templates = template::all(&phases, &digest);
-        Ok(Layout { phases, templates })
+        Ok(Self { objects, advice })
     }
 
     /// Those of its objects and pods that Juju would take for its own, were the application so named.

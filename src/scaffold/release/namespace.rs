@@ -1,6 +1,6 @@
 //! Moving a release to the application's namespace, with whatever refers to it.
 //!
-//! Helm renders straight for [`HOME`]. In plain manifests the namespace's name is often the product's
+//! In manifests the namespace's name is often the product's
 //! too, so only what is surely a reference moves.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -7,7 +7,7 @@ use crate::render::Manifest;
 /// The folder under `templates/` that is the release's.
 pub(super) const FOLDER: &str = "upstream";
 
-/// Stands for the application's namespace until the templates are written. Short, as charts cut names.
+/// Stands for the application's namespace until the templates are written.
 pub(super) const HOME: &str = "zkcnsz";
 
 /// A name such as `Service/web`, with the namespace if that is another than the application's.

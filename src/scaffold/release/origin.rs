@@ -53,11 +53,6 @@ impl Origin {
         Ok(Self::File(path.to_owned()))
     }
 
-    /// Whether the release has to be rendered by `helm`.
-    pub fn is_chart(&self) -> bool {
-        matches!(self, Self::Chart { .. })
-    }
-
     /// The objects of anything but a chart.
     pub(super) fn manifests(&self, advice: &mut Vec<String>) -> Result<Vec<Manifest>> {
         let text = match self {

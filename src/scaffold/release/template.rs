@@ -4,50 +4,34 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{
-    objects::HOME,
-    phases::{self, HISTORY, Phase, Runs},
-};
+use super::objects::HOME;
 use crate::{
     engine::marks,
-    render::{Manifest, OMIT, helm},
+    helm,
+    render::Manifest,
     scaffold::manifests::{has_delimiters, raw},
     yaml,
 };
 
-/// The annotation that a hook's pod has, so that the hook runs again in each release.
-const RELEASE: &str = "kubecharm/release";
-/// Stands for the expression that says whether a hook is omitted, until the template is written.
-const OMITS: &str = "zkcomitz";
 const HEADING: &str = "# `kubecharm import` replaces this file. To change the object, patch it.\n";
 
-/// The files of every phase, by path. `digest` is that of the release.
-pub fn all(phases: &[Phase], digest: &str) -> BTreeMap<String, String> {
-    // The ConfigMap tells of an upgrade both before and after it is applied.
-    let is_upgraded = format!("lookups.{HISTORY} and lookups.{HISTORY}.data.first != \"{digest}\"");
+/// The file of each object, by its path under the release's folder. A charm may have a step of its own for
+/// CRDs and Namespaces, which are then `apart`.
+pub fn all(objects: &[Manifest], apart: bool) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
-    for phase in phases {
-        if phase.name == HISTORY {
-            let text = format!(
-                "{HEADING}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{{{ app_name ~ \"-{HISTORY}\" }}}}\n\
-                 data:\n  first: {{{{ \"upgraded\" if {is_upgraded} else \"{digest}\" }}}}\n"
-            );
-            files.insert(format!("{HISTORY}/{HISTORY}.yaml.j2"), text);
+    for manifest in objects {
+        let is_definition = matches!(manifest.kind(), "CustomResourceDefinition" | "Namespace");
+        let folder = if apart && is_definition {
+            "definitions"
+        } else {
+            "main"
+        };
+        let text = to_jinja(&yaml::to_string(&prepared(manifest)));
+        let mut path = format!("{folder}/{}", stem_of(manifest));
+        while files.contains_key(&format!("{path}.yaml.j2")) {
+            path += "_";
         }
-        for manifest in &phase.objects {
-            let (before, after) = match phases::runs(manifest) {
-                Some(Runs::OnceUpgraded) => ("true", "false"),
-                _ => ("false", "true"),
-            };
-            let omits = format!("{{{{ \"{after}\" if {is_upgraded} else \"{before}\" }}}}");
-            let text =
-                to_jinja(&yaml::to_string(&prepared(manifest, digest))).replace(OMITS, &omits);
-            let mut path = format!("{}/{}", phase.name, stem_of(manifest));
-            while files.contains_key(&format!("{path}.yaml.j2")) {
-                path += "_";
-            }
-            files.insert(format!("{path}.yaml.j2"), format!("{HEADING}{text}"));
-        }
+        files.insert(format!("{path}.yaml.j2"), format!("{HEADING}{text}"));
     }
     files
 }
@@ -61,21 +45,12 @@ fn stem_of(manifest: &Manifest) -> String {
     name.chars().take(200).collect()
 }
 
-/// The object without what speaks to Helm, and with what makes a Job run again.
-fn prepared(manifest: &Manifest, digest: &str) -> Value {
+/// The object without what speaks to Helm, and with what lets a Job change.
+fn prepared(manifest: &Manifest) -> Value {
     let mut object = manifest.object.clone();
-    if matches!(manifest.kind(), "Job" | "Pod") {
-        object["metadata"]["annotations"][marks::RECREATE] = "true".into();
-    }
-    if manifest.kind() == "Job"
-        && phases::runs(manifest).is_some()
-        && object["spec"]["template"].is_object()
-    {
-        object["spec"]["template"]["metadata"]["annotations"][RELEASE] = digest.into();
-    }
     let metadata = &mut object["metadata"];
-    if phases::runs(manifest).is_some_and(|runs| runs != Runs::Always) {
-        metadata["annotations"][OMIT] = OMITS.into();
+    if matches!(manifest.kind(), "Job" | "Pod") {
+        metadata["annotations"][marks::RECREATE] = "true".into();
     }
     if let Some(annotations) = metadata
         .get_mut("annotations")

@@ -2,69 +2,118 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::{
-    Changes, Origin, Release,
+    Changes, Origin, Release, chart,
     objects::{FOLDER, HOME},
-    phases::HISTORY,
-    random, steps,
+    template,
 };
 use crate::{
-    charm::Charm,
+    charm::{CHART, Charm},
     engine::placeholders,
-    render::{Inputs, Manifest, RenderedFile, Renderer, manifests_in},
+    render::{Inputs, Manifest, RenderedFile, Renderer, path_of},
     scaffold::draft::write_files,
-    text,
 };
 
 /// Replaces the release in the charm at `dir`. If that fails, nothing has changed.
 pub fn update(dir: &Path, origin: &Origin) -> Result<Changes> {
     let charm = Charm::load(dir)?;
-    let mut upstream = charm.spec.upstream.clone().context(
+    match (origin, charm.spec.chart()) {
+        (Origin::Chart { chart, version }, Some(_)) => {
+            update_chart(&charm, &chart::read(chart, version.as_deref())?)
+        }
+        (Origin::Chart { .. }, None) => bail!(
+            "no step has a `chart`; make a charm of it with `init --from`, and refresh to that, which keeps the passwords"
+        ),
+        (_, Some(_)) => bail!("the charm holds a Helm chart, and {origin} is none"),
+        (_, None) => update_manifests(&charm, origin),
+    }
+}
+
+fn update_chart(charm: &Charm, files: &chart::Files) -> Result<Changes> {
+    // A chart may render only with an operator's values, or in a cluster.
+    let old = objects_of(charm).and_then(|old| Ok((old, objects_of(charm)?)));
+    swap(&charm.dir.join(CHART), files)?;
+    let (new, (old, again)) = match (objects_of(charm), old) {
+        (Ok(new), Ok(old)) => (new, old),
+        (Ok(_), Err(_)) => {
+            return Ok(with_advice(
+                "The old chart did not render, so they are not compared.".into(),
+            ));
+        }
+        (Err(error), Err(_)) => {
+            return Ok(with_advice(format!("They are not compared: {error:#}")));
+        }
+        (Err(error), Ok(_)) => {
+            return Ok(Changes {
+                misfits: vec![format!("{error:#}")],
+                ..Changes::default()
+            });
+        }
+    };
+    let mut changes = Changes::between(&old, &new);
+    let random = Changes::between(&old, &again).changed;
+    changes.changed.retain(|name| !random.contains(name));
+    if !random.is_empty() {
+        changes.advice.push(format!(
+            "Not compared, as they have random values: {}.",
+            random.join(", ")
+        ));
+    }
+    changes.misfits = misfits(charm);
+    Ok(changes)
+}
+
+fn with_advice(advice: String) -> Changes {
+    Changes {
+        advice: vec![advice],
+        ..Changes::default()
+    }
+}
+
+fn update_manifests(charm: &Charm, origin: &Origin) -> Result<Changes> {
+    let upstream = charm.spec.upstream.as_ref().context(
         "charm.yaml has no `upstream`; `import` is for a charm that `init --from` made of a release",
     )?;
-    for file in &mut upstream.values {
-        *file = charm.dir.join(&file);
-    }
-    let old = objects_of(&charm)?;
-    let mut release = Release::read(&charm.spec.name, origin, &upstream)?;
-    if upstream.release.is_some() && !origin.is_chart() {
-        let advice =
-            "It is no chart, so the charm's values are not used, and random values are not kept.";
-        release.advice.push(advice.into());
-    }
-    random::carry_over(&mut release.objects, &release.random, &old);
+    let mut release = Release::read(origin, upstream.namespace.as_deref())?;
     release.choose_app(&charm.spec.name);
-    let layout = release.layout()?;
-    let spec = text::read(&charm.dir.join("charm.yaml"))?;
-    let new_spec = steps::updated(&spec, &layout.phases).context("charm.yaml")?;
-    let write_spec =
-        |text| fs::write(charm.dir.join("charm.yaml"), text).context("cannot write charm.yaml");
-    if new_spec != spec {
-        write_spec(&new_spec)?;
+    let patterns = charm.spec.steps.iter().flat_map(|step| &step.templates);
+    let folders: Vec<_> = patterns
+        .filter_map(|pattern| {
+            pattern
+                .strip_prefix(FOLDER)?
+                .strip_prefix('/')?
+                .strip_suffix('*')
+        })
+        .collect();
+    let templates = template::all(&release.objects, folders.contains(&"definitions/"));
+    for folder in folders {
+        ensure!(
+            templates.keys().any(|path| path.starts_with(folder)),
+            "the new release has nothing for {FOLDER}/{folder}*; take that out of `steps`"
+        );
     }
-    if let Err(error) = swap(&charm.dir, &layout.templates) {
-        return write_spec(&spec).and(Err(error));
-    }
+    // Those of steps that have just been taken out may not render.
+    let old = objects_of(charm).unwrap_or_default();
+    swap(&charm.dir.join("templates").join(FOLDER), &templates)?;
 
-    let charm = Charm::load(dir)?;
+    let charm = Charm::load(&charm.dir)?;
     Ok(Changes {
-        misfits: misfits(&charm).unwrap_or_else(|error| vec![format!("{error:#}")]),
+        misfits: misfits(&charm),
         advice: release.advice,
         ..Changes::between(&old, &objects_of(&charm)?)
     })
 }
 
-fn swap(dir: &Path, templates: &BTreeMap<String, String>) -> Result<()> {
+fn swap(folder: &Path, files: &BTreeMap<String, impl AsRef<[u8]>>) -> Result<()> {
     // Its name starts with a dot, so it is no part of the charm, even if it is left behind.
-    let scratch = TempDir::new_in(dir.join("templates"))?;
+    let scratch = TempDir::new_in(folder.parent().unwrap_or(folder))?;
     let [new, old] = ["new", "old"].map(|name| scratch.path().join(name));
-    write_files(templates, &new)?;
-    let folder = dir.join("templates").join(FOLDER);
+    write_files(files, &new)?;
     if folder.exists() {
-        fs::rename(&folder, old)?;
+        fs::rename(folder, old)?;
     }
     Ok(fs::rename(new, folder)?)
 }
@@ -78,10 +127,12 @@ fn inputs_for(charm: &Charm) -> Inputs {
 
 /// The release's files, as a first install renders them.
 fn files_of(renderer: &Renderer) -> Result<Vec<RenderedFile>> {
-    let mut scope = renderer.scope().clone();
-    scope.define_json([("lookups", serde_json::json!({HISTORY: null}))]);
+    let scope = renderer.scope();
+    if let Some(chart) = renderer.charm.spec.chart() {
+        return renderer.chart_offline(chart, renderer.chart_values(scope, chart)?);
+    }
     let names = renderer.charm.templates.under(FOLDER);
-    names.map(|(name, _)| renderer.file(&scope, name)).collect()
+    names.map(|(name, _)| renderer.file(scope, name)).collect()
 }
 
 /// The release's objects, before any patch.
@@ -89,17 +140,17 @@ fn objects_of(charm: &Charm) -> Result<Vec<Manifest>> {
     let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs_for(charm))?;
     let mut objects = Vec::new();
     for file in files_of(&renderer)? {
-        if !file.name.starts_with(&format!("{FOLDER}/{HISTORY}/")) {
-            objects.extend(
-                manifests_in(&file.text).with_context(|| format!("templates/{}", file.name))?,
-            );
-        }
+        objects.extend(file.manifests().with_context(|| path_of(&file.name))?);
     }
     Ok(objects)
 }
 
+fn misfits(charm: &Charm) -> Vec<String> {
+    unmatched(charm).unwrap_or_else(|error| vec![format!("{error:#}")])
+}
+
 /// What is wrong with each of the author's patches that does not fit.
-fn misfits(charm: &Charm) -> Result<Vec<String>> {
+fn unmatched(charm: &Charm) -> Result<Vec<String>> {
     let renderer = Renderer::new(charm, &inputs_for(charm))?;
     let mut files = files_of(&renderer)?;
     // A patch may be for one of the author's own objects.

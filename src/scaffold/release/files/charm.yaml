@@ -2,14 +2,10 @@
 $METADATA
 assumes: [k8s-api]
 
-# `kubecharm import` replaces templates/upstream/ with a newer release.
-$UPSTREAM
-
-# Your own changes to the release, which outlast that.
+# Your own changes to the objects, which outlast a newer release.
 patches: [patches.yaml.j2]
 
 overrides: [images, image-registry, patches]
 previous-managers: [helm, kubectl-client-side-apply, kubectl, kubectl-create]
 
-steps:
-$STEPS
+$SOURCE

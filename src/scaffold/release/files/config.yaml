@@ -1,4 +1,5 @@
 options:
+$VALUES_OPTION
   images:
     type: string
     default: ""

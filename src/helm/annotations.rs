@@ -27,3 +27,16 @@ pub fn is_for_another_time(object: &Value) -> bool {
 pub fn keeps(policy: Option<&str>) -> bool {
     policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
+
+/// Hooks run from the lowest weight up.
+pub fn hook_weight(hook: &Value) -> i64 {
+    let weight = hook["metadata"]["annotations"]["helm.sh/hook-weight"].as_str();
+    weight.and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// Whether the hook asks to be deleted on this occasion, such as `hook-succeeded`.
+pub fn is_deleted_when(hook: &Value, occasion: &str) -> bool {
+    let policies = hook["metadata"]["annotations"]["helm.sh/hook-delete-policy"].as_str();
+    let mut policies = policies.unwrap_or_default().split(',');
+    policies.any(|policy| policy.trim().eq_ignore_ascii_case(occasion))
+}

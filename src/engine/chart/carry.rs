@@ -1,0 +1,240 @@
+//! From two renders of a chart to the files of a release, with the random values that are in use.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{
+    fields::{self, Fields, name_of},
+    random::{self, RandomField},
+    record::Made,
+};
+use crate::{
+    cluster::{View, kinds::SECRET},
+    engine::{
+        inventory::Inventory,
+        model::{Application, ObjectId, Problem, Result},
+    },
+    helm::{self, chart::is_under_crds},
+    render::RenderedFile,
+    yaml,
+};
+
+pub struct Renders {
+    pub first: helm::Output,
+    pub second: helm::Output,
+}
+
+/// What came before a release.
+pub struct Past<'a> {
+    pub files: &'a helm::Output,
+    /// It is given if no release is on record, so that only the live objects tell what is in use.
+    pub inventory: Option<&'a Inventory>,
+    /// Where the record should be.
+    pub record: &'a ObjectId,
+}
+
+/// A file that differs between the renders. Each object comes with the name by which its fields are known.
+struct RandomFile {
+    path: String,
+    objects: Vec<(String, Value)>,
+}
+
+impl Renders {
+    /// Whether the application is up, and has one of the chart's objects.
+    pub fn has_any_of(&self, inventory: &Inventory) -> Result<bool> {
+        if inventory.release.is_none() || inventory.torn_down {
+            return Ok(false);
+        }
+        let ids = inventory.objects.keys().filter(|id| !id.is_of_data_kind());
+        let names: HashSet<_> = ids.map(ObjectId::to_string).collect();
+        Ok(all_objects(&self.first)?
+            .keys()
+            .any(|name| names.contains(name)))
+    }
+
+    /// The first render, with each random value as the `past` has it. `made` gains those values.
+    pub async fn settle(
+        self,
+        app: &Application,
+        past: &Past<'_>,
+        made: &mut Made,
+    ) -> Result<helm::Output> {
+        let (mut random_files, random) = self.differences()?;
+        let mut files = self.first;
+        if random.is_empty() {
+            return Ok(files);
+        }
+        let before = all_objects(past.files)?;
+        let mut earlier = random::fields_in(made);
+        for (name, object) in random_files.iter().flat_map(|file| &file.objects) {
+            earlier.extend(
+                before
+                    .get(name)
+                    .into_iter()
+                    .flat_map(|old| fields::of(name, old)),
+            );
+            let is_at = |place: &String| {
+                place
+                    .strip_prefix(name)
+                    .is_some_and(|rest| rest.starts_with(' '))
+            };
+            if let Some(inventory) = past.inventory
+                && random.iter().any(|field| is_at(&field.place))
+            {
+                match live_fields(app, name, object).await? {
+                    Some(live) => earlier.extend(live),
+                    None if !earlier.keys().any(is_at) => {
+                        check_never_existed(inventory, name, past.record)?
+                    }
+                    None => {}
+                }
+            }
+        }
+        let kept = random::keep(&random, &earlier, made);
+        put(&mut files, &mut random_files, &kept);
+
+        if random.iter().any(RandomField::is_digest)
+            && has_same_data(&before, &all_objects(&files)?)
+        {
+            earlier.retain(|place, _| {
+                random
+                    .iter()
+                    .any(|field| field.is_digest() && field.place == *place)
+            });
+            put(&mut files, &mut random_files, &earlier);
+        }
+        Ok(files)
+    }
+
+    fn differences(&self) -> Result<(Vec<RandomFile>, Vec<RandomField>)> {
+        let (mut files, mut random) = (Vec::new(), Vec::new());
+        for (path, text) in &self.first {
+            let Some(other) = self.second.get(path).filter(|other| *other != text) else {
+                continue;
+            };
+            let others = objects_in(path, other)?;
+            let mut objects = Vec::new();
+            for (position, object) in objects_in(path, text)?.into_iter().enumerate() {
+                let other = others.get(position).unwrap_or(&object);
+                let mut name = name_of(&object);
+                // The objects may only be in another order.
+                let namesake = others.iter().find(|other| name_of(other) == name);
+                if namesake.is_none() {
+                    name = format!(
+                        "{}/{path}#{position}",
+                        object["kind"].as_str().unwrap_or_default()
+                    );
+                }
+                let other = if name_of(other) == name {
+                    other
+                } else {
+                    namesake.unwrap_or(other)
+                };
+                random.extend(random::between(
+                    fields::of(&name, &object),
+                    &fields::of(&name, other),
+                ));
+                objects.push((name, object));
+            }
+            files.push(RandomFile {
+                path: path.clone(),
+                objects,
+            });
+        }
+        Ok((files, random))
+    }
+}
+
+fn put(files: &mut helm::Output, random_files: &mut [RandomFile], kept: &Fields) {
+    for RandomFile { path, objects } in random_files {
+        for (name, object) in objects.iter_mut() {
+            fields::put(name, object, kept);
+        }
+        files.insert(
+            path.clone(),
+            text_of(objects.iter().map(|(_, object)| object)),
+        );
+    }
+}
+
+async fn live_fields(app: &Application, name: &str, object: &Value) -> Result<Option<Fields>> {
+    let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
+    let discovery = app.cluster.discovery().await?;
+    let Some(kind) = discovery.resolve(&text(&object["apiVersion"]), &text(&object["kind"])) else {
+        return Ok(None);
+    };
+    let namespace = object["metadata"]["namespace"]
+        .as_str()
+        .filter(|name| !name.is_empty());
+    let namespace = kind
+        .namespaced
+        .then(|| namespace.unwrap_or(&app.owner.namespace));
+    let api = app.cluster.api(kind, namespace).view(View::Whole);
+    let Some(live) = api.get(&text(&object["metadata"]["name"])).await? else {
+        return Ok(None);
+    };
+    let mut live = live.to_json();
+    live["kind"] = object["kind"].clone();
+    Ok(Some(fields::of(name, &live)))
+}
+
+/// Fails if a Secret with a random value was in use, although nothing says any more what it held.
+fn check_never_existed(inventory: &Inventory, name: &str, record: &ObjectId) -> Result<()> {
+    let was_applied =
+        |id: &ObjectId| id.is(SECRET) && id.to_string() == name && inventory.applied(id).is_some();
+    if !inventory.torn_down && inventory.objects.keys().any(was_applied) {
+        return Err(Problem::blocked(format!(
+            "{name} had a random value, and both it and {record} are gone; restore either, \
+             or create the first without data to get new values"
+        )));
+    }
+    Ok(())
+}
+
+/// Whether every Secret and ConfigMap holds what it held.
+fn has_same_data(before: &HashMap<String, Value>, now: &HashMap<String, Value>) -> bool {
+    let data = |objects: &HashMap<String, Value>| {
+        let mut data = Fields::new();
+        for (name, object) in objects {
+            if matches!(object["kind"].as_str(), Some("Secret" | "ConfigMap"))
+                && helm::hook_events(object).is_empty()
+            {
+                data.extend(fields::of(name, object));
+            }
+        }
+        data.retain(|place, _| place.contains(" data.") || place.contains(" binaryData."));
+        data
+    };
+    data(before) == data(now)
+}
+
+/// The objects by their names, but for those under `crds/`, which is no template.
+fn all_objects(files: &helm::Output) -> Result<HashMap<String, Value>> {
+    let mut all = HashMap::new();
+    for (path, text) in files.iter().filter(|(path, _)| !is_under_crds(path)) {
+        all.extend(
+            objects_in(path, text)?
+                .into_iter()
+                .map(|object| (name_of(&object), object)),
+        );
+    }
+    Ok(all)
+}
+
+pub fn objects_in(path: &str, text: &str) -> Result<Vec<Value>> {
+    let manifests = RenderedFile::of_chart(path, text).manifests();
+    let manifests =
+        manifests.map_err(|error| Problem::blocked(format!("{path}: {}", error.message)))?;
+    Ok(manifests
+        .into_iter()
+        .map(|manifest| manifest.object)
+        .collect())
+}
+
+pub fn text_of<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
+    let documents = objects.into_iter().map(yaml::to_string);
+    documents
+        .flat_map(|document| ["---\n".to_owned(), document])
+        .collect()
+}

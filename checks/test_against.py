@@ -60,4 +60,6 @@ def test_the_key_and_the_certificate_outlast_the_refresh(tmp_path):
     spec = METADATA | {"relations": {"ca": use}, "steps": steps}
     (tmp_path / "charm.yaml").write_text(json.dumps(spec))
 
-    assert "Nothing differs." in kubecharm("-C", tmp_path, "try", "--against", tmp_path / "old.charm")
+    assert "Nothing differs." in kubecharm(
+        "-C", tmp_path, "try", "--against", tmp_path / "old.charm"
+    )

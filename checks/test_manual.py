@@ -1,4 +1,4 @@
-"""The README's first example and every how-to do what they say, and no link is broken.
+"""The README's own charm and every how-to do what they say, and no link is broken.
 
 A block that opens with `# PATH` is that file. A `sh` block is run, and must print the `text` block
 after it, in which `…` stands for anything.
@@ -88,8 +88,9 @@ def test_a_how_to_can_be_followed(page, tmp_path):
     follow(page.read_text(), tmp_path)
 
 
-def test_the_readmes_first_example_can_be_followed(tmp_path):
-    follow((ROOT / "README.md").read_text().partition("\n## ")[0], tmp_path)
+def test_the_readmes_own_charm_can_be_followed(tmp_path):
+    section = (ROOT / "README.md").read_text().partition("## Write a charm of your own")[2]
+    follow(section.partition("\n## ")[0], tmp_path)
 
 
 def anchors_in(page):

@@ -13,24 +13,23 @@ const COLUMNS: usize = 80;
 /// Reads a UTF-8 or UTF-16 file, dropping any byte order mark and turning CRLF into LF.
 pub fn read(path: &Path) -> Result<String> {
     let read = || {
-        let metadata = std::fs::metadata(path)?;
-        ensure!(!metadata.is_dir(), "it is a folder");
-        ensure!(metadata.len() <= MAX_BYTES as u64, TOO_LARGE);
-        decode(&std::fs::read(path)?)
+        ensure!(!path.is_dir(), "it is a folder");
+        read_from(std::fs::File::open(path)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Reads all of standard input, as [`read`] does a file.
 pub fn read_input() -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        let mut input = std::io::stdin().take(MAX_BYTES as u64 + 1);
-        input.read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_BYTES, TOO_LARGE);
-        decode(&bytes)
-    };
-    read().context("cannot read standard input")
+    read_from(std::io::stdin()).context("cannot read standard input")
+}
+
+/// A pipe has no size to ask for, and may never end.
+fn read_from(source: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_BYTES, TOO_LARGE);
+    decode(&bytes)
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {

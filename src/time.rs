@@ -11,9 +11,12 @@ pub fn scaled(limit: Duration) -> Duration {
             .ok()
             .filter(|scale| (0.001..=100.0).contains(scale))
     });
-    // Adding more than this to the clock could overflow it.
-    let limit = limit.min(Duration::from_secs(u32::MAX.into()));
-    SCALE.map_or(limit, |scale| limit.mul_f64(scale))
+    SCALE.map_or(bounded(limit), |scale| bounded(limit).mul_f64(scale))
+}
+
+/// A time limit that can be added to the clock without overflowing it. That leaves more than a century.
+pub fn bounded(limit: Duration) -> Duration {
+    limit.min(Duration::from_secs(u32::MAX.into()))
 }
 
 /// Pauses that double up to a limit, with jitter.

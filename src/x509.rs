@@ -149,3 +149,9 @@ pub fn is_authority(certificate: &str) -> bool {
     parse_x509_pem(certificate.as_bytes())
         .is_ok_and(|(_, pem)| pem.parse_x509().is_ok_and(|parsed| parsed.is_ca()))
 }
+
+/// The name of the authority that signed it, which for an authority may be its own.
+pub fn issuer_of(certificate: &str) -> Option<String> {
+    let (_, pem) = parse_x509_pem(certificate.as_bytes()).ok()?;
+    Some(pem.parse_x509().ok()?.issuer().to_string())
+}

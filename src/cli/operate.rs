@@ -42,7 +42,9 @@ pub fn run(
         .with(lines)
         .init();
     // The work queue runs on this thread. The other keeps the caches and the lease current, and answers health checks.
+    // Passes run on its threads, and need as much stack as a run on the main thread.
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(8 << 20)
         .worker_threads(1)
         .enable_all()
         .build()?;

@@ -66,7 +66,7 @@ pub async fn operate(
         "charm.yaml has no `controllers`"
     );
     // A tenant must not be able to end the process, and a slow pass holds up no other.
-    watchdog::lift_time_limit();
+    watchdog::expect_company();
     // Several threads use these for as long as the process lives.
     let (charm, inputs, settings) = &*Box::leak(Box::new((charm, inputs, settings)));
     let (queue, mut inbox) = Queue::new();

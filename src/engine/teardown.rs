@@ -103,11 +103,12 @@ async fn attempt(
     }
 
     let mut release = chart::removal::installed(app, policy).await?;
-    if let Some(release) = &mut release {
+    if let Some(release) = release.as_mut().filter(|_| (options.may_proceed)()) {
+        chart::removal::begin(release).await?;
         if policy != RemovalPolicy::DeleteAll {
             chart::removal::describe_hooks(release, policy)
                 .inspect(|note| tracing::warn!("{note}"));
-        } else if (options.may_proceed)() {
+        } else {
             Box::pin(chart::removal::run_hooks(
                 app,
                 release,

@@ -200,6 +200,49 @@ impl Event {
     }
 }
 
+/// What may have changed in Juju, going by the hook that it runs.
+pub enum News {
+    None,
+    Secrets,
+    /// The units or the bags of the application `app` on a relation.
+    RemoteSide {
+        id: String,
+        app: String,
+    },
+    /// A relation begins or ends, or loses a unit.
+    Membership {
+        id: String,
+    },
+    Anything,
+    /// Anything, and what Juju says now may not hold either.
+    Unsettled,
+}
+
+impl News {
+    /// It goes by the hook's own name, as hooks that kubecharm has no use for bring news too.
+    pub fn from_env() -> Self {
+        let path = optional("JUJU_DISPATCH_PATH");
+        let hook = path.strip_prefix("hooks/").unwrap_or_default();
+        if let Some(RelationEvent { change, id, .. }) = RelationEvent::from_env(hook) {
+            let app = optional("JUJU_REMOTE_APP");
+            return match change {
+                RelationChange::Joined | RelationChange::Changed if !app.is_empty() => {
+                    Self::RemoteSide { id, app }
+                }
+                _ => Self::Membership { id },
+            };
+        }
+        match hook {
+            "config-changed" => Self::None,
+            // Some changes bring no hook, such as a grant that is revoked. `update-status` finds those.
+            "update-status" | "leader-elected" | "start" => Self::Anything,
+            _ if hook.starts_with("secret-") => Self::Secrets,
+            _ if hook.contains("-pebble-") => Self::None,
+            _ => Self::Unsettled,
+        }
+    }
+}
+
 impl Revision {
     fn from_env() -> Self {
         Self {

@@ -2,13 +2,14 @@
 //!
 //! [`dispatch`] parses the environment once into a `Context`, and makes the `Hook` that all stages share.
 //! An action goes to `actions`, `remove` to `removal`, and any other event with news through `stages`.
-//! Only `tools` starts a hook tool, and only `tool_error` says what its failure means.
+//! Only `tools` starts a hook tool, and only `tool_error` says what its failure means. `answers` spares asking twice.
 //!
 //! A failed hook blocks every later one, removal included. So expected trouble is a status, and only
 //! a hook that could not even set that fails. Text leaves through `status`, `log` and an action's
 //! `results`. Messages hide confidential values; an action's data is passed on as it is.
 
 mod actions;
+mod answers;
 mod context;
 mod facts;
 mod generate;
@@ -37,7 +38,7 @@ use std::{panic, process::ExitCode};
 
 use anyhow::Result;
 pub use context::is_dispatch;
-use context::{Context, Event, Revision};
+use context::{Context, Event, News, Revision};
 use hook::Hook;
 use log::Log;
 use status::Status;
@@ -78,6 +79,7 @@ pub fn dispatch() -> ExitCode {
 
 fn handle(event: Event, log: Log) -> Result<()> {
     let hook = Hook::new(Context::from_env(event)?, log);
+    answers::begin(&hook.context.charm_dir, &News::from_env());
     // One thread renders and calls hook tools, while the other talks to the API server.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -106,6 +108,9 @@ fn handle(event: Event, log: Log) -> Result<()> {
     });
     // A name lookup that hangs must not hold the hook up.
     runtime.shutdown_background();
+    if handled.is_ok() {
+        answers::end(&hook.context.charm_dir);
+    }
     handled
 }
 

@@ -124,6 +124,7 @@ async fn update_service(
 
 /// The Service's new `ports`. One that is wanted is renamed in place, so that it never stops answering.
 fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
+    let has_own_port = wanted.iter().any(|(port, route)| !route.is_plain(*port));
     let mut missing = wanted.clone();
     let mut ports = Vec::new();
     for entry in service["spec"]["ports"].as_array().into_iter().flatten() {
@@ -136,6 +137,8 @@ fn ports_for(service: &Live, wanted: &Ports, predecessors: &[String]) -> Value {
         match port.and_then(|port| missing.remove_entry(&port)) {
             Some((port, route)) => ports.push(describe(entry.clone(), port, route)),
             None if name == OUR_PLACEHOLDER && !wanted.is_empty() => {}
+            // Juju drops it only for a port that a unit opens. It would stand first, where clients look.
+            None if entry["port"] == PLACEHOLDER && name == "placeholder" && has_own_port => {}
             None if entry["port"] == PLACEHOLDER || name.starts_with(JUJUS_PREFIX) => {
                 ports.push(entry.clone())
             }

@@ -11,6 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::answers::{self, POD, PORTS, RELATION_IDS, SECRETS, STATE};
 pub use super::{
     goal_state::GoalState,
     tool_error::{ToolError, unless_gone},
@@ -100,9 +101,41 @@ pub fn each<I: Sync, T: Send>(items: &[I], call: impl Fn(&I) -> T + Sync) -> Vec
 }
 
 fn query<T: DeserializeOwned + Default>(tool: &str, arguments: &[&str]) -> Result<T> {
-    let output = run(tool, &[&["--format=json"], arguments].concat(), None)?;
+    parse(
+        tool,
+        &run(tool, &[&["--format=json"], arguments].concat(), None)?,
+    )
+}
+
+/// As [`query`], unless Juju has answered before, and there has been no news on the `topic` since.
+fn recall<T: DeserializeOwned + Default>(topic: &str, tool: &str, arguments: &[&str]) -> Result<T> {
+    let output = run_or_recall(topic, tool, &[&["--format=json"], arguments].concat())?;
+    parse(tool, output.as_bytes()).inspect_err(|_| answers::forget(topic))
+}
+
+fn run_or_recall(topic: &str, tool: &str, arguments: &[&str]) -> Result<String> {
+    let question = format!("{tool} {}", arguments.join(" "));
+    if let Some(answer) = answers::recall(topic, &question) {
+        return Ok(answer);
+    }
+    let answer = String::from_utf8_lossy(&run(tool, arguments, None)?).into_owned();
+    answers::note(topic, &question, &answer);
+    Ok(answer)
+}
+
+/// Sets something that only this unit sets, unless it is so already.
+fn set(topic: &str, tool: &str, arguments: &[&str]) -> Result<()> {
+    if answers::recall(topic, tool) != Some(arguments.join(" ")) {
+        answers::forget(topic);
+        tell(tool, arguments)?;
+        answers::note(topic, tool, &arguments.join(" "));
+    }
+    Ok(())
+}
+
+fn parse<T: DeserializeOwned + Default>(tool: &str, output: &[u8]) -> Result<T> {
     // serde's own message could quote a secret.
-    let value = serde_json::from_slice::<Option<T>>(&output)
+    let value = serde_json::from_slice::<Option<T>>(output)
         .map_err(|_| ToolError::CannotTell(format!("{tool} printed unexpected output")))?;
     Ok(value.unwrap_or_default())
 }
@@ -124,12 +157,16 @@ pub fn status_set(level: &str, message: &str) -> Result<()> {
 
 /// Sets the application's status, which Juju lets only the leader do.
 pub fn application_status_set(level: &str, message: &str) -> Result<()> {
-    tell("status-set", &["--application", level, "--", message])
+    set(
+        "application-status ",
+        "status-set",
+        &["--application", level, "--", message],
+    )
 }
 
 /// Sets the workload's version that `juju status` shows.
 pub fn application_version_set(version: &str) -> Result<()> {
-    tell("application-version-set", &["--", version])
+    set("version ", "application-version-set", &["--", version])
 }
 
 /// Writes one entry to `juju debug-log`. `message` must fit in [`MOST_BYTES_PER_CALL`].
@@ -145,12 +182,12 @@ pub fn goal_state() -> Result<GoalState> {
 
 /// The content of a secret's newest revision. `--peek` would pin the revision that it first reads.
 pub fn secret_get(uri: &str) -> Result<Config> {
-    query("secret-get", &["--refresh", "--", uri])
+    recall(SECRETS, "secret-get", &["--refresh", "--", uri])
 }
 
 /// The newest content of our secret with this label, or `None` if there is no such secret.
 pub fn secret_labelled(label: &str) -> Result<Option<Bag>> {
-    match query("secret-get", &["--refresh", "--label", label]) {
+    match recall(SECRETS, "secret-get", &["--refresh", "--label", label]) {
         Ok(content) => Ok(Some(content)),
         Err(_) if secret_with_label(label)?.is_none() => Ok(None),
         Err(error) => Err(error),
@@ -165,7 +202,7 @@ pub struct OwnSecret {
 
 /// The ids of all the secrets that this unit may change.
 pub fn secret_ids() -> Result<Vec<String>> {
-    query("secret-ids", &[])
+    recall(SECRETS, "secret-ids", &[])
 }
 
 /// Finds a secret of ours by its label. `None` if we own no such secret.
@@ -179,7 +216,7 @@ pub fn secret_with_uri(uri: &str) -> Result<Option<OwnSecret>> {
 }
 
 fn secret_info(arguments: &[&str]) -> Result<Option<OwnSecret>> {
-    let by_id: Config = match query("secret-info-get", arguments) {
+    let by_id: Config = match recall(SECRETS, "secret-info-get", arguments) {
         Err(ToolError::Absent(_)) => return Ok(None),
         answer => answer?,
     };
@@ -216,6 +253,7 @@ pub fn secret_set(uri: &str, content: &Bag) -> Result<()> {
 /// Runs a secret tool with `content` in a temporary file. These tools read no standard input, and other
 /// users can see a process's arguments.
 fn run_with_file(tool: &str, arguments: &[&str], content: &Bag) -> Result<Vec<u8>> {
+    answers::unsettle(SECRETS);
     let cannot_write =
         |error| ToolError::CannotTell(format!("cannot write a file for {tool}: {error}"));
     let mut file = tempfile::NamedTempFile::new().map_err(cannot_write)?;
@@ -232,6 +270,7 @@ pub fn secret_grant(uri: &str, relation: &str) -> Result<()> {
 
 /// Removes a secret of ours, with all its revisions.
 pub fn secret_remove(uri: &str) -> Result<()> {
+    answers::unsettle(SECRETS);
     tell("secret-remove", &[uri])
 }
 
@@ -243,17 +282,22 @@ pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
             "{revision:?} is no revision of a secret"
         )));
     }
+    answers::unsettle(SECRETS);
     tell("secret-remove", &[uri, "--revision", revision])
 }
 
 /// The ids of the endpoint's relations, such as `database:3`.
 pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
-    query("relation-ids", &[endpoint])
+    recall(RELATION_IDS, "relation-ids", &[endpoint])
 }
 
 /// The application on the other side of a relation. The error is `Gone` once there is none.
 pub fn relation_app(id: &str) -> Result<String> {
-    let app: String = query("relation-list", &["-r", id, "--app"])?;
+    let app: String = recall(
+        &answers::relation(id),
+        "relation-list",
+        &["-r", id, "--app"],
+    )?;
     // Juju names no application once the other side is gone.
     if app.is_empty() {
         return Err(ToolError::Gone(format!("{id} has no other side")));
@@ -263,12 +307,13 @@ pub fn relation_app(id: &str) -> Result<String> {
 
 /// The other side's units that have joined the relation.
 pub fn relation_units(id: &str) -> Result<Vec<String>> {
-    query("relation-list", &["-r", id])
+    recall(&answers::members(id), "relation-list", &["-r", id])
 }
 
 /// The bag that `owner`, a unit or an application, has on a relation.
 pub fn relation_get(id: &str, owner: &str) -> Result<Bag> {
-    query(
+    recall(
+        &answers::bag(id, owner),
         "relation-get",
         &[&["-r", id], app_flag(owner), &["-", owner]].concat(),
     )
@@ -279,6 +324,7 @@ pub fn relation_set(id: &str, owner: &str, changes: &Bag) -> Result<()> {
     // Juju reads it as YAML, to which some characters in JSON strings are line breaks.
     let content = yaml::to_flow(&json!(changes));
     let arguments = [&["-r", id], app_flag(owner), &["--file", "-"]].concat();
+    answers::unsettle(&answers::bag(id, owner));
     run("relation-set", &arguments, Some(&content))?;
     Ok(())
 }
@@ -289,53 +335,59 @@ fn app_flag(owner: &str) -> &'static [&'static str] {
 
 /// This unit's address for an endpoint. A new unit may have none yet.
 pub fn bind_address(endpoint: &str) -> Result<String> {
-    let network: serde_json::Value = query("network-get", &[endpoint])?;
+    let network: serde_json::Value = recall(POD, "network-get", &[endpoint])?;
     // Its ingress address is the Service's, which may lead to any unit.
     let address = network["bind-addresses"][0]["addresses"][0]["value"].as_str();
     match address {
         Some(address) if !address.is_empty() => Ok(address.to_owned()),
-        _ => Err(ToolError::CannotTell("the unit has no address yet".into())),
+        _ => {
+            answers::forget(POD);
+            Err(ToolError::CannotTell("the unit has no address yet".into()))
+        }
     }
 }
 
-/// The path of a resource's file. Each call asks the controller.
+/// The path of a resource's file.
 pub fn resource_get(name: &str) -> Result<PathBuf> {
-    let path = run("resource-get", &[name], None)?;
-    Ok(String::from_utf8_lossy(&path).trim().into())
+    let path = run_or_recall(POD, "resource-get", &[name])?;
+    Ok(path.trim().into())
 }
 
 /// Where the charm's own container has a storage, once that is attached.
 pub fn storage_location(name: &str) -> Result<Option<String>> {
-    let ids: Vec<String> = query("storage-list", &[name])?;
+    let ids: Vec<String> = recall(POD, "storage-list", &[name])?;
     match ids.first() {
-        Some(id) => query("storage-get", &["-s", id, "location"]),
+        Some(id) => recall(POD, "storage-get", &["-s", id, "location"]),
         None => Ok(None),
     }
 }
 
 /// The ports that this unit has open, such as `80/tcp`.
 pub fn opened_ports() -> Result<Vec<String>> {
-    query("opened-ports", &[])
+    recall(PORTS, "opened-ports", &[])
 }
 
 /// Opens a port such as `80/tcp` for this unit, which Juju then adds to its Service.
 pub fn open_port(port: &str) -> Result<()> {
+    answers::unsettle(PORTS);
     tell("open-port", &[port])
 }
 
 /// Closes a port such as `80/tcp` for this unit.
 pub fn close_port(port: &str) -> Result<()> {
+    answers::unsettle(PORTS);
     tell("close-port", &[port])
 }
 
 /// A value of the unit's state, which outlives its pod. It is empty if it was never set.
 pub fn state_get(key: &str) -> Result<String> {
-    query("state-get", &[key])
+    recall(STATE, "state-get", &[key])
 }
 
 /// Stores a value in the unit's state on the controller.
 pub fn state_set(key: &str, value: &str) -> Result<()> {
     let content = yaml::to_flow(&json!({key: value}));
+    answers::unsettle(STATE);
     run("state-set", &["--file", "-"], Some(&content))?;
     Ok(())
 }

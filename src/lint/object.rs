@@ -82,7 +82,13 @@ impl<'a> Object<'a> {
     pub(super) fn locate(&self, renderer: &Renderer, path: &str) -> String {
         let file = &self.output.file;
         let first = self.manifest.line;
-        let within = yaml::line_at(file.text_from(first), path).unwrap_or(1);
+        // Only its own document, or each finding would cost the rest of the file.
+        let document = file
+            .text_from(first)
+            .split("\n---")
+            .next()
+            .unwrap_or_default();
+        let within = yaml::line_at(document, path).unwrap_or(1);
         renderer.locate(file, first + within - 1)
     }
 }

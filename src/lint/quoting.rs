@@ -74,6 +74,7 @@ impl<'a> Quoting<'a> {
             return;
         }
         let mut seen = HashSet::new();
+        let mut sources = HashMap::new();
         for mention in &analysis.mentions {
             let Some(at) = mention
                 .printed_at
@@ -81,15 +82,9 @@ impl<'a> Quoting<'a> {
             else {
                 continue;
             };
-            let is_bare = || {
-                let source = self
-                    .charm
-                    .templates
-                    .read(&mention.template)
-                    .ok()
-                    .flatten()?;
-                source.get(..at).map(is_bare_after)
-            };
+            let read = || self.charm.templates.read(&mention.template).ok().flatten();
+            let source = sources.entry(&mention.template).or_insert_with(read);
+            let is_bare = || source.as_ref()?.get(..at).map(is_bare_after);
             let Some(option) = self.option_in(mention).filter(|_| is_bare() == Some(true)) else {
                 continue;
             };
@@ -129,6 +124,9 @@ fn is_bare_after(before: &str) -> bool {
                 return false;
             }
             indent = indent_of(above);
+        }
+        if indent == 0 {
+            break;
         }
     }
     !line.trim_start().starts_with('#') && !is_quoted

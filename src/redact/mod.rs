@@ -55,6 +55,12 @@ pub fn learn_by_name(data: &Value) {
                 match value {
                     Value::String(text) if names_a_secret(name) => learn(text),
                     Value::Number(number) if names_a_secret(name) => learn(&number.to_string()),
+                    Value::Object(_) if name == "secrets" || name == "password" => {
+                        let texts = json::strings(value).into_iter();
+                        texts
+                            .filter(|text| text.len() >= SHORTEST_BARE_VALUE)
+                            .for_each(learn);
+                    }
                     _ => learn_by_name(value),
                 }
             }
@@ -65,8 +71,9 @@ pub fn learn_by_name(data: &Value) {
 
 /// Whether people would give a secret this name.
 pub fn names_a_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 9] = [
+    const ENDINGS: [&str; 10] = [
         "auth",
+        "cookie",
         "credential",
         "credentials",
         "key",

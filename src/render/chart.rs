@@ -27,7 +27,9 @@ impl Renderer<'_> {
         let option = self.config.get(VALUES_OPTION).and_then(Value::as_str);
         let operators = values_in(option.unwrap_or_default())
             .with_context(|| format!("option `{VALUES_OPTION}`"))?;
-        redact::learn_by_name(&operators);
+        for values in [&authors[0], &operators] {
+            redact::learn_by_name(values);
+        }
         Ok(ChartValues { authors, operators })
     }
 

@@ -49,11 +49,7 @@ pub fn object(mut object: Value) -> Value {
     if object["kind"] == "Service"
         && let Value::Array(ports) = object["spec"]["ports"].take()
     {
-        // Juju's Service has it for as long as Juju has opened no port. Nothing listens there.
-        for port in ports
-            .into_iter()
-            .filter(|port| port["name"] != "placeholder")
-        {
+        for port in ports {
             let key = format!(
                 "{}/{}",
                 port["port"],

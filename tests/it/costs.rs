@@ -1,10 +1,10 @@
 //! What a run asks of the server does not grow with others' objects, and rendering has its bounds.
 
-use crate::{fixtures::*, harness::Charm, shell::assert_shows};
+use crate::{fixtures::*, harness::Charm, output::Run, shell::assert_shows};
 
 #[test]
 fn an_idle_hook_lists_only_what_bears_our_label() {
-    let maps: Vec<_> = (0..9)
+    let maps: Vec<_> = (0..17)
         .map(|number| config_map(&format!("map{number}")))
         .collect();
     let mut model = deployed(&charm(&Vec::from_iter(maps.iter().map(String::as_str))));
@@ -62,4 +62,67 @@ fn a_template_that_would_never_end_is_refused_by_name() {
         );
         assert_eq!(output.status.code(), Some(1), "{template}");
     }
+}
+
+#[test]
+fn a_large_template_is_rendered_and_an_endless_file_is_refused() {
+    let data: String = (0..10)
+        .map(|key| format!("  key{key}: {{{{ app_name }}}}\n"))
+        .collect();
+    let object = |number| {
+        format!(
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c{number}}}\ndata:\n{data}"
+        )
+    };
+    let large = Charm::of_templates(&[("a.yaml", &(0..4000).map(object).collect::<String>())]);
+    assert_eq!(
+        large
+            .command()
+            .arg("render")
+            .succeeds()
+            .matches("key9")
+            .count(),
+        4000
+    );
+
+    let words = ["render", "--set-file", "value=/dev/zero"];
+    charm(&[&config_map("a")])
+        .command()
+        .args(words)
+        .fails_with("limit of 64 MiB");
+}
+
+#[test]
+fn a_hook_asks_juju_only_for_what_its_event_may_have_changed() {
+    let charm = crate::interfaces::charm(
+        "requires: {db: postgresql_client, cache: any},
+         relations: {db: {use: postgresql, with: {database: app_name}}, cache: {}}",
+        "relations.cache | map(attribute='data.host') | join",
+    );
+    let mut model = deployed(&charm);
+    model.play("[integrate: db, integrate: {endpoint: cache, app-data: {host: a}}, update-status]");
+    let mut tools_of = |steps: &str| {
+        let hooks = model.play(steps);
+        let mut tools: Vec<_> = hooks[0]
+            .tool_calls
+            .iter()
+            .map(|call| call.tool.clone())
+            .collect();
+        tools.sort();
+        tools
+    };
+    assert_eq!(
+        tools_of("[hook: config-changed]"),
+        ["config-get", "is-leader", "status-set"]
+    );
+    let changed = tools_of("[remote-data: {endpoint: cache, app-data: {host: b}}]");
+    assert!(
+        changed.contains(&"relation-get".into()) && !changed.contains(&"relation-ids".into()),
+        "{changed:?}"
+    );
+    let all = tools_of("[update-status]");
+    assert!(
+        all.contains(&"secret-get".into()) && all.contains(&"relation-ids".into()),
+        "{all:?}"
+    );
 }

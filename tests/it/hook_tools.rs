@@ -96,6 +96,7 @@ fn a_relation_that_cannot_be_read_holds_up_only_what_rests_on_it() {
         - integrate: plain
         - integrate: derived
         - tool-fault: {tool: relation-get, argument: database, error: connection is shut down}
+        - update-status
         - config: {value: second}
         - expect: {status: waiting, message: relation `db`, wrote: []}
         - expect: {relation: {endpoint: plain, app-data: {value: second}}}

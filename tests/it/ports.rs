@@ -141,3 +141,10 @@ fn a_named_port_keeps_its_name_through_a_refresh_and_follows_its_option() {
         assert!(findings.contains(cause), "{findings}");
     }
 }
+
+#[test]
+fn a_named_port_takes_the_place_of_jujus_placeholder() {
+    let mut model = charm("[{port: 80, name: http}]").model();
+    model.play("[deploy, update-status, expect: {status: active, wrote: []}]");
+    assert_eq!(on_service(&model), ["http 80 80"]);
+}

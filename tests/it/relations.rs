@@ -126,7 +126,7 @@ fn a_relation_that_vanishes_in_mid_hook_is_no_error() {
         .unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         model.play(&format!(
-            "[config: {{value: {tool} {message}}}, expect: {{{expectation}}}]"
+            "[update-status, expect: {{{expectation}}}, config: {{value: {tool} {message}}}, expect: {{{expectation}}}]"
         ));
         fs::remove_file(path).unwrap();
     };

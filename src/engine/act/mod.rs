@@ -27,7 +27,7 @@ use crate::{
         uses_what_ran,
     },
     text,
-    time::{Backoff, scaled},
+    time::{Backoff, bounded, scaled},
 };
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -52,7 +52,7 @@ pub async fn act(
     let mut scope = renderer.scope().clone();
     let mut ran = Map::new();
     for step in &action.steps {
-        let deadline = Instant::now() + step.timeout.unwrap_or(scaled(STEP_TIMEOUT));
+        let deadline = Instant::now() + step.timeout.map_or(scaled(STEP_TIMEOUT), bounded);
         scope = await_turn(app, renderer, &scope, step, deadline).await?;
         if !renderer
             .holds_in(&scope, step.when.as_ref())

@@ -10,12 +10,16 @@ use super::{
     record::Made,
 };
 use crate::{
-    cluster::{View, kinds::SECRET},
+    cluster::{
+        View,
+        kinds::{CRD, SECRET},
+    },
     engine::{
         inventory::Inventory,
-        model::{Application, ObjectId, Problem, Result},
+        model::{Application, Entry, ObjectId, Problem, RemovalPolicy, Result},
     },
     helm::{self, chart::is_under_crds},
+    redact,
     render::RenderedFile,
     yaml,
 };
@@ -23,6 +27,8 @@ use crate::{
 pub struct Renders {
     pub first: helm::Output,
     pub second: helm::Output,
+    /// What Helm was given.
+    pub values: Vec<Value>,
 }
 
 /// What came before a release.
@@ -46,8 +52,15 @@ impl Renders {
         if inventory.release.is_none() || inventory.torn_down {
             return Ok(false);
         }
-        let ids = inventory.objects.keys().filter(|id| !id.is_of_data_kind());
-        let names: HashSet<_> = ids.map(ObjectId::to_string).collect();
+        // What a removal kept, or a run only set out to create, says nothing.
+        let is_in_use = |entry: &Entry| {
+            entry.applied.is_some() && !entry.declared.may_be_kept(RemovalPolicy::KeepData)
+        };
+        let entries = inventory
+            .objects
+            .iter()
+            .filter(|(_, entry)| is_in_use(entry));
+        let names: HashSet<_> = entries.map(|(id, _)| id.to_string()).collect();
         Ok(all_objects(&self.first)?
             .keys()
             .any(|name| names.contains(name)))
@@ -62,6 +75,10 @@ impl Renders {
     ) -> Result<helm::Output> {
         let (mut random_files, random) = self.differences()?;
         let mut files = self.first;
+        // With `lookup` or a given value, a password is the same in both renders. It must outlast its Secret too.
+        for secret in secrets_in(past.files)? {
+            random::remember(&fields::of(&name_of(&secret), &secret), made);
+        }
         if random.is_empty() {
             return Ok(files);
         }
@@ -91,7 +108,7 @@ impl Renders {
                 }
             }
         }
-        let kept = random::keep(&random, &earlier, made);
+        let kept = random::keep(&random, &earlier, &passwords_in(&files, self.values)?, made);
         put(&mut files, &mut random_files, &kept);
 
         if random.iter().any(RandomField::is_digest)
@@ -192,6 +209,33 @@ fn check_never_existed(inventory: &Inventory, name: &str, record: &ObjectId) -> 
     Ok(())
 }
 
+fn secrets_in(files: &helm::Output) -> Result<Vec<Value>> {
+    let mut secrets = Vec::new();
+    for (path, text) in files
+        .iter()
+        .filter(|(path, text)| !is_under_crds(path) && text.contains("Secret"))
+    {
+        secrets.extend(
+            objects_in(path, text)?
+                .into_iter()
+                .filter(|object| object["kind"] == "Secret"),
+        );
+    }
+    Ok(secrets)
+}
+
+/// What the Secrets and the values have under a name such as `password`, with the likeliest first.
+fn passwords_in(files: &helm::Output, values: Vec<Value>) -> Result<Vec<Vec<u8>>> {
+    let sources = [values, secrets_in(files)?].concat();
+    let mut named: Vec<_> = sources
+        .iter()
+        .flat_map(|source| fields::of("", source))
+        .collect();
+    named.retain(|(place, _)| redact::names_a_secret(place));
+    named.sort_by_key(|(place, _)| !place.to_lowercase().contains("pass"));
+    Ok(named.into_iter().map(|(_, password)| password).collect())
+}
+
 /// Whether every Secret and ConfigMap holds what it held.
 fn has_same_data(before: &HashMap<String, Value>, now: &HashMap<String, Value>) -> bool {
     let data = |objects: &HashMap<String, Value>| {
@@ -220,6 +264,24 @@ fn all_objects(files: &helm::Output) -> Result<HashMap<String, Value>> {
         );
     }
     Ok(all)
+}
+
+/// Adds to `files` the CRDs that only the `earlier` render has. A chart may give one only while it is absent.
+pub fn keep_definitions(files: &mut helm::Output, earlier: &helm::Output) -> Result<()> {
+    for (path, text) in earlier.iter().filter(|(_, text)| text.contains(CRD.1)) {
+        if files.get(path) == Some(text) || is_under_crds(path) {
+            continue;
+        }
+        let now = objects_in(path, files.get(path).map_or("", String::as_str))?;
+        let mut dropped = objects_in(path, text)?;
+        dropped.retain(|old| {
+            old["kind"] == CRD.1 && now.iter().all(|new| name_of(new) != name_of(old))
+        });
+        if !dropped.is_empty() {
+            *files.entry(path.clone()).or_default() += &format!("\n{}", text_of(&dropped));
+        }
+    }
+    Ok(())
 }
 
 pub fn objects_in(path: &str, text: &str) -> Result<Vec<Value>> {

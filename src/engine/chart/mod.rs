@@ -9,6 +9,7 @@
 
 mod capabilities;
 mod carry;
+mod derived;
 mod fields;
 mod hooks;
 mod naming;

@@ -58,7 +58,7 @@ pub async fn release_for(request: &Request<'_>) -> Result<ChartRelease> {
     let inputs = digest([of_files.as_bytes(), given.to_string().as_bytes()]);
 
     let stored = &release.record;
-    let is_new = inputs != stored.inputs;
+    let is_new = inputs != stored.inputs || stored.is_removing;
     if is_new || capabilities.differ_for(&files, &stored.capabilities) {
         let mut next = Record {
             inputs,
@@ -69,6 +69,9 @@ pub async fn release_for(request: &Request<'_>) -> Result<ChartRelease> {
             next.begin_after(stored);
         }
         request.render(&mut next, &release).await?;
+        if !is_new {
+            carry::keep_definitions(&mut next.files, &stored.files)?;
+        }
         release.record = next;
     }
     let record = &mut release.record;
@@ -82,9 +85,12 @@ pub async fn release_for(request: &Request<'_>) -> Result<ChartRelease> {
 
 impl Record {
     fn begin_after(&mut self, stored: &Self) {
-        // An install that never got to its end is still to be done.
-        self.is_upgrade = stored.is_installed() && (stored.is_finished || stored.is_upgrade);
-        self.is_finished = false;
+        (self.is_finished, self.is_removing) = (false, false);
+        // An install that has not got to its end goes on, and repeats no hook.
+        if stored.is_installed() && !stored.is_finished && !stored.is_upgrade {
+            return;
+        }
+        self.is_upgrade = stored.is_installed();
         self.attempt += 1;
         self.done.clear();
         self.failure = None;
@@ -177,10 +183,11 @@ impl Request<'_> {
             let output = tokio::task::spawn_blocking(move || call.run()).await;
             output.map_err(Problem::pending)?.map_err(problem_of)
         };
-        let (first, second) = tokio::join!(run(call.clone()), run(call));
+        let (first, second) = tokio::join!(run(call.clone()), run(call.clone()));
         Ok(Renders {
             first: first?,
             second: second?,
+            values: call.values,
         })
     }
 

@@ -6,15 +6,15 @@
 use std::{collections::HashMap, ops::Range, sync::LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use jiff::Timestamp;
 use regex::bytes::Regex;
 
-use super::{fields::Fields, record::Made};
-use crate::x509;
+use super::{derived, fields::Fields, record::Made};
 
 /// A shorter word may be in another field by chance.
 const SHORTEST_UNIQUE: usize = 5;
 const SHORTEST_SECRET: usize = 8;
+/// A private key fits, and the record stays small.
+const LONGEST_REMEMBERED: usize = 4096;
 
 /// The ways to cut a text into words, from the finest. A key or a certificate is always one word.
 static CUTS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
@@ -59,8 +59,17 @@ pub fn between(first: Fields, second: &Fields) -> Vec<RandomField> {
         if sorted(&text) == sorted(other) && sorted(&text).len() > 1 {
             continue;
         }
-        let is_alike = |cut: &&Regex| cut.split(&text).eq(cut.split(other));
-        let cut = CUTS.iter().find(is_alike).unwrap_or(&CUTS[2]);
+        // Random bytes or signs may have gaps in the same places by chance, but hardly a word in common.
+        let is_alike = |cut: &&Regex| {
+            let mut words = cut.find_iter(&text).zip(cut.find_iter(other));
+            cut.split(&text).eq(cut.split(other))
+                && words.any(|(one, other)| one.as_bytes() == other.as_bytes())
+        };
+        let cut = CUTS
+            .iter()
+            .filter(|_| str::from_utf8(&text).is_ok())
+            .find(is_alike)
+            .unwrap_or(&CUTS[2]);
         let pairs = cut.find_iter(&text).zip(cut.find_iter(other));
         let words = pairs.filter(|(one, other)| one.as_bytes() != other.as_bytes());
         let words = words.map(|(word, _)| word.range()).collect();
@@ -86,8 +95,8 @@ impl RandomField {
             || (key != self.place && (key.contains("checksum") || key.contains("hash")))
     }
 
-    fn object(&self) -> &str {
-        self.place.split(' ').next().unwrap_or_default()
+    fn words(&self) -> impl Iterator<Item = &[u8]> {
+        self.words.iter().map(|range| &self.text[range.clone()])
     }
 
     /// Each random word, with the word that `earlier` has in its stead.
@@ -109,11 +118,17 @@ impl RandomField {
                 .iter()
                 .filter(|other| other.lies_as(word, word.previous))
                 .count();
-            if let Some(old) = theirs
+            let after_the_same = theirs
                 .iter()
                 .filter(|other| other.lies_as(word, previous))
-                .nth(turn)
-            {
+                .nth(turn);
+            // The word before it may be the one that changed, such as a user's name.
+            let is_alike = |other: &&Word| {
+                ours.len() == theirs.len()
+                    && other.range.len() == word.range.len()
+                    && other.gap == word.gap
+            };
+            if let Some(old) = after_the_same.or(theirs.get(position).filter(is_alike)) {
                 pairs.push((&self.text[word.range.clone()], &earlier[old.range.clone()]));
             }
         }
@@ -188,52 +203,40 @@ fn with_parts(word: &[u8], replacements: &HashMap<&[u8], &[u8]>) -> Vec<u8> {
     }
 }
 
-/// The content for each random field but the digests. `made` gains it.
-pub fn keep(random: &[RandomField], earlier: &Fields, made: &mut Made) -> Fields {
+/// The content for each random field but the digests. `made` gains it. `passwords` are those that a hash may
+/// be of.
+pub fn keep(
+    random: &[RandomField],
+    earlier: &Fields,
+    passwords: &[Vec<u8>],
+    made: &mut Made,
+) -> Fields {
     let mut random: Vec<_> = random.iter().filter(|field| !field.is_digest()).collect();
     // A Secret's own key is the best witness of a value that other fields repeat.
     random.sort_by_key(|field| (!field.place.starts_with("Secret/"), field.text.len()));
     let mut pairs = Vec::new();
     for field in &random {
         if let Some(old) = earlier.get(&field.place).filter(|old| !old.is_empty()) {
-            pairs.extend(
-                field
-                    .pairs(old)
-                    .into_iter()
-                    .map(|(new, old)| (field.object(), new, old)),
-            );
+            pairs.extend(field.pairs(old));
         }
     }
-    // Certificates and their keys only work together, so one that is outdated renews them all.
-    if pairs.iter().any(|(_, new, old)| is_outdated(old, new)) {
-        let with_certificates = random
-            .iter()
-            .filter(|field| certificate_in(&field.text).is_some());
-        let objects: Vec<_> = with_certificates.map(|field| field.object()).collect();
-        pairs.retain(|(object, new, _)| {
-            !(new.starts_with(b"-----BEGIN") && objects.contains(object))
-        });
-    }
+    let words: Vec<_> = random.iter().flat_map(|field| field.words()).collect();
+    derived::renew_certificates(&words, &mut pairs);
+    let hashes = derived::hashes(&words, &pairs, passwords);
     let mut replacements = HashMap::new();
-    for (_, new, old) in &pairs {
-        // A hash is random by its salt. It must change with its password, unless that is one which we keep.
-        let is_hash_of = |(_, password, _): &(&str, &[u8], &[u8])| {
-            password.len() <= 72
-                && !is_bcrypt(password)
-                && bcrypt::verify(password, &String::from_utf8_lossy(new)).unwrap_or_default()
-        };
-        let is_composed = with_parts(new, &replacements) != *new;
-        if !is_composed && (!is_bcrypt(new) || pairs.iter().any(is_hash_of)) {
+    for (new, old) in pairs.iter().filter(|(new, _)| !derived::is_hash(new)) {
+        // One that holds another random value follows that.
+        if with_parts(new, &replacements) == *new {
             replacements.entry(*new).or_insert(*old);
         }
     }
+    replacements.extend(hashes.iter().map(|(new, kept)| (*new, &kept[..])));
     let mut kept = Fields::new();
     for field in random {
         let text = field.with(&replacements);
         made.fields
             .insert(field.place.clone(), BASE64_STANDARD.encode(&text));
-        for range in &field.words {
-            let word = &field.text[range.clone()];
+        for word in field.words() {
             let word = replacements.get(word).copied().unwrap_or(word);
             let is_in_a_secret =
                 field.place.starts_with("Secret/") && field.place.contains(" data.");
@@ -249,6 +252,15 @@ pub fn keep(random: &[RandomField], earlier: &Fields, made: &mut Made) -> Fields
     kept
 }
 
+/// Notes the values of a Secret, in case a later release makes one of them at random.
+pub fn remember(secret: &Fields, made: &mut Made) {
+    let values = secret
+        .iter()
+        .filter(|(place, value)| place.contains(" data.") && value.len() <= LONGEST_REMEMBERED);
+    made.fields
+        .extend(values.map(|(place, value)| (place.clone(), BASE64_STANDARD.encode(value))));
+}
+
 /// Every field that was ever random, as it last was.
 pub fn fields_in(made: &Made) -> Fields {
     let fields = made.fields.iter();
@@ -259,26 +271,6 @@ pub fn fields_in(made: &Made) -> Fields {
 
 fn names_something(place: &str) -> bool {
     place.contains("metadata.") || place.to_lowercase().ends_with("name")
-}
-
-fn is_bcrypt(word: &[u8]) -> bool {
-    word.starts_with(b"$2") && word.len() == 60
-}
-
-fn certificate_in(text: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(text).ok()?;
-    Some(&text[text.find("-----BEGIN CERTIFICATE-----")?..])
-}
-
-/// Whether the `old` word is a certificate that lacks a name of the `new` one, or is past two thirds of its life.
-fn is_outdated(old: &[u8], new: &[u8]) -> bool {
-    let Some((old, new)) = certificate_in(old).zip(certificate_in(new)) else {
-        return false;
-    };
-    let [had, needs] = [old, new].map(|pem| x509::names_in(pem).unwrap_or_default());
-    let is_old =
-        |(from, until): (i64, i64)| Timestamp::now().as_second() > until - (until - from) / 3;
-    !needs.iter().all(|name| had.contains(name)) || x509::validity(old).is_some_and(is_old)
 }
 
 #[cfg(test)]
@@ -295,6 +287,7 @@ mod tests {
         all.extend(keep(
             &between(fields(first), &fields(second)),
             &fields(earlier),
+            &["given".into(), "changed".into()],
             &mut Made::default(),
         ));
         String::from_utf8(all.into_values().collect::<Vec<_>>().join(&b'|')).unwrap()
@@ -303,7 +296,14 @@ mod tests {
     #[test]
     fn a_random_word_is_kept_and_the_text_around_it_changes() {
         let pem = |body: &str| format!("-----BEGIN KEY-----\n{body}\n-----END KEY-----\n");
-        let cases: [[&str; 4]; 10] = [
+        let cases: [[&str; 4]; 12] = [
+            [
+                "x://you:AAAAAA@h",
+                "x://you:BBBBBB@h",
+                "x://me:OLDOLD@h",
+                "x://you:OLDOLD@h",
+            ],
+            ["a{\nb;c", "d}e\nf", "old key", "old key"],
             ["AAAAAA", "BBBBBB", "old one!", "old one!"],
             [
                 "port=2\npass=AAAAAA\n",
@@ -355,9 +355,12 @@ mod tests {
         let hash = |password| bcrypt::hash(password, 4).unwrap();
         let (new, old) = (hash("changed"), hash("given"));
         assert_eq!(kept(&new, &hash("changed"), &old), new);
+        assert_eq!(kept(&hash("given"), &hash("given"), &old), old);
 
         let [first, second, earlier] =
             ["AAAAAA", "BBBBBB", "OLDOLD"].map(|password| format!("{password}|{}", hash(password)));
         assert_eq!(kept(&first, &second, &earlier), earlier);
+        let added = kept(&first, &second, "OLDOLD");
+        assert!(bcrypt::verify("OLDOLD", added.strip_prefix("OLDOLD|").unwrap()).unwrap());
     }
 }

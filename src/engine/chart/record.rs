@@ -35,6 +35,8 @@ pub struct Record {
     pub is_upgrade: bool,
     /// Whether its objects have been applied, and its hooks have run.
     pub is_finished: bool,
+    /// Whether a teardown has begun.
+    pub is_removing: bool,
     /// Whether a release that Helm installed was taken over.
     pub has_predecessor: bool,
     /// The values of that release.
@@ -71,7 +73,7 @@ pub struct Capabilities {
     pub groups: BTreeMap<String, String>,
 }
 
-/// What the chart has made at random, in any release.
+/// What the chart has made at random in any release, and what its Secrets have held.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Made {
@@ -143,7 +145,7 @@ impl ChartRelease {
 
 impl Record {
     pub fn is_installed(&self) -> bool {
-        !self.inputs.is_empty()
+        !self.inputs.is_empty() && !self.is_removing
     }
 
     pub fn rendered_files(&self) -> impl Iterator<Item = RenderedFile> {

@@ -24,13 +24,19 @@ pub async fn installed(app: &Application, policy: RemovalPolicy) -> Result<Optio
         return Ok(None);
     }
     match ChartRelease::load(app).await {
-        Ok(release) => Ok(Some(release).filter(|release| release.record.is_installed())),
+        Ok(release) => Ok(Some(release).filter(|release| !release.record.inputs.is_empty())),
         Err(problem) if problem.cause == Cause::Blocked => {
             tracing::warn!("the chart's hooks are not run: {problem}");
             Ok(None)
         }
         Err(problem) => Err(problem),
     }
+}
+
+/// Notes that the release is on its way out, so that whatever follows a teardown that breaks off is a new one.
+pub async fn begin(release: &mut ChartRelease) -> Result<()> {
+    release.record.is_removing = true;
+    release.save().await
 }
 
 /// Says which hooks for deletion a teardown runs, or does not run. They may be uninstallers that take data along.

@@ -9,8 +9,9 @@ use crate::{
     engine::model::{Application, Cause, ObjectId, Problem, Result, Target},
 };
 
-/// Up to this many objects of one kind and namespace are read by name. More are listed.
-const MOST_BY_NAME: usize = 8;
+/// Up to this many objects of one kind and namespace are read by name. More are listed, for which the server
+/// goes through everyone's.
+const MOST_BY_NAME: usize = 16;
 
 /// Each request in flight needs its own connection, and a read is quicker than a TLS handshake.
 const CONNECTIONS: usize = 6;

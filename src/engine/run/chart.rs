@@ -46,7 +46,6 @@ impl Run<'_, '_> {
         step: &Step,
         position: usize,
     ) -> Result<Vec<ObjectReport>> {
-        let mut objects = self.apply_definitions(step, position).await?;
         let release = self.release()?;
         let is_starting =
             !release.is_stored() || (release.record.failure.is_some() && self.patience.may_wait());
@@ -54,6 +53,7 @@ impl Run<'_, '_> {
             self.store.inventory.changed = Some(Timestamp::now());
         }
         self.release()?.save().await?;
+        let mut objects = self.apply_definitions(step, position).await?;
         if self.release()?.record.is_finished {
             return Ok(after(
                 objects,
@@ -126,6 +126,7 @@ impl Run<'_, '_> {
         {
             self.sources.render_from(position).await?;
             self.plan_from(position).await?;
+            self.release()?.save().await?;
         }
         Ok(objects)
     }

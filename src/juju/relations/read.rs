@@ -61,7 +61,7 @@ impl Remotes {
     }
 }
 
-/// Fetches and decodes the other sides' data, at three hook tools for each relation and one for each unit.
+/// Fetches and decodes the other sides' data, at up to three hook tools for each relation and one for each unit.
 /// It takes out of `relations` those that have ended, and notes those that could not be read.
 pub fn read(
     relations: &mut Relations,

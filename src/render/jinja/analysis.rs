@@ -134,13 +134,15 @@ impl<'a> Walk<'a> {
             &mut self.line_ends,
             source.match_indices('\n').map(|(at, _)| at).collect(),
         );
-        self.tree(
-            syntax::of_template(&source, name),
-            &Mention {
-                template: name.into(),
-                ..around.clone()
-            },
-        );
+        let around = Mention {
+            template: name.into(),
+            ..around.clone()
+        };
+        if let Err(error) =
+            syntax::each_statement(&source, name, |statement| self.node(statement, &around))
+        {
+            self.tree(Err(error), &around);
+        }
         self.line_ends = outer;
     }
 

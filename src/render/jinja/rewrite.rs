@@ -22,31 +22,26 @@ pub fn template(source: String, name: &str) -> Result<String, Error> {
     if !source.contains("{%") && !source.contains("{{") {
         return Ok(source);
     }
-    Ok(rewrite(&source, &syntax::of_template(&source, name)?))
+    let mut walk = Walk::new(&source);
+    syntax::each_statement(&source, name, |statement| {
+        walk.take_note_of(statement);
+        walk.node(statement);
+    })?;
+    // What the later statements do changes how the earlier ones are rewritten.
+    if walk.mutates || walk.has_own_namespace {
+        walk.edits.clear();
+        syntax::each_statement(&source, name, |statement| walk.node(statement))?;
+    }
+    Ok(walk.finish())
 }
 
 /// An expression's source as minijinja has to see it. Fails on a syntax error.
 pub fn expression(source: &str) -> Result<String, Error> {
-    Ok(rewrite(source, &syntax::of_expression(source)?))
-}
-
-fn rewrite(source: &str, tree: &Value) -> String {
-    let mut walk = Walk {
-        source,
-        mutates: mutates(tree),
-        has_own_namespace: defines_namespace(tree),
-        edits: Vec::new(),
-    };
-    walk.node(tree);
-    // The sort is stable, so edits at one place stay nested as the walk made them.
-    walk.edits.sort_by_key(|(range, _)| range.start);
-    let mut rewritten = String::with_capacity(source.len());
-    let mut done = 0;
-    for (range, text) in walk.edits {
-        rewritten.extend([source.get(done..range.start).unwrap_or_default(), &text]);
-        done = range.end;
-    }
-    rewritten + source.get(done..).unwrap_or_default()
+    let tree = syntax::of_expression(source)?;
+    let mut walk = Walk::new(source);
+    walk.take_note_of(&tree);
+    walk.node(&tree);
+    Ok(walk.finish())
 }
 
 /// Whether anything calls a method that changes a list or a map.
@@ -81,7 +76,37 @@ struct Walk<'a> {
     edits: Vec<(Range<usize>, String)>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(source: &'a str) -> Self {
+        Self {
+            source,
+            mutates: false,
+            has_own_namespace: false,
+            edits: Vec::new(),
+        }
+    }
+
+    fn take_note_of(&mut self, tree: &Value) {
+        self.mutates |= mutates(tree);
+        self.has_own_namespace |= defines_namespace(tree);
+    }
+
+    /// The source with the edits made.
+    fn finish(mut self) -> String {
+        // The sort is stable, so edits at one place stay nested as the walk made them.
+        self.edits.sort_by_key(|(range, _)| range.start);
+        let mut rewritten = String::with_capacity(self.source.len());
+        let mut done = 0;
+        for (range, text) in self.edits {
+            rewritten.extend([
+                self.source.get(done..range.start).unwrap_or_default(),
+                &text,
+            ]);
+            done = range.end;
+        }
+        rewritten + self.source.get(done..).unwrap_or_default()
+    }
+
     fn node(&mut self, node: &Value) {
         let fields = &node["inner"][0];
         let is_percent = kind(node) == "BinOp" && fields["op"] == "Rem";

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use minijinja::{
     Error,
-    machinery::{Token, parse, parse_expr, tokenize},
+    machinery::{Token, ast::Stmt, parse, parse_expr, tokenize},
 };
 use serde_json::{Value, json};
 
@@ -13,10 +13,21 @@ use super::convert::invalid;
 /// The parser limits brackets, but not `a + b + ...` or `elif`, whose trees are as deep as they are long.
 const LONGEST_CHAIN: usize = 250;
 
-/// Parses a template to its tree. Fails on a syntax error, or a chain too long to walk safely.
-pub fn of_template(source: &str, name: &str) -> Result<Value, Error> {
+/// Parses a template, and gives `visit` the tree of each statement in turn, as that of a large one would fill the
+/// memory. Fails on a syntax error, or a chain too long to walk safely.
+pub fn each_statement(
+    source: &str,
+    name: &str,
+    mut visit: impl FnMut(&Value),
+) -> Result<(), Error> {
     check_chains(source, false)?;
-    parse(source, name, Default::default()).map(|tree| json!(tree))
+    if let Stmt::Template(template) = parse(source, name, Default::default())? {
+        template
+            .children
+            .iter()
+            .for_each(|statement| visit(&json!(statement)));
+    }
+    Ok(())
 }
 
 /// Parses an expression to its tree. Fails on a syntax error, or a chain too long to walk safely.

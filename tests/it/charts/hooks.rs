@@ -2,7 +2,8 @@
 
 use super::{SETTINGS, charm_of, chart_workload, hook};
 use crate::{
-    fixtures::deployed,
+    fixtures::{CLAIM, definition, deployed},
+    harness::Model,
     output::Run,
     shell::{Shell, assert_shows, outcomes},
 };
@@ -140,4 +141,51 @@ fn a_hook_for_deletion_runs_only_under_delete_all() {
         &["/jobs", "/configmaps/settings", "/jobs"],
     );
     model.play("[expect: {absent: [Job/wipe, Job/sweep, Secret/kubecharm.app.release]}]");
+}
+
+#[test]
+fn an_install_goes_on_through_new_values_and_follows_a_removal() {
+    let group = format!("g{}.example", fastrand::u32(..));
+    let crd = definition(&group, "Own", &["v1"]);
+    let if_absent = format!(
+        "{{{{ if not (.Capabilities.APIVersions.Has \"{group}/v1\") }}}}\n{crd:#}\n{{{{ end }}}}"
+    );
+    let hooks = hook("early", "pre-install", "")
+        + &hook("late", "post-install", "").replace("{{ .Values.image }}", "slow");
+    let charm = charm_of(&[
+        ("settings.yaml", SETTINGS),
+        ("hooks.yaml", &hooks),
+        ("crd.yaml", &if_absent),
+        ("claim.yaml", CLAIM),
+    ]);
+    let mut model = charm.model();
+    let shell = Shell::new(charm.path(), &model);
+    model.play("[node: {pods: NeverReady, image: slow}]");
+    assert_shows(
+        &shell.run("up --timeout 6s").exits_with(3),
+        &["not finished: Job/late"],
+    );
+    let uids = |model: &Model| {
+        ["early", "late"].map(|name| model.get(&format!("Job/{name}"))["metadata"]["uid"].clone())
+    };
+    let first = uids(&model);
+
+    charm.write("values.yaml", "colour: blue");
+    assert_shows(
+        &shell.run("up --timeout 1s").exits_with(3),
+        &["not finished: Job/late"],
+    );
+    assert_eq!(uids(&model), first);
+    model.play("[node: {pods: Ready, image: slow}, delete: Job/late]");
+    shell.run("up").succeeds();
+    assert_eq!(shell.writes_during(|| shell.run("up").succeeds()), [""; 0]);
+
+    shell.run("down --yes").succeeds();
+    assert!(outcomes(&shell.report("up", 0)).contains(&"created Job/late".into()));
+    assert!(
+        model
+            .find(&format!("CustomResourceDefinition/owns.{group}"))
+            .is_some()
+    );
+    assert_eq!(shell.writes_during(|| shell.run("up").succeeds()), [""; 0]);
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{LOGIN, SETTINGS, charm_of, chart_workload, helm, hook, secret_value};
 use crate::{
     fixtures::deployed,
-    harness::{Charm, Model},
+    harness::{Charm, Model, ROOT},
     output::Run,
     shell::{Shell, outcomes},
 };
@@ -24,7 +24,8 @@ const CERTIFICATE: &str = r#"
 apiVersion: v1
 kind: Secret
 metadata: {name: tls}
-data: {ca: {{ $ca.Cert | b64enc }}, crt: {{ $own.Cert | b64enc }}, key: {{ $own.Key | b64enc }} }
+data: {ca: {{ $ca.Cert | b64enc }}, crt: {{ $own.Cert | b64enc }}, key: {{ $own.Key | b64enc }},
+  signing: {{ genPrivateKey "ecdsa" | b64enc }} }
 "#;
 
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
@@ -95,11 +96,12 @@ fn a_certificate_lasts_until_its_names_change() {
     let charm = charm_of(&[("tls.yaml", CERTIFICATE)]);
     let mut model = deployed(&charm);
     let data = |model: &Model| ["ca", "crt", "key"].map(|key| secret_value(model, "tls", key));
-    let first = data(&model);
+    let (first, signing) = (data(&model), secret_value(&model, "tls", "signing"));
     model.play("[config: {values: 'colour: blue'}]");
     assert_eq!(data(&model), first);
     model.play("[config: {values: 'host: other'}]");
     assert!(data(&model).iter().zip(&first).all(|(new, old)| new != old));
+    assert_eq!(secret_value(&model, "tls", "signing"), signing);
 }
 
 #[test]
@@ -107,7 +109,10 @@ fn a_take_over_from_helm_keeps_values_and_passwords_and_helm_can_then_delete_not
     let jobs = hook("seed", "post-install", "") + &hook("migrate", "pre-upgrade", "");
     let charm = charm_of(&[
         ("login.yaml", LOGIN),
-        ("found.yaml", LOOKED_UP),
+        (
+            "found.yaml",
+            &format!("{{{{ if not .Values.hidden }}}}{LOOKED_UP}{{{{ end }}}}"),
+        ),
         ("settings.yaml", SETTINGS),
         ("claim.yaml", CLAIM),
         ("jobs.yaml", &jobs),
@@ -141,6 +146,11 @@ fn a_take_over_from_helm_keeps_values_and_passwords_and_helm_can_then_delete_not
         claim["metadata"]["uid"]
     );
     assert_eq!(shell.writes_during(|| shell.run("up").succeeds()), [""; 0]);
+
+    shell.run("up --set").arg("values=hidden: true").succeeds();
+    assert_eq!(model.find("Secret/found"), None);
+    shell.run("up --reset values").succeeds();
+    assert_eq!(passwords(&model), before);
 }
 
 #[test]
@@ -164,4 +174,22 @@ fn a_charm_of_plain_templates_moves_to_the_chart_with_its_password() {
     );
     assert!(secret_value(&model, "login", "config").contains("me:frozen-at-import@db"));
     assert_eq!(model.find("Job/seed"), None::<Value>);
+}
+
+#[test]
+fn a_release_in_format_1_opens_whole() {
+    let charm = charm_of(&[
+        ("login.yaml", LOGIN),
+        ("jobs.yaml", &hook("seed", "post-install", "")),
+    ]);
+    let mut model = charm.model();
+    model.play(&format!(
+        "[apply: {{file: {ROOT}/tests/fixtures/release-v1.yaml}}]"
+    ));
+    Shell::new(charm.path(), &model).run("up").succeeds();
+    assert_eq!(
+        secret_value(&model, "login", "config"),
+        "colour=teal\nurl=db://me:FirstFormatPassword1@db\nsalt=FirstSalt123\n"
+    );
+    assert_eq!(model.find("Job/seed"), None);
 }

@@ -266,20 +266,28 @@ fn all_objects(files: &helm::Output) -> Result<HashMap<String, Value>> {
     Ok(all)
 }
 
-/// Adds to `files` the CRDs that only the `earlier` render has. A chart may give one only while it is absent.
-pub fn keep_definitions(files: &mut helm::Output, earlier: &helm::Output) -> Result<()> {
-    for (path, text) in earlier.iter().filter(|(_, text)| text.contains(CRD.1)) {
-        if files.get(path) == Some(text) || is_under_crds(path) {
-            continue;
+/// Adds to `files` the CRDs that a chart gives only while they are absent. Those are the ones that the `earlier`
+/// render has and this one lacks, although it `is_the_same_release`.
+pub fn keep_definitions(
+    files: &mut helm::Output,
+    earlier: &helm::Output,
+    is_the_same_release: bool,
+) -> Result<()> {
+    const KEPT: &str = "chart/earlier-definitions.yaml";
+    let mut dropped = Vec::new();
+    for (path, text) in earlier.iter().filter(|(path, _)| !is_under_crds(path)) {
+        if path == KEPT || (is_the_same_release && files.get(path) != Some(text)) {
+            dropped.extend(
+                objects_in(path, text)?
+                    .into_iter()
+                    .filter(|object| object["kind"] == CRD.1),
+            );
         }
-        let now = objects_in(path, files.get(path).map_or("", String::as_str))?;
-        let mut dropped = objects_in(path, text)?;
-        dropped.retain(|old| {
-            old["kind"] == CRD.1 && now.iter().all(|new| name_of(new) != name_of(old))
-        });
-        if !dropped.is_empty() {
-            *files.entry(path.clone()).or_default() += &format!("\n{}", text_of(&dropped));
-        }
+    }
+    if !dropped.is_empty() {
+        let given = all_objects(files)?;
+        dropped.retain(|definition| !given.contains_key(&name_of(definition)));
+        files.insert(KEPT.into(), text_of(&dropped));
     }
     Ok(())
 }

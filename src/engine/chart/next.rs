@@ -69,9 +69,7 @@ pub async fn release_for(request: &Request<'_>) -> Result<ChartRelease> {
             next.begin_after(stored);
         }
         request.render(&mut next, &release).await?;
-        if !is_new {
-            carry::keep_definitions(&mut next.files, &stored.files)?;
-        }
+        carry::keep_definitions(&mut next.files, &stored.files, !is_new)?;
         release.record = next;
     }
     let record = &mut release.record;

@@ -55,7 +55,12 @@ fn describe(changes: &Changes) -> String {
             "About this release:",
             changes.advice.iter().map(|line| item(line)),
         );
-        return text + "No object changes.\n";
+        return text
+            + if changes.is_unknown {
+                ""
+            } else {
+                "No object changes.\n"
+            };
     }
     let sections = [
         ("Added:", &changes.added),

@@ -20,6 +20,8 @@ pub struct Changes {
     /// Why the author's patches do not fit the new release.
     pub misfits: Vec<String>,
     pub advice: Vec<String>,
+    /// Whether a release did not render, so that nothing is known of the changes.
+    pub is_unknown: bool,
 }
 
 impl Changes {

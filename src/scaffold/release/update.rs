@@ -13,6 +13,7 @@ use super::{
 use crate::{
     charm::{CHART, Charm},
     engine::placeholders,
+    interfaces,
     render::{Inputs, Manifest, RenderedFile, Renderer, path_of},
     scaffold::draft::write_files,
 };
@@ -39,12 +40,12 @@ fn update_chart(charm: &Charm, files: &chart::Files) -> Result<Changes> {
     let (new, (old, again)) = match (objects_of(charm), old) {
         (Ok(new), Ok(old)) => (new, old),
         (Ok(_), Err(_)) => {
-            return Ok(with_advice(
+            return Ok(not_compared(
                 "The old chart did not render, so they are not compared.".into(),
             ));
         }
         (Err(error), Err(_)) => {
-            return Ok(with_advice(format!("They are not compared: {error:#}")));
+            return Ok(not_compared(format!("They are not compared: {error:#}")));
         }
         (Err(error), Ok(_)) => {
             return Ok(Changes {
@@ -66,9 +67,10 @@ fn update_chart(charm: &Charm, files: &chart::Files) -> Result<Changes> {
     Ok(changes)
 }
 
-fn with_advice(advice: String) -> Changes {
+fn not_compared(advice: String) -> Changes {
     Changes {
         advice: vec![advice],
+        is_unknown: true,
         ..Changes::default()
     }
 }
@@ -118,11 +120,11 @@ fn swap(folder: &Path, files: &BTreeMap<String, impl AsRef<[u8]>>) -> Result<()>
     Ok(fs::rename(new, folder)?)
 }
 
-fn inputs_for(charm: &Charm) -> Inputs {
-    Inputs {
-        generated: placeholders(&charm.spec),
-        ..Inputs::new(&charm.spec.name, HOME, charm.options.defaults())
-    }
+fn inputs_for(charm: &Charm) -> Result<Inputs> {
+    let mut inputs = Inputs::new(&charm.spec.name, HOME, charm.options.defaults());
+    inputs.generated = placeholders(&charm.spec);
+    interfaces::add_examples(charm, &mut inputs)?;
+    Ok(inputs)
 }
 
 /// The release's files, as a first install renders them.
@@ -137,7 +139,7 @@ fn files_of(renderer: &Renderer) -> Result<Vec<RenderedFile>> {
 
 /// The release's objects, before any patch.
 fn objects_of(charm: &Charm) -> Result<Vec<Manifest>> {
-    let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs_for(charm))?;
+    let (renderer, _) = Renderer::as_far_as_possible(charm, &inputs_for(charm)?)?;
     let mut objects = Vec::new();
     for file in files_of(&renderer)? {
         objects.extend(file.manifests().with_context(|| path_of(&file.name))?);
@@ -151,7 +153,7 @@ fn misfits(charm: &Charm) -> Vec<String> {
 
 /// What is wrong with each of the author's patches that does not fit.
 fn unmatched(charm: &Charm) -> Result<Vec<String>> {
-    let renderer = Renderer::new(charm, &inputs_for(charm))?;
+    let renderer = Renderer::new(charm, &inputs_for(charm)?)?;
     let mut files = files_of(&renderer)?;
     // A patch may be for one of the author's own objects.
     for step in &charm.spec.steps {

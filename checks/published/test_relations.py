@@ -105,7 +105,8 @@ def test_promtool_sees_the_right_alert_fire(
 def test_cosl_decodes_the_dashboard_and_agrees_on_its_uid(dashboards: Object, uuid: str) -> None:
     [(key, entry)] = dashboards["templates"].items()
     source = ROOT / "templates" / "dashboards" / f"{key.removeprefix('file:')}.json"
-    assert LZMABase64.decompress(entry["content"]) == source.read_text(encoding="utf-8")
+    uid = DashboardPath40UID.generate(APP, f"src/grafana_dashboards/{source.name}")
+    assert json.loads(LZMABase64.decompress(entry["content"])) == read_json(source) | {"uid": uid}
     # Both are SHAKE-256, whose shorter digests begin its longer ones.
     assert entry["dashboard_alt_uid"] == DashboardPath40UID.generate(APP, key)[:16]
     topology = {"model": "kubeflow", "model_uuid": uuid, "application": APP, "unit": f"{APP}/0"}

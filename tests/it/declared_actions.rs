@@ -122,3 +122,16 @@ fn run_does_any_action_without_juju() {
         "open-sesame"
     );
 }
+
+#[test]
+fn a_timeout_beyond_the_clock_is_no_crash() {
+    let charm = charm();
+    let spec = std::fs::read_to_string(charm.path().join("charm.yaml")).unwrap();
+    charm.write(
+        "charm.yaml",
+        &spec.replace("timeout: 1s", "timeout: 300000000000y"),
+    );
+    deployed(&charm).play(
+        r#"[action: {name: back-up, params: {of: web}}, expect: {results: {steps: '["copy"]'}}]"#,
+    );
+}

@@ -33,7 +33,7 @@ read: |
   endpoint: {{ sent.endpoint.split("://")[-1].rstrip("/") }}
   secure: {{ sent.endpoint.startswith("https://") or ("://" not in sent.endpoint and sent.endpoint.endswith(":443")) }}
   {% endif %}
-  unversioned: {{ true if sent and not sent.version else none }}
+  unversioned: {{ true if sent and not sent.version and not args.bucket else none }}
   uri-style: {{ sent['s3-uri-style'] or none }}
   ca: {{ (sent['tls-ca-chain'] | default("") | fromjson or []) | join("\n") or none }}
 example:

@@ -90,6 +90,11 @@ impl<'a> Volumes<'a> {
                             "the owner of {volume} cannot be read"
                         )));
                     }
+                    // A controller's list of kinds may be older than the owner's CRD.
+                    if self.app.host.is_in_a_pass() {
+                        let why = format!("the kind of the owner of {volume} is not known");
+                        owners.doubt = Some(Problem::pending(why));
+                    }
                     continue;
                 };
                 // A controller may list the kinds that it watches, but need not be allowed to get them.

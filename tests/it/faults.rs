@@ -1,8 +1,9 @@
 //! The API server misbehaves. No hook fails or hangs, and the next one makes up for it.
 
-use std::time::Duration;
+use std::{net::TcpStream, process::Command, thread, time::Duration};
 
 use kubecharm::sandbox::{Effect, Exit, HookRun};
+use serde_json::json;
 
 use crate::{
     harness::start_control_plane,
@@ -167,6 +168,34 @@ fn removal_outlasts_an_outage_because_no_hook_follows_it() {
     let mut shop = deployed("timeout-scale: 0.4");
     shop.play("[fault: {effect: refuse, method: DELETE, for: 7s}, scale: 0]");
     shop.assert_no_orphans();
+}
+
+/// Until it executes, a child holds a copy of every socket, so a port cannot be closed and bound anew.
+#[test]
+fn the_proxy_is_back_after_each_outage_while_processes_start() {
+    let shop = Shop::new("");
+    let (_, session) = shop.model.connect();
+    let proxy = shop.model.proxy();
+    let becomes = |is_open: bool| {
+        (0..2000).any(|_| {
+            thread::sleep(Duration::from_millis(5));
+            TcpStream::connect(("127.0.0.1", session.endpoint().port)).is_ok() == is_open
+        })
+    };
+    thread::scope(|scope| {
+        let outages = scope.spawn(|| {
+            for _ in 0..100 {
+                let fault = serde_json::from_value(json!({"effect": "refuse"})).unwrap();
+                proxy.inject(fault);
+                assert!(becomes(false), "the outage did not begin");
+                proxy.clear_faults();
+                assert!(becomes(true), "the outage did not end");
+            }
+        });
+        while !outages.is_finished() {
+            Command::new("true").status().unwrap();
+        }
+    });
 }
 
 #[test]

@@ -10,7 +10,10 @@ use std::{
 use anyhow::Result;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use rustix::process::Pid;
+use rustix::{
+    net::{Shutdown, listen, shutdown},
+    process::Pid,
+};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
@@ -25,32 +28,24 @@ pub struct Session {
     _server: JoinSet<Result<()>>,
 }
 
-/// A port that is bound but not listening refuses connections, and stays ours.
-enum Port {
-    Open(TcpListener),
-    Closed(TcpSocket),
-}
+const BACKLOG: i32 = 1024;
 
 impl Session {
     /// Binds a free loopback port and serves it on a task. During an outage the port refuses connections.
     pub(super) fn open(proxy: Proxy) -> Result<Self> {
-        let socket = bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let address = socket.local_addr()?;
+        let socket = reserve_port()?;
         let mut endpoint = proxy.server.clone();
-        endpoint.port = address.port();
-        let refusing = proxy.outage.borrow().is_on();
-        let port = if refusing {
-            Port::Closed(socket)
-        } else {
-            Port::Open(socket.listen(1024)?)
-        };
+        endpoint.port = socket.local_addr()?.port();
+        if !proxy.outage.borrow().is_on() {
+            listen(&socket, BACKLOG)?;
+        }
         let relay = Relay {
             proxy,
             requests: Shared::default(),
             victim: Shared::default(),
         };
         let mut server = JoinSet::new();
-        server.spawn(serve(relay.clone(), port, address));
+        server.spawn(serve(relay.clone(), socket));
         Ok(Self {
             endpoint,
             relay,
@@ -74,46 +69,59 @@ impl Session {
     }
 }
 
-fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = TcpSocket::new_v4()?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    Ok(socket)
+/// Binds a free port. It is then asked for by number, as only so does it stay ours when we stop listening.
+fn reserve_port() -> io::Result<TcpSocket> {
+    let bind = |address: SocketAddr| {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address).map(|()| socket)
+    };
+    let finder = bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    bind(finder.local_addr()?)
 }
 
-async fn serve(relay: Relay, mut port: Port, address: SocketAddr) -> Result<()> {
+/// Listens between outages. The socket is never closed and bound anew, since a child process that is just
+/// starting holds a copy of it, and with that the port.
+async fn serve(relay: Relay, socket: TcpSocket) -> Result<()> {
     let mut outage = relay.proxy.outage.subscribe();
     loop {
-        port = match port {
-            Port::Open(listener) => {
-                let mut connections = JoinSet::new();
-                loop {
-                    tokio::select! {
-                        accepted = listener.accept() => {
-                            connections.spawn(converse(relay.clone(), accepted?.0));
-                        }
-                        Some(_) = connections.join_next() => {}
-                        () = async { drop(outage.wait_for(Outage::is_on).await) } => break,
-                    }
-                }
-                drop(listener);
-                Port::Closed(bind(address)?)
-            }
-            Port::Closed(socket) => {
-                let current = *outage.borrow_and_update();
-                match current {
-                    _ if !current.is_on() => Port::Open(socket.listen(1024)?),
-                    Outage::Until(end) => {
-                        let _ = tokio::time::timeout_at(end, outage.changed()).await;
-                        Port::Closed(socket)
-                    }
-                    _ => {
-                        outage.changed().await?;
-                        Port::Closed(socket)
-                    }
+        let current = *outage.borrow_and_update();
+        match current {
+            _ if !current.is_on() => {
+                listen(&socket, BACKLOG)?;
+                let listener = TcpListener::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
+                tokio::select! {
+                    failure = accept(&relay, &listener) => return failure,
+                    () = async { drop(outage.wait_for(Outage::is_on).await) } => {}
                 }
             }
-        };
+            Outage::Until(end) => {
+                stop_listening(&socket);
+                let _ = tokio::time::timeout_at(end, outage.changed()).await;
+            }
+            _ => {
+                stop_listening(&socket);
+                outage.changed().await?;
+            }
+        }
+    }
+}
+
+/// Connections are then refused. It fails only if the socket was not listening.
+fn stop_listening(socket: &TcpSocket) {
+    let _ = shutdown(socket, Shutdown::Read);
+}
+
+/// Dropping this ends every connection that it has accepted.
+async fn accept(relay: &Relay, listener: &TcpListener) -> Result<()> {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => {
+                connections.spawn(converse(relay.clone(), accepted?.0));
+            }
+            Some(_) = connections.join_next() => {}
+        }
     }
 }
 

@@ -12,12 +12,15 @@ from datetime import timedelta
 
 import ops
 import pytest
+from canonical_service_mesh.interfaces import istio_ingress_config as authorizer
 from charmlibs.interfaces import istio_ingress_route as istio
 from charmlibs.interfaces import service_mesh as mesh
 from charmlibs.interfaces import tls_certificates as tls
 from charmlibs.interfaces.certificate_transfer import CertificateTransferProvides
 from charmlibs.interfaces.k8s_backup_target import K8sBackupTargetRequirer, K8sBackupTargetSpec
 from charmlibs.interfaces.tracing import TracingEndpointProvider
+from cosl import JujuTopology
+from cosl.rules import AlertRules, generic_alert_groups
 from object_storage import S3Provider
 from ops import testing
 from serialized_data_interface import SerializedDataInterface
@@ -90,7 +93,8 @@ def run(case, ours):
     relation = testing.Relation(
         "rel", remote_app_name=APP, remote_app_data=ours.app, remote_units_data={0: ours.unit}
     )
-    meta = {"name": "remote", case.role: {"rel": {"interface": shipped()[case.use].interface}}}
+    endpoint = {"interface": shipped()[case.use].interface}
+    meta = {"name": "remote", case.role: {"rel": endpoint, "absent": endpoint}}
     context = testing.Context(ops.CharmBase, meta=meta)
     state = testing.State(leader=True, relations=[relation], model=testing.Model(MODEL))
     with context, context(context.on.relation_changed(relation, remote_unit=0), state) as manager:
@@ -227,6 +231,83 @@ def policy(target_type, endpoint, **more):
         endpoints=[endpoint],
         **more,
     )
+
+
+def mesh_member(charm, relation):
+    rules = [
+        mesh.AppPolicy(relation="rel", endpoints=[mesh.Endpoint(ports=[80], methods=["GET"])]),
+        mesh.UnitPolicy(relation="rel", ports=[9100]),
+    ]
+    member = mesh.ServiceMeshConsumer(charm, "rel", "rel", "absent", rules, auto_join=False)
+    charm.library = member
+    member.update_service_mesh()
+    return [member.labels(), member.mesh_type()]
+
+
+def member_policy(to, **endpoint):
+    return {
+        "source-app": APP,
+        "source-model": MODEL,
+        "model": MODEL,
+        "app": "remote",
+        "service": "",
+        "selector": {},
+        "to": to,
+        "endpoints": [{"hosts": [], "ports": [], "methods": [], "paths": []} | endpoint],
+    }
+
+
+def routed(charm, relation):
+    requirer = charm.library = istio.IstioIngressRouteRequirer(charm, "rel")
+    http = istio.Listener(port=80, protocol=istio.ProtocolType.HTTP)
+    path = istio.HTTPPathMatch(type=istio.HTTPPathMatchType.PathPrefix, value="/ui")
+    route = istio.HTTPRoute(
+        name="ui",
+        listener=http,
+        backends=[istio.BackendRef(service="web", port=3000)],
+        matches=[istio.HTTPRouteMatch(path=path)],
+    )
+    requirer.submit_config(
+        istio.IstioIngressRouteConfig(model="shop", listeners=[http], http_routes=[route])
+    )
+    return [requirer.external_host, requirer.tls_enabled]
+
+
+def gateway_with_authorizer(charm, relation):
+    provider = authorizer.IngressConfigProvider(charm.model.relations, charm.app, "rel")
+    provider.publish("gatekeeper.test", "8080", "grpc", ["cookie"], ["x-user"], ["a"], ["b"])
+    return provider.get_ext_authz_provider_name()
+
+
+def istiod(charm, relation):
+    requirer = authorizer.IngressConfigRequirer(charm.model.relations, charm.app, "rel")
+    requirer.publish_ext_authz_provider_name(relation, "ext_authz-market")
+    sent = requirer.get_provider_ext_authz_info(relation)
+    if requirer.is_fake_authz_config(relation):
+        return "no authorizer"
+    return sent and [
+        sent.ext_authz_service_name,
+        sent.ext_authz_port,
+        sent.ext_authz_protocol,
+        sent.include_headers_in_check,
+    ]
+
+
+def host_alerts(charm, relation):
+    """Requires cosl's rules, but for the words of their annotations, and returns their names."""
+    bag = relation.data[relation.app]
+    if not bag:
+        return None
+    topology = JujuTopology.from_dict(json.loads(bag["scrape_metadata"]))
+    theirs = AlertRules(query_type="promql", topology=topology)
+    theirs.add(generic_alert_groups.application_rules, group_name_prefix=topology.identifier)
+
+    def without_words(groups):
+        return [[rule | {"annotations": None} for rule in group["rules"]] for group in groups]
+
+    ours = json.loads(bag["alert_rules"])
+    assert_same(without_words(theirs.as_dict()["groups"]), without_words(ours["groups"]))
+    return [rule["alert"] for rule in ours["groups"][0]["rules"]]
 
 
 def authority(charm, relation):
@@ -392,6 +473,74 @@ CASES = {
             ),
         ],
         charm_reads={"labels": LABELS, "type": "istio"},
+    ),
+    "beacon": Case(
+        "service-mesh-provider",
+        mesh_member,
+        {"labels": literal(LABELS)},
+        library_reads=[LABELS, mesh.MeshType.istio],
+        charm_reads={
+            "policies": [
+                member_policy("app", ports=[80], methods=["GET"]),
+                member_policy("unit", ports=[9100]),
+            ]
+        },
+        role="requires",
+    ),
+    "own_gateway": Case(
+        "istio-ingress-route-provider",
+        routed,
+        {"host": "'gateway.test'", "tls": "true"},
+        library_reads=["gateway.test", True],
+        charm_reads={
+            "model": "shop",
+            "listeners": [{"port": 80, "protocol": "HTTP"}],
+            "routes": [
+                {
+                    "name": "ui",
+                    "listener": 80,
+                    "hostnames": [],
+                    "matches": [{"path": {"type": "PathPrefix", "value": "/ui"}}],
+                    "filters": [],
+                    "backends": [{"name": "web", "namespace": "shop", "port": 3000}],
+                }
+            ],
+            "grpc-routes": [],
+        },
+        role="requires",
+    ),
+    "authorizer": Case(
+        "istio-ingress-config",
+        gateway_with_authorizer,
+        library_reads="ext_authz-remote",
+        charm_reads={
+            "enabled": True,
+            "host": "gatekeeper.test",
+            "port": 8080,
+            "protocol": "grpc",
+            "check-headers": ["cookie"],
+            "upstream-headers": ["x-user"],
+            "allow-headers": ["a"],
+            "deny-headers": ["b"],
+        },
+    ),
+    "own_authorizer": Case(
+        "istio-ingress-config-provider",
+        istiod,
+        {"host": "'gatekeeper.test'", "port": "8080", "check-headers": "['cookie']"},
+        library_reads=["gatekeeper.test", "8080", "http", ["cookie"]],
+        charm_reads={"name": "ext_authz-market"},
+        role="requires",
+    ),
+    "no_authorizer": Case(
+        "istio-ingress-config-provider", istiod, library_reads="no authorizer", role="requires"
+    ),
+    "metrics": Case(
+        "prometheus",
+        host_alerts,
+        {"ports": "[9100]", "host-alerts": "true"},
+        library_reads=["HostDown", "HostMetricsMissing"],
+        role="requires",
     ),
     # No answer can be written beforehand for a key that the charm has yet to make.
     "certificates": Case(

@@ -3,6 +3,7 @@
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
+use comfy_table::{Table, presets};
 
 use crate::{
     charm::{Interface, Role, SHIPPED, shipped_text},
@@ -30,14 +31,17 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn list() -> Result<String> {
-    let line = |name, role, interface: &str, summary: &str| {
-        format!("{name:<27}{role:<10}{interface:<22}{summary}\n")
-    };
-    let mut lines = line("USE", "UNDER", "INTERFACE", "WHAT IT DOES");
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(["USE", "UNDER", "INTERFACE", "WHAT IT DOES"]);
     for (name, text) in SHIPPED {
         let interface: Interface = yaml::from_str(text)?;
         let role = interface.role.map_or("", Role::name);
-        lines += &line(name, role, &interface.interface, &interface.summary);
+        table.add_row([name, role, &interface.interface, &interface.summary]);
     }
-    Ok(lines)
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    Ok(table.trim_fmt() + "\n")
 }

@@ -66,6 +66,13 @@ impl Libraries {
             .is_some_and(|version| *version <= (0, 37))
     }
 
+    /// Whether the charm sends Prometheus the alerts about hosts that every charm has.
+    pub fn sends_host_alerts(&self) -> bool {
+        self.0
+            .get("prometheus_k8s.prometheus_scrape")
+            .is_some_and(|version| *version >= (0, 49))
+    }
+
     /// Whether the charm sends its manifests in the bag, as the other side then may know no Juju secrets.
     pub fn sends_manifests_in_the_clear(&self) -> bool {
         self.0

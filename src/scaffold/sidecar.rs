@@ -54,6 +54,9 @@ pub fn entry_for(
     if name == "grafana-dashboard" && python.libraries.keeps_dashboard_uids() {
         entry["with"]["keep-uids"] = true.into();
     }
+    if name == "prometheus" && python.libraries.sends_host_alerts() {
+        entry["with"]["host-alerts"] = true.into();
+    }
     // Without these, the interface would work and do nothing useful.
     let is_wanted = |argument: &str| match (name, argument) {
         ("prometheus", "ports") => python.metadata.contains_key("containers"),
@@ -92,7 +95,12 @@ fn shipped_for(python: &PythonCharm, endpoint: &str) -> Option<(&'static str, In
             (Some(_), None) => false,
             (None, theirs) => theirs.is_none() && python.libraries.speak(name),
         };
+        // Joining a mesh replaces every pod, and some charms declare the endpoints without ever doing so.
+        let is_unused = interface.interface.ends_with("_mesh")
+            && !python.code.is_empty()
+            && !python.code.contains("ServiceMesh");
         let fits = has_its_version
+            && !is_unused
             && *declared.get("interface").unwrap_or(declared) == *interface.interface;
         fits.then_some((*name, interface))
     })

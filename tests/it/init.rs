@@ -406,6 +406,33 @@ fn a_librarys_version_decides_and_placeholders_are_all_that_lint_finds() {
 }
 
 #[test]
+fn host_alerts_and_the_mesh_are_chosen_as_the_python_code_has_them() {
+    let metadata = "{name: shop, summary: s, description: d,
+      provides: {metrics: {interface: prometheus_scrape}}, requires: {mesh: {interface: service_mesh}}}";
+    for (patch, code, alerts, mesh) in [
+        (47, "import ops", Value::Null, Value::Null),
+        (
+            49,
+            "ServiceMeshConsumer(self)",
+            json!(true),
+            json!("service-mesh"),
+        ),
+    ] {
+        let (charm, _) = init(Some(&Charm::new(&[
+            ("metadata.yaml", metadata),
+            ("src/charm.py", code),
+            (
+                "lib/charms/prometheus_k8s/v0/prometheus_scrape.py",
+                &format!("LIBPATCH = {patch}"),
+            ),
+        ])));
+        let relations = read(&charm, "charm.yaml")["relations"].take();
+        assert_eq!(relations["metrics"]["with"]["host-alerts"], alerts);
+        assert_eq!(relations["mesh"]["use"], mesh);
+    }
+}
+
+#[test]
 fn each_twelve_factor_extension_gives_a_charm_that_runs_its_application() {
     for (framework, container, prefix) in [
         ("flask", "flask-app", "FLASK"),

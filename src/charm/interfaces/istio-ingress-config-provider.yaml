@@ -4,6 +4,7 @@ role: provides
 arguments:
   host: {about: "The authorizer's host. Without one, the control plane is told that there is none", default: null}
   port: {about: Its port, default: 80}
+  protocol: {about: "http or grpc", default: http}
   check-headers:
     about: The request's headers that it is shown
     default: [authorization, cookie, x-forwarded-for, x-forwarded-host, x-forwarded-proto, x-forwarded-uri, x-forwarded-prefix]
@@ -17,6 +18,7 @@ publish: |
   {% if args.host %}
   ext_authz_service_name: {{ args.host }}
   ext_authz_port: {{ args.port | int | string }}
+  ext_authz_protocol: {{ args.protocol }}
   include_headers_in_check: {{ args['check-headers'] }}
   headers_to_upstream_on_allow: {{ args['upstream-headers'] }}
   headers_to_downstream_on_allow: {{ args['allow-headers'] }}

@@ -8,6 +8,7 @@ gives:
   enabled: boolean
   host: string?
   port: integer?
+  protocol: string?
   check-headers: list?
   upstream-headers: list?
   allow-headers: list?
@@ -21,6 +22,7 @@ read: |
   enabled: true
   host: {{ sent.ext_authz_service_name }}
   port: {{ sent.ext_authz_port | int(false) }}
+  protocol: {{ sent.ext_authz_protocol or "http" }}
   check-headers: {{ sent.include_headers_in_check | default("") | fromjson or [] }}
   upstream-headers: {{ sent.headers_to_upstream_on_allow | default("") | fromjson or [] }}
   allow-headers: {{ sent.headers_to_downstream_on_allow | default("") | fromjson or [] }}

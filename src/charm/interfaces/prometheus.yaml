@@ -9,6 +9,7 @@ arguments:
   job: {about: The job's name, default: null}
   interval: {about: "Such as 30s", default: null}
   alert-rules: {about: A folder of Prometheus rules under templates/, default: null}
+  host-alerts: {about: Whether to add the alerts HostDown and HostMetricsMissing, default: false}
 publish: |
   {% for target in args.targets if target is not string or ":" not in target %}
     {{ fail("each of `targets` must be HOST:PORT, not " ~ target) }}
@@ -22,7 +23,28 @@ publish: |
       {% if args.scheme %}scheme: {{ args.scheme }}{% endif %}
       {% if args.job %}job_name: {{ args.job }}{% endif %}
       {% if args.interval %}scrape_interval: {{ args.interval }}{% endif %}
+  {% if args['host-alerts'] %}
+  {% set ours = {"juju_model": topology.model, "juju_model_uuid": topology.model_uuid,
+                 "juju_application": topology.application, "juju_charm": topology.charm_name} %}
+  alert_rules:
+    groups:
+    {% for group in alert_rules.groups or [] %}
+      - {{ group }}
+    {% endfor %}
+      - name: {{ [topology.model, topology.model_uuid[:8], topology.application, "HostHealth_alerts"] | join("_") | replace("-", "_") }}
+        rules:
+        {% for alert, expr, severity, summary in [
+          ["HostDown", "up < 1", "critical", "Prometheus cannot scrape {{ $labels.instance }}"],
+          ["HostMetricsMissing", "absent(up)", "warning", "No metrics come from " ~ topology.application]] %}
+          - alert: {{ alert }}
+            expr: {{ expr }}
+            for: 5m
+            labels: {{ dict(ours, severity=severity) }}
+            annotations: {summary: {{ summary }} }
+        {% endfor %}
+  {% else %}
   alert_rules: {{ alert_rules }}
+  {% endif %}
 publish-unit: |
   prometheus_scrape_unit_address: {{ juju.address }}
   prometheus_scrape_unit_name: {{ juju.unit }}

@@ -72,18 +72,20 @@ controllers:
         templates: [notebook/route.yaml.j2]
         wait: false
 
-      # Events have no labels, so only a notebook that ails follows those of its namespace.
+      # The controller watches events only once a notebook ails.
       - name: warnings
         lookups:
           pod_warnings:
             when: pod and not is_stopped and not server_status.ready
             api-version: v1
             kind: Event
+            about: name ~ '-0'
             fields: type=Warning,involvedObject.kind=Pod
           set_warnings:
             when: not pod and not is_stopped
             api-version: v1
             kind: Event
+            about: name
             fields: type=Warning,involvedObject.kind=StatefulSet
 
       - name: activity

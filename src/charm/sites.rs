@@ -220,6 +220,7 @@ impl<'a> Walk<'a> {
                 self.add(&format!("{place}.namespace"), &lookup.namespace);
                 self.add(&format!("{place}.name"), &lookup.name);
                 self.add(&format!("{place}.selector"), &lookup.selector);
+                self.add(&format!("{place}.about"), &lookup.about);
                 self.add(&format!("{place}.when"), &lookup.when);
                 // Elsewhere it is never evaluated.
                 if stage == Stage::ParentSteps {

@@ -140,6 +140,8 @@ pub struct Lookup {
     /// A field selector, such as `type=Warning`, for a lookup without a name.
     #[serde(default)]
     pub fields: String,
+    /// For the kind `Event`, an expression for a name. Only the events about objects of that name are found.
+    pub about: Option<Expression>,
     /// An expression. While it is false, nothing is read or watched, and the lookup finds nothing.
     pub when: Option<Expression>,
     /// For a controller, an expression. While it is true, the result changes only when the parent's spec does.

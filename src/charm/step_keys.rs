@@ -155,6 +155,15 @@ pub(super) fn check_steps(
                 &format!("lookups.{name}"),
                 require(lookup.name.is_none() || !has_selector, message),
             );
+            let lists_events = (&*lookup.api_version, &*lookup.kind) == ("v1", "Event")
+                && lookup.name.is_none()
+                && lookup.selector.is_none();
+            let message =
+                format!("lookup `{name}`: `about` is for v1 Events, without a name or a selector");
+            check(
+                &format!("lookups.{name}.about"),
+                require(lookup.about.is_none() || lists_events, message),
+            );
         }
     }
     checks

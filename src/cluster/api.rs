@@ -212,6 +212,16 @@ impl Api {
             .await
     }
 
+    /// The objects that the server's cache has, which may lag behind a recent write.
+    pub async fn list_cached(&self, labels: &str) -> Result<Vec<Live>> {
+        let parameters = [("labelSelector", labels), ("resourceVersion", "0")];
+        let request = self
+            .request(Method::GET, None, &parameters)
+            .accept(METADATA_LIST);
+        let page: Page = self.connection.send(&request).await?.json()?;
+        Ok(page.items.unwrap_or_default())
+    }
+
     /// A consistent list, read page by page.
     pub async fn list(&self, query: &Query) -> Result<Vec<Live>> {
         Ok(self.list_with_version(query).await?.0)

@@ -101,6 +101,11 @@ impl Cluster {
         }
     }
 
+    /// Whether [`Cluster::find`] has a cache of our own to read from.
+    pub fn has_cache(&self) -> bool {
+        self.reader.is_some()
+    }
+
     /// Whole objects, from the cache if there is one. No deletion may rest on this.
     pub async fn find(
         &self,
@@ -120,6 +125,10 @@ impl Cluster {
                 api.list(&Query::named(name)).await
             }
             Pick::Named(name) => api.get(name).await.map(Vec::from_iter),
+            Pick::About { name, fields } => {
+                let fields = format!("involvedObject.name={name},{fields}");
+                api.list(&Query::fields(fields.trim_end_matches(','))).await
+            }
             _ => api.list(&pick.query()).await,
         }
     }

@@ -210,7 +210,8 @@ impl<'a> Checker<'a> {
     }
 
     fn container(&mut self, key: &str, idle: Container, workload: &Workload, is_active: bool) {
-        let error = match Container::render(self.renderer, &self.scope, idle, workload) {
+        let error = match Container::render(self.renderer, &mut self.scope.clone(), idle, workload)
+        {
             Ok(container) => {
                 let file = format!(
                     "templates/{}",

@@ -30,7 +30,7 @@ impl Container {
     /// Fills the `idle` container with the workload's layer and files, and with what relations add to layers.
     pub fn render(
         renderer: &Renderer,
-        scope: &Scope,
+        scope: &mut Scope,
         idle: Self,
         workload: &Workload,
     ) -> Result<Self> {
@@ -150,15 +150,20 @@ fn without_jinja_ending(name: &str) -> &str {
 /// One path and its content, or for a folder one for each template.
 fn contents(
     renderer: &Renderer,
-    scope: &Scope,
+    scope: &mut Scope,
     path: &str,
     file: &File,
 ) -> Result<Vec<(String, Vec<u8>)>> {
     let place = || format!("charm.yaml: the file {path}");
     if let Some(expression) = &file.content {
         let value = renderer.optional_value_in(scope, expression);
-        let files = value.and_then(|value| files_of(path, value));
-        return files.with_context(place);
+        let files = value
+            .and_then(|value| files_of(path, value))
+            .with_context(place)?;
+        scope
+            .spend(files.iter().map(|(_, content)| content.len()).sum())
+            .with_context(place)?;
+        return Ok(files);
     }
     if let Some(resource) = &file.resource {
         let source = renderer.facts.file(resource).with_context(place)?;
@@ -178,6 +183,7 @@ fn contents(
             path += without_jinja_ending(&file_name.to_string_lossy());
         }
         let text = renderer.pushed_text(scope, name, FileKind::of(&path, name))?;
+        scope.spend(text.len()).with_context(place)?;
         contents.push((path, text.into_bytes()));
     }
     Ok(contents)

@@ -57,16 +57,15 @@ struct Origin {
 }
 
 impl RenderedFile {
-    /// Renders the template `name`. Fails if its text and the `rendered_bytes` before it pass 64 MiB.
+    /// Renders the template `name`. Fails if its text needs more `room` than is left of the 64 MiB.
     pub(super) fn new(
         environment: &Environment,
         templates: &Templates,
         context: Value,
-        rendered_bytes: usize,
+        room: usize,
         name: &str,
     ) -> Result<Self> {
         let _watched = watchdog::watch(format!("templates/{name}"));
-        let room = MAX_BYTES.saturating_sub(rendered_bytes);
         let (text, printed) =
             printing::recording(|| match plain_text(environment, templates, name) {
                 Some(text) if text.len() <= room => Ok(text),

@@ -123,8 +123,9 @@ impl<'a> Renderer<'a> {
         // Together, as they are all kept.
         let _watched = watchdog::watch("charm.yaml: computed");
         for (name, expression) in &charm.spec.computed {
-            match self.evaluate(&self.scope, expression) {
-                Ok(value) => self.scope.define([(name.as_str(), value)]),
+            let value = self.evaluate(&self.scope, expression);
+            match value.and_then(|value| self.scope.keep(name, value)) {
+                Ok(()) => {}
                 Err(error) if failure.is_none() => {
                     let place = match self.option_that_breaks(expression) {
                         Some(option) => format!("option `{option}`"),
@@ -379,7 +380,7 @@ impl<'a> Renderer<'a> {
             self.compiler.environment(),
             &self.charm.templates,
             scope.context(),
-            scope.rendered_bytes(),
+            scope.room(),
             name,
         )
     }
@@ -392,13 +393,7 @@ impl<'a> Renderer<'a> {
                 .get_or_init(|| environment::new(self.charm, kind)),
         };
         let templates = &self.charm.templates;
-        let file = RenderedFile::new(
-            environment,
-            templates,
-            scope.context(),
-            scope.rendered_bytes(),
-            name,
-        )?;
+        let file = RenderedFile::new(environment, templates, scope.context(), scope.room(), name)?;
         let Printed {
             quoted, unquoted, ..
         } = &file.printed;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use minijinja::{Value, value::Serde};
 
 use super::{ChartValues, Container, Labelling, RenderedFile, jinja::convert};
+use crate::text::MAX_BYTES;
 
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
@@ -13,6 +15,8 @@ pub struct Scope {
     names: Arc<IndexMap<Value, Value>>,
     pub(super) lookups: IndexMap<String, Value>,
     pub(super) files: Vec<Arc<RenderedFile>>,
+    /// The size of the manifests, pushed files and computed values so far.
+    spent_bytes: usize,
     /// The containers of every step so far. One whose step is off is idle.
     pub containers: Vec<Arc<Container>>,
     /// The values of a step whose chart is on, until whoever runs Helm takes them.
@@ -71,8 +75,25 @@ impl Scope {
         convert::to_json(self.lookups.get(name)?).ok()
     }
 
-    /// The size of all the files rendered so far, which counts against the limit on output.
-    pub(super) fn rendered_bytes(&self) -> usize {
-        self.files.iter().map(|file| file.text.len()).sum()
+    /// Counts what the scope is to hold against the one limit on all that is rendered.
+    pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.spent_bytes += bytes;
+        ensure!(
+            self.spent_bytes <= MAX_BYTES,
+            "the rendered text passes the limit of 64 MiB"
+        );
+        Ok(())
+    }
+
+    /// Defines a name with a computed value, which counts against that limit too.
+    pub(super) fn keep(&mut self, name: &str, value: Value) -> Result<()> {
+        self.spend(convert::size_up_to(&value, self.room()))?;
+        self.define([(name, value)]);
+        Ok(())
+    }
+
+    /// How many bytes may still be rendered.
+    pub(super) fn room(&self) -> usize {
+        MAX_BYTES.saturating_sub(self.spent_bytes)
     }
 }

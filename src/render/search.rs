@@ -15,6 +15,8 @@ pub struct Search<'a> {
     pub namespace: Option<String>,
     pub name: Option<String>,
     pub selector: Option<String>,
+    /// The name of the object whose events are wanted.
+    pub about: Option<String>,
 }
 
 impl<'a> Search<'a> {
@@ -32,6 +34,7 @@ impl<'a> Search<'a> {
             Some(name) => Some(name.to_owned()),
         };
         Ok(Self {
+            about: evaluate(&lookup.about)?,
             lookup,
             namespace,
             name: evaluate(&lookup.name)?,
@@ -39,10 +42,11 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Whether its name or its selector came out blank. To the server, that would mean every object.
+    /// Whether its name, its selector or its subject came out blank. To the server, that would mean every object.
     pub fn is_aimless(&self) -> bool {
         let has_no_term = |text: &str| text.split(',').all(|term| term.trim().is_empty());
         matches!(self.name.as_deref(), Some("" | "." | ".."))
+            || self.about.as_deref() == Some("")
             || self.selector.as_deref().is_some_and(has_no_term)
     }
 }

@@ -88,12 +88,20 @@ impl StepRenderer<'_> {
             Ok(Some(value)) => value.clone(),
             _ => Value::UNDEFINED,
         };
-        self.scope.define([(name, value)]);
+        let kept = self.scope.keep(name, value);
+        kept.map_err(|error| {
+            Failure::of(
+                expression,
+                error.context(self.place(&format!("computed.{name}"))),
+            )
+        })?;
         Ok(evaluated?.is_some())
     }
 
     /// Counts a file among those rendered so far.
     pub fn add(&mut self, file: Arc<RenderedFile>) {
+        // It was rendered within the room that was left.
+        let _ = self.scope.spend(file.text.len());
         self.scope.files.push(file);
         self.scope.define([self.total_requests()]);
     }

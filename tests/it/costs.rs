@@ -93,6 +93,26 @@ fn a_large_template_is_rendered_and_an_endless_file_is_refused() {
 }
 
 #[test]
+fn pushed_files_and_computed_values_share_the_limit_on_rendered_text() {
+    let head = "name: shop\nsummary: s\ndescription: d\ncontainers: {web: {}}\nsteps:\n";
+    let files = "  - {name: a, containers: {web: {files: {/a: {template: t.j2}, /b: {template: t.j2}, /c: {content: \"'x' * 30000000\"}}}}}";
+    let step = |number| {
+        format!("  - {{name: s{number}, computed: {{v{number}: \"['x' * 30000000]\"}}}}\n")
+    };
+    for (steps, culprit) in [
+        (files.to_owned(), "the file /c"),
+        ((0..40).map(step).collect(), "`computed.v2` of step `s2`"),
+    ] {
+        let charm = Charm::new(&[
+            ("charm.yaml", &format!("{head}{steps}")),
+            ("templates/t.j2", "{{ 'x' * 30000000 }}"),
+        ]);
+        let message = format!("{culprit}: the rendered text passes the limit of 64 MiB");
+        charm.command().arg("render").fails_with(&message);
+    }
+}
+
+#[test]
 fn a_hook_asks_juju_only_for_what_its_event_may_have_changed() {
     let charm = crate::interfaces::charm(
         "requires: {db: postgresql_client, cache: any},

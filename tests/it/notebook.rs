@@ -1,8 +1,10 @@
 //! The example Notebook controller: children, status and metrics.
 
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
+    harness::block_on,
     notebook_site::{STOPPED, Site, plain_pod},
     operator::eventually,
 };
@@ -314,6 +316,46 @@ fn warnings_about_its_pod_are_repeated_on_a_notebook() {
         "type": "Warning", "reason": "FailedMount", "message": "no such volume"});
     site.model.apply(&event, "kubelet");
     assert_eq!(site.event("a", "FailedMount"), "Warning");
+}
+
+#[test]
+fn the_warnings_of_other_pods_cost_little_memory_and_end_no_controller() {
+    let mut site = Site::new("{}", &[]);
+    site.model
+        .play("[node: {image: jupyter, pods: ContainerCreating}]");
+    site.create("first", plain_pod());
+    site.condition("first", "Waiting", Some("ContainerCreating"));
+    let before = site.operator.peak_mib();
+
+    let namespace = site.model.name().to_owned();
+    let event = |name: &str, pod: &str, uid: &Value| {
+        json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": name},
+            "involvedObject": {"kind": "Pod", "name": pod, "namespace": namespace, "uid": uid},
+            "type": "Warning", "reason": "FailedMount", "message": "no such volume"})
+    };
+    let others = stream::iter(0..4000).map(async |number| {
+        let name = format!("other-{number}");
+        let event = event(&name, &name, &json!(name));
+        site.model.cluster().apply(&event, "kubelet").await.unwrap();
+    });
+    block_on(others.buffer_unordered(8).count());
+    for number in 0..12 {
+        site.create(&format!("n{number}"), plain_pod());
+    }
+    for number in 0..12 {
+        site.condition(&format!("n{number}"), "Waiting", Some("ContainerCreating"));
+    }
+    let growth = site.operator.peak_mib() - before;
+    assert!(growth < 48, "it grew by {growth} MiB");
+
+    let mut large = plain_pod();
+    let variables = (0..5000).map(|number| json!({"name": format!("V{number}"), "value": "x"}));
+    large["containers"][0]["env"] = variables.collect();
+    site.create("large", large);
+    site.condition("large", "Waiting", Some("ContainerCreating"));
+    let uid = &site.model.get("Pod/large-0")["metadata"]["uid"];
+    site.model.apply(&event("own", "large-0", uid), "kubelet");
+    assert_eq!(site.event("large", "FailedMount"), "Warning");
 }
 
 #[test]

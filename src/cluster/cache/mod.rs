@@ -35,6 +35,11 @@ pub enum Pick<'a> {
         labels: &'a str,
         fields: &'a str,
     },
+    /// The events about objects of this name. All with the same `fields` share a watch.
+    About {
+        name: &'a str,
+        fields: &'a str,
+    },
 }
 
 impl Pick<'_> {
@@ -43,6 +48,7 @@ impl Pick<'_> {
         match self {
             Self::Named(_) => Query::default(),
             Self::Labelled(labels) => Query::labels(labels),
+            Self::About { fields, .. } => Query::fields(fields),
             Self::Narrowed { labels, fields } => Query {
                 labels: labels.into(),
                 fields: fields.into(),
@@ -150,6 +156,7 @@ impl Cache {
         }
         Some(match pick {
             Pick::Named(name) => watch_cache.named(namespace, name, subscriber),
+            Pick::About { name, .. } => watch_cache.about(namespace, name, subscriber),
             _ => watch_cache.labelled(namespace, &selector, subscriber),
         })
     }

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use indexmap::IndexMap;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject, ObjectMeta},
@@ -60,6 +61,8 @@ impl Stored {
 pub struct Arrival {
     /// Its name, namespace, labels and version.
     pub meta: ObjectMeta,
+    /// For an event, the name of the object that it is about.
+    pub about: Option<String>,
     pub stored: Arc<Stored>,
 }
 
@@ -70,7 +73,11 @@ impl Arrival {
         let metadata: Metadata = serde_json::from_str(metadata)?;
         let without_managers = to_raw_value(&metadata)?;
         fields.insert("metadata".into(), &without_managers);
+        let subject = fields
+            .get("involvedObject")
+            .and_then(|raw| serde_json::from_str::<ObjectReference>(raw.get()).ok());
         Ok(Self {
+            about: subject.and_then(|subject| subject.name),
             stored: Arc::new(Stored::new(&metadata, serde_json::to_vec(&fields)?)),
             meta: ObjectMeta {
                 name: Some(metadata.name),

@@ -41,8 +41,8 @@ pub struct WatchCache {
 #[derive(Default)]
 struct Contents {
     objects: BTreeMap<Key, Entry>,
-    by_label: HashMap<String, BTreeSet<Key>>,
-    /// By namespace, or nothing for all, and by topic: `/name`, `key=value`, or nothing for all.
+    by_topic: HashMap<String, BTreeSet<Key>>,
+    /// By namespace, or nothing for all, and by topic: `/name`, `key=value`, `@name`, or nothing for all.
     subscribers: HashMap<Key, Vec<Weak<dyn Fn() + Send + Sync>>>,
     followers: Vec<Follower>,
     /// The newest revision that the watch has reported.
@@ -52,8 +52,8 @@ struct Contents {
 struct Entry {
     /// Shared, so that a reader decodes it without holding up the others.
     stored: Arc<Stored>,
-    /// Its `key=value` for each key of the cache's selector.
-    labels: Vec<String>,
+    /// Its `key=value` for each key of the cache's selector. An event has the `@name` that it is about.
+    topics: Vec<String>,
 }
 
 impl WatchCache {
@@ -152,17 +152,26 @@ impl WatchCache {
         let labels = keys.filter_map(|key| Some(format!("{key}={}", labels.get(key)?)));
         Entry {
             stored,
-            labels: labels.collect(),
+            topics: labels.collect(),
         }
     }
 
-    fn observe(&self, Arrival { meta, stored }: Arrival, exists: bool) -> Key {
+    fn observe(
+        &self,
+        Arrival {
+            meta,
+            about,
+            stored,
+        }: Arrival,
+        exists: bool,
+    ) -> Key {
         let key = (
             meta.namespace.unwrap_or_default(),
             meta.name.unwrap_or_default(),
         );
         let revision = stored.revision;
-        let entry = exists.then(|| self.entry(stored, &meta.labels.unwrap_or_default()));
+        let mut entry = self.entry(stored, &meta.labels.unwrap_or_default());
+        entry.topics.extend(about.map(|name| format!("@{name}")));
         let mut contents = self.contents();
         contents.revision = contents.revision.max(revision);
         // What we remembered of our own write may be newer, and its event is still to come.
@@ -171,7 +180,7 @@ impl WatchCache {
             .get(&key)
             .is_none_or(|known| known.stored.revision <= revision)
         {
-            contents.replace(&key, entry, true);
+            contents.replace(&key, exists.then_some(entry), true);
         }
         key
     }
@@ -263,19 +272,40 @@ impl WatchCache {
         selector: &Selector,
         subscriber: &Subscriber,
     ) -> Result<Vec<Live>> {
-        let label = selector.required_label();
+        let mut found = self.on_topic(namespace, selector.required_label(), subscriber)?;
+        found.retain(|live| selector.matches(&live.metadata.labels));
+        Ok(found)
+    }
+
+    /// Reads the events about objects of this name, and subscribes to changes.
+    pub fn about(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        subscriber: &Subscriber,
+    ) -> Result<Vec<Live>> {
+        self.on_topic(namespace, Some(format!("@{name}")), subscriber)
+    }
+
+    /// Decodes only the objects that have the topic, or without one all.
+    fn on_topic(
+        &self,
+        namespace: Option<&str>,
+        topic: Option<String>,
+        subscriber: &Subscriber,
+    ) -> Result<Vec<Live>> {
         let mut contents = self.contents();
         contents.subscribe(
             (
                 namespace.unwrap_or_default().to_owned(),
-                label.clone().unwrap_or_default(),
+                topic.clone().unwrap_or_default(),
             ),
             subscriber,
         );
-        let candidates: Vec<_> = match label {
-            Some(label) => contents
-                .by_label
-                .get(&label)
+        let candidates: Vec<_> = match topic {
+            Some(topic) => contents
+                .by_topic
+                .get(&topic)
                 .into_iter()
                 .flatten()
                 .collect(),
@@ -288,9 +318,7 @@ impl WatchCache {
             .filter_map(|key| Some(contents.objects.get(key)?.stored.clone()))
             .collect();
         drop(contents);
-        let mut found = decode_all(&found)?;
-        found.retain(|live| selector.matches(&live.metadata.labels));
-        Ok(found)
+        decode_all(&found)
     }
 }
 
@@ -322,25 +350,25 @@ impl Contents {
         let mut topics = self
             .objects
             .remove(key)
-            .map(|old| old.labels)
+            .map(|old| old.topics)
             .unwrap_or_default();
-        for label in &topics {
+        for topic in &topics {
             if self
-                .by_label
-                .get_mut(label)
+                .by_topic
+                .get_mut(topic)
                 .is_some_and(|keys| keys.remove(key) && keys.is_empty())
             {
-                self.by_label.remove(label);
+                self.by_topic.remove(topic);
             }
         }
         if let Some(new) = new {
-            for label in &new.labels {
-                self.by_label
-                    .entry(label.clone())
+            for topic in &new.topics {
+                self.by_topic
+                    .entry(topic.clone())
                     .or_default()
                     .insert(key.clone());
             }
-            topics.extend(new.labels.iter().cloned());
+            topics.extend(new.topics.iter().cloned());
             self.objects.insert(key.clone(), new);
         }
         if !is_news {

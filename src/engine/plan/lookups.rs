@@ -116,11 +116,13 @@ impl Lookups<'_> {
         if search.is_aimless() {
             return Ok(Vec::new());
         }
-        let pick = match search.name.as_deref() {
-            Some(name) => Pick::Named(name),
-            None => Pick::Narrowed {
+        let fields = &search.lookup.fields;
+        let pick = match (&search.name, &search.about) {
+            (Some(name), _) => Pick::Named(name),
+            (None, Some(name)) => Pick::About { name, fields },
+            (None, None) => Pick::Narrowed {
                 labels: search.selector.as_deref().unwrap_or_default(),
-                fields: &search.lookup.fields,
+                fields,
             },
         };
         let found = self

@@ -69,6 +69,30 @@ fn convert(value: &Value, depth: usize, room: &mut usize) -> Result<serde_json::
     }
 }
 
+/// About how many bytes the value holds. Counting stops once it has passed `limit`.
+pub fn size_up_to(value: &Value, limit: usize) -> usize {
+    let mut size = 0;
+    let mut uncounted = vec![value.clone()];
+    while let Some(value) = uncounted.pop().filter(|_| size <= limit) {
+        size += value.as_str().map_or(0, str::len);
+        // Other iterables hold nothing yet, and some can be read only once.
+        if !matches!(value.kind(), ValueKind::Seq | ValueKind::Map) {
+            continue;
+        }
+        for part in value.try_iter().into_iter().flatten() {
+            size += size_of::<Value>();
+            if size > limit {
+                break;
+            }
+            if value.kind() == ValueKind::Map {
+                uncounted.extend(value.get_item(&part));
+            }
+            uncounted.push(part);
+        }
+    }
+    size
+}
+
 /// The value as Python would print it.
 pub fn to_text(value: &Value) -> Result<String, Error> {
     struct Bounded(String);

@@ -20,6 +20,8 @@ use crate::{
 
 /// The scheduler puts it on a claim once a pod needs the volume.
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// They are read one after another, and more would take longer than a list.
+const MOST_PODS_BY_NAME: usize = 4;
 const RETRY: Duration = Duration::from_secs(2);
 
 pub type Symptoms = HashMap<ObjectId, Symptom>;
@@ -50,15 +52,23 @@ async fn read_pods<'t>(
     targets: &[&'t Target],
 ) -> HashMap<Option<&'t str>, Result<Vec<Live>>> {
     let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut seem_healthy = true;
     for target in targets {
         if let Some(live) = &target.live
             && workload::has_telling_pods(&target.id, live)
         {
             let namespace = target.id.namespace.as_deref();
             workloads.entry(namespace).or_default().push(live);
+            seem_healthy &= rules::of_target(target).is_ok();
         }
     }
     let lists = workloads.iter().map(async |(namespace, workloads)| {
+        if seem_healthy
+            && !cluster.has_cache()
+            && let Some(pods) = pods_by_name(cluster, *namespace, workloads).await
+        {
+            return (*namespace, Ok(pods));
+        }
         let selector = workload::common_selector(workloads);
         let resource = kinds::resource(POD);
         let listed = cluster.find(&resource, *namespace, Pick::Labelled(&selector));
@@ -70,6 +80,43 @@ async fn read_pods<'t>(
         (*namespace, pods)
     });
     concurrently(lists).await.into_iter().collect()
+}
+
+/// The few pods of workloads that seem healthy. For a consistent list, a server may go through every pod in
+/// the namespace. So its cache only suggests names, and each pod is then read afresh. `None` unless that gives
+/// every workload all the pods that it counts.
+async fn pods_by_name(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    workloads: &[&Live],
+) -> Option<Vec<Live>> {
+    let counts: Option<Vec<_>> = workloads
+        .iter()
+        .map(|live| workload::pod_count(live))
+        .collect();
+    let counts = counts.filter(|counts| counts.iter().sum::<usize>() <= MOST_PODS_BY_NAME)?;
+    let api = cluster.api_of(POD, namespace).view(View::Whole);
+    let suggested = api
+        .list_cached(&workload::common_selector(workloads))
+        .await
+        .ok()?;
+    let ours: Vec<_> = workloads
+        .iter()
+        .flat_map(|live| workload::pods_of(live, &suggested))
+        .collect();
+    if ours.len() > MOST_PODS_BY_NAME {
+        return None;
+    }
+    let mut pods = Vec::new();
+    for pod in ours {
+        pods.push(api.get(&pod.metadata.name).await.ok()??);
+    }
+    let running = workloads.iter().map(|live| {
+        let own = workload::pods_of(live, &pods);
+        own.filter(|pod| pod["status"]["phase"] == "Running")
+            .count()
+    });
+    running.eq(counts).then_some(pods)
 }
 
 async fn examine_one(cluster: &Cluster, target: &Target, pods: &[Live]) -> Option<Symptom> {

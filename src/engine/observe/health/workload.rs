@@ -43,6 +43,15 @@ pub fn has_telling_pods(id: &ObjectId, workload: &Live) -> bool {
     id.group == "apps" && is_current && workload["spec"]["selector"].is_object()
 }
 
+/// How many pods its status counts. `None` for a Job, and for a workload that has none.
+pub fn pod_count(workload: &Live) -> Option<usize> {
+    let status = &workload["status"];
+    let count = status["replicas"]
+        .as_u64()
+        .or(status["desiredNumberScheduled"].as_u64());
+    count?.try_into().ok()
+}
+
 /// A label selector that the pods of all these workloads match, and as few others as can be.
 pub fn common_selector(workloads: &[&Live]) -> String {
     let labels: Vec<_> = workloads
@@ -135,7 +144,7 @@ pub fn with_second_look(problem: Problem, workload: &Live, pods: &[Live]) -> Pro
 }
 
 /// The pods that the workload owns. Its selector can match others too, such as Juju's own.
-fn pods_of<'p>(workload: &Live, pods: &'p [Live]) -> impl Iterator<Item = &'p Live> {
+pub fn pods_of<'p>(workload: &Live, pods: &'p [Live]) -> impl Iterator<Item = &'p Live> {
     pods.iter().filter(|pod| {
         let pod = &pod.metadata;
         let hash = pod.label(TEMPLATE_HASH).unwrap_or_default();

@@ -52,6 +52,9 @@ struct Arguments {
     /// The parts to run [default: all]
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
+    /// Only write the charms for benches/juju_model.py into this folder
+    #[arg(long, value_name = "FOLDER")]
+    juju_charms: Option<PathBuf>,
     #[arg(long, hide = true)]
     bench: bool,
 }
@@ -79,6 +82,9 @@ const SHORT_RUNS: usize = 3;
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let Arguments { runs, without, .. } = &arguments;
+    if let Some(folder) = &arguments.juju_charms {
+        return sidecar::Contest::new(true)?.write_charms(folder);
+    }
     let has = |part| arguments.only.is_empty() || arguments.only.contains(&part);
     let work = Work::load(&arguments.charm)?;
     if has(Part::Life) {

@@ -72,12 +72,31 @@ impl Contest {
             )?)?)
         };
         let spec = read("charm.yaml")?;
-        let keys = ["name", "containers", "resources", "provides", "requires"];
+        let keys = [
+            "name",
+            "summary",
+            "description",
+            "containers",
+            "resources",
+            "provides",
+            "requires",
+        ];
         files.retain(|(name, _)| name.starts_with("templates/"));
+        let metadata: Value = keys.iter().map(|key| (*key, spec[key].clone())).collect();
+        let options = &read("config.yaml")?["options"];
+        let floor = python::Charm {
+            dispatch: "#!/bin/sh\n",
+            source: "",
+            metadata: metadata.clone(),
+            options,
+            files: Vec::new(),
+        };
+        floor.pack(&dir.path().join("floor.charm"))?;
         let baseline = python::Charm {
+            dispatch: python::DISPATCH,
             source: include_str!("../python-charm/sidecar.py"),
-            metadata: keys.iter().map(|key| (*key, spec[key].clone())).collect(),
-            options: &read("config.yaml")?["options"],
+            metadata,
+            options,
             files,
         };
         baseline.pack(&theirs)?;
@@ -88,6 +107,30 @@ impl Contest {
             is_costly: false,
             dir,
         })
+    }
+
+    /// Writes each charm that the benchmark on a real Juju deploys, as `NAME.charm`.
+    pub fn write_charms(&self, out: &Path) -> Result<()> {
+        fs::create_dir_all(out)?;
+        for name in ["kubecharm.charm", "python.charm", "floor.charm"] {
+            fs::copy(self.dir.path().join(name), out.join(name))?;
+        }
+        python::add_packages(&out.join("python.charm"))?;
+        let backends = python::Charm {
+            dispatch: include_str!("../sidecar/backends"),
+            source: "",
+            metadata: json!({
+                "name": "backends",
+                "summary": "Stands for PostgreSQL, Loki and Prometheus",
+                "description": "The other side of the sidecar charm's relations.",
+                "assumes": ["k8s-api"],
+                "provides": {"database": "postgresql_client", "logging": "loki_push_api"},
+                "requires": {"metrics": "prometheus_scrape"},
+            }),
+            options: &Value::Null,
+            files: Vec::new(),
+        };
+        backends.pack(&out.join("backends.charm"))
     }
 
     /// Hooks with nothing to do. The application's neighbour is only there to be related to.

@@ -124,6 +124,7 @@ impl Work {
         work["files"] = files.iter().map(|(name, _)| name.as_str()).collect();
         files.push(("work.json".into(), work.to_string()));
         let charm = python::Charm {
+            dispatch: python::DISPATCH,
             source: include_str!("../python-charm/charm.py"),
             metadata: json!({"name": self.name, "summary": "s", "description": "d"}),
             options: &config["options"],

@@ -64,7 +64,8 @@ class SidecarCharm(ops.CharmBase):
                 relation.data[self.unit]["prometheus_scrape_unit_address"] = address
 
     def _tend(self, _: ops.EventBase) -> None:
-        socket = Path(os.environ["KUBECHARM_CONTAINERS_DIR"], "server", "pebble.socket")
+        containers = os.environ.get("KUBECHARM_CONTAINERS_DIR", "/charm/containers")
+        socket = Path(containers, "server", "pebble.socket")
         pebble = ops.pebble.Client(str(socket))
         try:
             plan = pebble.get_plan()

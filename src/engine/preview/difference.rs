@@ -1,6 +1,9 @@
 //! A unified diff of two states of an object, with confidential values masked.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use similar::{Algorithm, TextDiff};
@@ -99,8 +102,9 @@ fn mask(id: &ObjectId, mut before: Option<&mut Value>, mut after: Option<&mut Va
         let top = if top.is_empty() { key } else { top };
         mask(id, child(&mut before, key), child(&mut after, key), top);
     }
+    let moves = earlier_positions(before.as_deref(), after.as_deref());
     for at in 0..length {
-        let was_at = earlier_position(before.as_deref(), after.as_deref(), at).unwrap_or(at);
+        let was_at = moves.get(&at).copied().unwrap_or(at);
         mask(id, child(&mut before, was_at), child(&mut after, at), top);
         if was_at != at {
             mask(id, child(&mut before, at), None, top);
@@ -108,13 +112,17 @@ fn mask(id: &ObjectId, mut before: Option<&mut Value>, mut after: Option<&mut Va
     }
 }
 
-/// Items with a name, such as variables, may have moved.
-fn earlier_position(before: Option<&Value>, after: Option<&Value>, at: usize) -> Option<usize> {
-    let name = after?.get(at)?.get("name")?;
-    before?
-        .as_array()?
-        .iter()
-        .position(|item| item.get("name") == Some(name))
+/// Where each item with a name, such as a variable, was before.
+fn earlier_positions(before: Option<&Value>, after: Option<&Value>) -> HashMap<usize, usize> {
+    // Of namesakes the first counts.
+    let earlier: HashMap<_, _> = named_items(before).rev().collect();
+    let moves = named_items(after).filter_map(|(name, at)| Some((at, *earlier.get(name)?)));
+    moves.collect()
+}
+
+fn named_items(list: Option<&Value>) -> impl DoubleEndedIterator<Item = (&Value, usize)> {
+    let items = list.map(body::items).unwrap_or_default().iter().enumerate();
+    items.filter_map(|(at, item)| Some((item.get("name")?, at)))
 }
 
 fn child<'a>(

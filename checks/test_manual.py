@@ -18,7 +18,7 @@ from support import ROOT
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TIME = re.compile(r"\(\d+\.\ds\)|\d+ ms|\d+\.\d+ s")
 HOW_TOS = sorted((ROOT / "docs/how-to").iterdir())
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 
 
 class Reader:

@@ -16,7 +16,7 @@ KUBECONFIG_VARIABLE = "KUBECHARM_CHECKS_KUBECONFIG"
 LOADER_VARIABLE = "KUBECHARM_CHECKS_LOAD_IMAGE"
 ADVICE = (
     f"Name a throw-away cluster in {KUBECONFIG_VARIABLE}, and in {LOADER_VARIABLE} a command "
-    "that loads an image archive into it. See docs/testing.md."
+    "that loads an image archive into it. See checks/real/__init__.py."
 )
 
 

@@ -1,22 +1,30 @@
 //! The one reconcile and the one teardown that every driver runs.
 //!
-//! [`Engine`] has the verbs, and each verb's file tells its story from the top. They are made of
-//! these stages, each of which uses only those before it:
+//! [`Engine`] has the verbs, and each verb's file tells its story from the top. Each of these
+//! uses only those above it:
 //!
-//! | Stage | Job |
+//! | Module | Job |
 //! |---|---|
-//! | `model`, `report` | The nouns, and what a verb returns |
-//! | `observe` | Read objects, and judge their health |
-//! | `inventory` | Remember what is ours |
-//! | `generated` | Make passwords, certificates and tokens, once |
+//! | `model` | The nouns, every stored mark, and the verdict on whose an object is. No requests |
+//! | `report` | One outcome for each object |
+//! | `observe` | Read objects, judge their health, wait |
+//! | `inventory` | Remember what is ours, and what the command line gave |
+//! | `generated` | Make passwords, certificates and tokens, and keep them |
 //! | `juju_cleanup` | Say what Juju's own clean-up may take |
-//! | `guard` | Say what may be deleted |
-//! | `chart` | Have Helm render a release, keep it, and run its hooks |
-//! | `plan` | Turn templates into targets |
+//! | `guard` | Say what we may delete |
+//! | `chart` | Have Helm render a release, keep it with its random values, and run its hooks |
+//! | `plan` | Templates to targets |
 //! | `apply` | Write one object |
-//! | `remove` | Delete recorded objects, in a safe order |
+//! | `remove` | Delete recorded objects in a safe order |
 //! | `run` | Go through the steps, and prune |
-//! | `act` | Go through an action's steps |
+//! | `act` | Go through an action's steps: a Job, or a command in a container |
+//! | `reconcile` | The verb that applies |
+//! | `follow` | The verb that only runs containers |
+//! | `preview` | The verb behind `diff` |
+//! | `teardown` | The verb that removes |
+//! | `hand_over` | The verb that leaves everything to another manager |
+//! | `inspect` | The verb behind `status` |
+//! | `maintenance` | Pause and restart |
 //!
 //! Every verb may be killed at any moment: the next one goes on from there, and nothing is orphaned.
 //! Expected trouble is a [`Problem`] in the [`Report`]. Its text may quote a Secret, so a driver

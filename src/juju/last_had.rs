@@ -2,6 +2,9 @@
 //!
 //! It is kept on the pod's disk, and for the next pod in the unit's state. Juju keeps that state in the clear,
 //! so if the unit has any confidential value it goes there sealed, under a key that lies in a secret of the unit's.
+//!
+//! The state `kubecharm-last-CONTAINER` is a random word, `plain` or `sealed`, and gzipped JSON in base64. A sealed
+//! one is a nonce and ChaCha20-Poly1305, under the `key` of the secret `kubecharm-APP-N-CONTAINER`.
 
 use std::{
     io::{Read, Write},

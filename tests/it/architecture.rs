@@ -1,4 +1,4 @@
-//! The architecture page against the source.
+//! The architecture page and the tables of modules, against the source.
 
 use std::{
     collections::BTreeSet,
@@ -14,24 +14,11 @@ fn page() -> String {
     fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap()
 }
 
-/// The first column of the table under `heading`, such as `charm` for `` `charm/` ``.
-fn listed_under(heading: &str) -> Vec<String> {
-    let page = page();
-    let (_, section) = page.split_once(heading).unwrap();
-    let rows = section
-        .lines()
-        .skip_while(|line| !line.starts_with("|---"))
-        .skip(1);
-    let mut names = Vec::new();
-    for row in rows.take_while(|line| line.starts_with('|')) {
-        let name = row.split('`').nth(1).unwrap();
-        names.push(
-            name.trim_end_matches('/')
-                .trim_end_matches(".rs")
-                .to_owned(),
-        );
-    }
-    names
+/// The modules in the table that opens `file` of `src/`.
+fn listed_in(file: &str) -> Vec<String> {
+    let source = fs::read_to_string(Path::new(ROOT).join("src").join(file)).unwrap();
+    let rows = source.lines().filter_map(|line| line.strip_prefix("//! | `"));
+    rows.map(|row| row.split('`').next().unwrap().to_owned()).collect()
 }
 
 /// Fails unless `order` names all that is in `folder` of `src/`, and each uses only those before it.
@@ -43,7 +30,7 @@ fn assert_layered(folder: &str, order: &[String]) {
         let is_root = ["lib", "main", "mod"].contains(&name);
         assert!(
             position.is_some() || is_root,
-            "the architecture page does not list {}",
+            "the table does not list {}",
             file.display()
         );
         position
@@ -63,7 +50,7 @@ fn assert_layered(folder: &str, order: &[String]) {
             );
         }
     }
-    assert_eq!(found.len(), order.len(), "the page lists what is not there");
+    assert_eq!(found.len(), order.len(), "the table lists what is not there");
 }
 
 #[test]
@@ -99,18 +86,18 @@ fn a_circle_through_a_re_export_is_noticed() {
 
 #[test]
 fn a_module_uses_only_those_listed_before_it() {
-    assert_layered("", &listed_under("## Modules"));
+    assert_layered("", &listed_in("lib.rs"));
 }
 
 #[test]
 fn a_stage_of_the_engine_uses_only_those_listed_before_it() {
-    assert_layered("engine", &listed_under("## The engine"));
+    assert_layered("engine", &listed_in("engine/mod.rs"));
 }
 
 #[test]
 #[should_panic(expected = "which comes after it")]
 fn another_order_is_noticed() {
-    let mut order = listed_under("## The engine");
+    let mut order = listed_in("engine/mod.rs");
     order.swap(0, 1);
     assert_layered("engine", &order);
 }

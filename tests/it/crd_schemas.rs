@@ -2,7 +2,8 @@
 //! root charm's CRDs embed, as structural schemas.
 //!
 //! The server gives fields, types and what is required. Its defaults and merge semantics are not
-//! all those of a CRD, so the tables below give them, by type and field.
+//! all those of a CRD, so the tables below give them, by type and field. Name a new field in
+//! `NEWER_FIELDS` of `checks/published/test_crds.py` too.
 
 use std::{fs, path::Path};
 

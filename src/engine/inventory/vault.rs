@@ -1,5 +1,10 @@
 //! The Secrets that an application keeps beside its inventory. They are apart from it, so that the loss of one
 //! shows in the other.
+//!
+//! - `generated` has a password under its name, as text. `NAME.certificate`, `NAME.token` and, during a
+//!   rotation, `NAME.previous` are JSON.
+//! - `given` has `given.json`, with the `options`, `resources`, `lookups` and `relations` of the command line.
+//! - `release` has `format`, and `release.json.gz` with the record of `chart/record.rs`.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Serialize, de::DeserializeOwned};

@@ -1,4 +1,9 @@
 //! The marks by which an application knows its objects. They are stored in clusters, so they never change.
+//!
+//! - The manager is `kubecharm/NAMESPACE/APP`. Beyond 128 bytes it is cut, and ends in a digest.
+//! - The label is `kubecharm/owner.APP.HASH: NAMESPACE`, with at most 44 characters of `APP`.
+//! - The proof is `kubecharm/proof.APP.HASH: BODY.NAMESPACE`, both as digests. It is an annotation, but on a
+//!   Deployment a label.
 
 use std::fmt;
 

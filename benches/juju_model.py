@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,10 @@ MOST_SECONDS = 1800
 
 def juju(*arguments: str) -> str:
     command = ["juju", *arguments]
-    return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def bundle(charms: Path, contender: str, image: str) -> dict[str, Any]:
@@ -55,14 +58,13 @@ def idle_since(model: str, must_be_active: bool) -> float | None:
             return None
         if must_be_active and app in APPS and unit["workload-status"]["current"] != "active":
             return None
-        since = datetime.strptime(unit["juju-status"]["since"], "%d %b %Y %H:%M:%SZ")
-        times.append(since.replace(tzinfo=UTC).timestamp())
+        times.append(datetime.fromisoformat(unit["juju-status"]["since"]).timestamp())
     return max(times)
 
 
 def seconds_until_idle(model: str, deployed: Path, must_be_active: bool) -> float:
     start = time.time()
-    juju("deploy", "--model", model, "--quiet", "--trust", str(deployed))
+    juju("deploy", "--model", model, "--trust", str(deployed))
     while time.time() - start < MOST_SECONDS:
         time.sleep(5)
         since = idle_since(model, must_be_active)
@@ -74,14 +76,14 @@ def seconds_until_idle(model: str, deployed: Path, must_be_active: bool) -> floa
 def main(charms: Path, image: str, contenders: list[str]) -> None:
     for run, contender in enumerate(contenders):
         model = f"bench-{run}-{contender}"
-        juju("add-model", "--quiet", "--no-switch", model)
+        juju("add-model", "--no-switch", model)
         with tempfile.TemporaryDirectory() as folder:
             deployed = Path(folder, "bundle.yaml")
             deployed.write_text(json.dumps(bundle(charms, contender, image)), encoding="utf-8")
             seconds = seconds_until_idle(model, deployed, must_be_active=contender != "floor")
         print(f"## {contender}\nFrom the deploy until idle: {seconds:.0f} s", flush=True)
         subprocess.run([Path(__file__).with_name("juju-hook"), model, "app0/0"], check=True)
-        juju("destroy-model", "--quiet", "--no-prompt", model)
+        juju("destroy-model", "--no-prompt", model)
 
 
 if __name__ == "__main__":

@@ -93,6 +93,7 @@ def some_request(rng, folder):
             post("services", action=action, services=[rng.choice(SERVICES)]),
             post("services", action="replan"),
             post("checks", action=rng.choice(["start", "stop"]), checks=["up"]),
+            post("checks/refresh", name="up"),
             some_push(rng, path),
             post("files", action="remove", paths=[{"path": f"{folder}/{rng.choice(FILES)}"}]),
             get(f"files?action=read&path={path}") | {"headers": {"Accept": "multipart/form-data"}},

@@ -5,6 +5,7 @@ description: The benchmark's headline work.
 context: {metrics_port: "8080", webhook_port: "443", webhook_target_port: "9443"}
 computed:
   training_operator_image: config['training-operator-image']
+autoescape: false
 steps:
   - name: crds
     templates: [crds_manifests.yaml.j2]

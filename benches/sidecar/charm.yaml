@@ -13,6 +13,8 @@ requires:
   database: {interface: postgresql_client, limit: 1}
   logging: {interface: loki_push_api}
 
+# The Python charm renders the same templates.
+autoescape: false
 ports: [config.port]
 relations:
   api: {use: k8s-service-info-provider, with: {port: config.port}}

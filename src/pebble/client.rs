@@ -220,6 +220,14 @@ impl Client {
         Ok(checks.unwrap_or_default())
     }
 
+    /// Runs a check now, which counts as its next run, and returns its state afterwards.
+    pub async fn refresh_check(&self, name: &str) -> Result<Check> {
+        let reply = self
+            .post("/v1/checks/refresh", &json!({"name": name}))
+            .await?;
+        Check::deserialize(&reply["info"]).map_err(Problem::pending)
+    }
+
     /// Starts or stops checks. `action` is `start` or `stop`.
     pub async fn switch_checks(&self, action: &str, checks: &[&str]) -> Result<()> {
         let request = json!({"action": action, "checks": checks});

@@ -19,6 +19,8 @@ const SETTLING: Duration = Duration::from_secs(8);
 const STARTING: Duration = Duration::from_secs(100);
 /// A service that keeps exiting soon has longer pauses than this.
 const SHORT_PAUSE: Duration = Duration::from_secs(4);
+/// How soon after a start we have a check run, rather than wait for its period.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
 /// A check that takes longer than this to give its first result is not waited for.
 const RARE: Duration = Duration::from_secs(30);
 
@@ -62,8 +64,13 @@ pub async fn judge(
     }
     // A check that fails for want of its service is no news.
     if !problems.iter().any(Problem::needs_a_person) {
-        for check in &checks {
-            problems.extend(judge_check(pebble, plan, check, memory).await);
+        for mut check in checks {
+            if time_until_early_run(plan, &check, memory) == Some(Duration::ZERO)
+                && let Ok(refreshed) = pebble.refresh_check(&check.name).await
+            {
+                check = refreshed;
+            }
+            problems.extend(judge_check(pebble, plan, &check, memory).await);
         }
     }
     Ok(Problem::worst(&problems))
@@ -141,6 +148,38 @@ async fn describe_exit(pebble: &Client, service: &Service) -> Result<Problem> {
     )))
 }
 
+/// The check's counts of successes and failures when its services last started.
+fn counts_at_start(check: &Check, memory: &Memory) -> (Option<u64>, u64) {
+    memory
+        .counts
+        .get(&check.name)
+        .copied()
+        .unwrap_or((Some(0), 0))
+}
+
+fn has_run(plan: &Layer, check: &Check, memory: &Memory) -> bool {
+    let counts = (check.successes, check.failures);
+    let at_start = counts_at_start(check, memory);
+    match check.successes {
+        Some(_) => counts != at_start && counts != (Some(0), 0),
+        // Pebble before 1.23 counts no successes, so only time tells that a check has run and not failed.
+        None => {
+            let round = scaled(plan::longest_round(plan, &check.name));
+            check.failures != at_start.1 || memory.since_change() > round
+        }
+    }
+}
+
+/// When to run a check ahead of its period, if at all. A failure then counts, so it must not cost a slow
+/// service its time to start, nor leave us waiting for a rare check's next run.
+fn time_until_early_run(plan: &Layer, check: &Check, memory: &Memory) -> Option<Duration> {
+    let is_harmless = check.successes.is_some()
+        && plan::longest_round(plan, &check.name) <= RARE
+        && !plan::has_consequences(plan, &check.name);
+    let is_awaited = !has_run(plan, check, memory) && !memory.passed.contains(&check.name);
+    (is_harmless && is_awaited).then(|| scaled(FIRST_LOOK).saturating_sub(memory.since_change()))
+}
+
 async fn judge_check(
     pebble: &Client,
     plan: &Layer,
@@ -152,12 +191,8 @@ async fn judge_check(
     let since_change = memory.since_change();
     let left_of = |time| scaled(time).checked_sub(since_change);
     let counts = (check.successes, check.failures);
-    let at_start = memory.counts.get(name).copied().unwrap_or((Some(0), 0));
-    let has_run = match check.successes {
-        Some(_) => counts != at_start && counts != (Some(0), 0),
-        // Pebble before 1.23 counts no successes, so only time tells that a check has run and not failed.
-        None => check.failures != at_start.1 || left_of(round).is_none(),
-    };
+    let at_start = counts_at_start(check, memory);
+    let has_run = has_run(plan, check, memory);
     let is_up = check.status == "up";
     if has_run && is_up && (check.failures == 0 || check.successes > at_start.0) {
         memory.counts.remove(name);
@@ -175,7 +210,8 @@ async fn judge_check(
         if round > RARE && is_up {
             return Some(problem.changing_in(left_of(SETTLING)?));
         }
-        return Some(problem.changing_in(left_of(round).unwrap_or_default()));
+        let early = time_until_early_run(plan, check, memory).filter(|left| !left.is_zero());
+        return Some(problem.changing_in(early.or(left_of(round)).unwrap_or_default()));
     }
     let starting = Problem::pending(format!("check {name} has yet to pass"));
     if is_up {
@@ -197,4 +233,33 @@ async fn cause_of_failure(pebble: &Client, check: &Check) -> Option<String> {
         &redact::hide_in_output(why),
         redact::LONGEST_LAST_WORDS,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::yaml;
+
+    #[test]
+    fn a_check_is_run_early_only_where_a_failure_costs_nothing() {
+        for (service, check, successes, is_early) in [
+            ("{}", "{}", Some(0), true),
+            ("{}", "{level: ready, threshold: 1}", Some(0), true),
+            ("{}", "{}", Some(1), false),
+            ("{}", "{}", None, false),
+            ("{}", "{level: alive}", Some(0), false),
+            ("{}", "{period: 5m}", Some(0), false),
+            ("{on-check-failure: {up: restart}}", "{}", Some(0), false),
+            ("{on-check-failure: {other: restart}}", "{}", Some(0), true),
+        ] {
+            let text = format!("{{services: {{web: {service}}}, checks: {{up: {check}}}}}");
+            let plan: Layer = yaml::from_str(&text).unwrap();
+            let state = json!({"name": "up", "status": "up", "successes": successes});
+            let state: Check = serde_json::from_value(state).unwrap();
+            let time = time_until_early_run(&plan, &state, &Memory::default());
+            assert_eq!(time.is_some(), is_early, "{text} with {successes:?}");
+        }
+    }
 }

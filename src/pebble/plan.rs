@@ -96,6 +96,15 @@ pub fn runs_once(plan: &Layer, name: &str) -> bool {
     service.is_some_and(|service| service["on-success"] == "ignore")
 }
 
+/// Whether the check's going down restarts or stops anything, through Pebble or through the kubelet.
+pub fn has_consequences(plan: &Layer, check: &str) -> bool {
+    let mut services = plan.services.values();
+    plan.checks
+        .get(check)
+        .is_some_and(|check| check["level"] == "alive")
+        || services.any(|service| !service["on-check-failure"][check].is_null())
+}
+
 /// How long a check may take to give its next result: its period and its timeout.
 pub fn longest_round(plan: &Layer, check: &str) -> Duration {
     let setting = |key: &str, default| {

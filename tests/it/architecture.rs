@@ -17,8 +17,11 @@ fn page() -> String {
 /// The modules in the table that opens `file` of `src/`.
 fn listed_in(file: &str) -> Vec<String> {
     let source = fs::read_to_string(Path::new(ROOT).join("src").join(file)).unwrap();
-    let rows = source.lines().filter_map(|line| line.strip_prefix("//! | `"));
-    rows.map(|row| row.split('`').next().unwrap().to_owned()).collect()
+    let rows = source
+        .lines()
+        .filter_map(|line| line.strip_prefix("//! | `"));
+    rows.map(|row| row.split('`').next().unwrap().to_owned())
+        .collect()
 }
 
 /// Fails unless `order` names all that is in `folder` of `src/`, and each uses only those before it.
@@ -50,7 +53,11 @@ fn assert_layered(folder: &str, order: &[String]) {
             );
         }
     }
-    assert_eq!(found.len(), order.len(), "the table lists what is not there");
+    assert_eq!(
+        found.len(),
+        order.len(),
+        "the table lists what is not there"
+    );
 }
 
 #[test]

@@ -234,8 +234,8 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
 
     let idle = &model.play("[hook: config-changed]")[0];
     assert_eq!(idle.writes().count(), 0);
-    // Discovery and the inventory, each object, and the workload's pods.
-    assert!(idle.requests.len() <= 3 + 16 + 1, "{:#?}", idle.requests);
+    // Discovery and the inventory, each object, and the workload's pod with its name.
+    assert!(idle.requests.len() <= 3 + 16 + 2, "{:#?}", idle.requests);
     // Five for every charm, and a `relation-ids` for each of its five endpoints.
     assert!(idle.tool_calls.len() <= 5 + 5, "{:?}", tools(idle));
     let is_whole = |request: &&kubecharm::sandbox::ApiRequest| !request.accept.contains(";as=");
@@ -245,9 +245,14 @@ fn the_training_operator_is_deployed_changed_and_removed_with_the_fewest_writes(
         .filter(is_whole)
         .filter_map(|request| request.path.rsplit('/').next())
         .collect();
+    let pod = model.list("Pod", "control-plane")[0]["metadata"]["name"].take();
     assert_eq!(
         read_whole,
-        ["kubecharm.training-operator", "training-operator", "pods"]
+        [
+            "kubecharm.training-operator",
+            "training-operator",
+            pod.as_str().unwrap()
+        ]
     );
 
     let change = model.play(

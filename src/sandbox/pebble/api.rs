@@ -200,6 +200,13 @@ fn post(daemon: &mut Daemon, path: &str, body: &Value) -> Result<Reply> {
             Ok(()) => success(true.into()),
             Err(error) => refusal(500, json!({"message": error.to_string()})),
         },
+        ("/v1/checks/refresh", _) => match daemon.refresh_check(text("name")) {
+            Some(outcome) => success(outcome),
+            None => {
+                let message = format!("cannot find check with name {:?}", text("name"));
+                refusal(404, json!({"message": message}))
+            }
+        },
         ("/v1/checks", action) => {
             success(json!({"changed": daemon.switch_checks(action, names("checks"))?}))
         }

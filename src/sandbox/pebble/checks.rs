@@ -105,6 +105,25 @@ impl Daemon {
         Ok(changed)
     }
 
+    /// Runs a check now. That counts as its next run, unless it is stopped. `None` if there is no such check.
+    pub(super) fn refresh_check(&mut self, name: &str) -> Option<Value> {
+        let is_running = self.checks.get(name)?.next_at.is_some();
+        let now = Timestamp::now();
+        let failure = self.failure_at(name, now);
+        if is_running {
+            self.run_check(name, now);
+        }
+        let info = self
+            .checks()
+            .into_iter()
+            .find(|check| check["name"] == name);
+        let mut outcome = json!({"info": info});
+        if let Some(failure) = failure {
+            outcome["error"] = failure.into();
+        }
+        Some(outcome)
+    }
+
     /// When the next check is due, or `None` if no check is running.
     pub(super) fn next_check_at(&self) -> Option<Timestamp> {
         self.checks.values().filter_map(|check| check.next_at).min()
@@ -144,9 +163,7 @@ impl Daemon {
     }
 
     fn run_check(&mut self, name: &str, at: Timestamp) {
-        let failure = self.failure_of(name).or(self
-            .is_any_starting(at)
-            .then(|| "connection refused".into()));
+        let failure = self.failure_at(name, at);
         let next_at = at + self.period_of(name);
         let check = &mut self.checks[name];
         let was_down = check.is_down();
@@ -176,6 +193,12 @@ impl Daemon {
         if is_down && !was_down {
             self.on_check_failure(name, at);
         }
+    }
+
+    fn failure_at(&self, name: &str, at: Timestamp) -> Option<String> {
+        let is_starting = self.is_any_starting(at);
+        self.failure_of(name)
+            .or(is_starting.then(|| "connection refused".into()))
     }
 
     fn failure_of(&self, name: &str) -> Option<String> {

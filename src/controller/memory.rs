@@ -74,6 +74,11 @@ impl Memories {
         self.all().keys().cloned().collect()
     }
 
+    /// How many parents are remembered.
+    pub fn count(&self) -> usize {
+        self.all().len()
+    }
+
     /// Forgets a parent that is gone, which also ends its probes and the work on its components.
     pub fn forget(&self, key: &ParentKey) {
         self.all().remove(key);

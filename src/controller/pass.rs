@@ -332,7 +332,7 @@ impl<'a> Pass<'a> {
     /// Writes the status, the metrics and the events. Each is tried whatever became of the others.
     async fn present(&mut self, problem: Option<&Problem>) -> Result<(), Problem> {
         let is_too_early = self.awaits_components();
-        let status = if is_too_early {
+        let status = if is_too_early || self.puts_off_first_status(problem) {
             Ok(())
         } else {
             status::write(&mut self.parent, &self.evaluator, problem).await
@@ -352,6 +352,24 @@ impl<'a> Pass<'a> {
             return status;
         }
         status.and(metrics).and(events)
+    }
+
+    /// Whether a new parent's status can wait for its next pass, as other parents still lack their children.
+    /// It would only say that the children are on their way.
+    fn puts_off_first_status(&self, problem: Option<&Problem>) -> bool {
+        let parents = self
+            .operator
+            .controllers
+            .iter()
+            .map(|watched| watched.parents.count());
+        let is_put_off = self.has_written
+            && self.parent.live["status"].is_null()
+            && problem.is_some_and(|problem| problem.cause == Cause::Pending)
+            && self.operator.memories.count() < parents.sum();
+        if is_put_off {
+            self.pass_again_after(Duration::ZERO);
+        }
+        is_put_off
     }
 
     /// Whether a status that exists should stand for a moment, because we have only just started.

@@ -79,6 +79,11 @@ impl Collection {
         stored.map_or(0, |stored| stored.bytes())
     }
 
+    /// How many objects there are.
+    pub fn count(&self) -> usize {
+        self.0.count()
+    }
+
     /// Every object's namespace and name.
     pub fn keys(&self) -> Vec<(Option<String>, String)> {
         self.0.keys()

@@ -241,6 +241,11 @@ impl WatchCache {
             .collect()
     }
 
+    /// How many objects it holds.
+    pub fn count(&self) -> usize {
+        self.contents().objects.len()
+    }
+
     /// The cached object, undecoded and without subscribing to it.
     pub fn stored(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Stored>> {
         let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     fields::{self, Fields, name_of},
+    locate::locate,
     random::{self, RandomField},
     record::Made,
 };
@@ -176,19 +177,10 @@ fn put(files: &mut helm::Output, random_files: &mut [RandomFile], kept: &Fields)
 }
 
 async fn live_fields(app: &Application, name: &str, object: &Value) -> Result<Option<Fields>> {
-    let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
-    let discovery = app.cluster.discovery().await?;
-    let Some(kind) = discovery.resolve(&text(&object["apiVersion"]), &text(&object["kind"])) else {
+    let Some((id, api)) = locate(app, object).await? else {
         return Ok(None);
     };
-    let namespace = object["metadata"]["namespace"]
-        .as_str()
-        .filter(|name| !name.is_empty());
-    let namespace = kind
-        .namespaced
-        .then(|| namespace.unwrap_or(&app.owner.namespace));
-    let api = app.cluster.api(kind, namespace).view(View::Whole);
-    let Some(live) = api.get(&text(&object["metadata"]["name"])).await? else {
+    let Some(live) = api.get(&id.name).await? else {
         return Ok(None);
     };
     let mut live = live.to_json();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{fields::name_of, record::ChartRelease};
+use super::{fields::name_of, locate::locate, record::ChartRelease};
 use crate::{
     cluster::{
         Api, Live, View,
@@ -240,30 +240,13 @@ fn mark_of(app: &Application) -> String {
 impl Hook {
     /// Fails if the cluster does not serve the object's kind.
     pub async fn of(app: &Application, object: Value) -> Result<Self> {
-        let text = |value: &'_ Value| value.as_str().unwrap_or_default().to_owned();
-        let discovery = app.cluster.discovery().await?;
-        let Some(kind) = discovery.resolve(&text(&object["apiVersion"]), &text(&object["kind"]))
-        else {
+        let Some((id, api)) = locate(app, &object).await? else {
             return Err(Problem::pending(format!(
                 "the hook {}: the cluster does not serve its kind",
                 name_of(&object)
             )));
         };
-        let namespace = object["metadata"]["namespace"]
-            .as_str()
-            .filter(|name| !name.is_empty());
-        let namespace = kind
-            .namespaced
-            .then(|| namespace.unwrap_or(&app.owner.namespace));
-        Ok(Self {
-            id: ObjectId::new(
-                kind.group_kind(),
-                namespace,
-                &text(&object["metadata"]["name"]),
-            ),
-            api: app.cluster.api(kind, namespace).view(View::Whole),
-            object,
-        })
+        Ok(Self { id, api, object })
     }
 
     fn runs_pods(&self) -> bool {

@@ -12,6 +12,7 @@ mod carry;
 mod derived;
 mod fields;
 mod hooks;
+mod locate;
 mod naming;
 mod next;
 mod predecessor;

@@ -106,7 +106,7 @@ pub async fn shield_inherited(
             }
         }
         tracing::info!(
-            "kept CustomResourceDefinition/{name}: it is not ours, and may have instances"
+            "kept CustomResourceDefinition/{name} from Juju's clean-up: it may have instances"
         );
         relabel(app, &api, SweepLabels::Shielded, crd).await?;
         Ok(())

@@ -116,21 +116,18 @@ async fn main() -> Result<()> {
         upgrade::contest(&work, *runs).await?.print();
     }
     if has(Part::Sidecar) || has(Part::Model) {
-        let mut contest = sidecar::Contest::new(takes_part("python", without))?;
-        for (is_costly, title) in [(false, "free"), (true, "costly")] {
-            println!("## Sidecar charms, with {title} hook tools\n");
-            contest.is_costly = is_costly;
-            let mut table = Table::default();
-            if has(Part::Sidecar) {
-                contest.idle(runs * SHORT_RUNS, &mut table).await?;
-            }
-            if has(Part::Model) {
-                contest
-                    .whole_model(arguments.model_runs, &mut table)
-                    .await?;
-            }
-            table.print();
+        println!("## Sidecar charms\n");
+        let contest = sidecar::Contest::new(takes_part("python", without))?;
+        let mut table = Table::default();
+        if has(Part::Sidecar) {
+            contest.idle(runs * SHORT_RUNS, &mut table).await?;
         }
+        if has(Part::Model) {
+            contest
+                .whole_model(arguments.model_runs, &mut table)
+                .await?;
+        }
+        table.print();
     }
     Ok(())
 }

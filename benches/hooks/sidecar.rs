@@ -4,11 +4,10 @@ use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
-use kubecharm::sandbox::{ControlPlane, Model, Player};
+use kubecharm::sandbox::{ControlPlane, JujuVersion, Model, Player};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -24,24 +23,10 @@ use crate::{
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/sidecar");
 const TEMPLATES: [&str; 3] = ["access.yaml.j2", "config.yaml.j2", "layer.yaml.j2"];
 const APPLICATIONS: usize = 10;
-/// The tools whose answer is the controller's, and not the unit's agent's own.
-const ASK_THE_CONTROLLER: [&str; 9] = [
-    "application-version-set",
-    "config-get",
-    "goal-state",
-    "network-get",
-    "relation-get",
-    "resource-get",
-    "secret-get",
-    "state-get",
-    "status-set",
-];
 
 pub struct Contest {
     /// Each contender's name and `.charm`.
     charms: Vec<(&'static str, PathBuf)>,
-    /// Whether hook tools cost more than their own start.
-    pub is_costly: bool,
     dir: TempDir,
 }
 
@@ -102,11 +87,7 @@ impl Contest {
         baseline.pack(&theirs)?;
         let mut charms = vec![("kubecharm", ours)];
         charms.extend(with_python.then_some(("Python", theirs)));
-        Ok(Self {
-            charms,
-            is_costly: false,
-            dir,
-        })
+        Ok(Self { charms, dir })
     }
 
     /// Writes each charm that the benchmark on a real Juju deploys, as `NAME.charm`.
@@ -186,7 +167,7 @@ impl Contest {
         Ok(())
     }
 
-    /// A unit whose `dispatch` starts the hook tools of kubecharm's idle hook all at once, and does no more.
+    /// A unit whose `dispatch` starts the hook tools of kubecharm's `update-status` all at once, and does no more.
     async fn floor(&self, is_counted: bool) -> Result<Player> {
         let mut player = self.player(is_counted).await?;
         player.play(&scenario(&self.charms[0].1, 2)).await?;
@@ -207,6 +188,8 @@ impl Contest {
     /// On a control plane of its own.
     async fn player(&self, is_counted: bool) -> Result<Player> {
         let mut settings = settings(is_counted)?;
+        // An older Pebble counts no successes, so each start would have to wait out a check's period.
+        settings.juju_version = JujuVersion(3, 6, 14);
         // Only Pebble's times shrink, so that it answers at once.
         settings.timeout_scale = Some(0.001);
         settings
@@ -214,15 +197,6 @@ impl Contest {
             .insert("KUBECHARM_TIMEOUT_SCALE".into(), "1".into());
         let control_plane = ControlPlane::start(KUBECHARM.as_ref(), false).await?;
         let model = Model::new(control_plane, settings).await?;
-        if self.is_costly {
-            model.set_tool_cost(|tool| {
-                Duration::from_millis(if ASK_THE_CONTROLLER.contains(&tool) {
-                    5
-                } else {
-                    1
-                })
-            });
-        }
         Ok(Player::new(model, self.dir.path(), None, |_| {}))
     }
 }

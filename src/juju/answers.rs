@@ -17,7 +17,7 @@ const NAME: &str = "answers";
 
 /// How topics start. The rest of a topic says which relation, or whose bag.
 pub const SECRETS: &str = "secrets ";
-pub const RELATION_IDS: &str = "relation-ids ";
+const RELATION_IDS: &str = "relation-ids ";
 pub const PORTS: &str = "ports ";
 pub const STATE: &str = "state ";
 /// What only a new pod or a refresh changes.
@@ -33,6 +33,11 @@ struct Answers {
     known: BTreeMap<String, String>,
     /// The topics that this hook changes. Juju may yet refuse that, so no answer on them is kept.
     unsettled: Vec<String>,
+}
+
+/// The topic of an endpoint's relations.
+pub fn relation_ids(endpoint: &str) -> String {
+    format!("{RELATION_IDS}{endpoint} ")
 }
 
 /// The topic of all that concerns a relation.
@@ -65,16 +70,28 @@ pub fn begin(charm_dir: &Path, news: &News) {
         News::Unsettled => unsettle(""),
         News::Secrets => forget(SECRETS),
         News::RemoteSide { id, app } => {
+            // A provider may change a secret together with its bag, and `secret-changed` comes only later.
+            if has_named_a_secret(&bag(id, app)) {
+                forget(SECRETS);
+            }
             forget(&members(id));
             forget(&bag(id, app));
-            // A bag may name a secret that has just been granted.
-            forget(SECRETS);
+        }
+        News::NewRelation { endpoint, id } => {
+            forget(&relation_ids(endpoint));
+            forget(&relation(id));
         }
         // During these hooks, Juju may still list what is going.
         News::Membership { id } => [RELATION_IDS, SECRETS, &relation(id)]
             .into_iter()
             .for_each(unsettle),
     }
+}
+
+fn has_named_a_secret(topic: &str) -> bool {
+    let answers = answers();
+    let mut known = answers.known.iter();
+    known.any(|(key, answer)| key.starts_with(topic) && answer.contains("secret:"))
 }
 
 /// Leaves the answers to the next hook.

@@ -209,7 +209,11 @@ pub enum News {
         id: String,
         app: String,
     },
-    /// A relation begins or ends, or loses a unit.
+    NewRelation {
+        endpoint: String,
+        id: String,
+    },
+    /// A relation ends, or loses a unit.
     Membership {
         id: String,
     },
@@ -223,12 +227,19 @@ impl News {
     pub fn from_env() -> Self {
         let path = optional("JUJU_DISPATCH_PATH");
         let hook = path.strip_prefix("hooks/").unwrap_or_default();
-        if let Some(RelationEvent { change, id, .. }) = RelationEvent::from_env(hook) {
+        if let Some(RelationEvent {
+            change,
+            endpoint,
+            id,
+            ..
+        }) = RelationEvent::from_env(hook)
+        {
             let app = optional("JUJU_REMOTE_APP");
             return match change {
                 RelationChange::Joined | RelationChange::Changed if !app.is_empty() => {
                     Self::RemoteSide { id, app }
                 }
+                RelationChange::Created => Self::NewRelation { endpoint, id },
                 _ => Self::Membership { id },
             };
         }

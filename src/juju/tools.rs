@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::answers::{self, POD, PORTS, RELATION_IDS, SECRETS, STATE};
+use super::answers::{self, POD, PORTS, SECRETS, STATE};
 pub use super::{
     goal_state::GoalState,
     tool_error::{ToolError, unless_gone},
@@ -288,7 +288,11 @@ pub fn secret_remove_revision(uri: &str, revision: &str) -> Result<()> {
 
 /// The ids of the endpoint's relations, such as `database:3`.
 pub fn relation_ids(endpoint: &str) -> Result<Vec<String>> {
-    recall(RELATION_IDS, "relation-ids", &[endpoint])
+    recall(
+        &answers::relation_ids(endpoint),
+        "relation-ids",
+        &[endpoint],
+    )
 }
 
 /// The application on the other side of a relation. The error is `Gone` once there is none.

@@ -140,6 +140,12 @@ fn a_hook_asks_juju_only_for_what_its_event_may_have_changed() {
         changed.contains(&"relation-get".into()) && !changed.contains(&"relation-ids".into()),
         "{changed:?}"
     );
+    assert!(!changed.contains(&"secret-get".into()), "{changed:?}");
+    let moved = tools_of("[remote-data: {endpoint: db, app-data: {endpoints: 'new:5432'}}]");
+    assert!(moved.contains(&"secret-get".into()), "{moved:?}");
+    let created = tools_of("[integrate: {endpoint: cache, remote: other, app-data: {host: c}}]");
+    let lists = created.iter().filter(|tool| *tool == "relation-ids");
+    assert_eq!(lists.count(), 1, "{created:?}");
     let all = tools_of("[update-status]");
     assert!(
         all.contains(&"secret-get".into()) && all.contains(&"relation-ids".into()),

@@ -11,10 +11,7 @@ use super::{
     record::Made,
 };
 use crate::{
-    cluster::{
-        View,
-        kinds::{CRD, SECRET},
-    },
+    cluster::kinds::{CRD, SECRET},
     engine::{
         inventory::Inventory,
         model::{Application, Entry, ObjectId, Problem, RemovalPolicy, Result},

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{fields::name_of, locate::locate, record::ChartRelease};
 use crate::{
     cluster::{
-        Api, Live, View,
+        Api, Live,
         kinds::{CRD, JOB, POD},
         version_of,
     },

@@ -24,7 +24,6 @@ impl Model {
             .with(|state| HookContext::open(state, app, unit, event))?;
         context.resources_dir = self.charm_dir(app, unit).with_file_name("resources");
         context.model_uuid = self.uuid().into();
-        context.tool_cost = self.tool_cost.with(|cost| *cost);
         let dir = tempfile::tempdir_in(self.dir())?;
         let socket = UnixListener::bind(dir.path().join("socket"))
             .context("cannot make a socket for hook tools; is TMPDIR a very long path?")?;

@@ -38,7 +38,6 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -72,7 +71,6 @@ use super::{
 
 const COMPARED_UUID: &str = "c0ffee00-0000-4000-8000-000000000000";
 
-type ToolCost = fn(&str) -> Duration;
 type Observer = Box<dyn Fn(&HookRun) + Send>;
 
 /// A Juju model: a namespace and the applications in it.
@@ -87,7 +85,6 @@ pub struct Model {
     pebble_rules: Shared<Rules>,
     history: Shared<Vec<HookRun>>,
     observer: Shared<Option<Observer>>,
-    tool_cost: Shared<Option<ToolCost>>,
     /// Paths of the cluster-scoped objects made through [`Model::apply`].
     created: Shared<BTreeSet<String>>,
     dir: TempDir,
@@ -142,7 +139,6 @@ impl Model {
             pebble_rules: Shared::default(),
             history: Shared::default(),
             observer: Shared::default(),
-            tool_cost: Shared::default(),
             created: Shared::default(),
             settings,
             cluster,
@@ -230,11 +226,6 @@ impl Model {
     /// Calls `observer` as each hook ends.
     pub fn on_hook(&self, observer: impl Fn(&HookRun) + Send + 'static) {
         self.observer.with(|slot| *slot = Some(Box::new(observer)));
-    }
-
-    /// Makes the simulated unit agent take this long over each call of a hook tool, by the tool's name.
-    pub fn set_tool_cost(&self, cost: fn(&str) -> Duration) {
-        self.tool_cost.with(|slot| *slot = Some(cost));
     }
 
     /// Makes the calls of a hook tool fail as `fault` says. Fails if there is no such tool.

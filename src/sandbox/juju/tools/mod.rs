@@ -34,7 +34,7 @@ use self::{
     client::{Call, Reply},
 };
 use super::{
-    LogLine, Status, ToolCall, ToolCost,
+    LogLine, Status, ToolCall,
     record::Bag,
     secret::Secret,
     state::{Event, State, Task},
@@ -51,7 +51,6 @@ pub(super) struct HookContext {
     ports: BTreeSet<String>,
     pub model_uuid: String,
     pub resources_dir: PathBuf,
-    pub tool_cost: Option<ToolCost>,
     /// What `relation-set` has written, by relation id and by the bag's owner.
     relation_writes: BTreeMap<(usize, String), Bag>,
     /// The secrets that the hook has made or changed, by URI.
@@ -139,9 +138,6 @@ impl HookContext {
         stream.read_to_end(&mut request).await?;
         let call: Call = serde_json::from_slice(&request)?;
         let at = Instant::now();
-        if let Some(cost) = self.tool_cost {
-            tokio::time::sleep(cost(&call.tool)).await;
-        }
         let outcome = Arguments::parse(&call).and_then(|args| {
             args.format(&state.with(|state| {
                 for fault in &mut state.tool_faults {

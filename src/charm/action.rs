@@ -50,6 +50,7 @@ impl Action {
 pub fn listed_actions(charm: &Charm) -> Result<Map<String, Value>> {
     let mut listed: Map<String, Value> = read(&charm.dir, "actions.yaml")?;
     let adopt = json!({"type": "boolean", "default": false, "description": "Take over objects and data that are someone else's."});
+    let force_prune = json!({"type": "boolean", "default": false, "description": "Prune first, without waiting for health."});
     let name = json!({"type": "string", "description": "The name of the generated value."});
     let mut offer = |action: &str, description: &str, parameter: &str, schema: Value| {
         let entry = listed
@@ -64,6 +65,12 @@ pub fn listed_actions(charm: &Charm) -> Result<Map<String, Value>> {
     };
     if charm.spec.steps.iter().any(|step| step.gives_objects()) {
         offer("reconcile", "Apply every object now.", "adopt", adopt);
+        offer(
+            "reconcile",
+            "Apply every object now.",
+            "force-prune",
+            force_prune,
+        );
     }
     if !charm.spec.generated.is_empty() {
         offer("rotate", "Make a generated value anew.", "name", name);

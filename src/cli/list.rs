@@ -29,7 +29,10 @@ pub fn run(target: Destination, output: Output) -> Result<ExitCode> {
             let place = namespace
                 .map(|name| format!(" in {name}"))
                 .unwrap_or_default();
-            messages::say(&format!("No applications{place} on {}.\n", cluster.name));
+            messages::say(&format!(
+                "No applications{place} on the cluster {}.\n",
+                cluster.name
+            ));
         } else {
             writeln!(std::io::stdout(), "{}", table(&applications))?;
         }

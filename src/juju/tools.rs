@@ -304,6 +304,7 @@ pub fn relation_app(id: &str) -> Result<String> {
     )?;
     // Juju names no application once the other side is gone.
     if app.is_empty() {
+        answers::forget(&answers::relation(id));
         return Err(ToolError::Gone(format!("{id} has no other side")));
     }
     Ok(app)

@@ -175,7 +175,7 @@ fn has_run(plan: &Layer, check: &Check, memory: &Memory) -> bool {
 fn time_until_early_run(plan: &Layer, check: &Check, memory: &Memory) -> Option<Duration> {
     let is_harmless = check.successes.is_some()
         && plan::longest_round(plan, &check.name) <= RARE
-        && !plan::has_consequences(plan, &check.name);
+        && !plan::is_failure_costly(plan, &check.name, check.failures);
     let is_awaited = !has_run(plan, check, memory) && !memory.passed.contains(&check.name);
     (is_harmless && is_awaited).then(|| scaled(FIRST_LOOK).saturating_sub(memory.since_change()))
 }
@@ -246,7 +246,8 @@ mod tests {
     fn a_check_is_run_early_only_where_a_failure_costs_nothing() {
         for (service, check, successes, is_early) in [
             ("{}", "{}", Some(0), true),
-            ("{}", "{level: ready, threshold: 1}", Some(0), true),
+            ("{}", "{level: ready, threshold: 2}", Some(0), true),
+            ("{}", "{threshold: 1}", Some(0), false),
             ("{}", "{}", Some(1), false),
             ("{}", "{}", None, false),
             ("{}", "{level: alive}", Some(0), false),

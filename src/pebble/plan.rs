@@ -96,13 +96,15 @@ pub fn runs_once(plan: &Layer, name: &str) -> bool {
     service.is_some_and(|service| service["on-success"] == "ignore")
 }
 
-/// Whether the check's going down restarts or stops anything, through Pebble or through the kubelet.
-pub fn has_consequences(plan: &Layer, check: &str) -> bool {
+/// Whether one more failure could have the check go down, or bring nearer a restart by Pebble or the kubelet.
+pub fn is_failure_costly(plan: &Layer, name: &str, failures: u64) -> bool {
+    let Some(check) = plan.checks.get(name) else {
+        return true;
+    };
     let mut services = plan.services.values();
-    plan.checks
-        .get(check)
-        .is_some_and(|check| check["level"] == "alive")
-        || services.any(|service| !service["on-check-failure"][check].is_null())
+    failures + 1 >= check["threshold"].as_u64().unwrap_or(3)
+        || check["level"] == "alive"
+        || services.any(|service| !service["on-check-failure"][name].is_null())
 }
 
 /// How long a check may take to give its next result: its period and its timeout.

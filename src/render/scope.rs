@@ -9,6 +9,8 @@ use minijinja::{Value, value::Serde};
 use super::{ChartValues, Container, Labelling, RenderedFile, jinja::convert};
 use crate::text::MAX_BYTES;
 
+const LARGE_VALUE: usize = 1 << 20;
+
 /// What has been defined and rendered up to some step. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Scope {
@@ -79,7 +81,7 @@ impl Scope {
     pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
         self.spent_bytes += bytes;
         ensure!(
-            self.spent_bytes <= MAX_BYTES,
+            !self.is_overspent(),
             "the rendered text passes the limit of 64 MiB"
         );
         Ok(())
@@ -87,9 +89,24 @@ impl Scope {
 
     /// Defines a name with a computed value, which counts against that limit too.
     pub(super) fn keep(&mut self, name: &str, value: Value) -> Result<()> {
-        self.spend(convert::size_up_to(&value, self.room()))?;
+        let mut size = convert::size_up_to(&value, 2 * MAX_BYTES);
+        // As much as the lookups hold may be theirs, and no copy.
+        if size > LARGE_VALUE {
+            let lookups = self.lookups.values();
+            size = size.saturating_sub(
+                lookups
+                    .map(|found| convert::size_up_to(found, MAX_BYTES))
+                    .sum(),
+            );
+        }
+        self.spend(size)?;
         self.define([(name, value)]);
         Ok(())
+    }
+
+    /// Whether something has been refused for passing the limit.
+    pub(super) fn is_overspent(&self) -> bool {
+        self.spent_bytes > MAX_BYTES
     }
 
     /// How many bytes may still be rendered.

@@ -38,7 +38,8 @@ impl StepRenderer<'_> {
         let computed = self.compute_all();
         let when = self.truth_of(step.when.as_ref(), "when");
         // A step that is off need not have its values, unless those that it lacks are why it seems off.
-        if matches!(when, Ok(Some(false))) && (computed.is_ok() || !when_uses_computed(step)) {
+        let may_lack_values = !when_uses_computed(step) && !self.scope.is_overspent();
+        if matches!(when, Ok(Some(false))) && (computed.is_ok() || may_lack_values) {
             for name in step.containers.keys() {
                 let idle = Container::idle(name, &step.name);
                 self.scope.containers.push(Arc::new(idle));

@@ -1,5 +1,7 @@
 //! What a run asks of the server does not grow with others' objects, and rendering has its bounds.
 
+use serde_json::json;
+
 use crate::{fixtures::*, harness::Charm, output::Run, shell::assert_shows};
 
 #[test]
@@ -102,6 +104,13 @@ fn pushed_files_and_computed_values_share_the_limit_on_rendered_text() {
     for (steps, culprit) in [
         (files.to_owned(), "the file /c"),
         ((0..40).map(step).collect(), "`computed.v2` of step `s2`"),
+        (
+            (0..3)
+                .map(step)
+                .collect::<String>()
+                .replace("computed", "when: 'false', computed"),
+            "`computed.v2` of step `s2`",
+        ),
     ] {
         let charm = Charm::new(&[
             ("charm.yaml", &format!("{head}{steps}")),
@@ -110,6 +119,28 @@ fn pushed_files_and_computed_values_share_the_limit_on_rendered_text() {
         let message = format!("{culprit}: the rendered text passes the limit of 64 MiB");
         charm.command().arg("render").fails_with(&message);
     }
+}
+
+#[test]
+fn names_for_what_a_lookup_found_do_not_count_against_that_limit() {
+    let data = "x".repeat(25_000_000);
+    let spec = json!({"name": "shop", "summary": "s", "description": "d", "steps": [{
+        "name": "a",
+        "lookups": {"maps": {"api-version": "v1", "kind": "ConfigMap", "stand-in": [{"data": data}]}},
+        "computed": {"a": "lookups.maps", "b": "a | list", "c": "b | first"},
+        "templates": ["a.yaml"],
+    }]});
+    let charm = Charm::new(&[
+        ("charm.yaml", &spec.to_string()),
+        ("templates/a.yaml", &config_map("a")),
+    ]);
+    assert!(
+        charm
+            .command()
+            .arg("render")
+            .succeeds()
+            .contains("ConfigMap")
+    );
 }
 
 #[test]

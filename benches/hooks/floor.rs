@@ -23,7 +23,8 @@ pub async fn lifecycle(
 ) -> Result<()> {
     let applies: Vec<_> = install
         .iter()
-        .filter(|request| request.method == "PATCH")
+        // A merge patch, such as that of an owner reference, names no kind.
+        .filter(|request| request.method == "PATCH" && request.json()["kind"].is_string())
         .collect();
     let (crds, rest): (Vec<_>, Vec<_>) = applies
         .iter()

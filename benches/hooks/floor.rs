@@ -72,12 +72,21 @@ fn prepare(applies: &[&ApiRequest], is_apply: bool) -> Result<Vec<Request<Vec<u8
         true => Request::patch(format!("{}?{}", apply.path, apply.query))
             .header("accept", &apply.accept)
             .header("content-type", "application/apply-patch+yaml")
-            .body(apply.body.to_vec()),
+            .body(without_preconditions(apply)),
         false => Request::delete(&apply.path)
             .header("accept", &apply.accept)
             .body(Vec::new()),
     });
     Ok(requests.collect::<Result<_, _>>()?)
+}
+
+/// They spoke of the cluster as it was when the request was recorded.
+fn without_preconditions(apply: &ApiRequest) -> Vec<u8> {
+    let mut body = apply.json();
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        metadata.retain(|key, _| key != "resourceVersion" && key != "uid");
+    }
+    body.to_string().into_bytes()
 }
 
 async fn send(model: &Model, requests: Vec<Request<Vec<u8>>>) -> Result<()> {
